@@ -1,0 +1,88 @@
+"""The `pennant` command.
+
+Each subcommand is a module with `add_arguments(parser)` and `run(args, config)`. Only the one that
+is called is imported, so `pennant --help` loads none of the numerical stack.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from strategy.errors import PennantError
+
+COMMANDS = {
+    "demo": ("demo", "run the whole service on a simulated market, offline"),
+    "serve": ("serve", "serve signals from a live exchange, or from stored history"),
+    "backtest": ("backtest", "see what the signals would have earned, after costs"),
+    "tune": ("tune", "search for better settings, and test whether they beat luck"),
+    "import": ("import_files", "read tick, candle or side-series files into the store"),
+    "download": ("download", "fetch history from the exchange"),
+    "data": ("data", "list what the store holds"),
+    "bars": ("bars", "print a symbol's stored bars as CSV"),
+    "init": ("init", "write a commented config.yaml"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    # Work is spread over processes, and threads inside each would only compete with them.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    try:
+        _run(_parser(words[0]).parse_args(words))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (PennantError, OSError) as error:
+        print(f"pennant: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    from service.config.loading import ConfigSource
+
+    symbols = [] if args.symbols is None else [f"symbols={args.symbols}"]
+    args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols))
+    if args.command == "init":  # Its config file is the one to write.
+        args.run(args, ConfigSource(Path(os.devnull), args.preset, args.source.assignments).load())
+    else:
+        args.run(args, args.source.load())
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pennant", description="Crypto trading signals. It places no orders."
+    )
+    parser.add_argument("--version", action="version", version=version("pennant-signals"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (module_name, summary) in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"service.cli.{module_name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+            _add_shared_arguments(command)
+    return parser
+
+
+def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("settings")
+    group.add_argument("--config", type=Path, metavar="FILE", help="default: ./config.yaml, if any")
+    group.add_argument(
+        "--data",
+        type=Path,
+        default=Path("pennant-data"),
+        metavar="DIR",
+        help="folder for all that is stored (default: %(default)s)",
+    )
+    group.add_argument("--symbols", metavar="A,B", help="coins to use")
+    group.add_argument("--preset", choices=["paper", "spo"], help="one of the paper's strategies")
+    group.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
+    )

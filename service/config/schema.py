@@ -1,0 +1,47 @@
+"""Everything that `config.yaml` can hold."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from service.api.settings import ServerSettings
+from service.backtests.settings import ComputeSettings
+from service.feeds.settings import FeedSettings
+from service.live.settings import SignalSettings
+from service.tuning.settings import TuneSettings
+from strategy.section import Symbol
+from strategy.settings import MAX_COINS, Settings
+
+LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
+
+
+class Config(Settings):
+    symbols: tuple[Symbol, ...] = Field((), max_length=MAX_COINS)
+    """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
+    feed: FeedSettings = FeedSettings()
+    signals: SignalSettings = SignalSettings()
+    server: ServerSettings = ServerSettings()
+    compute: ComputeSettings = ComputeSettings()
+    tune: TuneSettings = TuneSettings()
+
+    @property
+    def strategy(self) -> Settings:
+        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
+
+    @field_validator("symbols", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        if isinstance(value, str):
+            return [part for part in value.split(",") if part.strip()]
+        return () if value is None else value
+
+    @field_validator("symbols")
+    @classmethod
+    def _in_one_order(cls, symbols: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(symbols)))
+
+    @model_validator(mode="after")
+    def _cap_can_be_met(self) -> Self:
+        if self.symbols:
+            self.check_cap(len(self.symbols))
+        return self

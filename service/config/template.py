@@ -1,0 +1,38 @@
+"""The commented `config.yaml`, written from the settings' own docstrings."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+from service.config.schema import Config
+
+_HEADER = """\
+# Pennant's settings. Your own file needs only the keys that you change.
+# Returns and costs are fractions (0.01 is 1%). Durations read 2s, 30min, 1h, 7d.
+"""
+
+
+def render_config(config: Config) -> str:
+    values = config.model_dump(mode="json")
+    names = sorted(Config.model_fields, key=lambda name: name != "symbols")
+    blocks = ["\n".join(_lines(config, name, values[name], "")) for name in names]
+    return "\n\n".join([_HEADER.rstrip(), *blocks]) + "\n"
+
+
+def _lines(owner: BaseModel, name: str, value: Any, indent: str) -> Iterator[str]:
+    section = getattr(owner, name)
+    is_section = isinstance(section, BaseModel)
+    comment = section.__doc__ if is_section else type(owner).model_fields[name].description
+    for line in textwrap.wrap(" ".join((comment or "").split()), 96):
+        yield f"{indent}# {line}"
+    if is_section:
+        yield f"{indent}{name}:"
+        for key, inner in value.items():
+            yield from _lines(section, key, inner, indent + "  ")
+    else:
+        style = None if isinstance(value, list | dict) else False
+        text = yaml.safe_dump({name: value}, default_flow_style=style, sort_keys=False)
+        yield textwrap.indent(text.rstrip(), indent)

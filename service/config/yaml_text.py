@@ -1,0 +1,64 @@
+"""YAML as people type it."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+
+from strategy.errors import PennantError
+
+MAX_BYTES = 256 * 1024
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves every value as text for its setting's own type to read, and refuses repeated keys.
+
+    YAML's own guesses are traps here: `010` is eight, `1:30` is ninety, and `1e-3` is text.
+    """
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen: dict[str, int] = {}
+        for key, value in node.value:
+            inner = [name for name, _ in value.value] if isinstance(value, yaml.MappingNode) else []
+            # `costs.fee` and `fee` under `costs` are one key.
+            names = {str(key.value): key} | {f"{key.value}.{name.value}": name for name in inner}
+            for name, place in names.items():
+                if name in seen:
+                    problem = f"{name} is set twice, here and on line {seen[name]}; keep one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
+                seen[name] = place.start_mark.line + 1
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str | bytes, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        advice = "; use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise PennantError(f"{origin}{line}: {error.problem}{advice}") from None
+    except yaml.YAMLError:
+        raise PennantError(f"{origin} is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise PennantError(f"{origin} is nested too deeply to be settings") from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PennantError(
+            f"cannot read {path}: {error.strerror}; `pennant init` writes a config file"
+        ) from None
+    if len(content) > MAX_BYTES:
+        raise PennantError(f"{path} is over the limit of {MAX_BYTES // 1024} KB for a config file")
+    values = parse_yaml(content, str(path))
+    if not isinstance(values, dict | None):
+        raise PennantError(f"{path} must hold `key: value` lines, with a space after each colon")
+    return values or {}

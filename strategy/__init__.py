@@ -1,0 +1,1 @@
+"""The method, pure: ticks → bars → features → forecasts → weights → gates → position."""

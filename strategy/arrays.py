@@ -1,0 +1,58 @@
+"""Trailing-window arithmetic along the first axis.
+
+A running total's rounding depends on where it began, and so would every forecast built on it.
+These windows are summed in a fixed order instead, so a row's value is the same to the last bit
+whatever came before its window.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+
+def trailing(values: Floats, width: int, combine: np.ufunc = np.add) -> Floats:
+    """Combine each full window of `width` rows. The result is `width - 1` rows shorter."""
+    rows = len(values) - width + 1
+    result, span, used = None, 1, 0
+    while True:
+        if width & span:
+            part = values[used : used + rows]
+            result = part if result is None else combine(result, part)
+            used += span
+        if 2 * span > width:
+            assert result is not None
+            return result
+        values = combine(values[:-span], values[span:])
+        span *= 2
+
+
+def trailing_mean(values: Floats, width: int) -> Floats:
+    """The mean of what is not NaN in each full window; NaN if nothing is."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return trailing(values, width) / width
+    return ratio(trailing(np.where(missing, 0, values), width), trailing(1.0 - missing, width))
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """`top / bottom`, with NaN where `bottom` is zero."""
+    return top / np.where(bottom == 0, np.nan, bottom)
+
+
+def rows_since(happened: Bools) -> Ints:
+    """How many rows ago each column was last true; more than any length if it never was."""
+    index = np.arange(len(happened))[:, None]
+    since: Ints = index - np.maximum.accumulate(np.where(happened, index, -(2**40)), axis=0)
+    return since
+
+
+def carry_forward(values: Floats, limit: int) -> Floats:
+    """Fill each NaN with the last value above it, if that is at most `limit` rows old."""
+    age = rows_since(~np.isnan(values))
+    source = np.arange(len(values))[:, None] - np.where(age <= limit, age, 0)
+    return np.take_along_axis(values, source, axis=0)

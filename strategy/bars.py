@@ -1,0 +1,127 @@
+"""Ticks to bars, and bars to coarser bars.
+
+A *ticks* frame, oldest first, has `time` (UTC), `price`, `size` and `side` (+1 a taker buy,
+-1 a taker sell, 0 unknown). It may have `id` (-1 if none) and `trades` (how many trades the row
+aggregates).
+
+A *bars* frame has a row for each bar that is known, and the columns in `BAR_COLUMNS`. `time` is
+the bar's open. `last_buy` and `last_sell` are the bar's last prices on each side, from which the
+spread is estimated. `from_ticks` is false for a candle; what a candle lacks is NaN, never zero.
+"""
+
+import numpy as np
+import pandas as pd
+
+from strategy.arrays import Floats, Ints
+
+PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
+VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
+BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
+
+
+def nanoseconds(times: pd.Series) -> Ints:
+    """A column of times as integers. Times with no zone are UTC."""
+    return np.asarray(pd.DatetimeIndex(times).as_unit("ns").asi8)
+
+
+def timestamps(times: Ints) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(np.asarray(times, dtype="datetime64[ns]"), tz="UTC")
+
+
+def usable(ticks: pd.DataFrame) -> pd.Series:
+    """Which ticks are real trades: a zero, negative or missing price or size is not one."""
+    values = ticks[["price", "size"]]
+    return ((values > 0) & np.isfinite(values)).all(axis=1)
+
+
+def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
+    """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
+    ticks = ticks[usable(ticks)]
+    opens, first, last = _groups(nanoseconds(ticks["time"]), bar)
+    price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
+    side = ticks["side"].to_numpy(float) if "side" in ticks else np.zeros(len(ticks))
+    count = ticks["trades"].to_numpy(float) if "trades" in ticks else np.ones(len(ticks))
+
+    # Where the side is unknown, an uptick stands for a buy: good enough for the spread alone.
+    step = np.sign(np.diff(price, prepend=np.nan))
+    step[first] = 0
+    lean = np.where(side == 0, step, side)
+
+    volume = np.add.reduceat(size, first)
+    return pd.DataFrame(
+        {
+            "time": timestamps(opens),
+            "open": price[first],
+            "high": np.maximum.reduceat(price, first),
+            "low": np.minimum.reduceat(price, first),
+            "close": price[last],
+            "volume": volume,
+            "vwap": np.add.reduceat(price * size, first) / volume,
+            "trades": np.add.reduceat(count, first),
+            "signed_volume": np.add.reduceat(np.where(side == 0, np.nan, side * size), first),
+            "last_buy": _last_known(np.where(lean > 0, price, np.nan), first),
+            "last_sell": _last_known(np.where(lean < 0, price, np.nan), first),
+            "from_ticks": True,
+        }
+    )
+
+
+def as_bars(candles: pd.DataFrame) -> pd.DataFrame:
+    """Give candles every bar column, leaving what they lack missing."""
+    bars = candles.reindex(columns=BAR_COLUMNS).astype(dict.fromkeys(VALUE_COLUMNS, float))
+    return bars.assign(from_ticks=candles.get("from_ticks", False))
+
+
+def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
+    """Merge finer bars into bars of length `bar`. Bars with no volume are left out."""
+    bars = bars[bars["volume"] != 0]
+    opens, first, last = _groups(nanoseconds(bars["time"]), bar)
+    column = {name: bars[name].to_numpy(float) for name in VALUE_COLUMNS}
+    volume = np.add.reduceat(column["volume"], first)
+    return pd.DataFrame(
+        {
+            "time": timestamps(opens),
+            "open": column["open"][first],
+            "high": np.maximum.reduceat(column["high"], first),
+            "low": np.minimum.reduceat(column["low"], first),
+            "close": column["close"][last],
+            "volume": volume,
+            "vwap": np.add.reduceat(column["vwap"] * column["volume"], first) / volume,
+            "trades": np.add.reduceat(column["trades"], first),
+            "signed_volume": np.add.reduceat(column["signed_volume"], first),
+            "last_buy": _last_known(column["last_buy"], first),
+            "last_sell": _last_known(column["last_sell"], first),
+            "from_ticks": np.logical_and.reduceat(bars["from_ticks"].to_numpy(bool), first),
+        }
+    )
+
+
+def fill_empty_bars(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
+    """Add the bars with no trade between the first and the last: last close, zero volume."""
+    if bars.empty:
+        return bars
+    times = nanoseconds(bars["time"])
+    grid = np.arange(times[0], times[-1] + 1, bar)
+    latest = np.searchsorted(times, grid, side="right") - 1
+    full = bars.iloc[latest].reset_index(drop=True).assign(time=timestamps(grid))
+    empty = times[latest] != grid
+    for name in ("open", "high", "low"):
+        full[name] = full[name].mask(empty, full["close"])
+    # Multiplying keeps a column that the source lacks missing.
+    for name in ("volume", "trades", "signed_volume"):
+        full[name] = full[name].mask(empty, full[name].abs() * 0)
+    for name in ("vwap", "last_buy", "last_sell"):
+        full[name] = full[name].mask(empty)
+    return full
+
+
+def _groups(times: Ints, bar: int) -> tuple[Ints, Ints, Ints]:
+    """Each bar's open time, and the indices of its first and last row."""
+    opens = times // bar * bar
+    first = np.flatnonzero(np.diff(opens, prepend=-1))
+    return opens[first], first, np.append(first, len(times))[1:] - 1
+
+
+def _last_known(values: Floats, first: Ints) -> Floats:
+    index = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), first)
+    return np.where(index < 0, np.nan, values[index])

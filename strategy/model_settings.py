@@ -1,0 +1,67 @@
+"""How forecasts are made."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from strategy.section import Delay, Duration, Section, Symbol
+from strategy.times import DAY, HOUR, MINUTE
+
+
+class ModelSettings(Section):
+    """The rolling forecasts of each coin's largest rise and fall."""
+
+    recipe: Literal["pooled", "paper", "volatility"] = "pooled"
+    """pooled: one scaled model for all coins. paper: deep trees per coin. volatility: no trees."""
+    horizon: Duration = 30 * MINUTE
+    """How far ahead the largest rise and fall are measured."""
+    refit: Duration = HOUR
+    """How often the models learn from the newest labels, on the UTC clock."""
+    delay: Delay = 2 * MINUTE
+    """A fit takes effect this long after its hour, in backtests too."""
+    window: Duration = 60 * DAY
+    """How much history a fit learns from."""
+    min_history: Duration = 12 * HOUR
+    """A coin is forecast once it has this much labelled history."""
+    trees: int = Field(50, ge=1, le=1000)
+    """Trees per label."""
+    depth: int = Field(3, ge=1, le=12)
+    """Levels per tree."""
+    learning_rate: float = Field(0.05, gt=0, le=1)
+    """Share of each tree's correction that is kept."""
+    bins: int = Field(32, ge=2, le=512)
+    """Buckets that each feature is cut into."""
+    min_leaf: int = Field(200, ge=1, le=100_000)
+    """Fewest rows in a leaf."""
+    seed: int = Field(1, ge=0, lt=2**31)
+    """Seed for whatever is drawn at random while fitting."""
+    lags: int = Field(6, ge=0, le=60)
+    """paper only: earlier bars shown to the model."""
+    rebuild: Duration = DAY
+    """pooled only: how often the base model is rebuilt; refits in between top it up."""
+    sample_every: int = Field(10, ge=1, le=1000)
+    """pooled only: learn from one bar in this many, since neighbours share most of a label."""
+    max_rows: int = Field(60_000, ge=1000, le=5_000_000)
+    """pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit."""
+    label_clip: float = Field(6.0, gt=0)
+    """pooled only: labels are cut off at this many volatilities."""
+    top_up_trees: int = Field(3, ge=1, le=100)
+    """pooled only: trees added at each refit."""
+    top_up_window: Duration = DAY
+    """pooled only: history that those trees learn from."""
+    lead: Symbol = "BTCUSDT"
+    """pooled only: the coin whose moves every coin sees, if it is among the symbols."""
+    side_window: Duration = 30 * DAY
+    """pooled only: imported side series are scaled against this much of their past."""
+
+    @model_validator(mode="after")
+    def _times_fit_together(self) -> Self:
+        if DAY % self.refit:
+            raise ValueError("model.refit must divide a day, like 30min, 1h or 1d")
+        if self.delay >= self.refit:
+            raise ValueError("model.delay must be shorter than model.refit")
+        if self.rebuild % self.refit:
+            raise ValueError("model.rebuild must be a whole number of model.refit")
+        if self.min_history + self.horizon > self.window:
+            raise ValueError("model.window must hold model.min_history plus model.horizon")
+        return self

@@ -1,0 +1,247 @@
+"""Every setting that can change a decision."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from strategy.errors import PennantError
+from strategy.model_settings import ModelSettings
+from strategy.section import Delay, Duration, Section
+from strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
+
+MAX_COINS = 100
+MAX_HISTORY_BARS = 600_000
+
+
+class DataSettings(Section):
+    """How ticks become bars."""
+
+    bar: Duration = MINUTE
+    """Length of a bar."""
+    stale_after: Duration = 30 * MINUTE
+    """A coin with no trade for this long cannot be bought, and the silence is an outage."""
+
+    @model_validator(mode="after")
+    def _bar_fits_the_clock(self) -> Self:
+        if DAY % self.bar or self.bar % SECOND:
+            raise ValueError("data.bar must be whole seconds that divide a day, like 1min or 1h")
+        return self
+
+
+class PortfolioSettings(Section):
+    """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
+
+    up_weight: float = Field(0.05, ge=0, le=1000)
+    """Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering."""
+    drop_weight: float = Field(0.04, ge=0, le=1000)
+    """Lambda 2, the push of the forecast fall."""
+    risk_window: Duration = DAY
+    """Returns that the semi-covariance is taken from."""
+    benchmark: float = Field(0.0, ge=-0.1, le=0.1)
+    """A bar's return counts as risk below this fraction."""
+    max_weight: float = Field(1.0, gt=0, le=1)
+    """Cap on one coin's share, as a fraction."""
+
+
+class RuleSettings(Section):
+    """When to buy, and the triangle that sells."""
+
+    entry: Literal["threshold", "crossover"] = "threshold"
+    """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow."""
+    stop_profit: float = Field(0.02, gt=0, lt=1)
+    """Profit level, as a fraction (0.02 is 2%)."""
+    stop_loss: float = Field(0.01, gt=0, lt=1)
+    """Loss level, as a positive fraction."""
+    up_multiple: float = Field(0.5, ge=0)
+    """Buy only if the forecast rise is above up_multiple * stop_profit."""
+    drop_multiple: float = Field(1.0, gt=0)
+    """Buy only if the forecast fall is below drop_multiple * stop_loss."""
+    profit_line_multiple: float = Field(1.0, gt=0, le=100)
+    """The stop-profit line starts at this multiple of stop_profit."""
+    loss_line_multiple: float = Field(1.0, gt=0, le=100)
+    """The stop-loss line starts at this multiple of stop_loss, below zero."""
+    apex: Duration = HOUR
+    """Time from entry until the lines meet: the longest hold."""
+    apex_return: float = 0.0
+    """The return at which they meet, as a fraction."""
+    fast_average: Duration = 15 * MINUTE
+    """crossover only: length of the fast moving average."""
+    slow_average: Duration = HOUR
+    """crossover only: length of the slow one."""
+
+    @property
+    def up_threshold(self) -> float:
+        return self.up_multiple * self.stop_profit
+
+    @property
+    def drop_threshold(self) -> float:
+        return self.drop_multiple * self.stop_loss
+
+    @property
+    def profit_line(self) -> float:
+        return self.profit_line_multiple * self.stop_profit
+
+    @property
+    def loss_line(self) -> float:
+        return -self.loss_line_multiple * self.stop_loss
+
+    @model_validator(mode="after")
+    def _makes_a_triangle(self) -> Self:
+        if not self.loss_line < self.apex_return < self.profit_line:
+            raise ValueError("rule.apex_return must lie between the starts of the two lines")
+        if self.fast_average >= self.slow_average:
+            raise ValueError("rule.fast_average must be shorter than rule.slow_average")
+        return self
+
+
+class CostSettings(Section):
+    """What a trade pays. Half the spread is added on each side wherever ticks show one."""
+
+    fee: float = Field(0.001, ge=0, le=0.1)
+    """Exchange fee per side, as a fraction (0.001 is 0.10%)."""
+    slippage: float = Field(0.0002, ge=0, le=0.1)
+    """Price given up per side, as a fraction."""
+    latency: Delay = 2 * SECOND
+    """An order fills at the first trade after this long."""
+    spread_window: Duration = 6 * HOUR
+    """Ticks that the spread is estimated from."""
+    buy_timeout: Duration = 5 * MINUTE
+    """A buy that has not filled on every coin this long after the latency is abandoned."""
+    sell_timeout: Duration = 12 * HOUR
+    """A coin that cannot be sold for this long is written off."""
+    write_off: float = Field(0.05, ge=0, le=1)
+    """Fraction of its last price that a written-off coin loses."""
+
+
+class SpoSettings(Section):
+    """The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay."""
+
+    enabled: bool = False
+    """Part of the bare rule when on."""
+    drop_penalty: float = Field(5.0, gt=0, le=1000)
+    """The cost of buying is drop_penalty * max_drop - max_up."""
+    window: Duration = DAY
+    """History that each fit learns from."""
+    steps: int = Field(200, ge=1, le=10_000)
+    """Subgradient steps per fit."""
+    batch: int = Field(64, ge=1, le=10_000)
+    """Rows per step."""
+    step_size: float = Field(0.3, gt=0, le=100)
+    """Length of the first step; later ones shrink."""
+    ridge: float = Field(0.01, ge=0, le=1)
+    """Penalty on the size of the coefficients."""
+
+
+class GuardSettings(Section):
+    """The rule always trades on paper. Real buys go out only while that record justifies them."""
+
+    enabled: bool = True
+    """false turns off the guard, the cooldown and the filter, and leaves the bare rule."""
+    check_record: bool = True
+    """false skips the three checks below, and leaves the cooldown and the filter."""
+    window: Duration = 30 * DAY
+    """The record is the paper trades that closed within this long."""
+    min_trades: int = Field(30, ge=2)
+    """With fewer paper trades the guard stays shut."""
+    min_t: float = 2.0
+    """Their mean net return must be this many standard errors above zero."""
+    max_drawdown: float = Field(0.1, gt=0, le=1)
+    """The record may stand at most this fraction below its peak."""
+
+
+class CooldownSettings(Section):
+    """A pause after a run of losses on paper."""
+
+    enabled: bool = True
+    """Needs guard.enabled."""
+    losses: int = Field(4, ge=1)
+    """Losses in a row that start the pause."""
+    pause: Duration = 2 * HOUR
+    """Time without buys after the last of them."""
+
+
+class FilterSettings(Section):
+    """The trade filter: a second model predicts each trade's own net return from earlier ones."""
+
+    enabled: bool = False
+    """Needs guard.enabled."""
+    window: Duration = 30 * DAY
+    """Finished paper trades that it learns from."""
+    min_trades: int = Field(40, ge=10)
+    """With fewer, it passes nothing."""
+    ridge: float = Field(50.0, gt=0)
+    """Shrinkage towards the mean trade, in trades' worth of evidence."""
+    margin: float = Field(0.0, ge=-1, le=1)
+    """The predicted net return must be above this fraction."""
+
+
+class Settings(Section):
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    portfolio: PortfolioSettings = PortfolioSettings()
+    rule: RuleSettings = RuleSettings()
+    costs: CostSettings = CostSettings()
+    spo: SpoSettings = SpoSettings()
+    guard: GuardSettings = GuardSettings()
+    cooldown: CooldownSettings = CooldownSettings()
+    filter: FilterSettings = FilterSettings()
+
+    def check_runnable(self, coins: int) -> None:
+        """Refuse what is fine for storing data (daily bars, say) but cannot make decisions."""
+        bar = self.data.bar
+        for key in ("horizon", "refit"):
+            if getattr(self.model, key) % bar:
+                raise PennantError(
+                    f"model.{key} ({format_duration(getattr(self.model, key))}) must be a whole "
+                    f"number of bars; raise it, or lower data.bar ({format_duration(bar)})"
+                )
+        windows = {
+            "model.window": self.model.window,
+            "model.rebuild": self.model.rebuild,
+            "model.top_up_window": self.model.top_up_window,
+            "data.stale_after": self.data.stale_after,
+            "portfolio.risk_window": self.portfolio.risk_window,
+            "rule.slow_average": self.rule.slow_average,
+            "costs.spread_window": self.costs.spread_window,
+            "spo.window": self.spo.window,
+        }
+        for key, window in windows.items():
+            if window // bar > MAX_HISTORY_BARS:
+                raise PennantError(
+                    f"{key} spans {window // bar:,} bars and the limit is {MAX_HISTORY_BARS:,}; "
+                    "shorten it, or raise data.bar"
+                )
+        if coins > MAX_COINS:
+            raise PennantError(
+                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols"
+            )
+        self.check_cap(coins)
+
+    def check_cap(self, coins: int) -> None:
+        if coins * self.portfolio.max_weight < 1 - 1e-9:
+            raise PennantError(
+                f"portfolio.max_weight ({self.portfolio.max_weight:g}) cannot add up to 1 over "
+                f"{coins} coin(s); raise it to at least 1/{coins}, or add symbols"
+            )
+
+
+_PAPER: dict[str, Any] = {
+    "model": {
+        "recipe": "paper",
+        "window": "1d",
+        "trees": 30,
+        "depth": 10,
+        "learning_rate": 0.3,
+        "bins": 256,
+        "min_leaf": 1,
+    },
+    "rule": {"up_multiple": 0.625},
+    "guard": {"enabled": False},
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": _PAPER,
+    # No fall exceeds 100%, so this lower threshold never binds.
+    "spo": _PAPER
+    | {"spo": {"enabled": True}, "rule": {"up_multiple": 0.625, "drop_multiple": 100.0}},
+}

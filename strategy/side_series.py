@@ -1,0 +1,48 @@
+"""Timed figures from outside the market: funding, open interest, sentiment."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from strategy.arrays import Floats, Ints
+
+_FEWEST_ROWS = 5
+_CLIP = 10.0
+
+
+@dataclass(frozen=True)
+class SideSeries:
+    name: str
+    symbol: str | None
+    """The coin it describes, or None for all of them."""
+    known: Ints
+    """When each value was published: its time plus the delay. Ascending."""
+    values: Floats
+
+    def between(self, start: int, end: int) -> "SideSeries":
+        """The rows published in (start, end]."""
+        rows = slice(*np.searchsorted(self.known, [start, end], side="right"))
+        return SideSeries(self.name, self.symbol, self.known[rows], self.values[rows])
+
+    def scaled(self, times: Ints, window: int) -> Floats:
+        """The newest published value at each time, as a robust z-score.
+
+        The median and the spread come from the `window` that ends at the value's publication.
+        NaN where no value is younger than `window`, or there are too few to scale by.
+        """
+        if not len(self.known):
+            return np.full(len(times), np.nan)
+        newest = np.searchsorted(self.known, times, side="right") - 1
+        rows, back = np.unique(newest, return_inverse=True)
+        scores = np.array([self._score(row, window) for row in rows])[back]
+        return np.where(times - self.known[newest] < window, scores, np.nan)
+
+    def _score(self, row: int, window: int) -> float:
+        first = np.searchsorted(self.known, self.known[row] - window, side="right")
+        past = self.values[first : row + 1]
+        if len(past) < _FEWEST_ROWS:
+            return np.nan
+        distance = past - np.median(past)
+        # Funding rests on one value for days, which leaves the median distance at zero.
+        spread = np.median(np.abs(distance)) or np.abs(distance).mean()
+        return float(np.clip(distance[-1] / spread, -_CLIP, _CLIP)) if spread else 0.0
