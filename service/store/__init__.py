@@ -1,0 +1,7 @@
+"""Market data on disk: immutable Parquet parts, listed in a SQLite catalogue."""
+
+from service.store.change import Added, Change
+from service.store.series import IMPORTED, SIMULATED, Series
+from service.store.store import Store
+
+__all__ = ["IMPORTED", "SIMULATED", "Added", "Change", "Series", "Store"]

@@ -1,0 +1,69 @@
+"""Whether two sets of bars describe the same market."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from strategy.arrays import Bools, Ints
+from strategy.errors import PennantError
+from strategy.times import iso
+
+# Exports round their figures, and an exchange's candles and trades can put a trade at the turn of
+# a minute on different sides of it. Another market is off in nearly every bar.
+_PRICE_ROUNDING = 1e-4
+_VOLUME_ROUNDING = 0.02
+_ODD_SHARE = 0.05
+_PRICE_NEVER = 0.01
+
+
+@dataclass(frozen=True)
+class Overlap:
+    agreeing: Ints
+    """The opens of the bars that both sides hold in full, and agree on."""
+    differing: int
+
+
+def compare(
+    symbol: str,
+    stored: pd.DataFrame,
+    offered: pd.DataFrame,
+    stored_whole: Bools,
+    offered_whole: Bools,
+    allowed: int,
+) -> Overlap:
+    """Refuse `offered` if it contradicts `stored`. Both are bars of one length.
+
+    A bar that is not known to be whole may be any part of the other side's. `allowed` bars may
+    differ a little, however short the overlap.
+    """
+    times, left, right = np.intersect1d(stored["time"], offered["time"], True, return_indices=True)
+    old, new = stored.iloc[left], offered.iloc[right]
+    old_whole, new_whole = stored_whole[left], offered_whole[right]
+
+    def excess(a: pd.DataFrame, b: pd.DataFrame) -> tuple[Bools, Bools]:
+        """Where `a` holds what `b` does not: slightly, and beyond excuse."""
+        high, low, volume = (a[n].to_numpy() / b[n].to_numpy() for n in ("high", "low", "volume"))
+        beyond = np.maximum(high - 1, 1 - low)
+        return (beyond > _PRICE_ROUNDING) | (volume > 1 + _VOLUME_ROUNDING), beyond > _PRICE_NEVER
+
+    with np.errstate(divide="ignore", invalid="ignore"):
+        (old_more, old_far), (new_more, new_far) = excess(old, new), excess(new, old)
+    # A bar with no trade only repeats a price.
+    traded = (old["volume"].to_numpy() != 0) & (new["volume"].to_numpy() != 0)
+    differs = traded & ((old_more & new_whole) | (new_more & old_whole))
+    far = traded & ((old_far & new_whole) | (new_far & old_whole))
+    if far.any() or differs.sum() > max(allowed, _ODD_SHARE * traded.sum()):
+        at = int(np.argmax(far if far.any() else differs))
+        raise PennantError(
+            f"this data contradicts the stored {symbol} in {differs.sum():,} of the "
+            f"{traded.sum():,} bars that they share: at {iso(times[at])} the store has "
+            f"{_shown(old.iloc[at])}, and this has {_shown(new.iloc[at])}. It looks like another "
+            "market (spot against perpetuals, say) or time zone. Nothing was stored; keep it "
+            "apart with another --data folder or --symbol"
+        )
+    return Overlap(times[traded & ~old_more & ~new_more], int(differs.sum()))
+
+
+def _shown(bar: pd.Series) -> str:
+    return f"high {bar['high']:.10g}, low {bar['low']:.10g}, volume {bar['volume']:.10g}"

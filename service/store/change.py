@@ -1,0 +1,180 @@
+"""One write to the store. All of it lands, or none."""
+
+from dataclasses import dataclass
+from math import lcm
+
+import numpy as np
+import pandas as pd
+
+from service.store import frames, side_tables
+from service.store.agreement import compare
+from service.store.coverage import Span, cover, covered, wholly_inside
+from service.store.parts import (
+    CANDLES,
+    EARLIEST,
+    LATEST,
+    TICK_BARS,
+    TICKS,
+    WritableParts,
+    time_span,
+    within,
+)
+from service.store.series import IMPORTED, admit, bar_length, set_source, unchecked
+from service.store.tick_merge import unseen
+from strategy.arrays import Bools, Ints
+from strategy.bars import nanoseconds
+from strategy.errors import PennantError
+from strategy.times import MINUTE, ceil, floor, format_duration, iso
+
+
+@dataclass(frozen=True)
+class Added:
+    rows: int = 0
+    """Rows that the store did not have."""
+    differing: int = 0
+    """Bars that differ from stored ones, too few and too slightly to be another market."""
+
+
+class Change:
+    def __init__(self, parts: WritableParts, source: str) -> None:
+        self._parts, self._db, self._source = parts, parts.db, source
+        self._admitted: set[str] = set()
+        # Series from another source, with their spans, until a shared bar proves them the same.
+        self._unproven: dict[str, tuple[str, list[Span]]] = {}
+
+    def add_ticks(self, symbol: str, ticks: pd.DataFrame, covers: Span | None = None) -> Added:
+        """`covers` is a span that holds no trade but these; by default, their own."""
+        ticks = frames.stored_ticks(ticks)
+        if ticks.empty:
+            if covers:
+                self.mark_covered(symbol, *covers, ticks=True)
+            return Added()
+        self._admit(symbol)
+        first, last = time_span(ticks)
+        self.mark_covered(symbol, self._unbroken_since(symbol, ticks), last, ticks=True)
+        if covers:
+            self.mark_covered(symbol, *covers, ticks=True)
+
+        fresh = merged = ticks
+        stored = self._parts.read(symbol, TICKS, floor(first, MINUTE), ceil(last, MINUTE))
+        if stored is not None:
+            fresh = ticks[unseen(symbol, stored, ticks)]
+            if len(fresh) < len(ticks):
+                self._prove(symbol, np.intersect1d(*(t["time"] // MINUTE for t in (stored, ticks))))
+            if fresh.empty:
+                return Added()
+            merged = frames.in_order(pd.concat([stored, fresh]))
+        first, last = time_span(fresh)
+        bars = frames.bars_of(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
+        differing = self._check(symbol, TICK_BARS, bars, MINUTE)
+        self._parts.replace(symbol, TICKS, within(merged, first, last))
+        self._parts.replace(symbol, TICK_BARS, bars)
+        return Added(len(fresh), differing)
+
+    def add_candles(self, symbol: str, candles: pd.DataFrame, bar: int) -> Added:
+        candles = frames.stored_candles(candles)
+        if candles.empty:
+            return Added()
+        for time in candles["time"][candles["time"] % bar != 0]:
+            raise PennantError(
+                f"a {format_duration(bar)} candle of {symbol} opens at {iso(time)}, "
+                "off the UTC clock; import finer candles"
+            )
+        self._admit(symbol)
+        layer = f"{CANDLES}{bar}"
+        differing = self._check(symbol, layer, candles, bar)
+        first, last = time_span(candles)
+        fresh = merged = candles
+        if (stored := self._parts.read(symbol, layer, first, last)) is not None:
+            held = stored.set_index("time")["volume"].reindex(candles["time"]).to_numpy()
+            # A file's last candle is often still forming. The finished one replaces it.
+            finishes = ~self._whole(symbol, layer, candles["time"].to_numpy(), bar, bar)
+            finishes &= candles["volume"].to_numpy() > held * (1 + 1e-6)
+            fresh = candles[finishes | ~candles["time"].isin(stored["time"])]
+            merged = pd.concat([fresh, stored]).drop_duplicates("time").sort_values("time")
+        if len(fresh):
+            self._parts.replace(symbol, layer, within(merged, *time_span(fresh)))
+        self.mark_covered(symbol, first, last - 1 + bar)
+        return Added(len(fresh), differing)
+
+    def add_side_rows(self, name: str, symbol: str | None, rows: pd.DataFrame, delay: int) -> Added:
+        """`rows` has `time` and `value`, in order, each time once. No symbol means all coins."""
+        rows = pd.DataFrame(
+            {"time": nanoseconds(rows["time"]), "value": rows["value"].to_numpy(float)}
+        )
+        return Added(side_tables.add_side_rows(self._parts, name, symbol, rows, delay))
+
+    def clear_side_rows(self, name: str, symbol: str | None) -> None:
+        side_tables.clear_side_rows(self._parts, name, symbol)
+
+    def mark_covered(self, symbol: str, start: int, end: int, ticks: bool = False) -> None:
+        self._admit(symbol)
+        cover(self._db, symbol, start, end, ticks)
+
+    def finish(self) -> None:
+        for symbol, (held, _) in self._unproven.items():
+            raise unchecked(symbol, held, self._source)
+
+    def _admit(self, symbol: str) -> None:
+        if symbol not in self._admitted:
+            self._admitted.add(symbol)
+            if (held := admit(self._db, symbol, self._source)) != self._source:
+                self._unproven[symbol] = held, covered(self._db, symbol, EARLIEST, LATEST, False)
+
+    def _prove(self, symbol: str, minutes: Ints) -> None:
+        """Take note of minutes, counted from 1970, in which this change agrees with the store."""
+        if symbol in self._unproven:
+            spans = [(floor(start, MINUTE), end) for start, end in self._unproven[symbol][1]]
+            if wholly_inside(spans, minutes * MINUTE, 1).any():
+                del self._unproven[symbol]
+                if self._source != IMPORTED:
+                    set_source(self._db, symbol, self._source)
+
+    def _check(self, symbol: str, layer: str, bars: pd.DataFrame, length: int) -> int:
+        """Refuse bars that contradict any stored layer. Returns how many differ slightly."""
+        differing = 0
+        for other in self._parts.layers(symbol):
+            other_length = bar_length(other)
+            if other_length is None or layer == other == TICK_BARS:
+                continue
+            bar = lcm(length, other_length)
+            first, last = time_span(bars)
+            stored = self._parts.read(symbol, other, floor(first, bar), ceil(last, bar))
+            if stored is None:
+                continue
+            old, new = frames.coarser(stored, other_length, bar), frames.coarser(bars, length, bar)
+            opens = new["time"].to_numpy()
+            new_whole = (opens >= first) & (opens + bar < last + length)
+            if layer == TICK_BARS:
+                new_whole &= self._whole(symbol, layer, opens, bar, length)
+            elif self._source == IMPORTED:
+                new_whole &= opens + bar < last  # The last candle may have been forming.
+            old_whole = self._whole(symbol, other, old["time"].to_numpy(), bar, other_length)
+            # An exchange's own small slips must not stop a live service.
+            allowed = 0 if self._source == IMPORTED or symbol in self._unproven else 2
+            overlap = compare(symbol, old, new, old_whole, new_whole, allowed)
+            self._prove(symbol, overlap.agreeing // MINUTE)
+            differing += overlap.differing
+        return differing
+
+    def _whole(self, symbol: str, layer: str, opens: Ints, bar: int, length: int) -> Bools:
+        """Which bars of `bar` a layer with rows of `length` is known to hold all of."""
+        if not len(opens):
+            return np.zeros(0, bool)
+        start, end = int(opens[0]), int(opens[-1]) + bar
+        if layer == TICK_BARS:
+            return wholly_inside(covered(self._db, symbol, start, end, True), opens, bar)
+        rows = self._parts.read(symbol, layer, start, end + length)
+        times = np.zeros(0, int) if rows is None else rows["time"].to_numpy()
+        # A candle with none after it may have been forming.
+        count = np.searchsorted(times, opens + bar + length) - np.searchsorted(times, opens)
+        return np.asarray(count > bar // length)
+
+    def _unbroken_since(self, symbol: str, ticks: pd.DataFrame) -> int:
+        """The ticks' first time, or that of the stored tick whose id they carry on from."""
+        time, first_id = int(ticks["time"].iat[0]), int(ticks["id"].iat[0])
+        for part in self._parts.neighbours(symbol, TICKS, time, 1)[:1]:
+            if first_id > 0 and part.last < time:
+                last_id = self._parts.load(part, part.last)["id"][-1].as_py()
+                return part.last if last_id == first_id - 1 else time
+        return time

@@ -1,0 +1,71 @@
+"""One run of bars from a symbol's layers: its ticks, and its candles of each length."""
+
+import numpy as np
+import pandas as pd
+
+from service.store.coverage import covered, wholly_inside
+from service.store.frames import bars_of, coarser, no_bars
+from service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
+from service.store.series import bar_length
+from strategy.arrays import Bools
+from strategy.errors import PennantError
+from strategy.times import MINUTE, ceil, floor, format_duration
+
+
+def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
+    """The bars that open in [start, end). Finer data wins wherever it holds the whole bar."""
+    start, end = ceil(start, bar), ceil(end, bar)
+    candles, too_coarse = no_bars(), []
+    layers = {bar_length(name) or 0: name for name in parts.layers(symbol) if CANDLES in name}
+    for length in sorted(layers, reverse=True):
+        if bar % length:
+            too_coarse += [length] if parts.find(symbol, layers[length], start, end) else []
+        elif (rows := parts.read(symbol, layers[length], start, end)) is not None:
+            if length != bar and MINUTE % length == bar % MINUTE == 0:
+                # Ticks and candles can each hold some of the minutes of a longer bar.
+                minutes = _tick_bars(parts, symbol, MINUTE, start, end)
+                rows = _under_ticks(parts, symbol, coarser(rows, length, MINUTE), minutes, MINUTE)
+                length = MINUTE
+            finer = coarser(rows, length, bar)
+            candles = _overlay(candles, finer, np.zeros(len(finer), bool))
+
+    bars = _under_ticks(parts, symbol, candles, _tick_bars(parts, symbol, bar, start, end), bar)
+    if bars.empty and too_coarse:
+        length_text = format_duration(too_coarse[-1])
+        raise PennantError(
+            f"{symbol} is stored as {length_text} candles, which cannot make bars of data.bar = "
+            f"{format_duration(bar)}; add --set data.bar={length_text}, or import finer data"
+        )
+    return bars
+
+
+def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
+    if bar == MINUTE:
+        minutes = parts.read(symbol, TICK_BARS, start, end)
+        return no_bars() if minutes is None else minutes
+    # Adding up minutes would round differently from a live run, which adds up ticks.
+    cuts = [max(start, floor(part.first, bar)) for part in parts.find(symbol, TICKS, start, end)]
+    pieces = []
+    for first, last in zip(cuts, [*cuts[1:], end], strict=False):
+        if (ticks := parts.read(symbol, TICKS, first, last)) is not None:
+            pieces.append(bars_of(ticks, bar))
+    return pd.concat(pieces) if pieces else no_bars()
+
+
+def _under_ticks(
+    parts: Parts, symbol: str, candles: pd.DataFrame, bars: pd.DataFrame, bar: int
+) -> pd.DataFrame:
+    if bars.empty or candles.empty:
+        return candles if bars.empty else bars
+    opens = bars["time"].to_numpy()
+    spans = covered(parts.db, symbol, opens[0], opens[-1] + bar, ticks=True)
+    return _overlay(candles, bars, wholly_inside(spans, opens, bar) & (bar <= MINUTE))
+
+
+def _overlay(under: pd.DataFrame, over: pd.DataFrame, whole: Bools) -> pd.DataFrame:
+    """`over` wins a shared bar, unless it may hold only part of it and has less volume."""
+    if under.empty:
+        return over
+    rival = under.set_index("time")["volume"].reindex(over["time"]).to_numpy()
+    wins = whole | ~(rival > over["volume"].to_numpy() * (1 + 1e-6))
+    return pd.concat([over[wins], under]).drop_duplicates("time").sort_values("time")

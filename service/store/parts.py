@@ -1,0 +1,250 @@
+"""Tables in time order, each kept as a run of immutable Parquet parts that do not overlap.
+
+A symbol has several such tables, called layers. In all of them `time` is integer nanoseconds.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from strategy.errors import PennantError
+
+TICKS = "ticks"
+TICK_BARS = "tick-bars"
+"""One-minute bars of the ticks, kept so that reading bars reads no ticks."""
+CANDLES = "candles:"
+"""Followed by the candles' length."""
+SIDE = "side:"
+"""Followed by the series' name."""
+
+EARLIEST, LATEST = 0, 2**62
+
+_PART_ROWS = 1_000_000
+_GROUP_ROWS = 65_536
+# A smaller part lives in the catalogue, so a minute of 100 coins costs one flush, not 200.
+_INLINE_BYTES = 64 * 1024
+_COMPACTED_ROWS = 250_000
+_COMPACT_AT_PARTS = 8
+# Coins that fill up in step would otherwise all compact in the same minute.
+_COMPACTION_BUDGET_ROWS = 2_000_000
+
+
+class Part(NamedTuple):
+    id: int
+    first: int
+    last: int
+    size: int
+    file: str | None
+
+
+def within(rows: pd.DataFrame, start: int, end: int) -> pd.DataFrame:
+    """The rows in [start, end)."""
+    first, last = np.searchsorted(rows["time"].to_numpy(), [start, end])
+    return rows.iloc[first:last]
+
+
+def time_span(rows: pd.DataFrame) -> tuple[int, int]:
+    """The shortest half-open span that holds the rows."""
+    times = rows["time"].to_numpy()
+    return int(times[0]), int(times[-1]) + 1
+
+
+class Parts:
+    def __init__(self, root: Path, db: sqlite3.Connection) -> None:
+        self.folder = root / "market"
+        self.db = db
+
+    def layers(self, symbol: str) -> list[str]:
+        query = "SELECT DISTINCT layer FROM parts WHERE symbol = ?"
+        return [layer for (layer,) in self.db.execute(query, (symbol,))]
+
+    def find(self, symbol: str, layer: str, start: int, end: int) -> list[Part]:
+        found = self.db.execute(
+            "SELECT id, first, last, size, file FROM parts "
+            "WHERE symbol = ? AND layer = ? AND last >= ? AND first < ? ORDER BY last",
+            (symbol, layer, _clamped(start), _clamped(end)),
+        )
+        return [Part(*row) for row in found]
+
+    def neighbours(self, symbol: str, layer: str, time: int, count: int) -> list[Part]:
+        """Up to `count` parts that end before `time`, then up to `count` of the others."""
+        query = (
+            "SELECT id, first, last, size, file FROM parts "
+            "WHERE symbol = ? AND layer = ? AND last {} ? ORDER BY last {} LIMIT ?"
+        )
+        values = (symbol, layer, time, count)
+        before = self.db.execute(query.format("<", "DESC"), values).fetchall()
+        after = self.db.execute(query.format(">=", "ASC"), values).fetchall()
+        return [Part(*row) for row in before[::-1] + after]
+
+    def read(self, symbol: str, layer: str, start: int, end: int) -> pd.DataFrame | None:
+        """The rows in [start, end), or None if there are none."""
+        tables = [self.load(part, start, end) for part in self.find(symbol, layer, start, end)]
+        return _frame(tables) if sum(map(len, tables)) else None
+
+    def load(self, part: Part, start: int = EARLIEST, end: int = LATEST) -> pa.Table:
+        start, end = _clamped(start), _clamped(end)
+        try:
+            with pq.ParquetFile(self._source(part), page_checksum_verification=True) as file:
+                groups = map(file.metadata.row_group, range(file.num_row_groups))
+                times = [group.column(0).statistics for group in groups]
+                wanted = [n for n, time in enumerate(times) if time.max >= start and time.min < end]
+                table = file.read_row_groups(wanted, use_threads=False)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise PennantError(
+                f"{self.folder / (part.file or '')} is missing or damaged ({error}); "
+                "restore it, or import the data again into another --data folder"
+            ) from error
+        first, last = np.searchsorted(table["time"].to_numpy(), [start, end])
+        return table.slice(first, max(0, last - first))
+
+    def _source(self, part: Part) -> Path | pa.BufferReader:
+        if part.file:
+            return self.folder / part.file
+        query = "SELECT content FROM parts WHERE id = ?"
+        return pa.BufferReader(self.db.execute(query, (part.id,)).fetchone()[0])
+
+
+class WritableParts(Parts):
+    """New files count only once the catalogue commits, and old ones go only after it has."""
+
+    def __init__(self, root: Path, db: sqlite3.Connection) -> None:
+        super().__init__(root, db)
+        self._written: list[Path] = []
+        self._replaced: list[Path] = []
+        self._budget = _COMPACTION_BUDGET_ROWS
+        self._marker = root / f".writing-{uuid4().hex}"
+        self._sweep(list(root.glob(".writing-*")))
+
+    def replace(self, symbol: str, layer: str, rows: pd.DataFrame) -> None:
+        """Make `rows` all that the layer holds from their first time to their last."""
+        start, end = time_span(rows)
+        old = self.find(symbol, layer, start, end)
+        before = [self.load(part, EARLIEST, start) for part in old[:1]]
+        after = [self.load(part, end, LATEST) for part in old[-1:]]
+        table = pa.table({name: rows[name].to_numpy() for name in rows})
+        self._swap(symbol, layer, old, pa.concat_tables([*before, table, *after]))
+        self._compact(symbol, layer, start)
+
+    def drop(self, parts: list[Part]) -> None:
+        self.db.executemany("DELETE FROM parts WHERE id = ?", [(part.id,) for part in parts])
+        if files := [self.folder / part.file for part in parts if part.file]:
+            self._marker.touch()
+            self._replaced += files
+
+    def commit(self) -> None:
+        if self._written:
+            folder = os.open(self.folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+        # From here an interruption cannot tell whether the commit landed: the sweep decides.
+        self._written = []
+        self.db.execute("COMMIT")
+        _delete([*self._replaced, self._marker])
+
+    def abandon(self) -> None:
+        if self._written:
+            _delete([*self._written, self._marker])
+
+    def _compact(self, symbol: str, layer: str, time: int) -> None:
+        """Join the part at `time` with neighbours of a like size, once there are enough of them.
+
+        A row is rewritten only as its part grows by half, so a few times in its life.
+        """
+        parts = self.neighbours(symbol, layer, time, 8 * _COMPACT_AT_PARTS)
+        low = sum(part.last < time for part in parts)
+        high, size = low + 1, parts[low].size
+        while size < _COMPACTED_ROWS:
+            beside = [(parts[n].size, n) for n in (low - 1, high) if 0 <= n < len(parts)]
+            rows, index = min(beside, default=(_COMPACTED_ROWS, 0))
+            if rows > 2 * size or rows >= _COMPACTED_ROWS:
+                break
+            low, high, size = min(low, index), max(high, index + 1), size + rows
+        group = parts[low:high]
+        is_due = len(group) >= _COMPACT_AT_PARTS or (len(group) > 1 and size >= _COMPACTED_ROWS)
+        if is_due and self._budget > 0:
+            self._budget -= size
+            self._swap(symbol, layer, group, pa.concat_tables(map(self.load, group)))
+
+    def _swap(self, symbol: str, layer: str, old: list[Part], table: pa.Table) -> None:
+        self.drop(old)
+        for piece in _pieces(table):
+            content = _encoded(piece)
+            file = self._write(symbol, layer, content) if len(content) > _INLINE_BYTES else None
+            first, last = piece["time"][0].as_py(), piece["time"][-1].as_py()
+            self.db.execute(
+                "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                (symbol, layer, first, last, len(piece), file, None if file else content),
+            )
+
+    def _write(self, symbol: str, layer: str, content: memoryview) -> str:
+        self._marker.touch()
+        self.folder.mkdir(exist_ok=True)
+        path = self.folder / f"{symbol or 'all'}-{layer.split(':')[0]}-{uuid4().hex}.parquet"
+        self._written.append(path)
+        with path.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        return path.name
+
+    def _sweep(self, markers: list[Path]) -> None:
+        """Delete what a killed writer left behind."""
+        if markers:
+            listed = {file for (file,) in self.db.execute("SELECT file FROM parts")}
+            ours = self.folder.glob(f"*-{'[0-9a-f]' * 32}.parquet")
+            _delete([*(path for path in ours if path.name not in listed), *markers])
+
+
+def _clamped(time: int) -> int:
+    return min(max(int(time), EARLIEST), LATEST)
+
+
+def _frame(tables: list[pa.Table]) -> pd.DataFrame:
+    table = pa.concat_tables(tables)
+    columns = {
+        name: np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
+        for name in table.column_names
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _pieces(table: pa.Table) -> Iterator[pa.Table]:
+    """Pieces of about equal size, none of which splits an instant."""
+    times = table["time"].to_numpy()
+    count = max(1, round(len(times) / _PART_ROWS))
+    starts = np.unique(np.searchsorted(times, times[np.arange(count) * len(times) // count]))
+    for start, end in zip(starts, [*starts[1:], len(times)], strict=True):
+        yield table.slice(start, end - start)
+
+
+def _encoded(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    rising = [name for name in ("time", "id") if name in table.column_names]
+    pq.write_table(
+        table,
+        sink,
+        row_group_size=_GROUP_ROWS,
+        compression="lz4",
+        use_dictionary=["side", "trades"],
+        column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
+        write_statistics=["time"],
+        write_page_checksum=True,
+        store_schema=False,
+    )
+    return memoryview(sink.getvalue())
+
+
+def _delete(paths: list[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

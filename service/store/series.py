@@ -1,0 +1,104 @@
+"""What a stored series is, and which sources may add to it."""
+
+import sqlite3
+from dataclasses import dataclass
+from itertools import groupby
+
+from service.store.parts import CANDLES, TICK_BARS, TICKS
+from strategy.errors import PennantError
+from strategy.symbols import SIMULATED_PREFIX, normalise_symbol
+from strategy.times import MINUTE
+
+IMPORTED = "import"
+SIMULATED = "simulated"
+
+
+@dataclass(frozen=True)
+class Series:
+    symbol: str
+    source: str
+    """`import`, `simulated`, or an exchange's id."""
+    first: int
+    """The open of the first bar."""
+    last: int
+    """The close of the last bar."""
+    has_ticks: bool
+    bar: int = MINUTE
+    """The length of the finest stored bars."""
+    ticks: int = 0
+    candles: int = 0
+
+
+def list_series(db: sqlite3.Connection) -> list[Series]:
+    layers = db.execute(
+        "SELECT symbol, source, layer, min(first), max(last), sum(size) "
+        "FROM parts JOIN series USING (symbol) GROUP BY symbol, layer ORDER BY symbol"
+    )
+    found = []
+    for (symbol, source), group in groupby(layers, key=lambda row: row[:2]):
+        bars, ticks, candles = [], 0, 0
+        for *_, layer, first, last, size in group:
+            if bar := bar_length(layer):
+                bars.append((first, last + bar, bar))
+            ticks += size * (layer == TICKS)
+            candles += size * layer.startswith(CANDLES)
+        if bars:
+            opens, closes, lengths = zip(*bars, strict=True)
+            span = min(opens), max(closes)
+            found.append(Series(symbol, source, *span, ticks > 0, min(lengths), ticks, candles))
+    return found
+
+
+def bar_length(layer: str) -> int | None:
+    """None for a layer that does not hold bars."""
+    if layer.startswith(CANDLES):
+        return int(layer.removeprefix(CANDLES))
+    return MINUTE if layer == TICK_BARS else None
+
+
+def admit(db: sqlite3.Connection, symbol: str, source: str) -> str:
+    """Refuse what must never be mixed. Returns the source that the series has had until now."""
+    if symbol != normalise_symbol(symbol):
+        raise PennantError(f"{symbol!r} must be spelled {normalise_symbol(symbol)}")
+    simulated = source == SIMULATED
+    if symbol.startswith(SIMULATED_PREFIX) != simulated:
+        raise PennantError(
+            f"{symbol} cannot hold {source} data: names that start with {SIMULATED_PREFIX} are for "
+            "the simulated market, and only those; use another symbol"
+        )
+    other = db.execute("SELECT source FROM series LIMIT 1").fetchone()
+    if other and (other[0] == SIMULATED) != simulated:
+        raise PennantError("simulated and real data never share a store; use another --data folder")
+
+    row = db.execute("SELECT source FROM series WHERE symbol = ?", (symbol,)).fetchone()
+    if row and row[0] == source:
+        return source
+    has_rows = "SELECT 1 FROM parts WHERE symbol = ? AND layer NOT LIKE 'side:%'"
+    if not row or not db.execute(has_rows, (symbol,)).fetchone():
+        db.execute("DELETE FROM coverage WHERE symbol = ?", (symbol,))
+        set_source(db, symbol, source)
+        return source
+    if IMPORTED not in (source, row[0]):
+        raise PennantError(
+            f"the stored {symbol} comes from {row[0]}, and two exchanges are never spliced under "
+            f"one symbol; use another --data folder for {source}"
+        )
+    return str(row[0])
+
+
+def set_source(db: sqlite3.Connection, symbol: str, source: str) -> None:
+    db.execute("INSERT OR REPLACE INTO series VALUES (?, ?)", (symbol, source))
+
+
+def unchecked(symbol: str, held: str, offered: str) -> PennantError:
+    """For data from a second source that shares no bar with the first."""
+    if offered == IMPORTED:
+        return PennantError(
+            f"the stored {symbol} comes from {held}, and these files do not overlap it, so they "
+            "cannot be checked as the same market; include a file that overlaps it, or use "
+            "another --data folder"
+        )
+    return PennantError(
+        f"the stored {symbol} was imported from files, and this data from {offered} does not "
+        "overlap it, so it cannot be checked as the same market; use another --data folder"
+    )

@@ -1,0 +1,100 @@
+"""The store, as the rest of the service sees it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from service.store import catalogue, side_tables
+from service.store.change import Change
+from service.store.coverage import Span, covered, uncovered
+from service.store.frames import no_ticks, published
+from service.store.layered_bars import read_bars
+from service.store.parts import LATEST, TICKS, Parts, WritableParts
+from service.store.series import Series, list_series
+from strategy.side_series import SideSeries
+
+
+@dataclass(frozen=True)
+class Store:
+    """Holds nothing open, so threads and processes can share one. Times are nanoseconds.
+
+    Each call sees the store between two writes. Writers take turns.
+    """
+
+    root: Path
+
+    def series(self) -> list[Series]:
+        with self._reading() as parts:
+            return list_series(parts.db)
+
+    def bars(self, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
+        """The known bars of length `bar` that open in [start, end). Empty ones are not made up."""
+        with self._reading() as parts:
+            return published(read_bars(parts, symbol, bar, int(start), int(end)))
+
+    def ticks(self, symbol: str, start: int, end: int) -> pd.DataFrame:
+        """The ticks in [start, end), ordered by (time, id)."""
+        with self._reading() as parts:
+            ticks = parts.read(symbol, TICKS, start, end)
+        return published(no_ticks() if ticks is None else ticks)
+
+    def last_tick(self, symbol: str) -> tuple[int, int] | None:
+        """The newest tick's time and id."""
+        with self._reading() as parts:
+            for part in parts.neighbours(symbol, TICKS, LATEST, 1):
+                return part.last, parts.load(part, part.last)["id"][-1].as_py()
+        return None
+
+    def missing(self, symbol: str, start: int, end: int, ticks: bool = False) -> list[Span]:
+        """The spans of [start, end) that no source has covered, at all or with ticks."""
+        with self._reading() as parts:
+            return uncovered(covered(parts.db, symbol, start, end, ticks), start, end)
+
+    def side_series(self) -> list[SideSeries]:
+        with self._reading() as parts:
+            return side_tables.read_side_series(parts)
+
+    def side_revision(self) -> int:
+        """Rises whenever side rows are imported. Cheap enough to poll."""
+        with self._reading() as parts:
+            return side_tables.side_revision(parts)
+
+    def add_ticks(
+        self, ticks: Mapping[str, pd.DataFrame], source: str, covers: Span | None = None
+    ) -> None:
+        """Add each symbol's ticks. `covers` is a span known to hold no trade but these."""
+        with self.change(source) as change:
+            for symbol, rows in ticks.items():
+                change.add_ticks(symbol, rows, covers)
+
+    def add_candles(self, candles: Mapping[str, pd.DataFrame], bar: int, source: str) -> None:
+        with self.change(source) as change:
+            for symbol, rows in candles.items():
+                change.add_candles(symbol, rows, bar)
+
+    def mark_covered(
+        self, symbol: str, start: int, end: int, source: str, ticks: bool = False
+    ) -> None:
+        """Record that `source` has given all it has for [start, end), which may be nothing."""
+        with self.change(source) as change:
+            change.mark_covered(symbol, start, end, ticks)
+
+    @contextmanager
+    def change(self, source: str) -> Iterator[Change]:
+        """Several additions that land together when the block ends, or not at all."""
+        with catalogue.writing(self.root) as db:
+            parts = WritableParts(self.root, db)
+            try:
+                yield (change := Change(parts, source))
+                change.finish()
+                parts.commit()
+            finally:
+                parts.abandon()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Parts]:
+        with catalogue.reading(self.root) as db:
+            yield Parts(self.root, db)

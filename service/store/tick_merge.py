@@ -1,0 +1,69 @@
+"""Joining two recordings of the same minutes, so that each trade counts once."""
+
+import numpy as np
+import pandas as pd
+
+from service.store.agreement import compare
+from service.store.frames import bars_of
+from service.store.parts import within
+from strategy.arrays import Bools, Ints
+from strategy.times import MILLISECOND, MINUTE, SECOND
+
+
+def unseen(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> Bools:
+    """Which offered ticks the store lacks. Both frames are in order."""
+    by_id = _unseen_ids(stored, offered)
+    return _unseen_trades(symbol, stored, offered) if by_id is None else by_id
+
+
+def _unseen_ids(stored: pd.DataFrame, offered: pd.DataFrame) -> Bools | None:
+    """None unless both number their trades alike: trades and aggregate trades do not."""
+    old, new = stored["id"].to_numpy(), offered["id"].to_numpy()
+    if min(old.min(), new.min()) < 0:
+        return None
+    order = np.argsort(old, kind="stable")
+    twin = order[np.minimum(np.searchsorted(old[order], new), len(old) - 1)]
+    seen = old[twin] == new
+    for name, slack in (("time", SECOND), ("price", 0), ("size", 0)):
+        ours, theirs = stored[name].to_numpy()[twin[seen]], offered[name].to_numpy()[seen]
+        if (np.abs(ours - theirs) > (slack or 1e-6 * ours)).any():
+            return None
+    if not seen.any():
+        ids = np.concatenate([old, new])
+        times = np.concatenate([stored["time"], offered["time"]])
+        if (np.diff(times[np.argsort(ids, kind="stable")]) < -SECOND).any():
+            return None
+        # Two numberings would also pass that test if they shared under a second.
+        if max(old.min(), new.min()) - min(old.max(), new.max()) > 1000 * len(ids):
+            return None
+    return np.asarray(~seen)
+
+
+def _unseen_trades(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> Bools:
+    step = max(_precision(stored), _precision(offered))
+    old, new = (ticks["time"].to_numpy() // step * step for ticks in (stored, offered))
+    old_keys, new_keys = _keys(stored, old), _keys(offered, new)
+    old_only, new_only = ~old_keys.isin(new_keys), ~new_keys.isin(old_keys)
+
+    # A file can end partway through an instant, so the two ends of the overlap prove nothing.
+    first, last = max(old[0], new[0]), min(old[-1], new[-1])
+    old_minutes = old[old_only & (old > first) & (old < last)] // MINUTE
+    new_minutes = new[new_only & (new > first) & (new < last)] // MINUTE
+    if not np.isin(new_minutes, old_minutes).any():
+        return np.asarray(new_only)
+
+    # Each has rows that the other lacks: the same trades grouped another way, or another market.
+    ours, theirs = (bars_of(within(t, first + step, last), MINUTE) for t in (stored, offered))
+    compare(symbol, ours, theirs, np.ones(len(ours), bool), np.ones(len(theirs), bool), 0)
+    return np.asarray((new < old[0]) | (new > old[-1]) | ~np.isin(new // MINUTE, old // MINUTE))
+
+
+def _precision(ticks: pd.DataFrame) -> int:
+    return MILLISECOND if (ticks["time"].to_numpy() % SECOND).any() else SECOND
+
+
+def _keys(ticks: pd.DataFrame, times: Ints) -> pd.Index:
+    """One for each row: the third of three identical trades matches only another third."""
+    figures = ticks[["price", "size"]].astype(np.float32).assign(time=times)
+    hashes = pd.util.hash_pandas_object(figures, index=False)
+    return pd.Index(hashes.to_numpy() + hashes.groupby(hashes).cumcount().to_numpy(np.uint64))
