@@ -1,0 +1,47 @@
+"""A stand-in for Binance spot on 127.0.0.1: REST, the trade stream and the archive.
+
+It runs on threads of its own, so it serves plain tests, asyncio tests and subprocesses alike.
+
+    ticks = {"BTCUSDT": random_ticks(start, start + DAY, count=50_000, seed=1)}
+    with StandIn(ticks, now=start + HOUR) as exchange:
+        feed = open_feed(exchange.settings())            # in this process
+        argv = ["pennant", "serve", *exchange.arguments()]   # or in another
+        exchange.wait_for(lambda: exchange.streams)      # a client is listening
+        exchange.clock.advance(MINUTE)                   # publishes that minute's trades
+        exchange.clock.run(speed=600)                    # or let time pass by itself
+        exchange.drop()                                  # a fault; see below
+        exchange.bars("BTCUSDT", start, start + HOUR)    # the truth
+
+**Ticks** are frames with `time`, `price`, `size`, and optionally `side`, `id` and `trades`. As on
+the real exchange, times are cut to milliseconds, numbers to eight places, and an unknown side is a
+buy. Ids are kept if they rise by one, and are otherwise numbered from 1. A price of zero makes a
+voided row. `exchange.ticks(symbol)` gives the trades as they are served: compare against those.
+
+**The clock** stands still until told otherwise. A trade exists once the clock has reached it. In a
+quiet market a feed's `until` stays `feed.margin` (200ms here) behind the clock, so step a little
+beyond the time that you wait for. Rate limits go by real time.
+
+**Faults**
+
+    drop()                       cut every stream without a goodbye
+    shutdown()                   send serverShutdown, then nothing more
+    silence()                    open streams say nothing more, not even a pong
+    mute()                       open streams answer requests but carry no more trades
+    skip(symbol, count)          leave its next trades out of the stream
+    repeat(symbol, count)        send its next trades twice
+    delay(symbol, seconds)       send its trades late, behind those of other symbols
+    forget(symbol, ids)          REST no longer has these trades
+    refuse(status, times, ...)   answer the next requests with 429, 418, 503...
+    offline = True               cut every stream and hang up on every request
+    blocked = True               451 everywhere but the archive
+    rest_lag = SECOND            REST knows a trade only this long after it happened
+    archive.corrupt / .truncated / .absent    sets of file-name parts, such as "2025-01.zip"
+    StandIn(halts=[(a, b)])      no trades and no klines in [a, b)
+
+`requests` lists what was asked, and `violations` each time that a client broke a limit.
+"""
+
+from tests.standin.exchange import StandIn
+from tests.standin.market import random_ticks
+
+__all__ = ["StandIn", "random_ticks"]

@@ -1,0 +1,85 @@
+"""The daily and monthly zip files, with their checksums."""
+
+import hashlib
+import io
+import re
+import zipfile
+
+import pandas as pd
+
+from tests.standin.market import MS
+
+DAY_MS = 86_400_000
+MICROSECONDS_FROM = 1_735_689_600_000
+_PATH = re.compile(
+    r"/data/spot/(?P<period>daily|monthly)/(?:klines/(?P<a>\w+)/1m|aggTrades/(?P<b>\w+))/"
+    r"(?P<name>(?(a)(?P=a)-1m|(?P=b)-aggTrades)-(?P<date>\d{4}-\d\d(?P<day>-\d\d)?))\.zip"
+)
+
+
+class Archive:
+    """Each fault is a set of texts, and strikes the files whose names contain one of them."""
+
+    def __init__(self, markets, clock):
+        self.corrupt = set()
+        """Wrong prices, under the checksum of the right ones."""
+        self.truncated = set()
+        """Only the first half of the rows, under a checksum that matches."""
+        self.absent = set()
+        self.headers = False
+        self._markets, self._clock, self._zips = markets, clock, {}
+
+    def get(self, path):
+        """The file's bytes, or None."""
+        match = _PATH.fullmatch(path.removesuffix(".CHECKSUM"))
+        if not match or (match["period"] == "daily") != bool(match["day"]):
+            return None
+        name = f"{match['name']}.zip"
+        market = self._markets.get(match["a"] or match["b"])
+        period = pd.Period(match["date"])
+        start, end = period.start_time.value // MS, (period + 1).start_time.value // MS
+        published = end + (DAY_MS // 2 if match["day"] else 7 * DAY_MS)
+        if not market or self._clock.now // MS < published or _struck(name, self.absent):
+            return None
+        wants_checksum = path.endswith(".CHECKSUM")
+        key = (name, _struck(name, self.truncated), self.headers)
+        if key not in self._zips:
+            lines = (_klines if match["a"] else _trades)(market, start, end)
+            lines = lines[: len(lines) // 2] if key[1] else lines
+            self._zips[key] = self._zip(match["name"], lines) if lines else None
+        data = self._zips[key]
+        if data and wants_checksum:
+            return f"{hashlib.sha256(data).hexdigest()}  {name}\n".encode()
+        if data and _struck(name, self.corrupt):
+            text = zipfile.ZipFile(io.BytesIO(data)).read(f"{match['name']}.csv").decode()
+            return self._zip(match["name"], [line.replace(",", ",9", 1) for line in text.split()])
+        return data
+
+    def _zip(self, name, lines):
+        header = [",".join(["name"] * (lines[0].count(",") + 1))] if self.headers else []
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as file:
+            text = "\n".join([*header, *lines, ""])
+            file.writestr(zipfile.ZipInfo(f"{name}.csv"), text, zipfile.ZIP_DEFLATED, 1)
+        return buffer.getvalue()
+
+
+def _struck(name, parts):
+    return any(part in name for part in parts)
+
+
+def _klines(market, start, end):
+    rows = market.klines(market.opens(start, end - 1), end)
+    if start >= MICROSECONDS_FROM:
+        for row in rows:
+            row[0], row[6] = row[0] * 1000, row[6] * 1000 + 999
+    return [",".join(map(str, row)) for row in rows]
+
+
+def _trades(market, start, end):
+    # The archive keeps microseconds that REST and the stream leave out.
+    scale, extra = (1000, 417) if start >= MICROSECONDS_FROM else (1, 0)
+    return [
+        f"{a},{p:.8f},{q:.8f},{first},{last},{time * scale + extra},{sold},True"
+        for a, p, q, first, last, time, sold in market.rows(market.between(start, end))
+    ]

@@ -1,0 +1,147 @@
+"""The stand-in as a test sees it."""
+
+import threading
+import time
+from collections import deque
+
+import pandas as pd
+
+from service.feeds.settings import FeedSettings
+from service.feeds.sources import source_name
+from tests.standin.archive import Archive
+from tests.standin.clock import Clock
+from tests.standin.market import MS, Market
+from tests.standin.rest import RestServer
+from tests.standin.stream import Link, StreamServer
+
+
+class StandIn:
+    def __init__(self, ticks, now, *, halts=(), weight_limit=6000, ping_interval=20):
+        self.markets = {symbol: Market(frame, halts) for symbol, frame in ticks.items()}
+        self.clock = Clock(now)
+        self.archive = Archive(self.markets, self.clock)
+        self.weight_limit, self.ping_interval = weight_limit, ping_interval
+        self.blocked = False
+        self.rest_lag = 0
+        self.latency = 0
+        """Seconds that each HTTP reply takes."""
+        self.kline_depth = None
+        """If set, only this many of the newest klines are given, whatever is asked."""
+        self.requests = deque(maxlen=100_000)
+        self.violations = []
+        self._offline = False
+
+    def __enter__(self):
+        self._rest, self._stream = RestServer(self), StreamServer(self)
+        threading.Thread(target=self._rest.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._offline = True
+        self._stream.close()
+        self._rest.shutdown()
+        self._rest.server_close()
+
+    # Pointing a client at it.
+
+    def values(self):
+        """The `feed` section: the three URLs, and waits that suit a link with no distance."""
+        http = f"http://127.0.0.1:{self._rest.server_port}"
+        urls = {"rest_url": http, "archive_url": http}
+        waits = {"heartbeat": "250ms", "margin": "200ms", "max_backoff": "250ms"}
+        return urls | {"stream_url": f"ws://127.0.0.1:{self._stream.port}"} | waits
+
+    def settings(self, **changes):
+        return FeedSettings(**self.values() | changes)
+
+    def assignments(self):
+        """`feed.key=value` texts."""
+        return [f"feed.{key}={value}" for key, value in self.values().items()]
+
+    def arguments(self):
+        """`--set feed.key=value ...` for a command line."""
+        return [word for assignment in self.assignments() for word in ("--set", assignment)]
+
+    @property
+    def source(self):
+        """What the direct feed calls this market in the store."""
+        return source_name(self.settings())
+
+    # The truth.
+
+    def ticks(self, symbol, start=0, end=2**62):
+        """The trades in [start, end) as they are served, without the voided ones."""
+        market = self.markets[symbol]
+        return market.trades(market.between(-(-start // MS), -(-end // MS)))
+
+    def bars(self, symbol, start=0, end=2**62):
+        """The one-minute bars that have a trade in [start, end)."""
+        market = self.markets[symbol]
+        bars = market.minutes(market.between(start // MS, end // MS))
+        bars = bars.assign(
+            time=pd.to_datetime(bars.index * MS, utc=True),
+            vwap=bars["quote"] / bars["volume"],
+            trades=bars["trades"].astype(float),
+            signed_volume=2 * bars["bought"] - bars["volume"],
+        )
+        names = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
+        return bars[["time", *names]].reset_index(drop=True)
+
+    # Watching the client.
+
+    @property
+    def streams(self):
+        """How many connections are subscribed and carrying trades."""
+        return sum(bool(link.names) and not link.muted for link in list(self._stream.links))
+
+    @property
+    def dials(self):
+        """How many times a stream has been dialled."""
+        return self._stream.dials
+
+    @staticmethod
+    def wait_for(condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "the condition never came true"
+            time.sleep(0.005)
+
+    # Faults.
+
+    @property
+    def offline(self):
+        return self._offline
+
+    @offline.setter
+    def offline(self, offline):
+        self._offline = offline
+        if offline:
+            self.drop()
+
+    def drop(self):
+        self._stream.on_each_link(Link.drop)
+
+    def shutdown(self):
+        self._stream.on_each_link(Link.shutdown)
+
+    def silence(self):
+        self._stream.on_each_link(Link.silence)
+
+    def mute(self):
+        self._stream.on_each_link(Link.mute)
+
+    def skip(self, symbol, count):
+        self._stream.skips[symbol] += count
+
+    def repeat(self, symbol, count):
+        self._stream.repeats[symbol] += count
+
+    def delay(self, symbol, seconds):
+        self._stream.delays[symbol] = seconds
+
+    def forget(self, symbol, ids):
+        self.markets[symbol].forgotten.update(ids)
+
+    def refuse(self, status, times=1, retry_after=1, endpoint=None):
+        """After a 429 or a 418, asking again within `retry_after` seconds is a violation."""
+        self._rest.refusals.extend([(status, retry_after, endpoint)] * times)

@@ -1,0 +1,140 @@
+"""One symbol's trades, and the klines that follow from them. It shares no code with the product."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+MS = 1_000_000
+MINUTE_MS = 60_000
+
+
+def random_ticks(start, end, count, seed=0, price=100.0):
+    """A seeded random walk in [start, end). About a fifth of the trades share a millisecond."""
+    rng = np.random.default_rng(seed)
+    times = np.sort(rng.integers(start // MS, end // MS, count))
+    times = np.maximum.accumulate(np.where(rng.random(count) < 0.2, times[:1], times))
+    return pd.DataFrame(
+        {
+            "time": pd.to_datetime(times * MS, utc=True),
+            "price": (price * np.exp(rng.normal(0, 2e-4, count).cumsum())).round(4),
+            "size": (rng.exponential(1, count) + 0.001).round(3),
+            "side": rng.choice([-1, 1], count),
+            "trades": rng.integers(1, 4, count),
+        }
+    )
+
+
+class Market:
+    """Times here are in milliseconds, as on the wire."""
+
+    def __init__(self, ticks, halts):
+        self.halts = [(start // MS, end // MS) for start, end in halts]
+        times = pd.DatetimeIndex(ticks["time"]).as_unit("ns").asi8 // MS
+        ticks = ticks.assign(time=times)[~self._halted(times)].sort_values("time", kind="stable")
+        ones = np.ones(len(ticks), dtype=np.int64)
+        self.time = ticks["time"].to_numpy()
+        self.price = ticks["price"].to_numpy(float).round(8)
+        self.size = ticks["size"].to_numpy(float).round(8)
+        self.sold = np.asarray(ticks.get("side", ones)) < 0
+        self.count = np.asarray(ticks.get("trades", ones), dtype=np.int64)
+        self.last_raw = self.count.cumsum()
+        given = np.asarray(ticks.get("id", -ones))
+        self.id = given if (given >= 0).all() and (np.diff(given) == 1).all() else ones.cumsum()
+        self.forgotten = set()
+
+    def rows(self, index):
+        """The columns a, p, q, f, l, T, m of the trades at `index`."""
+        void = self.price[index] == 0
+        last = self.last_raw[index]
+        columns = (
+            self.id[index],
+            self.price[index],
+            np.where(void, 0, self.size[index]),
+            np.where(void, -1, last - self.count[index] + 1),
+            np.where(void, -1, last),
+            self.time[index],
+            self.sold[index],
+        )
+        return zip(*(column.tolist() for column in columns), strict=True)
+
+    def fields(self, index):
+        """The same trades as the inside of a JSON object each."""
+        return [
+            f'"a":{a},"p":"{p:.8f}","q":"{q:.8f}","f":{first},"l":{last},"T":{time},'
+            f'"m":{"true" if sold else "false"},"M":true'
+            for a, p, q, first, last, time, sold in self.rows(index)
+        ]
+
+    def between(self, start, end):
+        """The trades in [start, end), as a slice."""
+        return slice(*np.searchsorted(self.time, [start, end]).tolist())
+
+    def trades(self, index=slice(None)):
+        """The real trades at `index`, as a ticks frame."""
+        frame = pd.DataFrame(
+            {
+                "time": pd.to_datetime(self.time[index] * MS, utc=True),
+                "price": self.price[index],
+                "size": self.size[index],
+                "side": np.where(self.sold[index], -1, 1),
+                "id": self.id[index],
+                "trades": self.count[index],
+            }
+        )
+        return frame[(frame["price"] > 0) & (frame["size"] > 0)].reset_index(drop=True)
+
+    def minutes(self, index=slice(None)):
+        """A row for each minute that has a trade, indexed by its open."""
+        trades = self.trades(index)
+        trades["quote"] = trades["price"] * trades["size"]
+        trades["bought"] = trades["size"] * (trades["side"] > 0)
+        trades["bought_quote"] = trades["quote"] * (trades["side"] > 0)
+        opens = pd.DatetimeIndex(trades["time"]).as_unit("ms").asi8 // MINUTE_MS * MINUTE_MS
+        return trades.groupby(opens).agg(
+            open=("price", "first"),
+            high=("price", "max"),
+            low=("price", "min"),
+            close=("price", "last"),
+            volume=("size", "sum"),
+            quote=("quote", "sum"),
+            trades=("trades", "sum"),
+            bought=("bought", "sum"),
+            bought_quote=("bought_quote", "sum"),
+        )
+
+    @cached_property
+    def _all_minutes(self):
+        return self.minutes()
+
+    def opens(self, start, end):
+        """The minutes in [start, end] that have a kline: from the listing on, halts apart."""
+        if self._all_minutes.empty:
+            return np.array([], dtype=np.int64)
+        first = max(-(-start // MINUTE_MS) * MINUTE_MS, self._all_minutes.index[0])
+        opens = np.arange(first, end + 1, MINUTE_MS)
+        return opens[~self._halted(opens)]
+
+    def klines(self, opens, now):
+        """Rows as REST gives them. The one that holds `now` is still forming."""
+        known = self._all_minutes
+        values = known.reindex(opens).to_numpy(float, copy=True)
+        if len(opens) and opens[-1] + MINUTE_MS > now:
+            forming = self.minutes(self.between(opens[-1], now + 1))
+            values[-1] = forming.to_numpy(float)[0] if len(forming) else np.nan
+        empty = np.isnan(values[:, 0])
+        before = np.maximum(np.searchsorted(known.index, opens[empty]) - 1, 0)
+        values[empty] = 0
+        values[empty, :4] = known["close"].to_numpy()[before, None]
+        rows = []
+        for time, row in zip(opens.tolist(), values.tolist(), strict=True):
+            text = [f"{value:.8f}" for value in row]
+            close_time = time + MINUTE_MS - 1
+            rows.append([time, *text[:5], close_time, text[5], int(row[6]), *text[7:], "0"])
+        return rows
+
+    def _halted(self, times):
+        halted = np.zeros(len(times), dtype=bool)
+        for start, end in self.halts:
+            halted |= (start <= times) & (times < end)
+        return halted

@@ -1,0 +1,182 @@
+"""The four REST endpoints with their weights and limits, and the way to the archive."""
+
+import json
+import math
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+
+from tests.standin.market import MS
+
+WEIGHTS = {"time": 1, "exchangeInfo": 20, "klines": 2, "aggTrades": 4}
+PARAMETERS = {
+    "time": set(),
+    "exchangeInfo": {"symbol", "symbols", "showPermissionSets"},
+    "klines": {"symbol", "interval", "startTime", "endTime", "limit"},
+    "aggTrades": {"symbol", "fromId", "startTime", "endTime", "limit"},
+}
+BLOCKED = '{"code":0,"msg":"Service unavailable from a restricted location."}'
+# Requests that were on their way when a 429 went out are not the client's fault.
+IN_FLIGHT_SECONDS = 0.7
+
+
+class BadRequest(Exception):
+    """Its arguments are the exchange's code and message."""
+
+
+class RestServer(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, exchange):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.exchange = exchange
+        self.refusals = []
+        self._lock = threading.Lock()
+        self._window, self._used = time.monotonic(), 0
+        self._banned = (0, 0)
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+    def answer(self, path, query):
+        """The status, body and headers."""
+        if path.startswith("/data/"):
+            data = self.exchange.archive.get(path)
+            return (200, data, {}) if data else (404, "<Error>NoSuchKey</Error>", {})
+        name = path.removeprefix("/api/v3/")
+        if self.exchange.blocked:
+            return 451, BLOCKED, {}
+        if name not in WEIGHTS:
+            return 404, "<html>Not found</html>", {}
+        with self._lock:
+            status, wait = self._admit(name)
+            headers = {"X-MBX-USED-WEIGHT-1M": self._used}
+        if status in (418, 429):
+            body = '{"code":-1003,"msg":"Too much request weight used."}'
+            return status, body, headers | {"Retry-After": wait}
+        if status:
+            return status, "<html>Request refused</html>", headers
+        try:
+            if set(query) - PARAMETERS[name]:
+                raise BadRequest(-1104, "Not all sent parameters were read.")
+            endpoint = {
+                "time": self._time,
+                "exchangeInfo": self._exchange_info,
+                "klines": self._klines,
+                "aggTrades": self._trades,
+            }[name]
+            return 200, endpoint(query), headers
+        except BadRequest as error:
+            return 400, json.dumps(dict(zip(("code", "msg"), error.args, strict=True))), headers
+
+    def _admit(self, name):
+        now = time.monotonic()
+        if now - self._window >= 60:
+            self._window, self._used = now, 0
+        self._used += WEIGHTS[name]
+        since, until = self._banned
+        if now < until:
+            if now < since + IN_FLIGHT_SECONDS:
+                return 429, math.ceil(until - now)
+            self.exchange.violations.append(f"{name} was asked before Retry-After had passed")
+            return 418, math.ceil(until - now)
+        refusal = next((each for each in self.refusals if each[2] in (None, name)), None)
+        if refusal:
+            self.refusals.remove(refusal)
+        elif self._used > self.exchange.weight_limit:
+            self.exchange.violations.append(f"{name} went over the weight limit")
+            refusal = (429, math.ceil(self._window + 60 - now))
+        else:
+            return None, None
+        if refusal[0] in (418, 429):
+            self._banned = (now, now + refusal[1])
+        return refusal[:2]
+
+    def _time(self, query):
+        return json.dumps({"serverTime": self.exchange.clock.now // MS})
+
+    def _exchange_info(self, query):
+        named = [query["symbol"]] if "symbol" in query else json.loads(query.get("symbols", "[]"))
+        if " " in query.get("symbols", ""):
+            raise BadRequest(-1100, "Illegal characters found in parameter 'symbols'.")
+        symbols = []
+        for symbol in named or self.exchange.markets:
+            self._market({"symbol": symbol})
+            cut = -4 if symbol.endswith(("USDT", "USDC")) else -3
+            assets = {"baseAsset": symbol[:cut], "quoteAsset": symbol[cut:]}
+            symbols.append({"symbol": symbol, "status": "TRADING", **assets, "filters": []})
+        limit = {"rateLimitType": "REQUEST_WEIGHT", "interval": "MINUTE", "intervalNum": 1}
+        return json.dumps(
+            {
+                "timezone": "UTC",
+                "serverTime": self.exchange.clock.now // MS,
+                "rateLimits": [limit | {"limit": self.exchange.weight_limit}],
+                "exchangeFilters": [],
+                "symbols": symbols,
+            }
+        )
+
+    def _klines(self, query):
+        market, now = self._market(query), self._database_time()
+        if query.get("interval") != "1m":
+            raise BadRequest(-1120, "Invalid interval.")
+        end = min(int(query.get("endTime", now)), now)
+        opens = _page(market.opens(int(query.get("startTime", 0)), end), query)
+        if self.exchange.kline_depth:
+            opens = market.opens(now - self.exchange.kline_depth * 60_000 + 1, now)
+        return json.dumps(market.klines(opens, now))
+
+    def _trades(self, query):
+        market, now = self._market(query), self._database_time()
+        if "fromId" in query and ("startTime" in query or "endTime" in query):
+            raise BadRequest(-1128, "Combination of optional parameters invalid.")
+        end = min(int(query.get("endTime", now)), now)
+        span = market.between(int(query.get("startTime", 0)), end + 1)
+        first = max(span.start, np.searchsorted(market.id, int(query.get("fromId", 0))))
+        index = range(first, span.stop)
+        if market.forgotten:
+            index = [row for row in index if market.id[row] not in market.forgotten]
+        fields = market.fields(np.array(_page(index, query), dtype=int))
+        return "[" + ",".join(f"{{{each}}}" for each in fields) + "]"
+
+    def _market(self, query):
+        if query.get("symbol") not in self.exchange.markets:
+            raise BadRequest(-1121, "Invalid symbol.")
+        return self.exchange.markets[query["symbol"]]
+
+    def _database_time(self):
+        return (self.exchange.clock.now - self.exchange.rest_lag) // MS
+
+
+def _page(rows, query):
+    limit = min(int(query.get("limit", 500)), 1000)
+    return rows[:limit] if "startTime" in query or "fromId" in query else rows[-limit:]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        exchange, url = self.server.exchange, urlsplit(self.path)
+        query = dict(parse_qsl(url.query))
+        exchange.requests.append((url.path, query))
+        if exchange.offline:
+            self.close_connection = True
+            return
+        status, body, headers = self.server.answer(url.path, query)
+        body = body.encode() if isinstance(body, str) else body
+        time.sleep(exchange.latency)
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
