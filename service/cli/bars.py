@@ -1,0 +1,83 @@
+"""`pennant bars`."""
+
+import argparse
+import sys
+
+import numpy as np
+import pandas as pd
+
+from service.config.schema import Config
+from service.store import Series, Store
+from strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
+from strategy.errors import PennantError
+from strategy.symbols import normalise_symbol
+from strategy.times import ceil, floor, iso, parse_range, parse_time
+
+_BARS_AT_A_TIME = 100_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("symbol", metavar="SYMBOL")
+    parser.add_argument("--start", metavar="TIME", help="default: the first bar")
+    parser.add_argument("--end", metavar="TIME", help="not included; default: after the last bar")
+    parser.epilog = "Bars are data.bar long. One with no trade repeats the last close."
+
+
+def run(args: argparse.Namespace, config: Config) -> None:
+    store, bar = Store(args.data), config.data.bar
+    series = _find(store, normalise_symbol(args.symbol))
+    if args.start and args.end:
+        parse_range(args.start, args.end)
+    first = floor(series.first, bar)
+    start = max(first, ceil(parse_time(args.start), bar)) if args.start else first
+    end = min(series.last, parse_time(args.end)) if args.end else series.last
+    if start >= end:
+        raise PennantError(
+            f"{series.symbol} has no bars in that range; the store covers "
+            f"{iso(series.first)} to {iso(series.last)}"
+        )
+
+    step = bar * _BARS_AT_A_TIME
+    previous = _bar_before(store, series, bar, start)
+    for at in range(start, end, step):
+        stop = min(at + step, end)
+        bars = pd.concat([previous, store.bars(series.symbol, bar, at, stop)])
+        if len(bars):
+            previous = bars.iloc[-1:]
+            _print(_filled(bars, bar, at, stop), header=at == start)
+
+
+def _find(store: Store, symbol: str) -> Series:
+    stored = {series.symbol: series for series in store.series()}
+    if symbol not in stored:
+        held = f"it holds {', '.join(stored)}" if stored else "it is empty"
+        raise PennantError(
+            f"{symbol} is not in the store in {store.root}: {held}. "
+            "Add it with `pennant import` or `pennant download`, or check --data"
+        )
+    return stored[symbol]
+
+
+def _bar_before(store: Store, series: Series, bar: int, time: int) -> pd.DataFrame:
+    """The last bar before `time`, if any, whose close the empty bars after it repeat."""
+    reach = bar
+    while (bars := store.bars(series.symbol, bar, time - reach, time)).empty:
+        if time - reach <= series.first:
+            break
+        reach *= 16
+    return bars.iloc[-1:]
+
+
+def _filled(bars: pd.DataFrame, bar: int, start: int, end: int) -> pd.DataFrame:
+    """Every bar in [start, end). The first of `bars` may be from long before."""
+    times = np.maximum(nanoseconds(bars["time"]), start - bar)
+    fence = bars.iloc[-1:].assign(time=timestamps(np.array([ceil(end, bar)])))
+    full = fill_empty_bars(pd.concat([bars.assign(time=timestamps(times)), fence]), bar).iloc[:-1]
+    return full[nanoseconds(full["time"]) >= start]
+
+
+def _print(bars: pd.DataFrame, header: bool) -> None:
+    times = np.datetime_as_string(nanoseconds(bars["time"]).view("datetime64[ns]"), "s", "UTC")
+    table = bars[["time", *PUBLIC_COLUMNS]].assign(time=times)
+    # Fifteen digits keep every price, and hide the last-place noise of a sum.
+    table.to_csv(sys.stdout, index=False, header=header, float_format="%.15g", lineterminator="\n")

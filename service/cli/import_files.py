@@ -1,0 +1,128 @@
+"""`pennant import`."""
+
+import argparse
+import io
+import re
+import sys
+from datetime import timedelta, timezone, tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from service.config.schema import Config
+from service.importing import Options, import_paths
+from service.importing.columns import ROLES
+from service.importing.instants import DATE_ORDERS
+from service.progress import progress_bar
+from service.store import Store
+from service.store.side_tables import check_side_name
+from strategy.errors import PennantError
+from strategy.symbols import normalise_symbol
+from strategy.times import DAY, SECOND, parse_duration
+
+_DECIMALS = {"point": ".", "comma": ","}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="files or folders")
+    parser.add_argument("--symbol", metavar="S", help="default: from a column or the file's name")
+    parser.add_argument("--dry-run", action="store_true", help="only print what is understood")
+
+    add = parser.add_argument_group("where a file cannot tell").add_argument
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help=f"a column's name, number or `none`, for one of: {', '.join(ROLES)}",
+    )
+    add("--timezone", metavar="ZONE", help="of times with none: Asia/Tokyo, UTC-5 (default: UTC)")
+    add("--date-order", choices=DATE_ORDERS, help="of dates like 03/04/2025")
+    add("--decimal", choices=list(_DECIMALS), help="the decimal mark of numbers like 1,234")
+    add("--sides", choices=["taker", "maker"], help="whose side the file gives")
+    add("--candle-length", metavar="DURATION", help="default: from the times")
+    add("--encoding", default=Options.encoding, metavar="NAME", help="default: UTF-8")
+    add("--skip-bad-rows", action="store_true", help="set unreadable rows aside, and go on")
+
+    add = parser.add_argument_group("side series, such as funding rates").add_argument
+    add("--series", metavar="NAME", help="import as this series; --column NAME picks its values")
+    add("--delay", metavar="DURATION", help="how long after its time a value is published")
+    add("--all-coins", action="store_true", help="it describes the whole market")
+    add("--replace", action="store_true", help="discard the series' stored rows first")
+
+
+def run(args: argparse.Namespace, config: Config) -> None:
+    options = _options(args, config)
+    with progress_bar() as progress:
+        reports = import_paths(args.paths, Store(args.data), options, args.dry_run, progress)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name must not fail a finished import.
+        sys.stdout.reconfigure(errors="replace")
+    print(*reports, sep="\n\n")
+    if not args.dry_run:
+        added = sum(series.added or 0 for report in reports for series in report.series)
+        print(f"\nStored {added:,} new rows in {args.data}. `pennant data` lists what it holds.")
+
+
+def _options(args: argparse.Namespace, config: Config) -> Options:
+    if args.series is not None:
+        check_side_name(args.series.lower())
+        if args.delay is None:
+            raise PennantError(
+                "--series needs --delay, the time from a row's stamp until it is published, like "
+                "5min; too short a delay lets a backtest see the future"
+            )
+    elif args.delay or args.all_coins or args.replace:
+        raise PennantError("--delay, --all-coins and --replace need --series NAME")
+    if args.all_coins and args.symbol:
+        raise PennantError("give --symbol or --all-coins, not both")
+    delay = parse_duration(args.delay or "0")
+    if delay > 1000 * DAY:
+        raise PennantError("--delay must be at most 1000d")
+    length = None if args.candle_length is None else parse_duration(args.candle_length)
+    if length is not None and (not length or DAY % length or length % SECOND):
+        raise PennantError("--candle-length must be whole seconds that divide a day, like 1min")
+    try:
+        "".encode(args.encoding)
+    except LookupError:
+        raise PennantError(f"{args.encoding!r} is not an encoding; try utf-16 or cp1252") from None
+    return Options(
+        bar=config.data.bar,
+        symbol=None if args.symbol is None else normalise_symbol(args.symbol),
+        # The config file's symbols say what to trade, not what to keep.
+        only=config.symbols if args.symbols else (),
+        columns=dict(_column(text, args.series is not None) for text in args.column),
+        timezone=None if args.timezone is None else _zone(args.timezone),
+        date_order=args.date_order,
+        decimal=_DECIMALS.get(args.decimal),
+        sides=args.sides,
+        candle_length=length,
+        encoding=args.encoding,
+        skip_bad_rows=args.skip_bad_rows,
+        series=args.series and args.series.lower(),
+        delay=delay,
+        all_coins=args.all_coins,
+        replace=args.replace,
+    )
+
+
+def _column(text: str, is_series: bool) -> tuple[str, str]:
+    role, equals, name = text.partition("=")
+    if is_series and not equals:
+        return "value", text.strip()
+    if not equals or role.strip().lower() not in ROLES:
+        raise PennantError(
+            f"--column needs ROLE=NAME, like price=px, not {text[:60]!r}; "
+            f"the roles are {', '.join(ROLES)}"
+        )
+    return role.strip().lower(), name.strip()
+
+
+def _zone(text: str) -> tzinfo:
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([-+])(1[0-4]|0?\d):?([0-5]\d)?", text.upper()):
+        length = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(length if offset[1] == "+" else -length)
+    try:
+        return ZoneInfo("UTC" if text.upper() == "UTC" else text)
+    except (KeyError, ValueError, OSError):
+        raise PennantError(
+            f"{text[:60]!r} is not a time zone; write it like America/New_York or UTC+05:30"
+        ) from None

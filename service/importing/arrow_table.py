@@ -1,0 +1,51 @@
+"""Parquet and Feather."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from service.importing.sources import PARQUET, Source
+from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
+from strategy.errors import PennantError
+
+
+def arrow_table(source: Source) -> Table:
+    first = next((batch for batch in _record_batches(source) if len(batch)), None)
+    if first is None:
+        raise PennantError("it holds no rows; export or download it again")
+
+    def batches(types: Mapping[int, pa.DataType]) -> Batches:
+        for batch in _record_batches(source):
+            yield partial(Batch, {column: batch.column(column) for column in types}, len(batch))
+
+    names = first.schema.names
+    is_unnamed = all(name.isdigit() for name in names)
+    sample = [_text(column[:SAMPLE_ROWS]) for column in first.columns]
+    return Table(None if is_unnamed else names, sample, batches)
+
+
+def _text(column: pa.Array) -> list[str]:
+    try:
+        return [cell or "" for cell in column.cast(pa.string()).to_pylist()]
+    except pa.ArrowException:  # Nested or binary, so of no use here.
+        return [""] * len(column)
+
+
+def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
+    with source.open() as stream:
+        if source.suffix in PARQUET:
+            file = pq.ParquetFile(
+                stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+            )
+            for index, batch in enumerate(file.iter_batches(BATCH_ROWS)):
+                source.done = index * BATCH_ROWS / file.metadata.num_rows
+                yield batch
+        else:
+            file = pa.ipc.open_file(stream)
+            for index in range(file.num_record_batches):
+                source.done = index / file.num_record_batches
+                batch = file.get_batch(index)
+                batch.validate(full=True)
+                yield from (batch.slice(at, BATCH_ROWS) for at in range(0, len(batch), BATCH_ROWS))

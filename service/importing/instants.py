@@ -1,0 +1,206 @@
+"""Times as files write them: counts from 1970 in any unit, or dates in any common spelling."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.importing.numbers import as_text, flags, read_numbers
+from strategy.arrays import Bools, Ints
+from strategy.errors import PennantError
+from strategy.times import DAY, HOUR, MINUTE, SECOND
+
+NO_TIME = np.iinfo(np.int64).min
+DATE_ORDERS = ("ymd", "dmy", "mdy")
+
+# From 2000 to 2099, so narrow a range that a count's size gives its unit.
+_FIRST, _LAST = 946_684_800 * SECOND, 4_102_444_800 * SECOND
+_UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_PACKED = r"^(20\d\d)([01]\d)([0-3]\d)(?:[ t]?(\d\d)(\d\d)(\d\d)?)?(z?)$"
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<c>\d{1,4})"
+    r"(?:[t_, ]+(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
+    r"(?:[.,](?P<fraction>\d+))?)?)?[-\s\x{202f}]?(?P<half>[ap]m)?)?"
+    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc)?$"
+)
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How to read one column of times."""
+
+    is_count: bool
+    date_order: str = "ymd"
+    zone: tzinfo | None = None
+    """For times that name none. None is UTC."""
+
+    def read(self, column: pa.Array) -> Ints:
+        """Nanoseconds, or NO_TIME for what is not a time from 2000 to 2099."""
+        if self.is_count:
+            return _from_counts(column)
+        times, zoned = _from_dates(column, self.date_order)
+        times = np.where((times >= _FIRST) & (times < _LAST), times, NO_TIME)
+        if self.zone is not None and not zoned.all():
+            return np.where(zoned, times, _from_local(np.where(zoned, NO_TIME, times), self.zone))
+        return times
+
+
+def sample_times(cells: list[str]) -> tuple[Clock, Ints]:
+    """The reading that suits most of the cells, good enough to tell columns apart."""
+    column = pa.array(cells, pa.string())
+    best = Clock(True), _from_counts(column)
+    for order in DATE_ORDERS:
+        if (best[1] != NO_TIME).all():
+            break
+        times = Clock(False, order).read(column)
+        if (times != NO_TIME).sum() > (best[1] != NO_TIME).sum():
+            best = Clock(False, order), times
+    return best
+
+
+def has_zone(cells: list[str], clock: Clock) -> bool:
+    return clock.is_count or bool(_from_dates(pa.array(cells), clock.date_order)[1].any())
+
+
+def describe(cells: list[str], clock: Clock) -> str:
+    if clock.is_count:
+        counts = read_numbers(pa.array(cells), ".")[0]
+        units = [name for name, unit in _UNITS.items() if _in_range(counts, unit).any()]
+        return f"{' and '.join(units) or 'counted'} since 1970"
+    order = {"ymd": "year", "dmy": "day", "mdy": "month"}[clock.date_order]
+    zone = "with their own zone" if has_zone(cells, clock) else f"taken as {clock.zone or 'UTC'}"
+    return f"dates, {order} first, {zone}"
+
+
+def were_rounded(cells: list[str]) -> bool:
+    """A spreadsheet saves 1564070454183 as 1.56407E+12, which is hours out."""
+    return all(re.fullmatch(r"\d([.,]\d{0,6})?e\+?\d+", cell.lower()) for cell in cells if cell)
+
+
+def find_date_order(columns: Iterable[pa.Array]) -> str:
+    """The one order that fits every date. Reads only as far as it takes to know."""
+    orders, example = list(DATE_ORDERS), None
+    for column in columns:
+        readings = {order: _from_dates(column, order)[0] for order in orders}
+        fits = {order: (times != NO_TIME).sum() for order, times in readings.items()}
+        orders = [order for order in orders if fits[order] == max(fits.values())]
+        if len(orders) == 1:
+            return orders[0]
+        differ = np.flatnonzero(np.any([readings[o] != readings[orders[0]] for o in orders], 0))
+        if example is None and len(differ):
+            example = column[differ[0]].as_py()
+    if example is None:
+        return orders[0]
+    choices = " or ".join(f"--date-order {order}" for order in orders)
+    raise PennantError(f"dates such as {example[:40]!r} can be read in two ways; add {choices}")
+
+
+def _in_range(counts: np.ndarray, unit: int) -> Bools:
+    return np.asarray((counts >= _FIRST // unit) & (counts < _LAST // unit))
+
+
+def _from_counts(column: pa.Array) -> Ints:
+    if pa.types.is_integer(column.type):
+        whole, fraction = column.cast(pa.int64(), safe=False).fill_null(0).to_numpy(), None
+    else:
+        if pa.types.is_floating(column.type):
+            numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        else:
+            numbers = read_numbers(column, ".")[0]
+            if np.isnan(numbers).any():
+                numbers = np.where(np.isnan(numbers), read_numbers(column, ",")[0], numbers)
+        numbers = np.where((numbers > 0) & (numbers < _LAST), numbers, 0)
+        whole, fraction = numbers.astype(np.int64), numbers % 1
+        if not pa.types.is_floating(column.type) and (whole > 2**53).any():
+            # A float cannot hold nanoseconds.
+            exact = pc.match_substring_regex(as_text(column), r"^[0-4]\d{18}$")
+            digits = pc.if_else(exact, as_text(column), "0").cast(pa.int64()).to_numpy()
+            whole = np.where(digits > 0, digits, whole)
+
+    times = np.full(len(whole), NO_TIME)
+    for unit in _UNITS.values():
+        if (fits := _in_range(whole, unit)).any():
+            scaled = whole * unit
+            if fraction is not None:
+                scaled += np.rint(fraction * unit / 1000).astype(np.int64) * 1000
+            if fits.all():
+                return np.asarray(scaled)
+            times = np.where(fits, scaled, times)
+    return times
+
+
+def _from_dates(column: pa.Array, order: str) -> tuple[Ints, Bools]:
+    """Nanoseconds, on the wall clock unless the cell names its zone, and which cells do."""
+    is_typed = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+    if is_typed or (order == "ymd" and pa.types.is_string(column.type)):
+        for zone in [getattr(column.type, "tz", None)] if is_typed else ["UTC", None]:
+            try:
+                column[:1].cast(pa.timestamp("ns", zone))  # Failing on every row is slow.
+                times = column.cast(pa.timestamp("ns", zone)).cast(pa.int64())
+            except pa.ArrowInvalid:
+                continue
+            return times.fill_null(NO_TIME).to_numpy(), np.full(len(column), zone is not None)
+    return _from_spelled_dates(as_text(column), order)
+
+
+def _from_spelled_dates(text: pa.Array, order: str) -> tuple[Ints, Bools]:
+    text = pc.replace_substring_regex(text, _PACKED, r"\1-\2-\3 0\4:0\5:0\6\7")
+    text = pc.replace_substring_regex(text, r" 0(\d\d)?:0(\d\d)?:0(\d\d)?(z?)$", r" \1:\2:\3\4")
+    text = pc.replace_substring_regex(text, r" ?:+(z?)$", r"\1")
+    found = pc.extract_regex(text, _DATE)
+    cells = dict(zip(found.type.names, (f.fill_null("") for f in found.flatten()), strict=True))
+
+    def number(cell: pa.Array) -> Ints:
+        digits = pc.if_else(pc.ascii_is_decimal(cell), cell, "0")
+        return np.asarray(digits.cast(pa.int64()).to_numpy())
+
+    def has(name: str, value: str) -> Bools:
+        return flags(pc.equal(cells[name], value))
+
+    year_text, month_text, day_text = (cells["abc"[order.index(part)]] for part in "ymd")
+    year, day = number(year_text), number(day_text)
+    year = np.where(pc.utf8_length(year_text).to_numpy() == 2, 2000 + year, year)
+    named = pc.index_in(pc.utf8_slice_codeunits(month_text, 0, 3), pa.array(_MONTHS))
+    month = number(month_text) + named.fill_null(-1).to_numpy() + 1
+    hour, minute, second = (number(cells[name]) for name in ("hour", "minute", "second"))
+    valid = (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1)
+    valid &= (hour < np.where(has("half", ""), 24, 13)) & (minute < 60) & (second < 60)
+    hour = np.where(has("half", ""), hour, hour % 12 + 12 * has("half", "pm"))
+
+    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype("datetime64[M]")
+    dates = months.astype("datetime64[D]") + np.where(valid, day - 1, 0)
+    valid &= dates.astype("datetime64[M]") == months
+    fraction = number(pc.utf8_slice_codeunits(pc.utf8_rpad(cells["fraction"], 9, "0"), 0, 9))
+    offset = number(cells["hours"]) * HOUR + number(cells["minutes"]) * MINUTE
+    times = dates.astype(np.int64) * DAY + hour * HOUR + minute * MINUTE + second * SECOND
+    times += fraction + np.where(has("sign", "-"), offset, -offset)
+    return np.where(valid, times, NO_TIME), ~(has("utc", "") & has("sign", ""))
+
+
+def _from_local(wall: Ints, zone: tzinfo) -> Ints:
+    """The hour that repeats when clocks go back is told apart by the order of its rows."""
+    index = pd.DatetimeIndex(wall.view("datetime64[ns]"))
+    early, late = (
+        index.tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT").asi8
+        for summer in (True, False)
+    )
+    times, known = np.array(early), wall[wall != NO_TIME]
+    twice = np.flatnonzero(early != late)
+    for day in np.unique(wall[twice] // DAY):
+        rows = twice[wall[twice] // DAY == day][:: 1 if known[0] <= known[-1] else -1]
+        steps = np.diff(wall[rows])
+        turns = np.flatnonzero(steps <= 0 if len(rows) == 2 else steps < 0)
+        if len(turns) != 1:
+            raise PennantError(
+                f"{index[rows[0]]} came twice in {zone}, and the rows do not show which is meant; "
+                "export the times in UTC, or give --timezone as an offset like +01:00"
+            )
+        times[rows[turns[0] + 1 :]] = late[rows[turns[0] + 1 :]]
+    return times

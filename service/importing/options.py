@@ -1,0 +1,32 @@
+"""What the user says where a file cannot."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+from strategy.times import MINUTE
+
+
+@dataclass(frozen=True)
+class Options:
+    bar: int = MINUTE
+    """`data.bar`, which candles must be able to make."""
+    symbol: str | None = None
+    only: tuple[str, ...] = ()
+    """If any, the other symbols are left out."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """For a role such as `price`: a column's name, its number from 1, or `none`."""
+    timezone: tzinfo | None = None
+    date_order: str | None = None
+    decimal: str | None = None
+    sides: str | None = None
+    """Whose side the file gives: `taker` or `maker`."""
+    candle_length: int | None = None
+    encoding: str = "utf-8-sig"
+    skip_bad_rows: bool = False
+
+    series: str | None = None
+    """Read the files as the side series of this name, not as prices."""
+    delay: int = 0
+    all_coins: bool = False
+    replace: bool = False

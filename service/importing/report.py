@@ -1,0 +1,108 @@
+"""What an import understood, in words."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from strategy.arrays import Ints
+from strategy.times import MINUTE, SECOND, floor, format_duration, iso
+
+_QUIET = 30 * MINUTE
+
+
+@dataclass
+class SeriesReport:
+    """One symbol's rows in one file."""
+
+    name: str
+    kind: str = "ticks"
+    step: int = 0
+    """The candles' length. Zero for rows that come at any time."""
+    rows: int = 0
+    first: int = 0
+    last: int = 0
+    gaps: int = 0
+    longest_gap: tuple[int, int] = (0, 0)
+    """Its length and its start."""
+    repeats: int = 0
+    set_aside: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    added: int | None = None
+    """Rows that the store did not have. None in a dry run."""
+    differing: int = 0
+
+    def count(self, times: Ints) -> None:
+        """Take in the next rows."""
+        if not self.rows:
+            self.first = self.last = int(times[0])
+        steps = np.diff(times, prepend=self.last)
+        self.gaps += int((steps > (self.step or _QUIET)).sum())
+        widest = int(steps.argmax())
+        gap = int(steps[widest]) - self.step, int(times[widest] - steps[widest]) + self.step
+        self.longest_gap = max(self.longest_gap, gap)
+        self.rows, self.last = self.rows + len(times), int(times[-1])
+
+    def lines(self) -> list[tuple[str, str]]:
+        kind = f"candles of {format_duration(self.step)}" if self.step else self.kind
+        lines = [(self.name, f"{self.rows:,} {kind}, {_when(self.first)} to {_when(self.last)}")]
+        length, start = self.longest_gap
+        longest = f"the longest {_roughly(length)} from {_when(start)}"
+        over = "" if self.step else f" over {format_duration(_QUIET)}"
+        if self.kind == "values":
+            lines += [("gaps", longest)] if length else []
+        else:
+            lines.append(("gaps", f"{self.gaps:,}{over}, {longest}" if self.gaps else "none"))
+        lines.append(("repeats", f"{self.repeats:,}, counted once" if self.repeats else "none"))
+        lines += _set_aside(self.set_aside) + [("note", note) for note in self.notes]
+        if self.differing:
+            lines.append(("note", f"{self.differing:,} bars differ slightly from the stored ones"))
+        if self.added is not None:
+            held = f", {self.rows - self.added:,} already held" if self.added < self.rows else ""
+            lines.append(("stored", f"{self.added:,} new{held}"))
+        return lines
+
+
+@dataclass
+class Report:
+    """One file."""
+
+    label: str
+    reading: dict[str, str] = field(default_factory=dict)
+    """How its columns, times and sides were read."""
+    set_aside: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    series: list[SeriesReport] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines = [*self.reading.items(), *_set_aside(self.set_aside)]
+        lines += [("note", note) for note in self.notes]
+        lines += [line for series in self.series for line in series.lines()]
+        width = max([9, *(len(topic) for topic, _ in lines)])
+        text = [self.label, *(f"  {topic:{width}}  {words}" for topic, words in lines)]
+        return "\n".join(map(printable, text))
+
+
+def printable(text: str) -> str:
+    """A file's names and cells must not be able to drive the terminal."""
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def _set_aside(reasons: Counter[str]) -> list[tuple[str, str]]:
+    return [
+        ("set aside", f"{count:,} row{'s' * (count > 1)} {reason}")
+        for reason, count in reasons.items()
+        if count
+    ]
+
+
+def _when(time: int) -> str:
+    return iso(floor(time, SECOND))
+
+
+def _roughly(length: int) -> str:
+    minutes = round(length / MINUTE)
+    if length < MINUTE:
+        return f"{length / SECOND:.0f}s"
+    parts = zip((minutes // 1440, minutes // 60 % 24, minutes % 60), ("d", "h", "min"), strict=True)
+    return " ".join(f"{count}{unit}" for count, unit in parts if count)

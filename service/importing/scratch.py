@@ -1,0 +1,102 @@
+"""Rows waiting on disk, so that a file of any size and order comes back in order, in pieces."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+
+from service.importing import limits
+from strategy.arrays import Ints
+from strategy.errors import PennantError
+from strategy.times import MINUTE
+
+Columns = dict[str, np.ndarray]
+
+_PIECE_ROWS = 500_000
+_STRIDE = 512
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Rows in time order, one column after another."""
+
+    places: dict[str, tuple[int, np.dtype]]
+    length: int
+    marks: Ints
+    """The time of every `_STRIDE`th row."""
+    last: int
+
+
+class Scratch:
+    """One symbol's rows from one file. Many share the same nameless temporary file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._runs: list[_Run] = []
+        self._previous: int | None = None
+        self.length = self.rises = self.falls = 0
+
+    @property
+    def is_newest_first(self) -> bool:
+        return self.falls > 3 * self.rises
+
+    def add(self, columns: Columns) -> None:
+        times = columns["time"]
+        falls = int((times[1:] < times[:-1]).sum())
+        self.rises += int((times[1:] > times[:-1]).sum())
+        self.falls += falls
+        if self._previous is not None:
+            self.rises += int(times[0] > self._previous)
+            self.falls += int(times[0] < self._previous)
+        self._previous = int(times[-1])
+        self.length += len(times)
+        if falls:
+            columns = take(columns, np.argsort(times, kind="stable"))
+            times = columns["time"]
+        places = {}
+        try:
+            for name, column in columns.items():
+                places[name] = self._file.tell(), column.dtype
+                self._file.write(np.ascontiguousarray(column).data)
+            self._file.flush()
+        except OSError as error:
+            raise PennantError(
+                f"cannot set its rows down beside the store: {error.strerror}; "
+                "free some space, or use another --data folder"
+            ) from None
+        self._runs.append(_Run(places, len(times), times[::_STRIDE].copy(), int(times[-1])))
+
+    def pieces(self) -> Iterator[Columns]:
+        """In time order, ties in the file's order. No minute is split between two pieces."""
+        marks = np.sort(np.concatenate([run.marks for run in self._runs]))
+        if np.unique(marks // MINUTE, return_counts=True)[1].max() > (
+            limits.ROWS_IN_A_MINUTE // _STRIDE + len(self._runs)
+        ):
+            raise PennantError(
+                f"it is over the limit of {limits.ROWS_IN_A_MINUTE:,} rows in one minute; "
+                "name the right column with --column time=NAME"
+            )
+        cuts = np.unique(marks[:: _PIECE_ROWS // _STRIDE] // MINUTE * MINUTE).tolist()
+        for start, end in zip(cuts, [*cuts[1:], 2**62], strict=True):
+            runs = [run for run in self._runs if run.marks[0] < end and run.last >= start]
+            slices = [self._read(run, start, end) for run in runs]
+            piece = {name: np.concatenate([part[name] for part in slices]) for name in slices[0]}
+            if self.falls:
+                piece = take(piece, np.argsort(piece["time"], kind="stable"))
+            yield piece
+
+    def _read(self, run: _Run, start: int, end: int) -> Columns:
+        low, high = np.searchsorted(run.marks, [start, end]).tolist()
+        first, last = max(low - 1, 0) * _STRIDE, min(high * _STRIDE, run.length)
+        columns = {}
+        for name, (place, kind) in run.places.items():
+            size = kind.itemsize
+            content = os.pread(self._file.fileno(), (last - first) * size, place + first * size)
+            columns[name] = np.frombuffer(content, kind)
+        return take(columns, slice(*np.searchsorted(columns["time"], [start, end])))
+
+
+def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}

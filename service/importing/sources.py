@@ -1,0 +1,182 @@
+"""From the paths that a user names to the files in them, with archives opened."""
+
+import bz2
+import gzip
+import hashlib
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from service.importing import limits
+from strategy.errors import PennantError
+
+JSON = {".json", ".jsonl", ".ndjson"}
+PARQUET = {".parquet", ".pq"}
+FEATHER = {".feather", ".arrow"}
+_TABLES = {".csv", ".tsv", ".txt"} | JSON | PARQUET | FEATHER
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+_WAYS_OUT = dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "save the sheet as CSV")
+_WAYS_OUT |= dict.fromkeys([".tar", ".tgz", ".7z", ".rar", ".zip"], "unpack it first")
+
+DAMAGE = (
+    EOFError,
+    OSError,
+    NotImplementedError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    pa.ArrowException,
+)
+"""What the readers raise for a file that is cut short or corrupt."""
+
+
+@dataclass
+class Source:
+    """A file, or one member of a zip."""
+
+    path: Path
+    member: str | None = None
+    done: float = 0.0
+    """The share of it that has been read."""
+
+    @property
+    def label(self) -> str:
+        if self.member is None or PurePath(self.member).stem == self.path.stem:
+            return str(self.path)
+        return f"{self.path}: {self.member}"
+
+    @property
+    def names(self) -> list[str]:
+        """Where its symbol may be written, best first."""
+        return [PurePath(self.member or "").name, self.path.name, self.path.resolve().parent.name]
+
+    @property
+    def suffix(self) -> str:
+        return _suffix(self.member or self.path.name)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with ExitStack() as stack:
+            file = stack.enter_context(self.path.open("rb"))
+            stream: IO[bytes] = file
+            start, size = 0, self.path.stat().st_size
+            if self.member is not None:
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                entry = archive.getinfo(self.member)
+                start, size = entry.header_offset, entry.compress_size
+                stream = stack.enter_context(archive.open(entry))
+            if unpack := _UNPACKERS.get(PurePath(self.member or self.path).suffix.lower()):
+                stream = stack.enter_context(unpack(stream))
+
+            def watch(unpacked: int) -> None:
+                self.done = min(1.0, (file.tell() - start) / max(size, 1))
+                _check_expansion(unpacked, file.tell() - start)
+
+            is_text = self.suffix not in PARQUET | FEATHER
+            yield io.BufferedReader(_Watched(stream, watch)) if is_text else stream
+
+
+class _Watched(io.RawIOBase):
+    """A stream that reports how much has come out of it."""
+
+    def __init__(self, stream: Any, watch: Callable[[int], None]) -> None:
+        self._stream, self._watch, self._count = stream, watch, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = int(self._stream.readinto(buffer))
+        self._count += count
+        self._watch(self._count)
+        return count
+
+
+def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Path]]:
+    """The files to read, and those in folders that are passed over."""
+    files, passed_over = [], []
+    for path in paths:
+        if path.is_file():
+            files.append(path)
+            continue
+        if not path.is_dir():
+            problem = "is not a file or a folder" if path.exists() else "does not exist"
+            raise PennantError(f"{path} {problem}; name market files, or folders of them")
+        inside = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.is_file()
+            and not _is_clutter(file.relative_to(path))
+            and not file.resolve().is_relative_to(store.resolve() / "market")
+        ]
+        wanted = {file for file in inside if _suffix(file.name) in _TABLES | {".zip"}}
+        if not wanted:
+            raise PennantError(f"{path} holds no CSV, JSON, Parquet, Feather or zip file")
+        files += sorted(wanted)
+        passed_over += [file for file in inside if file not in wanted]
+    return list({file.resolve(): file for file in files}.values()), passed_over
+
+
+def sources_in(path: Path) -> list[Source]:
+    _check_checksum(path)
+    if path.suffix.lower() != ".zip":
+        if way_out := _WAYS_OUT.get(_suffix(path.name)):
+            raise PennantError(f"this kind of file is not read; {way_out}")
+        return [Source(path)]
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+    if len(entries) > limits.ARCHIVE_FILES:
+        raise PennantError(
+            f"it is over the limit of {limits.ARCHIVE_FILES:,} files in an archive; unpack it first"
+        )
+    _check_expansion(sum(entry.file_size for entry in entries), path.stat().st_size)
+    if any(entry.flag_bits & 1 for entry in entries):
+        raise PennantError("it needs a password; unpack it first")
+    names = sorted(entry.filename for entry in entries if not _is_clutter(PurePath(entry.filename)))
+    tables = [name for name in names if _suffix(name) in _TABLES]
+    if not tables or any(_suffix(name) == ".zip" for name in names):
+        raise PennantError("it must hold CSV, JSON, Parquet or Feather files; unpack it first")
+    return [Source(path, name) for name in tables]
+
+
+def _check_expansion(unpacked: int, packed: int) -> None:
+    if unpacked > max(limits.EXPANSION_FREE_BYTES, limits.EXPANSION * packed):
+        raise PennantError(
+            f"it unpacks to over {limits.EXPANSION} times its size, which is the limit; "
+            "if it really is market data, unpack it first"
+        )
+
+
+def _check_checksum(path: Path) -> None:
+    """Binance's archive puts one beside each file."""
+    beside = path.with_name(path.name + ".CHECKSUM")
+    if beside.is_file():
+        with beside.open("rb") as expected, path.open("rb") as file:
+            if (
+                hashlib.file_digest(file, "sha256").hexdigest().encode()
+                != expected.read(64).lower()
+            ):
+                raise PennantError(f"it does not match {beside.name}; download both again")
+
+
+def _suffix(name: str) -> str:
+    path = PurePath(name.lower())
+    return PurePath(path.stem).suffix or ".csv" if path.suffix in _UNPACKERS else path.suffix
+
+
+def _is_clutter(path: PurePath) -> bool:
+    is_hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in path.parts)
+    return is_hidden or path.suffix == ".CHECKSUM" or path.stem.lower() in ("readme", "license")
