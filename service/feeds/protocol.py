@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
@@ -11,6 +11,10 @@ from strategy.errors import PennantError
 
 class FeedError(PennantError):
     """Final: trying again would not help."""
+
+
+class Unreachable(FeedError):
+    """The exchange did not answer when it was needed. Another run may fare better."""
 
 
 class Tick(NamedTuple):
@@ -39,6 +43,8 @@ class Batch:
     """What is wrong with the link, while something is."""
     gap: tuple[int, int] | None = None
     """A span whose trades the exchange could not give back."""
+    set_aside: int = 0
+    """Rows since the last batch that were voided, or had no real price or size."""
 
 
 class Feed(Protocol):
@@ -59,3 +65,14 @@ class Feed(Protocol):
         """Every trade from `since` on, or after a symbol's id in `last_ids`, for ever."""
 
     async def close(self) -> None: ...
+
+
+@runtime_checkable
+class FullHistory(Protocol):
+    """A feed that can give back its whole past: where it has nothing, nothing was traded."""
+
+    async def time(self) -> int:
+        """The exchange's time."""
+
+    def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        """Pages of the trades in [start, end), as ticks frames."""

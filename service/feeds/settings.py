@@ -24,7 +24,7 @@ class FeedSettings(Section):
     """binance only: how long a trade waits for an earlier one of another coin. It delays exits."""
     heartbeat: Duration = SECOND
     """How often the link is checked against the exchange's clock and records; at least 250ms."""
-    margin: Delay = SECOND
+    margin: Delay = 2 * SECOND
     """How late the exchange may report a trade. A quiet market is trusted up to this long ago."""
     silence: Duration = 10 * SECOND
     """A link that says nothing for this long is dropped and dialled again."""

@@ -4,8 +4,7 @@ from urllib.parse import urlsplit
 
 from service.feeds.settings import FeedSettings
 
-DEFAULTS = FeedSettings()
-BINANCE_TERMS = (
+_BINANCE_TERMS = (
     "Binance licenses its public data for non-commercial use only (CC BY-NC-SA 4.0): no paid "
     "signals and no live proprietary trading without its written licence. "
     "For another exchange, set feed.exchange; see docs/exchanges.md."
@@ -32,3 +31,11 @@ def source_name(settings: FeedSettings) -> str:
     if is_binance(settings.rest_url):
         return name
     return f"{name}@{urlsplit(settings.rest_url).hostname}"
+
+
+def terms(settings: FeedSettings) -> str:
+    """What the user should know before using this exchange's data."""
+    name = settings.exchange.removeprefix("ccxt:")
+    if name == "binance":
+        return _BINANCE_TERMS
+    return f"Check that {name}'s terms allow what you do with its market data."

@@ -1,0 +1,29 @@
+"""Prices from an exchange. Importing this package loads no network or numerical library."""
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from service.feeds.settings import FeedSettings
+from strategy.errors import PennantError
+
+if TYPE_CHECKING:
+    from service.feeds.protocol import Feed
+
+
+def open_feed(settings: FeedSettings, *, attempts: int | None = None) -> "Feed":
+    """The feed that the settings name. Nothing is contacted before its `open`.
+
+    A request for history is tried `attempts` times, or by default until it succeeds.
+    """
+    if settings.exchange == "binance":
+        from service.feeds.binance.feed import BinanceFeed
+
+        return BinanceFeed(settings, attempts)
+    if find_spec("ccxt") is None:
+        raise PennantError(
+            f"feed.exchange is {settings.exchange}, which needs the ccxt extra; in Pennant's "
+            "folder run  pip install '.[ccxt]'  or set feed.exchange to binance"
+        )
+    from service.feeds.through_ccxt.feed import CcxtFeed
+
+    return CcxtFeed(settings, attempts)

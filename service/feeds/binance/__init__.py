@@ -1,0 +1,1 @@
+"""Binance spot, spoken to directly."""

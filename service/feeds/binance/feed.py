@@ -1,0 +1,84 @@
+"""The direct Binance feed."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from urllib.parse import urlsplit
+
+import httpx
+import pandas as pd
+
+from service.feeds.binance.archive import Archive
+from service.feeds.binance.lane import IdLane
+from service.feeds.binance.past import Past
+from service.feeds.binance.rest import Rest
+from service.feeds.binance.stream import stay_connected
+from service.feeds.binance.weights import WeightBudget
+from service.feeds.merge import Merge
+from service.feeds.outages import first_contact
+from service.feeds.protocol import Batch, FeedError
+from service.feeds.settings import FeedSettings
+from service.feeds.sources import is_binance, source_name, terms
+
+# History leaves room for the live link, which may be another process on the same address.
+_LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
+
+
+class BinanceFeed:
+    def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
+        official = is_binance(settings.rest_url)
+        if is_binance(settings.stream_url) != official:
+            hosts = (urlsplit(url).hostname for url in (settings.rest_url, settings.stream_url))
+            raise FeedError(
+                f"feed.rest_url and feed.stream_url ({' and '.join(map(str, hosts))}) may be two "
+                "different markets, as only one is Binance's own; change both, or neither"
+            )
+        self.source = source_name(settings)
+        self.notice: str | None = terms(settings)
+        self._settings = settings
+        self._client = httpx.AsyncClient(
+            timeout=httpx.Timeout(15, connect=5, pool=None),
+            limits=httpx.Limits(max_connections=48, max_keepalive_connections=16),
+        )
+        budget = WeightBudget()
+        self._rest = Rest(self._client, settings.rest_url, budget, _LIVE_SHARE)
+        # Binance's own archive says nothing about Binance.US, or any other look-alike.
+        same_market = is_binance(settings.archive_url) == official
+        self._past = Past(
+            Rest(self._client, settings.rest_url, budget, _HISTORY_SHARE),
+            Archive(self._client, settings.archive_url) if same_market else None,
+            settings,
+            attempts,
+        )
+        self._following: list[asyncio.Task[object]] = []
+
+    async def open(self, symbols: Sequence[str]) -> int:
+        async def greet() -> int:
+            await self._rest.check(symbols)
+            return await self._rest.time()
+
+        return await first_contact(greet, self._settings.max_backoff)
+
+    async def time(self) -> int:
+        return await self._past.time()
+
+    def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        return self._past.candles(symbol, start, end)
+
+    def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        return self._past.trades(symbol, start, end)
+
+    def follow(
+        self, symbols: Sequence[str], since: int, last_ids: Mapping[str, int]
+    ) -> AsyncIterator[Batch]:
+        known = {symbol: last for symbol, last in last_ids.items() if last >= 0}
+        lanes = [IdLane(symbol, since, known.get(symbol)) for symbol in symbols]
+        merge = Merge(lanes, since, self._settings.reorder_window)
+        link = asyncio.create_task(stay_connected(merge, lanes, self._rest, self._settings))
+        self._following = [*(task for task in self._following if not task.done()), link]
+        return merge.batches(link)
+
+    async def close(self) -> None:
+        for task in self._following:
+            task.cancel()
+        await asyncio.gather(*self._following, return_exceptions=True)
+        await self._client.aclose()

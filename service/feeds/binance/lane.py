@@ -1,0 +1,130 @@
+"""One symbol's trades by id: from the stream while it is level, from REST while it is behind."""
+
+import time
+from collections import deque
+
+from service.feeds.binance.rest import PAGE, Rest
+from service.feeds.merge import Lane, Merge
+from service.feeds.outages import Backoff, Outage
+from service.feeds.protocol import Tick
+from service.feeds.settings import FeedSettings
+from strategy.times import MILLISECOND, SECOND
+
+_AHEAD = 2 * PAGE
+_LAG_POLL_SECONDS = 0.25
+
+
+class IdLane(Lane):
+    def __init__(self, symbol: str, since: int, last_id: int | None) -> None:
+        super().__init__(symbol)
+        self.next_id = -1
+        """The id that must come next; negative until REST has said where to begin."""
+        self.last_time = 0
+        self.heard_at = 0.0
+        """When the stream last carried this symbol, on the monotonic clock."""
+        self._since, self._last_id = since, last_id
+        # The stream's trades beyond a gap. What falls off the old end is fetched again by REST.
+        self._ahead: deque[Tick] = deque(maxlen=_AHEAD)
+
+    @property
+    def level(self) -> bool:
+        return self.known_until is None
+
+    def hear(self, merge: Merge, tick: Tick) -> None:
+        if tick.id == self.next_id and not self._ahead and not self.full:
+            self._accept(merge, tick)
+            if not self.level:
+                merge.advance(self, None)
+        elif tick.id >= self.next_id and not (self._ahead and tick.id <= self._ahead[-1].id):
+            self._ahead.append(tick)
+            if self.level:
+                self.fall_behind(merge, self.last_time)
+            elif len(self._ahead) == 1:
+                self.changed.set()
+
+    def fall_behind(self, merge: Merge, known_until: int) -> None:
+        merge.advance(self, known_until)
+        self.changed.set()
+
+    def lose_stream(self, merge: Merge) -> None:
+        self._ahead.clear()
+        if self.level:
+            self.fall_behind(merge, max(merge.watermark, self.last_time))
+
+    async def keep_level(
+        self, merge: Merge, rest: Rest, settings: FeedSettings, dialled: int
+    ) -> None:
+        """Refill whenever the lane is behind. `dialled` is when the stream began, or before."""
+        # REST lags. Only after this does it hold every trade from before the stream began.
+        settled = time.monotonic() + settings.margin / SECOND
+        backoff = Backoff(settings.max_backoff)
+        while True:
+            if not self.level and not self.full:
+                self._splice(merge)
+            if self.level or self.full:
+                merge.report(self.symbol, None)
+                await self.change()
+                continue
+            asked = time.monotonic()
+            try:
+                at_head = await self._refill(merge, rest)
+            except Outage as outage:
+                merge.report(self.symbol, str(outage))
+                await backoff.wait(outage.wait)
+                continue
+            merge.report(self.symbol, None)
+            backoff.reset()
+            self._splice(merge)
+            if self.level or not at_head:
+                continue
+            merge.advance(self, dialled - settings.margin)
+            if self._ahead:
+                await self.change(_LAG_POLL_SECONDS)
+            elif asked < settled:
+                await self.change(settled - time.monotonic())
+            else:
+                merge.advance(self, None)
+
+    async def _refill(self, merge: Merge, rest: Rest) -> bool:
+        """Take one page. Returns whether REST has no more."""
+        if self.next_id < 0:
+            await self._locate(merge, rest)
+        page = await rest.trades_from(self.symbol, self.next_id)
+        for tick in page:
+            if tick.id > self.next_id > 0:
+                merge.lost(self.symbol, self.last_time, tick.time + MILLISECOND)
+            if tick.id >= self.next_id:
+                self._accept(merge, tick)
+        if not self.level:
+            merge.advance(self, self.last_time)
+        return len(page) < PAGE
+
+    async def _locate(self, merge: Merge, rest: Rest) -> None:
+        if self._last_id is None:
+            last = await rest.last_trade(self.symbol, self._since)
+            self.next_id, self.last_time = last.id + 1 if last else 0, self._since
+            return
+        found = await rest.trades_from(self.symbol, self._last_id, 1)
+        if not found:
+            # Waiting for the ids to get there would drop every trade as a repeat, in silence.
+            raise Outage(
+                f"the exchange has no trade {self._last_id} of {self.symbol}, the last one stored; "
+                "if the stored ticks come from another market, use another --data folder"
+            )
+        known = found[0].id == self._last_id
+        self.last_time = found[0].time if known else min(found[0].time, self._since)
+        self.next_id, self._since = self._last_id + 1, 0
+
+    def _splice(self, merge: Merge) -> None:
+        """Join the stream's waiting trades on, if the gap before them has closed."""
+        if self._ahead and self._ahead[0].id <= self.next_id:
+            while self._ahead and self._ahead[0].id <= self.next_id:
+                if (tick := self._ahead.popleft()).id == self.next_id:
+                    self._accept(merge, tick)
+            merge.advance(self, self.last_time if self._ahead else None)
+
+    def _accept(self, merge: Merge, tick: Tick) -> None:
+        self.next_id = tick.id + 1
+        if tick.time >= self._since:
+            merge.add(self, tick)
+            self.last_time = max(self.last_time, tick.time)

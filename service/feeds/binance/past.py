@@ -1,0 +1,175 @@
+"""Past candles and trades: from monthly files, then daily files, then REST for what they lack."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from service.feeds.binance.archive import Archive, File, Period, file_holding
+from service.feeds.binance.rest import PAGE, Rest
+from service.feeds.binance.rows import frame_of
+from service.feeds.outages import persist
+from service.feeds.protocol import Tick
+from service.feeds.settings import FeedSettings
+from service.feeds.together import together
+from strategy.bars import nanoseconds
+from strategy.times import DAY, HOUR, MINUTE, SECOND, floor
+
+T = TypeVar("T")
+
+_PERIODS: tuple[Period, ...] = ("monthly", "daily")
+# A file is fetched only if this much of it is wanted. For less, the next source is quicker.
+_WORTH_FOR_CANDLES = {"monthly": 3 * DAY, "daily": DAY}
+_WORTH_FOR_TRADES = {"monthly": 20 * DAY, "daily": HOUR}
+_AT_ONCE = 8
+_REST_TRADES_A_PAGE = 20_000
+
+
+class Past:
+    def __init__(
+        self, rest: Rest, archive: Archive | None, settings: FeedSettings, attempts: int | None
+    ) -> None:
+        self._rest, self._archive = rest, archive
+        self._settings, self._attempts = settings, attempts
+
+    async def time(self) -> int:
+        return await self._ask(self._rest.time)
+
+    async def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        now = await self.time()
+        end = min(end, floor(now, MINUTE))
+        await self._settle(end, now)
+        if start >= end:
+            return
+        # Years may lie between `start` and the listing.
+        first = await self._ask(partial(self._rest.candles, symbol, start, end, 1))
+        for start in nanoseconds(first["time"]).tolist():
+            async for page in self._candles(symbol, start, end, now, _PERIODS):
+                # For some weeks of 2017 and 2018 Binance's candles were off the minute.
+                if len(page := page[nanoseconds(page["time"]) % MINUTE == 0]):
+                    yield page.reset_index(drop=True)
+
+    async def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        now = await self.time()
+        end = min(end, now)
+        await self._settle(end, now)
+        tried: set[File] = set()
+        # REST says which trade is next, and a file counts only for as long as its ids run on from
+        # that one. So a truncated file, or one with a hole, gives way to the next source.
+        coming = await self._ask(partial(self._rest.first_trade, symbol, start))
+        while coming and coming.time < end:
+            next_id = coming.id
+            files = (file_holding(coming.time, period) for period in _PERIODS)
+            file = next((each for each in files if each not in tried), None)
+            if file:
+                tried.add(file)
+                wanted = min(end, file.end) - coming.time
+                if file.end > now or wanted < _WORTH_FOR_TRADES[file.period]:
+                    continue
+                async for page in self._archived_trades(symbol, file, next_id, end):
+                    next_id = int(page["id"].iat[-1]) + 1
+                    yield page
+            else:
+                stop = min(end, floor(coming.time, DAY) + DAY)
+                ticks = await self._rest_trades(coming, stop)
+                next_id = ticks[-1].id + 1
+                yield frame_of(ticks)
+            if next_id != coming.id:
+                after = await self._ask(partial(self._rest.trades_from, symbol, next_id, 1))
+                coming = after[0] if after else None
+
+    async def _candles(
+        self, symbol: str, start: int, end: int, now: int, periods: Sequence[Period]
+    ) -> AsyncIterator[pd.DataFrame]:
+        """From the files of the first period, and from the other sources wherever they lack."""
+        if not periods:
+            async for page in self._rest_candles(symbol, start, end):
+                yield page
+            return
+        period, others = periods[0], periods[1:]
+        files = [file_holding(start, period)]
+        while files[-1].end < end:
+            files.append(file_holding(files[-1].end, period))
+        for index in range(0, len(files), _AT_ONCE):
+            found = await together(
+                self._archived_candles(
+                    symbol, file, max(start, file.start), min(end, file.end), now
+                )
+                for file in files[index : index + _AT_ONCE]
+            )
+            for run in _unbroken_runs([page for pages in found for page in pages]):
+                times = nanoseconds(run["time"])
+                if start < times[0]:
+                    async for page in self._candles(symbol, start, int(times[0]), now, others):
+                        yield page
+                yield run
+                start = int(times[-1]) + MINUTE
+        if start < end:
+            async for page in self._candles(symbol, start, end, now, others):
+                yield page
+
+    async def _archived_candles(
+        self, symbol: str, file: File, start: int, end: int, now: int
+    ) -> list[pd.DataFrame]:
+        if not self._archive or file.end > now or end - start < _WORTH_FOR_CANDLES[file.period]:
+            return []
+        return [
+            page[((times := nanoseconds(page["time"])) >= start) & (times < end)]
+            async for page in self._archive.candles(symbol, file)
+        ]
+
+    async def _rest_candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
+        step = PAGE * MINUTE
+        opens = range(start, end, step)
+        for index in range(0, len(opens), _AT_ONCE):
+            pages = await together(
+                self._ask(partial(self._rest.candles, symbol, first, min(first + step, end)))
+                for first in opens[index : index + _AT_ONCE]
+            )
+            yield pd.concat(pages)
+
+    async def _archived_trades(
+        self, symbol: str, file: File, next_id: int, end: int
+    ) -> AsyncIterator[pd.DataFrame]:
+        if not self._archive:
+            return
+        async with aclosing(self._archive.trades(symbol, file)) as pages:
+            async for page in pages:
+                page = page[page["id"] >= next_id].drop_duplicates("id")
+                sound = page["id"].to_numpy() == next_id + np.arange(len(page))
+                sound = np.logical_and.accumulate(sound & (nanoseconds(page["time"]) < end))
+                if sound.any():
+                    next_id += int(sound.sum())
+                    yield page[sound].reset_index(drop=True)
+                if not sound.all():
+                    return
+
+    async def _rest_trades(self, first: Tick, end: int) -> list[Tick]:
+        ticks = [first]
+        while len(ticks) < _REST_TRADES_A_PAGE:
+            page = await self._ask(partial(self._rest.trades_from, first.symbol, ticks[-1].id + 1))
+            wanted = [tick for tick in page if tick.time < end]
+            ticks += wanted
+            if len(wanted) < PAGE:
+                break
+        return ticks
+
+    async def _settle(self, end: int, now: int) -> None:
+        """REST reads a database that lags: let it catch up with a span that has only just ended."""
+        await asyncio.sleep(max(0, end + self._settings.margin - now) / SECOND)
+
+    async def _ask(self, call: Callable[[], Awaitable[T]]) -> T:
+        return await persist(call, self._settings.max_backoff, self._attempts)
+
+
+def _unbroken_runs(pages: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """A hole may be a halt or a fault of the file. Only another source can tell."""
+    if not any(len(page) for page in pages):
+        return []
+    candles = pd.concat(pages).drop_duplicates("time").sort_values("time")
+    cuts = np.flatnonzero(np.diff(nanoseconds(candles["time"])) != MINUTE) + 1
+    return [candles.iloc[a:b] for a, b in zip([0, *cuts], [*cuts, len(candles)], strict=True)]

@@ -1,0 +1,133 @@
+"""Binance's four REST endpoints. Each call is one attempt."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+import pandas as pd
+
+from service.feeds.binance.rows import MALFORMED, candles_from, tick_from
+from service.feeds.binance.weights import WeightBudget
+from service.feeds.outages import Outage, blocked, rate_limited
+from service.feeds.protocol import FeedError, Tick
+from strategy.times import MILLISECOND, ceil
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+PAGE = 1000
+_WEIGHTS = {"time": 1, "exchangeInfo": 20, "klines": 2, "aggTrades": 4}
+_INVALID_SYMBOL = -1121
+_REQUESTS_AT_ONCE = 16
+
+
+class UnknownSymbol(FeedError):
+    pass
+
+
+class Rest:
+    """Uses up to `share` of a budget, which it may have in common with another."""
+
+    def __init__(
+        self, client: httpx.AsyncClient, url: str, budget: WeightBudget, share: float
+    ) -> None:
+        self._client, self._url, self._budget, self._share = client, url, budget, share
+        self._host = urlsplit(url).netloc
+        self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+
+    async def time(self) -> int:
+        return await self._get("time", {}, lambda reply: int(reply["serverTime"]) * MILLISECOND)
+
+    async def check(self, symbols: Sequence[str]) -> None:
+        """Refuse unknown symbols by name, and learn the weight limit."""
+        try:
+            listed = json.dumps(list(symbols), separators=(",", ":"))
+            query = {"symbols": listed, "showPermissionSets": "false"}
+            await self._get("exchangeInfo", query, self._read_info)
+        except UnknownSymbol:
+            # One unknown symbol fails the whole request, and the reply does not say which.
+            unknown = [symbol for symbol in symbols if not await self._lists(symbol)]
+            raise UnknownSymbol(
+                f"{self._host} has no spot market called {', '.join(unknown)}; "
+                "check the spelling in --symbols or config.yaml (BTCUSDT, say)"
+            ) from None
+
+    async def candles(self, symbol: str, start: int, end: int, limit: int = PAGE) -> pd.DataFrame:
+        """The oldest candles that open in [start, end), even one that is still forming."""
+        query = {"symbol": symbol, "interval": "1m", "limit": limit, **_bounds(start, end)}
+        return await self._get("klines", query, candles_from)
+
+    async def trades_from(self, symbol: str, first_id: int, limit: int = PAGE) -> list[Tick]:
+        return await self._trades(symbol, {"fromId": first_id, "limit": limit})
+
+    async def first_trade(self, symbol: str, since: int) -> Tick | None:
+        trades = await self._trades(symbol, {"startTime": _milliseconds(since), "limit": 1})
+        return trades[0] if trades else None
+
+    async def last_trade(self, symbol: str, before: int) -> Tick | None:
+        trades = await self._trades(symbol, {"endTime": _milliseconds(before) - 1, "limit": 1})
+        return trades[0] if trades else None
+
+    async def _trades(self, symbol: str, query: dict[str, int]) -> list[Tick]:
+        return await self._get(
+            "aggTrades",
+            {"symbol": symbol, **query},
+            lambda rows: [tick_from(symbol, row) for row in rows],
+        )
+
+    async def _lists(self, symbol: str) -> bool:
+        try:
+            await self._get("klines", {"symbol": symbol, "interval": "1m", "limit": 1}, len)
+        except UnknownSymbol:
+            return False
+        return True
+
+    def _read_info(self, info: Any) -> None:
+        for rule in info["rateLimits"]:
+            if (rule["rateLimitType"], rule["interval"]) == ("REQUEST_WEIGHT", "MINUTE"):
+                self._budget.limit = int(rule["limit"]) // int(rule["intervalNum"])
+        for market in info["symbols"]:
+            if market["status"] != "TRADING":
+                log.warning("%s is not trading now (%s)", market["symbol"], market["status"])
+
+    async def _get(self, endpoint: str, query: dict[str, Any], read: Callable[[Any], T]) -> T:
+        # The budget is asked last, so that no request is still queueing when a pause begins.
+        async with self._slots:
+            await self._budget.spend(_WEIGHTS[endpoint], self._share)
+            try:
+                reply = await self._client.get(f"{self._url}/api/v3/{endpoint}", params=query)
+            except httpx.HTTPError as error:
+                cause = str(error).rstrip(".") or type(error).__name__
+                raise Outage(f"cannot reach {self._host} ({cause})") from None
+            status = reply.status_code
+            if status in (418, 429):
+                outage = rate_limited(self._host, status, reply.headers)
+                self._budget.pause(outage.wait)
+                raise outage
+        if status == 451:
+            raise blocked(self._host)
+        try:
+            self._budget.observe(int(reply.headers.get("X-MBX-USED-WEIGHT-1M", 0)))
+            if status == 200:
+                return read(reply.json())
+            code = reply.json()["code"] if status == 400 else None
+        except MALFORMED:
+            raise Outage(f"{self._host} sent a reply that is not Binance's") from None
+        if code == _INVALID_SYMBOL:
+            raise UnknownSymbol(
+                f"{self._host} has no spot market called {query.get('symbol')}; "
+                "take it out of --symbols or config.yaml"
+            )
+        raise Outage(f"{self._host} answered HTTP {status}" + (f", code {code}" if code else ""))
+
+
+def _milliseconds(time: int) -> int:
+    return ceil(time, MILLISECOND) // MILLISECOND
+
+
+def _bounds(start: int, end: int) -> dict[str, int]:
+    return {"startTime": _milliseconds(start), "endTime": _milliseconds(end) - 1}

@@ -1,0 +1,67 @@
+"""Binance's rows, from REST, the stream or the archive, in Pennant's terms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from service.feeds.protocol import Tick
+from strategy.arrays import Floats, Ints, ratio
+from strategy.bars import as_bars, timestamps
+from strategy.times import MILLISECOND
+
+MALFORMED = (ValueError, LookupError, TypeError)
+"""What reading a row of the wrong shape raises."""
+
+
+def tick_from(symbol: str, row: Any) -> Tick:
+    # "m" says that the buyer was the maker, so the taker sold.
+    side = -1 if row["m"] else 1
+    time, trades = row["T"] * MILLISECOND, row["l"] - row["f"] + 1
+    return Tick(int(time), symbol, int(row["a"]), float(row["p"]), float(row["q"]), side, trades)
+
+
+def frame_of(ticks: Sequence[Tick]) -> pd.DataFrame:
+    frame = pd.DataFrame(ticks, columns=Tick._fields).drop(columns="symbol")
+    return frame.assign(time=timestamps(frame["time"].to_numpy(np.int64)))
+
+
+def archived_ticks(rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` has the archive's columns, by number."""
+    return pd.DataFrame(
+        {
+            "time": timestamps(_times(rows[5].to_numpy(float))),
+            "id": rows[0].to_numpy(np.int64),
+            "price": rows[1].to_numpy(float),
+            "size": rows[2].to_numpy(float),
+            "side": np.where(rows[6].to_numpy(bool), -1, 1),
+            "trades": (rows[4] - rows[3] + 1).to_numpy(np.int64),
+        }
+    )
+
+
+def candles_from(klines: Any) -> pd.DataFrame:
+    rows = np.asarray(klines, dtype=float).reshape(len(klines), 12)
+    volume, quote_volume, bought = rows[:, 5], rows[:, 7], rows[:, 9]
+    prices = dict(zip(("open", "high", "low", "close"), rows[:, 1:5].T, strict=True))
+    return as_bars(
+        pd.DataFrame(
+            {
+                "time": timestamps(_times(rows[:, 0])),
+                **prices,
+                "volume": volume,
+                "vwap": ratio(quote_volume, volume),
+                "trades": rows[:, 8],
+                "signed_volume": 2 * bought - volume,
+            }
+        )
+    )
+
+
+def _times(stamps: Floats) -> Ints:
+    """Files from 2025 count microseconds. They are cut to the milliseconds that live ticks have."""
+    if not np.isfinite(stamps).all():
+        raise ValueError("a row has no time")
+    whole = stamps.astype(np.int64)
+    return np.where(whole > 10**13, whole // 1000, whole) * MILLISECOND

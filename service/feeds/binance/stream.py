@@ -1,0 +1,182 @@
+"""The combined trade stream, and the heartbeat that proves it is alive."""
+
+import asyncio
+import itertools
+import json
+import logging
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
+
+from service.feeds.binance.lane import IdLane
+from service.feeds.binance.rest import Rest
+from service.feeds.binance.rows import MALFORMED, tick_from
+from service.feeds.merge import Merge
+from service.feeds.outages import Backoff, Outage, blocked, rate_limited
+from service.feeds.protocol import Tick
+from service.feeds.settings import FeedSettings
+from service.feeds.together import together
+from strategy.times import SECOND
+
+log = logging.getLogger(__name__)
+
+# Dialling again at once only after this long keeps within 300 connections in five minutes.
+_STEADY_SECONDS = 5
+_AUDITED_WHEN_QUIET = 5
+
+
+async def stay_connected(
+    merge: Merge, lanes: Sequence[IdLane], rest: Rest, settings: FeedSettings
+) -> NoReturn:
+    backoff = Backoff(settings.max_backoff)
+    while True:
+        connected = None
+        try:
+            dialled = await rest.time()
+            merge.set_clock(dialled)
+            socket = await _dial(settings, [lane.symbol for lane in lanes])
+            connected = time.monotonic()
+            try:
+                await _Connection(socket, merge, lanes, rest, settings).run(dialled)
+            finally:
+                socket.transport.abort()  # A dead link would never answer a goodbye.
+        except Outage as outage:
+            log.warning("Dialling again: %s", outage)
+            merge.report("stream", str(outage))
+            for lane in lanes:
+                lane.lose_stream(merge)
+            if connected and time.monotonic() - connected > _STEADY_SECONDS:
+                backoff.reset()
+            await backoff.wait(outage.wait)
+
+
+async def _dial(settings: FeedSettings, symbols: Sequence[str]) -> ClientConnection:
+    host = urlsplit(settings.stream_url).netloc
+    streams = "/".join(f"{symbol.lower()}@aggTrade" for symbol in symbols)
+    url = f"{settings.stream_url}/stream?streams={streams}"
+    try:
+        return await connect(url, compression=None, ping_interval=None, max_queue=1024)
+    except InvalidStatus as refusal:
+        status = refusal.response.status_code
+        if status == 451:
+            raise blocked(host) from None
+        if status in (418, 429):
+            raise rate_limited(host, status, dict(refusal.response.headers.raw_items())) from None
+        raise Outage(f"{host} answered HTTP {status}") from None
+    except (OSError, EOFError, WebSocketException) as error:
+        raise Outage(f"cannot reach {host} ({str(error) or type(error).__name__})") from None
+
+
+class _Connection:
+    def __init__(
+        self,
+        socket: ClientConnection,
+        merge: Merge,
+        lanes: Sequence[IdLane],
+        rest: Rest,
+        settings: FeedSettings,
+    ) -> None:
+        self._socket, self._merge, self._rest, self._settings = socket, merge, rest, settings
+        self._lanes = {lane.symbol: lane for lane in lanes}
+        self._rota = itertools.cycle(lanes)
+        self._heard_at = time.monotonic()
+        self._echo = asyncio.Event()
+
+    async def run(self, dialled: int) -> None:
+        """Until an `Outage`."""
+        merge, settings = self._merge, self._settings
+        merge.report("stream", None)
+        # Each lane holds the watermark back until it has refilled this far.
+        merge.reached(dialled - settings.margin)
+        refills = [
+            lane.keep_level(merge, self._rest, settings, dialled) for lane in self._lanes.values()
+        ]
+        try:
+            await together([self._read(), self._beat(), self._watch_for_silence(), *refills])
+        except ConnectionClosed:
+            raise Outage("the trade stream was cut") from None
+
+    async def _read(self) -> None:
+        merge = self._merge
+        while True:
+            message = await self._socket.recv()
+            self._heard_at = time.monotonic()
+            try:
+                tick = self._trade_in(message)
+            except (*MALFORMED, AttributeError):
+                raise Outage("the trade stream sent a message that is not Binance's") from None
+            if tick and (lane := self._lanes.get(tick.symbol)):
+                # A slow consumer is waited for. A long refill is not: the lane drops behind.
+                while lane.full and all(each.level for each in self._lanes.values()):
+                    await asyncio.sleep(0.002)
+                lane.heard_at = self._heard_at
+                lane.hear(merge, tick)
+                merge.reached(tick.time)
+
+    def _trade_in(self, message: str | bytes) -> Tick | None:
+        reply = json.loads(message)
+        event = reply.get("data", reply)
+        kind = event.get("e")
+        if kind == "aggTrade":
+            return tick_from(event["s"], event)
+        if kind == "serverShutdown":
+            raise Outage("the exchange is restarting its trade stream")
+        if kind is None:
+            self._echo.set()
+        return None
+
+    async def _watch_for_silence(self) -> None:
+        limit = self._settings.silence / SECOND
+        while (left := self._heard_at + limit - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        raise Outage(f"the trade stream has been silent for {limit:g}s")
+
+    async def _beat(self) -> None:
+        """Trades move the watermark. When there are none, this does, and only on evidence.
+
+        The exchange's clock is read, REST is asked for trades that the stream has not brought, and
+        then a request goes down the stream itself, whose reply queues behind every earlier trade.
+        """
+        for number in itertools.count(1):
+            began = time.monotonic()
+            await asyncio.sleep(self._settings.heartbeat / SECOND)
+            quiet = all(lane.heard_at < began for lane in self._lanes.values())
+            proven, awaited = await self._audit(quiet, began)
+            self._echo.clear()
+            await self._socket.send(json.dumps({"method": "LIST_SUBSCRIPTIONS", "id": number}))
+            await self._echo.wait()
+            for tick in awaited:
+                lane = self._lanes[tick.symbol]
+                if lane.level and lane.next_id <= tick.id:
+                    if quiet:
+                        raise Outage("the trade stream is holding trades back")
+                    lane.fall_behind(self._merge, lane.last_time)
+            if quiet:
+                self._merge.reached(proven)
+
+    async def _audit(self, quiet: bool, began: float) -> tuple[int, list[Tick]]:
+        """A time that the stream should have reached, and earlier trades yet to come by it."""
+        level = [lane for lane in self._lanes.values() if lane.level]
+        if quiet:
+            lanes = sorted(level, key=lambda lane: -lane.last_time)[:_AUDITED_WHEN_QUIET]
+        else:
+            lanes = [lane for lane in [next(self._rota)] if lane.level and lane.heard_at < began]
+        try:
+            # The stream must go on being checked while REST is paused or down.
+            async with asyncio.timeout(self._settings.silence / SECOND / 2):
+                now = await self._rest.time()
+                self._merge.set_clock(now)
+                pages = await together(
+                    self._rest.trades_from(lane.symbol, lane.next_id, 1) for lane in lanes
+                )
+        except (Outage, TimeoutError) as error:
+            cause = str(error) or "the exchange's clock cannot be read"
+            self._merge.report("heartbeat", cause if quiet else None)
+            return 0, []
+        self._merge.report("heartbeat", None)
+        proven = now - self._settings.margin
+        return proven, [tick for page in pages for tick in page if tick.time <= proven]
