@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from strategy.errors import PennantError
-from strategy.model_settings import ModelSettings
+from strategy.forecasting.settings import ModelSettings
 from strategy.section import Delay, Duration, Section
 from strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
@@ -31,15 +31,15 @@ class DataSettings(Section):
 class PortfolioSettings(Section):
     """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
 
-    up_weight: float = Field(0.05, ge=0, le=1000)
+    up_weight: float = Field(default=0.05, ge=0, le=1000)
     """Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering."""
-    drop_weight: float = Field(0.04, ge=0, le=1000)
+    drop_weight: float = Field(default=0.04, ge=0, le=1000)
     """Lambda 2, the push of the forecast fall."""
     risk_window: Duration = DAY
     """Returns that the semi-covariance is taken from."""
-    benchmark: float = Field(0.0, ge=-0.1, le=0.1)
+    benchmark: float = Field(default=0.0, ge=-0.1, le=0.1)
     """A bar's return counts as risk below this fraction."""
-    max_weight: float = Field(1.0, gt=0, le=1)
+    max_weight: float = Field(default=1.0, gt=0, le=1)
     """Cap on one coin's share, as a fraction."""
 
 
@@ -48,17 +48,17 @@ class RuleSettings(Section):
 
     entry: Literal["threshold", "crossover"] = "threshold"
     """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow."""
-    stop_profit: float = Field(0.02, gt=0, lt=1)
+    stop_profit: float = Field(default=0.02, gt=0, lt=1)
     """Profit level, as a fraction (0.02 is 2%)."""
-    stop_loss: float = Field(0.01, gt=0, lt=1)
+    stop_loss: float = Field(default=0.01, gt=0, lt=1)
     """Loss level, as a positive fraction."""
-    up_multiple: float = Field(0.5, ge=0)
+    up_multiple: float = Field(default=0.5, ge=0)
     """Buy only if the forecast rise is above up_multiple * stop_profit."""
-    drop_multiple: float = Field(1.0, gt=0)
+    drop_multiple: float = Field(default=1.0, gt=0)
     """Buy only if the forecast fall is below drop_multiple * stop_loss."""
-    profit_line_multiple: float = Field(1.0, gt=0, le=100)
+    profit_line_multiple: float = Field(default=1.0, gt=0, le=100)
     """The stop-profit line starts at this multiple of stop_profit."""
-    loss_line_multiple: float = Field(1.0, gt=0, le=100)
+    loss_line_multiple: float = Field(default=1.0, gt=0, le=100)
     """The stop-loss line starts at this multiple of stop_loss, below zero."""
     apex: Duration = HOUR
     """Time from entry until the lines meet: the longest hold."""
@@ -97,9 +97,9 @@ class RuleSettings(Section):
 class CostSettings(Section):
     """What a trade pays. Half the spread is added on each side wherever ticks show one."""
 
-    fee: float = Field(0.001, ge=0, le=0.1)
+    fee: float = Field(default=0.001, ge=0, le=0.1)
     """Exchange fee per side, as a fraction (0.001 is 0.10%)."""
-    slippage: float = Field(0.0002, ge=0, le=0.1)
+    slippage: float = Field(default=0.0002, ge=0, le=0.1)
     """Price given up per side, as a fraction."""
     latency: Delay = 2 * SECOND
     """An order fills at the first trade after this long."""
@@ -109,7 +109,7 @@ class CostSettings(Section):
     """A buy that has not filled on every coin this long after the latency is abandoned."""
     sell_timeout: Duration = 12 * HOUR
     """A coin that cannot be sold for this long is written off."""
-    write_off: float = Field(0.05, ge=0, le=1)
+    write_off: float = Field(default=0.05, ge=0, le=1)
     """Fraction of its last price that a written-off coin loses."""
 
 
@@ -118,17 +118,17 @@ class SpoSettings(Section):
 
     enabled: bool = False
     """Part of the bare rule when on."""
-    drop_penalty: float = Field(5.0, gt=0, le=1000)
+    drop_penalty: float = Field(default=5.0, gt=0, le=1000)
     """The cost of buying is drop_penalty * max_drop - max_up."""
     window: Duration = DAY
     """History that each fit learns from."""
-    steps: int = Field(200, ge=1, le=10_000)
+    steps: int = Field(default=200, ge=1, le=10_000)
     """Subgradient steps per fit."""
-    batch: int = Field(64, ge=1, le=10_000)
+    batch: int = Field(default=64, ge=1, le=10_000)
     """Rows per step."""
-    step_size: float = Field(0.3, gt=0, le=100)
+    step_size: float = Field(default=0.3, gt=0, le=100)
     """Length of the first step; later ones shrink."""
-    ridge: float = Field(0.01, ge=0, le=1)
+    ridge: float = Field(default=0.01, ge=0, le=1)
     """Penalty on the size of the coefficients."""
 
 
@@ -141,11 +141,11 @@ class GuardSettings(Section):
     """false skips the three checks below, and leaves the cooldown and the filter."""
     window: Duration = 30 * DAY
     """The record is the paper trades that closed within this long."""
-    min_trades: int = Field(30, ge=2)
+    min_trades: int = Field(default=30, ge=2)
     """With fewer paper trades the guard stays shut."""
     min_t: float = 2.0
     """Their mean net return must be this many standard errors above zero."""
-    max_drawdown: float = Field(0.1, gt=0, le=1)
+    max_drawdown: float = Field(default=0.1, gt=0, le=1)
     """The record may stand at most this fraction below its peak."""
 
 
@@ -154,7 +154,7 @@ class CooldownSettings(Section):
 
     enabled: bool = True
     """Needs guard.enabled."""
-    losses: int = Field(4, ge=1)
+    losses: int = Field(default=4, ge=1)
     """Losses in a row that start the pause."""
     pause: Duration = 2 * HOUR
     """Time without buys after the last of them."""
@@ -167,11 +167,11 @@ class FilterSettings(Section):
     """Needs guard.enabled."""
     window: Duration = 30 * DAY
     """Finished paper trades that it learns from."""
-    min_trades: int = Field(40, ge=10)
+    min_trades: int = Field(default=40, ge=10)
     """With fewer, it passes nothing."""
-    ridge: float = Field(50.0, gt=0)
+    ridge: float = Field(default=50.0, gt=0)
     """Shrinkage towards the mean trade, in trades' worth of evidence."""
-    margin: float = Field(0.0, ge=-1, le=1)
+    margin: float = Field(default=0.0, ge=-1, le=1)
     """The predicted net return must be above this fraction."""
 
 

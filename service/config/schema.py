@@ -16,7 +16,7 @@ LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
 
 
 class Config(Settings):
-    symbols: tuple[Symbol, ...] = Field((), max_length=MAX_COINS)
+    symbols: tuple[Symbol, ...] = Field(default=(), max_length=MAX_COINS)
     """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
     feed: FeedSettings = FeedSettings()
     signals: SignalSettings = SignalSettings()

@@ -23,29 +23,29 @@ class ModelSettings(Section):
     """How much history a fit learns from."""
     min_history: Duration = 12 * HOUR
     """A coin is forecast once it has this much labelled history."""
-    trees: int = Field(50, ge=1, le=1000)
+    trees: int = Field(default=50, ge=1, le=1000)
     """Trees per label."""
-    depth: int = Field(3, ge=1, le=12)
+    depth: int = Field(default=3, ge=1, le=12)
     """Levels per tree."""
-    learning_rate: float = Field(0.05, gt=0, le=1)
+    learning_rate: float = Field(default=0.05, gt=0, le=1)
     """Share of each tree's correction that is kept."""
-    bins: int = Field(32, ge=2, le=512)
+    bins: int = Field(default=32, ge=2, le=512)
     """Buckets that each feature is cut into."""
-    min_leaf: int = Field(200, ge=1, le=100_000)
+    min_leaf: int = Field(default=200, ge=1, le=100_000)
     """Fewest rows in a leaf."""
-    seed: int = Field(1, ge=0, lt=2**31)
+    seed: int = Field(default=1, ge=0, lt=2**31)
     """Seed for whatever is drawn at random while fitting."""
-    lags: int = Field(6, ge=0, le=60)
+    lags: int = Field(default=6, ge=0, le=60)
     """paper only: earlier bars shown to the model."""
     rebuild: Duration = DAY
     """pooled only: how often the base model is rebuilt; refits in between top it up."""
-    sample_every: int = Field(10, ge=1, le=1000)
+    sample_every: int = Field(default=10, ge=1, le=1000)
     """pooled only: learn from one bar in this many, since neighbours share most of a label."""
-    max_rows: int = Field(60_000, ge=1000, le=5_000_000)
+    max_rows: int = Field(default=60_000, ge=1000, le=5_000_000)
     """pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit."""
-    label_clip: float = Field(6.0, gt=0)
+    label_clip: float = Field(default=6.0, gt=0)
     """pooled only: labels are cut off at this many volatilities."""
-    top_up_trees: int = Field(3, ge=1, le=100)
+    top_up_trees: int = Field(default=3, ge=1, le=100)
     """pooled only: trees added at each refit."""
     top_up_window: Duration = DAY
     """pooled only: history that those trees learn from."""

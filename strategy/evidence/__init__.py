@@ -1,0 +1,1 @@
+"""What a backtest reports, and how each figure is worked out."""

@@ -1,0 +1,190 @@
+"""The result of a backtest. Returns are fractions, and a figure that does not exist is null."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from strategy.checks import Needs
+from strategy.position import Position, Reason
+from strategy.times import MINUTE, to_datetime
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class TradeReport(Part):
+    signal_time: datetime
+    entry_time: datetime
+    """When the last coin filled. For a buy that never did, when it was given up."""
+    sell_signal_time: datetime
+    exit_time: datetime
+    weights: dict[str, float]
+    profit_line: float
+    loss_line: float
+    apex_minutes: float
+    apex_return: float
+    reason: Reason
+    filled: bool
+    """False if no coin was bought at all. Such a trade is left out of means and win rates."""
+    gross_return: float
+    """Before fee, spread and slippage."""
+    net_return: float
+    path: list[tuple[float, float]]
+    """Minutes since entry and gross return: at the entry, each bar close, and the exit."""
+
+    @classmethod
+    def of(cls, position: Position) -> "TradeReport":
+        assert position.sell and position.exit_time is not None
+        entry, triangle = position.entry_time or position.sell.time, position.triangle
+        path = [(entry, 0.0), *position.path, (position.exit_time, position.gross_return)]
+        return cls(
+            signal_time=to_datetime(position.signal_time),
+            entry_time=to_datetime(entry),
+            sell_signal_time=to_datetime(position.sell.time),
+            exit_time=to_datetime(position.exit_time),
+            weights=position.weights,
+            profit_line=triangle.profit_line,
+            loss_line=triangle.loss_line,
+            apex_minutes=triangle.apex / MINUTE,
+            apex_return=triangle.apex_return,
+            reason=position.sell.reason,
+            filled=position.filled,
+            gross_return=position.gross_return,
+            net_return=position.net_return,
+            path=[(round((time - entry) / MINUTE, 2), round(value, 5)) for time, value in path],
+        )
+
+
+class Summary(Part):
+    trades: int
+    net_return: float
+    gross_return: float
+    costs_paid: float
+    """Fees, spread and slippage, as a fraction of the starting capital."""
+    break_even_fee: float | None
+    """The fee per side at which the net return is zero. Negative if it loses with no fee."""
+    max_drawdown: float
+    """The largest fall from a peak, open positions included, as a positive fraction."""
+    sharpe: float | None
+    """From hourly returns, scaled to a year."""
+    sortino: float | None
+    win_rate: float | None
+    exposure: float
+    """The share of the time spent in a position."""
+    mean_trade: float | None
+    """Net."""
+    mean_trade_interval: tuple[float, float] | None
+    """A 95% bootstrap interval that resamples whole days. Null under five days with a trade."""
+    mean_gross_trade: float | None
+    exit_reasons: dict[str, int]
+    coins_held: dict[str, float]
+    """Each coin's mean weight over the trades."""
+
+
+class Benchmark(Part):
+    net_return: float
+    max_drawdown: float
+    sharpe: float | None
+
+
+class RandomEntries(Part):
+    """One coin at a time, bought at random moments and sold by the same triangle."""
+
+    samples: int
+    mean_trade: float | None
+    mean_gross_trade: float | None
+    win_rate: float | None
+    net_return: float
+    """What as many of these as the bare rule made would compound to."""
+
+
+class Benchmarks(Part):
+    cash: Benchmark
+    buy_and_hold: Benchmark
+    """Equal weights, after fee and slippage."""
+    random_entries: RandomEntries
+
+
+class Month(Part):
+    month: str
+    trades: int
+    net_return: float
+    bare_trades: int
+    bare_net_return: float
+    buy_and_hold: float
+
+
+class Curve(Part):
+    worth: list[float]
+    """Starts at 1."""
+    drawdown: list[float]
+    """The deepest since the point before."""
+
+
+class Equity(Part):
+    times: list[datetime]
+    strategy: Curve
+    bare: Curve
+    buy_and_hold: Curve
+
+
+class Score(Part):
+    r2: float | None
+    rank_correlation: float | None
+    calibration: list[tuple[float, float]]
+    """Mean forecast and mean outcome, for each tenth of the forecasts."""
+
+
+class Skill(Part):
+    """Out of sample, pooled over coins."""
+
+    model: Score
+    volatility_rule: Score
+
+
+class Blocker(Part):
+    check: str
+    blocked: int
+    """Bars at which this check stopped a buy."""
+    closest: float | None
+    """The nearest that its value came to passing."""
+    needs: Needs
+    limit: float
+    detail: str
+
+
+class GateReport(Part):
+    spo_open_rate: float | None
+    """The share of forecasts for which the SPO+ model would buy."""
+    win_rate_with_filter: float | None
+    """Over the bare trades that the filter passed."""
+    win_rate_without_filter: float | None
+    """Over all the bare trades that it judged."""
+
+
+class Result(Part):
+    verdict: str
+    market: Literal["history", "simulated"]
+    start: datetime
+    end: datetime
+    symbols: list[str]
+    guarded: bool
+    """If false, `summary` and `trades` are the bare rule's."""
+    summary: Summary
+    bare: Summary
+    benchmarks: Benchmarks
+    skill: dict[str, Skill]
+    """For `max_up`, `max_drop` and `direction`, which is their difference."""
+    importance: dict[str, float]
+    """Each feature's share of the trees' gain, largest first."""
+    gates: GateReport
+    blocked: list[Blocker]
+    months: list[Month]
+    notes: list[str]
+    settings: dict[str, Any]
+    equity: Equity
+    trades: list[TradeReport]
+    bare_trades: list[TradeReport]
+    """Empty unless `guarded`."""

@@ -1,0 +1,1 @@
+"""Labels, features and the rolling models that forecast the next rise and fall."""

@@ -1,0 +1,46 @@
+"""What the models learn to forecast: the largest rise and fall over the horizon."""
+
+import numpy as np
+
+from strategy.arrays import Floats, Ints, rows_since, trailing
+from strategy.market import Market
+from strategy.settings import Settings
+
+LABELS = ("max_up", "max_drop")
+NEVER = np.iinfo(np.int64).max
+
+
+def labels(market: Market, settings: Settings, start: int, end: int) -> tuple[Floats, Ints]:
+    """`max_up` and `max_drop` for the closes in [start, end), and when each became known.
+
+    The shapes are (bars, coins, 2) and (bars, coins). A horizon that ends in silence is known only
+    at the next trade, since until then the silence may be an outage. One that touches an outage is
+    NaN, and known `NEVER`.
+    """
+    stale_after = settings.data.stale_after
+    horizon, stale = market.count(settings.model.horizon), market.count(stale_after)
+    reach = end + (horizon + stale) * market.bar
+    ahead = market.between(start, reach)
+    rows = len(ahead) - horizon - stale
+    prices = market.prices(start, reach, stale_after)
+    price = prices[:rows]
+
+    highest = trailing(ahead["high"][1:], horizon, np.fmax)[:rows]
+    lowest = trailing(ahead["low"][1:], horizon, np.fmin)[:rows]
+    values = np.stack([np.fmax(highest / price - 1, 0), np.fmax(1 - lowest / price, 0)], axis=-1)
+
+    wait = rows_since(ahead.traded[::-1])[::-1]
+    # A silent bar is in an outage if its coin is stale by the last bar before the next trade.
+    last_silent = np.minimum(np.arange(len(ahead))[:, None] + wait - 1, len(ahead) - 1)
+    turns_stale = np.isnan(np.take_along_axis(prices, np.maximum(last_silent, 0), axis=0))
+    outage = (wait > 0) & (turns_stale | (wait >= stale))
+    spoiled = trailing(outage.astype(float), horizon + 1, np.maximum)[:rows] > 0
+
+    final_wait = np.minimum(wait[horizon : horizon + rows], stale)
+    known = ahead.times[:rows, None] + (horizon + final_wait) * market.bar
+    return np.where(spoiled[..., None], np.nan, values), np.where(spoiled, NEVER, known)
+
+
+def label_reach(settings: Settings) -> int:
+    """How far past a bar its label can look."""
+    return settings.model.horizon + max(settings.data.stale_after, settings.data.bar)

@@ -1,0 +1,100 @@
+"""The paper's recipe: a pair of deep models per coin, on raw prices and their lags."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from strategy.arrays import Floats, carry_forward
+from strategy.forecasting import trees
+from strategy.forecasting.examples import Features, History
+from strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
+from strategy.forecasting.volatility import SPANS, sigma
+from strategy.market import Market
+from strategy.settings import Settings
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+_PRICES = ("open", "high", "low", "close")
+_LAGGED = (
+    *_PRICES,
+    *("volume", "vwap", "sar", "macd", "macd_signal", "trades", "signed_volume"),
+    *("close_return", "fell"),
+)
+
+
+@dataclass(frozen=True)
+class PaperModels:
+    boosters: Mapping[int, "Booster"]
+    """By coin. Each holds one set of trees per label."""
+    importance: Mapping[str, float]
+
+    def predict(self, features: Features) -> Floats:
+        forecasts = np.full((*features.sigma.shape, 2), np.nan)
+        for coin, booster in self.boosters.items():
+            forecasts[:, coin] = trees.predict(booster, features.values[:, coin])
+        return forecasts
+
+
+class PaperRecipe:
+    def __init__(self, market: Market, settings: Settings) -> None:
+        self._model = settings.model
+        self._history = History(market, settings, self.features, settings.model.window)
+
+    @staticmethod
+    def features(market: Market, settings: Settings, start: int, end: int) -> Features:
+        lags = settings.model.lags
+        before = MACD_MEMORY + lags
+        bars = market.between(start, end, before)
+        close = market.prices(start, end, settings.data.stale_after, before)
+        column = {name: np.where(bars.traded, bars[name], close) for name in _PRICES}
+        column["vwap"] = bars["vwap"]
+        longer = market.between(start, end, before + market.count(settings.data.stale_after))
+        for name in ("volume", "trades", "signed_volume"):
+            column[name] = _zero_when_empty(longer, name, len(bars))
+
+        recent = {name: values[MACD_MEMORY:] for name, values in column.items()}
+        skip = MACD_MEMORY - SAR_MEMORY
+        recent["sar"] = parabolic_sar(column["high"][skip:], column["low"][skip:])
+        recent["macd"], recent["macd_signal"] = macd(close)
+        recent["macd_histogram"] = recent["macd"] - recent["macd_signal"]
+        recent["fell"] = np.heaviside(recent["open"] - recent["close"], 0)
+        for name in _PRICES:
+            recent[f"{name}_return"] = recent[name] / column[name][MACD_MEMORY - 1 : -1] - 1
+
+        table = {name: values[lags:] for name, values in recent.items()}
+        for lag in range(1, lags + 1):
+            table |= {f"{name}_lag{lag}": recent[name][lags - lag : -lag] for name in _LAGGED}
+        values = np.stack(list(table.values()), axis=-1, dtype=np.float32)
+        return Features(tuple(table), values, sigma(market, settings, start, end))
+
+    @staticmethod
+    def feature_memory(settings: Settings) -> int:
+        return max(*SPANS, (MACD_MEMORY + settings.model.lags) * settings.data.bar)
+
+    @staticmethod
+    def oldest_row(settings: Settings, time: int) -> int:
+        return time - settings.model.window
+
+    def fit(self, time: int) -> PaperModels:
+        examples = self._history.known_at(time)
+        boosters = {
+            coin: trees.grow(
+                examples.features.values[rows, coin],
+                examples.labels[rows, coin],
+                self._model,
+                self._model.trees,
+            )
+            for coin, rows in enumerate(examples.usable.T)
+            if rows.any()
+        }
+        return PaperModels(boosters, trees.importance(boosters.values(), examples.features.names))
+
+
+def _zero_when_empty(bars: Market, name: str, rows: int) -> Floats:
+    """The last `rows` of a column, zero in an empty bar that follows a bar which had it."""
+    had = np.where(bars.traded, np.isfinite(bars[name]), np.nan)
+    empty = ~bars.traded & (carry_forward(had, len(bars) - rows - 1) == 1)
+    return np.where(empty, 0, bars[name])[-rows:]

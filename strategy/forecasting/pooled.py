@@ -1,0 +1,84 @@
+"""The default recipe: one model for all coins, rebuilt now and then and topped up at each refit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from strategy.arrays import Floats
+from strategy.forecasting import trees
+from strategy.forecasting.examples import Examples, Features, History
+from strategy.forecasting.features import MEMORY, pooled_features
+from strategy.market import Market
+from strategy.settings import Settings
+from strategy.times import floor
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+
+@dataclass(frozen=True)
+class PooledModel:
+    boosters: tuple["Booster", ...]
+    """The base, then any top-up. Their sum is the label in units of sigma."""
+    importance: Mapping[str, float]
+
+    def in_sigmas(self, values: Floats) -> Floats:
+        return np.asarray(sum(trees.predict(booster, values) for booster in self.boosters))
+
+    def predict(self, features: Features) -> Floats:
+        return self.in_sigmas(features.values) * features.sigma[..., None]
+
+
+class PooledRecipe:
+    def __init__(self, market: Market, settings: Settings) -> None:
+        self._model = model = settings.model
+        self._every = max(1, min(model.sample_every, market.count(model.horizon) // 3))
+        self._fewest_bars = market.count(model.min_history)
+        kept = max(model.window, model.top_up_window) + model.rebuild
+        self._history = History(market, settings, self.features, kept, self._every)
+        self._base: tuple[int, PooledModel | None] = (-1, None)
+
+    @staticmethod
+    def features(market: Market, settings: Settings, start: int, end: int) -> Features:
+        return pooled_features(market, settings, start, end)
+
+    @staticmethod
+    def feature_memory(settings: Settings) -> int:
+        return MEMORY
+
+    @staticmethod
+    def oldest_row(settings: Settings, time: int) -> int:
+        model = settings.model
+        return min(floor(time, model.rebuild) - model.window, time - model.top_up_window)
+
+    def fit(self, time: int) -> PooledModel | None:
+        rebuilt = floor(time, self._model.rebuild)
+        if self._base[0] != rebuilt:
+            self._base = (rebuilt, self._build(rebuilt))
+        base = self._base[1]
+        # While history is too young for a scheduled base, every refit builds its own.
+        return self._top_up(base, time) if base else self._build(time)
+
+    def _build(self, time: int) -> PooledModel | None:
+        examples = self._history.known_at(time, self._model.window)
+        if examples.usable.sum(axis=0).max() * self._every < self._fewest_bars:
+            return None
+        booster = trees.grow(*self._table(examples), self._model, self._model.trees)
+        return PooledModel((booster,), trees.importance([booster], examples.features.names))
+
+    def _top_up(self, base: PooledModel, time: int) -> PooledModel:
+        rows, targets = self._table(self._history.known_at(time, self._model.top_up_window))
+        if not len(rows):
+            return base
+        errors = targets - base.in_sigmas(rows)
+        booster = trees.grow(rows, errors, self._model, self._model.top_up_trees, base_score=0.0)
+        return replace(base, boosters=(*base.boosters, booster))
+
+    def _table(self, examples: Examples) -> tuple[Floats, Floats]:
+        bars, coins = np.nonzero(examples.usable)
+        kept = np.linspace(0, len(bars) - 1, min(len(bars), self._model.max_rows), dtype=int)
+        rows = bars[kept], coins[kept]
+        targets = examples.labels[rows] / examples.features.sigma[rows][:, None]
+        return examples.features.values[rows], np.minimum(targets, self._model.label_clip)

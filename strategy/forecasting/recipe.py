@@ -1,0 +1,36 @@
+"""What a way of forecasting must provide."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from strategy.arrays import Floats
+from strategy.forecasting.examples import Features
+from strategy.market import Market
+from strategy.settings import Settings
+
+
+class Predictor(Protocol):
+    @property
+    def importance(self) -> Mapping[str, float]:
+        """Each feature's share of the gain."""
+
+    def predict(self, features: Features) -> Floats:
+        """`max_up` and `max_drop`, in shape (bars, coins, 2)."""
+
+
+class Recipe(Protocol):
+    def __init__(self, market: Market, settings: Settings) -> None: ...
+
+    @staticmethod
+    def features(market: Market, settings: Settings, start: int, end: int) -> Features: ...
+
+    @staticmethod
+    def feature_memory(settings: Settings) -> int:
+        """How far back one row of features looks."""
+
+    @staticmethod
+    def oldest_row(settings: Settings, time: int) -> int:
+        """No fit at `time` or later learns from a row before this."""
+
+    def fit(self, time: int) -> Predictor | None:
+        """Learn from what was known at `time`. Calls come in order of time."""

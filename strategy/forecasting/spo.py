@@ -1,0 +1,77 @@
+"""SPO+ (Elmachtoub and Grigas, "Smart 'Predict, then Optimize'") for a buy-or-not decision.
+
+The decision is w in {0, 1}, at cost c * w, so the best decision is to buy where c < 0.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from strategy.arrays import Floats
+from strategy.forecasting.examples import Examples, Features
+from strategy.settings import SpoSettings
+
+_CLIP = 5.0
+
+
+def spo_plus_loss(cost: Floats, predicted: Floats) -> Floats:
+    return np.maximum(cost - 2 * predicted, 0) + (2 * predicted - cost) * (cost < 0)
+
+
+def spo_plus_slope(cost: Floats, predicted: Floats) -> Floats:
+    """A subgradient of the loss in the predicted cost."""
+    return 2 * (1.0 * (cost < 0) - (2 * predicted - cost < 0))
+
+
+def descend(rows: Floats, costs: Floats, spo: SpoSettings, seed: int) -> Floats:
+    """Minimise the mean loss plus ridge / 2 * |beta|² by stochastic subgradient descent."""
+    batches = np.random.default_rng(seed).integers(len(rows), size=(spo.steps, spo.batch))
+    beta, total = np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
+    # Dividing by the rows' size makes one step length suit any number of features.
+    size = spo.step_size / np.sqrt((rows**2).sum(axis=1).mean())
+    for step, batch in enumerate(batches, 1):
+        sample = rows[batch]
+        slope = spo_plus_slope(costs[batch], sample @ beta) @ sample / spo.batch
+        beta = beta - size / np.sqrt(step) * (slope + spo.ridge * beta)
+        total += step * beta
+    # The iterates jitter around the optimum; their mean, leaning to the late ones, settles.
+    return total / (spo.steps * (spo.steps + 1) / 2)
+
+
+@dataclass(frozen=True)
+class CostModel:
+    """One linear model per coin. Each array has a row per coin."""
+
+    centre: Floats
+    spread: Floats
+    beta: Floats
+    """The intercept comes last. NaN for a coin with nothing to learn from."""
+
+    @classmethod
+    def learn(cls, examples: Examples, spo: SpoSettings, seed: int) -> "CostModel":
+        _, coins, width = examples.features.values.shape
+        model = cls(np.zeros((coins, width)), np.ones((coins, width)), np.zeros((coins, width + 1)))
+        for coin, usable in enumerate(examples.usable.T):
+            up, drop = examples.labels[usable, coin].T
+            costs = spo.drop_penalty * drop - up
+            if not costs.any():
+                model.beta[coin] = np.nan
+                continue
+            values = np.ma.masked_invalid(examples.features.values[usable, coin].astype(float))
+            model.centre[coin] = values.mean(axis=0).filled(0)
+            spread = values.std(axis=0).filled(0)
+            model.spread[coin] = np.where(spread > 0, spread, np.inf)
+            rows = _standardised(values.data, model.centre[coin], model.spread[coin])
+            unit = np.abs(costs).mean()
+            model.beta[coin] = unit * descend(rows, costs / unit, spo, seed)
+        return model
+
+    def predict(self, features: Features) -> Floats:
+        rows = _standardised(features.values, self.centre, self.spread)
+        return np.asarray((rows * self.beta).sum(axis=-1))
+
+
+def _standardised(values: Floats, centre: Floats, spread: Floats) -> Floats:
+    """Z-scores, with what is missing at the mean, and a column of ones."""
+    scores = np.nan_to_num(np.clip((values - centre) / spread, -_CLIP, _CLIP))
+    return np.concatenate([scores, np.ones((*scores.shape[:-1], 1))], axis=-1)
