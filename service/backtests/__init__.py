@@ -1,0 +1,1 @@
+"""Backtests over the store: loading, caching and spreading the work."""

@@ -1,0 +1,69 @@
+"""The store's data in the shapes that the strategy reads."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import lru_cache
+
+from service.store import Store
+from strategy.arrays import Floats, Ints
+from strategy.errors import PennantError
+from strategy.market import Market
+from strategy.settings import Settings
+from strategy.tape import TickSource, tick_arrays, ticks_within
+from strategy.times import HOUR, ceil, floor, format_duration, iso
+
+
+def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
+    """The bars that close in [start, end), with every side series."""
+    opens = ceil(start, bar) - bar, ceil(end, bar) - bar
+    bars = {symbol: store.bars(symbol, bar, *opens) for symbol in symbols}
+    return Market.from_bars(bars, bar, store.side_series())
+
+
+def stored_ticks(store: Store, symbols: Sequence[str], bar: int) -> TickSource | None:
+    """Reads a few hours at a time, and only for coins that are held, so any length streams."""
+    if not any(one.has_ticks for one in store.series() if one.symbol in symbols):
+        return None
+    span = ceil(2 * HOUR, bar)
+
+    @lru_cache(maxsize=2 * len(symbols))
+    def read(symbol: str, first: int) -> tuple[Ints, Floats]:
+        return tick_arrays(store.ticks(symbol, first, first + span))
+
+    return lambda symbol, start, end: ticks_within(*read(symbol, floor(start, span)), start, end)
+
+
+def choose_symbols(store: Store, wanted: Sequence[str]) -> tuple[str, ...]:
+    """Those that are wanted, which must be stored; or all that are stored."""
+    stored = sorted(one.symbol for one in store.series())
+    if not stored:
+        raise PennantError(
+            f"the store in {store.root} is empty; fill it with `pennant import` or "
+            "`pennant download`, name another with --data, or try `pennant demo`"
+        )
+    for symbol in wanted:
+        if symbol not in stored:
+            guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(symbol, stored, 1))
+            raise PennantError(
+                f"{symbol} is not in the store{guess}. It holds {', '.join(stored)}; "
+                "add more with `pennant import` or `pennant download`"
+            )
+    return tuple(sorted(set(wanted) or stored))
+
+
+def check_range(
+    store: Store, symbols: Sequence[str], settings: Settings, start: int, end: int
+) -> None:
+    """Refuse a range in which nothing could be decided, and say what would work."""
+    series = [one for one in store.series() if one.symbol in symbols]
+    first, last = min(one.first for one in series), max(one.last for one in series)
+    covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
+    if not any(one.first < end and one.last > start for one in series):
+        raise PennantError(f"there is no data from {iso(start)} to {iso(end)}; {covered}")
+    model = settings.model
+    ready = ceil(first + model.min_history + model.horizon, model.refit) + model.delay
+    if end <= ready:
+        raise PennantError(
+            f"too little warm-up: the models need {format_duration(model.min_history)} of history "
+            f"(model.min_history) and {covered}, so the first decision can be at {iso(ready)}"
+        )

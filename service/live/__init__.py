@@ -1,0 +1,1 @@
+"""The loop that turns a feed into journalled signals."""
