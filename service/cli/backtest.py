@@ -1,0 +1,77 @@
+"""`pennant backtest`."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from service.backtests.run import run_backtest
+from service.config.schema import Config
+from service.feeds.download import fetch_missing
+from service.history import choose_symbols
+from service.progress import progress_bar
+from service.store import Store
+from strategy.errors import PennantError
+from strategy.forecasting.forecasts import Forecasts
+from strategy.times import parse_range
+
+_FORECAST_COLUMNS = pa.schema(
+    {
+        "time": pa.timestamp("ns", "UTC"),
+        "symbol": pa.string(),
+        "max_up": pa.float64(),
+        "max_drop": pa.float64(),
+    }
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--start", required=True, help="first decision, like 2025-05-20 (UTC)")
+    parser.add_argument("--end", required=True, help="decisions stop before this")
+    parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
+    parser.add_argument("--forecasts", type=Path, metavar="F.parquet", help="save every forecast")
+    parser.add_argument("--report", type=Path, metavar="F.html", help="save a one-file report")
+
+
+def run(args: argparse.Namespace, config: Config) -> None:
+    start, end = parse_range(args.start, args.end)
+    for path in filter(None, (args.forecasts, args.report)):
+        if path.is_dir() or not path.parent.is_dir():
+            raise PennantError(f"cannot write {path}; name a file in a folder that exists")
+    store = Store(args.data)
+    symbols = choose_symbols(store, config.symbols)
+    with progress_bar() as progress, _forecast_file(args.forecasts) as save:
+        fetch_missing(config.feed, store, symbols, start, end, progress)
+        result = run_backtest(
+            store, symbols, config.strategy, config.compute, start, end, progress, save
+        )
+    if args.json:
+        print(result.model_dump_json())
+    else:
+        from service.cli.summary import print_summary
+
+        print_summary(result)
+    if args.report:
+        from service.page.report import write_report
+
+        write_report(result, args.report)
+
+
+@contextmanager
+def _forecast_file(path: Path | None) -> Iterator[Callable[[Forecasts], None] | None]:
+    """Written beside `path` and moved into place, so that a failed run leaves an old file whole."""
+    if path is None:
+        yield None
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with pq.ParquetWriter(partial, _FORECAST_COLUMNS) as writer:
+            yield lambda forecasts: writer.write_table(
+                pa.Table.from_pandas(forecasts.to_frame(), _FORECAST_COLUMNS)
+            )
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

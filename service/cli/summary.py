@@ -1,0 +1,110 @@
+"""A backtest's result, for a terminal."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from strategy.evidence.result import Result, Summary
+from strategy.times import from_datetime, iso
+
+Row = tuple[str, ...]
+
+
+def print_summary(result: Result) -> None:
+    console = Console(markup=False, highlight=False)
+    span = " to ".join(iso(from_datetime(time)) for time in (result.start, result.end))
+    console.print(f"{span}  {', '.join(result.symbols)}\n", style="dim")
+    console.print(result.verdict + "\n", style="bold")
+    books = ("Guarded", "Bare rule") if result.guarded else ("Bare rule",)
+    console.print(_table(("", *books, "Buy & hold", "Random"), _figures(result)))
+    if len(result.months) > 1:
+        console.print(_table(("Month", *books, "Buy & hold"), _months(result)))
+    headings = ("Forecast skill", "R²", "vol. rule", "Rank corr.", "vol. rule")
+    console.print(_table(headings, _skill(result)))
+    if result.blocked:
+        console.print(_table(("Buys blocked by", "Bars", "Closest", "Needs"), _blocked(result)))
+    for line in [*_details(result), *result.notes]:
+        console.print(line)
+
+
+def _figures(result: Result) -> Iterator[Row]:
+    books = [result.summary, result.bare] if result.guarded else [result.summary]
+    held, random = result.benchmarks.buy_and_hold, result.benchmarks.random_entries
+
+    def row(name: str, field: str, show: Callable[..., str]) -> Row:
+        values = [getattr(one, field, None) for one in (*books, held, random)]
+        return name, *("" if value is None else show(value) for value in values)
+
+    yield row("Net return (cash: 0%)", "net_return", _gain)
+    yield row("Gross return", "gross_return", _gain)
+    yield row("Costs paid", "costs_paid", "{:.2%}".format)
+    yield row("Break-even fee", "break_even_fee", "{:.3%}".format)
+    yield row("Max drawdown", "max_drawdown", "{:.2%}".format)
+    yield row("Sharpe", "sharpe", "{:.2f}".format)
+    yield row("Sortino", "sortino", "{:.2f}".format)
+    yield row("Trades", "trades", "{:,}".format)
+    yield row("Win rate", "win_rate", "{:.1%}".format)
+    yield row("Exposure", "exposure", "{:.1%}".format)
+    yield row("Mean trade, net", "mean_trade", _gain)
+    yield row("  95% interval", "mean_trade_interval", lambda ends: " to ".join(map(_gain, ends)))
+
+
+def _months(result: Result) -> Iterator[Row]:
+    for month in result.months:
+        guarded = [f"{_gain(month.net_return)} in {month.trades:>3}"] if result.guarded else []
+        bare = f"{_gain(month.bare_net_return)} in {month.bare_trades:>3}"
+        yield month.month, *guarded, bare, _gain(month.buy_and_hold)
+
+
+def _skill(result: Result) -> Iterator[Row]:
+    for name, skill in result.skill.items():
+        model, rule = skill.model, skill.volatility_rule
+        values = (model.r2, rule.r2, model.rank_correlation, rule.rank_correlation)
+        yield name, *("" if value is None else f"{value:.3f}" for value in values)
+
+
+def _blocked(result: Result) -> Iterator[Row]:
+    for one in result.blocked:
+        closest = "" if one.closest is None else f"{one.closest:.6g}"
+        yield one.check, f"{one.blocked:,}", closest, f"{one.needs} {one.limit:.6g}"
+
+
+def _details(result: Result) -> Iterator[str]:
+    if result.summary.trades:
+        yield from _habits("", result.summary)
+    elif result.bare.trades:
+        yield from _habits(" (bare rule)", result.bare)
+    if result.importance:
+        yield "Leading features: " + _shares(list(result.importance.items())[:5])
+    gates = result.gates
+    if gates.spo_open_rate is not None:
+        yield f"The SPO+ gate was open for {gates.spo_open_rate:.1%} of forecasts."
+    if gates.win_rate_without_filter is not None:
+        passed = gates.win_rate_with_filter
+        with_it = "it passed no trade" if passed is None else f"{passed:.1%} with it"
+        yield f"Win rate: {gates.win_rate_without_filter:.1%} without the filter; {with_it}."
+
+
+def _habits(whose: str, summary: Summary) -> Iterator[str]:
+    reasons = ", ".join(f"{name} {count:,}" for name, count in summary.exit_reasons.items())
+    yield f"Exits{whose}: {reasons}"
+    yield f"Coins held{whose}: {_shares(list(summary.coins_held.items())[:10])}"
+
+
+def _table(headings: Row, rows: Iterable[Row]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, caption=" ")
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _gain(value: float) -> str:
+    return f"{value:+.2%}"
+
+
+def _shares(shares: Iterable[tuple[str, float]]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in shares)
