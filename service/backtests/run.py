@@ -1,9 +1,11 @@
 """A backtest over the store, streamed so that memory does not grow with the range."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
+from service.backtests.forecasting import stretches
 from service.backtests.settings import ComputeSettings
-from service.history import check_range, choose_symbols, load_market, stored_ticks
+from service.history import check_range, choose_symbols, stored_ticks
 from service.progress import Progress, silent
 from service.store import Store
 from strategy.backtest import Backtest
@@ -11,31 +13,10 @@ from strategy.engine import warm_up_start
 from strategy.errors import PennantError
 from strategy.evidence.result import Result
 from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.labels import label_reach
-from strategy.forecasting.rolling import forecast, history_start
-from strategy.market import Market
-from strategy.outlook import outlook_memory
 from strategy.settings import Settings
-from strategy.times import DAY, iso
+from strategy.times import iso
 
-
-def stretches(
-    store: Store,
-    symbols: Sequence[str],
-    settings: Settings,
-    compute: ComputeSettings,
-    start: int,
-    end: int,
-    progress: Progress = silent,
-) -> Iterator[tuple[Market, Forecasts]]:
-    """Consecutive forecasts that cover [start, end), each with the bars that the engine needs."""
-    bar = settings.data.bar
-    for first in range(start, end, 30 * DAY):
-        progress("Fitting", (first - start) / (end - start))
-        last = min(first + 30 * DAY, end)
-        oldest = min(history_start(settings, first), first - outlook_memory(settings))
-        market = load_market(store, symbols, bar, oldest, last + label_reach(settings) + bar)
-        yield market, forecast(market, settings, first, last)
+__all__ = ["run_backtest", "stretches"]
 
 
 def run_backtest(
@@ -55,10 +36,11 @@ def run_backtest(
     backtest = Backtest(settings, symbols, start, end)
     ticks = stored_ticks(store, symbols, settings.data.bar)
     first = warm_up_start(settings, start)
-    for market, forecasts in stretches(store, symbols, settings, compute, first, end, progress):
-        backtest.add(market, forecasts, ticks)
-        if on_forecasts:
-            on_forecasts(forecasts.between(start, end))
+    with closing(stretches(store, symbols, settings, compute, first, end, progress)) as parts:
+        for market, forecasts in parts:
+            backtest.add(market, forecasts, ticks)
+            if on_forecasts:
+                on_forecasts(forecasts.between(start, end))
     if not backtest.decided:
         raise PennantError(
             f"no coin had a fresh price and enough history from {iso(start)} to {iso(end)}; "

@@ -1,0 +1,67 @@
+"""How time is cut up for caching and for sharing out.
+
+A *block* is a few consecutive refits, and is cached whole. Blocks lie on a fixed grid, so ranges
+that overlap share them. A *run* is the blocks that one worker fits in one go, and a *stretch* is
+the blocks that are held in memory together. Neither cuts through a `model.rebuild` period, whose
+base model would then be fitted twice.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from strategy.forecasting.rolling import fit_times
+from strategy.settings import Settings
+from strategy.times import DAY, floor
+
+_BLOCK_FITS = 24
+_STRETCH_BARS = 45_000
+
+
+class Block(NamedTuple):
+    """The decisions in [start, end)."""
+
+    start: int
+    end: int
+
+
+def block_length(settings: Settings) -> int:
+    """The most refits, up to `_BLOCK_FITS`, that divide both a day and a rebuild period."""
+    refit = settings.model.refit
+    fits = math.gcd(_period(settings), DAY) // refit
+    return refit * max(n for n in range(1, _BLOCK_FITS + 1) if fits % n == 0)
+
+
+def covering(settings: Settings, start: int, end: int) -> list[Block]:
+    """The blocks that hold the decisions in [start, end)."""
+    if not (times := fit_times(settings, start, end)):
+        return []
+    length, delay = block_length(settings), settings.model.delay
+    firsts = range(floor(times[0], length), times[-1] + 1, length)
+    return [Block(first + delay, first + delay + length) for first in firsts]
+
+
+def into_stretches(settings: Settings, blocks: Sequence[Block]) -> list[list[Block]]:
+    longest = min(_STRETCH_BARS * settings.data.bar, 60 * DAY)
+    return share_out(settings, blocks, math.ceil(len(blocks) * block_length(settings) / longest))
+
+
+def share_out(settings: Settings, blocks: Sequence[Block], shares: int) -> list[list[Block]]:
+    """At most `shares` lists, in order, as even as whole rebuild periods allow."""
+    lists: dict[int, list[Block]] = {}
+    placed = 0
+    for _, group in groupby(
+        blocks, lambda b: (b.start - settings.model.delay) // _period(settings)
+    ):
+        period = list(group)
+        middle = placed + len(period) / 2
+        lists.setdefault(int(middle * shares / len(blocks)), []).extend(period)
+        placed += len(period)
+    return list(lists.values())
+
+
+def _period(settings: Settings) -> int:
+    """How long refits go on sharing work. The paper's share none, and each takes seconds."""
+    model = settings.model
+    return model.refit if model.recipe == "paper" else model.rebuild

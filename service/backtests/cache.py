@@ -1,0 +1,107 @@
+"""Forecasts on disk, a file for each block, named by its content's key.
+
+A file is a checksum, a line of JSON and plain arrays. It appears by an atomic rename and never
+changes, so runs need no lock, and the folder can be deleted at any moment.
+"""
+
+import io
+import json
+import logging
+import os
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+from uuid import uuid4
+
+import numpy as np
+
+from strategy.forecasting.forecasts import Fit, Forecasts
+
+_log = logging.getLogger(__name__)
+_SUFFIX = ".forecasts"
+_CHECKSUM_BYTES = sha256().digest_size
+
+
+class ForecastCache:
+    def __init__(self, folder: Path, limit: int) -> None:
+        """`limit` is in bytes; with zero, nothing is read or written."""
+        self._folder, self._limit = folder, limit
+        self._room = 0
+        self._reported: set[str] = set()
+
+    def get(self, key: str) -> Forecasts | None:
+        if not self._limit:
+            return None
+        path = self._folder / (key + _SUFFIX)
+        try:
+            content = path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            self._report("has entries that cannot be read, which are fitted again", error)
+            return None
+        checksum, body = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        if checksum != _checksum(key, body):
+            self._report("has damaged entries, which are fitted again", path.name)
+            return None
+        with suppress(OSError):  # A read-only cache still serves.
+            os.utime(path)
+        return _decode(body)
+
+    def put(self, key: str, forecasts: Forecasts) -> None:
+        if not self._limit:
+            return
+        body = _encode(forecasts)
+        draft = self._folder / f"draft-{uuid4().hex}{_SUFFIX}"
+        try:
+            self._folder.mkdir(exist_ok=True)
+            draft.write_bytes(_checksum(key, body) + body)
+            draft.replace(self._folder / (key + _SUFFIX))
+            self._room -= _CHECKSUM_BYTES + len(body)
+            if self._room < 0:
+                self._evict()
+        except OSError as error:
+            self._report("cannot be written, so the next run will fit again", error)
+            with suppress(OSError):
+                draft.unlink()
+
+    def _evict(self) -> None:
+        """Free a tenth of the limit, and look again once this run has filled that."""
+        entries = []
+        for path in self._folder.glob(f"*{_SUFFIX}"):
+            with suppress(FileNotFoundError):  # Another run is evicting too.
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        self._room, kept = self._limit // 10, 0
+        for _, size, path in sorted(entries, reverse=True):
+            kept += size
+            if kept > self._limit - self._room:
+                path.unlink(missing_ok=True)
+
+    def _report(self, trouble: str, detail: object) -> None:
+        if trouble not in self._reported:
+            self._reported.add(trouble)
+            _log.warning("The cache in %s %s (%s)", self._folder, trouble, detail)
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return sha256(key.encode() + body).digest()
+
+
+def _encode(forecasts: Forecasts) -> bytes:
+    head = {"symbols": forecasts.symbols, "fits": [vars(fit) for fit in forecasts.fits]}
+    file = io.BytesIO()
+    file.write(json.dumps(head).encode() + b"\n")
+    for name in Forecasts.ARRAYS:
+        np.save(file, getattr(forecasts, name), allow_pickle=False)
+    return file.getvalue()
+
+
+def _decode(body: bytes) -> Forecasts:
+    file = io.BytesIO(body)
+    head = json.loads(file.readline())
+    return Forecasts(
+        symbols=tuple(head["symbols"]),
+        fits=tuple(Fit(**fit) for fit in head["fits"]),
+        **{name: np.load(file, allow_pickle=False) for name in Forecasts.ARRAYS},
+    )

@@ -1,0 +1,32 @@
+"""A worker's job: fit a run of blocks. It is handed all that it reads, and touches no disk."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from service.backtests.blocks import Block
+from service.backtests.fingerprint import FORECAST_CODE
+from strategy.errors import PennantError
+from strategy.forecasting.forecasts import Forecasts
+from strategy.forecasting.rolling import Model, fit_models, fit_times, predict
+from strategy.market import Market
+from strategy.settings import Settings
+
+
+def fit_blocks(
+    market: Market, settings: Settings, blocks: Sequence[Block], code: str
+) -> Iterator[tuple[Block, Forecasts]]:
+    """`code` is the caller's `FORECAST_CODE`, under which the results will be cached."""
+    if code != FORECAST_CODE:
+        raise PennantError(
+            "a worker has another version of Pennant, XGBoost or NumPy than this process, so its "
+            "forecasts could differ; install the same versions everywhere and start again"
+        )
+    times = [fit_times(settings, *block) for block in blocks]
+    models = fit_models(market, settings, chain.from_iterable(times))
+    held: list[Model] = []
+    for block, (*_, last) in zip(blocks, times, strict=True):
+        # A refit with too little history gives no model, so this can run into a later block.
+        while (not held or held[-1].fit.time < last) and (model := next(models, None)):
+            held.append(model)
+        yield block, predict(market, settings, held, *block)
+        held = [model for model in held if model.fit.time > last]

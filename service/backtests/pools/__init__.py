@@ -1,0 +1,1 @@
+"""Places where jobs run: this process, other processes on this machine, or a Dask cluster."""
