@@ -147,7 +147,8 @@ class Merge:
                     lane.changed.set()
         ticks.sort()
         until = self._until = self._until or self._since
-        now = max(clock + self._clock_offset, self._newest, until)
+        self._clock_offset = max(self._clock_offset, max(self._newest, until) - clock)
+        now = clock + self._clock_offset
         batch = Batch(ticks, until, now, problem, self._gap, self._set_aside)
         self._gap, self._set_aside = None, 0
         return batch

@@ -92,13 +92,8 @@ def _rows(zipped: IO[bytes]) -> Iterator[pd.DataFrame]:
         with archive.open(name) as text:
             has_header = not text.read(1).isdigit()
         with archive.open(name) as text:
-            # The default parser can be one bit off the float that the same text gives live.
             reader = pd.read_csv(
-                text,
-                header=None,
-                skiprows=int(has_header),
-                chunksize=_ROWS_AT_ONCE,
-                float_precision="round_trip",
+                text, header=None, skiprows=int(has_header), chunksize=_ROWS_AT_ONCE
             )
             with closing(reader):
                 for rows in reader:

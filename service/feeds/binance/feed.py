@@ -37,7 +37,7 @@ class BinanceFeed:
         self._settings = settings
         self._client = httpx.AsyncClient(
             timeout=httpx.Timeout(15, connect=5, pool=None),
-            limits=httpx.Limits(max_connections=48, max_keepalive_connections=16),
+            limits=httpx.Limits(max_connections=48, max_keepalive_connections=48),
         )
         budget = WeightBudget()
         self._rest = Rest(self._client, settings.rest_url, budget, _LIVE_SHARE)

@@ -1,0 +1,13 @@
+from importlib.util import find_spec
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def ccxt_does_not_dawdle(monkeypatch):
+    """Its pace between requests, and its pause on closing, are for a link with a distance."""
+    if find_spec("ccxt"):
+        monkeypatch.setattr("ccxt.async_support.Exchange.timeout_on_exit", 0)
+        from service.feeds.through_ccxt.exchange import _BINANCE
+
+        monkeypatch.setitem(_BINANCE, "rateLimit", 5)
