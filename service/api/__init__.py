@@ -1,0 +1,1 @@
+"""The HTTP API: signals, health and backtest jobs."""

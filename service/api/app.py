@@ -1,0 +1,59 @@
+"""The routes, put together behind the access check."""
+
+import asyncio
+from collections.abc import Callable
+from importlib.metadata import version
+
+from fastapi import APIRouter, Depends
+from fastapi.security import HTTPBearer
+from fastapi_offline import FastAPIOffline
+from starlette.types import ASGIApp
+
+from service.api.access import gate
+from service.api.backtest_routes import backtest_routes
+from service.api.envelope import enveloped
+from service.api.jobs import JobQueue
+from service.api.limits import MAX_BODY_BYTES
+from service.api.problems import explain_problems, refusals
+from service.api.settings import ServerSettings
+from service.api.signal_routes import signal_routes
+from service.api.view_routes import view_routes
+from service.config.schema import Config
+from service.live.messages import Publisher
+from service.store import Store
+
+
+def create_app(
+    publisher: Publisher,
+    config: Callable[[], Config],
+    store: Store,
+    jobs: JobQueue,
+    limits: ServerSettings,
+    token: str | None,
+    closing: asyncio.Event,
+) -> ASGIApp:
+    market = publisher.health().market
+    app = FastAPIOffline(
+        title="Pennant",
+        version=version("pennant-signals"),
+        description="Crypto trading signals. It places no orders. Returns are fractions and "
+        f"times are UTC. This service's market is **{market}**.",
+        redoc_url=None,
+        # By default the page sends its address to a public validator.
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        max_body_size=MAX_BODY_BYTES,
+    )
+    # The scheme checks nothing: it gives the OpenAPI page its Authorize button.
+    scheme = [Depends(HTTPBearer(auto_error=False))] if token else []
+    denied = {401: "The token is missing or wrong"} if token else {403: "Asked by another site"}
+    api = APIRouter(
+        dependencies=[Depends(gate(token)), *scheme],
+        responses=refusals(denied | {422: "Bad input"}),
+    )
+    api.include_router(signal_routes(publisher, market, closing))
+    api.include_router(backtest_routes(config, store, jobs, limits))
+    api.include_router(view_routes(publisher, market, config, store))
+    app.include_router(api)
+    explain_problems(app, market)
+    return enveloped(app, market)

@@ -1,0 +1,175 @@
+"""Starting, following and cancelling backtests."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Callable, Mapping
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+
+from service.api import examples
+from service.api.jobs import Job, JobQueue, JobStatus
+from service.api.order import Order
+from service.api.problems import refusals
+from service.api.settings import ServerSettings
+from service.config.schema import Config
+from service.store import Store
+from strategy.evidence.result import Part, Result
+from strategy.section import Symbol
+from strategy.settings import MAX_COINS
+from strategy.symbols import SIMULATED_PREFIX
+from strategy.times import parse_range, to_datetime
+
+_JSON = "application/json"
+
+
+class BacktestQuery(Part):
+    model_config = ConfigDict(extra="forbid")
+
+    start: str = Field(max_length=40, examples=["2025-05-20"])
+    """An ISO date or time. One with no zone is UTC."""
+    end: str = Field(max_length=40, examples=["2025-06-03"])
+    """Decisions are made up to here, and not at it."""
+    symbols: list[Symbol] = Field(default=[], max_length=MAX_COINS)
+    """By default the service's own, or else all that are stored."""
+    wait: bool = True
+    """If false, the reply is a job to poll."""
+
+    @field_validator("symbols", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        listed = [value] if isinstance(value, str) else [] if value is None else value
+        if isinstance(listed, list) and all(isinstance(one, str) for one in listed):
+            return [part for one in listed for part in one.split(",") if part.strip()]
+        return listed
+
+
+class BacktestRequest(BacktestQuery):
+    overrides: dict[str, Any] | None = None
+    """Strategy settings to change, by dotted or nested keys."""
+
+
+class JobView(Part):
+    id: str
+    market: Literal["history", "simulated"]
+    status: JobStatus
+    stage: str
+    progress: float
+    """The finished fraction of this stage."""
+    start: datetime
+    end: datetime
+    symbols: list[str]
+    error: str | None
+    """Why it failed."""
+    result: Result | None
+    """Null until it is done."""
+
+
+def backtest_routes(
+    config: Callable[[], Config], store: Store, jobs: JobQueue, limits: ServerSettings
+) -> APIRouter:
+    router = APIRouter(prefix="/backtest", tags=["Backtests"])
+    a_job = {"model": JobView} | examples.shown(examples.JOB)
+    started = {202: a_job | {"description": "With `wait=false`: the job"}} | refusals(
+        {429: "The queue is full", 503: "The service is stopping"}
+    )
+    found = {200: a_job} | refusals({404: "No such job"})
+
+    async def start(
+        request: Request, query: BacktestQuery, overrides: Mapping[str, Any], wait: bool
+    ) -> Response:
+        span = parse_range(query.start, query.end)
+        order = await asyncio.to_thread(
+            Order.checked, config(), store, limits, span, query.symbols, overrides
+        )
+        job = jobs.submit(order)
+        if not wait:
+            return Response(_summary(job), 202, {"Location": f"/backtest/{job.id}"}, _JSON)
+        gone = asyncio.create_task(_disconnected(request))
+        try:
+            await asyncio.wait([job.task, gone], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            gone.cancel()
+            await jobs.remove(job)
+        if job.status == "cancelled":
+            raise HTTPException(503, "the service is stopping; try again once it is back")
+        if job.status == "failed":
+            raise HTTPException(422 if job.refused else 500, job.error)
+        return StreamingResponse(job.result(), media_type=_JSON)
+
+    @router.get("", response_model=Result, responses=started)
+    async def run_backtest(request: Request, query: Annotated[BacktestQuery, Query()]) -> Response:
+        """What the service's settings would have earned over a range. Hanging up cancels it."""
+        return await start(request, query, {}, query.wait)
+
+    @router.post(
+        "",
+        response_model=Result,
+        responses=started | refusals({400: "The body is not JSON", 413: "The body is too large"}),
+    )
+    async def run_backtest_with_overrides(
+        request: Request,
+        body: Annotated[
+            BacktestRequest, BeforeValidator(_as_json), Body(examples=[examples.BACKTEST])
+        ],
+        wait: bool = True,
+    ) -> Response:
+        """The same, with any strategy setting changed. `wait` can be in the body or the query."""
+        return await start(request, body, body.overrides or {}, wait and body.wait)
+
+    @router.get("/{job_id}", response_model=JobView, responses=found)
+    async def read_job(job_id: str) -> Response:
+        """Its progress and, once it is done, its result."""
+        job = jobs.find(job_id)
+        if job.status == "done":
+            return StreamingResponse(_with_result(job), media_type=_JSON)
+        return Response(_summary(job), media_type=_JSON)
+
+    @router.delete("/{job_id}", response_model=JobView, responses=found)
+    async def cancel_job(job_id: str) -> Response:
+        """Stop a job and its workers. One that has already finished is forgotten."""
+        job = jobs.find(job_id)
+        await (job.cancel() if job.active else jobs.remove(job))
+        return Response(_summary(job), media_type=_JSON)
+
+    return router
+
+
+def _as_json(body: object) -> object:
+    """`curl -d` labels its JSON as a form, and the framework then hands over the bytes."""
+    try:
+        return json.loads(body) if isinstance(body, bytes) else body
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+async def _disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+def _summary(job: Job) -> bytes:
+    order = job.order
+    view = JobView(
+        id=job.id,
+        market="simulated" if order.symbols[0].startswith(SIMULATED_PREFIX) else "history",
+        status=job.status,
+        stage=job.stage,
+        progress=job.progress,
+        start=to_datetime(order.start),
+        end=to_datetime(order.end),
+        symbols=list(order.symbols),
+        error=job.error,
+        result=None,
+    )
+    return view.model_dump_json().encode()
+
+
+async def _with_result(job: Job) -> AsyncIterator[bytes]:
+    yield _summary(job).removesuffix(b"null}")  # `result` is the last field.
+    async for chunk in job.result():
+        yield chunk
+    yield b"}"

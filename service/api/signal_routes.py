@@ -1,0 +1,102 @@
+"""What a trading client and an operator read."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
+from fastapi.responses import PlainTextResponse
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from service.api import examples
+from service.api.problems import refusals
+from service.live.messages import Event, Health, MarketKind, Publisher, Signals
+from strategy.evidence.result import Part
+
+MAX_EVENTS = 10_000
+_MAX_ID = 2**53
+
+
+class History(Part):
+    market: MarketKind
+    events: list[Event]
+    """Oldest first."""
+
+
+def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Event) -> APIRouter:
+    router = APIRouter(tags=["Signals"])
+
+    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)})
+    async def signals() -> Signals:
+        """What to hold now, and why. Polling is safe at any rate."""
+        return publisher.signals()
+
+    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)})
+    def history(
+        after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
+        limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
+    ) -> History:
+        """Each buy and sell, once. To page on, pass the last id as `after`."""
+        return History(market=market, events=publisher.events(after, limit))
+
+    async def resume_from(
+        after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
+        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
+    ) -> int:
+        newest = publisher.signals().last_event_id
+        # A client that reconnects repeats its first URL, so the header is the newer of the two.
+        seen = next(one for one in (last_event_id, after, newest) if one is not None)
+        # Waiting for this journal to catch up would drop its events in silence.
+        if seen > newest and not publisher.events(seen - 1, 1):
+            raise HTTPException(
+                409,
+                f"event {seen} is not in this {market} journal, whose last is {newest}; "
+                "read /signals, then resume from its last_event_id",
+            )
+        return seen
+
+    @router.get(
+        "/signals/stream",
+        response_class=EventSourceResponse,
+        responses=refusals({409: "The id is from another journal"}),
+    )
+    async def stream(after: Annotated[int, Depends(resume_from)]) -> AsyncIterable[ServerSentEvent]:
+        """Each buy and sell as it happens, as server-sent events whose data is the history's.
+
+        It starts after `Last-Event-ID`, or else after `after`, or else now.
+        """
+        # The id lets a client that is cut off before the first event resume from here.
+        yield ServerSentEvent(comment=f"market: {market}", id=str(after), retry=1000)
+        while not closing.is_set():
+            for event in publisher.events(after, 100):
+                yield ServerSentEvent(data=event, id=str(event.id))
+                after = event.id
+            waits = [
+                asyncio.create_task(publisher.wait_for_event(after)),
+                asyncio.create_task(closing.wait()),
+            ]
+            try:
+                await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for wait in waits:
+                    wait.cancel()
+
+    @router.get(
+        "/health",
+        responses={
+            200: examples.shown(examples.HEALTHY),
+            503: {"model": Health, "description": "Not fit to buy on, with the cause"},
+        },
+    )
+    async def health(response: Response) -> Health:
+        """Whether the feed and the model are fresh."""
+        report = publisher.health()
+        response.status_code = 200 if report.healthy else 503
+        return report
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(publisher.metrics(), media_type="text/plain; version=0.0.4")
+
+    return router

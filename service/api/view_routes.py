@@ -1,0 +1,89 @@
+"""What the page draws. Any client may read the same."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query
+
+from service.api import examples
+from service.api.problems import refusals
+from service.config.schema import Config
+from service.live.messages import Chart, MarketKind, Performance, Publisher
+from service.store import Store
+from strategy.evidence.result import Part
+from strategy.symbols import normalise_symbol
+from strategy.times import to_datetime
+
+
+class StoredSeries(Part):
+    symbol: str
+    source: str
+    """`import`, `simulated`, or an exchange's id."""
+    start: datetime
+    end: datetime
+    has_ticks: bool
+
+
+class Coverage(Part):
+    market: MarketKind
+    series: list[StoredSeries]
+
+
+class CurrentSettings(Part):
+    market: MarketKind
+    symbols: list[str]
+    """Those that a backtest uses by default. Empty means all that are stored."""
+    settings: dict[str, dict[str, Any]]
+    """By section. These are the keys that a backtest's `overrides` can change."""
+
+
+def view_routes(
+    publisher: Publisher, market: MarketKind, config: Callable[[], Config], store: Store
+) -> APIRouter:
+    router = APIRouter(tags=["Charts and settings"])
+
+    @router.get(
+        "/chart",
+        responses={200: examples.shown(examples.CHART)} | refusals({404: "No such symbol"}),
+    )
+    def chart(
+        symbol: Annotated[str, Query(max_length=60, examples=["BTCUSDT"])],
+        bars: Annotated[int, Query(ge=1, le=1440)] = 240,
+    ) -> Chart:
+        """One coin's latest bars, with the forecast made at each close."""
+        symbol = normalise_symbol(symbol)
+        if found := publisher.chart(symbol, bars):
+            return found
+        raise HTTPException(
+            404, f"{symbol} is not followed; `forecasts` in /signals names the coins that are"
+        )
+
+    @router.get("/performance", responses={200: examples.shown(examples.PERFORMANCE)})
+    def performance() -> Performance:
+        """What following the signals would have earned so far, beside the bare rule and holding."""
+        return publisher.performance()
+
+    @router.get("/data", responses={200: examples.shown(examples.COVERAGE)})
+    def stored_data() -> Coverage:
+        """What the store holds for backtests."""
+        series = [
+            StoredSeries(
+                symbol=one.symbol,
+                source=one.source,
+                start=to_datetime(one.first),
+                end=to_datetime(one.last),
+                has_ticks=one.has_ticks,
+            )
+            for one in store.series()
+        ]
+        return Coverage(market=market, series=series)
+
+    @router.get("/settings", responses={200: examples.shown(examples.SETTINGS)})
+    async def strategy_settings() -> CurrentSettings:
+        """The strategy settings in force. Paths, URLs and secrets are not among them."""
+        current = config()
+        settings = current.strategy.model_dump(mode="json")
+        return CurrentSettings(market=market, symbols=list(current.symbols), settings=settings)
+
+    return router

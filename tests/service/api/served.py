@@ -1,0 +1,106 @@
+"""A real server on a free loopback port, over a publisher that the test controls."""
+
+import asyncio
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import httpx
+
+from service.api import examples
+from service.api.server import Server
+from service.config.loading import checked, merged
+from service.config.schema import Config
+from service.live.messages import Chart, Event, Health, Performance, Signals
+from service.store import SIMULATED, Store
+from strategy.simulation import simulate
+from strategy.times import parse_range
+
+STORED = "2025-05-01", "2025-05-05"
+RANGE = {"start": "2025-05-03", "end": "2025-05-05"}
+CHEAP = {
+    "model.recipe": "volatility",
+    "rule.up_multiple": 0.3,
+    "guard.enabled": False,
+    "compute.workers": 1,
+    "server.port": 0,
+    "feed.rest_url": "http://127.0.0.1:9",
+    "feed.archive_url": "http://127.0.0.1:9",
+    "feed.stream_url": "ws://127.0.0.1:9",
+}
+# Minutes of fitting, so it is still running whenever the test looks.
+SLOW = {"model.recipe": "paper", "model.trees": 400, "model.depth": 6, "model.window": "1d"}
+
+
+class FakePublisher:
+    def __init__(self):
+        self.state = dict(examples.SIGNALS)
+        self.journal = []
+        self.cause = None
+
+    def publish(self, action):
+        fields = examples.HISTORY["events"][0] | {"id": len(self.journal) + 1, "action": action}
+        self.journal.append(Event(**fields))
+
+    def signals(self):
+        return Signals(**self.state | {"last_event_id": len(self.journal)})
+
+    def events(self, after, limit):
+        return self.journal[after : after + limit]
+
+    async def wait_for_event(self, after):
+        while len(self.journal) <= after:
+            await asyncio.sleep(0.01)
+
+    def health(self):
+        status = "stale" if self.cause else "ok"
+        return Health(healthy=not self.cause, status=status, market="simulated", cause=self.cause)
+
+    def chart(self, symbol, bars):
+        followed = symbol in self.state["forecasts"]
+        return Chart(**examples.CHART | {"symbol": symbol}) if followed else None
+
+    def performance(self):
+        return Performance(**examples.PERFORMANCE)
+
+    def metrics(self):
+        return b"pennant_feed_lag_seconds 0.2\n"
+
+
+@dataclass
+class Served:
+    server: Server
+    publisher: FakePublisher
+    config: Config
+    client: httpx.Client
+    thread: threading.Thread
+
+
+def simulated_store(root):
+    Store(root).add_ticks(simulate(*parse_range(*STORED), coins=2, edge=1, seed=3), SIMULATED)
+    return root
+
+
+@contextmanager
+def serving(store_root, settings=None):
+    config = checked(Config, merged({}, CHEAP | (settings or {})))
+    server, publisher = Server(config.server), FakePublisher()
+    work = server.serve(publisher, lambda: config, store_root)
+    thread = threading.Thread(target=asyncio.run, args=[work], daemon=True)
+    thread.start()
+    try:
+        with httpx.Client(base_url=server.url, timeout=240, trust_env=False) as client:
+            yield Served(server, publisher, config, client, thread)
+    finally:
+        server.stop()
+        thread.join(60)
+        assert not thread.is_alive()
+
+
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
