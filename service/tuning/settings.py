@@ -1,12 +1,45 @@
 """What `pennant tune` searches."""
 
-from pydantic import Field
+from typing import Any
 
+from pydantic import Field, field_validator
+
+from service.tuning.ranges import read_range
 from strategy.section import Section
 
 
 class TuneSettings(Section):
     """The search that `pennant tune` runs."""
 
-    trials: int = Field(100, ge=1)
-    """Settings to try."""
+    trials: int = Field(default=100, ge=1, le=100_000)
+    """Settings to try. Raise it and run again to go on from where the search stopped."""
+    ranges: dict[str, Any] = Field(
+        default={
+            "rule.stop_profit": [0.005, 0.04],
+            "rule.stop_loss": [0.004, 0.03],
+            "rule.up_multiple": [0.15, 1.0],
+            "rule.drop_multiple": [0.4, 2.0],
+            "rule.apex": ["20min", "3h"],
+            "portfolio.up_weight": [0.01, 0.2],
+            "portfolio.drop_weight": [0.01, 0.2],
+        }
+    )
+    """Each setting to search, with [low, high] in its own unit or a list of choices. Your list
+    replaces this one. Keys under model and spo need new fits, so their trials are slower."""
+    intervals: int = Field(default=4, ge=2, le=100)
+    """Consecutive periods that each trial is scored on."""
+    min_trades: int = Field(default=10, ge=1)
+    """A trial with fewer trades in any interval cannot win."""
+    held_out: float = Field(default=0.25, ge=0.1, le=0.9)
+    """Fraction at the end of the range that the search never sees."""
+    at_once: int = Field(default=6, ge=1, le=256)
+    """Most trials under way together. More can use more cores, but each learns from fewer."""
+    seed: int = Field(default=1, ge=0, lt=2**31)
+    """Seed for the search's draws."""
+
+    @field_validator("ranges")
+    @classmethod
+    def _real_keys_and_values(cls, ranges: dict[str, Any]) -> dict[str, Any]:
+        if not ranges:
+            raise ValueError("name a setting to search, like rule.stop_loss: [0.005, 0.02]")
+        return {key: list(read_range(key, given).values) for key, given in ranges.items()}

@@ -1,0 +1,90 @@
+"""The values that one setting may take in a search."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from strategy.settings import Settings
+from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, parse_duration
+
+Value = bool | int | float | str
+"""A setting as `config.yaml` would hold it."""
+Changes = dict[str, Value]
+"""Values by dotted key."""
+
+_FIELDS = {
+    f"{name}.{key}": field
+    for name, section in Settings()
+    for key, field in type(section).model_fields.items()
+}
+_FIXED = {
+    "costs": "a search would only pick the lowest costs",
+    "data": "trials must all be scored on the same bars",
+}
+
+
+@dataclass(frozen=True)
+class Choices:
+    values: tuple[Value, ...]
+
+    def value(self, drawn: Value) -> Value:
+        return drawn
+
+
+@dataclass(frozen=True)
+class Between:
+    low: float
+    high: float
+    whole: bool
+    unit: int | None = None
+    """For a duration, what `low` and `high` count: the largest unit that divides both."""
+
+    @property
+    def values(self) -> tuple[Value, ...]:
+        return self.value(self.low), self.value(self.high)
+
+    def value(self, drawn: float) -> Value:
+        if self.unit:
+            return format_duration(int(drawn) * self.unit)
+        if self.whole:
+            return int(drawn)
+        # More digits would claim a precision that no search has.
+        inside = self.low < drawn < self.high
+        return min(max(float(f"{drawn:.3g}"), self.low), self.high) if inside else drawn
+
+
+def read_range(key: str, given: object) -> Choices | Between:
+    """Two numbers or durations are the ends of a range. Any other list holds choices."""
+    if key not in _FIELDS:
+        guesses = get_close_matches(key, _FIELDS, 1, 0.5)
+        way_out = f"did you mean {guesses[0]}?" if guesses else "write keys like rule.stop_loss"
+        raise ValueError(f"{key[:60]} is not a setting that can be searched: {way_out}")
+    if reason := _FIXED.get(key.partition(".")[0]):
+        raise ValueError(f"{key} cannot be searched, since {reason}; set it instead")
+    if not isinstance(given, list | tuple) or len(given) < 2:
+        raise ValueError(f"{key} needs [low, high], or a list of choices")
+
+    field = _FIELDS[key]
+    kind: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+    try:
+        values = tuple(kind.dump_python(kind.validate_python(one), mode="json") for one in given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].replace("Input should", "must").removeprefix("Value error, ")
+        raise ValueError(f"{key} cannot be {str(problem['input'])[:24]}: {message}") from None
+    if None in values:
+        raise ValueError(f"{key} needs finite values")
+    if len(values) > 2 or field.annotation not in (int, float):
+        return Choices(tuple(dict.fromkeys(values)))
+
+    timed = isinstance(values[0], str)
+    low, high = map(parse_duration, values) if timed else values
+    if not low < high:
+        raise ValueError(f"{key} needs [low, high], with the lower one first")
+    if timed:
+        units = (DAY, HOUR, MINUTE, SECOND, MILLISECOND, 1)
+        unit = next(unit for unit in units if low % unit == high % unit == 0)
+        return Between(low // unit, high // unit, whole=True, unit=unit)
+    return Between(low, high, whole=field.annotation is int)

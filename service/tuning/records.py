@@ -1,0 +1,76 @@
+"""What searches have done, kept so that they resume, and so that every attempt is counted."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from service.tuning.ranges import Changes
+from service.tuning.study import Study
+from strategy.errors import PennantError
+from strategy.settings import Settings
+from strategy.tuning.score import Outcome
+from strategy.tuning.sharpe import Sharpe
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS trials (
+    study TEXT, changes TEXT, outcome TEXT, PRIMARY KEY (study, changes));
+CREATE TABLE IF NOT EXISTS looks (
+    symbols TEXT, first INTEGER, last INTEGER, settings TEXT,
+    UNIQUE (symbols, first, last, settings));
+"""
+
+
+class Records:
+    def __init__(self, db: sqlite3.Connection, study: Study) -> None:
+        self._db, self._study = db, study
+
+    def find(self, changes: Changes) -> Outcome | None:
+        query = "SELECT outcome FROM trials WHERE study = ? AND changes = ?"
+        row = self._db.execute(query, (self._study.key, _text(changes))).fetchone()
+        return _outcome(row[0]) if row else None
+
+    def add(self, changes: Changes, outcome: Outcome) -> None:
+        row = self._study.key, _text(changes), json.dumps(asdict(outcome))
+        self._db.execute("INSERT OR IGNORE INTO trials VALUES (?, ?, ?)", row)
+
+    def trials(self) -> list[tuple[Changes, Outcome]]:
+        """All that this study has ever scored, under any seed."""
+        query = "SELECT changes, outcome FROM trials WHERE study = ? ORDER BY changes"
+        rows = self._db.execute(query, (self._study.key,))
+        return [(json.loads(changes), _outcome(outcome)) for changes, outcome in rows]
+
+    def look(self, winner: Settings) -> int:
+        """Note a test on the held-out period. Gives how many winners, of any study of these
+        coins, have been tested on some of it: each is another chance to pass by luck."""
+        period = ",".join(self._study.symbols), *self._study.split.held_out
+        row = *period, winner.model_dump_json()
+        self._db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", row)
+        query = "SELECT count(*) FROM looks WHERE symbols = ? AND last > ? AND first < ?"
+        return int(self._db.execute(query, period).fetchone()[0])
+
+
+@contextmanager
+def open_records(path: Path, study: Study) -> Iterator[Records]:
+    """Each statement commits by itself, so a killed search loses only the trials under way."""
+    try:
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as db:
+            db.executescript(_SCHEMA)
+            yield Records(db, study)
+    except sqlite3.DatabaseError as error:
+        raise PennantError(
+            f"cannot keep the search's record in {path} ({error}); make it writable or, if it is "
+            "damaged, delete it to start afresh"
+        ) from None
+
+
+def _text(changes: Changes) -> str:
+    return json.dumps(changes, sort_keys=True)
+
+
+def _outcome(text: str) -> Outcome:
+    kept = json.loads(text)
+    sharpe = Sharpe(**kept["sharpe"])
+    return Outcome(tuple(kept["trades"]), kept["net_return"], sharpe, kept["score"])

@@ -1,0 +1,111 @@
+"""A whole tuning: search, then test the winner once on the period that was held out."""
+
+from collections.abc import Sequence
+
+from service.backtests.run import run_backtest
+from service.backtests.settings import ComputeSettings
+from service.config.loading import with_overrides
+from service.progress import Progress, silent
+from service.store import Store
+from service.tuning.findings import Contender, Findings, Searched
+from service.tuning.records import open_records
+from service.tuning.search import search
+from service.tuning.settings import TuneSettings
+from service.tuning.study import Study, plan_study
+from service.tuning.trial import outcome_of
+from strategy.errors import PennantError
+from strategy.evidence.result import Result
+from strategy.settings import Settings
+from strategy.times import from_datetime, to_datetime
+from strategy.tuning.score import Outcome
+from strategy.tuning.verdict import judge, nothing_to_judge
+
+
+def run_tuning(
+    store: Store,
+    symbols: Sequence[str],
+    settings: Settings,
+    compute: ComputeSettings,
+    tune: TuneSettings,
+    start: int,
+    end: int,
+    progress: Progress = silent,
+) -> Findings:
+    """Empty `symbols` means all that are stored."""
+    study = plan_study(store, symbols, settings, tune, start, end)
+
+    def contend(who: Settings, searched: Outcome) -> tuple[Contender, Result]:
+        result = run_backtest(
+            store,
+            study.symbols,
+            who,
+            compute,
+            *study.split.held_out,
+            lambda _, done: progress("Testing on the held-out period", done),
+        )
+        return _contender(who, tune, searched, result), result
+
+    with open_records(store.root / "tuning.sqlite", study) as records:
+        # These go first: they fill the cache on every core, for the trials to share.
+        searched = outcome_of(study, compute, study.scored_settings({}), progress)
+        current, before = contend(settings, searched)
+        refusals = search(study, tune, compute, records, progress)
+        if not (trials := records.trials()):
+            raise PennantError(f"no trial could be run; change tune.ranges: {refusals[0]}")
+        eligible = [trial for trial in trials if not trial[1].shortfall(tune.min_trades)]
+        findings = Findings(
+            verdict=nothing_to_judge(len(trials), tune.min_trades, study.gated),
+            edge=False,
+            market=before.market,
+            symbols=study.symbols,
+            intervals=[(to_datetime(a), to_datetime(b)) for a, b in study.split.intervals],
+            held_out=(before.start, before.end),
+            scored="guarded" if study.gated else "bare",
+            trials=len(trials),
+            eligible=len(eligible),
+            current=current,
+            buy_and_hold=before.benchmarks.buy_and_hold.net_return,
+            notes=before.notes,
+        )
+        if refusals:
+            findings.notes.append(f"{len(refusals):,} draws could not be run: {refusals[0]}.")
+        if eligible:
+            changes, best = max(eligible, key=lambda trial: trial[1].score)
+            winner = with_overrides(settings, changes)
+            looks = records.look(winner)
+            findings.winner, after = contend(winner, best)
+            held_out = _outcome(study, after)
+            findings.deflated_sharpe = best.sharpe.deflated(len(trials))
+            findings.held_out_confidence = held_out.sharpe.deflated(looks)
+            findings.edge, findings.verdict = judge(
+                best, held_out, _outcome(study, before), len(trials), looks
+            )
+            findings.notes = list(dict.fromkeys([*findings.notes, *after.notes]))
+            if searched.net_return > best.net_return:
+                findings.notes.append("Your current settings returned more in the search.")
+            if looks > 1:
+                findings.notes.append(
+                    f"{looks} winners have now been tested on this held-out period, so it is no "
+                    "longer unseen. The held-out confidence allows for that."
+                )
+    if findings.market == "simulated":
+        findings.verdict = f"Simulated market, so no evidence of profit. {findings.verdict}"
+    return findings
+
+
+def _contender(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Contender:
+    sections = who.model_dump(mode="json")
+    paths = {key: key.split(".") for key in tune.ranges}
+    return Contender(
+        values={key: sections[section][name] for key, (section, name) in paths.items()},
+        search=Searched.of(searched),
+        held_out=result.summary,
+        held_out_bare=result.bare,
+        guarded=result.guarded,
+    )
+
+
+def _outcome(study: Study, result: Result) -> Outcome:
+    trades = result.bare_trades if result.guarded and not study.gated else result.trades
+    filled = [(from_datetime(one.signal_time), one.net_return) for one in trades if one.filled]
+    return Outcome.of(filled, [study.split.held_out])

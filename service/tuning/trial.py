@@ -1,0 +1,66 @@
+"""One trial: the engine over the searched period, with no report built around it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from service.backtests.forecasting import stretches
+from service.backtests.settings import ComputeSettings
+from service.history import stored_ticks
+from service.progress import Progress, silent
+from service.tuning.ranges import Changes
+from service.tuning.study import Study
+from strategy.engine import Books, Engine, Trade, warm_up_start
+from strategy.forecasting.forecasts import Forecasts
+from strategy.forecasting.rolling import forecast_settings
+from strategy.market import Market
+from strategy.outlook import Outlook, outlook_memory
+from strategy.settings import Settings
+from strategy.tape import Tape
+from strategy.tuning.score import Outcome
+
+
+def run_trial(
+    study: Study, compute: ComputeSettings, number: int, changes: Changes
+) -> Iterator[tuple[int, Outcome]]:
+    """As a job for a pool."""
+    yield number, outcome_of(study, compute, study.scored_settings(changes))
+
+
+def outcome_of(
+    study: Study, compute: ComputeSettings, settings: Settings, progress: Progress = silent
+) -> Outcome:
+    start, end = study.split.searched
+    first = warm_up_start(settings, start)
+    held = _held(study, forecast_settings(settings))
+    if not held.parts or first < held.first or outlook_memory(settings) > held.memory:
+        held.parts = list(
+            stretches(study.store, study.symbols, settings, compute, first, end, progress)
+        )
+        held.first, held.memory = first, outlook_memory(settings)
+
+    engine = Engine(settings, Books(start))
+    ticks = stored_ticks(study.store, study.symbols, settings.data.bar)
+    trades: list[Trade] = []
+    for market, everything in held.parts:
+        if len((forecasts := everything.between(first, end)).times):
+            until = min(int(forecasts.times[-1]) + market.bar, end)
+            decisions = engine.run(Outlook(market, forecasts, settings), Tape(market, ticks), until)
+            trades += [one.trade for one in decisions if one.trade and one.trade.real]
+    positions = [trade.position for trade in trades if trade.position.filled]
+    for position in positions:
+        position.abandon(end)
+    return Outcome.of([(p.signal_time, p.net_return) for p in positions], study.split.intervals)
+
+
+@dataclass
+class _Held:
+    parts: list[tuple[Market, Forecasts]] = field(default_factory=list)
+    first: int = 0
+    memory: int = 0
+
+
+@lru_cache(maxsize=1)
+def _held(study: Study, recipe: str) -> _Held:
+    """What this process last loaded, which serves every trial that leaves the models alone."""
+    return _Held()

@@ -1,0 +1,1 @@
+"""The arithmetic of an honest search: where to score, how, and what luck alone would give."""

@@ -1,0 +1,63 @@
+"""Whether a search found anything, in plain words. The burden of proof is on the winner."""
+
+from typing import NamedTuple
+
+from strategy.tuning.score import Outcome
+
+CONFIDENCE = 0.95
+FEWEST_TRADES = 30
+
+
+class Verdict(NamedTuple):
+    edge: bool
+    text: str
+
+
+def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, looks: int) -> Verdict:
+    """Judge the winner of `trials`. `current` is the held-out outcome of the user's settings.
+
+    `looks` counts the winners that have been tried on the held-out period, this one included.
+    """
+    deflated, confirmed = search.sharpe.deflated(trials), held_out.sharpe.deflated(looks)
+    best = f"The best of {trials:,} trials" if trials > 1 else "The only trial"
+    story = f"{best} {_result(search)} in the search, and {_result(held_out)} when held out."
+    if search.net_return <= 0:
+        doubt = "it did not pay its costs even where it was chosen"
+    elif held_out.net_return <= 0:
+        doubt = "its profit did not carry over"
+    elif deflated < CONFIDENCE:
+        doubt = f"its deflated Sharpe ratio is {format_confidence(deflated)}, under {CONFIDENCE}"
+    elif sum(held_out.trades) < FEWEST_TRADES:
+        doubt = f"fewer than {FEWEST_TRADES} held-out trades cannot confirm it"
+    elif confirmed < CONFIDENCE:
+        doubt = f"its held-out confidence is {format_confidence(confirmed)}, under {CONFIDENCE}"
+    else:
+        better = held_out.net_return > current.net_return
+        return Verdict(
+            True,
+            f"An edge is likely. {story} Luck is an unlikely cause of either. "
+            f"{'Your' if better else 'It is no improvement, though: your'} current settings "
+            f"{_result(current)} there. One period is no promise; watch it on paper first.",
+        )
+    return Verdict(False, f"No edge found. {story} That is no better than luck: {doubt}.")
+
+
+def nothing_to_judge(trials: int, min_trades: int, gated: bool) -> str:
+    way_out = "lower the thresholds in tune.ranges, or tune on a longer range"
+    return (
+        f"No edge found. Of {trials:,} trial{'s' * (trials != 1)}, none made {min_trades} trades "
+        f"(tune.min_trades) in every interval{' through the gates' * gated}, so there is no "
+        f"winner. To get one, {way_out}."
+    )
+
+
+def format_confidence(confidence: float) -> str:
+    """Rounded down, so that a near miss never reads as the mark itself."""
+    return f"{int(confidence * 100) / 100:.2f}"
+
+
+def _result(outcome: Outcome) -> str:
+    if not (trades := sum(outcome.trades)):
+        return "made no trade"
+    verb = "made" if outcome.net_return > 0 else "lost"
+    return f"{verb} {abs(outcome.net_return):.1%} in {trades:,} trade{'s' * (trades != 1)}"
