@@ -5,6 +5,7 @@ These windows are summed in a fixed order instead, so a row's value is the same 
 whatever came before its window.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,16 @@ def trailing_mean(values: Floats, width: int) -> Floats:
     if not missing.any():
         return trailing(values, width) / width
     return ratio(trailing(np.where(missing, 0, values), width), trailing(1.0 - missing, width))
+
+
+def mean_of_known(arrays: Sequence[Floats]) -> Floats:
+    """The mean across `arrays` of what is not NaN; NaN where nothing is."""
+    total, count = np.zeros((2, *arrays[0].shape))
+    for values in arrays:
+        known = ~np.isnan(values)
+        total += np.where(known, values, 0)
+        count += known
+    return ratio(total, count)
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

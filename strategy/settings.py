@@ -105,10 +105,10 @@ class CostSettings(Section):
     """An order fills at the first trade after this long."""
     spread_window: Duration = 6 * HOUR
     """Ticks that the spread is estimated from."""
-    buy_timeout: Duration = 5 * MINUTE
+    buy_timeout: Duration = 15 * MINUTE
     """A buy that has not filled on every coin this long after the latency is abandoned."""
     sell_timeout: Duration = 12 * HOUR
-    """A coin that cannot be sold for this long is written off."""
+    """A coin that is still unsold this long after the latency is written off."""
     write_off: float = Field(default=0.05, ge=0, le=1)
     """Fraction of its last price that a written-off coin loses."""
 
@@ -195,6 +195,15 @@ class Settings(Section):
                     f"model.{key} ({format_duration(getattr(self.model, key))}) must be a whole "
                     f"number of bars; raise it, or lower data.bar ({format_duration(bar)})"
                 )
+        rule = self.rule
+        if (
+            rule.entry == "crossover"
+            and max(1, rule.fast_average // bar) >= rule.slow_average // bar
+        ):
+            raise PennantError(
+                "rule.slow_average must span more bars than rule.fast_average, or the two never "
+                f"cross; raise it, or lower data.bar ({format_duration(bar)})"
+            )
         windows = {
             "model.window": self.model.window,
             "model.rebuild": self.model.rebuild,
@@ -211,6 +220,8 @@ class Settings(Section):
                     f"{key} spans {window // bar:,} bars and the limit is {MAX_HISTORY_BARS:,}; "
                     "shorten it, or raise data.bar"
                 )
+        if not coins:
+            raise PennantError("there is no coin to trade; name at least one symbol")
         if coins > MAX_COINS:
             raise PennantError(
                 f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols"

@@ -2,66 +2,133 @@
 
 import numpy as np
 
-from strategy.arrays import Floats, ratio, trailing, trailing_mean
+from strategy.arrays import Floats, mean_of_known, ratio, trailing, trailing_mean
 from strategy.forecasting.examples import Features
 from strategy.forecasting.volatility import sigma
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import DAY, HOUR, MINUTE, format_duration
 
-MEMORY = DAY
+_SEASON_DAYS = 14
+MEMORY = (_SEASON_DAYS + 1) * DAY
 _SPANS = (5 * MINUTE, 30 * MINUTE, 4 * HOUR, DAY)
+_RANGE_SPANS = (MINUTE, 15 * MINUTE, HOUR, *_SPANS)
+
+Table = dict[str, Floats]
+"""Each column has shape (bars, coins), or (bars, 1) if it is the same for every coin."""
+
+
+class _Frame:
+    """The bars that close in [start, end), and trailing windows of up to a day that end at each."""
+
+    def __init__(self, market: Market, settings: Settings, start: int, end: int) -> None:
+        self.count, self.before = market.count, market.count(DAY)
+        self.bars = market.between(start, end, self.before)
+        self.close = market.prices(start, end, settings.data.stale_after, self.before)
+        self.price, self.times = self.close[self.before :], self.bars.times[self.before :]
+        self.sigma = sigma(market, settings, start, end)
+
+    def mean(self, values: Floats, span: int) -> Floats:
+        return trailing_mean(self._window(values, span), self.count(span))
+
+    def extreme(self, column: str, span: int, combine: np.ufunc) -> Floats:
+        return trailing(self._window(self.bars[column], span), self.count(span), combine)
+
+    def _window(self, values: Floats, span: int) -> Floats:
+        return values[len(values) - len(self.price) - self.count(span) + 1 :]
 
 
 def pooled_features(market: Market, settings: Settings, start: int, end: int) -> Features:
-    before = market.count(MEMORY)
-    bars = market.between(start, end, before)
-    close = market.prices(start, end, settings.data.stale_after, before)
-    rows, price = len(bars) - before, close[before:]
-    scale = sigma(market, settings, start, end)
+    frame = _Frame(market, settings, start, end)
+    table = _moves(frame) | _activity(frame) | _order_flow(frame)
+    table |= _season(market, settings, frame, start, end)
+    table |= _other_coins(table, market, settings)
+    table["hour_of_day"] = (frame.times % DAY / HOUR)[:, None]
+    table["day_of_week"] = ((frame.times // DAY + 3) % 7.0)[:, None]
+    table |= _side_series(market, settings, frame)
+    columns = [np.broadcast_to(column, frame.price.shape) for column in table.values()]
+    return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), frame.sigma)
 
-    def window(values: Floats, span: int) -> Floats:
-        return values[len(values) - rows - market.count(span) + 1 :]
 
-    def mean(values: Floats, span: int) -> Floats:
-        return trailing_mean(window(values, span), market.count(span))
-
-    def extreme(values: Floats, span: int, combine: np.ufunc) -> Floats:
-        return trailing(window(values, span), market.count(span), combine)
-
-    squares = np.log(close[1:] / close[:-1]) ** 2
-    ranges = np.where(bars.traded, np.log(bars["high"] / bars["low"]), close * 0)
-    volume = np.where(bars.traded, bars["volume"], close * 0)
-    sided = np.where(np.isnan(bars["signed_volume"]), np.nan, volume)
-    usual_volume = mean(volume, DAY)
-
-    table: dict[str, Floats] = {}
+def _moves(frame: _Frame) -> Table:
+    """Where the price has come from."""
+    table: Table = {}
     for span in _SPANS:
-        name, back = format_duration(span), market.count(span)
-        table[f"return_{name}"] = np.log(price / close[before - back : -back]) / scale
-        table[f"volatility_{name}"] = np.sqrt(mean(squares, span)) / scale
-        table[f"range_{name}"] = mean(ranges, span) / scale
-        table[f"below_high_{name}"] = np.log(extreme(bars["high"], span, np.fmax) / price) / scale
-        table[f"above_low_{name}"] = np.log(price / extreme(bars["low"], span, np.fmin)) / scale
-        if span < DAY:
-            table[f"volume_{name}"] = ratio(mean(volume, span), usual_volume)
-            table[f"flow_{name}"] = ratio(mean(bars["signed_volume"], span), mean(sided, span))
+        name, back = format_duration(span), frame.count(span)
+        table[f"return_{name}"] = frame.price / frame.close[frame.before - back : -back]
+        if span > min(_SPANS):
+            table[f"below_high_{name}"] = frame.extreme("high", span, np.fmax) / frame.price
+            table[f"above_low_{name}"] = frame.price / frame.extreme("low", span, np.fmin)
+    return {name: np.log(change) / frame.sigma for name, change in table.items()}
 
+
+def _activity(frame: _Frame) -> Table:
+    """How much it has been moving. The high-low range is the least noisy gauge of that."""
+    logs = np.log(frame.close)
+    returns, ranges = np.diff(logs, axis=0), _ranges(frame.bars, frame.close)
+    table = {f"range_{format_duration(span)}": frame.mean(ranges, span) for span in _RANGE_SPANS}
+    for span in _SPANS:
+        table[f"volatility_{format_duration(span)}"] = np.sqrt(frame.mean(returns**2, span))
+    table["downside_1h"] = np.sqrt(frame.mean(np.minimum(returns, 0) ** 2, HOUR))
+    # Against the one-bar volatility, this tells a trend from a bounce between bid and ask.
+    step = frame.count(5 * MINUTE)
+    table["swing_1h"] = np.sqrt(frame.mean((logs[step:] - logs[:-step]) ** 2, HOUR))
+    return {name: size / frame.sigma for name, size in table.items()}
+
+
+def _order_flow(frame: _Frame) -> Table:
+    volume = np.where(frame.bars.traded, frame.bars["volume"], frame.close * 0)
+    signed = frame.bars["signed_volume"]
+    sided = np.where(np.isnan(signed), np.nan, volume)
+    usual = frame.mean(volume, DAY)
+    table = {}
+    for span in _SPANS[:-1]:
+        name = format_duration(span)
+        table[f"volume_{name}"] = ratio(frame.mean(volume, span), usual)
+        table[f"flow_{name}"] = ratio(frame.mean(signed, span), frame.mean(sided, span))
+    return table
+
+
+def _season(market: Market, settings: Settings, frame: _Frame, start: int, end: int) -> Table:
+    """How the coming horizon compared with the hours before it, at this time on earlier days."""
+    ahead = market.count(min(settings.model.horizon, DAY))
+    days = []
+    for day in range(1, _SEASON_DAYS + 1):
+        span = start - day * DAY, end - day * DAY + ahead * market.bar
+        close = market.prices(*span, settings.data.stale_after, frame.before)
+        days.append(_ranges(market.between(*span, frame.before), close))
+    table = {}
+    for name, alike in {"daily": days, "weekly": days[6::7]}.items():
+        typical = mean_of_known(alike)
+        behind = [frame.mean(typical[:-ahead], span) for span in _SPANS[1:]]
+        coming = frame.mean(typical, ahead * market.bar)
+        table[f"season_{name}"] = ratio(coming, mean_of_known(behind))
+        if name == "daily":
+            table["range_14d"] = behind[-1] / frame.sigma
+    return table
+
+
+def _other_coins(table: Table, market: Market, settings: Settings) -> Table:
+    shared = ("range_5min", "range_30min", "return_4h", "season_daily", "season_weekly")
+    others = {f"market_{name}": mean_of_known(list(table[name].T))[:, None] for name in shared}
     if settings.model.lead in market.symbols:
-        lead = market.symbols.index(settings.model.lead)
-        for name in ("return_5min", "return_30min", "volatility_5min"):
-            table[f"lead_{name}"] = table[name][:, [lead]]
+        lead = [market.symbols.index(settings.model.lead)]
+        others |= {f"lead_{name}": table[name][:, lead] for name in ("return_5min", "return_30min")}
+    return others
 
-    times = bars.times[before:]
-    table["hour_of_day"] = (times % DAY / HOUR)[:, None]
-    table["day_of_week"] = ((times // DAY + 3) % 7.0)[:, None]
 
+def _side_series(market: Market, settings: Settings, frame: _Frame) -> Table:
+    table: Table = {}
     # A coin's own series is laid over the one for all coins.
     for series in sorted(market.side_series, key=lambda one: (one.name, one.symbol or "")):
         coins = [series.symbol in (None, symbol) for symbol in market.symbols]
         if any(coins):
-            column = table.setdefault(f"side_{series.name}", np.full(price.shape, np.nan))
-            column[:, coins] = series.scaled(times, settings.model.side_window)[:, None]
+            column = table.setdefault(f"side_{series.name}", np.full(frame.price.shape, np.nan))
+            scores = series.scaled(frame.times, settings.model.side_window)[:, None]
+            column[:, coins] = np.where(np.isnan(scores), column[:, coins], scores)
+    return table
 
-    columns = [np.broadcast_to(column, price.shape) for column in table.values()]
-    return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), scale)
+
+def _ranges(bars: Market, close: Floats) -> Floats:
+    """Zero in an empty bar, and missing while a coin is stale."""
+    return np.where(bars.traded, bars["high"] / bars["low"] - 1, close * 0)

@@ -1,4 +1,8 @@
-"""The default recipe: one model for all coins, rebuilt now and then and topped up at each refit."""
+"""The default recipe: one model for all coins, rebuilt now and then and topped up at each refit.
+
+The base blends trees with a ridge regression. The size of the next move is close to a weighted sum
+of recent ranges, which shallow trees can only approach in steps; the trees add what is not linear.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +14,7 @@ from strategy.arrays import Floats
 from strategy.forecasting import trees
 from strategy.forecasting.examples import Examples, Features, History
 from strategy.forecasting.features import MEMORY, pooled_features
+from strategy.forecasting.ridge import Ridge
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import floor
@@ -20,12 +25,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PooledModel:
-    boosters: tuple["Booster", ...]
-    """The base, then any top-up. Their sum is the label in units of sigma."""
+    booster: "Booster"
+    ridge: Ridge
+    linear_share: float
     importance: Mapping[str, float]
+    top_up: "Booster | None" = None
 
     def in_sigmas(self, values: Floats) -> Floats:
-        return np.asarray(sum(trees.predict(booster, values) for booster in self.boosters))
+        share = self.linear_share
+        base = (1 - share) * trees.predict(self.booster, values) + share * self.ridge.predict(
+            values
+        )
+        return base if self.top_up is None else base + trees.predict(self.top_up, values)
 
     def predict(self, features: Features) -> Floats:
         return self.in_sigmas(features.values) * features.sigma[..., None]
@@ -65,20 +76,32 @@ class PooledRecipe:
         examples = self._history.known_at(time, self._model.window)
         if examples.usable.sum(axis=0).max() * self._every < self._fewest_bars:
             return None
-        booster = trees.grow(*self._table(examples), self._model, self._model.trees)
-        return PooledModel((booster,), trees.importance([booster], examples.features.names))
+        rows, targets, weights = self._table(examples)
+        booster = trees.grow(rows, targets, self._model, self._model.trees, weights)
+        return PooledModel(
+            booster,
+            Ridge.fit(rows, targets, weights, self._model.ridge),
+            self._model.linear_share,
+            trees.importance([booster], examples.features.names),
+        )
 
     def _top_up(self, base: PooledModel, time: int) -> PooledModel:
-        rows, targets = self._table(self._history.known_at(time, self._model.top_up_window))
-        if not len(rows):
+        model, examples = self._model, self._history.known_at(time, self._model.top_up_window)
+        if not examples.usable.any():
             return base
+        rows, targets, weights = self._table(examples)
         errors = targets - base.in_sigmas(rows)
-        booster = trees.grow(rows, errors, self._model, self._model.top_up_trees, base_score=0.0)
-        return replace(base, boosters=(*base.boosters, booster))
+        gentle = {"eta": model.top_up_rate, "base_score": 0.0}
+        return replace(
+            base, top_up=trees.grow(rows, errors, model, model.top_up_trees, weights, **gentle)
+        )
 
-    def _table(self, examples: Examples) -> tuple[Floats, Floats]:
+    def _table(self, examples: Examples) -> tuple[Floats, Floats, Floats]:
+        """Features, labels in units of sigma, and weights."""
         bars, coins = np.nonzero(examples.usable)
         kept = np.linspace(0, len(bars) - 1, min(len(bars), self._model.max_rows), dtype=int)
         rows = bars[kept], coins[kept]
-        targets = examples.labels[rows] / examples.features.sigma[rows][:, None]
-        return examples.features.values[rows], np.minimum(targets, self._model.label_clip)
+        sigma = examples.features.sigma[rows]
+        targets = np.minimum(examples.labels[rows] / sigma[:, None], self._model.label_clip)
+        # An error costs more when the market is moving, so those rows count for more.
+        return examples.features.values[rows], targets, sigma / sigma.mean()

@@ -19,7 +19,7 @@ class ModelSettings(Section):
     """How often the models learn from the newest labels, on the UTC clock."""
     delay: Delay = 2 * MINUTE
     """A fit takes effect this long after its hour, in backtests too."""
-    window: Duration = 60 * DAY
+    window: Duration = 90 * DAY
     """How much history a fit learns from."""
     min_history: Duration = 12 * HOUR
     """A coin is forecast once it has this much labelled history."""
@@ -27,7 +27,7 @@ class ModelSettings(Section):
     """Trees per label."""
     depth: int = Field(default=3, ge=1, le=12)
     """Levels per tree."""
-    learning_rate: float = Field(default=0.05, gt=0, le=1)
+    learning_rate: float = Field(default=0.08, gt=0, le=1)
     """Share of each tree's correction that is kept."""
     bins: int = Field(default=32, ge=2, le=512)
     """Buckets that each feature is cut into."""
@@ -37,16 +37,22 @@ class ModelSettings(Section):
     """Seed for whatever is drawn at random while fitting."""
     lags: int = Field(default=6, ge=0, le=60)
     """paper only: earlier bars shown to the model."""
-    rebuild: Duration = DAY
+    rebuild: Duration = 3 * DAY
     """pooled only: how often the base model is rebuilt; refits in between top it up."""
     sample_every: int = Field(default=10, ge=1, le=1000)
     """pooled only: learn from one bar in this many, since neighbours share most of a label."""
-    max_rows: int = Field(default=60_000, ge=1000, le=5_000_000)
+    max_rows: int = Field(default=50_000, ge=1000, le=5_000_000)
     """pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit."""
-    label_clip: float = Field(default=6.0, gt=0)
+    label_clip: float = Field(default=10.0, gt=0)
     """pooled only: labels are cut off at this many volatilities."""
+    linear_share: float = Field(default=0.5, ge=0, le=1)
+    """pooled only: weight of a ridge regression in the base; the trees have the rest."""
+    ridge: float = Field(default=3000.0, gt=0)
+    """pooled only: shrinkage of that regression, in rows' worth of evidence."""
     top_up_trees: int = Field(default=3, ge=1, le=100)
     """pooled only: trees added at each refit."""
+    top_up_rate: float = Field(default=0.015, gt=0, le=1)
+    """pooled only: their learning rate."""
     top_up_window: Duration = DAY
     """pooled only: history that those trees learn from."""
     lead: Symbol = "BTCUSDT"
