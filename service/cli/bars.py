@@ -72,8 +72,9 @@ def _filled(bars: pd.DataFrame, bar: int, start: int, end: int) -> pd.DataFrame:
     """Every bar in [start, end). The first of `bars` may be from long before."""
     times = np.maximum(nanoseconds(bars["time"]), start - bar)
     fence = bars.iloc[-1:].assign(time=timestamps(np.array([ceil(end, bar)])))
-    full = fill_empty_bars(pd.concat([bars.assign(time=timestamps(times)), fence]), bar).iloc[:-1]
-    return full[nanoseconds(full["time"]) >= start]
+    full = fill_empty_bars(pd.concat([bars.assign(time=timestamps(times)), fence]), bar)
+    first, last = np.searchsorted(nanoseconds(full["time"]), [start, end])
+    return full.iloc[first:last]
 
 
 def _print(bars: pd.DataFrame, header: bool) -> None:

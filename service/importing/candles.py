@@ -25,9 +25,9 @@ def clean_candles(
     report: SeriesReport,
 ) -> Iterator[pd.DataFrame]:
     """`by_close` if the times are closes. `named_length` is what the file's name says."""
-    traded = False
     for piece in scratch.pieces():
         if not report.step:
+            _check_traded(piece["volume"])
             report.step = options.candle_length or _length(piece["time"], named_length)
             _check_length(report.step, options.bar)
         length, times = report.step, piece["time"]
@@ -45,10 +45,12 @@ def clean_candles(
             )
         report.set_aside["off the candles' clock"] += int((~on_clock).sum())
         piece = each_time_once(take(piece | {"time": times}, on_clock), report)
-        traded |= bool((piece["volume"] != 0).any())
         report.count(piece["time"])
         yield pd.DataFrame(piece, copy=False)
-    if not traded and report.rows >= _FEW_ROWS:
+
+
+def _check_traded(volumes: np.ndarray) -> None:
+    if len(volumes) > 2 and not volumes.any():
         raise PennantError(
             "every volume is zero, so these are not trades. For a mark price, an index or a rate, "
             "add --series NAME --delay DURATION --column NAME; to take them as prices anyway, "
@@ -58,7 +60,8 @@ def clean_candles(
 
 def _length(times: Ints, named: int | None) -> int:
     """The longest that nearly every step is a multiple of. Files leave out empty candles."""
-    steps, counts = np.unique(np.diff(np.unique(times)), return_counts=True)
+    gaps: Ints = np.diff(np.unique(times))
+    steps, counts = np.unique(gaps, return_counts=True)
     if not len(steps) and named:
         return named
     fitting = (n for n in _LENGTHS if counts[steps % n == 0].sum() >= 0.95 * counts.sum() > 0)

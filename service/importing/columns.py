@@ -12,7 +12,7 @@ from service.importing.column_names import BINANCE_KEYS, NAMES, plain, rank
 from service.importing.instants import NO_TIME, has_zone, sample_times, were_rounded
 from service.importing.numbers import is_missing, sample_numbers
 from service.importing.options import Options
-from service.importing.sides import are_sides
+from service.importing.sides import are_side_words, are_sides
 from service.importing.table import Table
 from strategy.errors import PennantError
 
@@ -107,6 +107,9 @@ def _by_name(
     if {"p", "q", "T", "m"} <= set(header):
         return {BINANCE_KEYS[key]: header.index(key) for key in BINANCE_KEYS if key in header}
 
+    if not options.series and {"issnapshot", "updatetype"} & set(map(plain, header)):
+        raise PennantError("it holds order-book updates, not trades; download the trades instead")
+
     named: dict[str, list[int]] = {}
     for role in NAMES:
         ranks = {column: rank(name, role) for column, name in enumerate(header)}
@@ -172,7 +175,9 @@ def _side(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
             if are_sides(role, table.sample[column]):
                 return {role: column}
     # `type` may be an order type, but a `side` that cannot be read must not pass as absent.
-    return {"side": c for c in named["side"][:1] if "side" in plain(table.title(c))}
+    sides = [column for column in named["side"] if "side" in plain(table.title(column))]
+    sides += [column for column, cells in enumerate(table.sample) if are_side_words(cells)]
+    return {"side": sides[0]} if sides else {}
 
 
 def _size(table: Table, price: int, sizes: list[int]) -> int:

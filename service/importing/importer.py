@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from service.importing.ahead import iterate_ahead
@@ -32,6 +33,8 @@ def import_paths(
 ) -> list[Report]:
     files, passed_over = find_files(paths, store.root)
     store.series()  # A store that cannot be used should fail now, not after a long read.
+    # Freeing one large block makes glibc reuse smaller ones, not fault in new pages for each.
+    np.empty(31 << 20, np.uint8)
     # Beside the store, because the system's temporary folder is often memory.
     folder = next(path for path in (store.root, *store.root.resolve().parents) if path.is_dir())
     with tempfile.TemporaryFile(dir=folder) as scratch_file:

@@ -125,14 +125,13 @@ def _from_counts(column: pa.Array) -> Ints:
             whole = np.where(digits > 0, digits, whole)
 
     times = np.full(len(whole), NO_TIME)
+    least, most = whole.min(initial=_LAST), whole.max(initial=0)
     for unit in _UNITS.values():
-        if (fits := _in_range(whole, unit)).any():
+        if most >= _FIRST // unit and least < _LAST // unit:
             scaled = whole * unit
             if fraction is not None:
                 scaled += np.rint(fraction * unit / 1000).astype(np.int64) * 1000
-            if fits.all():
-                return np.asarray(scaled)
-            times = np.where(fits, scaled, times)
+            np.copyto(times, scaled, where=_in_range(whole, unit))
     return times
 
 

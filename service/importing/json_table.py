@@ -1,5 +1,6 @@
 """JSON rows, as lists or objects: in one array, one to a line, or inside an exchange's reply."""
 
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -12,7 +13,6 @@ import pyarrow as pa
 from service.importing import limits
 from service.importing.sources import Source
 from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
-from service.importing.text_table import text_blocks
 from strategy.errors import PennantError
 
 # Numbers stay text, to be read as those of any other file are.
@@ -52,9 +52,14 @@ def _text(value: Any) -> str:
     return "" if value is None or isinstance(value, list | dict) else str(value)
 
 
+def _text_blocks(source: Source, encoding: str) -> Iterator[str]:
+    with source.open(encoding) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        yield from iter(lambda: text.read(limits.LINE_BYTES), "")
+
+
 def _rows(source: Source, encoding: str) -> Iterator[Any]:
     """Streams, since a pair's trades can be one array of gigabytes."""
-    blocks = text_blocks(source, encoding, limits.LINE_CHARACTERS)
+    blocks = _text_blocks(source, encoding)
     text = next(blocks, "")
     opening = _ARRAY_OF_ROWS.match(text)
     at, is_open = (opening.end(), True) if opening else (0, False)
@@ -67,16 +72,19 @@ def _rows(source: Source, encoding: str) -> Iterator[Any]:
         try:
             value, at = _DECODER.raw_decode(text, at)
         except (json.JSONDecodeError, RecursionError):
-            if len(text) - at > limits.LINE_CHARACTERS:
+            if len(text) - at > limits.LINE_BYTES:
                 raise PennantError(
-                    f"a JSON row is corrupt, or over the limit of {limits.LINE_CHARACTERS:,} "
-                    "characters; the file must be a list of trades or candles"
+                    f"a JSON row is corrupt, or over the limit of {limits.LINE_BYTES >> 20} MB; "
+                    "the file must be a list of trades or candles"
                 ) from None
             if more := next(blocks, ""):
                 text, at = text[at:] + more, 0
                 continue
             if is_open or at < len(text):
-                raise PennantError("its JSON is cut short or corrupt; download it again") from None
+                raise PennantError(
+                    f"its JSON is cut short or corrupt at {text[at : at + 30]!r}; "
+                    "fix it or download it again"
+                ) from None
             return
         yield from (not is_open and _wrapped_rows(value)) or [value]
 

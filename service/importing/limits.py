@@ -1,6 +1,6 @@
 """What no market file needs. Past these, a file is refused before it can fill memory or disk."""
 
-LINE_CHARACTERS = 1 << 20
+LINE_BYTES = 1 << 20
 COLUMNS = 1_000
 EXPANSION = 100
 """Times its packed size that an archive may unpack to. Real trades and candles reach about 10."""

@@ -22,7 +22,7 @@ class Options:
     sides: str | None = None
     """Whose side the file gives: `taker` or `maker`."""
     candle_length: int | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = "utf-8"
     skip_bad_rows: bool = False
 
     series: str | None = None

@@ -7,7 +7,7 @@ from service.importing.scratch import Columns, take
 from strategy.errors import PennantError
 from strategy.times import iso
 
-_CLASH = "that clash with an earlier row for the same time"
+_CLASH = "at odds with an earlier row for the same time"
 
 
 def each_time_once(piece: Columns, report: SeriesReport) -> Columns:

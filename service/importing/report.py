@@ -36,8 +36,8 @@ class SeriesReport:
         """Take in the next rows."""
         if not self.rows:
             self.first = self.last = int(times[0])
-        steps = np.diff(times, prepend=self.last)
-        self.gaps += int((steps > (self.step or _QUIET)).sum())
+        steps = np.ediff1d(times, to_begin=times[0] - self.last)
+        self.gaps += int(np.count_nonzero(steps > (self.step or _QUIET)))
         widest = int(steps.argmax())
         gap = int(steps[widest]) - self.step, int(times[widest] - steps[widest]) + self.step
         self.longest_gap = max(self.longest_gap, gap)

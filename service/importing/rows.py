@@ -60,7 +60,9 @@ class RowReader:
 
     def __init__(self, table: Table, layout: Layout, options: Options) -> None:
         self._table, self._kind, self._columns = table, layout.kind, dict(layout.columns)
-        self._flip = options.sides == "maker"
+        side_title = table.title(layout.columns["side"]) if "side" in layout.columns else ""
+        is_makers = side_title.lower().startswith("maker")
+        self._flip = options.sides == "maker" if options.sides else is_makers
         self.by_close = "time" not in self._columns
         close_time = self._columns.pop("close_time", 0)
         self._columns.setdefault("time", close_time)
@@ -199,6 +201,11 @@ class RowReader:
             raise PennantError(
                 f"a spreadsheet has rounded its times, as in {cells[0][:40]!r}; import the "
                 "original, or format the column as a whole number and save it again"
+            )
+        if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", cells[0]):
+            raise PennantError(
+                f"its times, such as {cells[0][:40]!r}, look like a spreadsheet's day numbers; "
+                "format the column as yyyy-mm-dd hh:mm:ss and save it again"
             )
         clock = instants.sample_times(cells)[0]
         if clock.is_count:

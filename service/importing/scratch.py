@@ -14,7 +14,7 @@ from strategy.times import MINUTE
 
 Columns = dict[str, np.ndarray]
 
-_PIECE_ROWS = 500_000
+_PIECE_ROWS = 400_000
 _STRIDE = 512
 
 
@@ -44,8 +44,8 @@ class Scratch:
 
     def add(self, columns: Columns) -> None:
         times = columns["time"]
-        falls = int((times[1:] < times[:-1]).sum())
-        self.rises += int((times[1:] > times[:-1]).sum())
+        falls = int(np.count_nonzero(times[1:] < times[:-1]))
+        self.rises += int(np.count_nonzero(times[1:] > times[:-1]))
         self.falls += falls
         if self._previous is not None:
             self.rises += int(times[0] > self._previous)

@@ -36,6 +36,11 @@ def are_sides(role: str, cells: list[str]) -> bool:
     return sum(_word(cell) in spellings for cell in cells[:200]) > len(cells[:200]) / 2
 
 
+def are_side_words(cells: list[str]) -> bool:
+    """Plain enough to need no column name."""
+    return {_word(cell) for cell in set(cells)} - {""} in ({"buy", "sell"}, {"b", "s"})
+
+
 def describe_sides(spellings: Mapping[str, int], cells: list[str]) -> str:
     sells = sorted(cell for cell in set(cells) if spellings.get(_word(cell)) == -1)
     buys = sorted(cell for cell in set(cells) if spellings.get(_word(cell)) == 1)

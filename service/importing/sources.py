@@ -68,7 +68,8 @@ class Source:
         return _suffix(self.member or self.path.name)
 
     @contextmanager
-    def open(self) -> Iterator[IO[bytes]]:
+    def open(self, encoding: str = "utf-8") -> Iterator[Any]:
+        """Its content as a binary file. Text in `encoding` comes out as UTF-8."""
         with ExitStack() as stack:
             file = stack.enter_context(self.path.open("rb"))
             stream: IO[bytes] = file
@@ -85,8 +86,11 @@ class Source:
                 self.done = min(1.0, (file.tell() - start) / max(size, 1))
                 _check_expansion(unpacked, file.tell() - start)
 
-            is_text = self.suffix not in PARQUET | FEATHER
-            yield io.BufferedReader(_Watched(stream, watch)) if is_text else stream
+            if self.suffix not in PARQUET | FEATHER:
+                stream = io.BufferedReader(_Watched(stream, watch))
+                if encoding != "utf-8":
+                    stream = pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
+            yield stream
 
 
 class _Watched(io.RawIOBase):

@@ -36,5 +36,5 @@ class Table:
     notes: list[str] = field(default_factory=list)
 
     def title(self, column: int) -> str:
-        name = self.header[column].strip() if self.header else ""
+        name = self.header[column].partition("/\ufffd")[0].strip() if self.header else ""
         return name[:40] or f"column {column + 1}"

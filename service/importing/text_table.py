@@ -1,12 +1,12 @@
 """Delimited text: finding the table among titles and blank rows, and streaming it."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv
@@ -17,21 +17,17 @@ from service.importing.sources import Source
 from service.importing.table import SAMPLE_ROWS, Batch, Batches, Table
 from strategy.errors import PennantError
 
-_BLOCK_CHARACTERS = 4 << 20
+_BLOCK_BYTES = 4 << 20
+_LINE_END = re.compile(rb"\r\n?|\n|$")
 _FIGURE = re.compile(
     r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*)"
 )
 
 
-def text_blocks(source: Source, encoding: str, size: int = _BLOCK_CHARACTERS) -> Iterator[str]:
-    with source.open() as stream, io.TextIOWrapper(stream, encoding, errors="replace") as text:
-        yield from iter(lambda: text.read(size), "")
-
-
 def text_table(source: Source, encoding: str) -> Table:
-    with closing(_line_blocks(source, encoding, limits.LINE_CHARACTERS // 4)) as blocks:
-        head = next(blocks, "")
-    if head.count("\0") > len(head) // 10:
+    with closing(_line_blocks(source, encoding, limits.LINE_BYTES // 4)) as blocks:
+        head = re.sub(r"\r\n?", "\n", _decoded(next(blocks, bytearray())))
+    if head[:100].count("\0") > 10 and head[:100].strip("\0"):
         raise PennantError('it is not UTF-8 text; for Windows\' "Unicode", add --encoding utf-16')
     lines = head.split("\n")[:SAMPLE_ROWS]
 
@@ -63,41 +59,54 @@ def text_table(source: Source, encoding: str) -> Table:
     notes: list[str] = []
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
-        ending = ""
-        for index, block in enumerate(_line_blocks(source, encoding, _BLOCK_CHARACTERS)):
-            text = block if index else "".join(block.split("\n", skip)[skip:])
-            ending = (ending + text[-8192:])[-8192:]
-            if text:
-                yield partial(_parse, text, delimiter, width, types)
-        if not ending.endswith("\n") and width - 1 in types:
-            _check_last_cell(ending, delimiter)
+        ending = bytearray()
+        for index, block in enumerate(_line_blocks(source, encoding, _BLOCK_BYTES)):
+            if skip and not index:
+                del block[: [*islice(_LINE_END.finditer(block), skip)][-1].end()]
+            if block:
+                ending = (ending + block[-8192:])[-8192:]
+                yield partial(_parse, block, delimiter, width, types)
+        if not ending.endswith((b"\n", b"\r")):
+            _check_last_line(_decoded(ending).splitlines()[1:], delimiter, width - 1 in types)
             notes[:] = ["the last line has no line end: check that the file is complete"]
 
     return Table(header, sample, batches, "line", skip + 1, delimiter, notes)
 
 
-def _line_blocks(source: Source, encoding: str, size: int) -> Generator[str, None, None]:
-    """Runs of whole rows."""
-    rest = ""
-    for block in text_blocks(source, encoding, size):
-        text, end = rest + block, 0
-        while found := text.rfind("\n", end, end + limits.LINE_CHARACTERS + 1) + 1:
-            end = found
-        if len(text) - end > limits.LINE_CHARACTERS:
-            raise PennantError(
-                f"a line is over the limit of {limits.LINE_CHARACTERS:,} characters; "
-                "it must hold one trade or candle a line"
-            )
-        if len(block) < size:
-            end = len(text)
-        elif '"' in text and text.count('"', 0, end) % 2:  # A quoted cell spans the line end.
-            row_start = text.rfind("\n", 0, text.rfind('"', 0, end)) + 1
-            end = row_start if 0 < end - row_start < 8192 else end
-        rest = text[end:]
-        if end:
-            yield text[:end]
-    if rest:
-        yield rest
+def _line_blocks(source: Source, encoding: str, size: int) -> Generator[bytearray, None, None]:
+    """Runs of whole rows, in UTF-8."""
+    with source.open(encoding) as stream:
+        rest, is_last = bytearray(), False
+        while not is_last:
+            block = bytearray(len(rest) + size)
+            block[: len(rest)] = rest
+            count = stream.readinto(memoryview(block)[len(rest) :])
+            del block[len(rest) + count :]
+            is_last, end = count < size, _end_of_rows(block)
+            if not is_last:
+                rest = block[end:]
+                del block[end:]
+            if block:
+                yield block
+
+
+def _end_of_rows(block: bytearray) -> int:
+    line_end, end = b"\n" if b"\n" in block else b"\r", 0
+    while found := block.rfind(line_end, end, end + limits.LINE_BYTES + 1) + 1:
+        end = found
+    if len(block) - end > limits.LINE_BYTES:
+        raise PennantError(
+            f"a line is over the limit of {limits.LINE_BYTES >> 20} MB; "
+            "it must hold one trade or candle a line"
+        )
+    row_start = block.rfind(line_end, 0, max(end - 1, 0)) + 1
+    if block.count(b'"', row_start, end) % 2 and block.count(b'"', 0, end) % 2:
+        return row_start or end  # A quoted cell spans the line end.
+    return end
+
+
+def _decoded(content: bytearray) -> str:
+    return content.decode("utf-8-sig", "replace")
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -119,8 +128,11 @@ def _figure_count(lines: list[str], delimiter: str) -> int:
     return sum(count for line in lines if (count := _figures(_cells(line, delimiter))) >= 2)
 
 
-def _parse(text: str, delimiter: str, width: int, types: Mapping[int, pa.DataType]) -> Batch:
-    content = pa.py_buffer(text.encode())
+def _parse(block: bytearray, delimiter: str, width: int, types: Mapping[int, pa.DataType]) -> Batch:
+    content = pa.py_buffer(block if block.isascii() else _decoded(block).encode())
+    if b"\0" in block and bytes(64) in block:
+        raise PennantError("it is corrupt, with a run of zero bytes in it; download it again")
+    has_quotes = b'"' in block
     ragged: dict[int, str] = {}
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
@@ -133,10 +145,14 @@ def _parse(text: str, delimiter: str, width: int, types: Mapping[int, pa.DataTyp
             pyarrow.csv.ReadOptions(
                 column_names=list(map(str, range(width))),
                 use_threads=False,
-                block_size=len(content) + 1,
+                block_size=limits.LINE_BYTES,
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, ignore_empty_lines=False, invalid_row_handler=note
+                delimiter=delimiter,
+                quote_char='"' if has_quotes else False,
+                newlines_in_values=has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=note,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types={str(column): kind for column, kind in types.items()},
@@ -150,24 +166,28 @@ def _parse(text: str, delimiter: str, width: int, types: Mapping[int, pa.DataTyp
     except pa.ArrowInvalid:  # Some cell is not plain: the slower, more patient readers take over.
         table = read(dict.fromkeys(types, pa.string()))
     length = len(table) + len(ragged)
-    if '"' in text:
-        _check_quotes(text, length)
+    if has_quotes and block.count(b"\n") > length:
+        _check_quotes(block)
     columns = {column: table[str(column)].combine_chunks() for column in types}
     return Batch(columns, length, ragged)
 
 
-def _check_quotes(text: str, rows: int) -> None:
-    """A quote that is never closed would swallow the rows after it."""
-    if text.count("\n") > rows and text.count('"') % 2:
+def _check_quotes(block: bytearray) -> None:
+    """A stray quote swallows the rows after it, up to the next one."""
+    cells = block.split(b'"')[1::2]
+    if block.count(b'"') % 2 or any(re.search(rb"\n[^\n]*\d[,;\t|]\d", cell) for cell in cells):
         raise PennantError("a quote in it is never closed, so it is cut short or corrupt; fix it")
 
 
-def _check_last_cell(ending: str, delimiter: str) -> None:
-    """A download cut inside its last cell shows only where all the others have one shape."""
-    cells = [line.rpartition(delimiter)[2] for line in ending.split("\n")[1:]]
-    if len(cells) > 10 and re.search(r"\d", ending.rpartition("\n")[2]):
-        *others, last = (len(cell.partition(".")[2]) for cell in cells)
-        if (all(cells[:-1]) and not cells[-1]) or (len(set(others)) == 1 and last < others[0] > 1):
+def _check_last_line(lines: list[str], delimiter: str, uses_last_cell: bool) -> None:
+    """A download cut inside a cell shows only where the other lines all have one shape."""
+    if len(lines) > 10:
+        *others, last = (line.rpartition(delimiter)[2] for line in lines)
+        places = {len(cell.partition(".")[2]) for cell in others}
+        is_short = len(places) == 1 and len(last.partition(".")[2]) < min(places) > 1
+        is_cut = (is_short or (all(others) and not last)) and re.search(r"\d", lines[-1])
+        is_begun = delimiter not in lines[-1] and lines[-2].startswith(lines[-1])
+        if is_begun or (is_cut and uses_last_cell):
             raise PennantError(
-                f"it stops partway through its last line, at {cells[-1][:40]!r}; download it again"
+                f"it stops partway through its last line, {lines[-1][:60]!r}; download it again"
             )

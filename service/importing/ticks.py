@@ -32,7 +32,7 @@ def clean_ticks(
         _check_prices(piece["price"][:10_000])
         if "side" in piece:
             votes = ((steps > 0).view(np.int8) - (steps < 0).view(np.int8)) * piece["side"][1:]
-            moves, lean = moves + np.count_nonzero(votes), lean + int(votes.sum(dtype=np.int64))
+            moves, lean = moves + int(np.count_nonzero(votes)), lean + int(votes.sum())
         report.count(piece["time"])
         yield pd.DataFrame(piece, copy=False)
 

@@ -20,7 +20,7 @@ from service.store.parts import (
     within,
 )
 from service.store.series import IMPORTED, admit, bar_length, set_source, unchecked
-from service.store.tick_merge import unseen
+from service.store.tick_merge import merge
 from strategy.arrays import Bools, Ints
 from strategy.bars import nanoseconds
 from strategy.errors import PennantError
@@ -51,19 +51,18 @@ class Change:
             return Added()
         self._admit(symbol)
         first, last = time_span(ticks)
-        self.mark_covered(symbol, self._unbroken_since(symbol, ticks), last, ticks=True)
         if covers:
             self.mark_covered(symbol, *covers, ticks=True)
+        self.mark_covered(symbol, self._unbroken_since(symbol, ticks), last, ticks=True)
 
         fresh = merged = ticks
         stored = self._parts.read(symbol, TICKS, floor(first, MINUTE), ceil(last, MINUTE))
         if stored is not None:
-            fresh = ticks[unseen(symbol, stored, ticks)]
+            fresh, merged = merge(symbol, stored, ticks)
             if len(fresh) < len(ticks):
                 self._prove(symbol, np.intersect1d(*(t["time"] // MINUTE for t in (stored, ticks))))
             if fresh.empty:
                 return Added()
-            merged = frames.in_order(pd.concat([stored, fresh]))
         first, last = time_span(fresh)
         bars = frames.bars_of(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
         differing = self._check(symbol, TICK_BARS, bars, MINUTE)
@@ -173,8 +172,8 @@ class Change:
     def _unbroken_since(self, symbol: str, ticks: pd.DataFrame) -> int:
         """The ticks' first time, or that of the stored tick whose id they carry on from."""
         time, first_id = int(ticks["time"].iat[0]), int(ticks["id"].iat[0])
-        for part in self._parts.neighbours(symbol, TICKS, time, 1)[:1]:
-            if first_id > 0 and part.last < time:
-                last_id = self._parts.load(part, part.last)["id"][-1].as_py()
-                return part.last if last_id == first_id - 1 else time
+        if first_id > 0 and not covered(self._db, symbol, time - 1, time, ticks=True):
+            for part in self._parts.neighbours(symbol, TICKS, time, 1):
+                if part.last < time and self._parts.last_id(part) == first_id - 1:
+                    return part.last
         return time

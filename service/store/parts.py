@@ -6,6 +6,7 @@ A symbol has several such tables, called layers. In all of them `time` is intege
 import os
 import sqlite3
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -29,8 +30,9 @@ EARLIEST, LATEST = 0, 2**62
 
 _PART_ROWS = 1_000_000
 _GROUP_ROWS = 65_536
+_THREADS = 2
 # A smaller part lives in the catalogue, so a minute of 100 coins costs one flush, not 200.
-_INLINE_BYTES = 64 * 1024
+_INLINE_BYTES = 256 * 1024
 _COMPACTED_ROWS = 250_000
 _COMPACT_AT_PARTS = 8
 # Coins that fill up in step would otherwise all compact in the same minute.
@@ -73,6 +75,10 @@ class Parts:
             (symbol, layer, _clamped(start), _clamped(end)),
         )
         return [Part(*row) for row in found]
+
+    def last_id(self, part: Part) -> int:
+        """The id of the last of a part's ticks."""
+        return int(self.load(part, part.last)["id"][-1].as_py())
 
     def neighbours(self, symbol: str, layer: str, time: int, count: int) -> list[Part]:
         """Up to `count` parts that end before `time`, then up to `count` of the others."""
@@ -120,6 +126,8 @@ class WritableParts(Parts):
         super().__init__(root, db)
         self._written: list[Path] = []
         self._replaced: list[Path] = []
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._saving: list[Future[None]] = []
         self._budget = _COMPACTION_BUDGET_ROWS
         self._marker = root / f".writing-{uuid4().hex}"
         self._sweep(list(root.glob(".writing-*")))
@@ -131,8 +139,13 @@ class WritableParts(Parts):
         before = [self.load(part, EARLIEST, start) for part in old[:1]]
         after = [self.load(part, end, LATEST) for part in old[-1:]]
         table = pa.table({name: rows[name].to_numpy() for name in rows})
-        self._swap(symbol, layer, old, pa.concat_tables([*before, table, *after]))
+        self._swap(symbol, layer, old, _joined([*before, table, *after]))
         self._compact(symbol, layer, start)
+
+    def load(self, part: Part, start: int = EARLIEST, end: int = LATEST) -> pa.Table:
+        if part.file:
+            self._wait()
+        return super().load(part, start, end)
 
     def drop(self, parts: list[Part]) -> None:
         self.db.executemany("DELETE FROM parts WHERE id = ?", [(part.id,) for part in parts])
@@ -141,6 +154,7 @@ class WritableParts(Parts):
             self._replaced += files
 
     def commit(self) -> None:
+        self._wait()
         if self._written:
             folder = os.open(self.folder, os.O_RDONLY)
             try:
@@ -152,7 +166,9 @@ class WritableParts(Parts):
         self.db.execute("COMMIT")
         _delete([*self._replaced, self._marker])
 
-    def abandon(self) -> None:
+    def close(self) -> None:
+        """Delete the new files, unless they were committed."""
+        self._threads.shutdown()
         if self._written:
             _delete([*self._written, self._marker])
 
@@ -174,29 +190,32 @@ class WritableParts(Parts):
         is_due = len(group) >= _COMPACT_AT_PARTS or (len(group) > 1 and size >= _COMPACTED_ROWS)
         if is_due and self._budget > 0:
             self._budget -= size
-            self._swap(symbol, layer, group, pa.concat_tables(map(self.load, group)))
+            self._swap(symbol, layer, group, _joined(list(map(self.load, group))))
 
     def _swap(self, symbol: str, layer: str, old: list[Part], table: pa.Table) -> None:
         self.drop(old)
         for piece in _pieces(table):
-            content = _encoded(piece)
-            file = self._write(symbol, layer, content) if len(content) > _INLINE_BYTES else None
+            file = self._write(symbol, layer, piece) if piece.nbytes > _INLINE_BYTES else None
+            content = None if file else _encoded(piece)
             first, last = piece["time"][0].as_py(), piece["time"][-1].as_py()
             self.db.execute(
                 "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (symbol, layer, first, last, len(piece), file, None if file else content),
+                (symbol, layer, first, last, len(piece), file, content),
             )
 
-    def _write(self, symbol: str, layer: str, content: memoryview) -> str:
+    def _write(self, symbol: str, layer: str, table: pa.Table) -> str:
         self._marker.touch()
         self.folder.mkdir(exist_ok=True)
         path = self.folder / f"{symbol or 'all'}-{layer.split(':')[0]}-{uuid4().hex}.parquet"
         self._written.append(path)
-        with path.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+        self._wait(allowed=_THREADS - 1)
+        self._saving.append(self._threads.submit(_save, table, path))
         return path.name
+
+    def _wait(self, allowed: int = 0) -> None:
+        """Until no more than `allowed` files are still being saved."""
+        while len(self._saving) > allowed:
+            self._saving.pop(0).result()
 
     def _sweep(self, markers: list[Path]) -> None:
         """Delete what a killed writer left behind."""
@@ -210,8 +229,12 @@ def _clamped(time: int) -> int:
     return min(max(int(time), EARLIEST), LATEST)
 
 
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="default")  # Some allow nulls, and some not.
+
+
 def _frame(tables: list[pa.Table]) -> pd.DataFrame:
-    table = pa.concat_tables(tables)
+    table = _joined(tables)
     columns = {
         name: np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
         for name in table.column_names
@@ -232,10 +255,10 @@ def _encoded(table: pa.Table) -> memoryview:
     sink = pa.BufferOutputStream()
     rising = [name for name in ("time", "id") if name in table.column_names]
     pq.write_table(
-        table,
+        table.cast(pa.schema(field.with_nullable(False) for field in table.schema)),
         sink,
         row_group_size=_GROUP_ROWS,
-        compression="lz4",
+        compression={name: "none" if name in rising else "lz4" for name in table.column_names},
         use_dictionary=["side", "trades"],
         column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
         write_statistics=["time"],
@@ -243,6 +266,13 @@ def _encoded(table: pa.Table) -> memoryview:
         store_schema=False,
     )
     return memoryview(sink.getvalue())
+
+
+def _save(table: pa.Table, path: Path) -> None:
+    with path.open("xb") as file:
+        file.write(_encoded(table))
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _delete(paths: list[Path]) -> None:

@@ -45,7 +45,7 @@ class Store:
         """The newest tick's time and id."""
         with self._reading() as parts:
             for part in parts.neighbours(symbol, TICKS, LATEST, 1):
-                return part.last, parts.load(part, part.last)["id"][-1].as_py()
+                return part.last, parts.last_id(part)
         return None
 
     def missing(self, symbol: str, start: int, end: int, ticks: bool = False) -> list[Span]:
@@ -92,7 +92,7 @@ class Store:
                 change.finish()
                 parts.commit()
             finally:
-                parts.abandon()
+                parts.close()
 
     @contextmanager
     def _reading(self) -> Iterator[Parts]:

@@ -4,16 +4,26 @@ import numpy as np
 import pandas as pd
 
 from service.store.agreement import compare
-from service.store.frames import bars_of
+from service.store.frames import bars_of, in_order
 from service.store.parts import within
 from strategy.arrays import Bools, Ints
 from strategy.times import MILLISECOND, MINUTE, SECOND
 
 
-def unseen(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> Bools:
-    """Which offered ticks the store lacks. Both frames are in order."""
-    by_id = _unseen_ids(stored, offered)
-    return _unseen_trades(symbol, stored, offered) if by_id is None else by_id
+def merge(
+    symbol: str, stored: pd.DataFrame, offered: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The offered ticks that the store lacks, and all the ticks in order."""
+    if (unseen := _unseen_ids(stored, offered)) is not None:
+        return offered[unseen], in_order(pd.concat([stored, offered[unseen]]))
+
+    fresh = offered[_unseen_trades(symbol, stored, offered)]
+    # Within an instant that both hold, ids cannot be compared: the earlier recording goes first.
+    first = stored["time"].iat[0]
+    is_early = (fresh["time"] == first) & (offered["time"].iat[0] < first)
+    ticks = pd.concat([fresh[is_early], stored, fresh[~is_early]], ignore_index=True)
+    ticks.loc[ticks["time"].isin(np.intersect1d(stored["time"], fresh["time"])), "id"] = -1
+    return fresh, in_order(ticks)
 
 
 def _unseen_ids(stored: pd.DataFrame, offered: pd.DataFrame) -> Bools | None:

@@ -1,0 +1,51 @@
+import io
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from service.cli import main
+from service.store import Store
+
+
+class Pennant:
+    """The command line, with its store in the test's own folder."""
+
+    store = Store(Path("pennant-data"))
+
+    def __init__(self, capsys):
+        self._capsys = capsys
+
+    def __call__(self, *words):
+        status = main(list(map(str, words)))
+        out, err = self._capsys.readouterr()
+        assert (status, err) == (0, "")
+        return out
+
+    def refusal(self, *words):
+        before = self.store.series(), self.store.side_revision()
+        assert main(list(map(str, words))) == 1
+        assert (self.store.series(), self.store.side_revision()) == before
+        return self._capsys.readouterr().err
+
+    def bars(self, symbol="BTCUSDT", *words):
+        return pd.read_csv(io.StringIO(self("bars", symbol, *words)))
+
+    def ticks(self, symbol="BTCUSDT"):
+        return self.store.ticks(symbol, 0, 2**62)
+
+
+@pytest.fixture
+def pennant(capsys):
+    return Pennant(capsys)
+
+
+@pytest.fixture
+def write():
+    def write(content, name="BTCUSDT.csv"):
+        path = Path(name)
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
