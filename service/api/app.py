@@ -20,6 +20,7 @@ from service.api.signal_routes import signal_routes
 from service.api.view_routes import view_routes
 from service.config.schema import Config
 from service.live.messages import Publisher
+from service.page.routes import add_page
 from service.store import Store
 
 
@@ -55,5 +56,6 @@ def create_app(
     api.include_router(backtest_routes(config, store, jobs, limits))
     api.include_router(view_routes(publisher, market, config, store))
     app.include_router(api)
+    add_page(app)
     explain_problems(app, market)
     return enveloped(app, market)

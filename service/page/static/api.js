@@ -1,0 +1,31 @@
+// The public API, with the token if the service wants one.
+
+const TIMEOUT_MS = 15000;
+
+/** The service answered, and said no. Any other error means that it could not be reached. */
+export class Refusal extends Error {
+  constructor(status, detail) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+export const token = {
+  get: () => sessionStorage.getItem("token"),
+  set: (value) => sessionStorage.setItem("token", value),
+};
+
+export async function call(path, method = "GET", body = undefined) {
+  const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  if (body) headers["Content-Type"] = "application/json";
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(path, { method, headers, body: JSON.stringify(body), signal });
+  if (response.ok) return response.json();
+  const problem = await response.json().catch(() => ({}));
+  throw new Refusal(response.status, problem.detail ?? `the service answered ${response.status}`);
+}
+
+export const pause = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+
+/** Lets network failures and refusals pass, for a caller that will simply ask again. */
+export const attempt = (path) => call(path).catch(() => null);

@@ -1,0 +1,73 @@
+// The action, the checks behind it, and whether to trust it.
+
+import { byId, fill, h, tile } from "./dom.js";
+import * as format from "./format.js";
+
+const STATUSES = {
+  warming_up: "span.badge",
+  stale: "span.badge.replay",
+  finished: "span.badge",
+};
+
+export function showDecision({ action, status, message, reasons }) {
+  fill(
+    byId("decision"),
+    h(
+      "div.row",
+      h(`h1.${action}`, { id: "action" }, format.words(action)),
+      status in STATUSES && h(`${STATUSES[status]}.push`, { id: "status" }, format.words(status)),
+    ),
+    h("p", { id: "message" }, message),
+  );
+  fill(byId("checks"), reasons.map(checkRow));
+}
+
+function checkRow({ name, passed, value, needs, limit, detail }) {
+  const [title, write] = format.checkStyle(name);
+  const label = { role: "img", "aria-label": passed ? "Passed" : "Failed" };
+  return h(
+    "div.check",
+    passed ? h("span.mark.up", label, "✓") : h("span.mark.down", label, "✕"),
+    h("div", title, h("small", detail)),
+    h("div", h("strong", write(value)), h("small", `needs ${needs} ${write(limit)}`)),
+  );
+}
+
+export function showVitals(signals) {
+  fill(
+    byId("vitals"),
+    tile("Market time", signals.as_of.slice(11, 19), `${format.day(signals.as_of)} UTC`),
+    feedTile(signals),
+    modelTile(signals),
+    recordTile(signals.paper_record),
+  );
+}
+
+function feedTile({ status, feed_lag_seconds: lag }) {
+  const behind = lag == null ? null : `${format.duration(Math.max(0, lag) / 60)} behind`;
+  if (status === "finished") return tile("Feed", "Finished", "No more prices will come");
+  if (status === "warming_up") return tile("Feed", "Warming up", behind ?? "Gathering history");
+  if (status === "ok") return tile("Feed", "Fresh", behind ?? "Prices are arriving");
+  return tile("Feed", h("span.down", behind ?? "Stale"), "Buys are stopped; exits go on");
+}
+
+function modelTile({ model, as_of: now }) {
+  if (!model) return tile("Model", "Not fitted yet", "It needs more history");
+  const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
+  const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
+  const history = had < window ? `${had} of its ${window}-day window` : `a ${window}-day window`;
+  const expired = format.minutesBetween(now, model.expires_at) < 0;
+  const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;
+  return tile("Model", value, `Fitted at ${format.clock(model.fitted_at)} on ${history}`);
+}
+
+function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
+  const label = `Paper record, ${format.duration(days * 1440)}`;
+  if (mean == null) return tile(label, "No trades yet", "The rule always trades on paper");
+  const range = interval && `95% range ${interval.map((end) => format.signed(end)).join(" to ")}`;
+  return tile(
+    label,
+    [format.change(mean), h("small", " net a trade")],
+    [format.plural(trades, "trade"), range].filter(Boolean).join(" · "),
+  );
+}

@@ -1,0 +1,77 @@
+// How good a backtest's forecasts were, and what they rested on.
+
+import { card, h, table } from "./dom.js";
+import { number, percent } from "./format.js";
+import { line, plot } from "./plot.js";
+
+const LABELS = { max_up: "Largest rise", max_drop: "Largest fall", direction: "Direction" };
+const FEATURES = 14;
+
+export function skillCard({ skill }) {
+  const title = "Forecast against outcome";
+  const scored = Object.keys(LABELS).filter((name) => skill[name]?.model.calibration.length);
+  if (!scored.length) return card(title, null, h("p.empty", "Too few forecasts to score."));
+  const score = (who, measure) => (name) => number(skill[name][who][measure], 3);
+  const columns = [
+    ["", (name) => LABELS[name]],
+    ["Model R²", score("model", "r2"), ".number"],
+    ["Volatility rule R²", score("volatility_rule", "r2"), ".number"],
+    ["Model rank corr.", score("model", "rank_correlation"), ".number.minor"],
+    ["Rule rank corr.", score("volatility_rule", "rank_correlation"), ".number.minor"],
+  ];
+  const charts = scored.filter((name) => name !== "direction");
+  return card(
+    title,
+    "Out of sample. On the diagonal, forecasts were right on average",
+    h(
+      "div.pair",
+      charts.map((name) => h("div", h("h3", LABELS[name]), calibration(skill[name]))),
+    ),
+    table(columns, scored),
+  );
+}
+
+function calibration({ model, volatility_rule: rule }) {
+  const chart = h("div.chart.short", { role: "img", "aria-label": "Mean outcome by forecast" });
+  plot(chart, (colours) => {
+    const ends = [0, Math.max(...model.calibration.flat(), ...rule.calibration.flat())];
+    const curve = (name, { calibration: points }, colour, symbol) => ({
+      ...line(
+        name,
+        points.map(([x]) => x),
+        points.map(([, y]) => y),
+        colour,
+        { width: 1.25 },
+      ),
+      mode: "lines+markers",
+      marker: { symbol, size: 6 },
+    });
+    const diagonal = line("", ends, ends, colours.held, { width: 1, dash: "2,3" });
+    const axis = (text) => ({ title: { text }, tickformat: ".2~%", hoverformat: ".2%", nticks: 5 });
+    return {
+      data: [
+        { ...diagonal, showlegend: false, hoverinfo: "skip" },
+        curve("Volatility rule", rule, colours.held, "diamond-open"),
+        curve("Model", model, colours.up, "circle"),
+      ],
+      layout: { hovermode: "closest", xaxis: axis("Forecast"), yaxis: axis("Outcome") },
+    };
+  });
+  return chart;
+}
+
+export function importanceCard({ importance }) {
+  const all = Object.entries(importance);
+  const rows = all
+    .slice(0, FEATURES)
+    .map(([name, share]) => [
+      h("span", name),
+      h("span.bar", { style: `width: ${(100 * share) / all[0][1]}%` }),
+      h("span.muted.number", percent(share, 1)),
+    ]);
+  return card(
+    "Feature importance",
+    all.length > 0 && `Share of the trees’ gain, top ${rows.length} of ${all.length}`,
+    all.length ? h("div.bars", rows) : h("p.empty", "This recipe grows no trees."),
+  );
+}

@@ -1,0 +1,71 @@
+import { h } from "./dom.js";
+
+const NONE = "–";
+const MINUTES = { ms: 1 / 60000, s: 1 / 60, min: 1, h: 60, d: 1440 };
+
+export function number(value, digits = 2, signDisplay = "negative") {
+  if (value == null) return NONE;
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay };
+  return value.toLocaleString("en-US", options).replace("-", "−");
+}
+
+export const count = (value) => number(value, 0);
+
+export const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const percent = (value, digits = 2) =>
+  value == null ? NONE : `${number(value * 100, digits)}%`;
+
+export const signed = (value, digits = 2) =>
+  value == null ? NONE : `${number(value * 100, digits, value ? "always" : "never")}%`;
+
+/** A return, with its sign and its colour. */
+export const change = (value, digits) =>
+  h(value > 0 ? "span.up" : value < 0 ? "span.down" : "span", signed(value, digits));
+
+export const price = (value) =>
+  value == null ? NONE : value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+
+export const day = (time) => time.slice(0, 10);
+export const clock = (time) => time.slice(11, 16);
+export const moment = (time) => `${day(time)} ${clock(time)}`;
+export const minutesBetween = (from, to) => (Date.parse(to) - Date.parse(from)) / 60000;
+
+export function duration(minutes) {
+  if (minutes < 1) return `${number(minutes * 60, minutes < 1 / 6 ? 1 : 0)} s`;
+  if (minutes < 120) return `${count(minutes)} min`;
+  return minutes < 2880 ? `${count(minutes / 60)} h` : `${count(minutes / 1440)} days`;
+}
+
+/** A setting such as `1h`, in minutes. */
+export function settingMinutes(text) {
+  const [, size, unit] = text.match(/([\d.]+)(\w+)/);
+  return size * MINUTES[unit];
+}
+
+export function holdings(weights, most = 3) {
+  const sorted = Object.entries(weights).sort((a, b) => b[1] - a[1]);
+  if (sorted.length === 1) return sorted[0][0];
+  const shown = sorted.slice(0, most).map(([coin, share]) => `${coin} ${percent(share, 0)}`);
+  return shown.join(", ") + (sorted.length > most ? ` +${sorted.length - most}` : "");
+}
+
+export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+const CHECKS = {
+  coins: ["Coins ready", count],
+  crossover: ["Averages crossed", count],
+  max_up: ["Forecast rise", percent],
+  max_drop: ["Forecast fall", percent],
+  spo: ["SPO+ cost", percent],
+  guard_trades: ["Paper trades", count],
+  guard_edge: ["Paper edge", number],
+  guard_drawdown: ["Paper drawdown", percent],
+  cooldown: ["Losing run", count],
+  filter_trades: ["Filter’s history", count],
+  filter: ["Filter’s forecast", percent],
+};
+
+/** A check's title, and the function that writes its values. */
+export const checkStyle = (name) =>
+  CHECKS[name] ?? [words(name), (value) => number(value, Number.isInteger(value) ? 0 : 2)];

@@ -1,0 +1,82 @@
+// Plotly in the page's colours.
+
+const WORDS = ["ink", "muted", "line", "card", "up", "down", "paper", "held"];
+const figures = new WeakMap();
+const resized = new ResizeObserver((entries) => {
+  for (const { target } of entries) render(target);
+});
+
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
+  for (const element of document.querySelectorAll(".js-plotly-plot")) render(element);
+});
+
+/** `figure(colours, narrow)` gives `{data, layout}`, and is asked again when either changes. */
+export function plot(element, figure) {
+  figures.set(element, figure);
+  resized.observe(element);
+  render(element);
+}
+
+/** Frees the charts inside an element that is about to be emptied. */
+export function discardPlots(parent) {
+  for (const element of parent.querySelectorAll(".chart")) {
+    resized.unobserve(element);
+    Plotly.purge(element);
+  }
+}
+
+function render(element) {
+  const { clientWidth: width, clientHeight: height } = element;
+  if (!width) return;
+  const style = getComputedStyle(element);
+  const colours = Object.fromEntries(WORDS.map((w) => [w, style.getPropertyValue(`--${w}`)]));
+  const { data, layout } = figures.get(element)(colours, width < 480);
+  // On a touch screen a drag must scroll the page, not zoom the chart.
+  const fixedrange = matchMedia("(pointer: coarse)").matches;
+  const axis = { gridcolor: colours.line, zeroline: false, automargin: true, fixedrange };
+  const axes = {
+    xaxis: { ...axis, showgrid: false, spikethickness: -1, ...layout.xaxis },
+    yaxis: { ...axis, fixedrange: true, ticklabelstandoff: 6, ...layout.yaxis },
+    yaxis2: { ...axis, fixedrange: true, ticklabelstandoff: 6, ...layout.yaxis2 },
+  };
+  const common = {
+    width,
+    height,
+    margin: { l: 8, r: 8, t: 8, b: 8 },
+    font: { family: style.fontFamily, size: 12, color: colours.muted },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    hovermode: "x unified",
+    hoverlabel: { bgcolor: colours.card, bordercolor: colours.line, font: { color: colours.ink } },
+    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", traceorder: "normal" },
+    dragmode: fixedrange ? false : "zoom",
+    uirevision: "kept",
+  };
+  Plotly.react(element, data, { ...common, ...layout, ...axes }, { displayModeBar: false });
+}
+
+export const line = (name, x, y, color, style = {}) => ({
+  name,
+  x,
+  y,
+  mode: "lines",
+  line: { color, width: 1.75, ...style },
+});
+
+export function faded(colour, alpha) {
+  const channels = [1, 3, 5].map((at) => Number.parseInt(colour.slice(at, at + 2), 16));
+  return `rgba(${channels},${alpha})`;
+}
+
+/** Words in place of a chart that has nothing to show yet. */
+export const blank = (text) => ({
+  data: [],
+  layout: {
+    xaxis: { visible: false },
+    yaxis: { visible: false },
+    annotations: [{ text, xref: "paper", yref: "paper", showarrow: false, font: { size: 14 } }],
+  },
+});
+
+export const returnAxis = { tickformat: "+.2~%", hoverformat: "+.2%", labelalias: { "+0%": "0%" } };
+export const asReturns = (worth) => worth.map((value) => value - 1);

@@ -1,0 +1,92 @@
+// A backtest's trades, a page at a time, beside the chosen one's triangle.
+
+import { card, fill, h, paperBadge, segments, table } from "./dom.js";
+import { downloadTrades } from "./exports.js";
+import * as format from "./format.js";
+import { drawTriangle } from "./triangle.js";
+
+const PAGE = 10;
+const SIGNALS = "Signals";
+const PAPER = "Bare rule, on paper";
+const ORDERS = {
+  Oldest: () => 0,
+  Best: (a, b) => b.net_return - a.net_return,
+  Worst: (a, b) => a.net_return - b.net_return,
+};
+const COLUMNS = [
+  ["Bought", (trade) => format.moment(trade.signal_time)],
+  ["Coins", (trade) => format.holdings(trade.weights, 1), ".wrap"],
+  ["Exit", (trade) => format.words(trade.reason), ".minor"],
+  ["Gross", (trade) => format.signed(trade.gross_return), ".number.minor"],
+  ["Net", (trade) => format.change(trade.net_return), ".number"],
+];
+
+export function tradesCard(result) {
+  const books = { [SIGNALS]: result.trades, [PAPER]: result.bare_trades };
+  const names = Object.keys(books).filter((name) => books[name].length);
+  if (!names.length) {
+    return card("Trades", null, h("p.empty", "None. “What stopped buys” above says why."));
+  }
+  const list = h("div.pick", { id: "trade-list" });
+  const [heading, chart, facts] = [h("header"), h("div.chart"), h("p.muted")];
+  let [book, order] = [names[0], "Oldest"];
+
+  function showPage(first = 0) {
+    const trades = books[book].toSorted(ORDERS[order]);
+    const last = Math.min(first + PAGE, trades.length);
+    const turn = (label, to, possible) => {
+      const button = h("button", { type: "button", onclick: () => showPage(to) }, label);
+      button.disabled = !possible;
+      return button;
+    };
+    const choosable = (trade) => ({
+      tabindex: 0,
+      onclick: (event) => showTrade(trade, event.currentTarget),
+      onkeydown: (event) => event.key === "Enter" && event.currentTarget.click(),
+    });
+    list.replaceChildren(
+      table(COLUMNS, trades.slice(first, last), choosable),
+      h(
+        "div.row",
+        turn("Back", first - PAGE, first > 0),
+        turn("Next", last, last < trades.length),
+        h("small", `${first + 1} to ${last} of ${format.count(trades.length)}`),
+      ),
+    );
+    list.querySelector("tbody tr").click();
+  }
+
+  function showTrade(trade, row) {
+    for (const one of row.parentNode.children) one.setAttribute("aria-current", one === row);
+    const paper = book === PAPER;
+    const held = format.duration(format.minutesBetween(trade.entry_time, trade.exit_time));
+    fill(heading, h("h3", format.holdings(trade.weights, 8)), paper && paperBadge());
+    fill(
+      facts,
+      `Bought ${format.moment(trade.signal_time)}. ${format.words(trade.reason)} after ${held}: `,
+      [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],
+    );
+    drawTriangle(chart, trade, { paper, closed: true });
+  }
+
+  const download = () => downloadTrades(result, books[book], book === PAPER);
+  const bookChoice = segments(names, (name) => {
+    book = name;
+    showPage();
+  });
+  const orderChoice = segments(Object.keys(ORDERS), (name) => {
+    order = name;
+    showPage();
+  });
+  return h(
+    "section.card",
+    h(
+      "header",
+      h("h2", "Trades"),
+      names.length > 1 ? bookChoice : book === PAPER && paperBadge(),
+      orderChoice,
+      h("button.push", { type: "button", onclick: download }, "Download CSV"),
+    ),
+    h("div.split.wide-first", list, h("div", { id: "trade" }, heading, chart, facts)),
+  );
+}
