@@ -9,6 +9,9 @@ from strategy.evidence.result import Part
 MarketKind = Literal["live", "replay", "simulated"]
 Status = Literal["warming_up", "ok", "stale", "finished"]
 Action = Literal["buy", "hold", "sell", "wait"]
+SpanCause = Literal[
+    "downtime", "stale_feed", "gap", "straggler", "no_fit", "missed_buy", "settings", "side_series"
+]
 
 
 class Event(Part):
@@ -143,6 +146,14 @@ class ClosedTrade(Part):
     """False if only the bare rule made it."""
 
 
+class Span(Part):
+    """A stretch in which a backtest may not repeat what the service did."""
+
+    start: datetime
+    end: datetime
+    cause: SpanCause
+
+
 class Performance(Part):
     """What following this journal would have earned, after costs. Each worth starts at 1."""
 
@@ -153,6 +164,8 @@ class Performance(Part):
     buy_and_hold: list[float]
     trades: list[ClosedTrade]
     """The latest ones, oldest first."""
+    unrepeatable: tuple[Span, ...] = ()
+    """The latest spans in which a backtest may differ, oldest first."""
 
 
 class Publisher(Protocol):

@@ -1,11 +1,47 @@
 """How signals are published."""
 
-from strategy.section import Duration, Section
-from strategy.times import MINUTE
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator
+
+from strategy.section import Delay, Duration, Section
+from strategy.times import DAY, MILLISECOND, MINUTE, SECOND
 
 
 class SignalSettings(Section):
-    """What clients see."""
+    """What clients see, and when."""
 
     valid_for: Duration = MINUTE
     """A buy or a sell stands this long; a client that is later than this does not enter."""
+    max_lag: Duration = 10 * SECOND
+    """Live: no buy goes out later than this after its bar, and a feed this far behind is stale."""
+    grace: Delay = 250 * MILLISECOND
+    """Live: how long a finished bar waits for late trades. Exits do not wait."""
+    keep_decisions: Duration = 30 * DAY
+    """How long the journal keeps decisions that bought nothing. Events are kept for good."""
+    webhooks: tuple[str, ...] = Field(default=(), max_length=20)
+    """URLs that each buy and sell is posted to, signed with $PENNANT_WEBHOOK_SECRET."""
+    webhook_markets: tuple[Literal["live", "replay", "simulated"], ...] = ("live",)
+    """Which markets post to them. Add replay or simulated only to test a receiver."""
+
+    @field_validator("webhooks", "webhook_markets", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value or ()
+
+    @field_validator("webhooks")
+    @classmethod
+    def _web_addresses(cls, urls: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(map(_is_web_address, urls)):  # It may hold a secret, so it is not quoted.
+            raise ValueError("each must look like https://host/path")
+        return tuple(dict.fromkeys(urls))
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return whole and url.isprintable() and " " not in url

@@ -1,0 +1,93 @@
+"""`pennant demo`."""
+
+import argparse
+import logging
+import signal
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from service.cli.serve import parse_speed, with_port
+from service.config.schema import Config
+from service.live.logs import start_logging
+from service.live.replay import Replay
+from service.live.running import serve
+from service.store import SIMULATED, Store
+from strategy.errors import PennantError
+from strategy.settings import MAX_COINS
+from strategy.simulation import simulate
+from strategy.times import DAY, MINUTE, SECOND, iso, parse_time
+
+log = logging.getLogger(__name__)
+
+START = parse_time("2025-01-13")
+_HISTORY = 6 * DAY
+_COIN_DAYS = 120
+"""Of market after the start, shared among the coins."""
+_HURRY = 10
+_STANDS_SECONDS = 2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=int, metavar="P", help="default: server.port, 8000")
+    parser.add_argument(
+        "--edge",
+        type=float,
+        default=3.0,
+        help="strength of the planted edge; at 0 the guard should stay shut (default: %(default)s)",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="picks the market (default: 0)")
+    parser.add_argument("--coins", type=int, default=4, metavar="N", help="default: %(default)s")
+    parser.add_argument(
+        "--speed",
+        default="120",
+        metavar="N|max",
+        help=f"times real time in a trade, and {_HURRY} times that between (default: 120)",
+    )
+    parser.epilog = "It keeps its market in a temporary folder, and never touches --data."
+
+
+def run(args: argparse.Namespace, config: Config) -> None:
+    speed = parse_speed(args.speed)
+    if not 1 <= args.coins <= MAX_COINS:
+        raise PennantError(f"--coins must be from 1 to {MAX_COINS}")
+    if not 0 <= args.edge <= 10:
+        raise PennantError("--edge must be from 0 to 10; try 3")
+    if args.seed < 0:
+        raise PennantError("--seed must be 0 or more")
+    if args.symbols:
+        raise PennantError("the demo makes up its own coins; use --coins N, not --symbols")
+
+    start_logging("simulated")
+    log.info(
+        "Simulating %d coins with a planted edge of %g. This is no evidence of profit",
+        args.coins,
+        args.edge,
+    )
+    end = START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed.
+    with TemporaryDirectory(prefix="pennant-demo-", ignore_cleanup_errors=True) as folder:
+        store = Store(Path(folder))
+        symbols = _fill(store, end, args.coins, args.edge, args.seed)
+        # At this pace a signal must stand for longer than usual, or no poller would see it.
+        stands = max(
+            config.signals.valid_for, min(int((speed or 0) * _STANDS_SECONDS * SECOND), 30 * MINUTE)
+        )
+        origin = with_port(args.source, args.port)
+        ours = f"signals.valid_for={stands // SECOND}s", f"symbols={','.join(symbols)}"
+        origin = replace(origin, assignments=(ours[0], *origin.assignments, ours[1]))
+        config = origin.load()
+        market = Replay(store, config, START, end, speed, _HURRY)
+        log.info(
+            "The clock starts at %s; /backtest has data from %s to %s",
+            *map(iso, (START, START - _HISTORY, end)),
+        )
+        with closing(market.open_journal(config)) as journal:
+            serve(market, store, journal, origin, config)
+
+
+def _fill(store: Store, end: int, coins: int, edge: float, seed: int) -> list[str]:
+    ticks = simulate(START - _HISTORY, end, coins, edge, seed)
+    store.add_ticks(ticks, SIMULATED, (START - _HISTORY, end))
+    return list(ticks)

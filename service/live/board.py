@@ -1,0 +1,112 @@
+"""What the API reads. The loop replaces it whole, so a reader needs no lock and never waits."""
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from prometheus_client import generate_latest
+
+from service.live.journal import JournalReader
+from service.live.messages import Chart, Event, Health, Performance, Signals
+from service.live.metrics import Metrics
+from strategy.arrays import Floats
+from strategy.forecasting.forecasts import Forecasts
+from strategy.market import Market
+from strategy.times import to_datetime
+
+_SILENT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    signals: Signals
+    cause: str | None
+    """Why the service is not healthy, if it is not."""
+    market: Market
+    forecasts: Forecasts | None
+
+
+class Board:
+    """The `Publisher`."""
+
+    def __init__(self, journal: JournalReader) -> None:
+        self.measures = Metrics()
+        self.warnings: dict[str, str] = {}
+        """By whoever raised them, who also takes them back."""
+        self._journal = journal
+        self._waiting: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
+        self._announced = 0
+
+    def post(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._posted = snapshot, time.monotonic()
+        if snapshot.signals.last_event_id > self._announced:
+            self._announced = snapshot.signals.last_event_id
+            for loop, news in self._waiting.copy():
+                loop.call_soon_threadsafe(news.set)
+
+    def signals(self) -> Signals:
+        return self._snapshot.signals
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        # No further than /signals has got, so that the two never disagree.
+        limit = min(limit, self.signals().last_event_id - after)
+        return self._journal.events(after, limit) if limit > 0 else []
+
+    async def wait_for_event(self, after: int) -> None:
+        waiter = asyncio.get_running_loop(), asyncio.Event()
+        self._waiting.add(waiter)
+        try:
+            while self.signals().last_event_id <= after:
+                await waiter[1].wait()
+                waiter[1].clear()
+        finally:
+            self._waiting.discard(waiter)
+
+    def health(self) -> Health:
+        snapshot = self._snapshot
+        status, cause = snapshot.signals.status, snapshot.cause
+        if time.monotonic() - self._posted > _SILENT_SECONDS:
+            status, cause = "stale", "The loop has stopped answering; restart the service"
+        return Health(healthy=not cause, status=status, market=snapshot.signals.market, cause=cause)
+
+    def chart(self, symbol: str, bars: int) -> Chart | None:
+        snapshot = self._snapshot
+        market, forecasts = snapshot.market, snapshot.forecasts
+        if symbol not in market.symbols:
+            return None
+        coin = market.symbols.index(symbol)
+        rows = np.flatnonzero(market["close"][:, coin] > 0)[-bars:]
+        closes = market.times[rows]
+        ahead = np.full((len(rows), 2), np.nan)
+        if forecasts:
+            _, here, there = np.intersect1d(closes, forecasts.times, return_indices=True)
+            ahead[here] = forecasts.values[there, coin]
+        return Chart(
+            market=snapshot.signals.market,
+            symbol=symbol,
+            times=[to_datetime(close - market.bar) for close in closes],
+            volume=_or_none(market["volume"][rows, coin]),
+            max_up=_or_none(ahead[:, 0]),
+            max_drop=_or_none(ahead[:, 1]),
+            **{n: market[n][rows, coin].tolist() for n in ("open", "high", "low", "close")},
+        )
+
+    def performance(self) -> Performance:
+        return self._journal.performance(self.signals().market)
+
+    def metrics(self) -> bytes:
+        signals, measures = self.signals(), self.measures
+        lag, model = signals.feed_lag_seconds, signals.model
+        measures.healthy.labels(signals.market).set(self.health().healthy)
+        measures.holding.set(bool(signals.target_weights))
+        measures.last_event_id.set(signals.last_event_id)
+        measures.feed_lag.set(math.nan if lag is None else lag)
+        age = (signals.as_of - model.fitted_at).total_seconds() if model else math.nan
+        measures.model_age.set(age)
+        return generate_latest(measures.registry)
+
+
+def _or_none(values: Floats) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.tolist()]

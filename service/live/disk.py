@@ -1,0 +1,13 @@
+"""Room on the disk. Buying and recording stop early, so that the journal can still take an exit."""
+
+import shutil
+from pathlib import Path
+
+from strategy.checks import Check, check
+
+LEAST_FREE_MB = 100
+
+
+def disk_check(root: Path) -> Check:
+    free = shutil.disk_usage(root).free // 10**6
+    return check("disk", free, "at least", LEAST_FREE_MB, "Megabytes free for the data folder")

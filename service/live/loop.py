@@ -1,0 +1,391 @@
+"""The one loop behind live, replays and the demo. It knows only what has been delivered.
+
+Two paths share the trader. Each delivery moves the open positions on at once. Closing a bar,
+forecasting and deciding follow behind, and may wait for a fit without holding up an exit.
+A `Loop` runs under one set of strategy settings, and always begins from the journal.
+"""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from service.config.schema import Config
+from service.feeds.together import together
+from service.history import load_market, stored_ticks
+from service.live import view
+from service.live.board import Board, Snapshot
+from service.live.disk import disk_check
+from service.live.fits import Fits
+from service.live.journal import Journal
+from service.live.recent import Recent
+from service.live.source import Delivery, Source
+from service.live.ticks import TickBuffer, Ticks, close_bars
+from service.live.trader import Trader
+from service.live.view import Condition, Evidence
+from service.live.warm_up import first_forecast, load_libraries, paper_books
+from service.live.worker import Worker
+from service.store import Store
+from strategy.checks import Check, check
+from strategy.engine import warm_up_start
+from strategy.forecasting.rolling import fit_time, fit_times, history_start
+from strategy.gates import gates
+from strategy.market import Market
+from strategy.outlook import Outlook, outlook_memory
+from strategy.tape import Tape
+from strategy.times import HOUR, MINUTE, SECOND, ceil, floor, format_duration, iso
+
+log = logging.getLogger(__name__)
+
+_PULSE_SECONDS = 0.25
+_BLIND_SECONDS = 5
+"""How long an exit that is due waits for a feed that is behind to bring the price."""
+
+
+class Loop:
+    def __init__(
+        self,
+        source: Source,
+        store: Store,
+        symbols: tuple[str, ...],
+        config: Callable[[], Config],
+        journal: Journal,
+        board: Board,
+    ) -> None:
+        self._source, self._store, self._symbols = source, store, symbols
+        self._config, self._settings, self._board = config, config().strategy, board
+        self._live, self._bar = source.end is None, self._settings.data.bar
+        self._trader = Trader(journal, source.market, config)
+        self._ledger = ledger = self._trader.ledger
+        # A coin that was dropped from the settings is followed for as long as it is held.
+        self._held = {leg.symbol for trade in ledger.open_trades for leg in trade.position.legs}
+        self._followed = (*symbols, *sorted(self._held - set(symbols)))
+        self._ticks = TickBuffer(self._followed)
+        self._recent = Recent.empty(self._settings, symbols)
+        self._no_candles = self._recent.market
+        self._candles: Market | None = None
+        self._worker = Worker("fitting")
+        self._fits = Fits(self._worker, source, store, symbols, self._settings, board.measures)
+        self._evidence = Evidence.of(self._trader.engine, ledger.decided, self._no_candles, None)
+        self._disk = disk_check(store.root)
+
+        self._stage: str | None = "Starting"
+        self._warm_until = 0
+        self._problem: str | None = None
+        self._started = self._until = 0
+        self._behind_since: float | None = time.monotonic() if self._live else None
+        self._set_clock(
+            time.time_ns() + ledger.clock_offset if self._live else ledger.followed or source.start
+        )
+        self._bars_due = asyncio.Event()
+        self._logged: tuple[str, str] | None = None
+        self._publish()
+
+    async def run(self) -> None:
+        """Until it is cancelled: a market that has ended is still served."""
+        try:
+            await together([self._trade(), self._fits.run(), self._pulse()])
+        finally:
+            self._worker.stop()
+            await self._source.close()
+            self._trader.commit(always=True)
+
+    async def _trade(self) -> None:
+        if self._ledger.finished:
+            await self._show_the_end()
+            return
+        since = await self._open()
+        if self._live:
+            await together([self._follow(since), self._keep_deciding(since)])
+        else:
+            await self._warm_up(since)
+            await self._follow(since)
+            self._trader.finish(self._now)
+            self._worker.stop()
+            self._weigh_evidence()
+
+    async def _open(self) -> int:
+        """Pick up where the journal left off. Returns the close from which ticks will come."""
+        ledger, trader = self._ledger, self._trader
+        since, now = await self._source.open(self._config(), self._followed, ledger, self._report)
+        self._started, self._until = now, since
+        self._set_clock(now)
+        text = f"{self._settings.model_dump_json()}{self._symbols}"
+        basis = hashlib.sha256(text.encode()).hexdigest()[:16]
+        if ledger.basis not in ("", basis):
+            trader.mark(ledger.decided, now, "settings")
+        if self._live and ledger.followed:
+            trader.mark(min(ledger.followed, now), now, "downtime")
+            trader.resume(now)
+        if basis != ledger.basis or since > ledger.decided or not ledger.warm:
+            trader.rebase(basis, since)
+        if (clock := min((t.position.clock for t in ledger.open_trades), default=since)) < since:
+            held, first = sorted(self._held), floor(clock, self._bar)
+            await self._source.fetch(held, first, since, self._report)
+            trader.follow(await asyncio.to_thread(self._stored_tape, held, first, since), since)
+        self._publish()
+        return since
+
+    def _stored_tape(self, symbols: list[str], start: int, end: int) -> Tape:
+        market = load_market(self._store, symbols, self._bar, start, end + 1)
+        return Tape(market, stored_ticks(self._store, symbols, self._bar))
+
+    # The exit path.
+
+    async def _follow(self, since: int) -> None:
+        async with aclosing(self._source.deliveries(since)) as deliveries:
+            async for delivery in deliveries:
+                self._take(delivery)
+                if self._live:
+                    self._publish()
+                    self._bars_due.set()
+                else:  # A stored market can wait, so it never gets ahead of the decisions.
+                    await self._close_bars()
+                    self._publish()
+
+    def _take(self, delivery: Delivery) -> None:
+        ticks, measures = delivery.ticks, self._board.measures
+        if late := int(np.searchsorted(ticks["time"], self._until)):
+            measures.stragglers.inc(late)
+            self._trader.mark(int(ticks["time"][0]), self._until, "straggler")
+        if delivery.gap:
+            self._trader.mark(*delivery.gap, "gap")
+        measures.ticks.inc(len(ticks))
+        measures.set_aside.inc(delivery.set_aside)
+        self._ticks.add(ticks)
+        self._candles, self._problem = delivery.candles, delivery.problem
+        self._set_clock(delivery.now)
+        self._until = max(self._until, delivery.until)
+        if self._live:
+            self._ledger.clock_offset = delivery.now - time.time_ns()
+            self._mind_the_lag()
+        self._fits.allow(self._source.fit_horizon(self._closable))
+        self._trader.follow(self._tape, self._until)
+
+    def _mind_the_lag(self) -> None:
+        """While the feed is behind, an exit that it reveals is held until it shows the price."""
+        now = self._now
+        if now - self._until > self._config().signals.max_lag:
+            self._behind_since = self._behind_since or time.monotonic()
+            self._trader.resume(now)
+            if self._until > self._started > 0:
+                self._trader.mark(self._until, now, "stale_feed")
+        elif self._behind_since:
+            self._behind_since = None
+            self._trader.resume(max(self._until, self._started))
+
+    async def _pulse(self) -> None:
+        while True:
+            await asyncio.sleep(_PULSE_SECONDS)
+            if self._live:
+                self._disk = disk_check(self._store.root)
+                if self._started:
+                    self._mind_the_lag()
+                if self._behind_since and time.monotonic() - self._behind_since > _BLIND_SECONDS:
+                    self._trader.sell_if_due(self._now)
+            self._publish()
+
+    # The decision path.
+
+    async def _keep_deciding(self, since: int) -> None:
+        await self._warm_up(since)
+        while True:
+            await self._close_bars()
+            await self._bars_due.wait()
+            self._bars_due.clear()
+
+    async def _warm_up(self, since: int) -> None:
+        settings, store, symbols = self._settings, self._store, self._symbols
+        first = warm_up_start(settings, since) if not self._ledger.warm else since
+        oldest = min(history_start(settings, first), first - outlook_memory(settings))
+        await self._source.fetch(symbols, oldest - self._bar, since, self._report)
+        await together([self._warm_books(since), asyncio.to_thread(load_libraries, len(symbols))])
+
+        self._report("Fitting the model", 0)
+        self._recent = await asyncio.to_thread(self._recent.loaded, store, since)
+        self._fits.skip_to(fit_time(settings, since))
+        self._fits.allow(self._source.fit_horizon(self._closable))
+        # There is nothing to decide yet, but there are forecasts to show.
+        await self._forecast(
+            self._recent, ceil(fit_time(settings, since) + settings.model.delay, self._bar)
+        )
+        self._stage = None
+        self._weigh_evidence()
+
+    async def _warm_books(self, since: int) -> None:
+        if self._ledger.warm:
+            return
+        job = partial(
+            paper_books, self._store, self._symbols, self._settings, self._config().compute, since
+        )
+        report = partial(self._report, "Working out the guard's paper record")
+        if gates(self._settings):
+            report(0)
+            self._trader.adopt(await self._worker.run(job, report))
+        else:
+            self._trader.adopt(replace(self._ledger.books, trades=[], record=[]))
+        self._trader.follow(self._tape, self._until)
+
+    async def _close_bars(self) -> None:
+        bar = self._bar
+        while (start := self._recent.closed) < (
+            end := min(self._closable, start + ceil(HOUR, bar))
+        ):
+            ticks = self._ticks.copy(start, end)
+            recent = await asyncio.to_thread(self._extend, ticks, start, end)
+            outlook = await self._forecast(recent, start + bar)
+            self._trader.decide(outlook, self._tape, self._until, self._vetoes)
+            self._ticks.forget_before(end)
+            if self._fits.error and not outlook.forecasts.fit_times.all():
+                self._trader.mark(start, end, "no_fit")
+            self._weigh_evidence()
+            if self._live:
+                self._board.measures.decision_delay.observe((self._now - end) / SECOND)
+
+    def _extend(self, ticks: Ticks, start: int, end: int) -> Recent:
+        if self._candles:
+            stored = self._candles.between(start + 1, end + 1)
+            coins = [stored.symbols.index(symbol) for symbol in self._symbols]
+            columns = {name: values.take(coins, axis=1) for name, values in stored.columns.items()}
+            bars = replace(
+                stored,
+                symbols=self._symbols,
+                columns=columns,
+                candle=stored.candle.take(coins, axis=1),
+            )
+        else:
+            bars = close_bars(ticks, self._symbols, self._bar, start, end)
+        return self._recent.with_bars(bars)
+
+    async def _forecast(self, recent: Recent, first: int) -> Outlook:
+        due = fit_times(self._settings, first, recent.market.end)
+        while True:
+            models = await self._fits.wait_for(due)
+            # After the fit, which may have seen a side series that is newer than those held here.
+            before, recent = recent, await asyncio.to_thread(recent.with_side_series, self._store)
+            if recent is before:
+                break
+            log.info("Picked up newly imported side series")
+            self._trader.mark(first, recent.closed, "side_series")
+            if _side_names(before.market) - _side_names(recent.market):
+                self._fits.start_over(due[0])
+        self._recent, outlook = await asyncio.to_thread(recent.forecast, models, first)
+        self._warm_until = 0
+        if not outlook.forecasts.fit_times[-1] and not self._fits.error:
+            self._warm_until = first_forecast(recent.market, self._settings, recent.closed)
+        return outlook
+
+    def _vetoes(self, close: int) -> list[Check]:
+        if not self._live:
+            return []
+        limit = self._config().signals.max_lag if close >= self._started else 0
+        detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
+        delay = max(self._now, self._started) - close
+        return [check("on_time", delay / SECOND, "at most", limit / SECOND, detail), self._disk]
+
+    async def _show_the_end(self) -> None:
+        self._recent = await asyncio.to_thread(
+            self._recent.loaded, self._store, self._ledger.decided
+        )
+        log.info("This replay has run before; add --fresh to run it again")
+
+    # What clients see.
+
+    def _weigh_evidence(self) -> None:
+        recent = self._recent
+        self._evidence = Evidence.of(
+            self._trader.engine, recent.closed, recent.market, recent.forecasts
+        )
+        self._publish()
+
+    def _publish(self) -> None:
+        self._trader.commit()
+        now, condition, recent = self._now, self._condition(), self._recent
+        warnings = [*self._board.warnings.values(), *filter(None, [self._source.warning])]
+        signals = view.signals(
+            self._trader,
+            self._config(),
+            self._source.market,
+            now,
+            condition,
+            self._evidence,
+            warnings,
+        )
+        self._board.post(Snapshot(signals, condition.cause, recent.market, recent.forecasts))
+        topic = condition.status, (condition.cause or "").partition(":")[0]
+        if topic != self._logged:
+            self._logged = topic
+            level = logging.WARNING if condition.status == "stale" else logging.INFO
+            ready = (
+                signals.message if self._ledger.finished else f"Ready at {iso(floor(now, SECOND))}"
+            )
+            log.log(level, "%s", condition.cause or ready)
+
+    def _condition(self) -> Condition:
+        if self._ledger.finished:
+            return Condition("finished")
+        now, max_lag = self._now, self._config().signals.max_lag
+        lag = max(0, now - self._until) if self._live and self._started else None
+        if self._stage:
+            return Condition("warming_up", self._stage, lag=lag)
+        checks, trouble = [], None
+        if lag is not None:
+            due = fit_time(self._settings, floor(now, self._bar))
+            overdue = 0 if self._fits.has_tried(due) else now - due - self._settings.model.delay
+            detail = "Seconds that the feed is behind the exchange"
+            feed = check("feed_lag", lag / SECOND, "at most", max_lag / SECOND, detail)
+            detail = "Seconds since the model expired with no newer one fitted"
+            model = check("model_overdue", overdue / SECOND, "at most", 0, detail)
+            checks = [feed, model, self._disk]
+            if not feed.passed:
+                trouble = f"the feed is behind: by {lag / SECOND:.0f}s"
+                trouble += f"; {self._problem}" if self._problem else ""
+            elif not self._disk.passed:
+                trouble = f"the disk is nearly full: free some space under {self._store.root}"
+            elif not model.passed:
+                why = self._fits.error or f"the fit for {iso(due)} is not ready"
+                trouble = f"the model has expired: {why}"
+        if trouble:
+            return Condition("stale", f"Buys are paused because {trouble}", checks, lag)
+        if self._warm_until:
+            wait = format_duration(ceil(max(self._warm_until - now, 1), MINUTE))
+            cause = (
+                "Too little history for a model (model.min_history): the first forecast is due at "
+                f"about {iso(self._warm_until)}, in {wait}"
+            )
+            return Condition("warming_up", cause, checks, lag)
+        return Condition("ok", None, checks, lag)
+
+    def _report(self, stage: str, done: float) -> None:
+        self._stage = f"{stage}: {done:.0%}" if done else stage
+
+    # Time.
+
+    def _set_clock(self, now: int) -> None:
+        self._clock = now, time.monotonic_ns()
+
+    @property
+    def _now(self) -> int:
+        now, read_at = self._clock
+        return now + (time.monotonic_ns() - read_at if self._live else 0)
+
+    @property
+    def _closable(self) -> int:
+        """The last close whose bar is final. A replay decides nothing at its very end."""
+        if self._source.end is None:
+            return floor(self._until - self._config().signals.grace, self._bar)
+        return floor(min(self._until, self._source.end - 1), self._bar)
+
+    @property
+    def _tape(self) -> Tape:
+        return Tape(self._candles or self._no_candles, self._ticks.prices)
+
+
+def _side_names(market: Market) -> set[tuple[str, str | None]]:
+    return {(series.name, series.symbol) for series in market.side_series}

@@ -1,0 +1,35 @@
+"""What Prometheus can scrape."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+_DELAYS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 60)
+_FIT_TIMES = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 600)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def gauge(name: str, about: str, *labels: str) -> Gauge:
+            return Gauge(name, about, labels, "pennant", registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(name, about, labels, "pennant", registry=registry)
+
+        def histogram(name: str, about: str, buckets: tuple[float, ...]) -> Histogram:
+            return Histogram(name, about, (), "pennant", registry=registry, buckets=buckets)
+
+        self.healthy = gauge("healthy", "1 while /health answers 200", "market")
+        self.holding = gauge("holding", "1 while a position is held")
+        self.last_event_id = gauge("last_event_id", "Id of the newest buy or sell")
+        self.feed_lag = gauge("feed_lag_seconds", "How far the feed is behind the exchange")
+        self.model_age = gauge("model_age_seconds", "Market time since the model was fitted")
+        self.fit_seconds = histogram("fit_seconds", "Time that a fit took", _FIT_TIMES)
+        self.decision_delay = histogram(
+            "decision_delay_seconds", "From a bar's close until its decision is published", _DELAYS
+        )
+        self.ticks = counter("ticks", "Ticks taken in")
+        self.stragglers = counter("stragglers", "Ticks that came after their time had been read")
+        self.set_aside = counter("set_aside", "Rows with no real price or size")
+        self.webhooks = counter("webhook_attempts", "Posts to webhooks", "result")

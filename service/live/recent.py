@@ -1,0 +1,63 @@
+"""The bars that the next decision needs, and the forecasts that a chart shows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from service.history import load_market
+from service.store import Store
+from strategy.forecasting.forecasts import Forecasts
+from strategy.forecasting.rolling import Model, feature_memory, predict
+from strategy.market import Market
+from strategy.outlook import Outlook, outlook_memory
+from strategy.settings import Settings
+
+CHART_BARS = 1440
+
+
+@dataclass(frozen=True)
+class Recent:
+    """Never changed, so the next one can be worked out on a thread while this one is read."""
+
+    settings: Settings
+    market: Market
+    forecasts: Forecasts | None = None
+    side_revision: int = 0
+
+    @classmethod
+    def empty(cls, settings: Settings, symbols: tuple[str, ...]) -> "Recent":
+        nothing = np.empty((0, len(symbols)))
+        return cls(settings, Market(symbols, settings.data.bar, 0, {"close": nothing}, nothing > 0))
+
+    @property
+    def closed(self) -> int:
+        """The close of the last bar."""
+        return self.market.end - self.market.bar
+
+    def loaded(self, store: Store, last: int) -> "Recent":
+        revision, first = store.side_revision(), last - self._memory
+        market = load_market(store, self.market.symbols, self.market.bar, first, last + 1)
+        return Recent(self.settings, market.between(first, last + 1), None, revision)
+
+    def with_bars(self, bars: Market) -> "Recent":
+        kept = self.market.between(self.closed - self._memory, self.market.end)
+        return replace(self, market=kept.followed_by(bars))
+
+    def with_side_series(self, store: Store) -> "Recent":
+        if (revision := store.side_revision()) == self.side_revision:
+            return self
+        market = replace(self.market, side_series=tuple(store.side_series()))
+        return replace(self, market=market, side_revision=revision)
+
+    def forecast(self, models: list[Model], first: int) -> tuple["Recent", Outlook]:
+        """Forecast the closes from `first` to the last."""
+        new = predict(self.market, self.settings, models, first, self.market.end)
+        every = Forecasts.join([self.forecasts, new]) if self.forecasts else new
+        shown = every.between(self.closed - CHART_BARS * self.market.bar, self.market.end)
+        return replace(self, forecasts=shown), Outlook(self.market, new, self.settings)
+
+    @property
+    def _memory(self) -> int:
+        settings = self.settings
+        needed = max(feature_memory(settings), outlook_memory(settings)) + settings.model.refit
+        return max(needed, CHART_BARS * settings.data.bar)

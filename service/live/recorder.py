@@ -1,0 +1,96 @@
+"""Live ticks into the store, from where fits and later backtests read them."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from service.live.disk import disk_check
+from service.live.ledger import Ledger
+from service.live.source import Delivery
+from service.live.ticks import Ticks, join, to_frame
+from service.live.worker import Tell, Worker
+from service.store import Store
+from service.store.coverage import Span
+from strategy.errors import PennantError
+
+log = logging.getLogger(__name__)
+
+_EVERY_SECONDS = 30
+_LAST_WRITE_SECONDS = 10
+_MOST_WAITING = 5_000_000
+
+
+class Recorder:
+    """A tick that was not yet written at a crash is asked of the exchange again at start-up."""
+
+    def __init__(self, store: Store, source: str, symbols: Sequence[str], ledger: Ledger) -> None:
+        self._write = partial(write_ticks, store, source, symbols)
+        self._store, self._ledger = store, ledger
+        self._worker = Worker("recording")
+        self._waiting: list[Ticks] = []
+        self._count, self._until, self._whole = 0, ledger.recorded, True
+        self.turn = asyncio.Lock()
+        self.error: str | None = None
+        self.overflowed = False
+        """Ticks had to be dropped, so it records no more."""
+
+    @property
+    def recorded(self) -> int:
+        return self._ledger.recorded
+
+    def add(self, delivery: Delivery) -> None:
+        if self._count > _MOST_WAITING and self.error and not self.turn.locked():
+            self._waiting, self.overflowed = [], True
+        if self.overflowed:
+            return
+        if len(delivery.ticks):
+            self._waiting.append(delivery.ticks)
+            self._count += len(delivery.ticks)
+        self._until = max(self._until, delivery.until)
+        self._whole &= delivery.gap is None
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(_EVERY_SECONDS)
+            with suppress(PennantError):  # It has been reported, and the ticks still wait.
+                await self.flush()
+
+    async def flush(self) -> None:
+        async with self.turn:
+            try:
+                await self._flush()
+                self.error = None
+            except PennantError as error:
+                if not self.error:
+                    log.error("Ticks are not being recorded: %s", error)
+                self.error = f"Ticks are not being recorded: {error}"
+                raise
+
+    async def close(self) -> None:
+        with suppress(PennantError, TimeoutError):
+            async with asyncio.timeout(_LAST_WRITE_SECONDS):
+                await self.flush()
+        self._worker.stop()
+
+    async def _flush(self) -> None:
+        if self.overflowed or not disk_check(self._store.root).passed:
+            raise PennantError(f"the disk is nearly full; free some space under {self._store.root}")
+        parts, until, whole = self._waiting[:], self._until, self._whole
+        if until == self._ledger.recorded and not parts:
+            return
+        covers = (self._ledger.recorded, until) if whole else None
+        ticks = await asyncio.to_thread(join, parts)
+        await self._worker.run(partial(self._write, ticks, covers))
+        del self._waiting[: len(parts)]
+        self._count -= len(ticks)
+        self._whole |= not whole
+        self._ledger.recorded = until
+
+
+def write_ticks(
+    store: Store, source: str, symbols: Sequence[str], ticks: Ticks, covers: Span | None, _: Tell
+) -> None:
+    frames = {s: to_frame(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
+    store.add_ticks(frames, source, covers)

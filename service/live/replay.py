@@ -1,0 +1,136 @@
+"""Stored history, delivered as if it were happening."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import AsyncGenerator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from service.config.schema import Config
+from service.history import check_range, choose_symbols, load_market
+from service.live.journal import Journal, discard
+from service.live.ledger import Ledger
+from service.live.messages import MarketKind
+from service.live.source import Delivery
+from service.live.ticks import Ticks, from_frames, within
+from service.progress import Progress
+from service.store import Store
+from strategy.market import Market
+from strategy.symbols import SIMULATED_PREFIX
+from strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime
+
+_READ_SPAN = 6 * HOUR
+_STEP_SECONDS = 0.05
+_KEPT_JOURNALS = 20
+
+
+class Replay:
+    """`speed` is market time per wall time, or None for as fast as it goes.
+
+    While the bare rule holds nothing, time passes `hurry` times faster still.
+    """
+
+    warning: str | None = None
+
+    def __init__(
+        self,
+        store: Store,
+        config: Config,
+        start: int,
+        end: int,
+        speed: float | None,
+        hurry: float = 1,
+    ) -> None:
+        self._store, self.start, self._end = store, start, end
+        self._speed, self._hurry = speed, hurry
+        self.end: int | None = end
+        self.symbols = self._check(config)
+        simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in self.symbols)
+        self.market: MarketKind = "simulated" if simulated else "replay"
+
+    def open_journal(self, config: Config, fresh: bool = False) -> Journal:
+        """One for each range, settings and data, so that a replay resumes only as itself."""
+        store = self._store
+        lacking = [store.missing(s, 0, self._end, t) for s in self.symbols for t in (False, True)]
+        facts = self.start, self._end, self.symbols, lacking, store.side_revision()
+        text = f"{facts}{config.strategy.model_dump_json()}{version('pennant-signals')}"
+        digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+        path = store.root / "journals" / f"replay-{to_datetime(self.start):%Y%m%d}-{digest}.sqlite"
+        journal = Journal(path, fresh)
+        if any(span.cause == "settings" for span in journal.spans()):  # It was edited midway.
+            journal.close()
+            journal = Journal(path, fresh=True)
+        others = sorted(path.parent.glob("replay-*.sqlite"), key=_modified, reverse=True)
+        for old in others[_KEPT_JOURNALS:]:
+            discard(old)
+        return journal
+
+    async def choose(self, config: Config) -> tuple[str, ...]:
+        return await asyncio.to_thread(self._check, config)
+
+    async def open(
+        self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
+    ) -> tuple[int, int]:
+        self._followed, self._ledger, self._bar = followed, ledger, config.data.bar
+        self._valid_for = config.signals.valid_for
+        since = floor(ledger.decided or self.start - 1, self._bar)
+        return since, max(self.start, ledger.followed)
+
+    async def fetch(self, symbols: Sequence[str], start: int, end: int, progress: Progress) -> None:
+        """The store is all that there is."""
+
+    async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
+        bar, until, clock, wall = self._bar, since, max(since, self.start), time.monotonic()
+        span, step = ceil(_READ_SPAN, bar), ceil(HOUR, bar)
+        while until < self._end:
+            stop = min(floor(until, span) + span, self._end)
+            ticks, bars = await asyncio.to_thread(self._read, until, stop)
+            while until < stop:
+                if self._speed is None:
+                    clock = floor(clock, step) + step
+                    await asyncio.sleep(0)
+                else:
+                    await asyncio.sleep(_STEP_SECONDS)
+                    # Time spent waiting for a fit is not made up for: that would skip signals.
+                    passed, wall = min(time.monotonic() - wall, 0.5), time.monotonic()
+                    speed = self._speed * (1 if self._eventful(clock) else self._hurry)
+                    clock += min(int(passed * speed * SECOND), step)
+                clock = reached = min(clock, stop)
+                if bars.between(clock + 1, clock + bar + 1).candle.any() and clock % bar:
+                    reached = max(until, floor(clock, bar))  # A candle is known only at its close.
+                closed = bars.between(until + 1, reached + 1)
+                candles = closed if closed.candle.any() else None
+                yield Delivery(within(ticks, until, reached), reached, clock, candles)
+                until = clock if clock == stop else reached
+
+    def fit_horizon(self, closed: int) -> int:
+        return min(floor(closed, DAY) + 2 * DAY, self._end) - 1
+
+    async def store_through(self, time: int) -> None:
+        """It came from there."""
+
+    async def close(self) -> None:
+        """Nothing is held open."""
+
+    def _eventful(self, now: int) -> bool:
+        ledger = self._ledger
+        return bool(ledger.bare_held) or now < ledger.bare_sold_at + self._valid_for
+
+    def _check(self, config: Config) -> tuple[str, ...]:
+        symbols = choose_symbols(self._store, config.symbols)
+        config.check_runnable(len(symbols))
+        check_range(self._store, symbols, config, self.start, self._end)
+        for symbol in symbols:  # Raises if the stored candles are too coarse for data.bar.
+            self._store.bars(symbol, config.data.bar, self.start, self.start + _READ_SPAN)
+        return symbols
+
+    def _read(self, start: int, end: int) -> tuple[Ticks, Market]:
+        ticks = from_frames([self._store.ticks(symbol, start, end) for symbol in self._followed])
+        return ticks, load_market(
+            self._store, self._followed, self._bar, start + 1, end + self._bar
+        )
+
+
+def _modified(path: Path) -> float:
+    return path.stat().st_mtime

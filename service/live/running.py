@@ -1,0 +1,151 @@
+"""The running service: the loop, the API, the webhooks and the config file, until a signal."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from service.api.server import Server
+from service.config.loading import ConfigSource
+from service.config.schema import Config
+from service.feeds.together import together
+from service.live import webhooks
+from service.live.board import Board
+from service.live.edits import edits
+from service.live.journal import Journal
+from service.live.loop import Loop
+from service.live.source import Source, StartOver
+from service.store import Store
+from strategy.errors import PennantError
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(
+        self, source: Source, store: Store, journal: Journal, origin: ConfigSource, config: Config
+    ) -> None:
+        self._source, self._store, self._journal, self._origin = source, store, journal, origin
+        self.config, self._symbols = config, source.symbols
+        self._urls = webhooks.targets(config.signals, source.market)
+        self.board = Board(journal)
+        self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
+        self._loop = self._make_loop()
+
+    async def run(self) -> None:
+        await together([self._send(), self._trade(), self._watch()])
+
+    def _make_loop(self) -> Loop:
+        return Loop(
+            self._source, self._store, self._symbols, lambda: self.config, self._journal, self.board
+        )
+
+    async def _trade(self) -> None:
+        while True:
+            try:
+                await _until(self._new_loop, self._loop.run())
+            except StartOver:
+                log.info("There is room on the disk again; catching up from the journal")
+            self._loop = self._make_loop()
+
+    async def _send(self) -> None:
+        while True:
+            await _until(
+                self._new_urls, webhooks.send_events(self._urls, self._journal, self.board)
+            )
+
+    async def _watch(self) -> None:
+        path, warnings = self._origin.path, self.board.warnings
+        async for content in edits(path):
+            try:
+                if not content:
+                    raise PennantError("it is empty or gone; restart to go back to the defaults")
+                await self._apply(await asyncio.to_thread(self._origin.load))
+                warnings.pop("config", None)
+            except (PennantError, OSError) as error:
+                warnings["config"] = (
+                    f"The edit of {path} was rejected, and the old settings stand: {error}"
+                )
+                log.error("%s", warnings["config"])
+
+    async def _apply(self, config: Config) -> None:
+        old = self.config
+        urls = webhooks.targets(config.signals, self._source.market)
+        deep = (config.strategy, config.symbols, config.feed) != (
+            old.strategy,
+            old.symbols,
+            old.feed,
+        )
+        if deep:
+            self._symbols = await self._source.choose(config)
+            self._new_loop.set()
+        if urls != self._urls:
+            self._urls = urls
+            self._new_urls.set()
+        self.config = config.model_copy(update={"server": old.server})
+        if self.config != old:
+            log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))
+        self.board.warnings.pop("server", None)
+        if config.server != old.server:
+            self.board.warnings["server"] = "The new server settings need a restart"
+            log.warning("%s", self.board.warnings["server"])
+
+
+def serve(
+    source: Source, store: Store, journal: Journal, origin: ConfigSource, config: Config
+) -> None:
+    """Run until SIGTERM or Ctrl-C."""
+    # A thread that is forecasting must hand the GIL to an exit or a request within this long.
+    sys.setswitchinterval(0.0005)
+    service = Service(source, store, journal, origin, config)
+    server = Server(config.server)
+    log.info("Serving %s signals at %s/signals, and a page at %s", source.market, *[server.url] * 2)
+    asyncio.run(_serve(service, server, store))
+    log.info("Stopped")
+
+
+async def _serve(service: Service, server: Server, store: Store) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            loop.add_signal_handler(number, stop.set)
+    # The API has a thread of its own, so that a request never waits for the journal's disk.
+    with ThreadPoolExecutor(1) as thread:
+        answering = server.serve(service.board, lambda: service.config, store.root)
+        api = loop.run_in_executor(thread, asyncio.run, answering)
+        api.add_done_callback(lambda _: stop.set())
+        try:
+            await _until(stop, service.run())
+        finally:
+            server.stop()
+            await api
+
+
+async def _until(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> None:
+    """Do the work, then wait; but stop it once the event is set, and clear the event."""
+
+    async def interrupt() -> None:
+        await event.wait()
+        task.cancel()
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(work)
+            group.create_task(interrupt())
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    event.clear()
+
+
+def _changed(old: Config, new: Config) -> str:
+    """The keys alone: a value may be a secret."""
+    before, keys = old.model_dump(), []
+    for name, value in new.model_dump().items():
+        if isinstance(value, dict):
+            keys += [f"{name}.{key}" for key in value if value[key] != before[name][key]]
+        elif value != before[name]:
+            keys.append(name)
+    return ", ".join(keys)

@@ -1,0 +1,96 @@
+"""Every followed coin's newest ticks, in one array, so that the cost does not grow with coins."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from service.feeds.protocol import Tick
+from strategy.arrays import Floats, Ints
+from strategy.bars import bars_from_ticks, nanoseconds, timestamps
+from strategy.market import Market
+
+Ticks = NDArray[np.void]
+"""Rows of `TICK` by (time, coin, id). A coin is an index into the followed symbols."""
+
+_FIELDS = {"id": "i8", "price": "f8", "size": "f8", "trades": "i4", "side": "i1"}
+TICK = np.dtype([("time", "i8"), *_FIELDS.items(), ("coin", "i2")], align=True)
+NO_TICKS: Ticks = np.empty(0, TICK)
+
+
+def from_feed(ticks: Sequence[Tick], coins: Mapping[str, int]) -> Ticks:
+    rows = [(t.time, t.id, t.price, t.size, t.trades, t.side, coins[t.symbol]) for t in ticks]
+    return np.array(rows, TICK)
+
+
+def from_frames(frames: Sequence[pd.DataFrame]) -> Ticks:
+    """Merge one stored ticks frame per coin."""
+    parts = [np.empty(len(frame), TICK) for frame in frames]
+    for coin, (rows, frame) in enumerate(zip(parts, frames, strict=True)):
+        rows["time"], rows["coin"] = nanoseconds(frame["time"]), coin
+        for name in _FIELDS:
+            rows[name] = frame[name]
+    ticks = join(parts)
+    return ticks[np.argsort(ticks["time"], kind="stable")]
+
+
+def join(parts: Sequence[Ticks]) -> Ticks:
+    return np.concatenate([NO_TICKS, *parts], dtype=TICK)
+
+
+def to_frame(ticks: Ticks) -> pd.DataFrame:
+    return pd.DataFrame({"time": timestamps(ticks["time"])} | {n: ticks[n] for n in _FIELDS})
+
+
+def within(ticks: Ticks, start: int, end: int) -> Ticks:
+    low, high = np.searchsorted(ticks["time"], (start, end))
+    return ticks[low:high]
+
+
+def close_bars(ticks: Ticks, symbols: tuple[str, ...], bar: int, start: int, end: int) -> Market:
+    """The bars that the ticks of [start, end) make, for the first coins: those in `symbols`."""
+    ticks = ticks[ticks["coin"] < len(symbols)]
+    ticks = ticks[np.argsort(ticks["coin"], kind="stable")]
+    # Laid end to end on the time axis, all coins become bars in one pass.
+    ticks["time"] += ticks["coin"].astype(np.int64) * (end - start)
+    bars = {"all": bars_from_ticks(to_frame(ticks), bar)} if len(ticks) else {}
+    shape = len(symbols), (end - start) // bar
+    columns = {"close": np.full(shape[::-1], np.nan)}
+    if bars:
+        line = Market.from_bars(bars, bar).between(start + 1, start + shape[0] * (end - start) + 1)
+        columns = {name: values.reshape(shape).T.copy() for name, values in line.columns.items()}
+    return Market(symbols, bar, start + bar, columns, np.zeros(shape[::-1], bool))
+
+
+class TickBuffer:
+    """The ticks that an open bar, or a position that may yet be opened, still needs."""
+
+    def __init__(self, symbols: Sequence[str]) -> None:
+        self._coins = {symbol: coin for coin, symbol in enumerate(symbols)}
+        self._room, self._held = NO_TICKS, NO_TICKS
+
+    def add(self, ticks: Ticks) -> None:
+        if not len(ticks):
+            return
+        old, total = len(self._held), len(self._held) + len(ticks)
+        if total > len(self._room):
+            self._room = np.empty(2 * total, TICK)
+            self._room[:old] = self._held
+        self._room[old:total] = ticks
+        self._held = self._room[:total]
+        if old and ticks["time"][0] <= self._held["time"][old - 1]:
+            tail = self._held[np.searchsorted(self._held["time"][:old], ticks["time"][0]) :]
+            tail[:] = tail[np.lexsort((tail["id"], tail["coin"], tail["time"]))]
+
+    def copy(self, start: int, end: int) -> Ticks:
+        return within(self._held, start, end).copy()
+
+    def prices(self, symbol: str, start: int, end: int) -> tuple[Ints, Floats]:
+        """A `TickSource`."""
+        ticks = within(self._held, start, end)
+        ticks = ticks[ticks["coin"] == self._coins[symbol]]
+        return ticks["time"], ticks["price"]
+
+    def forget_before(self, time: int) -> None:
+        self._room = self._held = self._held[np.searchsorted(self._held["time"], time) :].copy()

@@ -1,0 +1,62 @@
+"""What must be ready before the first decision."""
+
+import gc
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+
+import numpy as np
+
+from service.backtests.run import stretches
+from service.backtests.settings import ComputeSettings
+from service.history import stored_ticks
+from service.live.worker import Tell
+from service.store import Store
+from strategy import portfolio
+from strategy.engine import Books, Engine, warm_up_start
+from strategy.market import Market
+from strategy.outlook import Outlook
+from strategy.settings import Settings
+from strategy.tape import Tape
+from strategy.times import ceil
+
+
+def paper_books(
+    store: Store,
+    symbols: Sequence[str],
+    settings: Settings,
+    compute: ComputeSettings,
+    last: int,
+    tell: Tell,
+) -> Books:
+    """The paper trades that the gates read, as of the decision at `last`. Tells its progress."""
+    engine, bar = Engine(settings, Books(last + 1)), settings.data.bar
+    if not any(one.symbol in symbols and one.first < last for one in store.series()):
+        return engine.books
+    ticks, first = stored_ticks(store, symbols, bar), warm_up_start(settings, last + 1)
+    for market, forecasts in stretches(
+        store, symbols, settings, compute, first, last + 1, lambda _, done: tell(done)
+    ):
+        if len(forecasts.times):
+            until = min(int(forecasts.times[-1]) + bar, last)
+            for _ in engine.run(Outlook(market, forecasts, settings), Tape(market, ticks), until):
+                pass
+    return engine.books
+
+
+def first_forecast(market: Market, settings: Settings, now: int) -> int:
+    """When the best-known coin will have enough history, if trading goes on from `now`."""
+    model = settings.model
+    prices = market.prices(market.first, market.end, settings.data.stale_after)
+    known = int((~np.isnan(prices)).sum(axis=0).max()) * market.bar
+    lacking = max(model.min_history + model.horizon - known, 1)
+    return ceil(now + lacking, model.refit) + model.delay
+
+
+@cache
+def load_libraries(coins: int) -> None:
+    """Pay for the lazy imports now, and not at the first buy."""
+    import_module("xgboost")
+    portfolio.solve(np.zeros(coins), np.eye(coins), 1.0)
+    # A full collection would walk every object of these libraries, and stall an exit meanwhile.
+    gc.freeze()
