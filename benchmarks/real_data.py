@@ -1,0 +1,43 @@
+"""The public data sets that the figures in docs/evidence.md come from."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+
+from service.cli import main as pennant
+from service.store import Store
+
+RANGES = {
+    "year": ("2024-07-01", "2025-07-01"),
+    "majors": ("2025-05-20", "2025-06-03"),
+    "alts": ("2026-02-15", "2026-03-01"),
+}
+# Settings and ideas are chosen on `year` before this day, and confirmed from it on.
+SPLIT = "2025-03-01"
+
+
+def arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="folder that holds year, majors, alts and funding")
+    parser.add_argument(
+        "--stores", type=Path, default=Path("pennant-data/evidence"), help="kept between runs"
+    )
+    return parser
+
+
+def imported(args: argparse.Namespace, name: str, *more: list[str]) -> Store:
+    """A store of the data set that `name` begins with, after any further imports."""
+    store = Store(args.stores / name)
+    if not store.series():
+        for words in ([str(args.data / name.split("-")[0])], *more):
+            with contextlib.redirect_stdout(sys.stderr):
+                if pennant(["import", *words, "--data", str(store.root)]):
+                    sys.exit(1)
+    return store
+
+
+def table(headings: list[str], rows: list[list[object]]) -> None:
+    for cells in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(map(str, cells)) + " |")
+    print(flush=True)
