@@ -55,8 +55,9 @@ class ForecastCache:
         draft = self._folder / f"draft-{uuid4().hex}{_SUFFIX}"
         try:
             self._folder.mkdir(exist_ok=True)
-            draft.write_bytes(_checksum(key, body) + body)
-            draft.replace(self._folder / (key + _SUFFIX))
+            with suppress(FileNotFoundError):  # Deleted, or evicted by another run, meanwhile.
+                draft.write_bytes(_checksum(key, body) + body)
+                draft.replace(self._folder / (key + _SUFFIX))
             self._room -= _CHECKSUM_BYTES + len(body)
             if self._room < 0:
                 self._evict()

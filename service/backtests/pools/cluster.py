@@ -1,10 +1,11 @@
 """Workers on a Dask cluster. A job carries its own data, so they need no shared disk."""
 
 import pickle
-from collections import deque
-from contextlib import ExitStack
-from queue import SimpleQueue
-from typing import Any, Generic
+from collections import Counter
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing, suppress
+from itertools import count
+from typing import Any, Generic, cast
 
 from service.backtests.pools.protocol import Item, Job
 from strategy.errors import PennantError
@@ -13,19 +14,20 @@ _WAIT_SECONDS = 30
 
 
 class ClusterPool(Generic[Item]):
+    """Results come back through a queue on the scheduler, each as soon as it is made."""
+
     def __init__(self, scheduler: str) -> None:
         try:
             import dask
-            from distributed import Client
+            from distributed import Client, Queue
         except ImportError:
             raise PennantError(
                 "compute.scheduler needs Dask; install Pennant with its extra, as in "
                 "`pip install '.[dask]'`, or leave the setting empty"
             ) from None
-        self._scheduler = scheduler
-        self._futures: set[Any] = set()
-        self._finished: SimpleQueue[Any] = SimpleQueue()
-        self._items: deque[Item] = deque()
+        self._numbers = count()
+        self._futures: dict[int, Any] = {}
+        self._received: Counter[int] = Counter()
         with ExitStack() as stack:
             # The scheduler keeps each job's data, so that another worker can take over a lost one.
             stack.enter_context(
@@ -40,23 +42,47 @@ class ClusterPool(Generic[Item]):
                     "scheduler and its workers, or leave the setting empty to fit on this machine"
                 ) from None
             self.size: int = sum(self._client.nthreads().values())
+            self._queue = stack.enter_context(closing(Queue(client=self._client)))
             self._open = stack.pop_all()
 
     def start(self, job: Job[Item]) -> None:
-        future = self._client.submit(_run, pickle.dumps(job, pickle.HIGHEST_PROTOCOL), pure=False)
-        self._futures.add(future)
-        future.add_done_callback(self._finished.put)
+        number, packed = next(self._numbers), pickle.dumps(job, pickle.HIGHEST_PROTOCOL)
+        future = self._client.submit(_run, packed, number, self._queue.name, pure=False)
+        self._futures[number] = future
+        future.add_done_callback(lambda _: self._ended(number))
 
     def receive(self) -> Item:
-        while not self._items:
-            future = self._finished.get()
-            self._futures.discard(future)
-            self._items += future.result()
-        return self._items.popleft()
+        from distributed import KilledWorker
+
+        try:
+            while True:
+                number, index, packed = self._queue.get()
+                if packed is None:
+                    self._futures.pop(number).result()
+                # A job that is taken over starts again, and repeats what had already come.
+                elif index == self._received[number]:
+                    self._received[number] += 1
+                    return cast(Item, pickle.loads(packed))
+        except (OSError, CancelledError, KilledWorker) as error:
+            raise PennantError(
+                f"the Dask cluster could not finish ({error}). Each worker needs this version of "
+                "Pennant and enough memory; a new run keeps the finished work"
+            ) from None
 
     def close(self) -> None:
+        self._futures.clear()
         self._open.close()
 
+    def _ended(self, number: int) -> None:
+        """Wake `receive`, so that it can raise whatever the job did."""
+        if number in self._futures:
+            with suppress(OSError, RuntimeError):  # With the scheduler gone, it wakes by itself.
+                self._queue.put([number, 0, None])
 
-def _run(job: bytes) -> list[object]:
-    return list(pickle.loads(job)())
+
+def _run(job: bytes, number: int, queue_name: str) -> None:
+    from distributed import Queue
+
+    with closing(Queue(queue_name)) as queue:
+        for index, item in enumerate(pickle.loads(job)()):
+            queue.put([number, index, pickle.dumps(item)])

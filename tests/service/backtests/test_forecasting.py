@@ -1,0 +1,206 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from service.backtests import blocks, fingerprint
+from service.backtests.fitting import fit_blocks
+from service.backtests.run import run_backtest
+from service.backtests.settings import ComputeSettings
+from service.config.loading import with_overrides
+from service.history import load_market
+from strategy.backtest import backtest
+from strategy.errors import PennantError
+from strategy.forecasting.rolling import forecast, history_start
+from strategy.side_series import SideSeries
+from strategy.times import DAY, HOUR, iso, to_datetime
+from tests.service.backtests.markets import (
+    BAR,
+    QUICK,
+    SYMBOLS,
+    assert_same,
+    candles,
+    day,
+    forecasts,
+    store_of,
+)
+
+ALONE = ComputeSettings(workers=1)
+
+
+@pytest.fixture
+def short_stretches(monkeypatch):
+    monkeypatch.setattr(blocks, "_STRETCH_BARS", 2 * DAY // BAR)
+
+
+def in_one_go(store, start, end, settings=QUICK):
+    return forecast(load_market(store, SYMBOLS, BAR, 0, day(99)), settings, start, end)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"model.rebuild": "3d", "spo": {"enabled": True, "steps": 5}},
+        {"model.recipe": "paper", "model.refit": "1d", "model.rebuild": "1d"},
+        {"model.recipe": "volatility", "model.delay": "0s"},
+    ],
+)
+def test_cold_and_cached_forecasts_are_those_of_one_plain_pass(store, short_stretches, changes):
+    settings, start, end = with_overrides(QUICK, changes), day(9.3), day(14.6)
+    expected = in_one_go(store, start, end, settings)
+    assert_same(forecasts(store, start, end, settings), expected)
+    assert_same(forecasts(store, start, end, settings), expected)
+
+
+def test_a_range_may_overhang_both_ends_of_the_data(store, short_stretches):
+    assert_same(forecasts(store, day(-5), day(22)), in_one_go(store, day(-5), day(22)))
+
+
+def test_worker_processes_give_the_same_forecasts_with_progress_at_every_block(
+    store, short_stretches, fitted
+):
+    seen = []
+    got = forecasts(store, day(4.5), day(12), workers=2, progress=lambda _, done: seen.append(done))
+    assert_same(got, in_one_go(store, day(4.5), day(12)))
+    assert seen == [number / 8 for number in range(9)]
+    assert not fitted
+
+
+def test_an_overlapping_range_fits_only_the_days_that_are_new(store, fitted):
+    forecasts(store, day(10.5), day(11.5))
+    fitted.clear()
+    got = forecasts(store, day(9.5), day(12.5))
+    assert fitted == [day(first + part / 4) for first in (9, 12) for part in range(4)]
+    assert_same(got, in_one_go(store, day(9.5), day(12.5)))
+
+
+@pytest.mark.parametrize(
+    ("changes", "symbols", "misses"),
+    [
+        (
+            {"rule.up_multiple": 0.9, "portfolio.risk_window": "9d"},
+            SYMBOLS,
+            False,
+        ),
+        ({}, SYMBOLS[:1], True),
+        ({"model.trees": 4}, SYMBOLS, True),
+        ({"model.lead": "SIM.A"}, SYMBOLS, True),
+        ({"data.stale_after": "1h"}, SYMBOLS, True),
+    ],
+)
+def test_other_coins_or_models_miss_the_cache_and_another_threshold_hits_it(
+    store, fitted, changes, symbols, misses
+):
+    forecasts(store, day(12.1), day(12.2))
+    fitted.clear()
+    forecasts(store, day(12.1), day(12.2), with_overrides(QUICK, changes), symbols)
+    assert bool(fitted) == misses
+
+
+@pytest.mark.parametrize(
+    ("close", "misses"),
+    [
+        (history_start(QUICK, day(12.1)) - 2 * DAY, False),
+        (history_start(QUICK, day(12.1)), True),
+        (day(13), True),
+        (day(13) + BAR, False),
+    ],
+)
+def test_one_other_bar_misses_the_cache_if_a_forecast_could_read_it(
+    store, tmp_path, fitted, close, misses
+):
+    forecasts(store, day(12.1), day(12.2))
+    frames = candles()
+    odd = frames["SIM.B"][:1].assign(time=to_datetime(close - BAR))
+    frames["SIM.B"] = pd.concat([odd, frames["SIM.B"]]).drop_duplicates("time").sort_values("time")
+    other = store_of(tmp_path / "other", frames)
+    shutil.copytree(store.root / "cache", other.root / "cache")
+    fitted.clear()
+    forecasts(other, day(12.1), day(12.2))
+    assert bool(fitted) == misses
+
+
+def test_a_side_series_counts_only_by_the_rows_that_a_block_can_read(store, fitted, monkeypatch):
+    known = np.arange(day(-40), day(15), 8 * HOUR)
+    values = np.random.default_rng(0).normal(size=len(known))
+
+    def refits(symbol="SIM.A", changed=None):
+        series = SideSeries("funding", symbol, known, values + (known == changed))
+        monkeypatch.setattr(type(store), "side_series", lambda _: [series])
+        fitted.clear()
+        assert_same(forecasts(store, day(12.1), day(13)), in_one_go(store, day(12.1), day(13)))
+        return bool(fitted)
+
+    forecasts(store, day(12.1), day(13))
+    assert not refits("SIM.Z")
+    assert refits()
+    assert not refits(changed=day(14))
+    assert refits(changed=day(-15))
+
+
+def test_other_code_misses_the_cache(store, fitted, monkeypatch):
+    forecasts(store, day(12.1), day(12.2))
+    fitted.clear()
+    monkeypatch.setattr(fingerprint, "FORECAST_CODE", "another")
+    forecasts(store, day(12.1), day(12.2))
+    assert fitted
+
+
+def test_the_code_version_follows_the_features_and_not_the_rule(tmp_path, monkeypatch):
+    shutil.copytree(fingerprint._ROOT / "strategy", tmp_path / "strategy")
+    monkeypatch.setattr(fingerprint, "_ROOT", tmp_path)
+
+    def after_editing(name):
+        with (tmp_path / "strategy" / name).open("a") as file:
+            file.write("\n# Edited.\n")
+        return fingerprint.code_version("strategy.forecasting.rolling")
+
+    versions = [after_editing("rule.py")]
+    assert after_editing("engine.py") == versions[0]
+    for name in ("forecasting/features.py", "forecasting/trees.py", "arrays.py"):
+        versions.append(after_editing(name))
+    assert len(set(versions)) == 4
+
+
+def test_a_worker_with_other_code_refuses_the_job(store):
+    market = load_market(store, SYMBOLS, BAR, day(0), day(3))
+    with pytest.raises(PennantError, match="another version"):
+        next(fit_blocks(market, QUICK, blocks.covering(QUICK, day(2), day(3)), "another"))
+
+
+def test_a_longer_range_leaves_earlier_trades_alone_cold_or_warm(store, short_stretches):
+    def closed_early(end, **compute):
+        compute = ComputeSettings(workers=1, **compute)
+        trades = run_backtest(store, SYMBOLS, QUICK, compute, day(8), end).trades
+        return [trade for trade in trades if trade.exit_time < to_datetime(day(10.4))]
+
+    expected = closed_early(day(10.4))
+    assert len(expected) > 5
+    assert closed_early(day(13), cache_megabytes=0) == expected
+    assert closed_early(day(13)) == expected
+
+
+def test_a_streamed_backtest_makes_the_trades_of_one_held_in_memory(store, short_stretches):
+    guard = {"enabled": True, "window": "2d", "min_trades": 2, "min_t": -1}
+    settings = with_overrides(QUICK, {"guard": guard})
+    streamed = run_backtest(store, SYMBOLS, settings, ALONE, day(8), day(13))
+    whole = backtest(candles(), iso(day(8)), iso(day(13)), settings)
+    assert 0 < len(whole.trades) < len(whole.bare_trades)
+    assert (streamed.trades, streamed.bare_trades) == (whole.trades, whole.bare_trades)
+    assert streamed.equity == whole.equity
+
+
+def test_help_imports_none_of_the_numerical_stack():
+    script = (
+        "import atexit, sys; from service.cli import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main(['--help'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    stack = {"numpy", "pandas", "pyarrow", "scipy", "xgboost", "cvxpy", "duckdb", "optuna", "dask"}
+    assert "backtest" in done.stdout
+    assert "service.cli" in done.stderr.split()
+    assert not stack & set(done.stderr.split())
