@@ -14,11 +14,12 @@ from typing import IO, Literal, NamedTuple
 import httpx
 import pandas as pd
 
-from service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from
+from service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from, kline_table
 
 log = logging.getLogger(__name__)
 
 Period = Literal["monthly", "daily"]
+_FILES_AT_ONCE = 16
 _ROWS_AT_ONCE = 250_000
 _REST_AFTER_FAILURE_SECONDS = 60
 
@@ -40,11 +41,12 @@ class Archive:
 
     def __init__(self, client: httpx.AsyncClient, url: str) -> None:
         self._client, self._url = client, url
+        self._slots = asyncio.Semaphore(_FILES_AT_ONCE)
         self._unreachable_until = 0.0
 
     def candles(self, symbol: str, file: File) -> AsyncGenerator[pd.DataFrame]:
         path = f"{file.period}/klines/{symbol}/1m/{symbol}-1m-{file.date}.zip"
-        return self._pages(path, candles_from)
+        return self._pages(path, lambda rows: candles_from(kline_table(rows)))
 
     def trades(self, symbol: str, file: File) -> AsyncGenerator[pd.DataFrame]:
         path = f"{file.period}/aggTrades/{symbol}/{symbol}-aggTrades-{file.date}.zip"
@@ -53,14 +55,13 @@ class Archive:
     async def _pages(
         self, path: str, read: Callable[[pd.DataFrame], pd.DataFrame]
     ) -> AsyncGenerator[pd.DataFrame]:
-        if time.monotonic() < self._unreachable_until:
-            return
         name = path.rpartition("/")[2]
         # A month of one coin's trades can be gigabytes.
         with tempfile.TemporaryFile() as zipped:
             try:
-                if not await self._fetch(f"{self._url}/data/spot/{path}", zipped):
-                    return
+                async with self._slots:
+                    if not await self._fetch(f"{self._url}/data/spot/{path}", zipped):
+                        return
                 pages = map(read, _rows(zipped))
                 while (page := await asyncio.to_thread(next, pages, None)) is not None:
                     yield page
@@ -71,6 +72,8 @@ class Archive:
                 log.warning("%s is damaged (%s); taking its rows from elsewhere", name, error)
 
     async def _fetch(self, url: str, into: IO[bytes]) -> bool:
+        if time.monotonic() < self._unreachable_until:
+            return False
         checksum = await self._client.get(f"{url}.CHECKSUM")
         if checksum.status_code == 404:
             return False

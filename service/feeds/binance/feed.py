@@ -35,17 +35,17 @@ class BinanceFeed:
         self.source = source_name(settings)
         self.notice: str | None = terms(settings)
         self._settings = settings
-        self._client = httpx.AsyncClient(
-            timeout=httpx.Timeout(15, connect=5, pool=None),
-            limits=httpx.Limits(max_connections=48, max_keepalive_connections=48),
-        )
+        # A pool each, so that the live link never queues behind a download.
+        tls, timeout = httpx.create_ssl_context(), httpx.Timeout(15, connect=5)
+        self._clients = [httpx.AsyncClient(verify=tls, timeout=timeout) for _ in range(3)]
+        live, history, files = self._clients
         budget = WeightBudget()
-        self._rest = Rest(self._client, settings.rest_url, budget, _LIVE_SHARE)
+        self._rest = Rest(live, settings.rest_url, budget, _LIVE_SHARE)
         # Binance's own archive says nothing about Binance.US, or any other look-alike.
         same_market = is_binance(settings.archive_url) == official
         self._past = Past(
-            Rest(self._client, settings.rest_url, budget, _HISTORY_SHARE),
-            Archive(self._client, settings.archive_url) if same_market else None,
+            Rest(history, settings.rest_url, budget, _HISTORY_SHARE),
+            Archive(files, settings.archive_url) if same_market else None,
             settings,
             attempts,
         )
@@ -81,4 +81,5 @@ class BinanceFeed:
         for task in self._following:
             task.cancel()
         await asyncio.gather(*self._following, return_exceptions=True)
-        await self._client.aclose()
+        for client in self._clients:
+            await client.aclose()

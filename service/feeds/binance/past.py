@@ -1,6 +1,7 @@
 """Past candles and trades: from monthly files, then daily files, then REST for what they lack."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -11,7 +12,7 @@ import pandas as pd
 
 from service.feeds.binance.archive import Archive, File, Period, file_holding
 from service.feeds.binance.rest import PAGE, Rest
-from service.feeds.binance.rows import frame_of
+from service.feeds.binance.rows import candles_from, frame_of
 from service.feeds.outages import persist
 from service.feeds.protocol import Tick
 from service.feeds.settings import FeedSettings
@@ -20,6 +21,7 @@ from strategy.bars import nanoseconds
 from strategy.times import DAY, HOUR, MINUTE, SECOND, floor
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 _PERIODS: tuple[Period, ...] = ("monthly", "daily")
 # A file is fetched only if this much of it is wanted. For less, the next source is quicker.
@@ -46,12 +48,16 @@ class Past:
         if start >= end:
             return
         # Years may lie between `start` and the listing.
-        first = await self._ask(partial(self._rest.candles, symbol, start, end, 1))
-        for start in nanoseconds(first["time"]).tolist():
+        first = await self._ask(partial(self._rest.klines, symbol, start, end, 1))
+        for start in nanoseconds(candles_from(first)["time"]).tolist():
             async for page in self._candles(symbol, start, end, now, _PERIODS):
                 # For some weeks of 2017 and 2018 Binance's candles were off the minute.
-                if len(page := page[nanoseconds(page["time"]) % MINUTE == 0]):
-                    yield page.reset_index(drop=True)
+                sound = nanoseconds(page["time"]) % MINUTE == 0
+                sound &= (page[["open", "high", "low", "close"]].to_numpy() > 0).all(axis=1)
+                if odd := int((~sound).sum()):
+                    log.warning("Set aside %d unpriced or off-minute candles of %s", odd, symbol)
+                if sound.any():
+                    yield page[sound].reset_index(drop=True)
 
     async def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         now = await self.time()
@@ -127,10 +133,10 @@ class Past:
         opens = range(start, end, step)
         for index in range(0, len(opens), _AT_ONCE):
             pages = await together(
-                self._ask(partial(self._rest.candles, symbol, first, min(first + step, end)))
+                self._ask(partial(self._rest.klines, symbol, first, min(first + step, end)))
                 for first in opens[index : index + _AT_ONCE]
             )
-            yield pd.concat(pages)
+            yield candles_from(np.concatenate(pages))
 
     async def _archived_trades(
         self, symbol: str, file: File, next_id: int, end: int

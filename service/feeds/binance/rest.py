@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import httpx
-import pandas as pd
 
-from service.feeds.binance.rows import MALFORMED, candles_from, tick_from
+from service.feeds.binance.rows import MALFORMED, kline_table, tick_from
 from service.feeds.binance.weights import WeightBudget
 from service.feeds.outages import Outage, blocked, rate_limited
 from service.feeds.protocol import FeedError, Tick
+from strategy.arrays import Floats
 from strategy.times import MILLISECOND, ceil
 
 T = TypeVar("T")
@@ -56,10 +56,10 @@ class Rest:
                 "check the spelling in --symbols or config.yaml (BTCUSDT, say)"
             ) from None
 
-    async def candles(self, symbol: str, start: int, end: int, limit: int = PAGE) -> pd.DataFrame:
-        """The oldest candles that open in [start, end), even one that is still forming."""
+    async def klines(self, symbol: str, start: int, end: int, limit: int = PAGE) -> Floats:
+        """The oldest klines that open in [start, end), even one that is still forming."""
         query = {"symbol": symbol, "interval": "1m", "limit": limit, **_bounds(start, end)}
-        return await self._get("klines", query, candles_from)
+        return await self._get("klines", query, kline_table)
 
     async def trades_from(self, symbol: str, first_id: int, limit: int = PAGE) -> list[Tick]:
         return await self._trades(symbol, {"fromId": first_id, "limit": limit})

@@ -41,8 +41,12 @@ def archived_ticks(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def candles_from(klines: Any) -> pd.DataFrame:
-    rows = np.asarray(klines, dtype=float).reshape(len(klines), 12)
+def kline_table(klines: Any) -> Floats:
+    """A row for each kline, with its twelve columns."""
+    return np.asarray(klines, dtype=float).reshape(len(klines), 12)
+
+
+def candles_from(rows: Floats) -> pd.DataFrame:
     volume, quote_volume, bought = rows[:, 5], rows[:, 7], rows[:, 9]
     prices = dict(zip(("open", "high", "low", "close"), rows[:, 1:5].T, strict=True))
     return as_bars(

@@ -160,11 +160,9 @@ class _Connection:
 
     async def _audit(self, quiet: bool, began: float) -> tuple[int, list[Tick]]:
         """A time that the stream should have reached, and earlier trades yet to come by it."""
-        level = [lane for lane in self._lanes.values() if lane.level]
-        if quiet:
-            lanes = sorted(level, key=lambda lane: -lane.last_time)[:_AUDITED_WHEN_QUIET]
-        else:
-            lanes = [lane for lane in [next(self._rota)] if lane.level and lane.heard_at < began]
+        busiest = sorted(self._lanes.values(), key=lambda lane: -lane.last_time)
+        chosen = {next(self._rota), *busiest[: _AUDITED_WHEN_QUIET if quiet else 0]}
+        lanes = [lane for lane in chosen if lane.level and lane.heard_at < began]
         try:
             # The stream must go on being checked while REST is paused or down.
             async with asyncio.timeout(self._settings.silence / SECOND / 2):

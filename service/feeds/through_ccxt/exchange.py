@@ -127,7 +127,7 @@ class Exchange:
                 f"{self.name} refuses what Pennant needs ({_cause(error)}); "
                 "check the symbols, or choose another feed.exchange"
             ) from None
-        except ccxt.BaseError as error:
+        except Exception as error:  # An odd reply can break ccxt's parsers in any way.
             # ccxt files a geo-block with the network's errors, and gives its status only as text.
             if re.search(r"(^|\s)451[ ,]", str(error)):
                 raise blocked(self.name) from None

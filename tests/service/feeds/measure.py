@@ -34,6 +34,8 @@ def serve(pipe, coins, length, count, now, latency, archive):
         for seed, name in enumerate(names(coins))
     }
     with StandIn(ticks, now) as exchange:
+        for name in ticks:  # The stand-in's own preparation is no part of the figure.
+            exchange.markets[name].opens(0, 0)
         exchange.latency = latency
         exchange.archive.absent |= set() if archive else {"zip"}
         pipe.send({key: url for key, url in exchange.values().items() if key.endswith("_url")})

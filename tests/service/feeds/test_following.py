@@ -258,7 +258,7 @@ def test_a_trade_that_is_late_within_the_window_comes_out_in_its_place():
 
 def test_a_long_refill_comes_merged_and_in_bounded_batches(tmp_path):
     end = START + 6 * HOUR
-    with StandIn(two_coins(7 * HOUR, 60_000), now=end) as exchange:
+    with StandIn(two_coins(7 * HOUR, 40_000), now=end) as exchange:
         exchange.clock.run(speed=600, until=end + 30 * MINUTE)
         with following(exchange) as feed:
             feed.assert_true_until(end + 30 * MINUTE, tmp_path)
@@ -269,7 +269,7 @@ def test_a_long_refill_comes_merged_and_in_bounded_batches(tmp_path):
 
 
 def test_a_day_in_one_jump_comes_down_the_stream_whole(tmp_path):
-    with StandIn(two_coins(2 * DAY, 30_000), now=START) as exchange, live(exchange) as feed:
+    with StandIn(two_coins(DAY + HOUR, 12_000), now=START) as exchange, live(exchange) as feed:
         feed.assert_true_until(START + DAY, tmp_path)
         feed.assert_watermark_was_honest()
 

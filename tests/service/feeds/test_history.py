@@ -29,7 +29,7 @@ from tests.service.feeds.following import (
 from tests.standin import StandIn, random_ticks
 
 # Across the new year, when the archive went from milliseconds to microseconds.
-DECEMBER, JANUARY_10 = parse_time("2024-12-01"), parse_time("2025-01-10")
+LISTED, JANUARY_10 = parse_time("2024-12-10"), parse_time("2025-01-10")
 NOT_IN_CCXT_CANDLES = ("vwap", "trades", "signed_volume")
 
 
@@ -46,7 +46,7 @@ def exchange():
 
 @pytest.fixture
 def winter():
-    ticks = {"BTCUSDT": random_ticks(DECEMBER, JANUARY_10 + DAY, 30_000)}
+    ticks = {"BTCUSDT": random_ticks(LISTED, JANUARY_10 + DAY, 10_000)}
     with StandIn(ticks, now=JANUARY_10 + HOUR) as exchange:
         yield exchange
 
@@ -146,10 +146,10 @@ def test_an_exchange_with_little_history_gives_what_it_has_and_claims_no_more(ex
 @pytest.mark.parametrize("ticks", [False, True])
 def test_a_download_takes_monthly_files_then_daily_files_then_rest(winter, store, ticks):
     winter.archive.headers = ticks
-    fetch(winter, store, DECEMBER, JANUARY_10 + DAY, ticks)
+    fetch(winter, store, LISTED, JANUARY_10 + DAY, ticks)
     assert sorted(zips(winter)) == ["2024-12", *(f"2025-01-0{day}" for day in range(1, 9))]
     assert len(rest_pages(winter)) == 2
-    assert_true(winter, store, DECEMBER, JANUARY_10 + HOUR, ticks)
+    assert_true(winter, store, LISTED, JANUARY_10 + HOUR, ticks)
     assert store.missing("BTCUSDT", JANUARY_10, JANUARY_10 + DAY) == [
         (JANUARY_10 + HOUR, JANUARY_10 + DAY)
     ]
@@ -160,20 +160,28 @@ def test_bad_checksums_and_truncated_or_absent_files_cost_no_row(winter, store, 
     winter.archive.corrupt.add("2025-01-02")
     winter.archive.truncated |= {"2024-12.zip", "2025-01-03"}
     winter.archive.absent.add("2025-01-01")
-    start, end = DECEMBER + 10 * DAY, parse_time("2025-01-04")
+    start, end = LISTED + DAY, parse_time("2025-01-04")
     fetch(winter, store, start, end, ticks)
     assert "2025-01-02.zip is damaged (its checksum does not match)" in caplog.text
-    assert "2024-12-20" in zips(winter)
+    assert "2024-12-25" in zips(winter)
     assert_true(winter, store, start, end, ticks)
 
 
 def test_a_warm_up_does_not_depend_on_the_archive(winter, store):
     with StandIn({"BTCUSDT": at(1)}, now=START) as dead:
         dead.offline = True
-        start = DECEMBER + 27 * DAY
+        start = LISTED + 18 * DAY
         warm_up(winter, store, start, start + 5 * DAY, archive_url=dead.values()["archive_url"])
         assert dead.requests
     assert_true(winter, store, start, start + 5 * DAY, ticks=False)
+
+
+def test_binances_own_archive_is_not_read_for_another_market(winter, store, monkeypatch):
+    monkeypatch.setattr("service.feeds.sources._BINANCE_HOSTS", {"localhost"})
+    official = winter.values()["archive_url"].replace("127.0.0.1", "localhost")
+    fetch(winter, store, LISTED + DAY, LISTED + 2 * DAY, archive_url=official)
+    assert zips(winter) == []
+    assert_true(winter, store, LISTED + DAY, LISTED + 2 * DAY, ticks=False)
 
 
 def test_downloaded_trades_that_share_a_millisecond_at_a_page_edge_all_arrive(store):
