@@ -90,6 +90,8 @@ def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
         guesses = get_close_matches(key, misplaced, 1, 0) or get_close_matches(key, known, 1, 0.5)
         way_out = f"did you mean {guesses[0]}?" if guesses else "`pennant init` lists them all"
         return f"{key} is not a setting: {way_out}"
+    if problem["input"] is None:
+        return f"{key} has no value; give it one, or delete its line to keep the default"
     if problem["type"] == "model_type":
         return f"{key} is a group of settings; put its keys under it, indented"
     if problem["type"] == "value_error":

@@ -21,6 +21,14 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        # An alias can blow a few lines up into gigabytes, and a tag brings the guesses back.
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if isinstance(event, yaml.AliasEvent) or event.tag:
+            problem = "aliases (*) and tags (!) are not read; write the value out, or quote it"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return super().compose_node(parent, index)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen: dict[str, int] = {}
         for key, value in node.value:
@@ -58,7 +66,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         ) from None
     if len(content) > MAX_BYTES:
         raise PennantError(f"{path} is over the limit of {MAX_BYTES // 1024} KB for a config file")
-    values = parse_yaml(content, str(path))
+    # Settings pasted from a web page come with no-break spaces.
+    values = parse_yaml(content.replace("\xa0".encode(), b" "), str(path))
     if not isinstance(values, dict | None):
         raise PennantError(f"{path} must hold `key: value` lines, with a space after each colon")
     return values or {}

@@ -6,9 +6,11 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from service.importing.sources import PARQUET, Source
+from service.importing.sources import PARQUET, Source, check_expansion
 from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
 from strategy.errors import PennantError
+
+_LEAST_ROW_BYTES = 16
 
 
 def arrow_table(source: Source) -> Table:
@@ -34,11 +36,13 @@ def _text(column: pa.Array) -> list[str]:
 
 
 def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
+    size, unpacked = source.path.stat().st_size, 0
     with source.open() as stream:
         if source.suffix in PARQUET:
             file = pq.ParquetFile(
                 stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
+            check_expansion(file.metadata.num_rows * _LEAST_ROW_BYTES, size)
             for index, batch in enumerate(file.iter_batches(BATCH_ROWS)):
                 source.done = index * BATCH_ROWS / file.metadata.num_rows
                 yield batch
@@ -47,5 +51,6 @@ def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
             for index in range(file.num_record_batches):
                 source.done = index / file.num_record_batches
                 batch = file.get_batch(index)
+                check_expansion(unpacked := unpacked + batch.nbytes, size)
                 batch.validate(full=True)
                 yield from (batch.slice(at, BATCH_ROWS) for at in range(0, len(batch), BATCH_ROWS))

@@ -60,8 +60,8 @@ def _check_traded(volumes: np.ndarray) -> None:
 
 def _length(times: Ints, named: int | None) -> int:
     """The longest that nearly every step is a multiple of. Files leave out empty candles."""
-    gaps: Ints = np.diff(np.unique(times))
-    steps, counts = np.unique(gaps, return_counts=True)
+    distinct = np.unique(times)
+    steps, counts = np.unique(distinct[1:] - distinct[:-1], return_counts=True)
     if not len(steps) and named:
         return named
     fitting = (n for n in _LENGTHS if counts[steps % n == 0].sum() >= 0.95 * counts.sum() > 0)

@@ -148,7 +148,7 @@ def _by_name(
 
 
 def _time(table: Table, named: list[int], has_close_time: bool) -> dict[str, int]:
-    """Of several, the finest, and then one that needs no time zone."""
+    """Of several, one that is not much coarser than the rest, and then one with a zone."""
     unnamed = [c for c in range(len(table.sample)) if re.match(r"\S+[-/:]\d", table.sample[c][0])]
     # A column with an unknown name may be a close or a time of receipt, so it must stand alone.
     candidates = named or (unnamed if len(unnamed) == 1 and not has_close_time else [])
@@ -160,7 +160,9 @@ def _time(table: Table, named: list[int], has_close_time: bool) -> dict[str, int
             merits[column] = len(np.unique(times // 10**6)), has_zone(cells, clock)
     if not merits:
         return {"time": named[0]} if named else {}
-    best = max(merits, key=lambda column: merits[column])
+    finest = max(instants for instants, _ in merits.values())
+    fine = [column for column in merits if merits[column][0] >= finest / 2]
+    best = max(fine, key=lambda column: merits[column][1])
     if not (sample_times(table.sample[best])[1] % (86_400 * 10**9)).any():
         for column, cells in enumerate(table.sample):
             is_clock = re.match(r"\d\d?:\d\d", cells[0])

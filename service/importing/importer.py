@@ -1,5 +1,6 @@
 """A whole import: every file is read first, and then all are stored in one change, or none."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -16,7 +17,7 @@ from service.importing.reading import Reading, read_source
 from service.importing.repeats import each_time_once
 from service.importing.report import Report, SeriesReport, printable
 from service.importing.scratch import Scratch
-from service.importing.sources import DAMAGE, find_files, sources_in
+from service.importing.sources import DAMAGE, Source, find_files, sources_in
 from service.importing.ticks import clean_ticks
 from service.progress import Progress, silent
 from service.store import IMPORTED, Added, Change, Store
@@ -37,23 +38,26 @@ def import_paths(
     np.empty(31 << 20, np.uint8)
     # Beside the store, because the system's temporary folder is often memory.
     folder = next(path for path in (store.root, *store.root.resolve().parents) if path.is_dir())
-    with tempfile.TemporaryFile(dir=folder) as scratch_file:
+    with tempfile.TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as scratch_file:
         readings = []
-        for number, path in enumerate(files):
+        for number, source in _sources(files):
 
             def tell(stage: str, done: float, number: int = number) -> None:
                 progress(stage, (number + done) / len(files))
 
-            with _blamed_on(str(path), DAMAGE):
-                sources = sources_in(path)
-            for source in sources:
-                with _blamed_on(source.label, DAMAGE):
-                    readings.append(read_source(source, options, scratch_file, tell))
+            with _blamed_on(source.label, DAMAGE):
+                readings.append(read_source(source, options, scratch_file, tell))
         _check_symbols(readings, options)
         with nullcontext() if dry_run else store.change(IMPORTED) as change:
             _store(readings, change, options, progress)
     skipped = [Report(str(path), notes=["passed over: not a table"]) for path in passed_over]
     return skipped + [reading.report for reading in readings]
+
+
+def _sources(files: list[Path]) -> Iterator[tuple[int, Source]]:
+    for number, path in enumerate(files):
+        with _blamed_on(str(path), DAMAGE):
+            yield from ((number, source) for source in sources_in(path))
 
 
 def _check_symbols(readings: list[Reading], options: Options) -> None:

@@ -39,8 +39,9 @@ TOO_MANY_SYMBOLS = (
 
 _NOT_NUMBERS = {"time", "date", "close_time", "symbol", "exchange", "id", *SIDE_ROLES}
 _CODED = pa.dictionary(pa.int32(), pa.string())
-_LOCAL_TIME = (
-    r"local|(utc|gmt) ?[-+] ?0?[1-9]|(?<![a-z])([ecmp][sd]?t|ces?t|[jkib]st|[hs][kg]t)(?![a-z])"
+_LOCAL_TIME = re.compile(
+    r"(?i:local.?time|time.{0,2}local|(utc|gmt) ?[-+] ?0?[1-9]|(america|europe|asia|australia)/\w+)"
+    r"|(?<![A-Za-z])([ECMP][SD]?T|CES?T|[JKIB]ST|[HS][KG]T)(?![A-Za-z])"
 )
 
 
@@ -211,11 +212,11 @@ class RowReader:
         if clock.is_count:
             return clock
         title = self._table.title(self._columns["time"])
-        is_local = re.search(_LOCAL_TIME, title.lower()) and not instants.has_zone(cells, clock)
-        if is_local and options.timezone is None:
+        local = _LOCAL_TIME.search(title.upper()) or _LOCAL_TIME.search(self._table.preamble)
+        if local and options.timezone is None and not instants.has_zone(cells, clock):
             raise PennantError(
-                f"its column {title!r} is not in UTC; name its zone, as in --timezone "
-                "America/New_York or --timezone +08:00"
+                f"it says {local[0]!r}, so its times may not be UTC; name their zone, as in "
+                "--timezone America/New_York, --timezone +08:00 or --timezone UTC"
             )
         if re.match(r"\d{4}", cells[0]):  # A year that comes first leaves no doubt.
             return replace(clock, zone=options.timezone)

@@ -49,6 +49,7 @@ class Source:
 
     path: Path
     member: str | None = None
+    archive: zipfile.ZipFile | None = None
     done: float = 0.0
     """The share of it that has been read."""
 
@@ -71,20 +72,20 @@ class Source:
     def open(self, encoding: str = "utf-8") -> Iterator[Any]:
         """Its content as a binary file. Text in `encoding` comes out as UTF-8."""
         with ExitStack() as stack:
-            file = stack.enter_context(self.path.open("rb"))
-            stream: IO[bytes] = file
-            start, size = 0, self.path.stat().st_size
-            if self.member is not None:
-                archive = stack.enter_context(zipfile.ZipFile(file))
-                entry = archive.getinfo(self.member)
+            if self.archive and self.member:
+                entry = self.archive.getinfo(self.member)
                 start, size = entry.header_offset, entry.compress_size
-                stream = stack.enter_context(archive.open(entry))
+                stream: IO[bytes] = stack.enter_context(self.archive.open(entry))
+                file = self.archive.fp or stream
+            else:
+                start, size = 0, self.path.stat().st_size
+                stream = file = stack.enter_context(self.path.open("rb"))
             if unpack := _UNPACKERS.get(PurePath(self.member or self.path).suffix.lower()):
                 stream = stack.enter_context(unpack(stream))
 
             def watch(unpacked: int) -> None:
                 self.done = min(1.0, (file.tell() - start) / max(size, 1))
-                _check_expansion(unpacked, file.tell() - start)
+                check_expansion(unpacked, file.tell() - start)
 
             if self.suffix not in PARQUET | FEATHER:
                 stream = io.BufferedReader(_Watched(stream, watch))
@@ -134,29 +135,35 @@ def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Pat
     return list({file.resolve(): file for file in files}.values()), passed_over
 
 
-def sources_in(path: Path) -> list[Source]:
+def sources_in(path: Path) -> Iterator[Source]:
+    """Each can be opened until the next is asked for."""
     _check_checksum(path)
-    if path.suffix.lower() != ".zip":
-        if way_out := _WAYS_OUT.get(_suffix(path.name)):
-            raise PennantError(f"this kind of file is not read; {way_out}")
-        return [Source(path)]
-    with zipfile.ZipFile(path) as archive:
-        entries = archive.infolist()
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            yield from (Source(path, name, archive) for name in _tables_in(path, archive))
+    elif way_out := _WAYS_OUT.get(_suffix(path.name)):
+        raise PennantError(f"this kind of file is not read; {way_out}")
+    else:
+        yield Source(path)
+
+
+def _tables_in(path: Path, archive: zipfile.ZipFile) -> list[str]:
+    entries = archive.infolist()
     if len(entries) > limits.ARCHIVE_FILES:
         raise PennantError(
             f"it is over the limit of {limits.ARCHIVE_FILES:,} files in an archive; unpack it first"
         )
-    _check_expansion(sum(entry.file_size for entry in entries), path.stat().st_size)
+    check_expansion(sum(entry.file_size for entry in entries), path.stat().st_size)
     if any(entry.flag_bits & 1 for entry in entries):
         raise PennantError("it needs a password; unpack it first")
     names = sorted(entry.filename for entry in entries if not _is_clutter(PurePath(entry.filename)))
     tables = [name for name in names if _suffix(name) in _TABLES]
     if not tables or any(_suffix(name) == ".zip" for name in names):
         raise PennantError("it must hold CSV, JSON, Parquet or Feather files; unpack it first")
-    return [Source(path, name) for name in tables]
+    return tables
 
 
-def _check_expansion(unpacked: int, packed: int) -> None:
+def check_expansion(unpacked: int, packed: int) -> None:
     if unpacked > max(limits.EXPANSION_FREE_BYTES, limits.EXPANSION * packed):
         raise PennantError(
             f"it unpacks to over {limits.EXPANSION} times its size, which is the limit; "

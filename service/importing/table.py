@@ -34,6 +34,8 @@ class Table:
     first_row: int = 1
     delimiter: str | None = None
     notes: list[str] = field(default_factory=list)
+    preamble: str = ""
+    """The text above the header."""
 
     def title(self, column: int) -> str:
         name = self.header[column].partition("/\ufffd")[0].strip() if self.header else ""

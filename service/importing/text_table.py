@@ -56,6 +56,7 @@ def text_table(source: Source, encoding: str) -> Table:
     elif rows[body[0]] == [str(number) for number in range(width)] and len(body) > 1:
         skip = body.pop(0) + 1  # How pandas writes unnamed columns.
     sample = [list(column) for column in zip(*(rows[index] for index in body), strict=True)]
+    preamble = " ".join(lines[: skip - bool(header)])
     notes: list[str] = []
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
@@ -70,7 +71,7 @@ def text_table(source: Source, encoding: str) -> Table:
             _check_last_line(_decoded(ending).splitlines()[1:], delimiter, width - 1 in types)
             notes[:] = ["the last line has no line end: check that the file is complete"]
 
-    return Table(header, sample, batches, "line", skip + 1, delimiter, notes)
+    return Table(header, sample, batches, "line", skip + 1, delimiter, notes, preamble)
 
 
 def _line_blocks(source: Source, encoding: str, size: int) -> Generator[bytearray, None, None]:

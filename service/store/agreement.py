@@ -52,7 +52,10 @@ def compare(
     # A bar with no trade only repeats a price.
     traded = (old["volume"].to_numpy() != 0) & (new["volume"].to_numpy() != 0)
     differs = traded & ((old_more & new_whole) | (new_more & old_whole))
-    far = traded & ((old_far & new_whole) | (new_far & old_whole))
+    closes_apart = np.abs(old["close"].to_numpy() / new["close"].to_numpy() - 1)
+    closes_apart *= traded & old_whole & new_whole
+    differs |= closes_apart > _PRICE_ROUNDING
+    far = traded & ((old_far & new_whole) | (new_far & old_whole) | (closes_apart > _PRICE_NEVER))
     if far.any() or differs.sum() > max(allowed, _ODD_SHARE * traded.sum()):
         at = int(np.argmax(far if far.any() else differs))
         raise PennantError(
@@ -66,4 +69,4 @@ def compare(
 
 
 def _shown(bar: pd.Series) -> str:
-    return f"high {bar['high']:.10g}, low {bar['low']:.10g}, volume {bar['volume']:.10g}"
+    return ", ".join(f"{name} {bar[name]:.10g}" for name in ("high", "low", "close", "volume"))

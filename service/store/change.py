@@ -26,6 +26,9 @@ from strategy.bars import nanoseconds
 from strategy.errors import PennantError
 from strategy.times import MINUTE, ceil, floor, format_duration, iso
 
+_QUIET_CANDLES = 60
+"""A longer gap in candles is taken for the end of a file."""
+
 
 @dataclass(frozen=True)
 class Added:
@@ -163,11 +166,13 @@ class Change:
         start, end = int(opens[0]), int(opens[-1]) + bar
         if layer == TICK_BARS:
             return wholly_inside(covered(self._db, symbol, start, end, True), opens, bar)
-        rows = self._parts.read(symbol, layer, start, end + length)
-        times = np.zeros(0, int) if rows is None else rows["time"].to_numpy()
+        rows = self._parts.read(symbol, layer, start, end + _QUIET_CANDLES * length)
+        times = np.zeros(1, int) if rows is None else rows["time"].to_numpy()
+        count = np.searchsorted(times, opens + bar) - np.searchsorted(times, opens)
         # A candle with none after it may have been forming.
-        count = np.searchsorted(times, opens + bar + length) - np.searchsorted(times, opens)
-        return np.asarray(count > bar // length)
+        following = times[np.minimum(np.searchsorted(times, opens + bar), len(times) - 1)] - opens
+        is_followed = (following >= bar) & (following < bar + _QUIET_CANDLES * length)
+        return np.asarray((count == bar // length) & is_followed)
 
     def _unbroken_since(self, symbol: str, ticks: pd.DataFrame) -> int:
         """The ticks' first time, or that of the stored tick whose id they carry on from."""

@@ -55,15 +55,18 @@ def _unseen_trades(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> 
     old_keys, new_keys = _keys(stored, old), _keys(offered, new)
     old_only, new_only = ~old_keys.isin(new_keys), ~new_keys.isin(old_keys)
 
-    # A file can end partway through an instant, so the two ends of the overlap prove nothing.
-    first, last = max(old[0], new[0]), min(old[-1], new[-1])
-    old_minutes = old[old_only & (old > first) & (old < last)] // MINUTE
-    new_minutes = new[new_only & (new > first) & (new < last)] // MINUTE
+    # A file can end partway through an instant, so the two ends of the overlap prove nothing,
+    # unless both recordings share them.
+    start, end = max(old[0], new[0]) + step, min(old[-1], new[-1])
+    if old[0] == new[0] < old[-1] == new[-1]:
+        start, end = old[0], old[-1] + step
+    old_minutes = old[old_only & (old >= start) & (old < end)] // MINUTE
+    new_minutes = new[new_only & (new >= start) & (new < end)] // MINUTE
     if not np.isin(new_minutes, old_minutes).any():
         return np.asarray(new_only)
 
     # Each has rows that the other lacks: the same trades grouped another way, or another market.
-    ours, theirs = (bars_of(within(t, first + step, last), MINUTE) for t in (stored, offered))
+    ours, theirs = (bars_of(within(t, start, end), MINUTE) for t in (stored, offered))
     compare(symbol, ours, theirs, np.ones(len(ours), bool), np.ones(len(theirs), bool), 0)
     return np.asarray((new < old[0]) | (new > old[-1]) | ~np.isin(new // MINUTE, old // MINUTE))
 

@@ -144,6 +144,7 @@ BAD_FILES = {
     "cut.zip": (b"PK\3\4 and no more", "cut short"),
     "cut.parquet": (trades().to_parquet()[:-50], "cut short"),
     "cut.json": (trades().to_json(orient="records")[:-1], "cut short"),
+    "bomb.parquet": (pd.DataFrame({"time": np.zeros(2_000_000)}).to_parquet(), "100 times"),
     "deep.json": ("[" * 100_000, "corrupt"),
     "sheet.xlsx": ("PK", "save the sheet as CSV"),
     "word.csv": (GOOD + f"\n9,{START},about 5,buy,1\n", "line 603 has 'about 5' as its price"),

@@ -149,6 +149,7 @@ def test_every_container_is_read(pennant, write, suffix):
         (with_dates("%m/%d/%y %I:%M:%S %p"), "--date-order mdy"),
         (with_dates("%Y-%m-%d %H:%M:%S", 8).replace("time", "Time(UTC+8)"), "--timezone +08:00"),
         (with_dates("%Y-%m-%d %H:%M:%S", 9).replace("time", "Local time"), "--timezone Asia/Tokyo"),
+        ("Times in CET\n" + with_dates("%Y-%m-%d %H:%M:%S", 1), "--timezone Europe/Paris"),
         (PLAIN.replace("price", "Kurs"), "--column price=Kurs"),
         (
             PLAIN.replace("side", "side,price").replace("y\n", "y,1\n").replace("l\n", "l,1\n"),

@@ -156,6 +156,17 @@ def test_another_market_is_refused(store, make_ticks, stored, offered):
     assert store.series() == before
 
 
+def test_even_a_few_rows_can_contradict(store, make_ticks):
+    ticks, candles = make_ticks(2), candles_of(make_ticks())[::3]
+    store.add_ticks({"A": ticks}, "import")
+    store.add_candles({"B": candles}, MINUTE, "import")
+    with pytest.raises(PennantError, match="contradicts"):
+        store.add_ticks({"A": ticks.assign(price=5.0)}, "import")
+    for other in ({"volume": candles["volume"] * 2}, {"close": candles["high"]}):
+        with pytest.raises(PennantError, match="contradicts"):
+            store.add_candles({"B": candles.assign(**other)}, MINUTE, "import")
+
+
 def test_one_refused_symbol_undoes_the_whole_call(store, make_ticks):
     ticks = make_ticks(20_000)
     store.add_ticks({"B": ticks}, "import")
