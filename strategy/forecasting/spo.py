@@ -12,6 +12,7 @@ from strategy.forecasting.examples import Examples, Features
 from strategy.settings import SpoSettings
 
 _CLIP = 5.0
+_DAMPING = 0.01
 
 
 def spo_plus_loss(cost: Floats, predicted: Floats) -> Floats:
@@ -27,12 +28,14 @@ def descend(rows: Floats, costs: Floats, spo: SpoSettings, seed: int) -> Floats:
     """Minimise the mean loss plus ridge / 2 * |beta|² by stochastic subgradient descent."""
     batches = np.random.default_rng(seed).integers(len(rows), size=(spo.steps, spo.batch))
     beta, total = np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
-    # Dividing by the rows' size makes one step length suit any number of features.
-    size = spo.step_size / np.sqrt((rows**2).sum(axis=1).mean())
+    # Lags are nearly copies of each other, and plain steps crawl along the valleys that they make.
+    # Dividing by the second moments makes one step length suit every direction.
+    moments = rows.T @ rows / len(rows) + max(spo.ridge, _DAMPING) * np.eye(len(beta))
+    size = spo.step_size * np.linalg.inv(moments)
     for step, batch in enumerate(batches, 1):
         sample = rows[batch]
         slope = spo_plus_slope(costs[batch], sample @ beta) @ sample / spo.batch
-        beta = beta - size / np.sqrt(step) * (slope + spo.ridge * beta)
+        beta = beta - size @ (slope + spo.ridge * beta) / np.sqrt(step)
         total += step * beta
     # The iterates jitter around the optimum; their mean, leaning to the late ones, settles.
     return total / (spo.steps * (spo.steps + 1) / 2)
