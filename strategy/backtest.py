@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from strategy.bars import bars_from_ticks
 from strategy.engine import Books, Decision, Engine, Trade, warm_up_start
 from strategy.evidence import timeline
 from strategy.evidence.benchmarks import BuyAndHold, RandomBuyer
@@ -17,12 +16,13 @@ from strategy.evidence.skill import SkillTally
 from strategy.evidence.verdict import verdict
 from strategy.forecasting.forecasts import Fit, Forecasts
 from strategy.forecasting.rolling import forecast
+from strategy.frames import read_frames
 from strategy.market import Market
 from strategy.outlook import Outlook
 from strategy.settings import Settings
 from strategy.side_series import SideSeries
 from strategy.symbols import SIMULATED_PREFIX
-from strategy.tape import Tape, TickSource, ticks_in_memory
+from strategy.tape import Tape, TickSource
 from strategy.times import DAY, HOUR, ceil, floor, format_duration, iso, parse_range, to_datetime
 
 
@@ -42,6 +42,7 @@ class Backtest:
         self._held = BuyAndHold(settings.costs, len(symbols))
         self._random = RandomBuyer(settings, start, end)
         self._reached = start
+        self._cut_short = False
 
     def add(self, market: Market, forecasts: Forecasts, ticks: TickSource | None = None) -> None:
         """`market` must reach from `outlook_memory` before the stretch to `label_reach` after."""
@@ -77,6 +78,7 @@ class Backtest:
 
     def result(self) -> Result:
         for trade in self._trades:
+            self._cut_short |= trade.position.closed_at is None and trade.position.filled
             trade.position.abandon(self._end)
         bare = [trade.position for trade in self._trades]
         real = [trade.position for trade in self._trades if trade.real]
@@ -152,7 +154,7 @@ class Backtest:
                 f"Some fits had only {had} of history, short of model.window "
                 f"({format_duration(model.window)}), and used what there was."
             )
-        if self._trades and (sell := self._trades[-1].position.sell) and sell.reason == "end":
+        if self._cut_short:
             notes.append("The last position was still open, and is counted at the last prices.")
         return notes
 
@@ -164,14 +166,12 @@ def backtest(
     settings: Settings | None = None,
     side_series: Sequence[SideSeries] = (),
 ) -> Result:
-    """Backtest frames held in memory: for each symbol, ticks or OHLCV candles, oldest first."""
+    """Backtest frames held in memory: for each symbol, ticks or OHLCV candles."""
     settings = settings or Settings()
     settings.check_runnable(len(frames))
     first, last = parse_range(start, end)
-    ticks = {symbol: frame for symbol, frame in frames.items() if "price" in frame}
-    bars = {symbol: bars_from_ticks(frame, settings.data.bar) for symbol, frame in ticks.items()}
-    market = Market.from_bars({**frames, **bars}, settings.data.bar, side_series)
+    market, ticks = read_frames(frames, settings.data.bar, side_series)
     run = Backtest(settings, market.symbols, first, last)
     forecasts = forecast(market, settings, warm_up_start(settings, first), last)
-    run.add(market, forecasts, ticks_in_memory(ticks) if ticks else None)
+    run.add(market, forecasts, ticks)
     return run.result()

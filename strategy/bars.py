@@ -12,7 +12,7 @@ spread is estimated. `from_ticks` is false for a candle; what a candle lacks is 
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Floats, Ints
+from strategy.arrays import Bools, Floats, Ints
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
@@ -32,6 +32,12 @@ def usable(ticks: pd.DataFrame) -> pd.Series:
     """Which ticks are real trades: a zero, negative or missing price or size is not one."""
     values = ticks[["price", "size"]]
     return ((values > 0) & np.isfinite(values)).all(axis=1)
+
+
+def sound(bars: pd.DataFrame) -> Bools:
+    """Which bars have real prices: one that is zero, negative or missing spoils its bar."""
+    prices = bars.filter(["open", "high", "low", "close"]).to_numpy(float)
+    return np.asarray(((prices > 0) & (prices < np.inf)).all(axis=1))
 
 
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from strategy.arrays import Bools, Floats, Ints, carry_forward
-from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds
+from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, sound
 from strategy.side_series import SideSeries
 from strategy.times import ceil
 
@@ -45,7 +45,7 @@ class Market:
         candle = np.zeros(shape, bool)
         for coin, symbol in enumerate(symbols):
             frame = as_bars(bars[symbol])
-            traded = (frame["close"].to_numpy() > 0) & (frame["volume"].to_numpy() != 0)
+            traded = sound(bars[symbol]) & (frame["volume"].to_numpy() != 0)
             rows = (closes[symbol][traded] - first) // bar
             candle[rows, coin] = ~frame["from_ticks"].to_numpy(bool)[traded]
             for name in VALUE_COLUMNS:

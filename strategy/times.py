@@ -22,9 +22,8 @@ def parse_duration(text: str) -> int:
     """Read `500ms`, `2s`, `30min`, `1h` or `7d`."""
     if text.strip() == "0":
         return 0
-    match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*([a-z]+?)s?\s*", text.lower())
-    # The lazy plural would otherwise read "ms" as several "m".
-    unit = "ms" if text.lower().rstrip().endswith("ms") else match and match[2]
+    match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*([a-z]+)\s*", text.lower())
+    unit = match and (match[2] if match[2] in _SPELLINGS else match[2].removesuffix("s"))
     if not match or unit not in _SPELLINGS:
         raise PennantError(f"{text!r} is not a duration; write it like 2s, 30min, 1h or 7d")
     return int(Decimal(match[1]) * _SPELLINGS[unit])
