@@ -66,8 +66,8 @@ def warm_up_start(settings: Settings, start: int) -> int:
     if not gates(settings):
         return start
     costs = settings.costs
-    longest_trade = costs.latency + costs.buy_timeout + settings.rule.apex + costs.sell_timeout
-    return floor(start - record_window(settings) - longest_trade - settings.data.bar, DAY)
+    fills = 2 * (costs.latency + settings.data.bar) + costs.buy_timeout + costs.sell_timeout
+    return floor(start - record_window(settings) - settings.rule.apex - fills, DAY)
 
 
 def open_position(outlook: Outlook, row: int, weights: Floats, settings: Settings) -> Position:

@@ -65,7 +65,7 @@ def preview(linear: Floats, risk: Floats, cap: float) -> Floats | None:
     """
     linear, risk = _conditioned(linear, risk)
     coins = len(linear)
-    upper, lower = np.full(coins + 1, cap), np.zeros(coins + 1)
+    upper, lower = np.full(coins + 1, cap, float), np.zeros(coins + 1)
     kinds = np.zeros(coins + 1, np.intc)
     upper[-1], lower[-1], kinds[-1] = 1, 1, _EQUALITY
     weights, _, flag, _ = daqp.solve(2 * risk, linear, np.ones((1, coins)), upper, lower, kinds)

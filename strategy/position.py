@@ -107,7 +107,7 @@ class Position:
                     if self.closed_at is not None:
                         break
                     self._on_tick(time, self.legs[index], price)
-            self._on_clock(stop)
+            self._on_clock(stop, close if candles else 0)
             self.clock = stop
             if stop == close and self.entry_time is not None and self.closed_at is None:
                 if not candles:
@@ -120,18 +120,26 @@ class Position:
             self.sell = self.sell or self._signal(time, "end")
             self._fill_sells([leg.last for leg in self.legs], time, time)
 
-    def _on_clock(self, now: int) -> None:
-        """Act on the deadlines that have come. One at the very time of a trade comes first."""
+    def expire(self, now: int) -> None:
+        """Order the sell if it is due by `now`, though the trades up to then are not to be had."""
+        if self.sell is None:
+            self._on_clock(now)
+
+    def _on_clock(self, now: int, earliest: int = 0) -> None:
+        """Act on the deadlines that have come. One at the very time of a trade comes first.
+
+        A candle cannot be split, so a deadline inside one waits for its close, `earliest`.
+        """
         if self.sell is None and self.overdue is None:
             if self.entry_time is not None:
                 if now >= (apex := self.entry_time + self.triangle.apex):
-                    self._order_sell(apex, "apex")
+                    self._order_sell(max(apex, earliest), "apex")
             elif now >= (limit := self.signal_time + self.costs.latency + self.costs.buy_timeout):
-                self._order_sell(limit, "unfilled")
+                self._order_sell(max(limit, earliest), "unfilled")
         if self.sell is None and self.overdue and now >= self.asleep_until:
-            self._order_sell(self.asleep_until, self.overdue)
+            self._order_sell(max(self.asleep_until, earliest), self.overdue)
         if self.sell and self.closed_at is None:
-            limit = self.sell.time + self.costs.sell_timeout
+            limit = self.sell.time + self.costs.latency + self.costs.sell_timeout
             if now >= limit:
                 kept = max(1 - self.costs.write_off, _ROUNDING)
                 self._fill_sells([leg.last * kept for leg in self.legs], limit, limit)

@@ -10,8 +10,14 @@ from strategy.checks import Check, all_pass, check
 from strategy.outlook import Outlook
 from strategy.settings import Settings
 
-# A preview this close to a limit is left for cvxpy to settle.
-_MARGIN = 1e-6
+# The two solvers' weights differ by dust and tolerance. A preview that would pass if this much
+# weight moved from one coin to another is left for cvxpy to settle.
+_MARGIN = 0.005
+
+
+def coins_needed(settings: Settings) -> int:
+    """The fewest coins whose capped weights can add up to 1."""
+    return math.ceil(1 / settings.portfolio.max_weight - 1e-9)
 
 
 def worth_a_look(outlook: Outlook, settings: Settings) -> Bools:
@@ -24,8 +30,7 @@ def worth_a_look(outlook: Outlook, settings: Settings) -> Bools:
 
 def propose(outlook: Outlook, row: int, settings: Settings) -> tuple[Floats | None, list[Check]]:
     """The weights to buy, or None, and every check made on the way."""
-    rule, cap = settings.rule, settings.portfolio.max_weight
-    needed = math.ceil(1 / cap - 1e-9)
+    rule, needed = settings.rule, coins_needed(settings)
     coins = np.flatnonzero(outlook.buyable[row])
     detail = "Coins with a fresh price and enough history to forecast"
     checks = [check("coins", len(coins), "at least", needed, detail)]
@@ -58,14 +63,14 @@ def _optimise(
     outlook: Outlook, row: int, coins: Ints, settings: Settings
 ) -> tuple[Floats, list[Check]]:
     up, drop = outlook.max_up[row, coins], outlook.max_drop[row, coins]
+    costs = outlook.forecasts.spo_cost[row, coins]
 
     def judge(shares: Floats) -> list[Check]:
         checks = []
         if settings.rule.entry == "threshold":
             checks += _thresholds(shares @ up, shares @ drop, settings, "portfolio")
         if settings.spo.enabled:
-            held = shares > _MARGIN
-            cost = shares[held] @ outlook.forecasts.spo_cost[row, coins[held]]
+            cost = shares[shares > 0] @ costs[shares > 0]
             checks.append(check("spo", cost, "below", 0, "The SPO+ model's cost of buying"))
         return checks
 
@@ -75,12 +80,17 @@ def _optimise(
     problem = (linear, outlook.risk(row)[coins][:, coins], settings.portfolio.max_weight)
     if (shares := portfolio.preview(*problem)) is not None:
         checks = judge(shares)
-        if any(
-            not c.passed and (c.value is None or abs(c.value - c.limit) > _MARGIN) for c in checks
-        ):
+        by_coin = {"max_up": up, "max_drop": drop, "spo": costs}
+        if any(_fails_clearly(one, by_coin[one.name]) for one in checks):
             return shares, checks
     shares = portfolio.solve(*problem)
     return shares, judge(shares)
+
+
+def _fails_clearly(one: Check, by_coin: Floats) -> bool:
+    if one.passed or one.value is None:
+        return False
+    return bool(abs(one.value - one.limit) > _MARGIN * np.ptp(by_coin) + 1e-9)
 
 
 def _thresholds(up: float, drop: float, settings: Settings, whose: str) -> list[Check]:

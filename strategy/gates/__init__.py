@@ -27,5 +27,6 @@ def gates(settings: Settings) -> list[Gate]:
 
 
 def record_window(settings: Settings) -> int:
-    """How far back any gate looks."""
-    return max(settings.guard.window, settings.filter.window * settings.filter.enabled)
+    """How far back any gate looks. A run of losses must stay in sight until its pause is over."""
+    pause = settings.cooldown.pause * settings.cooldown.enabled
+    return max(settings.guard.window + pause, settings.filter.window * settings.filter.enabled)
