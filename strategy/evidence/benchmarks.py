@@ -11,6 +11,7 @@ from strategy.outlook import Outlook
 from strategy.position import Position
 from strategy.settings import CostSettings, Settings
 from strategy.tape import Tape
+from strategy.times import ceil
 
 _RANDOM_ENTRIES = 400
 
@@ -44,7 +45,8 @@ class RandomBuyer:
         random = np.random.default_rng(0)
         self._settings = settings
         self._times = np.sort(random.integers(start, end, _RANDOM_ENTRIES))
-        self._times = self._times // settings.data.bar * settings.data.bar
+        bar = settings.data.bar
+        self._times = np.maximum(self._times // bar * bar, ceil(start, bar))
         self._picks = random.random(_RANDOM_ENTRIES)
         self._positions: list[Position] = []
 

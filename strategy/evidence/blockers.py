@@ -9,7 +9,7 @@ from strategy.arrays import Bools
 from strategy.checks import Check
 from strategy.evidence.result import Blocker
 from strategy.outlook import Outlook
-from strategy.rule import propose, worth_a_look
+from strategy.rule import coins_needed, propose, worth_a_look
 from strategy.settings import Settings
 
 
@@ -28,14 +28,15 @@ class BlockerTally:
     def add_skipped(self, outlook: Outlook, settings: Settings, rows: Bools) -> None:
         """Account for those of `rows` that the engine skipped, by the nearest miss of each kind."""
         rows = rows & ~worth_a_look(outlook, settings)
-        rule, known = settings.rule, outlook.buyable.any(axis=1)
+        rule, known = settings.rule, outlook.buyable.sum(axis=1) >= coins_needed(settings)
         kinds = {"coins": (~known, np.zeros(len(rows)))}
         if rule.entry == "crossover":
             kinds["crossover"] = (known, np.zeros(len(rows)))
         else:
             short = rule.up_threshold - np.fmax.reduce(outlook.max_up, axis=1)
             over = np.fmin.reduce(outlook.max_drop, axis=1) - rule.drop_threshold
-            kinds |= {"max_up": (short >= 0, short), "max_drop": (over >= 0, over)}
+            kinds["max_up"] = (known & (short >= 0), short)
+            kinds["max_drop"] = (known & (over >= 0), over)
         for name, (failed, miss) in kinds.items():
             if len(found := np.flatnonzero(rows & failed)):
                 checks = propose(outlook, int(found[miss[found].argmin()]), settings)[1]

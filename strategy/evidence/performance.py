@@ -38,7 +38,7 @@ def drawdowns(worth: Floats) -> Floats:
 
 def risk_ratios(worth: Floats, times: Ints) -> tuple[float | None, float | None]:
     """Sharpe and Sortino, from hourly returns and scaled to a year."""
-    step = max(HOUR, int(times[1] - times[0]))
+    step = max(HOUR, int(np.diff(times).max()))
     sampled = worth[
         np.unique(np.searchsorted(times, [*range(times[0], times[-1], step), times[-1]]))
     ]

@@ -1,5 +1,8 @@
 """How good the forecasts were, beside the volatility rule's."""
 
+from itertools import count
+from math import gcd
+
 import numpy as np
 
 from strategy.arrays import Floats, Ints
@@ -18,8 +21,9 @@ class SkillTally:
 
     def __init__(self, settings: Settings, start: int, end: int, coins: int) -> None:
         self._settings, self._end = settings, end
-        # Odd, so that the sample does not keep to the same minutes of the hour.
-        self._every = (end - start) // settings.data.bar * coins // _RANKED_ROWS | 1
+        # Shares no factor with 60, so that the sample visits every minute of the hour.
+        least = (end - start) // settings.data.bar * coins // _RANKED_ROWS
+        self._every = next(step for step in count(least) if gcd(step, 60) == 1)
         self._rows = 0
         self._sum, self._squares, self._errors = np.zeros(3), np.zeros(3), np.zeros((2, 3))
         self._sample = [np.empty((3, 0, 3), np.float32)]
