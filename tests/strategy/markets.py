@@ -1,0 +1,209 @@
+"""Small markets, made-up forecasts, and settings that do not move when the defaults do."""
+
+import numpy as np
+import pandas as pd
+
+from strategy.backtest import Backtest
+from strategy.engine import Books, Engine
+from strategy.forecasting.forecasts import Forecasts
+from strategy.frames import read_frames
+from strategy.outlook import Outlook
+from strategy.settings import Settings
+from strategy.tape import Tape
+from strategy.times import HOUR, MINUTE, SECOND, ceil, parse_time
+
+T0 = parse_time("2024-03-04")
+
+PLAIN = {
+    "data": {"bar": "1min", "stale_after": "30min"},
+    "model": {
+        "recipe": "volatility",
+        "horizon": "30min",
+        "refit": "1h",
+        "delay": "2min",
+        "window": "6h",
+        "min_history": "2h",
+        "rebuild": "3h",
+        "trees": 3,
+        "depth": 3,
+        "learning_rate": 0.3,
+        "bins": 16,
+        "min_leaf": 5,
+        "lags": 1,
+        "sample_every": 2,
+        "lead": "A",
+        "side_window": "3h",
+    },
+    "portfolio": {"up_weight": 0.05, "drop_weight": 0.04, "risk_window": "2h", "max_weight": 1},
+    "rule": {
+        "entry": "threshold",
+        "stop_profit": 0.02,
+        "stop_loss": 0.02,
+        "up_multiple": 0.5,
+        "drop_multiple": 0.5,
+        "profit_line_multiple": 1,
+        "loss_line_multiple": 1,
+        "apex": "10min",
+        "apex_return": 0,
+        "fast_average": "2min",
+        "slow_average": "5min",
+    },
+    "costs": {
+        "fee": 0,
+        "slippage": 0,
+        "latency": "2s",
+        "spread_window": "1h",
+        "buy_timeout": "5min",
+        "sell_timeout": "1h",
+        "write_off": 0.05,
+    },
+    "spo": {"enabled": False, "drop_penalty": 1, "window": "3h", "steps": 20},
+    "guard": {
+        "enabled": False,
+        "check_record": True,
+        "window": "3h",
+        "min_trades": 8,
+        "min_t": -0.5,
+        "max_drawdown": 0.01,
+    },
+    "cooldown": {"enabled": True, "losses": 2, "pause": "20min"},
+    "filter": {"enabled": False, "window": "4h", "min_trades": 10, "ridge": 5, "margin": 0},
+}
+
+# Lines and thresholds near the size of `walk`'s moves, so that every kind of exit happens.
+BUSY = {
+    "rule.stop_profit": 0.006,
+    "rule.stop_loss": 0.006,
+    "rule.up_multiple": 0.5,
+    "rule.drop_multiple": 1.5,
+    "portfolio.up_weight": 0.003,
+    "portfolio.drop_weight": 0.002,
+}
+GATED = BUSY | {"guard.enabled": True, "filter.enabled": True}
+
+
+def settings_with(*changes):
+    """`PLAIN`, changed by dictionaries of dotted keys."""
+    values = {section: dict(keys) for section, keys in PLAIN.items()}
+    for change in changes:
+        for key, value in change.items():
+            section, name = key.split(".")
+            values.setdefault(section, {})[name] = value
+    return Settings.model_validate(values)
+
+
+def at(minutes=0, seconds=0):
+    return T0 + round(minutes * MINUTE) + round(seconds * SECOND)
+
+
+def stamps(times):
+    return pd.to_datetime(np.asarray(times, np.int64), unit="ns", utc=True)
+
+
+def instants(column):
+    return column.to_numpy("datetime64[ns]").astype(np.int64)
+
+
+def ticks(*rows):
+    """Each row is (seconds after T0, price)."""
+    times = stamps([at(seconds=second) for second, _ in rows])
+    return pd.DataFrame({"time": times, "price": [float(p) for _, p in rows], "size": 1.0})
+
+
+def candles(*rows, start=T0, bar=MINUTE):
+    """Each row is (open, high, low, close), one flat price, or None for a bar with no trade."""
+    table = [
+        (start + index * bar, *(row if isinstance(row, tuple) else [row] * 4))
+        for index, row in enumerate(rows)
+        if row is not None
+    ]
+    frame = pd.DataFrame([row[1:] for row in table], columns=["open", "high", "low", "close"])
+    return frame.astype(float).assign(time=stamps([row[0] for row in table]), volume=1.0)
+
+
+def walk(hours, seed=0, coins="ABC", start=T0):
+    """Ticks of driftless prices with a spread, about three a minute, so some minutes are empty."""
+    random, frames = np.random.default_rng(seed), {}
+    for coin in coins:
+        count = int(hours * 180)
+        times = start + np.sort(random.integers(int(hours * 3600), size=count)) * SECOND
+        mood = np.exp(0.4 * np.sin((times - T0) / HOUR + random.uniform(0, 6)))
+        side = random.choice([-1, 1], count)
+        middle = 100 * np.cumprod(1 + 0.0008 * mood * random.standard_normal(count))
+        frames[coin] = pd.DataFrame(
+            {
+                "time": stamps(times),
+                "price": middle * (1 + 0.0001 * side),
+                "size": random.lognormal(size=count),
+                "side": side,
+            }
+        )
+    return frames
+
+
+def without(frame, start, end):
+    times = instants(frame["time"])
+    return frame[(times < start) | (times >= end)]
+
+
+def as_candles(frames, length="1min"):
+    result = {}
+    for symbol, frame in frames.items():
+        groups = frame.set_index("time").resample(length)
+        table = groups["price"].ohlc().assign(volume=groups["size"].sum())
+        result[symbol] = table.dropna().reset_index()
+    return result
+
+
+def market_of(frames, bar=MINUTE, side_series=()):
+    return read_frames(frames, bar, side_series)[0]
+
+
+def tape_of(frames, bar=MINUTE, side_series=()):
+    return Tape(*read_frames(frames, bar, side_series))
+
+
+def told(market, start, end, up=0.02, drop=0.001, spo_cost=np.nan):
+    """Forecasts made by the test. Each figure is broadcast to (bars, coins)."""
+    times = np.arange(ceil(start, market.bar), end, market.bar)
+    up, drop, spo_cost, sigma = (
+        np.broadcast_to(np.asarray(value, float), (len(times), len(market.symbols)))
+        for value in (up, drop, spo_cost, 0.01)
+    )
+    values = np.stack([up, np.where(np.isnan(up), np.nan, drop)], axis=-1)
+    return Forecasts(
+        market.symbols, times, times // HOUR * HOUR, values, values, sigma, spo_cost, ()
+    )
+
+
+def guesses(market, start, end, seed=0):
+    """Forecasts that know nothing, and pass `BUSY`'s thresholds about half of the time."""
+    shape = ((end - start) // market.bar, len(market.symbols))
+    random = np.random.default_rng(seed)
+    up, drop = random.uniform(0, 0.005, shape), random.uniform(0, 0.012, shape)
+    up[np.isnan(market.prices(start, end, 30 * MINUTE))] = np.nan
+    return told(market, start, end, up, drop, random.normal(-0.001, 0.002, shape))
+
+
+def decisions_of(tape, forecasts, settings, start=None):
+    engine = Engine(settings, Books(start or int(forecasts.times[0])))
+    until = int(forecasts.times[-1]) + tape.market.bar
+    return list(engine.run(Outlook(tape.market, forecasts, settings), tape, until))
+
+
+def trades_of(*arguments):
+    return [decision.trade for decision in decisions_of(*arguments) if decision.trade]
+
+
+def result_of(tape, forecasts, settings, start=None, end=None):
+    start = start or int(forecasts.times[0])
+    end = end or int(forecasts.times[-1]) + tape.market.bar
+    run = Backtest(settings, tape.market.symbols, start, end)
+    run.add(tape.market, forecasts, tape.source)
+    return run.result()
+
+
+def assert_same_forecasts(one, other):
+    assert np.isfinite(one.values).any()
+    for name in Forecasts.ARRAYS:
+        np.testing.assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)

@@ -1,0 +1,192 @@
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from strategy.errors import PennantError
+from strategy.forecasting.rolling import forecast
+from strategy.settings import PRESETS, Settings
+from strategy.side_series import SideSeries
+from strategy.times import MINUTE
+from tests.strategy.markets import (
+    BUSY,
+    GATED,
+    at,
+    decisions_of,
+    guesses,
+    settings_with,
+    tape_of,
+    walk,
+    without,
+)
+
+KEYS = [f"{section}.{key}" for section, keys in Settings().model_dump().items() for key in keys]
+
+POOLED, SPO = {"model.recipe": "pooled"}, {"spo.enabled": True}
+CROSSOVER, GUARDED = {"rule.entry": "crossover"}, {"guard.enabled": True, "cooldown.enabled": False}
+COOLING = {"guard.enabled": True, "guard.check_record": False}
+FILTERED = GATED | {"guard.check_record": False, "cooldown.enabled": False}
+LOOSE = GUARDED | {"guard.min_trades": 2, "guard.min_t": -9, "guard.max_drawdown": 1}
+
+# For each key: the settings under which it matters, and another value for it.
+CHANGES_A_FORECAST = {
+    "data.bar": ({}, "2min"),
+    "data.stale_after": ({}, "5min"),
+    "model.recipe": ({}, "pooled"),
+    "model.horizon": ({}, "10min"),
+    "model.refit": ({}, "90min"),
+    "model.delay": ({}, "6min"),
+    "model.window": (POOLED, "4h"),
+    "model.min_history": ({}, "330min"),
+    "model.trees": (POOLED, 5),
+    "model.depth": (POOLED, 1),
+    "model.learning_rate": (POOLED, 0.9),
+    "model.bins": (POOLED, 3),
+    "model.min_leaf": (POOLED, 100),
+    "model.seed": (SPO, 7),
+    "model.lags": ({"model.recipe": "paper"}, 4),
+    "model.rebuild": (POOLED, "1h"),
+    "model.sample_every": (POOLED, 5),
+    "model.max_rows": (POOLED | {"model.sample_every": 1, "model.window": "12h"}, 1000),
+    "model.label_clip": (POOLED, 0.5),
+    "model.linear_share": (POOLED, 0.11),
+    "model.ridge": (POOLED, 1),
+    "model.top_up_trees": (POOLED, 11),
+    "model.top_up_rate": (POOLED, 0.9),
+    "model.top_up_window": (POOLED, "1h"),
+    "model.lead": (POOLED, "B"),
+    "model.side_window": (POOLED, "20min"),
+    "spo.enabled": ({}, True),
+    "spo.drop_penalty": (SPO, 2),
+    "spo.window": (SPO, "1h"),
+    "spo.steps": (SPO, 5),
+    "spo.batch": (SPO, 3),
+    "spo.step_size": (SPO, 0.011),
+    "spo.ridge": (SPO, 0.9),
+}
+CHANGES_A_TRADE = {
+    "portfolio.up_weight": ({}, 1),
+    "portfolio.drop_weight": ({}, 1),
+    "portfolio.risk_window": ({}, "20min"),
+    "portfolio.benchmark": ({}, 0.001),
+    "portfolio.max_weight": ({}, 0.5),
+    "rule.entry": ({}, "crossover"),
+    "rule.stop_profit": ({}, 0.003),
+    "rule.stop_loss": ({}, 0.003),
+    "rule.up_multiple": ({}, 0.7),
+    "rule.drop_multiple": ({}, 0.5),
+    "rule.profit_line_multiple": ({}, 0.2),
+    "rule.loss_line_multiple": ({}, 0.2),
+    "rule.apex": ({}, "3min"),
+    "rule.apex_return": ({}, 0.003),
+    "rule.fast_average": (CROSSOVER, "1min"),
+    "rule.slow_average": (CROSSOVER, "20min"),
+    "costs.fee": ({}, 0.01),
+    "costs.slippage": ({}, 0.01),
+    "costs.latency": ({}, "40s"),
+    "costs.spread_window": ({}, "10min"),
+    "costs.buy_timeout": ({}, "5s"),
+    "costs.sell_timeout": ({}, "5s"),
+    "costs.write_off": ({"costs.sell_timeout": "5s"}, 0.5),
+    "guard.enabled": ({}, True),
+    "guard.check_record": (GUARDED, False),
+    "guard.window": (LOOSE, "5min"),
+    "guard.min_trades": (LOOSE, 9),
+    "guard.min_t": (LOOSE, 9),
+    "guard.max_drawdown": (LOOSE, 0.0001),
+    "cooldown.enabled": (COOLING, False),
+    "cooldown.losses": (COOLING, 1),
+    "cooldown.pause": (COOLING, "1s"),
+    "filter.enabled": (FILTERED, False),
+    "filter.window": (FILTERED, "30min"),
+    "filter.min_trades": (FILTERED, 99),
+    "filter.ridge": (FILTERED, 1e6),
+    "filter.margin": (FILTERED, -0.5),
+}
+
+
+@cache
+def tape(bar=MINUTE):
+    frames = walk(8, seed=5)
+    frames["B"] = without(frames["B"], at(100), at(120))
+    # A series that foretells the next half hour, so that any model makes use of it.
+    prices = tape_of(frames).market.prices(at(1), at(480), 60 * MINUTE)[:, 0]
+    ahead = np.nan_to_num(prices[30:] / prices[:-30] - 1)
+    return tape_of(frames, bar, [SideSeries("tip", "A", at(1) + np.arange(449) * MINUTE, ahead)])
+
+
+@cache
+def forecasts_under(changes):
+    settings = settings_with(json.loads(changes))
+    found = forecast(tape(settings.data.bar).market, settings, at(424), at(430))
+    return found.values.tobytes(), found.spo_cost.tobytes()
+
+
+@cache
+def trades_under(changes):
+    settings = settings_with(BUSY, json.loads(changes))
+    # The gates need a record to judge; the rest shows within a few trades.
+    end = at(400 if settings.guard.enabled else 190)
+    decisions = decisions_of(
+        tape(), guesses(tape().market, at(130), at(400)).between(0, end), settings
+    )
+    return [(d.time, d.trade.position.net_return) for d in decisions if d.trade and d.trade.real]
+
+
+@pytest.mark.parametrize("key", sorted({*KEYS, *CHANGES_A_FORECAST, *CHANGES_A_TRADE}))
+def test_every_setting_has_an_effect(key):
+    cases = CHANGES_A_FORECAST | CHANGES_A_TRADE
+    assert key in cases, "a new setting needs a case that shows its effect"
+    context, value = cases[key]
+    outcome = forecasts_under if key in CHANGES_A_FORECAST else trades_under
+    assert outcome(json.dumps(context)) != outcome(json.dumps(context | {key: value}))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"rule.stop_proft": 0.02}, "stop_proft"),
+        ({"rule.stop_loss": -0.01}, "greater than 0"),
+        ({"costs.fee": float("nan")}, "finite"),
+        ({"rule.apex": 60}, "not a duration"),
+        ({"rule.apex": "0s"}, "above zero"),
+        ({"rule.apex_return": 0.5}, "between the starts"),
+        ({"rule.fast_average": "1h"}, "shorter than rule.slow_average"),
+        ({"data.bar": "7min"}, "divide a day"),
+        ({"model.delay": "1h"}, "shorter than model.refit"),
+    ],
+)
+def test_an_impossible_setting_is_refused(changes, words):
+    with pytest.raises(ValidationError, match=words):
+        settings_with(changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "coins", "words"),
+    [
+        ({"portfolio.max_weight": 0.3}, 3, "cannot add up to 1"),
+        ({"data.bar": "1h"}, 1, "whole number of bars"),
+        ({"data.bar": "5min"} | CROSSOVER, 1, "never cross"),
+        ({"data.bar": "1s", "model.window": "900d"}, 1, "shorten it"),
+        ({}, 0, "at least one symbol"),
+        ({}, 101, "fewer symbols"),
+    ],
+)
+def test_settings_that_cannot_decide_are_refused_before_a_run(changes, coins, words):
+    with pytest.raises(PennantError, match=words):
+        settings_with(changes).check_runnable(coins)
+
+
+@pytest.mark.parametrize("name", ["paper", "spo"])
+def test_the_presets_hold_the_papers_values(name):
+    settings = Settings.model_validate(PRESETS[name])
+    model = settings.model_dump()["model"]
+    expected = {"recipe": "paper", "depth": 10, "trees": 30, "seed": 1, "lags": 6}
+    expected |= {"window": "1d", "horizon": "30min", "refit": "1h"}
+    assert {key: model[key] for key in expected} == expected
+    assert settings.rule.up_threshold == pytest.approx(0.0125)
+    assert (settings.guard.enabled, settings.spo.enabled) == (False, name == "spo")
+    if name == "spo":
+        assert settings.spo.drop_penalty == 5 and settings.rule.drop_threshold >= 1
