@@ -13,8 +13,7 @@ from collections.abc import Callable
 
 
 def main() -> None:
-    os.nice(19)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    os.nice(10)  # Any nicer, and a job would hardly move on a busy machine.
     # Workers and libraries inherit standard output, so reports get a descriptor of their own.
     reports = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
@@ -55,7 +54,7 @@ def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], No
 def _end_with_the_service() -> None:
     """The service holds the other end of standard input, which closes however it dies."""
     os.read(0, 1)
-    os.killpg(0, signal.SIGTERM)
+    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -85,9 +85,9 @@ class Job:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             pass_fds=[result],
-            env=_environment(),
-            # A group lets one signal reach its workers. A new session would too, but Linux shares
-            # the processor between sessions equally, however nice their processes are.
+            env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
+            # One signal reaches a whole group, and Ctrl-C does not. A new session would do as well,
+            # but Linux shares the processor between sessions equally, however nice they are.
             process_group=0,
         )
         assert process.stdin and process.stdout
@@ -101,9 +101,9 @@ class Job:
                     self.stage, self.progress = report["stage"], report["progress"]
             return await process.wait()
         finally:
-            # Unlike SIGKILL, this spares Python's resource tracker, which tidies up and then ends.
+            # The pool's workers are in groups of their own, and end when their pipe closes.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGTERM)
+                os.killpg(process.pid, signal.SIGKILL)
             process.stdin.close()
             await process.wait()
 
@@ -151,9 +151,3 @@ class JobQueue:
         finished = [job for job in self._jobs.values() if job.task.done()]
         for job in finished[: -self._limits.kept_jobs]:
             del self._jobs[job.id]
-
-
-def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
-    # After a cancel the tracker frees the workers' locks, and would warn that it had to.
-    return inherited | {"PYTHONWARNINGS": "ignore:resource_tracker"}

@@ -3,6 +3,8 @@
 No single setting makes a job huge; their product does. So the limits are on estimates of the whole.
 """
 
+import math
+
 from service.api.settings import ServerSettings
 from strategy.engine import warm_up_start
 from strategy.errors import PennantError
@@ -11,17 +13,17 @@ from strategy.times import DAY, HOUR, SECOND, format_duration
 
 MAX_BODY_BYTES = 64 * 1024
 
-# Nanoseconds on one core. They are good to within a factor of about three.
-_PER_CELL = 1.5  # One feature of one row, at one level of one tree.
+# Nanoseconds on one core. They are rough: enough to tell minutes from days.
+_PER_CELL = 2  # One feature of one row, at one level of one tree.
 _PER_BIN = 10  # One bin of one feature, at one node.
 _PER_TREE = 200_000
 _PER_REFIT = 5_000_000
-_PER_ROW_GATHERED = 50
+_PER_ROW_GATHERED = 25
 _PER_SPO_STEP = 20_000
 _PER_BAR_OF_A_COIN = 20_000
 
-_BYTES_PER_BAR_OF_A_COIN = 200
-_POOLED_FEATURES = 30
+_BYTES_PER_BAR_OF_A_COIN = 120
+_POOLED_FEATURES = 40
 
 
 def check_size(
@@ -55,7 +57,9 @@ def work(settings: Settings, coins: int, span: int) -> dict[str, float]:
     refits, features = span / model.refit, _features(settings)
 
     def grow(trees: int, rows: float) -> float:
-        nodes = min(2**model.depth, 1 + rows / model.min_leaf / 4)
+        nodes = min(
+            2**model.depth, 1.3 * math.sqrt(rows / model.min_leaf)
+        )  # Deep trees are sparse.
         cells = rows * model.depth * _PER_CELL + nodes * min(model.bins, rows) * _PER_BIN
         return 2 * trees * (_PER_TREE + features * cells)
 
@@ -71,7 +75,7 @@ def work(settings: Settings, coins: int, span: int) -> dict[str, float]:
         recent = sampled(model.top_up_window)
         fitting += refits * (grow(model.top_up_trees, recent) + 2 * recent * model.trees * 10)
     gathered = coins * (max(7 * DAY, 2 * model.min_history) + settings.portfolio.risk_window) / bar
-    descent = spo.steps * (_PER_SPO_STEP + spo.batch * features * _PER_CELL)
+    descent = spo.steps * (_PER_SPO_STEP + spo.batch * (_PER_ROW_GATHERED + features * _PER_CELL))
     descent += spo.window / bar * features * _PER_ROW_GATHERED
     return {
         "lower model.trees, model.depth, model.window or model.max_rows": fitting,

@@ -16,6 +16,7 @@ export function showCoins({ forecasts }, chosen) {
   for (const button of list.children) {
     const { price: last, max_up: up, max_drop: drop } = forecasts[button.value];
     const band = up == null ? "none" : `${signed(up)} / ${signed(-drop)}`;
+    if (button.value === chosen && button.ariaPressed === "false") reveal(list, button);
     button.setAttribute("aria-pressed", button.value === chosen);
     fill(
       button,
@@ -25,6 +26,15 @@ export function showCoins({ forecasts }, chosen) {
       h("small", band),
     );
   }
+}
+
+/** Scrolls the list alone: `scrollIntoView` would move the page under the reader too. */
+function reveal(list, button) {
+  list.scrollTo({
+    left: button.offsetLeft - (list.clientWidth - button.offsetWidth) / 2,
+    top: button.offsetTop - (list.clientHeight - button.offsetHeight) / 2,
+    behavior: "smooth",
+  });
 }
 
 export function drawCandles(chart, trades, signals) {
@@ -66,7 +76,7 @@ export function drawCandles(chart, trades, signals) {
       uirevision: chart.symbol,
       showlegend: true,
       margin: { l: 4, r: 8, t: 28, b: 8 },
-      xaxis: { type: "date", rangeslider: { visible: false }, anchor: "y2", nticks: 6 },
+      xaxis: { type: "date", rangeslider: { visible: false }, anchor: "y2" },
       yaxis: { domain: [0.18, 1], side: "right", tickformat: ",.8~r", hoverformat: ",.6~r" },
       yaxis2: { domain: [0, 0.14], visible: false, hoverformat: ".3~s" },
     };
@@ -85,6 +95,9 @@ function marks(bars, trades, signals, colours) {
   const all = open ? [...trades, { ...open, real: Boolean(signals.position) }] : trades;
   const opens = bars.times.map(Date.parse);
   const clearance = (Math.max(...bars.high) - Math.min(...bars.low)) * 0.07;
+  const around = (prices, row) => prices.slice(Math.max(0, row - 2), row + 3);
+  const under = (row) => Math.min(...around(bars.low, row)) - clearance;
+  const over = (row) => Math.max(...around(bars.high, row)) + clearance;
   const kinds = [
     ["Buy", true, "signal_time", "triangle-up"],
     ["Sell", true, "exit_time", "triangle-down"],
@@ -96,11 +109,10 @@ function marks(bars, trades, signals, colours) {
       .filter((trade) => trade.real === real && trade[time] && bars.symbol in trade.weights)
       .map((trade) => opens.findLastIndex((opened) => opened <= Date.parse(trade[time])))
       .filter((row) => row >= 0);
-    const buys = time === "signal_time";
     return {
       name,
       x: rows.map((row) => bars.times[row]),
-      y: rows.map((row) => (buys ? bars.low[row] - clearance : bars.high[row] + clearance)),
+      y: rows.map(time === "signal_time" ? under : over),
       mode: "markers",
       marker: { symbol, size: 11, color: real ? colours.ink : colours.paper, line: { width: 1.5 } },
       hoverinfo: "skip",

@@ -19,17 +19,25 @@ export function showDecision({ action, status, message, reasons }) {
     ),
     h("p", { id: "message" }, message),
   );
-  fill(byId("checks"), reasons.map(checkRow));
+  const heading = h("div.check", h("small.heading", "Checks for a buy"), h("small", "Needs"));
+  fill(byId("checks"), reasons.length > 0 && heading, reasons.map(checkRow));
 }
 
 function checkRow({ name, passed, value, needs, limit, detail }) {
   const [title, write] = format.checkStyle(name);
   const label = { role: "img", "aria-label": passed ? "Passed" : "Failed" };
+  // Holding a position stops a second buy, but it is nothing to worry about.
+  const blocks = !passed && name !== "flat";
   return h(
     "div.check",
-    passed ? h("span.mark.up", label, "✓") : h("span.mark.down", label, "✕"),
-    h("div", title, h("small", detail)),
-    h("div", h("strong", write(value)), h("small", `needs ${needs} ${write(limit)}`)),
+    { title: detail },
+    passed
+      ? h("span.mark.up", label, "✓")
+      : h(blocks ? "span.mark.down" : "span.mark.muted", label, "✕"),
+    h("span", title),
+    h("strong", format.against(value, limit, write)),
+    h("small", `${needs} ${write(limit)}`),
+    blocks && h("small.detail", detail),
   );
 }
 
@@ -55,7 +63,7 @@ function modelTile({ model, as_of: now }) {
   if (!model) return tile("Model", "Not fitted yet", "It needs more history");
   const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
   const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
-  const history = had < window ? `${had} of its ${window}-day window` : `a ${window}-day window`;
+  const history = had < window ? `${had} of ${window} days` : `${window} days`;
   const expired = format.minutesBetween(now, model.expires_at) < 0;
   const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;
   return tile("Model", value, `Fitted at ${format.clock(model.fitted_at)} on ${history}`);
@@ -64,10 +72,10 @@ function modelTile({ model, as_of: now }) {
 function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
   const label = `Paper record, ${format.duration(days * 1440)}`;
   if (mean == null) return tile(label, "No trades yet", "The rule always trades on paper");
-  const range = interval && `95% range ${interval.map((end) => format.signed(end)).join(" to ")}`;
+  const range = interval && `95%: ${interval.map((end) => format.signed(end)).join(" to ")}`;
   return tile(
     label,
-    [format.change(mean), h("small", " net a trade")],
+    [format.change(mean), " ", h("small", "net a trade")],
     [format.plural(trades, "trade"), range].filter(Boolean).join(" · "),
   );
 }

@@ -2,7 +2,7 @@
 
 import { card, h, paperBadge } from "./dom.js";
 import { percent, signed } from "./format.js";
-import { asReturns, faded, line, plot, returnAxis } from "./plot.js";
+import { asReturns, axisTitle, faded, line, plot, returnAxis } from "./plot.js";
 
 export function equityCard({ equity, guarded }, previous) {
   const label = "Return and drawdown against the benchmarks";
@@ -29,9 +29,9 @@ export function equityCard({ equity, guarded }, previous) {
       ];
     });
     const layout = {
-      xaxis: { anchor: "y2", nticks: 8 },
-      yaxis: { ...returnAxis, domain: [0.34, 1], title: { text: "Return" } },
-      yaxis2: { ...returnAxis, domain: [0, 0.26], nticks: 4, title: { text: "Drawdown" } },
+      xaxis: { anchor: "y2" },
+      yaxis: { ...returnAxis, domain: [0.34, 1], title: axisTitle("Return") },
+      yaxis2: { ...returnAxis, domain: [0, 0.26], nticks: 4, title: axisTitle("Drawdown") },
     };
     return { data, layout };
   });
@@ -63,7 +63,6 @@ export function costsCard({ summary, bare }) {
     };
     return { data: [bars], layout };
   });
-  const paid = `Fees, spread and slippage took ${percent(book.costs_paid, 1)} of the starting capital.`;
   const even =
     fee > 0
       ? `It breaks even at a fee of ${percent(fee, 3)} a side.`
@@ -72,6 +71,6 @@ export function costsCard({ summary, bare }) {
     title,
     book === summary ? null : ["The bare rule’s ", paperBadge()],
     chart,
-    h("p.muted", paid, fee != null && ` ${even}`),
+    h("p.muted", "Costs are fees, spread and slippage.", fee != null && ` ${even}`),
   );
 }

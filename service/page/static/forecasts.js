@@ -2,7 +2,7 @@
 
 import { card, h, table } from "./dom.js";
 import { number, percent } from "./format.js";
-import { line, plot } from "./plot.js";
+import { axisTitle, line, plot } from "./plot.js";
 
 const LABELS = { max_up: "Largest rise", max_drop: "Largest fall", direction: "Direction" };
 const FEATURES = 14;
@@ -47,7 +47,12 @@ function calibration({ model, volatility_rule: rule }) {
       marker: { symbol, size: 6 },
     });
     const diagonal = line("", ends, ends, colours.held, { width: 1, dash: "2,3" });
-    const axis = (text) => ({ title: { text }, tickformat: ".2~%", hoverformat: ".2%", nticks: 5 });
+    const axis = (text) => ({
+      title: axisTitle(text),
+      tickformat: ".2~%",
+      hoverformat: ".2%",
+      nticks: 5,
+    });
     return {
       data: [
         { ...diagonal, showlegend: false, hoverinfo: "skip" },

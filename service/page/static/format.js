@@ -52,14 +52,19 @@ export function holdings(weights, most = 3) {
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+/** A value, with more digits where it would otherwise read the same as its limit. */
+export const against = (value, limit, write) =>
+  value !== limit && write(value) === write(limit) ? write(value, 4) : write(value);
+
 const CHECKS = {
+  flat: ["Open positions", count],
   coins: ["Coins ready", count],
   crossover: ["Averages crossed", count],
   max_up: ["Forecast rise", percent],
   max_drop: ["Forecast fall", percent],
   spo: ["SPO+ cost", percent],
   guard_trades: ["Paper trades", count],
-  guard_edge: ["Paper edge", number],
+  guard_edge: ["Paper edge, t-score", number],
   guard_drawdown: ["Paper drawdown", percent],
   cooldown: ["Losing run", count],
   filter_trades: ["Filter’s history", count],

@@ -28,16 +28,24 @@ export function discardPlots(parent) {
 function render(element) {
   const { clientWidth: width, clientHeight: height } = element;
   if (!width) return;
+  const narrow = width < 480;
   const style = getComputedStyle(element);
   const colours = Object.fromEntries(WORDS.map((w) => [w, style.getPropertyValue(`--${w}`)]));
-  const { data, layout } = figures.get(element)(colours, width < 480);
+  const { data, layout } = figures.get(element)(colours, narrow);
   // On a touch screen a drag must scroll the page, not zoom the chart.
   const fixedrange = matchMedia("(pointer: coarse)").matches;
-  const axis = { gridcolor: colours.line, zeroline: false, automargin: true, fixedrange };
+  const axis = {
+    gridcolor: colours.line,
+    zeroline: false,
+    automargin: true,
+    fixedrange,
+    ticklabelstandoff: 6,
+  };
+  const across = { showgrid: false, spikethickness: -1, tickangle: 0, nticks: narrow ? 4 : 8 };
   const axes = {
-    xaxis: { ...axis, showgrid: false, spikethickness: -1, ...layout.xaxis },
-    yaxis: { ...axis, fixedrange: true, ticklabelstandoff: 6, ...layout.yaxis },
-    yaxis2: { ...axis, fixedrange: true, ticklabelstandoff: 6, ...layout.yaxis2 },
+    xaxis: { ...axis, ...across, ...layout.xaxis },
+    yaxis: { ...axis, fixedrange: true, ...layout.yaxis },
+    yaxis2: { ...axis, fixedrange: true, ...layout.yaxis2 },
   };
   const common = {
     width,
@@ -78,5 +86,6 @@ export const blank = (text) => ({
   },
 });
 
+export const axisTitle = (text) => ({ text, font: { size: 12 }, standoff: 10 });
 export const returnAxis = { tickformat: "+.2~%", hoverformat: "+.2%", labelalias: { "+0%": "0%" } };
 export const asReturns = (worth) => worth.map((value) => value - 1);

@@ -15,7 +15,7 @@ export function drawWorth({ times, worth, bare_worth: bare, buy_and_hold: held }
         line("Bare rule, on paper", times, asReturns(bare), colours.paper, { dash: "4,2" }),
       line("Signals", times, asReturns(worth), colours.up, { width: 2.25 }),
     ];
-    return { data: data.filter(Boolean), layout: { xaxis: { nticks: 6 }, yaxis: returnAxis } };
+    return { data: data.filter(Boolean), layout: { yaxis: returnAxis } };
   });
 }
 

@@ -41,7 +41,11 @@ function verdictCard(result) {
       settingsButton(result),
     ),
     h("h1", { id: "verdict" }, verdict),
-    notes.map((note) => h("p.muted", note)),
+    notes.length > 0 &&
+      h(
+        "div.muted",
+        notes.map((note) => h("p", note)),
+      ),
   );
 }
 
@@ -116,7 +120,7 @@ function blockersCard({ blocked }) {
   const columns = [
     ["Check", (one) => h("span", { title: one.detail }, style(one)[0]), ".wrap"],
     ["Bars", (one) => count(one.blocked), ".number"],
-    ["Closest", (one) => style(one)[1](one.closest), ".number"],
+    ["Closest", (one) => format.against(one.closest, one.limit, style(one)[1]), ".number"],
     ["Needs", (one) => `${one.needs} ${style(one)[1](one.limit)}`, ".number"],
   ];
   const body = blocked.length ? table(columns, blocked) : h("p.empty", "No check ever failed.");

@@ -10,7 +10,7 @@ export function drawTriangle(element, shape, { paper = false, closed = false } =
   const [now, value] = path.at(-1) ?? [0, 0];
   const at = (start, age) => tip + (start - tip) * Math.max(0, 1 - age / apex);
 
-  plot(element, (colours, narrow) => {
+  plot(element, (colours) => {
     const ink = paper ? colours.paper : colours.ink;
     const strength = path.length ? 1 : 0.55;
     const edge = (start, colour) => [
@@ -24,12 +24,14 @@ export function drawTriangle(element, shape, { paper = false, closed = false } =
     ];
     const label = (text, start, color, above) => ({
       text: `${text} ${signed(start)}`,
-      x: apex * 0.12,
-      y: at(start, apex * 0.12),
+      x: apex * 0.3,
+      y: at(start, apex * 0.3),
       xanchor: "left",
       yanchor: above ? "bottom" : "top",
       showarrow: false,
       font: { color },
+      bgcolor: colours.card,
+      yshift: above ? 2 : -2,
     });
     const gap = line("", [now, now], [at(top, now), at(bottom, now)], colours.held, { width: 1 });
     const dot = {
@@ -55,7 +57,6 @@ export function drawTriangle(element, shape, { paper = false, closed = false } =
         range: [-apex * 0.01, Math.max(apex, now) * 1.04],
         ticksuffix: " min",
         hoverformat: ".1f",
-        nticks: narrow ? 4 : 8,
       },
       yaxis: { ...returnAxis, nticks: 7 },
       annotations: [

@@ -3,10 +3,11 @@
 import asyncio
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import httpx
+import psutil
 
 from service.api import examples
 from service.api.server import Server
@@ -30,7 +31,8 @@ CHEAP = {
     "feed.stream_url": "ws://127.0.0.1:9",
 }
 # Minutes of fitting, so it is still running whenever the test looks.
-SLOW = {"model.recipe": "paper", "model.trees": 400, "model.depth": 6, "model.window": "1d"}
+_SLOW = {"model.recipe": "paper", "model.trees": 1000, "model.min_leaf": 1, "model.window": "1d"}
+SLOW_JOB = RANGE | {"overrides": _SLOW}
 
 
 class FakePublisher:
@@ -104,3 +106,27 @@ def until(condition, seconds=240):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.05)
     return value
+
+
+def job_processes(service=None):
+    """Each job's process, followed by those that it started."""
+    found = []
+    for child in (service or psutil.Process()).children():
+        with suppress(psutil.NoSuchProcess):
+            if "service.api.job_process" in child.cmdline():
+                found += [child, *child.children(recursive=True)]
+    return found
+
+
+def busy_job(service=None, workers=0):
+    until(lambda: len(job_processes(service)) > workers)
+    return job_processes(service)
+
+
+def alive(processes):
+    running = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                running.append(process)
+    return running

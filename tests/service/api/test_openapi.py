@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from service.api import examples
+from service.api.backtest_routes import BacktestRequest, JobView
+from service.api.signal_routes import History
+from service.api.view_routes import Coverage, CurrentSettings
+from service.live.messages import Chart, Health, Performance, Signals
+
+
+def test_every_example_is_a_whole_valid_message():
+    pairs = [
+        (Signals, examples.SIGNALS),
+        (History, examples.HISTORY),
+        (Health, examples.HEALTHY),
+        (Chart, examples.CHART),
+        (Performance, examples.PERFORMANCE),
+        (Coverage, examples.COVERAGE),
+        (CurrentSettings, examples.SETTINGS),
+        (BacktestRequest, examples.BACKTEST),
+        (JobView, examples.JOB),
+    ]
+    for kind, example in pairs:
+        assert kind(**example).model_dump(mode="json", exclude_unset=True) == example
+
+
+def test_schemathesis_finds_no_server_error_and_no_reply_off_the_spec(served):
+    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
+    command = [Path(sys.executable).with_name("schemathesis"), "run"]
+    command += [f"{served.server.url}/openapi.json", "--checks", checks, "--seed", "1"]
+    command += ["--max-examples", "15", "--request-timeout", "120"]
+    # A stream never ends, and has tests of its own.
+    command += ["--exclude-path", "/signals/stream", "--phases", "examples,coverage,fuzzing"]
+    run = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert run.returncode == 0, run.stdout
+    assert "Tested: 12" in run.stdout

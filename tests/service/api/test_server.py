@@ -1,0 +1,72 @@
+import asyncio
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from service.api.server import Server
+from service.api.settings import ServerSettings
+from service.config.schema import Config
+from strategy.errors import PennantError
+from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, until
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def test_a_port_in_use_is_a_clear_error(served):
+    port = served.client.base_url.port
+    with pytest.raises(PennantError, match=f"port {port} is in use.*--port"):
+        Server(ServerSettings(port=port))
+
+
+def test_stop_before_serve_returns_and_frees_the_port(store_root):
+    server = Server(ServerSettings(port=0))
+    server.stop()
+    asyncio.run(server.serve(FakePublisher(), Config, store_root))
+    with pytest.raises(httpx.ConnectError):
+        httpx.get(server.url, trust_env=False)
+
+
+def test_serving_leaves_the_signal_handlers_alone(store_root):
+    async def handler_while_serving():
+        before, server = signal.getsignal(signal.SIGTERM), Server(ServerSettings(port=0))
+        serving = asyncio.create_task(server.serve(FakePublisher(), Config, store_root))
+        async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
+            await client.get(f"{server.url}/health")
+        assert signal.getsignal(signal.SIGTERM) is before
+        server.stop()
+        await serving
+
+    asyncio.run(handler_while_serving())
+
+
+def test_stop_ends_streams_and_waiting_backtests_cleanly(served, caplog):
+    with ThreadPoolExecutor() as pool, served.client.stream("GET", "/signals/stream") as stream:
+        waiting = pool.submit(served.client.post, "/backtest", json=SLOW_JOB)
+        processes = busy_job()
+        served.server.stop()
+        stream.read()
+        assert waiting.result().status_code == 503
+    served.thread.join(60)
+    until(lambda: not alive(processes))
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+def test_a_job_and_its_workers_die_with_a_service_that_is_killed(store_root):
+    script = (
+        "import pathlib, sys; from tests.service.api.served import serving\n"
+        "with serving(pathlib.Path(sys.argv[1]), {'compute.workers': 2}) as served:\n"
+        "    print(served.server.url, flush=True); input()"
+    )
+    command, pipe = [sys.executable, "-c", script, store_root], subprocess.PIPE
+    with subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, text=True) as service:
+        url = service.stdout.readline().strip()
+        httpx.post(f"{url}/backtest?wait=false", json=SLOW_JOB, trust_env=False, timeout=60)
+        processes = busy_job(psutil.Process(service.pid), workers=2)
+        service.kill()
+    until(lambda: not alive(processes))

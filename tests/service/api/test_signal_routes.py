@@ -1,0 +1,124 @@
+import json
+import re
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+
+from service.api import examples
+from service.live.messages import Signals
+
+DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"
+
+
+def events_of(lines):
+    return (json.loads(line[5:]) for line in lines if line.startswith("data:"))
+
+
+def publish(served, *actions):
+    for action in actions:
+        served.publisher.publish(action)
+
+
+def test_signals_are_the_publishers(served):
+    assert Signals(**served.client.get("/signals").json()) == served.publisher.signals()
+
+
+def test_history_pages_by_id(served):
+    publish(served, "buy", "sell", "buy", "sell")
+    events = served.client.get("/signals/history?after=1&limit=2").json()["events"]
+    assert [(one["id"], one["action"]) for one in events] == [(2, "sell"), (3, "buy")]
+
+
+def test_a_bad_page_size_names_the_limit(served):
+    reply = served.client.get("/signals/history?limit=10001")
+    assert reply.status_code == 422
+    assert reply.json()["detail"] == "limit: must be less than or equal to 10000"
+
+
+def test_a_new_stream_gives_only_what_happens_next(served):
+    publish(served, "buy")
+    with served.client.stream("GET", "/signals/stream") as reply:
+        assert reply.headers["content-type"].startswith("text/event-stream")
+        publish(served, "sell")
+        assert next(events_of(reply.iter_lines()))["id"] == 2
+
+
+def test_a_stream_resumes_from_the_header_without_a_gap_or_a_repeat(served):
+    publish(served, *["buy", "sell"] * 125)
+    headers = {"Last-Event-ID": "2"}
+    with served.client.stream("GET", "/signals/stream?after=0", headers=headers) as reply:
+        events = events_of(reply.iter_lines())
+        assert [one["id"] for one in islice(events, 248)] == list(range(3, 251))
+        publish(served, "buy")
+        assert next(events)["id"] == 251
+
+
+def test_each_streamed_event_carries_its_id_for_resuming(served):
+    publish(served, "buy", "sell")
+    with served.client.stream("GET", "/signals/stream?after=0") as reply:
+        ids = (line for line in reply.iter_lines() if line.startswith("id:"))
+        assert list(islice(ids, 3)) == ["id: 0", "id: 1", "id: 2"]
+
+
+def test_an_id_from_another_journal_is_refused_and_not_waited_for(served):
+    reply = served.client.get("/signals/stream", headers={"Last-Event-ID": "40"})
+    assert reply.status_code == 409
+    assert "whose last is 0" in reply.json()["detail"]
+
+
+def test_health_is_503_with_the_cause(served):
+    assert served.client.get("/health").status_code == 200
+    served.publisher.cause = "no trade for 90 s"
+    reply = served.client.get("/health")
+    assert (reply.status_code, reply.json()["cause"]) == (503, "no trade for 90 s")
+
+
+def test_metrics_are_plain_text(served):
+    reply = served.client.get("/metrics")
+    assert reply.text == "pennant_feed_lag_seconds 0.2\n"
+    assert reply.headers["content-type"].startswith("text/plain; version=0.0.4")
+
+
+def test_a_chart_takes_any_spelling_of_a_followed_symbol(served):
+    assert served.client.get("/chart?symbol=sim.b").json()["symbol"] == "SIM.B"
+    reply = served.client.get("/chart?symbol=btc/usdt")
+    assert reply.status_code == 404
+    assert reply.json()["detail"].startswith("BTCUSDT is not followed")
+
+
+def test_data_gives_what_the_store_covers(served):
+    series = served.client.get("/data").json()["series"]
+    assert [(one["symbol"], one["start"], one["end"]) for one in series] == [
+        (symbol, "2025-05-01T00:00:00Z", "2025-05-05T00:00:00Z") for symbol in ("SIM.A", "SIM.B")
+    ]
+
+
+def test_settings_are_the_strategys_and_hold_no_url(served):
+    reply = served.client.get("/settings")
+    assert reply.json()["settings"]["rule"]["up_multiple"] == 0.3
+    assert "://" not in reply.text
+
+
+def test_every_reply_of_a_simulated_market_says_so(served):
+    paths = "/signals /signals/history /health /chart?symbol=SIM.A /performance /data /settings"
+    for path in [*paths.split(), "/backtest", "/backtest/nothing", "/nowhere"]:
+        reply = served.client.get(path)
+        assert reply.json()["market"] == reply.headers["pennant-market"] == "simulated", path
+    assert served.client.get("/metrics").headers["pennant-market"] == "simulated"
+
+
+def test_the_documented_client_skips_a_late_entry_and_survives_a_missed_sell(served):
+    def polled(action, position_id, status="ok"):
+        position = position_id and examples.SIGNALS["position"] | {"id": position_id}
+        weights = {"SIM.A": 1.0} if position_id else {}
+        changes = {"action": action, "position": position, "target_weights": weights}
+        return Signals(**examples.SIGNALS | changes | {"status": status})
+
+    polls = [polled("hold", 1), polled("buy", 2), polled("buy", 2), polled("buy", 3)]
+    polls.append(polled("wait", None, "finished"))
+    served.publisher.signals = lambda: polls.pop(0)
+    (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
+    command = [sys.executable, "-c", source, served.server.url]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=120, env={}).stdout
+    assert output.splitlines() == ["simulated buy {'SIM.A': 1.0}", "simulated sell"] * 2
