@@ -75,9 +75,10 @@ def test_a_live_run_makes_the_trades_of_a_backtest(kind, pace):
 
 def test_what_the_gates_say_does_not_depend_on_when_the_run_began():
     tape = tape_of(as_candles(walk(54, coins="A")))
-    # Every trade runs to its apex, so runs that begin apart never fall into step by chance.
+    # Every trade runs to its apex, and a day is no whole number of them, so runs that begin
+    # apart never fall into step by chance.
     wide = {"rule.stop_profit": 0.9, "rule.stop_loss": 0.9, "rule.up_multiple": 0}
-    settings = settings_with(GATED, wide, {"rule.apex": "17min"})
+    settings = settings_with(GATED, wide, {"rule.apex": "16min"})
     start, said = T0 + 2 * DAY + 330 * MINUTE, []
     assert warm_up_start(settings, start) == T0 + 2 * DAY
     for began in (at(7), at(1501), start):
@@ -105,7 +106,9 @@ def test_a_pause_longer_than_the_guards_window_is_served_in_full():
     settings = settings_with(changes, {"cooldown.pause": "1h"})
     engine = Engine(settings, Books(T0))
     list(engine.run(Outlook(tape.market, told(tape.market, at(1), at(4)), settings), tape, at(9)))
-    assert [engine.gate_checks(at(minute))[0].passed for minute in (64, 65)] == [False, True]
+    # The second loss is known at minute 5, though the engine has already read past it.
+    passed = [engine.gate_checks(at(minute))[0].passed for minute in (4, 5, 64, 65)]
+    assert passed == [True, False, False, True]
 
 
 def holding(frames):
