@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from service.cli import main
+from service.config.loading import ConfigSource
+from service.config.schema import Config
+from service.config.template import render_config
+from service.store import Store
+from strategy.simulation import simulate
+from strategy.times import parse_range
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+QUICK = ["--set", "model.recipe=volatility", "--set", "compute.workers=1"]
+BUSY = ["--set", "rule.up_multiple=0.1", "--set", "rule.drop_multiple=5"]
+RANGE = ["--start", "2030-01-02", "--end", "2030-01-03"]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("store")
+    Store(root).add_ticks(simulate(*parse_range("2030-01-01", "2030-01-03"), coins=2), "simulated")
+    return ["--data", str(root), *QUICK]
+
+
+def test_the_shipped_config_is_what_init_writes():
+    assert (CHECKOUT / "config.yaml").read_text() == render_config(Config()), "run `make config`"
+    assert ConfigSource(CHECKOUT / "config.yaml").load() == Config()
+
+
+def test_init_takes_in_the_options_and_never_overwrites(capsys):
+    assert main(["init", "--preset", "paper", "--symbols", "eth/usdt"]) == 0
+    config = ConfigSource().load()
+    assert (config.model.depth, config.symbols) == (10, ("ETHUSDT",))
+    assert main(["init"]) == 1
+    assert "already exists" in capsys.readouterr().err
+    assert ConfigSource().load() == config
+
+
+def test_a_backtest_prints_json_and_saves_its_forecasts(data, capsys):
+    words = ["backtest", *RANGE, *data, *BUSY, "--set", "guard.enabled=false"]
+    assert main([*words, "--json", "--forecasts", "f.parquet"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["market"] == "simulated"
+    assert result["summary"]["trades"] == len(result["trades"]) > 20
+
+    forecasts = pd.read_parquet("f.parquet")
+    assert list(forecasts) == ["time", "symbol", "max_up", "max_drop"]
+    assert len(forecasts) == 2 * 1440
+    assert forecasts["time"].min() == pd.Timestamp("2030-01-02", tz="UTC")
+
+    assert main(words) == 0
+    assert f"{result['summary']['net_return']:+.2%}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--set", "rule.up_multiple=40"], "max_up must be above 0.8, and came no closer than"),
+        ([*BUSY, "--set", "guard.min_trades=900"], "guard_trades must be at least 900"),
+    ],
+)
+def test_a_backtest_with_no_trades_says_what_blocked_it(data, capsys, words, expected):
+    assert main(["backtest", *RANGE, *data, *words]) == 0
+    assert expected in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--set", "rule.stop_proft=0.1"], "did you mean rule.stop_profit?"),
+        (["--set", "fee=0.1"], "did you mean costs.fee?"),
+        (["--set", "costs.fee=-1"], "costs.fee must be greater than or equal to 0"),
+        (["--set", "costs.fee=0.1%"], "write a fraction"),
+        (["--set", "rule.apex=60"], "like 2s, 30min, 1h or 7d"),
+        (["--set", "costs.fee"], "--set needs key=value"),
+        (["--set", "portfolio.max_weight=0.3"], "cannot add up to 1"),
+        (["--set", "data.bar=1h"], "model.horizon (30min) must be a whole number of bars"),
+        (["--start", "2030-01-04"], "reversed"),
+        (["--start", "yesterday"], "is not a time"),
+        (["--symbols", "SIM.Z"], "It holds SIM.A, SIM.B"),
+        (["--start", "2031-01-01", "--end", "2031-01-02"], "the store covers 2030-01-01"),
+        (["--start", "2030-01-01", "--end", "2030-01-01T06:00"], "too little warm-up"),
+        (["--data", "nowhere"], "is empty"),
+        (["--config", "absent.yaml"], "cannot read absent.yaml"),
+        (["--report", "absent/report.html"], "a folder that exists"),
+    ],
+)
+def test_bad_input_names_its_cause_and_spoils_no_file(data, capsys, words, expected):
+    Path("f.parquet").write_text("mine")
+    assert main(["backtest", *RANGE, *data, "--forecasts", "f.parquet", *words]) == 1
+    assert expected in capsys.readouterr().err
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("f.parquet", "mine")]
