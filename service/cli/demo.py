@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from service.cli.serve import parse_speed, with_port
 from service.config.schema import Config
 from service.live.logs import start_logging
-from service.live.replay import Replay
+from service.live.replay import HURRY, Replay
 from service.live.running import serve
 from service.store import SIMULATED, Store
 from strategy.errors import PennantError
@@ -25,7 +25,6 @@ START = parse_time("2025-01-13")
 _HISTORY = 6 * DAY
 _COIN_DAYS = 120
 """Of market after the start, shared among the coins."""
-_HURRY = 10
 _STANDS_SECONDS = 2
 
 
@@ -43,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--speed",
         default="120",
         metavar="N|max",
-        help=f"times real time in a trade, and {_HURRY} times that between (default: 120)",
+        help=f"times real time in a trade, and {HURRY} times that between (default: 120)",
     )
     parser.epilog = "It keeps its market in a temporary folder, and never touches --data."
 
@@ -78,7 +77,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         ours = f"signals.valid_for={stands // SECOND}s", f"symbols={','.join(symbols)}"
         origin = replace(origin, assignments=(ours[0], *origin.assignments, ours[1]))
         config = origin.load()
-        market = Replay(store, config, START, end, speed, _HURRY)
+        market = Replay(store, config, START, end, speed, for_show=True)
         log.info(
             "The clock starts at %s; /backtest has data from %s to %s",
             *map(iso, (START, START - _HISTORY, end)),

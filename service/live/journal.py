@@ -105,7 +105,7 @@ class Journal(JournalReader):
             self._lock = _lock(path)
             if fresh:
                 _remove_database(path)
-            self._db = sqlite3.connect(path)
+            self._db = sqlite3.connect(path, check_same_thread=False)
             (version,) = self._db.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise PennantError(

@@ -91,10 +91,12 @@ class Loop:
         """Until it is cancelled: a market that has ended is still served."""
         try:
             await together([self._trade(), self._fits.run(), self._pulse()])
+        except asyncio.CancelledError:  # After an error, the journal's last entry is the sound one.
+            self._trader.commit(always=True)
+            raise
         finally:
             self._worker.stop()
             await self._source.close()
-            self._trader.commit(always=True)
 
     async def _trade(self) -> None:
         if self._ledger.finished:
@@ -107,8 +109,8 @@ class Loop:
             await self._warm_up(since)
             await self._follow(since)
             self._trader.finish(self._now)
-            self._worker.stop()
             self._weigh_evidence()
+            await self._worker.retire()
 
     async def _open(self) -> int:
         """Pick up where the journal left off. Returns the close from which ticks will come."""
@@ -167,6 +169,11 @@ class Loop:
             self._mind_the_lag()
         self._fits.allow(self._source.fit_horizon(self._closable))
         self._trader.follow(self._tape, self._until)
+        # More trades may yet share the newest instant, so it is read early only for an exit.
+        newest = len(ticks) and ticks["time"][-1] == self._until
+        if newest and self._trader.would_sell(self._tape, self._until + 1):
+            self._until += 1
+            self._trader.follow(self._tape, self._until)
 
     def _mind_the_lag(self) -> None:
         """While the feed is behind, an exit that it reveals is held until it shows the price."""

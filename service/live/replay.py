@@ -16,10 +16,12 @@ from service.live.source import Delivery
 from service.live.ticks import Ticks, from_frames, within
 from service.progress import Progress
 from service.store import Store
+from strategy.forecasting.rolling import fit_time
 from strategy.market import Market
 from strategy.symbols import SIMULATED_PREFIX
 from strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime
 
+HURRY = 10
 _READ_SPAN = 6 * HOUR
 _STEP_SECONDS = 0.05
 _KEPT_JOURNALS = 20
@@ -28,7 +30,7 @@ _KEPT_JOURNALS = 20
 class Replay:
     """`speed` is market time per wall time, or None for as fast as it goes.
 
-    While the bare rule holds nothing, time passes `hurry` times faster still.
+    `for_show` hurries through the waits, and rests at each sell before a buy can replace it.
     """
 
     warning: str | None = None
@@ -40,10 +42,11 @@ class Replay:
         start: int,
         end: int,
         speed: float | None,
-        hurry: float = 1,
+        for_show: bool = False,
     ) -> None:
         self._store, self.start, self._end = store, start, end
-        self._speed, self._hurry = speed, hurry
+        self._speed, self._for_show = speed, for_show
+        self._wall, self._last_sell = time.monotonic(), 0
         self.end: int | None = end
         self.symbols = self._check(config)
         simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in self.symbols)
@@ -73,6 +76,7 @@ class Replay:
         self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
     ) -> tuple[int, int]:
         self._followed, self._ledger, self._bar = followed, ledger, config.data.bar
+        self._last_fit = fit_time(config, floor(self._end - 1, self._bar))
         self._valid_for = config.signals.valid_for
         since = floor(ledger.decided or self.start - 1, self._bar)
         return since, max(self.start, ledger.followed)
@@ -81,7 +85,7 @@ class Replay:
         """The store is all that there is."""
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
-        bar, until, clock, wall = self._bar, since, max(since, self.start), time.monotonic()
+        bar, until, clock = self._bar, since, max(since, self.start, self._ledger.followed)
         span, step = ceil(_READ_SPAN, bar), ceil(HOUR, bar)
         while until < self._end:
             stop = min(floor(until, span) + span, self._end)
@@ -91,21 +95,19 @@ class Replay:
                     clock = floor(clock, step) + step
                     await asyncio.sleep(0)
                 else:
-                    await asyncio.sleep(_STEP_SECONDS)
-                    # Time spent waiting for a fit is not made up for: that would skip signals.
-                    passed, wall = min(time.monotonic() - wall, 0.5), time.monotonic()
-                    speed = self._speed * (1 if self._eventful(clock) else self._hurry)
-                    clock += min(int(passed * speed * SECOND), step)
-                clock = reached = min(clock, stop)
-                if bars.between(clock + 1, clock + bar + 1).candle.any() and clock % bar:
-                    reached = max(until, floor(clock, bar))  # A candle is known only at its close.
+                    clock += min(await self._passing(self._speed), step)
+                reached = min(clock, stop)
+                if reached % bar and bars.between(reached, reached + bar).candle.any():
+                    reached = max(
+                        until, floor(reached, bar)
+                    )  # A candle is known only at its close.
                 closed = bars.between(until + 1, reached + 1)
                 candles = closed if closed.candle.any() else None
-                yield Delivery(within(ticks, until, reached), reached, clock, candles)
-                until = clock if clock == stop else reached
+                yield Delivery(within(ticks, until, reached), reached, min(clock, stop), candles)
+                until = stop if clock >= stop else reached
 
     def fit_horizon(self, closed: int) -> int:
-        return min(floor(closed, DAY) + 2 * DAY, self._end) - 1
+        return min(floor(closed, DAY) + 2 * DAY - 1, self._last_fit)
 
     async def store_through(self, time: int) -> None:
         """It came from there."""
@@ -113,9 +115,17 @@ class Replay:
     async def close(self) -> None:
         """Nothing is held open."""
 
-    def _eventful(self, now: int) -> bool:
-        ledger = self._ledger
-        return bool(ledger.bare_held) or now < ledger.bare_sold_at + self._valid_for
+    async def _passing(self, speed: float) -> int:
+        """Wait a moment, and return the market time that has passed since the last call."""
+        if self._for_show and self._ledger.bare_sold_at > self._last_sell:
+            self._last_sell = self._ledger.bare_sold_at
+            await asyncio.sleep(self._valid_for / SECOND / speed)
+            self._wall = time.monotonic()
+        await asyncio.sleep(_STEP_SECONDS)
+        # Time spent waiting for a fit is not made up for: that would skip past signals.
+        passed, self._wall = min(time.monotonic() - self._wall, 0.25), time.monotonic()
+        hurry = HURRY if self._for_show and not self._ledger.bare_held else 1
+        return int(passed * speed * hurry * SECOND)
 
     def _check(self, config: Config) -> tuple[str, ...]:
         symbols = choose_symbols(self._store, config.symbols)

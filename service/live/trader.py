@@ -55,6 +55,13 @@ class Trader:
         if stages != [_stage(trade.position) for trade in self._open]:
             self._take_stock()
 
+    def would_sell(self, tape: Tape, until: int) -> bool:
+        if (held := self.ledger.held) is None:
+            return False
+        trial = replace(held, legs=[replace(leg) for leg in held.legs], path=[])
+        trial.follow(tape, until)
+        return trial.sell is not None
+
     def resume(self, now: int) -> None:
         """A real exit that is found before `now` will be issued at `now`, marked late."""
         self.engine.resume(now)

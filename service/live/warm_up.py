@@ -49,7 +49,8 @@ def first_forecast(market: Market, settings: Settings, now: int) -> int:
     model = settings.model
     prices = market.prices(market.first, market.end, settings.data.stale_after)
     known = int((~np.isnan(prices)).sum(axis=0).max()) * market.bar
-    lacking = max(model.min_history + model.horizon - known, 1)
+    # The first bars have no volatility yet, so they are not learned from.
+    lacking = max(model.min_history + model.horizon + 2 * market.bar - known, 1)
     return ceil(now + lacking, model.refit) + model.delay
 
 

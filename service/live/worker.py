@@ -57,6 +57,11 @@ class Worker:
         result: T = message[1]
         return result
 
+    async def retire(self) -> None:
+        """Let the job in hand finish first."""
+        async with self._turn:
+            self.stop()
+
     def stop(self) -> None:
         if self._running:
             # The pipe is left to the collector: a thread may still be reading its end of file.

@@ -216,3 +216,13 @@ def test_a_candle_is_not_read_before_its_close():
     assert position.sell is None
     position.follow(tape, at(2))
     assert (position.exit_time, position.closed_at) == (at(1), at(2))
+
+
+def test_with_no_trades_to_read_a_position_expires_only_once_its_apex_has_passed():
+    position = bought(["A"])
+    position.entry_time, position.legs[0].entry = T0, 100
+    position.expire(T0 + 10 * MINUTE - 1)
+    assert position.sell is None
+    now = position.asleep_until = T0 + 11 * MINUTE
+    position.expire(now)
+    assert (position.sell.time, position.sell.reason, position.sell.late) == (now, "apex", True)

@@ -1,0 +1,16 @@
+import pytest
+
+from service.cli import main
+from service.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def real_ticks(real_data, tmp_path_factory):
+    root = tmp_path_factory.mktemp("real")
+    assert main(["import", str(real_data / "ticks"), "--data", str(root)]) == 0
+    return Store(root)

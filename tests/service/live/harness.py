@@ -1,0 +1,195 @@
+"""Ways to run the service: on a thread of the test's own process, or as a user does."""
+
+import asyncio
+import re
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx
+
+from service.backtests.run import run_backtest
+from service.config.loading import ConfigSource
+from service.live.exchange import Exchange
+from service.live.journal import Journal
+from service.live.replay import Replay
+from service.live.running import Service
+from strategy.times import SECOND, from_datetime
+
+# A rule that is cheap to fit and buys whenever it is flat.
+EAGER = (
+    "model.recipe=volatility",
+    "model.min_history=1h",
+    "guard.enabled=false",
+    "rule.up_multiple=0",
+    "rule.drop_multiple=100",
+    "compute.workers=1",
+)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return found
+
+
+def as_options(assignments):
+    return [word for assignment in assignments for word in ("--set", assignment)]
+
+
+def backtest(store, assignments, start, end):
+    config = ConfigSource(assignments=tuple(assignments)).load()
+    return run_backtest(store, config.symbols, config.strategy, config.compute, start, end)
+
+
+def signals_of(trades):
+    """A backtest's trades as the events that they should be."""
+    return [
+        row
+        for trade in trades
+        for row in (
+            ("buy", trade.signal_time, trade.weights, None),
+            ("sell", trade.sell_signal_time, trade.weights, trade.reason),
+        )
+    ]
+
+
+def signals_in(events):
+    return [(e.action, e.time, e.weights, e.reason if e.action == "sell" else None) for e in events]
+
+
+class Running:
+    """The service without its API. `replay` is (start, end, speed); without it, it is live."""
+
+    def __init__(self, store, assignments, replay=None, fresh=False):
+        origin = ConfigSource(assignments=tuple(assignments))
+        config = origin.load()
+        if replay:
+            source = Replay(store, config, *replay)
+            self.journal = source.open_journal(config, fresh)
+        else:
+            assert config.feed.rest_url.startswith("http://127.0.0.1")
+            source = Exchange(store, config)
+            self.journal = Journal(store.root / "journals" / "live.sqlite")
+        self.service = Service(source, store, self.journal, origin, config)
+        self.board, self.first_signals = self.service.board, self.service.board.signals()
+        self._error = None
+
+    def __enter__(self):
+        begun = threading.Event()
+
+        async def run():
+            self._loop, self._task = asyncio.get_running_loop(), asyncio.current_task()
+            begun.set()
+            try:
+                await self.service.run()
+            except asyncio.CancelledError:
+                pass
+            except Exception as error:
+                self._error = error
+
+        self._thread = threading.Thread(target=asyncio.run, args=(run(),))
+        self._thread.start()
+        begun.wait()
+        return self
+
+    def __exit__(self, kind, *_):
+        with suppress(RuntimeError):  # It has ended by itself.
+            self._loop.call_soon_threadsafe(self._task.cancel)
+        self._thread.join()
+        self.journal.close()
+        if self._error and not kind:
+            raise self._error
+
+    def wait(self, condition):
+        """The first signals that meet the condition."""
+
+        def met():
+            if self._error:
+                raise self._error
+            return signals if condition(signals := self.board.signals()) else None
+
+        try:
+            return wait_for(met)
+        except AssertionError as error:
+            error.add_note(self.board.signals().model_dump_json(indent=1))
+            raise
+
+    def finish(self):
+        self.wait(lambda signals: signals.status == "finished")
+        return self.events()
+
+    def events(self):
+        return self.board.events(0, 10**6)
+
+    def reach(self, time):
+        """Wait until the live feed has delivered the trades before `time`."""
+        return self.wait(
+            lambda s: (
+                s.feed_lag_seconds is not None
+                and from_datetime(s.as_of) - s.feed_lag_seconds * SECOND >= time
+            )
+        )
+
+    def decided(self):
+        with closing(sqlite3.connect(self.journal.path)) as db:
+            return db.execute("SELECT max(time) FROM decisions").fetchone()[0]
+
+    def causes(self):
+        return [span.cause for span in self.journal.spans()]
+
+
+class Command:
+    """`pennant ...` in a process of its own, on a free port."""
+
+    def __init__(self, log: Path, *words, **options):
+        self._log = log
+        program = Path(sys.executable).with_name("pennant")
+        with log.open("w") as file:
+            argv = [program, *map(str, words), "--port", "0"]
+            self.process = subprocess.Popen(argv, stdout=file, stderr=file, **options)
+        self.client = httpx.Client(timeout=60, trust_env=False, verify=False)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self.client.close()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def url(self):
+        def logged():
+            found = re.search(r"http://127\.0\.0\.1:\d+", self.log)
+            assert found or self.process.poll() is None, self.log
+            return found
+
+        self._url = getattr(self, "_url", None) or wait_for(logged)[0]
+        return self._url
+
+    def get(self, path, **query):
+        return self.client.get(self.url + path, params=query)
+
+    def wait(self, condition, seconds=180):
+        def met():
+            time.sleep(0.02)
+            return signals if condition(signals := self.get("/signals").json()) else None
+
+        return wait_for(met, seconds)
+
+    def events(self):
+        events = []
+        while page := self.get("/signals/history", after=len(events)).json()["events"]:
+            events += page
+        return events

@@ -1,0 +1,82 @@
+import hashlib
+import hmac
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from service.config.loading import ConfigSource
+from service.live.settings import SignalSettings
+from service.live.webhooks import targets
+from service.store import SIMULATED
+from strategy.errors import PennantError
+from strategy.simulation import simulate
+from strategy.times import HOUR, parse_time
+from tests.service.live.harness import EAGER, Running, wait_for
+
+START = parse_time("2025-03-03")
+SECRET = "a-secret-for-this-test"
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        taken = len(self.server.taken) < self.server.room
+        if taken:
+            self.server.taken.append((self.headers, body))
+        self.send_response(204 if taken else 503)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.taken, server.room = [], 2
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield server
+        server.shutdown()
+
+
+def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
+    store, receiver, monkeypatch, caplog
+):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
+    store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
+    url = f"http://127.0.0.1:{receiver.server_port}/hidden-path"
+    settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
+    replay = START, START + 3 * HOUR, None
+    with Running(store, settings, replay) as service:
+        events = service.finish()
+        (warning,) = service.wait(lambda signals: signals.warnings).warnings
+    assert warning == "The webhook at 127.0.0.1 has not taken event 3 (HTTP 503)"
+
+    receiver.room = 1000
+    with Running(store, settings, replay):
+        wait_for(lambda: len(receiver.taken) >= len(events))
+
+    bodies = [json.loads(body) for _, body in receiver.taken]
+    assert bodies == [event.model_dump(mode="json") for event in events]
+    for headers, body in receiver.taken:
+        signed = headers["Pennant-Timestamp"].encode() + b"." + body
+        digest = hmac.new(SECRET.encode(), signed, hashlib.sha256).hexdigest()
+        assert headers["Pennant-Signature"] == f"sha256={digest}"
+    kept = caplog.text.encode() + service.journal.path.read_bytes()
+    assert SECRET.encode() not in kept and b"hidden-path" not in kept
+
+
+def test_only_live_posts_by_default_and_it_needs_a_secret(monkeypatch):
+    monkeypatch.delenv("PENNANT_WEBHOOK_SECRET", raising=False)
+    settings = SignalSettings(webhooks=["http://127.0.0.1:9/hook"])
+    assert targets(settings, "replay") == targets(settings, "simulated") == ()
+    with pytest.raises(PennantError, match="PENNANT_WEBHOOK_SECRET"):
+        targets(settings, "live")
+
+
+def test_a_bad_url_is_refused_without_being_quoted():
+    with pytest.raises(PennantError, match="must look like") as error:
+        ConfigSource(assignments=("signals.webhooks=ftp://key",)).load()
+    assert "key" not in str(error.value)
