@@ -4,6 +4,7 @@ import argparse
 import io
 import re
 import sys
+from contextlib import nullcontext
 from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -12,7 +13,7 @@ from service.config.schema import Config
 from service.importing import Options, import_paths
 from service.importing.columns import ROLES
 from service.importing.instants import DATE_ORDERS
-from service.progress import progress_bar
+from service.progress import progress_bar, silent
 from service.store import Store
 from service.store.side_tables import check_side_name
 from strategy.errors import PennantError
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> None:
     options = _options(args, config)
-    with progress_bar() as progress:
+    with progress_bar() if sys.stderr.isatty() else nullcontext(silent) as progress:
         reports = import_paths(args.paths, Store(args.data), options, args.dry_run, progress)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name must not fail a finished import.
         sys.stdout.reconfigure(errors="replace")

@@ -26,8 +26,9 @@ def clean_candles(
 ) -> Iterator[pd.DataFrame]:
     """`by_close` if the times are closes. `named_length` is what the file's name says."""
     for piece in scratch.pieces():
+        priced = ~np.isnan(piece["close"])
         if not report.step:
-            _check_traded(piece["volume"])
+            _check_traded(piece["volume"][priced])
             report.step = options.candle_length or _length(piece["time"], named_length)
             _check_length(report.step, options.bar)
         length, times = report.step, piece["time"]
@@ -43,10 +44,14 @@ def clean_candles(
                 f"{iso(times[~on_clock][0])}, off the UTC clock; check --timezone, or import "
                 "finer candles"
             )
-        report.set_aside["off the candles' clock"] += int((~on_clock).sum())
-        piece = each_time_once(take(piece | {"time": times}, on_clock), report)
-        report.count(piece["time"])
-        yield pd.DataFrame(piece, copy=False)
+        report.set_aside["with no prices (no trade)"] += int((~priced).sum())
+        report.set_aside["off the candles' clock"] += int((priced & ~on_clock).sum())
+        if (kept := priced & on_clock).any():
+            piece = each_time_once(take(piece | {"time": times}, kept), report)
+            report.count(piece["time"])
+            yield pd.DataFrame(piece, copy=False)
+    if not report.rows:
+        raise PennantError("none of its candles has a price; export or download it again")
 
 
 def _check_traded(volumes: np.ndarray) -> None:
@@ -87,5 +92,5 @@ def _check_length(length: int, bar: int) -> None:
         raise PennantError(
             f"it holds {text} candles, which cannot make bars of data.bar = "
             f"{format_duration(bar)}; add --set data.bar={text} here and wherever you use them, "
-            "or import finer data"
+            "or import finer data. If they are shorter than they look, add --candle-length"
         )

@@ -1,6 +1,7 @@
 """What exchanges and tools call each column. Within a role, the surer names come first."""
 
 import re
+from functools import lru_cache
 
 _SPELLINGS = {
     "time": """opentime opentimestamp timeopen starttime timeperiodstart periodstart
@@ -65,5 +66,6 @@ def rank(name: str, role: str) -> int | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def is_known(name: str) -> bool:
     return plain(name) in _KNOWN

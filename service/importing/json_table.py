@@ -27,7 +27,8 @@ def json_table(source: Source, encoding: str) -> Table:
         raise PennantError("it holds no rows; JSON must be a list of trades or candles")
     header = list(first[0]) if isinstance(first[0], dict) else None
     width = len(first[0])
-    if width > limits.COLUMNS:
+    is_by_column = header and all(isinstance(first[0][key], list | dict) for key in header)
+    if is_by_column or width > limits.COLUMNS:
         raise PennantError("JSON must hold a list of rows; from pandas, use orient='records'")
 
     def batch(rows: list[Any], types: Mapping[int, pa.DataType]) -> Batch:

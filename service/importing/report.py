@@ -45,6 +45,7 @@ class SeriesReport:
 
     def lines(self) -> list[tuple[str, str]]:
         kind = f"candles of {format_duration(self.step)}" if self.step else self.kind
+        kind = kind.replace("s of", " of").removesuffix("s") if self.rows == 1 else kind
         lines = [(self.name, f"{self.rows:,} {kind}, {_when(self.first)} to {_when(self.last)}")]
         length, start = self.longest_gap
         longest = f"the longest {_roughly(length)} from {_when(start)}"

@@ -267,8 +267,8 @@ def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
         values["vwap"] = np.where(is_price & (volume != 0), values["vwap"], np.nan)
     prices = np.array([opens, high, low, close])
     return values, {
-        "with no prices (no trade)": np.isnan(prices).all(axis=0),
-        NO_PRICE: ~_is_positive(prices).all(axis=0),
+        # A row with no price at all stays for now: it shows how long the candles are.
+        NO_PRICE: ~_is_positive(prices).all(axis=0) & ~np.isnan(prices).all(axis=0),
         MISSHAPEN: (prices.max(axis=0) > high * (1 + 1e-9))
         | (prices.min(axis=0) < low * (1 - 1e-9)),
         "with a negative or endless volume": (volume < 0) | np.isinf(volume),

@@ -20,7 +20,8 @@ from strategy.errors import PennantError
 _BLOCK_BYTES = 4 << 20
 _LINE_END = re.compile(rb"\r\n?|\n|$")
 _FIGURE = re.compile(
-    r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*)"
+    r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*"
+    r"|NaN|nan)"
 )
 
 
@@ -32,8 +33,9 @@ def text_table(source: Source, encoding: str) -> Table:
     lines = head.split("\n")[:SAMPLE_ROWS]
 
     # The right delimiter is the one that leaves figures, whatever commas lie inside them.
-    delimiter = max(",;\t|", key=lambda mark: _figure_count(lines[:200], mark))
-    if not _figure_count(lines[:200], delimiter):
+    counts = {mark: _figure_count(lines[:200], mark) for mark in ",;\t|"}
+    delimiter = max(counts, key=lambda mark: (counts[mark], head.count(mark)))
+    if not counts[delimiter] and _figure_count(lines[:200], " "):
         delimiter = " "
     rows = [_cells(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row)]
@@ -122,7 +124,9 @@ def _figures(row: list[str]) -> int:
 
 
 def _is_data(row: list[str]) -> bool:
-    return _figures(row) >= 2 and sum(map(is_known, row[:50])) < 3
+    figures = _figures(row)
+    # A header can have figures among its names.
+    return figures >= 2 and (len(row) < figures + 3 or sum(map(is_known, row[:50])) < 3)
 
 
 def _figure_count(lines: list[str], delimiter: str) -> int:
@@ -140,13 +144,13 @@ def _parse(block: bytearray, delimiter: str, width: int, types: Mapping[int, pa.
         ragged[row.number - 1] = row.text
         return "skip"
 
-    def read(types: Mapping[int, pa.DataType]) -> pa.Table:
+    def read(types: Mapping[int, pa.DataType], step: int) -> pa.Table:
         return pyarrow.csv.read_csv(
             content,
             pyarrow.csv.ReadOptions(
                 column_names=list(map(str, range(width))),
                 use_threads=False,
-                block_size=limits.LINE_BYTES,
+                block_size=step,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
@@ -163,9 +167,9 @@ def _parse(block: bytearray, delimiter: str, width: int, types: Mapping[int, pa.
         )
 
     try:
-        table = read(types)
+        table = read(types, 256 << 10)  # Small enough to stay in the processor's cache.
     except pa.ArrowInvalid:  # Some cell is not plain: the slower, more patient readers take over.
-        table = read(dict.fromkeys(types, pa.string()))
+        table = read(dict.fromkeys(types, pa.string()), len(content) + 1)
     length = len(table) + len(ragged)
     if has_quotes and block.count(b"\n") > length:
         _check_quotes(block)

@@ -37,7 +37,7 @@ def clean_ticks(
         yield pd.DataFrame(piece, copy=False)
 
     if twins:
-        report.notes.append(f"{twins:,} rows equal the one before; with no ids, each is a trade")
+        report.notes.append(f"with no ids, a row like the one before is a trade too: {twins:,} are")
     if options.sides is None and lean < -max(_AGAINST_PRICE * moves**0.5, 0.05 * moves):
         raise PennantError(
             f"its sides run against the price: in {(moves - lean) / (2 * moves):.0%} of price "

@@ -31,6 +31,8 @@ EARLIEST, LATEST = 0, 2**62
 _PART_ROWS = 1_000_000
 _GROUP_ROWS = 65_536
 _THREADS = 2
+_LEFT_RAW = ("time", "id", "size")
+"""These shrink too little to repay compressing."""
 # A smaller part lives in the catalogue, so a minute of 100 coins costs one flush, not 200.
 _INLINE_BYTES = 256 * 1024
 _COMPACTED_ROWS = 250_000
@@ -258,7 +260,7 @@ def _encoded(table: pa.Table) -> memoryview:
         table.cast(pa.schema(field.with_nullable(False) for field in table.schema)),
         sink,
         row_group_size=_GROUP_ROWS,
-        compression={name: "none" if name in rising else "lz4" for name in table.column_names},
+        compression={name: "none" if name in _LEFT_RAW else "lz4" for name in table.column_names},
         use_dictionary=["side", "trades"],
         column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
         write_statistics=["time"],

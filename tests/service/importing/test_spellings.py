@@ -93,6 +93,7 @@ TEXTS = {
     "an offset": with_dates("%Y-%m-%dT%H:%M:%S+05:30", 5.5),
     "mixed zones": with_times("2025-03-04 12:00Z", "2025-03-04 07:00:30 -0500", "2025-03-04 12:01"),
     "month names": with_dates('"%b %d, %Y %I:%M:%S %p"'),
+    "BitMEX": with_dates("%Y-%m-%dD%H:%M:%S.%f000"),
     "packed": with_dates("%Y%m%d%H%M%S"),
     "date and time apart": with_dates("%Y.%m.%d,%H:%M:%S").replace("time", "<DATE>,<TIME>"),
     "a rounded count beside dates": with_dates("1.74109E+12,%Y-%m-%d %H:%M:%S").replace(
@@ -231,6 +232,14 @@ def test_candles_are_read_however_they_were_saved(pennant, write, name):
     assert bars.iloc[[0, 1, 3], 1:6].values.tolist() == CANDLES.iloc[:, 1:].values.tolist()
     assert bars.iloc[2, 1:6].tolist() == [12, 12, 12, 12, 0]
     assert bars["signed_volume"].isna().all()
+
+
+@pytest.mark.parametrize("blank", ["NaN", ""])
+def test_empty_rows_show_how_long_the_candles_are(pennant, write, blank):
+    cells = [",5" if n in (300, 420) else f",{blank}" for n in range(500)]
+    rows = "".join(f"{1741089600 + 60 * n}{cell * 5}\n" for n, cell in enumerate(cells))
+    assert "498 rows with no prices" in pennant("import", write("t,o,h,l,c,v\n" + rows))
+    assert pennant.bars()["volume"].tolist() == [5, *[0] * 119, 5]
 
 
 @pytest.mark.parametrize(
