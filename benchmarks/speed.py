@@ -243,7 +243,7 @@ def cluster(bench: Bench) -> Iterator[Row]:
 
 def luck(bench: Bench) -> Iterator[Row]:
     first = parse_time("2025-01-01")
-    for case, edge in (("no edge", 0), ("a planted edge", 1.5)):
+    for case, edge in (("no edge", 0), ("a planted edge", 3)):
         store = Store(Path(f"edge-{edge}"))
         store.add_ticks(simulate(first, first + 20 * DAY, coins=3, edge=edge), "simulated")
         span = ("--start", "2025-01-05", "--end", "2025-01-21")

@@ -20,15 +20,27 @@ def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end:
     return Market.from_bars(bars, bar, store.side_series())
 
 
-def stored_ticks(store: Store, symbols: Sequence[str], bar: int) -> TickSource | None:
-    """Reads a few hours at a time, and only for coins that are held, so any length streams."""
+def stored_ticks(
+    store: Store, symbols: Sequence[str], bar: int, keep: int = 0
+) -> TickSource | None:
+    """Reads a few hours at a time, and only for coins that are held, so any length streams.
+
+    About `keep` ticks stay in memory, for a caller that goes over the same range again.
+    """
     if not any(one.has_ticks for one in store.series() if one.symbol in symbols):
         return None
     span = ceil(2 * HOUR, bar)
+    kept: dict[tuple[str, int], tuple[Ints, Floats]] = {}
 
     @lru_cache(maxsize=2 * len(symbols))
     def read(symbol: str, first: int) -> tuple[Ints, Floats]:
-        return tick_arrays(store.ticks(symbol, first, first + span))
+        nonlocal keep
+        if (symbol, first) in kept:
+            return kept[symbol, first]
+        ticks = tick_arrays(store.ticks(symbol, first, first + span))
+        if keep > 0:
+            kept[symbol, first], keep = ticks, keep - len(ticks[0])
+        return ticks
 
     return lambda symbol, start, end: ticks_within(*read(symbol, floor(start, span)), start, end)
 

@@ -58,7 +58,10 @@ def run(args: argparse.Namespace, config: Config) -> None:
     if findings.winner:
         changes = {**findings.winner.values, "symbols": symbols}
         text = render_config(checked(Config, merged(config.model_dump(), changes)))
-        findings.config = str(_write(args.output or Path("tuned.yaml"), _heading(findings) + text))
+        # A webhook's URL can hold a secret.
+        path = _new_file(args.output or Path("tuned.yaml"), private=bool(config.signals.webhooks))
+        path.write_text(_heading(findings) + text, encoding="utf-8")
+        findings.config = str(path)
     if args.json:
         print(findings.model_dump_json())
     else:
@@ -72,12 +75,11 @@ def _heading(findings: Findings) -> str:
     return "".join(f"# {line}\n" for line in lines) + "\n"
 
 
-def _write(wanted: Path, text: str) -> Path:
+def _new_file(wanted: Path, private: bool) -> Path:
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2))
     for path in chain([wanted], numbered):
         with suppress(FileExistsError):
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
+            path.touch(0o600 if private else 0o666, exist_ok=False)
             break
     return path
 

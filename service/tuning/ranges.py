@@ -67,17 +67,17 @@ def read_range(key: str, given: object) -> Choices | Between:
         raise ValueError(f"{key} needs [low, high], or a list of choices")
 
     field = _FIELDS[key]
-    kind: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+    kind: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation(), config=Settings.model_config)
     try:
         values = tuple(kind.dump_python(kind.validate_python(one), mode="json") for one in given)
     except ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].replace("Input should", "must").removeprefix("Value error, ")
         raise ValueError(f"{key} cannot be {str(problem['input'])[:24]}: {message}") from None
-    if None in values:
-        raise ValueError(f"{key} needs finite values")
+    if len(set(values)) < len(values):
+        raise ValueError(f"{key} lists the same value twice; to fix it at that, set it instead")
     if len(values) > 2 or field.annotation not in (int, float):
-        return Choices(tuple(dict.fromkeys(values)))
+        return Choices(values)
 
     timed = isinstance(values[0], str)
     low, high = map(parse_duration, values) if timed else values

@@ -16,8 +16,10 @@ from strategy.forecasting.rolling import forecast_settings
 from strategy.market import Market
 from strategy.outlook import Outlook, outlook_memory
 from strategy.settings import Settings
-from strategy.tape import Tape
+from strategy.tape import Tape, TickSource
 from strategy.tuning.score import Outcome
+
+_KEPT_TICKS = 20_000_000  # 320 MB.
 
 
 def run_trial(
@@ -40,7 +42,7 @@ def outcome_of(
         held.first, held.memory = first, outlook_memory(settings)
 
     engine = Engine(settings, Books(start))
-    ticks = stored_ticks(study.store, study.symbols, settings.data.bar)
+    ticks = _ticks(study)
     trades: list[Trade] = []
     for market, everything in held.parts:
         if len((forecasts := everything.between(first, end)).times):
@@ -51,6 +53,11 @@ def outcome_of(
     for position in positions:
         position.abandon(end)
     return Outcome.of([(p.signal_time, p.net_return) for p in positions], study.split.intervals)
+
+
+@lru_cache(maxsize=1)
+def _ticks(study: Study) -> TickSource | None:
+    return stored_ticks(study.store, study.symbols, study.settings.data.bar, _KEPT_TICKS)
 
 
 @dataclass

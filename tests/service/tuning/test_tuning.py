@@ -1,0 +1,239 @@
+import json
+from functools import cache
+
+import pytest
+
+from service.backtests.run import run_backtest
+from service.backtests.settings import ComputeSettings
+from service.cli import main
+from service.config.loading import ConfigSource, with_overrides
+from service.config.schema import Config
+from service.config.template import render_config
+from service.tuning import search, trial
+from service.tuning.run import run_tuning
+from service.tuning.settings import TuneSettings
+from service.tuning.study import plan_study
+from strategy.bars import bars_from_ticks
+from strategy.errors import PennantError
+from strategy.simulation import simulate
+from strategy.times import HOUR, from_datetime, iso, to_datetime
+from strategy.tuning.score import Outcome
+from tests.service.backtests.markets import BAR, QUICK, day, store_of
+
+ALONE = ComputeSettings(workers=1)
+SETTINGS = with_overrides(
+    QUICK, {"model": {"window": "6d", "rebuild": "2d", "trees": 20, "sample_every": 1}}
+)
+RANGES = {"rule.up_multiple": [0.2, 0.5], "rule.drop_multiple": [0.4, 0.9]}
+SHORT = day(4), day(8)
+SMALL = {"trials": 4, "intervals": 2, "min_trades": 2, "ranges": RANGES}
+
+
+@cache
+def market(edge):
+    columns = ["time", "open", "high", "low", "close", "volume", "signed_volume"]
+    ticks = simulate(day(0), day(20), coins=2, edge=edge)
+    return {symbol: bars_from_ticks(rows, BAR)[columns] for symbol, rows in ticks.items()}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return store_of(tmp_path / "data", market(0))
+
+
+@pytest.fixture
+def tried(monkeypatch):
+    """The changes of each trial that was run in this process."""
+    changes = []
+
+    def watched(*arguments):
+        changes.append(arguments[-1])
+        return trial.run_trial(*arguments)
+
+    monkeypatch.setattr(search, "run_trial", watched)
+    return changes
+
+
+def tune(store, span=SHORT, settings=SETTINGS, compute=ALONE, progress=lambda *_: None, **terms):
+    return run_tuning(store, (), settings, compute, TuneSettings(**SMALL | terms), *span, progress)
+
+
+@pytest.mark.parametrize("edge", [0, 3])
+def test_a_planted_edge_is_found_and_none_where_there_is_none(tmp_path, edge):
+    store = store_of(tmp_path / "data", market(edge))
+    findings = tune(store, (day(4), day(20)), trials=8, intervals=3, min_trades=10, held_out=0.4)
+    assert findings.winner
+    assert findings.edge == bool(edge)
+    assert (findings.deflated_sharpe > 0.95) == bool(edge)
+    assert findings.verdict.startswith("Simulated market, so no evidence of profit.")
+    assert ("no better than luck" in findings.verdict) == (not edge)
+
+
+@pytest.mark.parametrize("gate", [{}, {"guard.min_t": [-2, 1]}], ids=["bare", "guarded"])
+def test_a_trial_scores_the_trades_that_a_backtest_makes(store, gate):
+    guard = {"enabled": True, "window": "1d", "min_trades": 2, "min_t": -1}
+    settings = with_overrides(SETTINGS, {"guard": guard})
+    study = plan_study(store, (), settings, TuneSettings(ranges=RANGES | gate), *SHORT)
+    trial.outcome_of(study, ALONE, study.scored_settings({}))
+    # These need more history than the trial before them left in memory.
+    changes = {"guard.window": "2d", "portfolio.risk_window": "3d"}
+    got = trial.outcome_of(study, ALONE, study.scored_settings(changes))
+
+    result = run_backtest(
+        store, (), with_overrides(settings, changes), ALONE, *study.split.searched
+    )
+    assert 0 < len(result.trades) < len(result.bare_trades)
+    trades = result.trades if gate else result.bare_trades
+    returns = [(from_datetime(one.signal_time), one.net_return) for one in trades]
+    assert got == Outcome.of(returns, study.split.intervals)
+
+
+def test_ticks_kept_between_trials_fill_as_a_backtests_do(tmp_path):
+    store = store_of(tmp_path / "ticks", {})
+    store.add_ticks(simulate(day(2), day(5), coins=1), "simulated")
+    study = plan_study(store, (), QUICK, TuneSettings(**SMALL), day(3), day(5))
+    trades = run_backtest(store, (), QUICK, ALONE, *study.split.searched).trades
+    returns = [(from_datetime(one.signal_time), one.net_return) for one in trades]
+    assert returns
+    for _ in range(2):
+        assert trial.outcome_of(study, ALONE, QUICK) == Outcome.of(returns, study.split.intervals)
+
+
+def test_trials_that_change_only_the_rule_load_forecasts_once(store, monkeypatch):
+    loads, stretches = [], trial.stretches
+    monkeypatch.setattr(trial, "stretches", lambda *given: loads.append(1) or stretches(*given))
+    tune(store)
+    assert len(loads) == 1
+
+
+def test_model_settings_can_be_searched(store):
+    findings = tune(store, trials=2, ranges={"model.trees": [1, 5]})
+    assert 1 <= findings.winner.values["model.trees"] <= 5
+    assert findings.winner.search != findings.current.search
+
+
+def test_the_search_never_sees_the_held_out_period(store, tmp_path):
+    usual = tune(store)
+    frames = {symbol: rows.copy() for symbol, rows in market(0).items()}
+    for symbol, rows in frames.items():
+        later = rows["time"] >= usual.held_out[0]
+        rows.loc[later] = market(3)[symbol].loc[later]
+    changed = tune(store_of(tmp_path / "changed", frames))
+    assert (changed.winner.values, changed.winner.search) == (
+        usual.winner.values,
+        usual.winner.search,
+    )
+    assert changed.current.held_out != usual.current.held_out
+
+
+def test_the_gaps_outlast_the_longest_hold_that_is_searched(store):
+    terms = TuneSettings(ranges={"rule.apex": ["1h", "5h"]})
+    split = plan_study(store, (), SETTINGS, terms, *SHORT).split
+    assert split.held_out.start - split.intervals[-1].end == 6 * HOUR
+
+
+def test_an_interrupted_search_resumes_to_what_two_workers_find_in_one_go(store, tmp_path, tried):
+    def interrupt(stage, done):
+        if stage.startswith("Trial 5 "):
+            raise KeyboardInterrupt
+
+    terms = {"trials": 14, "at_once": 2}
+    with pytest.raises(KeyboardInterrupt):
+        tune(store, progress=interrupt, **terms)
+    assert len(tried) == 5
+    resumed = tune(store, **terms)
+    assert len(tried) == resumed.trials == 14
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "run_trial", trial.run_trial)
+        fresh = store_of(tmp_path / "fresh", market(0))
+        assert tune(fresh, compute=ComputeSettings(workers=2), **terms) == resumed
+
+
+def test_other_data_range_or_settings_make_another_study(store, tmp_path):
+    def key(store=store, settings=SETTINGS, span=SHORT, **terms):
+        return plan_study(store, (), settings, TuneSettings(**SMALL | terms), *span).key
+
+    frames = {symbol: rows.copy() for symbol, rows in market(0).items()}
+    frames["SIM.A"].loc[frames["SIM.A"]["time"] == to_datetime(day(1)), "volume"] += 1
+    others = [
+        key(store=store_of(tmp_path / "other", frames)),
+        key(settings=with_overrides(SETTINGS, {"costs.fee": 0})),
+        key(span=(day(5), day(9))),
+        key(ranges={"rule.up_multiple": [0.3, 0.9]}),
+    ]
+    assert len({key(), *others}) == 5
+    assert key(trials=9, seed=2) == key()
+
+
+def test_every_seeds_trials_and_every_look_at_the_held_out_period_are_counted(store):
+    first = tune(store)
+    assert not any("no longer unseen" in note for note in tune(store).notes)
+    assert tune(store, seed=2).trials == 2 * first.trials
+    again = tune(store, ranges={"rule.stop_profit": [0.01, 0.02]})
+    assert any("no longer unseen" in note for note in again.notes)
+
+
+def test_settings_that_hardly_trade_cannot_win_by_losing_least(store):
+    findings = tune(store, trials=8, ranges={"rule.up_multiple": [0.2, 9, 10]})
+    assert findings.eligible == 1 < findings.trials
+    assert findings.winner.values == {"rule.up_multiple": 0.2}
+    assert findings.winner.search.net_return < 0
+
+
+def test_a_guard_that_stays_shut_has_no_winner(store):
+    guarded = with_overrides(SETTINGS, {"guard": {"enabled": True, "window": "1d"}})
+    findings = tune(store, settings=guarded, trials=2, ranges={"guard.min_t": [8, 9]})
+    assert (findings.winner, findings.edge) == (None, False)
+    assert "through the gates" in findings.verdict
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ({"span": (day(4), day(4.5))}, "too short to tune on"),
+        ({"span": (day(16), day(24))}, "there is no data"),
+        ({"ranges": {"cooldown.losses": [2, 5]}}, "while guard.enabled is false"),
+        ({"ranges": {"portfolio.max_weight": [0.1, 0.2]}}, "no trial could be run.*add up to 1"),
+    ],
+)
+def test_a_search_that_cannot_work_says_why(store, terms, message):
+    with pytest.raises(PennantError, match=message):
+        tune(store, **terms)
+
+
+def test_a_damaged_record_is_named(store):
+    (store.root / "tuning.sqlite").write_text("not a database, though long enough to be read")
+    with pytest.raises(PennantError, match=r"tuning.sqlite.*delete it"):
+        tune(store)
+
+
+def test_the_command_writes_a_config_that_gives_the_result_and_overwrites_nothing(
+    store, tmp_path, capsys
+):
+    config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**SMALL))
+    mine = {"config.yaml": render_config(config), "tuned.yaml": "mine"}
+    for name, text in mine.items():
+        (tmp_path / name).write_text(text)
+    command = ["tune", "--data", str(store.root), "--start", iso(SHORT[0]), "--end", iso(SHORT[1])]
+
+    assert main([*command, "--json", "--trials", "3"]) == 0
+    findings = json.loads(capsys.readouterr().out)
+    assert (findings["trials"], findings["config"]) == (3, "tuned-2.yaml")
+    assert "No edge found" in (tmp_path / "tuned-2.yaml").read_text()
+    tuned = ConfigSource(tmp_path / "tuned-2.yaml").load()
+    assert tuned.strategy == with_overrides(SETTINGS, findings["winner"]["values"])
+    start, end = findings["held_out"]
+    replay = ["--config", "tuned-2.yaml", "--start", start, "--end", end, "--json"]
+    assert main(["backtest", "--data", str(store.root), *replay]) == 0
+    assert json.loads(capsys.readouterr().out)["summary"] == findings["winner"]["held_out"]
+
+    assert main(command) == 0
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "Trials: 4" in shown
+    assert "Deflated Sharpe ratio" in shown
+    assert "Wrote tuned-3.yaml" in shown
+
+    assert main([*command, "--output", "config.yaml"]) == 1
+    assert "already exists" in capsys.readouterr().err
+    assert all((tmp_path / name).read_text() == text for name, text in mine.items())

@@ -1,0 +1,23 @@
+import pytest
+
+from strategy.errors import PennantError
+from strategy.times import DAY, HOUR, MINUTE
+from strategy.tuning.intervals import split_range
+
+
+def test_intervals_walk_forward_with_a_purged_gap_after_each():
+    split = split_range(0, 8 * DAY, intervals=3, held_out=0.25, purge=95 * MINUTE)
+    hours = [(start / HOUR, end / HOUR) for start, end in (*split.intervals, split.held_out)]
+    assert hours == [(0, 46), (48, 94), (96, 142), (144, 192)]
+    assert split.searched == (0, 144 * HOUR)
+
+
+def test_what_does_not_divide_evenly_is_held_out():
+    split = split_range(0, 101 * HOUR + MINUTE, intervals=3, held_out=0.25, purge=HOUR)
+    assert split.held_out == (75 * HOUR, 101 * HOUR + MINUTE)
+
+
+def test_a_range_that_is_too_short_is_told_a_length_that_works():
+    with pytest.raises(PennantError, match="need 3d"):
+        split_range(0, 2 * DAY, intervals=4, held_out=0.25, purge=4 * HOUR)
+    assert split_range(0, 3 * DAY, intervals=4, held_out=0.25, purge=4 * HOUR)
