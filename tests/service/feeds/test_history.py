@@ -104,12 +104,19 @@ def test_the_forming_kline_is_neither_stored_nor_counted_as_covered(exchange, st
         assert_bars_are_true(store, exchange, symbol, START, closed + HOUR, without)
 
 
-def test_a_kline_that_has_just_closed_is_read_after_rest_has_caught_up(store):
-    with StandIn({"BTCUSDT": at(1, 59.99)}, now=START + MINUTE) as exchange:
-        exchange.rest_lag = SECOND // 2
+@both_feeds
+def test_a_feed_gives_a_kline_only_once_it_has_closed_and_rest_has_caught_up(name):
+    async def volumes(exchange):
+        feed = open_feed(exchange.settings(exchange=name, margin="400ms"))
+        await feed.open(["BTCUSDT"])
         exchange.clock.run()
-        warm_up(exchange, store, START, START + MINUTE, margin="600ms")
-        assert_true(exchange, store, START, START + MINUTE, ticks=False)
+        pages = [page async for page in feed.candles("BTCUSDT", START, START + MINUTE + 1)]
+        await feed.close()
+        return pd.concat(pages)["volume"].tolist()
+
+    with StandIn({"BTCUSDT": at(1, 59.999, 60)}, now=START + MINUTE) as exchange:
+        exchange.rest_lag = SECOND // 3
+        assert asyncio.run(volumes(exchange)) == [2]
 
 
 def test_only_what_the_store_lacks_is_fetched_and_progress_ends_at_one(exchange, store):
