@@ -85,7 +85,7 @@ def backtest_routes(
         order = await asyncio.to_thread(
             Order.checked, config(), store, limits, span, query.symbols, overrides
         )
-        job = jobs.submit(order)
+        job = jobs.submit(order, keep=not wait)
         if not wait:
             return Response(_summary(job), 202, {"Location": f"/backtest/{job.id}"}, _JSON)
         gone = asyncio.create_task(_disconnected(request))
@@ -93,7 +93,7 @@ def backtest_routes(
             await asyncio.wait([job.task, gone], return_when=asyncio.FIRST_COMPLETED)
         finally:
             gone.cancel()
-            await jobs.remove(job)
+            await job.cancel()
         if job.status == "cancelled":
             raise HTTPException(503, "the service is stopping; try again once it is back")
         if job.status == "failed":
@@ -132,7 +132,10 @@ def backtest_routes(
     async def cancel_job(job_id: str) -> Response:
         """Stop a job and its workers. One that has already finished is forgotten."""
         job = jobs.find(job_id)
-        await (job.cancel() if job.active else jobs.remove(job))
+        if job.active:
+            await job.cancel()
+        else:
+            jobs.forget(job)
         return Response(_summary(job), media_type=_JSON)
 
     return router

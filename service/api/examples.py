@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from strategy.settings import Settings
+from strategy.settings import PRESETS, Settings
 
 _NOW, _SOON = "2025-05-20T14:31:00Z", "2025-05-20T14:32:00Z"
 _WEIGHTS = {"SIM.A": 0.6, "SIM.B": 0.4}
@@ -128,7 +128,12 @@ COVERAGE = {
         }
     ],
 }
-SETTINGS = {"market": "simulated", "symbols": [], "settings": Settings().model_dump(mode="json")}
+SETTINGS = {
+    "market": "simulated",
+    "symbols": [],
+    "settings": Settings().model_dump(mode="json"),
+    "presets": PRESETS,
+}
 BACKTEST = {
     "start": "2025-05-20",
     "end": "2025-06-03",

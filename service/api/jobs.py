@@ -111,14 +111,16 @@ class Job:
 class JobQueue:
     def __init__(self, limits: ServerSettings) -> None:
         self._limits = limits
-        self._jobs: dict[str, Job] = {}
+        self._pending: dict[str, Job] = {}
+        self._ended: dict[str, Job] = {}
         self._turn = asyncio.Lock()
         self._closed = False
 
-    def submit(self, order: Order) -> Job:
+    def submit(self, order: Order, keep: bool) -> Job:
+        """With `keep`, it can still be found for a while after it has ended."""
         if self._closed:
             raise HTTPException(503, "the service is stopping; try again once it is back")
-        if sum(job.active for job in self._jobs.values()) > self._limits.max_queued:
+        if len(self._pending) > self._limits.max_queued:
             raise HTTPException(
                 429,
                 f"a backtest is running and {self._limits.max_queued} more may wait "
@@ -126,28 +128,29 @@ class JobQueue:
                 {"Retry-After": "10"},
             )
         job = Job(order, self._turn)
-        job.task.add_done_callback(lambda _: self._drop_oldest())
-        self._jobs[job.id] = job
+        job.task.add_done_callback(lambda _: self._retire(job, keep))
+        self._pending[job.id] = job
         return job
 
     def find(self, job_id: str) -> Job:
-        if job_id not in self._jobs:
-            raise HTTPException(
-                404,
-                f"there is no such job. The last {self._limits.kept_jobs} finished ones are kept "
-                "(server.kept_jobs), until a restart; start it again with POST /backtest",
-            )
-        return self._jobs[job_id]
+        if job := self._pending.get(job_id) or self._ended.get(job_id):
+            return job
+        raise HTTPException(
+            404,
+            f"there is no such job. The last {self._limits.kept_jobs} finished ones are kept "
+            "(server.kept_jobs), until a restart; start it again with POST /backtest",
+        )
 
-    async def remove(self, job: Job) -> None:
-        await job.cancel()
-        self._jobs.pop(job.id, None)
+    def forget(self, job: Job) -> None:
+        self._ended.pop(job.id, None)
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.gather(*(job.cancel() for job in self._jobs.values()))
+        await asyncio.gather(*(job.cancel() for job in self._pending.values()))
 
-    def _drop_oldest(self) -> None:
-        finished = [job for job in self._jobs.values() if job.task.done()]
-        for job in finished[: -self._limits.kept_jobs]:
-            del self._jobs[job.id]
+    def _retire(self, job: Job, keep: bool) -> None:
+        del self._pending[job.id]
+        if keep:
+            self._ended[job.id] = job
+        if len(self._ended) > self._limits.kept_jobs:
+            del self._ended[next(iter(self._ended))]

@@ -47,7 +47,7 @@ def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Eve
         # A client that reconnects repeats its first URL, so the header is the newer of the two.
         seen = next(one for one in (last_event_id, after, newest) if one is not None)
         # Waiting for this journal to catch up would drop its events in silence.
-        if seen > newest and not publisher.events(seen - 1, 1):
+        if seen > newest:
             raise HTTPException(
                 409,
                 f"event {seen} is not in this {market} journal, whose last is {newest}; "

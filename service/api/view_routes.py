@@ -12,6 +12,7 @@ from service.config.schema import Config
 from service.live.messages import Chart, MarketKind, Performance, Publisher
 from service.store import Store
 from strategy.evidence.result import Part
+from strategy.settings import PRESETS
 from strategy.symbols import normalise_symbol
 from strategy.times import to_datetime
 
@@ -36,6 +37,8 @@ class CurrentSettings(Part):
     """Those that a backtest uses by default. Empty means all that are stored."""
     settings: dict[str, dict[str, Any]]
     """By section. These are the keys that a backtest's `overrides` can change."""
+    presets: dict[str, dict[str, Any]]
+    """What each `--preset` changes, ready to send as `overrides`."""
 
 
 def view_routes(
@@ -83,7 +86,11 @@ def view_routes(
     async def strategy_settings() -> CurrentSettings:
         """The strategy settings in force. Paths, URLs and secrets are not among them."""
         current = config()
-        settings = current.strategy.model_dump(mode="json")
-        return CurrentSettings(market=market, symbols=list(current.symbols), settings=settings)
+        return CurrentSettings(
+            market=market,
+            symbols=list(current.symbols),
+            settings=current.strategy.model_dump(mode="json"),
+            presets=PRESETS,
+        )
 
     return router

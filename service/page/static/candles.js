@@ -9,14 +9,16 @@ const BARS_WHEN_NARROW = 60;
 export function showCoins({ forecasts }, chosen) {
   const list = byId("coins");
   const symbols = Object.keys(forecasts);
+  byId("prices").hidden = !symbols.length;
+  if (!symbols.length) return;
   // The buttons stay while their figures change, or a click could fall between two of them.
   if (`${symbols}` !== `${[...list.children].map((button) => button.value)}`) {
     list.replaceChildren(...symbols.map((value) => h("button", { type: "button", value })));
   }
+  const before = list.querySelector("[aria-pressed=true]")?.value;
   for (const button of list.children) {
     const { price: last, max_up: up, max_drop: drop } = forecasts[button.value];
     const band = up == null ? "none" : `${signed(up)} / ${signed(-drop)}`;
-    if (button.value === chosen && button.ariaPressed === "false") reveal(list, button);
     button.setAttribute("aria-pressed", button.value === chosen);
     fill(
       button,
@@ -26,6 +28,7 @@ export function showCoins({ forecasts }, chosen) {
       h("small", band),
     );
   }
+  if (chosen !== before) reveal(list, list.children[symbols.indexOf(chosen)]);
 }
 
 /** Scrolls the list alone: `scrollIntoView` would move the page under the reader too. */
@@ -38,6 +41,7 @@ function reveal(list, button) {
 }
 
 export function drawCandles(chart, trades, signals) {
+  fill(byId("charted"), chart?.symbol ?? "Market");
   plot(byId("candles"), (colours, narrow) => {
     if (!chart?.times.length) return blank("No prices yet");
     const bars = narrow ? latest(chart, BARS_WHEN_NARROW) : chart;

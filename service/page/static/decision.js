@@ -51,16 +51,18 @@ export function showVitals(signals) {
   );
 }
 
-function feedTile({ status, feed_lag_seconds: lag }) {
+function feedTile({ status, reasons, feed_lag_seconds: lag }) {
   const behind = lag == null ? null : `${format.duration(Math.max(0, lag) / 60)} behind`;
   if (status === "finished") return tile("Feed", "Finished", "No more prices will come");
   if (status === "warming_up") return tile("Feed", "Warming up", behind ?? "Gathering history");
-  if (status === "ok") return tile("Feed", "Fresh", behind ?? "Prices are arriving");
+  // An expired model makes the status stale too, with nothing wrong in the feed.
+  const fresh = reasons.find((one) => one.name === "feed_lag")?.passed ?? status === "ok";
+  if (fresh) return tile("Feed", "Fresh", behind ?? "Prices are arriving");
   return tile("Feed", h("span.down", behind ?? "Stale"), "Buys are stopped; exits go on");
 }
 
 function modelTile({ model, as_of: now }) {
-  if (!model) return tile("Model", "Not fitted yet", "It needs more history");
+  if (!model) return tile("Model", "Not fitted yet", "No buy goes out without one");
   const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
   const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
   const history = had < window ? `${had} of ${window} days` : `${window} days`;

@@ -7,7 +7,7 @@ const DAY_MS = 86400000;
 const SPANS = { "7 days": 7, "30 days": 30, "90 days": 90, "1 year": 365 };
 const PERCENT = "percent";
 const FIELDS = [
-  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Per coin", volatility: "Volatility" }],
+  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Paper’s", volatility: "Volatility" }],
   ["guard.enabled", "Guard", { true: "On", false: "Off" }],
   ["rule.stop_profit", "Stop-profit, %", PERCENT],
   ["rule.stop_loss", "Stop-loss, %", PERCENT],
@@ -18,16 +18,20 @@ const FIELDS = [
   ["costs.slippage", "Slippage, %", PERCENT],
 ];
 
+let paperModel = {};
+
 const form = byId("order");
 const tidy = (value) => Number(value.toPrecision(12));
 const dayOf = (milliseconds) => day(new Date(milliseconds).toISOString());
 
 /** Returns false if there is nothing to test on. What the user has typed is left alone. */
-export function prepareForm(series, { symbols, settings }) {
+export function prepareForm(series, { symbols, settings, presets }) {
   if (!series.length) {
     fill(byId("coverage"), "The store is empty. Fill it with pennant import or pennant download");
     return false;
   }
+  // The paper's recipe needs its own short window and deep trees, or it would fit for days.
+  paperModel = settings.model.recipe === "paper" ? {} : presets.paper.model;
   prepareRange(series, settings.model);
   if (!byId("fields").children.length) {
     fill(
@@ -44,15 +48,14 @@ export function prepareForm(series, { symbols, settings }) {
 
 function prepareRange(series, model) {
   const start = series.map((one) => one.start).sort()[0];
-  const end = series
-    .map((one) => one.end)
-    .sort()
-    .at(-1);
+  const ends = series.map((one) => one.end).sort();
   const fetches = series.some((one) => !["import", "simulated"].includes(one.source));
   const more = fetches ? "; other days are fetched from the exchange" : "";
-  fill(byId("coverage"), `The store covers ${moment(start)} to ${moment(end)}${more}`);
+  fill(byId("coverage"), `The store covers ${moment(start)} to ${moment(ends.at(-1))}${more}`);
 
-  const last = Math.ceil(Date.parse(end) / DAY_MS) * DAY_MS;
+  const midnightAfter = (time) => Math.ceil(Date.parse(time) / DAY_MS) * DAY_MS;
+  // A ready-made range ends where most coins do, and not with one that runs on alone.
+  const last = midnightAfter(ends[Math.floor(ends.length / 2)]);
   const ready = Date.parse(start) + settingMinutes(model.min_history) * 60000;
   const first = Math.min(Math.ceil(ready / DAY_MS) * DAY_MS, last - DAY_MS);
   const choose = (days) => {
@@ -60,7 +63,7 @@ function prepareRange(series, model) {
     form.end.value = dayOf(last);
   };
   for (const input of fetches ? [] : [form.start, form.end]) {
-    Object.assign(input, { min: day(start), max: dayOf(last) });
+    Object.assign(input, { min: day(start), max: dayOf(midnightAfter(ends.at(-1))) });
   }
   const spans = Object.entries(SPANS).filter(([, days]) => days * DAY_MS < last - first);
   byId("spans").replaceChildren(
@@ -98,7 +101,7 @@ function field([key, label, kind], settings) {
 export function readForm() {
   const symbols = new FormData(form).getAll("symbol");
   if (!symbols.length) throw new Error("choose at least one coin");
-  const overrides = {};
+  const overrides = { model: form.elements["model.recipe"].value === "paper" ? paperModel : {} };
   for (const [key, , kind] of FIELDS) {
     const { value } = form.elements[key];
     overrides[key] = kind === PERCENT ? tidy(value / 100) : value;

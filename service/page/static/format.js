@@ -56,15 +56,21 @@ export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).repl
 export const against = (value, limit, write) =>
   value !== limit && write(value) === write(limit) ? write(value, 4) : write(value);
 
+const seconds = (value, digits = 1) => `${number(value, digits)} s`;
+
 const CHECKS = {
   flat: ["Open positions", count],
+  feed_lag: ["Feed lag", seconds],
+  model_overdue: ["Model overdue", seconds],
+  on_time: ["Decision delay", seconds],
+  disk: ["Free disk, MB", count],
   coins: ["Coins ready", count],
   crossover: ["Averages crossed", count],
   max_up: ["Forecast rise", percent],
   max_drop: ["Forecast fall", percent],
   spo: ["SPO+ cost", percent],
   guard_trades: ["Paper trades", count],
-  guard_edge: ["Paper edge, t-score", number],
+  guard_edge: ["Paper t-score", number],
   guard_drawdown: ["Paper drawdown", percent],
   cooldown: ["Losing run", count],
   filter_trades: ["Filter’s history", count],

@@ -41,7 +41,7 @@ function render(element) {
     fixedrange,
     ticklabelstandoff: 6,
   };
-  const across = { showgrid: false, spikethickness: -1, tickangle: 0, nticks: narrow ? 4 : 8 };
+  const across = { showgrid: false, spikethickness: -1, tickangle: 0, nticks: narrow ? 5 : 8 };
   const axes = {
     xaxis: { ...axis, ...across, ...layout.xaxis },
     yaxis: { ...axis, fixedrange: true, ...layout.yaxis },

@@ -41,8 +41,8 @@ export function tradesCard(result) {
     };
     const choosable = (trade) => ({
       tabindex: 0,
-      onclick: (event) => showTrade(trade, event.currentTarget),
-      onkeydown: (event) => event.key === "Enter" && event.currentTarget.click(),
+      onclick: (event) => pick(trade, event.currentTarget),
+      onkeydown: (event) => event.key === "Enter" && pick(trade, event.currentTarget),
     });
     list.replaceChildren(
       table(COLUMNS, trades.slice(first, last), choosable),
@@ -53,7 +53,12 @@ export function tradesCard(result) {
         h("small", `${first + 1} to ${last} of ${format.count(trades.length)}`),
       ),
     );
-    list.querySelector("tbody tr").click();
+    showTrade(trades[first], list.querySelector("tbody tr"));
+  }
+
+  function pick(trade, row) {
+    showTrade(trade, row);
+    chart.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
 
   function showTrade(trade, row) {

@@ -99,6 +99,8 @@ def test_only_the_newest_finished_jobs_are_kept(store_root):
         for path in paths[1:]:
             served.client.delete(path)
         assert [served.client.get(path).status_code for path in paths] == [200, 404, 200, 200]
+        served.client.delete(paths[0])
+        assert [served.client.get(path).status_code for path in paths] == [200, 404, 404, 200]
 
 
 def test_a_job_whose_process_is_killed_fails_with_a_reason(served):

@@ -32,7 +32,7 @@ def test_ordinary_work_is_within_the_limits(overrides, coins, days):
 )
 def test_a_huge_job_is_refused_with_what_to_change(overrides, advice):
     with pytest.raises(PennantError, match=f"server.max_work.*{advice}"):
-        check(overrides, 100, 365)
+        check(overrides, 100, 731)
 
 
 def test_a_short_range_cannot_hide_a_long_warm_up():

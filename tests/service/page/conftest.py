@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from strategy.backtest import backtest
+from strategy.settings import Settings
+from strategy.simulation import simulate
+from strategy.times import parse_range
+from tests.service.api.served import RANGE, STORED, serving, simulated_store
+
+PATIENCE_MS = 240_000
+_QUIET = "gpu quic background-networking component-update sync"
+
+
+# Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
+# meet, so the browser does not outlive a module.
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{name}" for name in _QUIET.split()]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def complaints():
+    """Console errors and outside requests. A test that provokes some must take them out."""
+    found = []
+    yield found
+    assert not found
+
+
+@pytest.fixture
+def page(browser, complaints):
+    def note_console(message):
+        if message.type == "error":
+            complaints.append(message.text)
+
+    def note_request(request):
+        if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
+            complaints.append(request.url)
+
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("console", note_console)
+        context.on("request", note_request)
+        context.on("weberror", lambda error: complaints.append(str(error.error)))
+        yield context.new_page()
+
+
+@pytest.fixture(autouse=True)
+def without_a_token(monkeypatch):
+    monkeypatch.delenv("PENNANT_TOKEN", raising=False)
+
+
+@pytest.fixture(scope="session")
+def store_root(tmp_path_factory):
+    return simulated_store(tmp_path_factory.mktemp("store"))
+
+
+@pytest.fixture
+def served(store_root, page):
+    with serving(store_root) as running:
+        yield running
+        page.close()  # Or it would complain that the service has gone.
+
+
+@pytest.fixture(scope="session")
+def result():
+    """The guard stays shut, so all of its trades are on paper."""
+    frames = simulate(*parse_range(*STORED), coins=2, seed=3)
+    settings = Settings(model={"recipe": "volatility"}, rule={"up_multiple": 0.3})
+    return backtest(frames, *RANGE.values(), settings)

@@ -1,0 +1,112 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from service.api import examples
+from tests.service.api.served import CHEAP, serving, until
+
+FLAT = {"action": "wait", "position": None, "target_weights": {}}
+
+
+def forgive(complaints, words):
+    assert any(words in one for one in complaints)
+    complaints[:] = [one for one in complaints if words not in one]
+
+
+def test_a_buy_and_a_sell_appear_in_the_demo(page):
+    command = [Path(sys.executable).with_name("pennant"), "demo", "--coins", "2", "--speed", "600"]
+    command += [f"--set={key}={value}" for key, value in CHEAP.items()]
+    log = Path("demo.log")
+    with log.open("w") as output, subprocess.Popen(command, stderr=output) as demo:
+        try:
+            page.goto(until(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0])
+            expect(page.locator("#market")).to_have_text("Simulated")
+            expect(page.locator("#events")).to_contain_text("Buy")
+            expect(page.locator("#events")).to_contain_text("Sell")
+            expect(page.locator("#recent")).to_contain_text("Signal")
+            expect(page.locator("#candles .boxlayer path").first).to_be_attached()
+            page.close()
+        finally:
+            demo.terminate()
+
+
+def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served):
+    page.goto(served.server.url)
+    expect(page.locator("#action")).to_have_text("Buy")
+    expect(page.locator(".check").last).to_have_text("✓Forecast rise1.14%above 1.00%")
+    expect(page.locator("#position-foot")).to_contain_text("SIM.A 60%, SIM.B 40%")
+    expect(page.locator("#position-foot")).to_contain_text("Sells at +1.99%")
+    assert page.locator("#position .badge").count() == 0
+
+    page.locator("#coins").get_by_role("button", name="SIM.B").click()
+    expect(page.locator("#charted")).to_have_text("SIM.B")
+
+    moved = examples.SIGNALS["position"] | {"gross_return": -0.003, "path": [[0, 0], [9, -0.003]]}
+    bare = examples.SIGNALS["bare"] | {"position": moved}
+    served.publisher.state |= FLAT | {"bare": bare, "warnings": ["<b>a bad edit</b>"]}
+    expect(page.locator("#action")).to_have_text("Wait")
+    expect(page.locator("#position-head")).to_contain_text("PaperNot a signal")
+    expect(page.locator("#position .figure")).to_have_text("−0.30%")
+    expect(page.locator("#notices")).to_contain_text("<b>a bad edit</b>")
+    dot = page.evaluate("document.querySelector('#triangle').data.at(-1)")
+    assert (dot["x"], dot["y"]) == ([9], [-0.003])
+
+    waiting = {"status": "warming_up", "model": None, "forecasts": {}, "reasons": []}
+    served.publisher.state |= waiting | {"bare": FLAT}
+    expect(page.locator("#status")).to_have_text("Warming up")
+    expect(page.locator("#position .badge")).to_have_text("None")
+    expect(page.locator("#vitals")).to_contain_text("Not fitted yet")
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+
+
+def test_a_lost_connection_is_shown_until_it_is_back(page, served, complaints):
+    page.goto(served.server.url)
+    expect(page.locator("#action")).to_have_text("Buy")
+    page.context.set_offline(True)
+    expect(page.locator("#notices")).to_contain_text("from 2025-05-20 14:31; do not act on it")
+    expect(page).to_have_title("Not connected · Pennant")
+    page.context.set_offline(False)
+    expect(page.locator("#notices")).not_to_contain_text("Connection lost")
+    page.close()
+    forgive(complaints, "ERR_INTERNET_DISCONNECTED")
+
+
+def test_the_page_asks_for_the_token_and_then_works(page, store_root, monkeypatch, complaints):
+    monkeypatch.setenv("PENNANT_TOKEN", "right")
+    with serving(store_root) as served:
+        page.goto(served.server.url)
+        page.get_by_label("Token").fill("wrong")
+        page.get_by_role("button", name="Unlock").click()
+        expect(page.get_by_text("That token was refused")).to_be_visible()
+        page.get_by_label("Token").fill("right")
+        page.get_by_role("button", name="Unlock").click()
+        expect(page.locator("#charted")).to_have_text("SIM.A")
+        page.close()
+    forgive(complaints, "status of 401")
+
+
+def test_the_openapi_page_draws_itself_with_no_outside_request(page, served):
+    page.goto(f"{served.server.url}/docs")
+    page.locator("[data-path='/signals']").click()
+    expect(page.get_by_text("Forecast rise of the portfolio")).to_be_visible()
+
+
+def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_root, complaints):
+    target = f"{served.server.url}/backtest?start=2025-05-03&end=2025-05-05&wait=false"
+    with serving(store_root) as other:
+        page.goto(f"{other.server.url}/docs")
+        statuses = []
+        session = page.context.new_cdp_session(page)
+        session.on("Network.responseReceivedExtraInfo", lambda e: statuses.append(e["statusCode"]))
+        page.wait_for_load_state("networkidle")
+        session.send("Network.enable")
+        script = "src => { Object.assign(new Image(), {referrerPolicy: 'no-referrer', src}); }"
+        page.evaluate(script, target)
+        until(lambda: page.title() and statuses)
+        page.close()
+    assert statuses == [403]
+    complaints.clear()
