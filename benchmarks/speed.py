@@ -313,6 +313,8 @@ def main() -> None:
     if not all((args.data / name).is_dir() for name in ("majors", "year")):
         parser.error(f"{args.data} must hold the folders majors and year")
 
+    # An installed package has its bytecode compiled.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     bench = Bench(args.data.resolve())
     processor = Path("/proc/cpuinfo").read_text().partition("model name")[2].partition("\n")[0]
     print(

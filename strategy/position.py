@@ -181,6 +181,8 @@ class Position:
         reason: Reason
         if self._return(lows) <= loss_line + _ROUNDING:
             reason, line, far = "stop_loss", loss_line, lows
+        elif self._return([bar.high for bar in bars]) < profit_line - _ROUNDING:
+            return  # As on most bars. No proof can do better than all the highs together.
         else:
             proofs = [[*lows[:i], bar.high, *lows[i + 1 :]] for i, bar in enumerate(bars)]
             far = max([[bar.close for bar in bars], *proofs], key=self._return)

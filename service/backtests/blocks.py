@@ -17,6 +17,7 @@ from strategy.times import DAY, floor
 
 _BLOCK_FITS = 24
 _STRETCH_BARS = 45_000
+_SERVING_BARS = 4_500
 
 
 class Block(NamedTuple):
@@ -45,6 +46,12 @@ def covering(settings: Settings, start: int, end: int) -> list[Block]:
 def into_stretches(settings: Settings, blocks: Sequence[Block]) -> list[list[Block]]:
     longest = min(_STRETCH_BARS * settings.data.bar, 60 * DAY)
     return share_out(settings, blocks, math.ceil(len(blocks) * block_length(settings) / longest))
+
+
+def into_servings(settings: Settings, blocks: Sequence[Block]) -> list[Sequence[Block]]:
+    """A stretch goes to the engine in parts, so that it can start while the rest is fitted."""
+    size = max(1, _SERVING_BARS * settings.data.bar // block_length(settings))
+    return [blocks[first : first + size] for first in range(0, len(blocks), size)]
 
 
 def share_out(settings: Settings, blocks: Sequence[Block], shares: int) -> list[list[Block]]:

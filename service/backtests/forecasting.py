@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from service.backtests.blocks import Block, covering, into_stretches, share_out
+from service.backtests.blocks import Block, covering, into_servings, into_stretches, share_out
 from service.backtests.cache import ForecastCache
 from service.backtests.fingerprint import FORECAST_CODE, BlockKeys, side_inputs
 from service.backtests.fitting import fit_blocks
@@ -53,9 +53,10 @@ def stretches(
                 left == 1 or len(ordered) > supply.lead or supply.has(ordered[0].blocks)
             ):
                 oldest = ordered.popleft()
-                forecasts = supply.take(oldest.blocks).between(start, end)
-                if len(forecasts.times):
-                    yield oldest.market, forecasts
+                for serving in into_servings(settings, oldest.blocks):
+                    forecasts = supply.take(serving).between(start, end)
+                    if len(forecasts.times):
+                        yield oldest.market, forecasts
     finally:
         supply.close()
 

@@ -1,5 +1,6 @@
 """The far end of a `ProcessPool`: jobs in on standard input, results out on standard output."""
 
+import gc
 import os
 import pickle
 import sys
@@ -13,6 +14,7 @@ from service.backtests.pools.protocol import Job
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # At its usual pace, the collector keeps rescanning the imports.
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's stray print must not land among the results.
     jobs: SimpleQueue[Job[object]] = SimpleQueue()

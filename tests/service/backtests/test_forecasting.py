@@ -34,6 +34,7 @@ ALONE = ComputeSettings(workers=1)
 @pytest.fixture
 def short_stretches(monkeypatch):
     monkeypatch.setattr(blocks, "_STRETCH_BARS", 2 * DAY // BAR)
+    monkeypatch.setattr(blocks, "_SERVING_BARS", DAY // BAR)
 
 
 def in_one_go(store, start, end, settings=QUICK):
