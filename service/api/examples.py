@@ -143,7 +143,7 @@ JOB = {
     "id": "9d2c41f07be35a68",
     "market": "simulated",
     "status": "running",
-    "stage": "Fitting",
+    "stage": "Forecasting",
     "progress": 0.42,
     "start": "2025-05-20T00:00:00Z",
     "end": "2025-06-03T00:00:00Z",

@@ -7,7 +7,7 @@ const DAY_MS = 86400000;
 const SPANS = { "7 days": 7, "30 days": 30, "90 days": 90, "1 year": 365 };
 const PERCENT = "percent";
 const FIELDS = [
-  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Paper’s", volatility: "Volatility" }],
+  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Per coin", volatility: "Volatility" }],
   ["guard.enabled", "Guard", { true: "On", false: "Off" }],
   ["rule.stop_profit", "Stop-profit, %", PERCENT],
   ["rule.stop_loss", "Stop-loss, %", PERCENT],
@@ -32,7 +32,7 @@ export function prepareForm(series, { symbols, settings, presets }) {
   }
   // The paper's recipe needs its own short window and deep trees, or it would fit for days.
   paperModel = settings.model.recipe === "paper" ? {} : presets.paper.model;
-  prepareRange(series, settings.model);
+  prepareRange(series, symbols, settings.model);
   if (!byId("fields").children.length) {
     fill(
       byId("fields"),
@@ -46,7 +46,7 @@ export function prepareForm(series, { symbols, settings, presets }) {
   return true;
 }
 
-function prepareRange(series, model) {
+function prepareRange(series, followed, model) {
   const start = series.map((one) => one.start).sort()[0];
   const ends = series.map((one) => one.end).sort();
   const fetches = series.some((one) => !["import", "simulated"].includes(one.source));
@@ -55,7 +55,9 @@ function prepareRange(series, model) {
 
   const midnightAfter = (time) => Math.ceil(Date.parse(time) / DAY_MS) * DAY_MS;
   // A ready-made range ends where most coins do, and not with one that runs on alone.
-  const last = midnightAfter(ends[Math.floor(ends.length / 2)]);
+  const own = series.filter((one) => followed.includes(one.symbol)).map((one) => one.end);
+  const usual = own.length ? own.sort() : ends;
+  const last = midnightAfter(usual[Math.floor(usual.length / 2)]);
   const ready = Date.parse(start) + settingMinutes(model.min_history) * 60000;
   const first = Math.min(Math.ceil(ready / DAY_MS) * DAY_MS, last - DAY_MS);
   const choose = (days) => {

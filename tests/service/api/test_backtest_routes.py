@@ -8,16 +8,18 @@ import pytest
 from service.backtests.run import run_backtest
 from service.config.loading import with_overrides
 from service.store import Store
-from strategy.times import parse_range
+from strategy.times import HOUR, MINUTE, parse_range
 from tests.service.api.served import (
     RANGE,
     SLOW_JOB,
+    STORED,
     alive,
     busy_job,
     job_processes,
     serving,
     until,
 )
+from tests.standin import StandIn, random_ticks
 
 
 def directly(served, store_root, symbols=(), overrides=None):
@@ -58,6 +60,22 @@ def test_a_job_with_overrides_ends_with_its_result_until_it_is_deleted(served, s
     assert job["result"] == directly(served, store_root, overrides=overrides)
     assert served.client.delete(path).status_code == 200
     assert served.client.get(path).status_code == 404
+
+
+def test_a_range_that_the_store_lacks_is_fetched_with_its_warm_up(tmp_path):
+    first, last = parse_range(*STORED)
+    with StandIn({"BTCUSDT": random_ticks(first, last, count=30_000)}, now=last + HOUR) as exchange:
+        recent = exchange.bars("BTCUSDT", last - HOUR, last)
+        Store(tmp_path).add_candles({"BTCUSDT": recent}, MINUTE, exchange.source)
+        with serving(tmp_path, {"feed": exchange.values(), "model.window": "1d"}) as served:
+            reply = served.client.get("/backtest?start=2025-05-03&end=2025-05-04")
+    assert (reply.status_code, reply.json()["market"]) == (200, "history")
+    assert not [note for note in reply.json()["notes"] if "No coin could be forecast" in note]
+
+
+def test_a_running_job_reports_its_progress(served):
+    path = start(served, RANGE | {"overrides": {"model.recipe": "paper", "model.window": "1d"}})
+    assert until(lambda: served.client.get(path).json()["progress"]) < 1
 
 
 def test_cancel_stops_a_niced_job_with_its_workers_and_the_next_takes_its_turn(store_root):
@@ -136,7 +154,7 @@ def test_what_only_the_run_can_find_out_is_still_a_422(served):
         ({"overrides": {"feed.rest_url": "http://127.0.0.1:9"}}, "feed cannot be overridden"),
         ({"overrides": {"server": {"max_work": "9d"}}}, "server cannot be overridden"),
         ({"overrides": {"compute.workers": 200}}, "compute cannot be overridden"),
-        ({"start": "2025-01-01", "overrides": SLOW_JOB["overrides"]}, "server.max_work"),
+        ({"start": "2024-01-01", "overrides": SLOW_JOB["overrides"]}, "server.max_work"),
     ],
     ids=ascii,
 )
