@@ -127,6 +127,7 @@ def oversized_files(folder: Path) -> dict[str, Path]:
         for _ in range(100):
             member.write(rows)
             file.write(rows.replace(b"\n", b","))
+        os.fsync(file.fileno())
     return {"gzip of 10 GB": packed, "zip of 1 GB": zipped, "line of 1 GB": line}
 
 
@@ -178,7 +179,7 @@ def main() -> int:
             refusal = run(PENNANT, "import", file, "--data", store, status=1)
             if "limit" not in refusal.output:
                 sys.exit(f"the {what} was refused for another reason:\n{refusal.output}")
-            print(f"Refusing a {what}")
+            print(f"Refusing a {what}\n  pennant  {refusal}")
             judge("seconds", refusal.seconds, REFUSAL_SECONDS)
             judge("memory, MB", refusal.megabytes, REFUSAL_CAP_MB)
     return not all(met)
