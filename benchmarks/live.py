@@ -13,7 +13,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import httpx
@@ -36,7 +36,7 @@ PATIENCE = 1200
 
 def demo(folder: Path, args: argparse.Namespace) -> None:
     began = time.monotonic()
-    with Command(folder / "log", "demo", cwd=folder) as service:
+    with Command(folder / "log", "demo") as service:
         for name, met in [
             ("answers", lambda signals: True),
             ("shows a buy", lambda signals: signals["action"] == "buy"),
@@ -193,7 +193,12 @@ def kill_replay(folder: Path, count: int) -> str:
 def kill_live(folder: Path, count: int) -> str:
     ticks = sparse_market(3, NOON - DAY, NOON + count * HOUR, every=10 * SECOND)
     with StandIn(ticks, now=NOON) as exchange:
-        lenient = "signals.max_lag=10min", "rule.apex=4min", "model.window=1d"
+        lenient = (
+            "signals.max_lag=10min",
+            "signals.valid_for=10min",
+            "rule.apex=4min",
+            "model.window=1d",
+        )
         words, log = live_words(folder / "live", exchange, *EAGER, *lenient), folder / "live.log"
         exchange.clock.run(speed=120)
         seen = survive_kills(log, words, count, seed=2)
@@ -280,6 +285,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--kills", type=int, default=100, help="of a replay, and of a live service")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     for name in set(args.parts) - set(parts):
         parser.error(f"{name} is not one of {', '.join(parts)}")
@@ -288,7 +294,11 @@ def main() -> None:
             f"{name} (load average {psutil.getloadavg()[0]:.1f} on {psutil.cpu_count()} cores)",
             flush=True,
         )
-        with tempfile.TemporaryDirectory(prefix="pennant-benchmark-") as folder:
+        with tempfile.TemporaryDirectory(prefix="pennant-benchmark-") as folder, chdir(folder):
+            # The checkout's own config.yaml may name real webhooks.
+            Path("config.yaml").write_text(
+                "".join(f"{s.replace('=', ': ', 1)}\n" for s in args.set)
+            )
             parts[name](Path(folder), args)
 
 

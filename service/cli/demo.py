@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from service.cli.serve import parse_speed, with_port
+from service.config.loading import ConfigSource
 from service.config.schema import Config
 from service.live.logs import start_logging
 from service.live.replay import HURRY, Replay
@@ -17,7 +18,7 @@ from service.store import SIMULATED, Store
 from strategy.errors import PennantError
 from strategy.settings import MAX_COINS
 from strategy.simulation import simulate
-from strategy.times import DAY, MINUTE, SECOND, iso, parse_time
+from strategy.times import DAY, iso, parse_time
 
 log = logging.getLogger(__name__)
 
@@ -59,34 +60,23 @@ def run(args: argparse.Namespace, config: Config) -> None:
         raise PennantError("the demo makes up its own coins; use --coins N, not --symbols")
 
     start_logging("simulated")
-    log.info(
-        "Simulating %d coins with a planted edge of %g. This is no evidence of profit",
-        args.coins,
-        args.edge,
-    )
-    end = START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
+    log.info("Simulating a market with a planted edge of %g: no evidence of profit", args.edge)
+    first, end = START - _HISTORY, START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed.
     with TemporaryDirectory(prefix="pennant-demo-", ignore_cleanup_errors=True) as folder:
         store = Store(Path(folder))
-        symbols = _fill(store, end, args.coins, args.edge, args.seed)
-        # At this pace a signal must stand for longer than usual, or no poller would see it.
-        stands = max(
-            config.signals.valid_for, min(int((speed or 0) * _STANDS_SECONDS * SECOND), 30 * MINUTE)
-        )
-        origin = with_port(args.source, args.port)
-        ours = f"signals.valid_for={stands // SECOND}s", f"symbols={','.join(symbols)}"
-        origin = replace(origin, assignments=(ours[0], *origin.assignments, ours[1]))
+        store.add_ticks(simulate(first, end, args.coins, args.edge, args.seed), SIMULATED)
+        origin = _for_the_demo(with_port(args.source, args.port), store, speed or 0)
         config = origin.load()
         market = Replay(store, config, START, end, speed, for_show=True)
-        log.info(
-            "The clock starts at %s; /backtest has data from %s to %s",
-            *map(iso, (START, START - _HISTORY, end)),
-        )
+        log.info("The clock starts at %s; /backtest has data until %s", iso(START), iso(end))
         with closing(market.open_journal(config)) as journal:
             serve(market, store, journal, origin, config)
 
 
-def _fill(store: Store, end: int, coins: int, edge: float, seed: int) -> list[str]:
-    ticks = simulate(START - _HISTORY, end, coins, edge, seed)
-    store.add_ticks(ticks, SIMULATED, (START - _HISTORY, end))
-    return list(ticks)
+def _for_the_demo(origin: ConfigSource, store: Store, speed: float) -> ConfigSource:
+    """Its own coins, and signals that stand long enough at this pace for a poller to see them."""
+    stands = min(max(speed * _STANDS_SECONDS, 60), 1800)
+    symbols = ",".join(series.symbol for series in store.series())
+    assignments = f"signals.valid_for={stands:.0f}s", *origin.assignments, f"symbols={symbols}"
+    return replace(origin, assignments=assignments)

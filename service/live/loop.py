@@ -21,25 +21,26 @@ from service.feeds.together import together
 from service.history import load_market, stored_ticks
 from service.live import view
 from service.live.board import Board, Snapshot
+from service.live.condition import Condition, live_condition, on_time, short_history
 from service.live.disk import disk_check
 from service.live.fits import Fits
 from service.live.journal import Journal
 from service.live.recent import Recent
 from service.live.source import Delivery, Source
-from service.live.ticks import TickBuffer, Ticks, close_bars
+from service.live.ticks import TickBuffer
 from service.live.trader import Trader
-from service.live.view import Condition, Evidence
+from service.live.view import Evidence
 from service.live.warm_up import first_forecast, load_libraries, paper_books
 from service.live.worker import Worker
 from service.store import Store
-from strategy.checks import Check, check
+from strategy.checks import Check
 from strategy.engine import warm_up_start
 from strategy.forecasting.rolling import fit_time, fit_times, history_start
 from strategy.gates import gates
 from strategy.market import Market
 from strategy.outlook import Outlook, outlook_memory
 from strategy.tape import Tape
-from strategy.times import HOUR, MINUTE, SECOND, ceil, floor, format_duration, iso
+from strategy.times import HOUR, SECOND, ceil, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -80,11 +81,10 @@ class Loop:
         self._problem: str | None = None
         self._started = self._until = 0
         self._behind_since: float | None = time.monotonic() if self._live else None
-        self._set_clock(
-            time.time_ns() + ledger.clock_offset if self._live else ledger.followed or source.start
-        )
+        guess = time.time_ns() + ledger.clock_offset
+        self._set_clock(guess if self._live else max(ledger.followed, source.start))
         self._bars_due = asyncio.Event()
-        self._logged: tuple[str, str] | None = None
+        self._logged = ""
         self._publish()
 
     async def run(self) -> None:
@@ -219,9 +219,8 @@ class Loop:
         self._fits.skip_to(fit_time(settings, since))
         self._fits.allow(self._source.fit_horizon(self._closable))
         # There is nothing to decide yet, but there are forecasts to show.
-        await self._forecast(
-            self._recent, ceil(fit_time(settings, since) + settings.model.delay, self._bar)
-        )
+        in_effect = fit_time(settings, since) + settings.model.delay
+        await self._forecast(self._recent, ceil(in_effect, self._bar))
         self._stage = None
         self._weigh_evidence()
 
@@ -240,13 +239,11 @@ class Loop:
         self._trader.follow(self._tape, self._until)
 
     async def _close_bars(self) -> None:
-        bar = self._bar
-        while (start := self._recent.closed) < (
-            end := min(self._closable, start + ceil(HOUR, bar))
-        ):
+        while (start := self._recent.closed) < self._closable:
+            end = min(self._closable, start + ceil(HOUR, self._bar))
             ticks = self._ticks.copy(start, end)
-            recent = await asyncio.to_thread(self._extend, ticks, start, end)
-            outlook = await self._forecast(recent, start + bar)
+            recent = await asyncio.to_thread(self._recent.extended, ticks, self._candles, end)
+            outlook = await self._forecast(recent, start + self._bar)
             self._trader.decide(outlook, self._tape, self._until, self._vetoes)
             self._ticks.forget_before(end)
             if self._fits.error and not outlook.forecasts.fit_times.all():
@@ -254,21 +251,6 @@ class Loop:
             self._weigh_evidence()
             if self._live:
                 self._board.measures.decision_delay.observe((self._now - end) / SECOND)
-
-    def _extend(self, ticks: Ticks, start: int, end: int) -> Recent:
-        if self._candles:
-            stored = self._candles.between(start + 1, end + 1)
-            coins = [stored.symbols.index(symbol) for symbol in self._symbols]
-            columns = {name: values.take(coins, axis=1) for name, values in stored.columns.items()}
-            bars = replace(
-                stored,
-                symbols=self._symbols,
-                columns=columns,
-                candle=stored.candle.take(coins, axis=1),
-            )
-        else:
-            bars = close_bars(ticks, self._symbols, self._bar, start, end)
-        return self._recent.with_bars(bars)
 
     async def _forecast(self, recent: Recent, first: int) -> Outlook:
         due = fit_times(self._settings, first, recent.market.end)
@@ -291,10 +273,7 @@ class Loop:
     def _vetoes(self, close: int) -> list[Check]:
         if not self._live:
             return []
-        limit = self._config().signals.max_lag if close >= self._started else 0
-        detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
-        delay = max(self._now, self._started) - close
-        return [check("on_time", delay / SECOND, "at most", limit / SECOND, detail), self._disk]
+        return [on_time(self._config(), close, self._now, self._started), self._disk]
 
     async def _show_the_end(self) -> None:
         self._recent = await asyncio.to_thread(
@@ -325,49 +304,26 @@ class Loop:
             warnings,
         )
         self._board.post(Snapshot(signals, condition.cause, recent.market, recent.forecasts))
-        topic = condition.status, (condition.cause or "").partition(":")[0]
-        if topic != self._logged:
+        if (topic := (condition.cause or condition.status).partition(":")[0]) != self._logged:
             self._logged = topic
+            well = "Finished" if self._ledger.finished else "Ready"
             level = logging.WARNING if condition.status == "stale" else logging.INFO
-            ready = (
-                signals.message if self._ledger.finished else f"Ready at {iso(floor(now, SECOND))}"
-            )
-            log.log(level, "%s", condition.cause or ready)
+            log.log(level, "%s", condition.cause or f"{well} at {iso(floor(now, SECOND))}")
 
     def _condition(self) -> Condition:
         if self._ledger.finished:
             return Condition("finished")
-        now, max_lag = self._now, self._config().signals.max_lag
+        now, condition = self._now, Condition("ok")
         lag = max(0, now - self._until) if self._live and self._started else None
         if self._stage:
             return Condition("warming_up", self._stage, lag=lag)
-        checks, trouble = [], None
         if lag is not None:
-            due = fit_time(self._settings, floor(now, self._bar))
-            overdue = 0 if self._fits.has_tried(due) else now - due - self._settings.model.delay
-            detail = "Seconds that the feed is behind the exchange"
-            feed = check("feed_lag", lag / SECOND, "at most", max_lag / SECOND, detail)
-            detail = "Seconds since the model expired with no newer one fitted"
-            model = check("model_overdue", overdue / SECOND, "at most", 0, detail)
-            checks = [feed, model, self._disk]
-            if not feed.passed:
-                trouble = f"the feed is behind: by {lag / SECOND:.0f}s"
-                trouble += f"; {self._problem}" if self._problem else ""
-            elif not self._disk.passed:
-                trouble = f"the disk is nearly full: free some space under {self._store.root}"
-            elif not model.passed:
-                why = self._fits.error or f"the fit for {iso(due)} is not ready"
-                trouble = f"the model has expired: {why}"
-        if trouble:
-            return Condition("stale", f"Buys are paused because {trouble}", checks, lag)
-        if self._warm_until:
-            wait = format_duration(ceil(max(self._warm_until - now, 1), MINUTE))
-            cause = (
-                "Too little history for a model (model.min_history): the first forecast is due at "
-                f"about {iso(self._warm_until)}, in {wait}"
-            )
-            return Condition("warming_up", cause, checks, lag)
-        return Condition("ok", None, checks, lag)
+            config = self._config()
+            condition = live_condition(config, now, lag, self._problem, self._fits, self._disk)
+        if self._warm_until and not condition.cause:
+            cause = short_history(now, self._warm_until)
+            return replace(condition, status="warming_up", cause=cause)
+        return condition
 
     def _report(self, stage: str, done: float) -> None:
         self._stage = f"{stage}: {done:.0%}" if done else stage

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from service.history import load_market
+from service.live.ticks import Ticks, close_bars
 from service.store import Store
 from strategy.forecasting.forecasts import Forecasts
 from strategy.forecasting.rolling import Model, feature_memory, predict
@@ -37,10 +38,20 @@ class Recent:
     def loaded(self, store: Store, last: int) -> "Recent":
         revision, first = store.side_revision(), last - self._memory
         market = load_market(store, self.market.symbols, self.market.bar, first, last + 1)
-        return Recent(self.settings, market.between(first, last + 1), None, revision)
+        market = market.between(market.first if len(market) else last, last + 1)
+        return Recent(self.settings, market, None, revision)
 
-    def with_bars(self, bars: Market) -> "Recent":
-        kept = self.market.between(self.closed - self._memory, self.market.end)
+    def extended(self, ticks: Ticks, stored: Market | None, end: int) -> "Recent":
+        """With the bars up to `end`: from the ticks, or the `stored` ones if some are candles."""
+        market, start = self.market, self.closed
+        if stored:
+            stored = stored.between(start + 1, end + 1)
+            coins = [stored.symbols.index(symbol) for symbol in market.symbols]
+            columns = {name: values.take(coins, axis=1) for name, values in stored.columns.items()}
+            bars = replace(stored, columns=columns, candle=stored.candle.take(coins, axis=1))
+        else:
+            bars = close_bars(ticks, market.symbols, market.bar, start, end)
+        kept = market.between(max(start - self._memory, market.first), market.end)
         return replace(self, market=kept.followed_by(bars))
 
     def with_side_series(self, store: Store) -> "Recent":

@@ -23,6 +23,8 @@ from strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 
+_NEEDS_NEW_LOOP = ("strategy", "symbols", "feed")
+
 
 class Service:
     def __init__(
@@ -33,6 +35,7 @@ class Service:
         self._urls = webhooks.targets(config.signals, source.market)
         self.board = Board(journal)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
+        self._before_edit: Config | None = None
         self._loop = self._make_loop()
 
     async def run(self) -> None:
@@ -49,6 +52,13 @@ class Service:
                 await _until(self._new_loop, self._loop.run())
             except StartOver:
                 log.info("There is room on the disk again; catching up from the journal")
+            except PennantError as error:
+                # Some faults of an edit show only in the warm-up, such as a coin's stored history.
+                if not self._before_edit or self.board.signals().status != "warming_up":
+                    raise
+                self._reject(error)
+                (self.config, self._before_edit) = self._before_edit, None
+                self._symbols = await self._source.choose(self.config)
             self._loop = self._make_loop()
 
     async def _send(self) -> None:
@@ -58,29 +68,26 @@ class Service:
             )
 
     async def _watch(self) -> None:
-        path, warnings = self._origin.path, self.board.warnings
-        async for content in edits(path):
+        async for content in edits(self._origin.path):
             try:
                 if not content:
                     raise PennantError("it is empty or gone; restart to go back to the defaults")
                 await self._apply(await asyncio.to_thread(self._origin.load))
-                warnings.pop("config", None)
+                self.board.warnings.pop("config", None)
             except (PennantError, OSError) as error:
-                warnings["config"] = (
-                    f"The edit of {path} was rejected, and the old settings stand: {error}"
-                )
-                log.error("%s", warnings["config"])
+                self._reject(error)
+
+    def _reject(self, error: Exception) -> None:
+        warning = f"The edit of {self._origin.path} was rejected, and the old settings stand"
+        self.board.warnings["config"] = f"{warning}: {error}"
+        log.error("%s: %s", warning, error)
 
     async def _apply(self, config: Config) -> None:
         old = self.config
         urls = webhooks.targets(config.signals, self._source.market)
-        deep = (config.strategy, config.symbols, config.feed) != (
-            old.strategy,
-            old.symbols,
-            old.feed,
-        )
-        if deep:
+        if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
             self._symbols = await self._source.choose(config)
+            self._before_edit = old
             self._new_loop.set()
         if urls != self._urls:
             self._urls = urls

@@ -1,9 +1,10 @@
 """The ledger and the latest forecasts, put as `/signals` gives them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from service.config.schema import Config
+from service.live.condition import Condition
 from service.live.ledger import position_id
 from service.live.messages import (
     Action,
@@ -25,16 +26,6 @@ from strategy.position import Position
 from strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
 
 _PATH_POINTS = 500
-
-
-@dataclass(frozen=True)
-class Condition:
-    """How the service itself is doing."""
-
-    status: Status
-    cause: str | None = None
-    checks: list[Check] = field(default_factory=list)
-    lag: int | None = None
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ class Worker:
 def _work(pipe: Connection) -> None:
     # Ctrl-C reaches the whole group, and the parent still needs this process to stop cleanly.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)
+    os.nice(5)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
         while True:

@@ -69,7 +69,7 @@ def test_real_ticks_sent_live_give_the_trades_of_a_backtest(store, real_ticks):
     rule = (*EAGER[:3], "compute.workers=1", "rule.up_multiple=0.25", "model.window=1d")
     with StandIn(ticks, now=start - SECOND) as exchange:
         settings = (*rule, *exchange.assignments(), f"symbols={','.join(ticks)}")
-        with Running(store, (*settings, "signals.max_lag=3d")) as service:
+        with Running(store, (*settings, "signals.max_lag=3d", "signals.valid_for=3d")) as service:
             service.wait(lambda signals: signals.status == "ok")
             for hours in range(1, 49, 4):
                 exchange.clock.set(start + hours * HOUR)
@@ -250,17 +250,23 @@ def test_edits_are_applied_or_rejected_without_a_restart(store, caplog):
     caplog.set_level(logging.INFO, "service")
     config = Path("config.yaml")
     config.write_text(f"symbols: [{COIN}]")
-    with exchange_with(BBBUSDT=calm()) as exchange, live(store, exchange, symbols=()) as service:
+    store.add_ticks({"CCCUSDT": calm()[:100]}, "kraken")
+    with (
+        exchange_with(BBBUSDT=calm(), CCCUSDT=calm()) as exchange,
+        live(store, exchange, symbols=()) as service,
+    ):
         buy(exchange, service)
         for text, complaint in [
             (f"symbols: [{COIN}]\nrule: {{stop_los: 0.1}}", "did you mean rule.stop_loss?"),
             ("symbols: [NOSUCHUSDT]", "NOSUCHUSDT"),
             ("", "empty"),
+            ("symbols: [CCCUSDT]", "never spliced"),
             (f"symbols: [{COIN}]\nsignals: {{webhooks: 'http://127.0.0.1:9'}}", "needs a secret"),
         ]:
             config.write_text(text)
-            signals = service.wait(lambda s, words=complaint: words in "".join(s.warnings))
-            assert (signals.status, service.service.config.symbols) == ("ok", (COIN,))
+            service.wait(lambda s, words=complaint: words in "".join(s.warnings))
+            signals = service.wait(lambda signals: signals.status == "ok")
+            assert (list(signals.forecasts), signals.target_weights) == ([COIN], {COIN: 1})
 
         config.write_text(f"symbols: [{COIN}, BBBUSDT]")
         signals = service.wait(lambda signals: "BBBUSDT" in signals.forecasts)

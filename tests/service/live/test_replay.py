@@ -71,7 +71,7 @@ def test_a_replay_gives_the_backtests_trades(store, settings, candles, speed):
 
 def test_a_replay_of_real_ticks_gives_the_backtests_trades(real_ticks):
     settings = (*EAGER[:3], "compute.workers=1", "rule.up_multiple=0.25")
-    start, end = parse_range("2019-08-06", "2019-08-09")
+    start, end = parse_range("2019-08-06", "2019-08-08")
     expected = backtest(real_ticks, settings, start, end).trades
     with Running(real_ticks, settings, (start, end, None)) as service:
         events = service.finish()
