@@ -76,7 +76,7 @@ def work(settings: Settings, coins: int, span: int) -> dict[str, float]:
         fitting += refits * (grow(model.top_up_trees, recent) + 2 * recent * model.trees * 10)
     gathered = coins * (max(7 * DAY, 2 * model.min_history) + settings.portfolio.risk_window) / bar
     descent = spo.steps * (_PER_SPO_STEP + spo.batch * (_PER_ROW_GATHERED + features * _PER_CELL))
-    descent += spo.window / bar * features * _PER_ROW_GATHERED
+    descent += spo.window // bar * features * _PER_ROW_GATHERED
     return {
         "lower model.trees, model.depth, model.window or model.max_rows": fitting,
         "raise model.refit": refits * (_PER_REFIT + gathered * _PER_ROW_GATHERED),
