@@ -177,7 +177,13 @@ def kills(folder: Path, args: argparse.Namespace) -> None:
 def kill_replay(folder: Path, count: int) -> str:
     end = NOON + count * HOUR
     Store(folder / "replay").add_ticks(simulate(NOON - DAY, end, coins=3, edge=3), SIMULATED)
-    guarded = "guard.enabled=true", "guard.window=1d", "guard.min_trades=10", "guard.min_t=-1"
+    guarded = (
+        "guard.enabled=true",
+        "guard.window=1d",
+        "guard.min_trades=10",
+        "guard.min_t=-99",
+        "guard.max_drawdown=1",
+    )
     words = "serve", "--data", folder / "replay", "--replay", f"{iso(NOON)}/{iso(end)}"
     words, log = (*words, *as_options([*EAGER, *guarded])), folder / "replay.log"
     seen = survive_kills(log, (*words, "--speed", 10_000), count, seed=1)

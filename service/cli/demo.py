@@ -26,7 +26,7 @@ START = parse_time("2025-01-13")
 _HISTORY = 6 * DAY
 _COIN_DAYS = 120
 """Of market after the start, shared among the coins."""
-_STANDS_SECONDS = 2
+_STANDS_SECONDS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -124,8 +124,10 @@ class Replay:
         await asyncio.sleep(_STEP_SECONDS)
         # Time spent waiting for a fit is not made up for: that would skip past signals.
         passed, self._wall = min(time.monotonic() - self._wall, 0.25), time.monotonic()
-        hurry = HURRY if self._for_show and not self._ledger.bare_held else 1
-        return int(passed * speed * hurry * SECOND)
+        if self._for_show and not self._ledger.bare_held:
+            # A buy may lie anywhere in the step, and must have most of its time left after it.
+            return min(int(passed * speed * HURRY * SECOND), self._valid_for // 4)
+        return int(passed * speed * SECOND)
 
     def _check(self, config: Config) -> tuple[str, ...]:
         symbols = choose_symbols(self._store, config.symbols)

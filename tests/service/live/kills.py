@@ -23,7 +23,9 @@ def survive_kills(log, words, count, seed, between=lambda: None):
                 time.sleep(chance.uniform(0, start_up))
             else:
                 check_against(seen, service)
-                service.wait(lambda signals: signals["status"] != "warming_up")
+                service.wait(
+                    lambda signals: signals["status"] != "warming_up" and signals["last_event_id"]
+                )
                 start_up = time.monotonic() - began
                 time.sleep(chance.uniform(0, 0.5))
                 seen = check_against(seen, service)
