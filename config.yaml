@@ -41,16 +41,18 @@ model:
   lags: 6
   # pooled only: how often the base model is rebuilt; refits in between top it up.
   rebuild: 3d
-  # pooled only: learn from one bar in this many, since neighbours share most of a label.
+  # pooled only: learn from one bar in this many, but from at least three per horizon.
   sample_every: 10
   # pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit.
   max_rows: 50000
   # pooled only: labels are cut off at this many volatilities.
-  label_clip: 10.0
+  label_clip: 6.0
   # pooled only: weight of a ridge regression in the base; the trees have the rest.
   linear_share: 0.5
   # pooled only: shrinkage of that regression, in rows' worth of evidence.
   ridge: 3000.0
+  # pooled only: the volatility rule is blended in as if it were this much history.
+  prior: 4d
   # pooled only: trees added at each refit.
   top_up_trees: 3
   # pooled only: their learning rate.

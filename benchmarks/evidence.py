@@ -18,7 +18,7 @@ from strategy.times import DAY, iso, parse_range, parse_time
 
 SEEDS = 20
 PLANTED_EDGE = 1.5
-WARM_UP_DAYS, SIMULATED_DAYS = 21, 14
+WARM_UP_DAYS, SIMULATED_DAYS = 16, 10
 
 
 def run(store, span, *assignments, preset=None):

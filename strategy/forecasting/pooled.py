@@ -2,6 +2,7 @@
 
 The base blends trees with a ridge regression. The size of the next move is close to a weighted sum
 of recent ranges, which shallow trees can only approach in steps; the trees add what is not linear.
+With only a few weeks to learn from both overfit, so a young model leans on the volatility rule.
 """
 
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from strategy.forecasting import trees
 from strategy.forecasting.examples import Examples, Features, History
 from strategy.forecasting.features import MEMORY, pooled_features
 from strategy.forecasting.ridge import Ridge
+from strategy.forecasting.volatility import RATIO_WINDOW, VolatilityRule
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import floor
@@ -29,6 +31,8 @@ class PooledModel:
     ridge: Ridge
     linear_share: float
     importance: Mapping[str, float]
+    rule_share: float
+    rule: VolatilityRule | None = None
     top_up: "Booster | None" = None
 
     def in_sigmas(self, values: Floats) -> Floats:
@@ -39,14 +43,16 @@ class PooledModel:
         return base if self.top_up is None else base + trees.predict(self.top_up, values)
 
     def predict(self, features: Features) -> Floats:
-        return self.in_sigmas(features.values) * features.sigma[..., None]
+        learned = self.in_sigmas(features.values) * features.sigma[..., None]
+        plain = self.rule.predict(features) if self.rule else learned
+        return learned + self.rule_share * np.nan_to_num(plain - learned)
 
 
 class PooledRecipe:
     def __init__(self, market: Market, settings: Settings) -> None:
         self._model = model = settings.model
         self._every = max(1, min(model.sample_every, market.count(model.horizon) // 3))
-        self._fewest_bars = market.count(model.min_history)
+        self._bar = market.bar
         kept = max(model.window, model.top_up_window) + model.rebuild
         self._history = History(market, settings, self.features, kept, self._every)
         self._base: tuple[int, PooledModel | None] = (-1, None)
@@ -70,11 +76,15 @@ class PooledRecipe:
             self._base = (rebuilt, self._build(rebuilt))
         base = self._base[1]
         # While history is too young for a scheduled base, every refit builds its own.
-        return self._top_up(base, time) if base else self._build(time)
+        if (model := self._top_up(base, time) if base else self._build(time)) is None:
+            return None
+        week = self._history.known_at(time, min(RATIO_WINDOW, self._model.window))
+        return replace(model, rule=VolatilityRule.learn(week))
 
     def _build(self, time: int) -> PooledModel | None:
         examples = self._history.known_at(time, self._model.window)
-        if examples.usable.sum(axis=0).max() * self._every < self._fewest_bars:
+        history = int(examples.usable.sum(axis=0).max()) * self._every * self._bar
+        if history < self._model.min_history:
             return None
         rows, targets, weights = self._table(examples)
         booster = trees.grow(rows, targets, self._model, self._model.trees, weights)
@@ -83,6 +93,7 @@ class PooledRecipe:
             Ridge.fit(rows, targets, weights, self._model.ridge),
             self._model.linear_share,
             trees.importance([booster], examples.features.names),
+            self._model.prior / (self._model.prior + history),
         )
 
     def _top_up(self, base: PooledModel, time: int) -> PooledModel:
@@ -104,4 +115,5 @@ class PooledRecipe:
         sigma = examples.features.sigma[rows]
         targets = np.minimum(examples.labels[rows] / sigma[:, None], self._model.label_clip)
         # An error costs more when the market is moving, so those rows count for more.
-        return examples.features.values[rows], targets, sigma / sigma.mean()
+        weights = np.sqrt(sigma)
+        return examples.features.values[rows], targets, weights / weights.mean()

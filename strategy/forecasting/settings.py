@@ -40,15 +40,17 @@ class ModelSettings(Section):
     rebuild: Duration = 3 * DAY
     """pooled only: how often the base model is rebuilt; refits in between top it up."""
     sample_every: int = Field(default=10, ge=1, le=1000)
-    """pooled only: learn from one bar in this many, since neighbours share most of a label."""
+    """pooled only: learn from one bar in this many, but from at least three per horizon."""
     max_rows: int = Field(default=50_000, ge=1000, le=5_000_000)
     """pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit."""
-    label_clip: float = Field(default=10.0, gt=0)
+    label_clip: float = Field(default=6.0, gt=0)
     """pooled only: labels are cut off at this many volatilities."""
     linear_share: float = Field(default=0.5, ge=0, le=1)
     """pooled only: weight of a ridge regression in the base; the trees have the rest."""
     ridge: float = Field(default=3000.0, gt=0)
     """pooled only: shrinkage of that regression, in rows' worth of evidence."""
+    prior: Delay = 4 * DAY
+    """pooled only: the volatility rule is blended in as if it were this much history."""
     top_up_trees: int = Field(default=3, ge=1, le=100)
     """pooled only: trees added at each refit."""
     top_up_rate: float = Field(default=0.015, gt=0, le=1)

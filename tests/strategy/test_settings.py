@@ -53,6 +53,7 @@ CHANGES_A_FORECAST = {
     "model.label_clip": (POOLED, 0.5),
     "model.linear_share": (POOLED, 0.11),
     "model.ridge": (POOLED, 1),
+    "model.prior": (POOLED, "1h"),
     "model.top_up_trees": (POOLED, 11),
     "model.top_up_rate": (POOLED, 0.9),
     "model.top_up_window": (POOLED, "1h"),
