@@ -16,6 +16,11 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 
+def grid(start: int, end: int, step: int) -> Ints:
+    """`np.arange`, which finds its length in floating point and so can lose the last nanosecond."""
+    return start + np.arange(len(range(start, end, step)), dtype=np.int64) * step
+
+
 def trailing(values: Floats, width: int, combine: np.ufunc = np.add) -> Floats:
     """Combine each full window of `width` rows. The result is `width - 1` rows shorter."""
     rows = len(values) - width + 1

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from strategy.arrays import grid
 from strategy.engine import Books, Decision, Engine, Trade, warm_up_start
 from strategy.evidence import timeline
 from strategy.evidence.benchmarks import BuyAndHold, RandomBuyer
@@ -15,7 +16,7 @@ from strategy.evidence.result import Benchmark, Benchmarks, GateReport, Result, 
 from strategy.evidence.skill import SkillTally
 from strategy.evidence.verdict import verdict
 from strategy.forecasting.forecasts import Fit, Forecasts
-from strategy.forecasting.rolling import forecast
+from strategy.forecasting.rolling import forecast, history_start
 from strategy.frames import read_frames
 from strategy.market import Market
 from strategy.outlook import Outlook
@@ -24,6 +25,11 @@ from strategy.side_series import SideSeries
 from strategy.symbols import SIMULATED_PREFIX
 from strategy.tape import Tape, TickSource
 from strategy.times import DAY, HOUR, ceil, floor, format_duration, iso, parse_range, to_datetime
+
+
+def data_start(settings: Settings, start: int) -> int:
+    """The oldest data that a backtest from `start` can use, for its models and for its guard."""
+    return history_start(settings, warm_up_start(settings, start))
 
 
 class Backtest:
@@ -83,7 +89,7 @@ class Backtest:
         bare = [trade.position for trade in self._trades]
         real = [trade.position for trade in self._trades if trade.real]
         bar, guarded = self._settings.data.bar, self._settings.guard.enabled
-        closes = np.arange(ceil(self._start + 1, bar), self._end, bar)
+        closes = grid(ceil(self._start + 1, bar), self._end, bar)
         times = np.concatenate([[self._start], closes, [self._end]])
         held = self._held.worth()
         held = np.pad(held, (0, len(times) - len(held)), mode="edge")

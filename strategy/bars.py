@@ -12,7 +12,7 @@ spread is estimated. `from_ticks` is false for a candle; what a candle lacks is 
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Bools, Floats, Ints
+from strategy.arrays import Bools, Floats, Ints, grid
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
@@ -107,10 +107,10 @@ def fill_empty_bars(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
     if bars.empty:
         return bars
     times = nanoseconds(bars["time"])
-    grid = np.arange(times[0], times[-1] + 1, bar)
-    latest = np.searchsorted(times, grid, side="right") - 1
-    full = bars.iloc[latest].reset_index(drop=True).assign(time=timestamps(grid))
-    empty = times[latest] != grid
+    opens = grid(times[0], times[-1] + 1, bar)
+    latest = np.searchsorted(times, opens, side="right") - 1
+    full = bars.iloc[latest].reset_index(drop=True).assign(time=timestamps(opens))
+    empty = times[latest] != opens
     for name in ("open", "high", "low"):
         full[name] = full[name].mask(empty, full["close"])
     # Multiplying keeps a column that the source lacks missing.

@@ -28,16 +28,15 @@ def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], No
     from service.backtests.run import run_backtest
     from service.feeds.download import fetch_missing
     from service.store import Store
-    from strategy.engine import warm_up_start
+    from strategy.backtest import data_start
     from strategy.errors import PennantError
-    from strategy.forecasting.rolling import history_start
 
     def progress(stage: str, done: float) -> None:
         report({"stage": stage, "progress": min(1.0, max(0.0, done))})
 
     order = Order.model_validate_json(text)
     store, symbols, settings = Store(order.store_root), order.symbols, order.settings
-    oldest = history_start(settings, warm_up_start(settings, order.start))
+    oldest = data_start(settings, order.start)
     try:
         fetch_missing(order.feed, store, symbols, oldest, order.end, progress)
         result = run_backtest(

@@ -5,6 +5,8 @@ is called is imported, so `pennant --help` loads none of the numerical stack.
 """
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -32,6 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Work is spread over processes, and threads inside each would only compete with them.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    # The libraries make many lasting objects, and sweeping them is a tenth of a cached run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         _run(_parser(words[0]).parse_args(words))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

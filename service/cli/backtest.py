@@ -14,6 +14,7 @@ from service.feeds.download import fetch_missing
 from service.history import choose_symbols
 from service.progress import progress_bar
 from service.store import Store
+from strategy.backtest import data_start
 from strategy.errors import PennantError
 from strategy.forecasting.forecasts import Forecasts
 from strategy.times import parse_range
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     store = Store(args.data)
     symbols = choose_symbols(store, config.symbols)
     with progress_bar() as progress, _forecast_file(args.forecasts) as save:
-        fetch_missing(config.feed, store, symbols, start, end, progress)
+        fetch_missing(config.feed, store, symbols, data_start(config, start), end, progress)
         result = run_backtest(
             store, symbols, config.strategy, config.compute, start, end, progress, save
         )

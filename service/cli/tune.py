@@ -21,6 +21,7 @@ from service.progress import progress_bar
 from service.store import Store
 from service.tuning.findings import Contender, Findings
 from service.tuning.run import run_tuning
+from strategy.backtest import data_start
 from strategy.errors import PennantError
 from strategy.times import from_datetime, iso, parse_range
 from strategy.tuning.verdict import CONFIDENCE, format_confidence
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     store = Store(args.data)
     symbols = choose_symbols(store, config.symbols)
     with progress_bar() as progress:
-        fetch_missing(config.feed, store, symbols, start, end, progress)
+        fetch_missing(config.feed, store, symbols, data_start(config, start), end, progress)
         findings = run_tuning(
             store, symbols, config.strategy, config.compute, config.tune, start, end, progress
         )

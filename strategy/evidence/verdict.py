@@ -10,6 +10,7 @@ _ORDER = (
     *("coins", "crossover", "max_up", "max_drop", "solver", "spo"),
     *("guard_trades", "guard_edge", "guard_drawdown", "cooldown", "filter_trades", "filter"),
 )
+_PLAIN = {"guard_edge": "the mean paper trade, in standard errors"}
 
 
 def verdict(summary: Summary, bare: Summary, blocked: Sequence[Blocker], simulated: bool) -> str:
@@ -40,8 +41,8 @@ def _why_not(bare: Summary, blocked: Sequence[Blocker]) -> str:
         # With too few trades to judge, their mean is beside the point.
         blocker = max(gates, key=lambda one: (one.blocked, -_ORDER.index(one.check)))
         return (
-            f"No trades: {_shortfall(blocker)}, so the guard stayed shut. "
-            f"The bare rule (guard.enabled=false) {_outcome(bare)}."
+            f"No trades: the guard stayed shut, while the bare rule (guard.enabled=false) "
+            f"{_outcome(bare)}. To open it, {_shortfall(blocker)}."
         )
     # Where both thresholds block, the one that blocked more often is the one to move.
     stage = {name: _ORDER.index("max_up" if name == "max_drop" else name) for name in _ORDER}
@@ -49,7 +50,10 @@ def _why_not(bare: Summary, blocked: Sequence[Blocker]) -> str:
 
 
 def _shortfall(blocker: Blocker) -> str:
-    needed = f"{blocker.check} must be {blocker.needs} {blocker.limit:.4g}"
+    name = (
+        f"{blocker.check} ({_PLAIN[blocker.check]})" if blocker.check in _PLAIN else blocker.check
+    )
+    needed = f"{name} must be {blocker.needs} {blocker.limit:.4g}"
     if blocker.closest is None:
         return f"{needed}, and could not be measured"
     gap = abs(blocker.closest - blocker.limit)

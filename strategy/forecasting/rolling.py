@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.arrays import Bools
+from strategy.arrays import Bools, grid
 from strategy.forecasting.examples import Features, History
 from strategy.forecasting.forecasts import Fit, Forecasts
 from strategy.forecasting.paper import PaperRecipe
@@ -106,7 +106,7 @@ def predict(
     market: Market, settings: Settings, models: Iterable[Model], start: int, end: int
 ) -> Forecasts:
     """Forecast the closes in [start, end). Where the fit that is due is absent, nothing is."""
-    times = np.arange(ceil(start, market.bar), end, market.bar, dtype=np.int64)
+    times = grid(ceil(start, market.bar), end, market.bar)
     due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
     in_effect = np.zeros_like(times)
     values, baseline = np.full((2, len(times), len(market.symbols), 2), np.nan, np.float32)

@@ -57,3 +57,10 @@ def test_merged_minutes_equal_longer_bars_built_from_the_ticks():
     pd.testing.assert_frame_equal(
         coarsen(minutes, 5 * MINUTE), bars_from_ticks(frame, 5 * MINUTE), rtol=1e-12
     )
+
+
+def test_filling_a_year_of_empty_bars_keeps_the_last_one():
+    times = pd.to_datetime(["2024-01-01", "2025-01-01"], utc=True)
+    bars = bars_from_ticks(pd.DataFrame({"time": times, "price": [1.0, 2.0], "size": 1.0}), MINUTE)
+    full = fill_empty_bars(bars, MINUTE)
+    assert (len(full), full["close"].iloc[-1]) == (366 * 1440 + 1, 2.0)
