@@ -12,6 +12,8 @@ _SPELLINGS = {
     "close_time": "closetime closetimestamp timeclose endtime timeperiodend periodend",
     "symbol": """symbol pair instrumentname instrument instid instrumentid ticker productid
         currencypair tradingpair symbolid market contract coin asset sym""",
+    "base_asset": "baseasset basecurrency base coin asset",
+    "quote_asset": "quoteasset quotecurrency quote currency",
     "exchange": "exchange venue",
     "price": "price tradeprice px execprice fillprice lastprice last rate p",
     "size": """size qty quantity baseqty basequantity basesize baseamount basevolume amount volume
@@ -19,7 +21,7 @@ _SPELLINGS = {
     "side": """takerside aggressorside aggressor side tradeside direction buysell bs askbid
         tradetype type action""",
     "buyer_maker": """isbuyermaker buyermaker buyerismaker wasbuyermaker isbuyermarketmaker
-        wasthebuyerthemaker isthebuyerthemarketmaker issell sell m""",
+        wasthebuyerthemaker isthebuyerthemarketmaker issell sell m ismaker maker""",
     "buyer_taker": "isbuyertaker buyeristaker istakerbuy takerbuy isbuy buy issellermaker",
     "id": """aggtradeid aggregatetradeid aggid tradeid tid trdmatchid matchid execid
         transactionid id uuid""",

@@ -9,7 +9,8 @@ from typing import Literal
 import numpy as np
 
 from service.importing.column_names import BINANCE_KEYS, NAMES, plain, rank
-from service.importing.instants import NO_TIME, has_zone, sample_times, were_rounded
+from service.importing.file_names import symbol_in
+from service.importing.instants import NO_TIME, has_zone, sample_times, times_were_rounded
 from service.importing.numbers import is_missing, sample_numbers
 from service.importing.options import Options
 from service.importing.sides import are_side_words, are_sides
@@ -20,6 +21,7 @@ Kind = Literal["ticks", "candles", "side series"]
 
 PRICES = ("open", "high", "low", "close")
 SIDE_ROLES = ("side", "buyer_maker", "buyer_taker")
+MARKET_ROLES = ("symbol", "base_asset", "quote_asset")
 ROLES = (*NAMES, "date")
 _NEEDED: dict[Kind, tuple[str, ...]] = {
     "ticks": ("price", "size"),
@@ -31,7 +33,8 @@ _OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "candles": ("quote_volume", "vwap", "trades", "buy_volume", "signed_volume", "close_time"),
     "side series": (),
 }
-# Files with no header. A dash is any column, and the first shape that fits is taken.
+# Files with no header. A dash is any column. Of the shapes that fit, the first is taken whose
+# highs and lows bound the most candles.
 _SHAPES = [
     "id price size first_id last_id time buyer_maker",  # Binance aggTrades
     "id price size first_id last_id time buyer_maker -",
@@ -43,6 +46,11 @@ _SHAPES = [
     "time open high low close volume quote_volume",  # Bybit
     "time open high low close volume trades",  # Kraken
     "time open high low close vwap volume trades",
+    "time open high low close volume - quote_volume -",  # OKX
+    "time low high open close volume",  # Coinbase
+    "time open close high low volume",  # Bitfinex
+    "time open close high low volume quote_volume",  # KuCoin
+    "date time open high low close volume",  # MetaTrader 4
     "time id - side price size -",  # freqtrade
     "time price size",  # Kraken
     "time price size side",
@@ -50,6 +58,9 @@ _SHAPES = [
     "time price size side - - id",
     "price size time side - - id",
 ]
+_DATE_LIKE = re.compile(r"\S+[-/:]\d|\d+\.\d\d?\.\d")
+_PAIR_LIKE = re.compile(r"(?=.{6})[A-Z\d]{1,15}[-_]?[A-Z]{3,5}")  # FDUSD is only a coin.
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ def recognise(table: Table, options: Options) -> Layout:
     excused = timed | ({"volume"} & given.keys())
     if lacking := [role for role in ("time", *_NEEDED[kind]) if role not in {*columns, *excused}]:
         raise PennantError(_lacking(table, kind, lacking))
-    roles = ("time", "date", *_NEEDED[kind], *_OPTIONAL[kind], "symbol", "exchange")
+    roles = ("time", "date", *_NEEDED[kind], *_OPTIONAL[kind], *MARKET_ROLES, "exchange")
     if strays := chosen.keys() - set(roles):
         raise PennantError(f"it is read as {kind}, which have no {min(strays)}; drop that --column")
     return Layout(kind, {role: columns[role] for role in roles if role in columns})
@@ -127,8 +138,10 @@ def _by_name(
                 f"as in --column {role}={named[role][0] + 1}"
             )
 
-    for role in ("time", *SIDE_ROLES):
+    for role in ("time", *MARKET_ROLES, *SIDE_ROLES):
         found.pop(role, None)
+    if "symbol" not in given:
+        found |= _market(table, named)
     if "time" not in given:
         found |= _time(table, named["time"], "close_time" in found and kind == "candles")
     if kind == "ticks":
@@ -147,16 +160,33 @@ def _by_name(
     return found
 
 
+def _market(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
+    """The symbol is in a column named so, in a base and a quote, or in any column of pairs."""
+
+    def is_text(column: int) -> bool:
+        return not _mostly(np.isfinite(sample_numbers(table.sample[column][:200])))
+
+    def is_pairs(column: int) -> bool:
+        cells = (cell.upper().replace("/", "-") for cell in table.sample[column][:20])
+        return all(_PAIR_LIKE.fullmatch(cell) and symbol_in([cell]) for cell in cells)
+
+    bases, quotes = (list(filter(is_text, named[role])) for role in ("base_asset", "quote_asset"))
+    if bases and quotes and named["symbol"][:1] in ([], bases[:1]) and not is_pairs(bases[0]):
+        return {"base_asset": bases[0], "quote_asset": quotes[0]}
+    symbols = named["symbol"] or list(filter(is_pairs, range(len(table.sample))))
+    return {"symbol": symbols[0]} if symbols else {}
+
+
 def _time(table: Table, named: list[int], has_close_time: bool) -> dict[str, int]:
     """Of several, one that is not much coarser than the rest, and then one with a zone."""
-    unnamed = [c for c in range(len(table.sample)) if re.match(r"\S+[-/:]\d", table.sample[c][0])]
+    unnamed = [c for c in range(len(table.sample)) if _DATE_LIKE.match(table.sample[c][0])]
     # A column with an unknown name may be a close or a time of receipt, so it must stand alone.
     candidates = named or (unnamed if len(unnamed) == 1 and not has_close_time else [])
     merits = {}
     for column in candidates:
         cells = table.sample[column]
         clock, times = sample_times(cells)
-        if (times != NO_TIME).mean() > 0.5 and not were_rounded(cells):
+        if (times != NO_TIME).mean() > 0.5 and not times_were_rounded(cells):
             merits[column] = len(np.unique(times // 10**6)), has_zone(cells, clock)
     if not merits:
         return {"time": named[0]} if named else {}
@@ -165,7 +195,7 @@ def _time(table: Table, named: list[int], has_close_time: bool) -> dict[str, int
     best = max(fine, key=lambda column: merits[column][1])
     if not (sample_times(table.sample[best])[1] % (86_400 * 10**9)).any():
         for column, cells in enumerate(table.sample):
-            is_clock = re.match(r"\d\d?:\d\d", cells[0])
+            is_clock = _TIME_OF_DAY.match(cells[0])
             if is_clock or (column in named and column not in merits and cells[0].isdecimal()):
                 return {"date": best, "time": column}
     return {"time": best}
@@ -185,7 +215,8 @@ def _side(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
 def _size(table: Table, price: int, sizes: list[int]) -> int:
     """`amount` is the size at some exchanges, and price times size at others."""
     prices, first = sample_numbers(table.sample[price]), sample_numbers(table.sample[sizes[0]])
-    for other in sizes[1:]:
+    is_vague = re.match("am|vol", plain(table.title(sizes[0])))
+    for other in [*sizes[1:], *(range(len(table.sample)) if is_vague else ())]:
         cost = prices * sample_numbers(table.sample[other])
         if _mostly(np.isclose(first, cost, 1e-3, 0)) and not _mostly(np.isclose(prices, 1, 2e-3)):
             return other
@@ -220,21 +251,33 @@ def _is_quote(table: Table, columns: Mapping[str, int]) -> bool:
 
 
 def _by_shape(table: Table, options: Options) -> dict[str, int]:
+    fitting = []
     for shape in ["time value"] if options.series else _SHAPES:
         roles = shape.split()
         columns = {role: column for column, role in enumerate(roles) if role != "-"}
+        kinds = {"date": "time", "time": "time of day"} if "date" in roles else {}
         if (
             len(roles) == len(table.sample)
-            and all(_suits(role, table.sample[column][:200]) for role, column in columns.items())
-            and (roles[-1] != "quote_volume" or _is_quote(table, columns))
+            and all(_suits(kinds.get(r, r), table.sample[c][:200]) for r, c in columns.items())
+            and ("quote_volume" not in roles[-2:] or _is_quote(table, columns))
         ):
-            return columns
-    return {}
+            fitting.append(columns)
+    return max(fitting, key=lambda columns: _bounded(table, columns), default={})
+
+
+def _bounded(table: Table, columns: Mapping[str, int]) -> int:
+    """How many candles lie between their high and their low."""
+    if "high" not in columns:
+        return 0
+    prices = np.array([sample_numbers(table.sample[columns[role]]) for role in PRICES])
+    return int(((prices.max(axis=0) == prices[1]) & (prices.min(axis=0) == prices[2])).sum())
 
 
 def _suits(role: str, cells: list[str]) -> bool:
     if role in ("time", "close_time"):
         return _mostly(sample_times(cells)[1] != NO_TIME)
+    if role == "time of day":
+        return bool(_TIME_OF_DAY.match(cells[0]))
     if role in SIDE_ROLES:
         return are_sides(role, cells)
     numbers = sample_numbers([cell for cell in cells if not is_missing(cell)])

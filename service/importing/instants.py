@@ -22,13 +22,19 @@ DATE_ORDERS = ("ymd", "dmy", "mdy")
 _FIRST, _LAST = 946_684_800 * SECOND, 4_102_444_800 * SECOND
 _UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+# Hours from UTC. CST, IST and BST are left out, as each names several zones.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6}
+_ZONES |= {"pst": -8, "pdt": -7, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
+_ZONES |= {"hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
 _PACKED = r"^(20\d\d)([01]\d)([0-3]\d)(?:[ t]?(\d\d)(\d\d)(\d\d)?)?(z?)$"
 _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<c>\d{1,4})"
     r"(?:[td_, ]+(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
     r"(?:[.,](?P<fraction>\d+))?)?)?[-\s\x{202f}]?(?P<half>[ap]m)?)?"
-    r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: utc)?$"
+    rf" ?(?P<zone>{'|'.join(_ZONES)})?"
+    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"
+    r"(?: utc)?$"
 )
 
 
@@ -82,6 +88,16 @@ def describe(cells: list[str], clock: Clock) -> str:
 def were_rounded(cells: list[str]) -> bool:
     """A spreadsheet saves 1564070454183 as 1.56407E+12, which is hours out."""
     return all(re.fullmatch(r"\d([.,]\d{0,6})?e\+?\d+", cell.lower()) for cell in cells if cell)
+
+
+def times_were_rounded(cells: list[str]) -> bool:
+    """Also once they are written out again, as 1564070000000: rows pile up on round numbers."""
+    times = _from_counts(pa.array(cells, pa.string()))
+    times = times[times != NO_TIME]
+    is_piled = len(times) >= max(20, 2 * len(np.unique(times)))
+    # Five-minute candles of many coins share round numbers too, but those are whole minutes.
+    step = (100 if (times % MINUTE).any() else 10_000) * SECOND
+    return were_rounded(cells) or (is_piled and not (times % step).any())
 
 
 def find_date_order(columns: Iterable[pa.Array]) -> str:
@@ -179,8 +195,10 @@ def _from_spelled_dates(text: pa.Array, order: str) -> tuple[Ints, Bools]:
     fraction = number(pc.utf8_slice_codeunits(pc.utf8_rpad(cells["fraction"], 9, "0"), 0, 9))
     offset = number(cells["hours"]) * HOUR + number(cells["minutes"]) * MINUTE
     times = dates.astype(np.int64) * DAY + hour * HOUR + minute * MINUTE + second * SECOND
-    times += fraction + np.where(has("sign", "-"), offset, -offset)
-    return np.where(valid, times, NO_TIME), ~(has("utc", "") & has("sign", ""))
+    zone = pc.index_in(cells["zone"], pa.array(list(_ZONES))).fill_null(0).to_numpy()
+    ahead = np.where(has("sign", ""), np.array(list(_ZONES.values()))[zone] * HOUR, offset)
+    times += fraction + np.where(has("sign", "-"), ahead, -ahead)
+    return np.where(valid, times, NO_TIME), ~(has("zone", "") & has("sign", ""))
 
 
 def _from_local(wall: Ints, zone: tzinfo) -> Ints:

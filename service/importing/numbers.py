@@ -11,7 +11,7 @@ from strategy.arrays import Bools, Floats
 
 MISSING = ["", "-", "--", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "\\n"]
 _PADDING = "[\\s\xa0\u202f\u2009'’$€£]"
-_FIGURES = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?%?")
+_FIGURES = re.compile(r"[-+]?[\d.,]*\d[\d.,]*(e[-+]?\d+)?[%kmb]?")
 
 
 def is_missing(cell: str) -> bool:
@@ -52,12 +52,17 @@ def read_numbers(column: pa.Array, decimal: str | None) -> tuple[Floats, Bools]:
     point, group = (",", r"\.") if decimal == "," else (r"\.", "," if decimal else "'")
     whole = rf"(\d+|[1-9]\d{{0,2}}(({group}|{_PADDING})\d{{3}})+)"
     number = rf"({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?"
+    scale = np.ones(len(text))
+    if (is_short := pc.match_substring_regex(text, rf"{point}\d+[kmb]$")).true_count:  # 1.25K
+        for letter, factor in {"k": 1e3, "m": 1e6, "b": 1e9}.items():
+            scale[flags(pc.ends_with(text, letter))] = factor
+        text = pc.if_else(is_short, pc.utf8_slice_codeunits(text, 0, -1), text)
     valid = pc.match_substring_regex(text, rf"^[-+]?{_PADDING}*{number}{_PADDING}*%?$")
     digits = pc.replace_substring_regex(text, rf"{group}|{_PADDING}|%|^\+", "")
     digits = pc.if_else(valid, pc.replace_substring(digits, ",", "."), "nan")
     values = digits.cast(pa.float64()).to_numpy()
     percent = flags(pc.ends_with(text, "%"))
-    return np.where(percent, values / 100, values), ~flags(pc.or_(valid, missing))
+    return np.where(percent, values / 100, values * scale), ~flags(pc.or_(valid, missing))
 
 
 def flags(column: pa.Array) -> Bools:

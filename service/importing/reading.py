@@ -46,6 +46,10 @@ def read_source(source: Source, options: Options, file: IO[bytes], progress: Pro
     row = table.first_row
     for rows in map_ahead(lambda load: reader.read(load()), table.batches(reader.types)):
         if rows.fault and not options.skip_bad_rows:
+            if "\ufffd" in rows.fault[1] and options.encoding == "utf-8":
+                raise PennantError(
+                    "it is not UTF-8 text; name its encoding, as in --encoding cp1252"
+                )
             raise PennantError(
                 f"{table.row_word} {row + rows.fault[0]:,} {rows.fault[1]}. Fix the file or fetch "
                 "it again, or leave such rows out with --skip-bad-rows"

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from service.importing import instants, limits
-from service.importing.columns import PRICES, SIDE_ROLES, Layout
+from service.importing.column_names import plain
+from service.importing.columns import MARKET_ROLES, PRICES, SIDE_ROLES, Layout
 from service.importing.instants import NO_TIME, Clock
 from service.importing.numbers import (
     as_text,
@@ -37,8 +38,9 @@ TOO_MANY_SYMBOLS = (
     "or name the right column with --column symbol=NAME"
 )
 
-_NOT_NUMBERS = {"time", "date", "close_time", "symbol", "exchange", "id", *SIDE_ROLES}
+_NOT_NUMBERS = {"time", "date", "close_time", "exchange", "id", *MARKET_ROLES, *SIDE_ROLES}
 _CODED = pa.dictionary(pa.int32(), pa.string())
+_UTC = re.compile(r"(?i)(etc/)?(utc|gmt|z)?[-+0:.]*")
 _LOCAL_TIME = re.compile(
     r"(?i:local.?time|time.{0,2}local|(utc|gmt) ?[-+] ?0?[1-9]|(america|europe|asia|australia)/\w+)"
     r"|(?<![A-Za-z])([ECMP][SD]?T|CES?T|[JKIB]ST|[HS][KG]T)(?![A-Za-z])"
@@ -166,6 +168,8 @@ class RowReader:
             if objected.any():
                 rows.set_aside[reason] += int((objected & keep).sum())
                 keep &= ~objected
+        if "base_asset" in cells and "quote_asset" in cells:
+            cells["symbol"] = _joined(cells["base_asset"], cells["quote_asset"], "/")
         if "exchange" in cells:
             rows.exchanges = {name for name, _ in _groups(cells["exchange"], keep) if name}
         for symbol, mask in _groups(cells["symbol"], keep) if "symbol" in cells else [(None, keep)]:
@@ -198,7 +202,7 @@ class RowReader:
 
     def _find_clock(self, options: Options) -> Clock:
         cells = self._time_cells().to_pylist()
-        if instants.were_rounded(cells):
+        if instants.times_were_rounded(cells):
             raise PennantError(
                 f"a spreadsheet has rounded its times, as in {cells[0][:40]!r}; import the "
                 "original, or format the column as a whole number and save it again"
@@ -208,20 +212,38 @@ class RowReader:
                 f"its times, such as {cells[0][:40]!r}, look like a spreadsheet's day numbers; "
                 "format the column as yyyy-mm-dd hh:mm:ss and save it again"
             )
+        if re.fullmatch(r"\d\d:\d\d[.,]\d", cells[0]):
+            raise PennantError(
+                f"a spreadsheet has cut its times to minutes and seconds, as in {cells[0]!r}; "
+                "import the original, or format the column as yyyy-mm-dd hh:mm:ss.000"
+            )
         clock = instants.sample_times(cells)[0]
         if clock.is_count:
             return clock
-        title = self._table.title(self._columns["time"])
-        local = _LOCAL_TIME.search(title.upper()) or _LOCAL_TIME.search(self._table.preamble)
+        local = self._local_zone()
         if local and options.timezone is None and not instants.has_zone(cells, clock):
             raise PennantError(
-                f"it says {local[0]!r}, so its times may not be UTC; name their zone, as in "
+                f"it says {local[:40]!r}, so its times may not be UTC; name their zone, as in "
                 "--timezone America/New_York, --timezone +08:00 or --timezone UTC"
             )
         if re.match(r"\d{4}", cells[0]):  # A year that comes first leaves no doubt.
             return replace(clock, zone=options.timezone)
         order = options.date_order or instants.find_date_order(self._all_time_cells())
         return Clock(False, order, options.timezone)
+
+    def _local_zone(self) -> str | None:
+        """What a title, the text above the header or a column of zones says against UTC."""
+        table = self._table
+        titles = [table.title(c).upper() for r, c in self._columns.items() if r in ("time", "date")]
+        if found := _LOCAL_TIME.search(" ".join([*titles, table.preamble])):
+            return found[0]
+        zones = (
+            cell
+            for column, cells in enumerate(table.sample)
+            if plain(table.title(column)) in ("timezone", "tz", "utcoffset", "gmtoffset")
+            for cell in cells
+        )
+        return next((zone for zone in zones if not _UTC.fullmatch(zone)), None)
 
     def _all_time_cells(self) -> Iterator[pa.Array]:
         yield self._time_cells()
@@ -283,10 +305,10 @@ def _is_positive(values: np.ndarray) -> Bools:
     return (values > 0) & (values < np.inf)
 
 
-def _joined(date: pa.Array | None, time: pa.Array) -> pa.Array:
-    if date is None:
-        return time
-    return pc.binary_join_element_wise(as_text(date), as_text(time), " ")
+def _joined(first: pa.Array | None, second: pa.Array, gap: str = " ") -> pa.Array:
+    if first is None:
+        return second
+    return pc.binary_join_element_wise(as_text(first), as_text(second), gap)
 
 
 def _ids(column: pa.Array, are_numbers: bool) -> Ints:

@@ -94,6 +94,18 @@ TEXTS = {
     "mixed zones": with_times("2025-03-04 12:00Z", "2025-03-04 07:00:30 -0500", "2025-03-04 12:01"),
     "month names": with_dates('"%b %d, %Y %I:%M:%S %p"'),
     "BitMEX": with_dates("%Y-%m-%dD%H:%M:%S.%f000"),
+    "a zone's short name": with_dates("%Y-%m-%d %H:%M:%S EST", -5),
+    "Go": with_dates("%Y-%m-%d %H:%M:%S +0100 CET", 1),
+    "Java": with_dates("%Y-%m-%dT%H:%M:%S+01:00[Europe/Paris]", 1),
+    "JavaScript": with_dates("%a %b %d %Y %H:%M:%S GMT+0900 (Japan Standard Time)", 9),
+    "dotted dates under an unknown name": with_dates("%Y.%m.%d %H:%M:%S").replace("time", "Zeit"),
+    "a column of zones that are UTC": FRAME.assign(tz="UTC").to_csv(),
+    "a cost beside a size of unknown name": FRAME.rename(columns={"size": "Filled"})
+    .assign(Amount=FRAME["price"] * FRAME["size"])
+    .to_csv(index=False),
+    "thousands as K": PLAIN.replace("1500", "1.50K"),
+    "a coin that looks like a pair": FRAME.assign(fee_coin="FDUSD", base="BTC").to_csv(),
+    "a short maker flag": with_sides("is_maker", "false", "true"),
     "packed": with_dates("%Y%m%d%H%M%S"),
     "date and time apart": with_dates("%Y.%m.%d,%H:%M:%S").replace("time", "<DATE>,<TIME>"),
     "a rounded count beside dates": with_dates("1.74109E+12,%Y-%m-%d %H:%M:%S").replace(
@@ -151,6 +163,15 @@ def test_every_container_is_read(pennant, write, suffix):
         (with_dates("%Y-%m-%d %H:%M:%S", 8).replace("time", "Time(UTC+8)"), "--timezone +08:00"),
         (with_dates("%Y-%m-%d %H:%M:%S", 9).replace("time", "Local time"), "--timezone Asia/Tokyo"),
         ("Times in CET\n" + with_dates("%Y-%m-%d %H:%M:%S", 1), "--timezone Europe/Paris"),
+        (
+            with_dates("%Y-%m-%d,%H:%M:%S", -5).replace("time", "Date (EST),Time"),
+            "--timezone America/New_York",
+        ),
+        (
+            with_dates("%Y-%m-%d %H:%M:%S,JST", 9).replace("time", "time,timezone"),
+            "--timezone Asia/Tokyo",
+        ),
+        (PLAIN.replace("1201", "1201 €").encode("cp1252"), "--encoding cp1252"),
         (PLAIN.replace("price", "Kurs"), "--column price=Kurs"),
         (
             PLAIN.replace("side", "side,price").replace("y\n", "y,1\n").replace("l\n", "l,1\n"),
@@ -164,6 +185,22 @@ def test_what_a_file_cannot_tell_is_asked_for_by_name(pennant, write, content, o
     assert option.split()[0] in pennant.refusal("import", write(content))
     pennant("import", write(content), *option.split())
     assert stored(pennant) == TRADES
+
+
+@pytest.mark.parametrize(
+    ("header", "ours", "other"),
+    [("product", "BTC-USDT", "ETH-USDT"), ("base,quote", "BTC,USDT", "BTC,EUR")],
+)
+def test_markets_are_kept_apart_whatever_names_them(pennant, write, header, ours, other):
+    rows = [f"{ours},{line}" for line in LINES] + [f"{other},1741089610000,1100,1,buy\n"]
+    pennant("import", write(f"{header},{HEADER}" + "".join(rows)))
+    assert stored(pennant) == TRADES
+    assert len(pennant.store.series()) == 2
+
+
+@pytest.mark.parametrize("time", ["1741090000000", "1.7410897E+12", "00:30.0"])
+def test_times_that_a_spreadsheet_spoiled_are_refused(pennant, write, time):
+    assert "spreadsheet" in pennant.refusal("import", write(HEADER + f"{time},1,1,buy\n" * 30))
 
 
 def test_a_lone_comma_in_a_number_is_not_guessed(pennant, write):
@@ -211,6 +248,13 @@ CANDLES = pd.DataFrame(
 COST = CANDLES["volume"] * CANDLES["close"]
 CANDLE_TEXTS = {
     "no header": CANDLES.assign(trades=3).to_csv(index=False, header=False),
+    "Coinbase": CANDLES.iloc[:, [0, 3, 2, 1, 4, 5]].to_csv(index=False, header=False),
+    "Bitfinex": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].to_csv(index=False, header=False),
+    "KuCoin": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].assign(c=COST).to_csv(index=False, header=False),
+    "OKX": CANDLES.assign(a=COST, b=COST, done=1).to_csv(index=False, header=False),
+    "MetaTrader 4": CANDLES.assign(time=[f"2025.03.04,12:0{minute}" for minute in (0, 1, 3)])
+    .to_csv(index=False, header=False)
+    .replace('"', ""),
     "letters": CANDLES.set_axis(list("tohlcv"), axis=1).to_csv(),
     "empty minutes": CANDLES.to_csv(index=False) + "1741089720,NaN,NaN,NaN,NaN,NaN\n",
     "volumes under each other's names": CANDLES.rename(columns={"volume": "Volume USDT"})
