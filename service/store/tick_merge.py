@@ -72,7 +72,10 @@ def _unseen_trades(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> 
 
 
 def _precision(ticks: pd.DataFrame) -> int:
-    return MILLISECOND if (ticks["time"].to_numpy() % SECOND).any() else SECOND
+    times = ticks["time"].to_numpy()
+    if times[0] < times[-1] and not (times % MINUTE).any():  # Spreadsheets drop the seconds.
+        return MINUTE
+    return MILLISECOND if (times % SECOND).any() else SECOND
 
 
 def _keys(ticks: pd.DataFrame, times: Ints) -> pd.Index:

@@ -67,6 +67,14 @@ def test_overlapping_files_do_not_double_the_volume(pennant, write, ids):
     assert pennant.ticks()["size"].tolist() == ticks["size"].tolist()
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_copy_that_lost_its_seconds_adds_nothing(pennant, write, order):
+    ticks = trades()[30:].drop(columns="id")
+    for rows in [ticks, ticks.assign(time=ticks["time"] // 60 * 60)][::order]:
+        pennant("import", write(csv(rows)))
+    assert pennant.ticks()["size"].tolist() == ticks["size"].tolist()
+
+
 @pytest.mark.parametrize("prefix", ["", "f7-"])
 def test_a_repeated_id_counts_once(pennant, write, prefix):
     ticks = trades().assign(id=lambda rows: prefix + rows["id"].astype(str))
@@ -156,8 +164,8 @@ BAD_FILES = {
         trades()[["time", "size", "price"]].to_csv(header=False, index=False),
         "jump",
     ),
-    "low first.csv": (
-        candles(60).replace("10,12,9", "9,12,10").partition("\n")[2].replace(",11,", ",9.5,"),
+    "high first.csv": (
+        candles(60).replace("10,12,9", "12,9,10").partition("\n")[2],
         "--column low",
     ),
     "weekly.csv": (candles(7 * 86_400), "7d apart"),
