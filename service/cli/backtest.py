@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from service.backtests.run import run_backtest
@@ -33,15 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", required=True, help="first decision, like 2025-05-20 (UTC)")
     parser.add_argument("--end", required=True, help="decisions stop before this")
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
-    parser.add_argument("--forecasts", type=Path, metavar="F.parquet", help="save every forecast")
+    parser.add_argument(
+        "--forecasts", type=Path, metavar="FILE", help="save every forecast, as .parquet or .csv"
+    )
     parser.add_argument("--report", type=Path, metavar="F.html", help="save a one-file report")
 
 
 def run(args: argparse.Namespace, config: Config) -> None:
     start, end = parse_range(args.start, args.end)
-    for path in filter(None, (args.forecasts, args.report)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise PennantError(f"cannot write {path}; name a file in a folder that exists")
+    _check_output(args.forecasts, ".parquet", ".pq", ".csv")
+    _check_output(args.report, ".html", ".htm")
     store = Store(args.data)
     symbols = choose_symbols(store, config.symbols)
     with progress_bar() as progress, _forecast_file(args.forecasts) as save:
@@ -61,6 +63,13 @@ def run(args: argparse.Namespace, config: Config) -> None:
         write_report(result, args.report)
 
 
+def _check_output(path: Path | None, *suffixes: str) -> None:
+    if path and (path.is_dir() or not path.parent.is_dir()):
+        raise PennantError(f"cannot write {path}; name a file in a folder that exists")
+    if path and path.suffix and path.suffix.lower() not in suffixes:
+        raise PennantError(f"cannot write {path}; end its name with {' or '.join(suffixes)}")
+
+
 @contextmanager
 def _forecast_file(path: Path | None) -> Iterator[Callable[[Forecasts], None] | None]:
     """Written beside `path` and moved into place, so that a failed run leaves an old file whole."""
@@ -68,8 +77,9 @@ def _forecast_file(path: Path | None) -> Iterator[Callable[[Forecasts], None] | 
         yield None
         return
     partial = path.with_name(f".{path.name}.partial")
+    open_writer = pyarrow.csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
     try:
-        with pq.ParquetWriter(partial, _FORECAST_COLUMNS) as writer:
+        with open_writer(str(partial), _FORECAST_COLUMNS) as writer:
             yield lambda forecasts: writer.write_table(
                 pa.Table.from_pandas(forecasts.to_frame(), _FORECAST_COLUMNS)
             )

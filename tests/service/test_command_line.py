@@ -51,8 +51,9 @@ def test_a_backtest_prints_json_and_saves_its_forecasts(data, capsys):
     assert len(forecasts) == 2 * 1440
     assert forecasts["time"].min() == pd.Timestamp("2030-01-02", tz="UTC")
 
-    assert main(words) == 0
+    assert main([*words, "--forecasts", "f.csv"]) == 0
     assert f"{result['summary']['net_return']:+.2%}" in capsys.readouterr().out
+    assert pd.read_csv("f.csv")["symbol"].tolist() == forecasts["symbol"].tolist()
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,7 @@ def test_a_backtest_with_no_trades_says_what_blocked_it(data, capsys, words, exp
         (["--data", "nowhere"], "is empty"),
         (["--config", "absent.yaml"], "cannot read absent.yaml"),
         (["--report", "absent/report.html"], "a folder that exists"),
+        (["--report", "config.yaml"], "end its name with .html"),
     ],
 )
 def test_bad_input_names_its_cause_and_spoils_no_file(data, capsys, words, expected):
