@@ -70,5 +70,5 @@ class RandomBuyer:
             mean_trade=mean_or_none(net),
             mean_gross_trade=mean_or_none([position.gross_return for position in done]),
             win_rate=mean_or_none([value > 0 for value in net]),
-            net_return=float(np.expm1(trades * np.log1p(net).mean())) if done else 0.0,
+            net_return=float(np.expm1(trades * np.log1p(net).mean())) if done and trades else 0.0,
         )
