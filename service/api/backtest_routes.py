@@ -74,7 +74,7 @@ def backtest_routes(
     router = APIRouter(prefix="/backtest", tags=["Backtests"])
     a_job = {"model": JobView} | examples.shown(examples.JOB)
     started = {202: a_job | {"description": "With `wait=false`: the job"}} | refusals(
-        {429: "The queue is full", 503: "The service is stopping"}
+        {429: "The queue is full", 503: "The service is stopping, or the disk is full"}
     )
     found = {200: a_job} | refusals({404: "No such job"})
 

@@ -127,7 +127,12 @@ class JobQueue:
                 "(server.max_queued); try again later, or cancel one with DELETE /backtest/{id}",
                 {"Retry-After": "10"},
             )
-        job = Job(order, self._turn)
+        try:
+            job = Job(order, self._turn)
+        except OSError as error:
+            raise HTTPException(
+                503, f"no temporary file for the result: {error.strerror}; free space and try again"
+            ) from None
         job.task.add_done_callback(lambda _: self._retire(job, keep))
         self._pending[job.id] = job
         return job

@@ -3,20 +3,22 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from prometheus_client import generate_latest
 
 from service.live.journal import JournalReader
-from service.live.messages import Chart, Event, Health, Performance, Signals
+from service.live.messages import Action, Chart, Event, Health, Performance, Signals
 from service.live.metrics import Metrics
 from strategy.arrays import Floats
 from strategy.forecasting.forecasts import Forecasts
 from strategy.market import Market
 from strategy.times import to_datetime
 
-_SILENT_SECONDS = 60
+_LAPSED: dict[Action, Action] = {"buy": "hold", "sell": "wait"}
+_SILENT_SECONDS = {"live": 15, "replay": 60, "simulated": 60}
+_SILENT = "The loop has stopped answering, so no exit can be issued; if this lasts, restart it"
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,14 @@ class Board:
         self._announced = 0
 
     def post(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._posted = snapshot, time.monotonic()
+        self._posted = snapshot, time.monotonic(), time.time()
         if snapshot.signals.last_event_id > self._announced:
             self._announced = snapshot.signals.last_event_id
             for loop, news in self._waiting.copy():
                 loop.call_soon_threadsafe(news.set)
 
     def signals(self) -> Signals:
-        return self._snapshot.signals
+        return self._current().signals
 
     def events(self, after: int, limit: int) -> list[Event]:
         # No further than /signals has got, so that the two never disagree.
@@ -65,14 +67,12 @@ class Board:
             self._waiting.discard(waiter)
 
     def health(self) -> Health:
-        snapshot = self._snapshot
+        snapshot = self._current()
         status, cause = snapshot.signals.status, snapshot.cause
-        if time.monotonic() - self._posted > _SILENT_SECONDS:
-            status, cause = "stale", "The loop has stopped answering; restart the service"
         return Health(healthy=not cause, status=status, market=snapshot.signals.market, cause=cause)
 
     def chart(self, symbol: str, bars: int) -> Chart | None:
-        snapshot = self._snapshot
+        snapshot = self._current()
         market, forecasts = snapshot.market, snapshot.forecasts
         if symbol not in market.symbols:
             return None
@@ -106,6 +106,26 @@ class Board:
         age = (signals.as_of - model.fitted_at).total_seconds() if model else math.nan
         measures.model_age.set(age)
         return generate_latest(measures.registry)
+
+    def _current(self) -> Snapshot:
+        """The last snapshot, less what has run out since: the loop may not be there to say so."""
+        snapshot, steady, wall = self._posted
+        signals = snapshot.signals
+        age = max(time.monotonic() - steady, time.time() - wall)  # Only one counts a suspend.
+        silent = age > _SILENT_SECONDS[signals.market]
+        left = (signals.valid_until - signals.as_of).total_seconds()
+        if silent or (signals.market == "live" and signals.action in _LAPSED and age >= left):
+            bare = signals.bare
+            changes = {
+                "action": _LAPSED.get(signals.action, signals.action),
+                "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
+                "message": "Hold." if signals.target_weights else "Wait for the next bar.",
+            }
+            if silent:
+                changes |= {"status": "stale", "message": f"{_SILENT}."}
+            cause = _SILENT if silent else snapshot.cause
+            return replace(snapshot, signals=signals.model_copy(update=changes), cause=cause)
+        return snapshot
 
 
 def _or_none(values: Floats) -> list[float | None]:

@@ -60,6 +60,7 @@ class Exchange:
     async def open(
         self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
     ) -> tuple[int, int]:
+        self.symbols, self._settings = _wanted(config), config.feed  # An edit may have been undone.
         self._feed = feed = open_feed(config.feed)
         if ledger.exchange not in ("", feed.source):
             raise PennantError(
@@ -112,7 +113,7 @@ class Exchange:
                 recorder.add(delivery)
                 yield delivery
                 if recorder.overflowed and disk_check(self._store.root).passed:
-                    raise StartOver
+                    raise StartOver("There is room on the disk again")
         finally:
             recording.cancel()
 

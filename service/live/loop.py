@@ -26,7 +26,7 @@ from service.live.disk import disk_check
 from service.live.fits import Fits
 from service.live.journal import Journal
 from service.live.recent import Recent
-from service.live.source import Delivery, Source
+from service.live.source import Delivery, Source, StartOver
 from service.live.ticks import TickBuffer
 from service.live.trader import Trader
 from service.live.view import Evidence
@@ -35,18 +35,21 @@ from service.live.worker import Worker
 from service.store import Store
 from strategy.checks import Check
 from strategy.engine import warm_up_start
+from strategy.errors import PennantError
 from strategy.forecasting.rolling import fit_time, fit_times, history_start
 from strategy.gates import gates
 from strategy.market import Market
 from strategy.outlook import Outlook, outlook_memory
 from strategy.tape import Tape
-from strategy.times import HOUR, SECOND, ceil, floor, iso
+from strategy.times import HOUR, SECOND, ceil, floor, from_datetime, iso
 
 log = logging.getLogger(__name__)
 
 _PULSE_SECONDS = 0.25
 _BLIND_SECONDS = 5
 """How long an exit that is due waits for a feed that is behind to bring the price."""
+_STUCK_SECONDS = 60
+_RETRY_SECONDS = 10
 
 
 class Loop:
@@ -58,7 +61,10 @@ class Loop:
         config: Callable[[], Config],
         journal: Journal,
         board: Board,
+        keep_edit: Callable[[], None] | None = None,
     ) -> None:
+        """With `keep_edit` the settings are on trial, and it is called once they have warmed up."""
+        self._keep_edit = keep_edit
         self._source, self._store, self._symbols = source, store, symbols
         self._config, self._settings, self._board = config, config().strategy, board
         self._live, self._bar = source.end is None, self._settings.data.bar
@@ -79,6 +85,9 @@ class Loop:
         self._stage: str | None = "Starting"
         self._warm_until = 0
         self._problem: str | None = None
+        self._fault: str | None = None
+        self._deciding_since: float | None = None
+        self._wall_lead = time.time_ns() - time.monotonic_ns()
         self._started = self._until = 0
         self._behind_since: float | None = time.monotonic() if self._live else None
         guess = time.time_ns() + ledger.clock_offset
@@ -129,8 +138,15 @@ class Loop:
             trader.rebase(basis, since)
         if (clock := min((t.position.clock for t in ledger.open_trades), default=since)) < since:
             held, first = sorted(self._held), floor(clock, self._bar)
-            await self._source.fetch(held, first, since, self._report)
-            trader.follow(await asyncio.to_thread(self._stored_tape, held, first, since), since)
+            try:
+                await self._source.fetch(held, first, since, self._report)
+                tape = await asyncio.to_thread(self._stored_tape, held, first, since)
+            except PennantError as error:
+                if not self._must_stay_up:
+                    raise
+                log.error("The position goes on without the prices of the downtime: %s", error)
+                tape = self._tape
+            trader.follow(tape, since)
         self._publish()
         return since
 
@@ -152,6 +168,7 @@ class Loop:
                     self._publish()
 
     def _take(self, delivery: Delivery) -> None:
+        self._notice_sleep()
         ticks, measures = delivery.ticks, self._board.measures
         if late := int(np.searchsorted(ticks["time"], self._until)):
             measures.stragglers.inc(late)
@@ -190,6 +207,7 @@ class Loop:
     async def _pulse(self) -> None:
         while True:
             await asyncio.sleep(_PULSE_SECONDS)
+            self._notice_sleep()
             if self._live:
                 self._disk = disk_check(self._store.root)
                 if self._started:
@@ -201,11 +219,28 @@ class Loop:
     # The decision path.
 
     async def _keep_deciding(self, since: int) -> None:
-        await self._warm_up(since)
         while True:
-            await self._close_bars()
-            await self._bars_due.wait()
-            self._bars_due.clear()
+            try:
+                if self._stage:
+                    await self._warm_up(since)
+                await self._close_bars()
+            except PennantError as error:
+                if not self._must_stay_up:
+                    raise
+                self._fault = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                self._fault = None
+                await self._bars_due.wait()
+                self._bars_due.clear()
+
+    @property
+    def _must_stay_up(self) -> bool:
+        """Clients hold a position, or may not yet have seen its sell."""
+        if not self._live or self._keep_edit:
+            return False
+        last = self._trader.last_event
+        return bool(self._ledger.held or (last and self._now < from_datetime(last.valid_until)))
 
     async def _warm_up(self, since: int) -> None:
         settings, store, symbols = self._settings, self._store, self._symbols
@@ -222,6 +257,9 @@ class Loop:
         in_effect = fit_time(settings, since) + settings.model.delay
         await self._forecast(self._recent, ceil(in_effect, self._bar))
         self._stage = None
+        if self._keep_edit:
+            self._keep_edit()
+            self._keep_edit = None
         self._weigh_evidence()
 
     async def _warm_books(self, since: int) -> None:
@@ -241,10 +279,12 @@ class Loop:
     async def _close_bars(self) -> None:
         while (start := self._recent.closed) < self._closable:
             end = min(self._closable, start + ceil(HOUR, self._bar))
+            self._deciding_since = time.monotonic()
             ticks = self._ticks.copy(start, end)
             recent = await asyncio.to_thread(self._recent.extended, ticks, self._candles, end)
             outlook = await self._forecast(recent, start + self._bar)
             self._trader.decide(outlook, self._tape, self._until, self._vetoes)
+            self._deciding_since = None
             self._ticks.forget_before(end)
             if self._fits.error and not outlook.forecasts.fit_times.all():
                 self._trader.mark(start, end, "no_fit")
@@ -273,6 +313,7 @@ class Loop:
     def _vetoes(self, close: int) -> list[Check]:
         if not self._live:
             return []
+        self._notice_sleep()
         return [on_time(self._config(), close, self._now, self._started), self._disk]
 
     async def _show_the_end(self) -> None:
@@ -315,11 +356,18 @@ class Loop:
             return Condition("finished")
         now, condition = self._now, Condition("ok")
         lag = max(0, now - self._until) if self._live and self._started else None
+        if self._fault:
+            cause = f"Buys are paused because of an error: {self._fault}"
+            return Condition("stale", cause, lag=lag)
         if self._stage:
             return Condition("warming_up", self._stage, lag=lag)
         if lag is not None:
             config = self._config()
             condition = live_condition(config, now, lag, self._problem, self._fits, self._disk)
+            busy = time.monotonic() - self._deciding_since if self._deciding_since else 0
+            if busy > _STUCK_SECONDS and not condition.cause:
+                cause = f"Buys are paused because no decision has been made: for {busy:.0f}s"
+                return replace(condition, status="stale", cause=cause)
         if self._warm_until and not condition.cause:
             cause = short_history(now, self._warm_until)
             return replace(condition, status="warming_up", cause=cause)
@@ -332,6 +380,12 @@ class Loop:
 
     def _set_clock(self, now: int) -> None:
         self._clock = now, time.monotonic_ns()
+
+    def _notice_sleep(self) -> None:
+        """The steady clock stops while a machine is suspended, so old trades would look new."""
+        before, self._wall_lead = self._wall_lead, time.time_ns() - time.monotonic_ns()
+        if self._live and self._wall_lead - before > self._config().signals.max_lag:
+            raise StartOver("This machine has slept, or its clock has jumped")
 
     @property
     def _now(self) -> int:

@@ -30,7 +30,7 @@ class Recorder:
         self._store, self._ledger = store, ledger
         self._worker = Worker("recording")
         self._waiting: list[Ticks] = []
-        self._count, self._until, self._whole = 0, ledger.recorded, True
+        self._count, self._until, self._gaps = 0, ledger.recorded, 0
         self.turn = asyncio.Lock()
         self.error: str | None = None
         self.overflowed = False
@@ -49,7 +49,7 @@ class Recorder:
             self._waiting.append(delivery.ticks)
             self._count += len(delivery.ticks)
         self._until = max(self._until, delivery.until)
-        self._whole &= delivery.gap is None
+        self._gaps += delivery.gap is not None
 
     async def run(self) -> None:
         while True:
@@ -77,15 +77,15 @@ class Recorder:
     async def _flush(self) -> None:
         if self.overflowed or not disk_check(self._store.root).passed:
             raise PennantError(f"the disk is nearly full; free some space under {self._store.root}")
-        parts, until, whole = self._waiting[:], self._until, self._whole
+        parts, until, gaps = self._waiting[:], self._until, self._gaps
         if until == self._ledger.recorded and not parts:
             return
-        covers = (self._ledger.recorded, until) if whole else None
+        covers = None if gaps else (self._ledger.recorded, until)
         ticks = await asyncio.to_thread(join, parts)
         await self._worker.run(partial(self._write, ticks, covers))
         del self._waiting[: len(parts)]
         self._count -= len(ticks)
-        self._whole |= not whole
+        self._gaps -= gaps
         self._ledger.recorded = until
 
 

@@ -35,7 +35,8 @@ class Service:
         self._urls = webhooks.targets(config.signals, source.market)
         self.board = Board(journal)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
-        self._before_edit: Config | None = None
+        self._before_edit: tuple[Config, tuple[str, ...]] | None = None
+        """The settings and coins to go back to, until a loop has warmed up on the new ones."""
         self._loop = self._make_loop()
 
     async def run(self) -> None:
@@ -43,22 +44,31 @@ class Service:
 
     def _make_loop(self) -> Loop:
         return Loop(
-            self._source, self._store, self._symbols, lambda: self.config, self._journal, self.board
+            self._source,
+            self._store,
+            self._symbols,
+            lambda: self.config,
+            self._journal,
+            self.board,
+            self._keep_edit if self._before_edit else None,
         )
+
+    def _keep_edit(self) -> None:
+        self._before_edit = None
 
     async def _trade(self) -> None:
         while True:
             try:
                 await _until(self._new_loop, self._loop.run())
-            except StartOver:
-                log.info("There is room on the disk again; catching up from the journal")
+            except StartOver as cause:
+                log.info("%s; catching up from the journal", cause)
             except PennantError as error:
                 # Some faults of an edit show only in the warm-up, such as a coin's stored history.
-                if not self._before_edit or self.board.signals().status != "warming_up":
+                if not self._before_edit:
                     raise
                 self._reject(error)
-                (self.config, self._before_edit) = self._before_edit, None
-                self._symbols = await self._source.choose(self.config)
+                (self.config, self._symbols), self._before_edit = self._before_edit, None
+                self._send_to(webhooks.targets(self.config.signals, self._source.market))
             self._loop = self._make_loop()
 
     async def _send(self) -> None:
@@ -66,6 +76,11 @@ class Service:
             await _until(
                 self._new_urls, webhooks.send_events(self._urls, self._journal, self.board)
             )
+
+    def _send_to(self, urls: tuple[str, ...]) -> None:
+        if urls != self._urls:
+            self._urls = urls
+            self._new_urls.set()
 
     async def _watch(self) -> None:
         async for content in edits(self._origin.path):
@@ -86,12 +101,11 @@ class Service:
         old = self.config
         urls = webhooks.targets(config.signals, self._source.market)
         if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
-            self._symbols = await self._source.choose(config)
-            self._before_edit = old
+            symbols = await self._source.choose(config)
+            self._before_edit = self._before_edit or (self.config, self._symbols)
+            self._symbols = symbols
             self._new_loop.set()
-        if urls != self._urls:
-            self._urls = urls
-            self._new_urls.set()
+        self._send_to(urls)
         self.config = config.model_copy(update={"server": old.server})
         if self.config != old:
             log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))

@@ -39,7 +39,10 @@ class Worker:
     async def run(self, job: Callable[[Tell], T], hear: Tell = lambda news: None) -> T:
         """The job is pickled. Whatever it tells on the way is passed to `hear` as it comes."""
         async with self._turn:
-            pipe = self._start()
+            try:
+                pipe = self._start()
+            except OSError as error:
+                raise PennantError(f"the {self._name} process could not start: {error}") from None
             try:
                 await asyncio.to_thread(pipe.send, job)
                 while (message := await asyncio.to_thread(pipe.recv))[0] == "news":

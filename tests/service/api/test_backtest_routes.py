@@ -1,6 +1,7 @@
 import json
 import os
 import socket
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -178,3 +179,14 @@ def test_a_large_body_is_413_whether_or_not_its_length_is_declared(served):
         reply = served.client.post("/backtest", content=body)
         assert reply.status_code == 413
         assert "limit of 64 KB" in reply.json()["detail"]
+
+
+def test_with_no_room_for_a_result_a_job_is_refused_with_the_cause(served, monkeypatch):
+    def full():
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "TemporaryFile", full)
+        reply = served.client.post("/backtest", json=RANGE)
+    assert reply.status_code == 503
+    assert "No space left" in reply.json()["detail"]

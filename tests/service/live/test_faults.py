@@ -1,0 +1,185 @@
+"""What clients see, and whether exits go on, when a part of the live service itself fails."""
+
+import asyncio
+import threading
+import time
+from multiprocessing.context import SpawnProcess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from service.live import board, loop, recorder
+from service.live.edits import edits
+from service.live.exchange import Exchange
+from service.live.ledger import Ledger
+from service.live.recent import Recent
+from service.live.source import Delivery
+from service.live.ticks import NO_TICKS
+from service.live.worker import Worker
+from service.store import Store
+from strategy.errors import PennantError
+from strategy.times import HOUR, MINUTE, SECOND, from_datetime
+from tests.service.live.harness import wait_for
+from tests.service.live.test_live import BUY, COIN, T, buy, calm, exchange_with, live, walk
+
+
+def shift_clocks(monkeypatch, module, wall=0, steady=0):
+    """A sleeping machine moves the wall clock alone."""
+    clocks = SimpleNamespace(
+        time=lambda: time.time() + wall,
+        time_ns=lambda: time.time_ns() + wall * SECOND,
+        monotonic=lambda: time.monotonic() + steady,
+        monotonic_ns=lambda: time.monotonic_ns() + steady * SECOND,
+    )
+    monkeypatch.setattr(module, "time", clocks)
+
+
+def damaged(*_):
+    raise PennantError("a stored file is damaged")
+
+
+def test_a_loop_that_has_gone_silent_leaves_no_buy_standing(store, monkeypatch):
+    with exchange_with() as exchange, live(store, exchange, "signals.valid_for=20s") as service:
+        buy(exchange, service)
+
+    def seen(**shift):
+        shift_clocks(monkeypatch, board, **shift)
+        signals = service.board.signals()
+        assert signals.target_weights == {COIN: 1}
+        assert service.board.health().healthy == (signals.status == "ok")
+        return signals.status, signals.action, signals.bare.action
+
+    assert seen(steady=9) == ("ok", "hold", "hold")
+    assert seen(steady=61) == seen(wall=3600) == ("stale", "hold", "hold")
+    assert "stopped answering" in service.board.signals().message
+
+
+def test_after_the_machine_has_slept_the_exchange_is_asked_the_time(store, monkeypatch):
+    opened, open_ = [], Exchange.open
+    monkeypatch.setattr(Exchange, "open", lambda *all: opened.append(1) or open_(*all))
+    with exchange_with() as exchange, live(store, exchange) as service:
+        buy(exchange, service)
+        shift_clocks(monkeypatch, loop, wall=3600)
+        wait_for(lambda: len(opened) == 2, seconds=20)
+        signals = service.wait(lambda signals: signals.status == "ok")
+        assert (signals.target_weights, signals.last_event_id) == ({COIN: 1}, 1)
+        assert from_datetime(signals.as_of) < BUY + 10 * MINUTE
+
+
+def test_decisions_that_hang_are_stale(store, monkeypatch):
+    free, revision = threading.Event(), Store.side_revision
+    with exchange_with() as exchange, live(store, exchange) as service:
+        service.wait(lambda signals: signals.status == "ok")
+        monkeypatch.setattr(loop, "_STUCK_SECONDS", 1, raising=False)
+        monkeypatch.setattr(Store, "side_revision", lambda self: free.wait() and revision(self))
+        try:
+            walk(exchange, service, BUY + 10 * SECOND)
+            wait_for(lambda: service.board.signals().status == "stale", seconds=5)
+            assert "no decision" in service.board.health().cause
+        finally:
+            free.set()
+        service.wait(lambda signals: signals.status == "ok")
+
+
+@pytest.mark.parametrize("downtime", [None, MINUTE, 4 * HOUR])
+def test_a_store_that_fails_does_not_strand_a_position(store, monkeypatch, downtime):
+    monkeypatch.setattr(loop, "_RETRY_SECONDS", 0.2, raising=False)
+    falls = T + 4 * MINUTE
+
+    def sells_and_then_stops(service):
+        service.wait(lambda s: s.status == "stale" and "damaged" in s.message)
+        walk(exchange, service, max(falls, exchange.clock.now) + 10 * SECOND)
+        assert service.wait(lambda signals: signals.last_event_id == 2).action == "sell"
+        exchange.clock.set(exchange.clock.now + 2 * MINUTE)
+        service.wait(lambda _: False)
+
+    with exchange_with(falls) as exchange, pytest.raises(PennantError, match="damaged"):
+        with live(store, exchange) as first:
+            buy(exchange, first)
+            last = first
+            if not downtime:
+                monkeypatch.setattr(Recent, "with_side_series", damaged)
+                walk(exchange, first, BUY + 70 * SECOND)
+                sells_and_then_stops(first)
+        exchange.clock.set(exchange.clock.now + downtime)
+        monkeypatch.setattr(Store, "bars", damaged)
+        monkeypatch.setattr(Store, "missing", damaged)
+        with live(store, exchange) as last:
+            sells_and_then_stops(last)
+    assert [event.action for event in last.events()] == ["buy", "sell"]
+
+
+def test_edits_that_fail_in_the_warm_up_are_undone_whole_and_offline(store, monkeypatch):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", "a-secret-for-this-test")
+    config, fetch, reached, fail = Path("config.yaml"), Exchange.fetch, [], threading.Event()
+    config.write_text(f"symbols: [{COIN}]")
+
+    async def failing(self, symbols, *rest):
+        if "BBBUSDT" in symbols:
+            reached.append(symbols)
+            while not fail.is_set():
+                await asyncio.sleep(0.01)
+            exchange.offline = True
+            damaged()
+        await fetch(self, symbols, *rest)
+
+    monkeypatch.setattr(Exchange, "fetch", failing)
+    with exchange_with(BBBUSDT=calm()) as exchange, live(store, exchange, symbols=()) as service:
+        buy(exchange, service)
+        before, hook = service.service.config, "signals: {webhooks: 'http://127.0.0.1:9'}"
+        for count, symbols in enumerate(["BBBUSDT", f"{COIN}, BBBUSDT"], 1):
+            config.write_text(f"symbols: [{symbols}]\n{hook}")
+            service.wait(lambda _, count=count: len(reached) == count)
+        fail.set()
+        service.wait(lambda signals: "Waiting for the exchange" in signals.message)
+        assert (service.service.config, service.service._urls) == (before, ())
+        exchange.offline = False
+        signals = service.wait(lambda signals: signals.status == "ok")
+        assert (list(signals.forecasts), signals.target_weights) == ([COIN], {COIN: 1})
+        assert "rejected" in signals.warnings[0]
+
+
+def test_a_file_left_with_only_a_newline_counts_as_empty():
+    async def second_edit():
+        path = Path("config.yaml")
+        path.write_text("symbols: [AAAUSDT]\n")
+        changes = edits(path)
+        await anext(changes)
+        path.write_text("\n")
+        return await anext(changes)
+
+    assert asyncio.run(second_edit()) == b""
+
+
+def test_a_worker_that_cannot_start_is_a_failure_to_try_again(monkeypatch):
+    def no_memory(_):
+        raise OSError(12, "Cannot allocate memory")
+
+    monkeypatch.setattr(SpawnProcess, "start", no_memory)
+    with pytest.raises(PennantError, match=r"fitting process.*Cannot allocate"):
+        asyncio.run(Worker("fitting").run(print))
+
+
+def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monkeypatch):
+    store.root.mkdir()
+    covered, ticks = [], recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
+
+    def deliver(seconds, gap=None):
+        ticks.add(Delivery(NO_TICKS, T + seconds * SECOND, T + seconds * SECOND, gap=gap))
+
+    async def write(_, job):
+        covered.append(job.args[-1])
+        if len(covered) == 1:
+            deliver(2, gap=(T + SECOND, T + 2 * SECOND))
+
+    async def three_writes():
+        deliver(1, gap=(T, T + SECOND))
+        await ticks.flush()
+        await ticks.flush()
+        deliver(3)
+        await ticks.flush()
+
+    monkeypatch.setattr(Worker, "run", write)
+    asyncio.run(three_writes())
+    assert covered == [None, None, (T + 2 * SECOND, T + 3 * SECOND)]
