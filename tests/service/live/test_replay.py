@@ -29,6 +29,7 @@ END = START + 8 * HOUR
 TICKS = simulate(START - 2 * DAY, END + HOUR, coins=3, edge=3, seed=4)
 TINY = (*EAGER[1:], "model.trees=3", "model.depth=2", "model.window=1d", "rule.up_multiple=0.3")
 GUARDED = (*TINY, "guard.enabled=true", "guard.window=1d", "guard.min_trades=5", "guard.min_t=-99")
+GUARDED += ("guard.max_drawdown=1",)
 
 
 def fill(store, candles=()):
