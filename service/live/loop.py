@@ -17,6 +17,7 @@ from functools import partial
 import numpy as np
 
 from service.config.schema import Config
+from service.feeds.protocol import FeedError
 from service.feeds.together import together
 from service.history import load_market, stored_ticks
 from service.live import view
@@ -110,16 +111,26 @@ class Loop:
     async def _trade(self) -> None:
         if self._ledger.finished:
             await self._show_the_end()
-            return
-        since = await self._open()
-        if self._live:
-            await together([self._follow(since), self._keep_deciding(since)])
+        elif self._live:
+            await self._trade_live()
         else:
+            since = await self._open()
             await self._warm_up(since)
             await self._follow(since)
             self._trader.finish(self._now)
             self._weigh_evidence()
             await self._worker.retire()
+
+    async def _trade_live(self) -> None:
+        try:
+            since = await self._open()
+            await together([self._follow(since), self._keep_deciding(since)])
+        except FeedError as error:
+            # No price will come again, but the apex can still sell by the clock.
+            self._fault = str(error)
+            while self._must_stay_up:
+                await asyncio.sleep(_PULSE_SECONDS)
+            raise
 
     async def _open(self) -> int:
         """Pick up where the journal left off. Returns the close from which ticks will come."""

@@ -21,7 +21,7 @@ from service.store import Store
 from strategy.errors import PennantError
 from strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import wait_for
-from tests.service.live.test_live import BUY, COIN, T, buy, calm, exchange_with, live, walk
+from tests.service.live.test_live import BUY, COIN, ENTRY, T, buy, calm, exchange_with, live, walk
 
 
 def shift_clocks(monkeypatch, module, wall=0, steady=0):
@@ -108,6 +108,25 @@ def test_a_store_that_fails_does_not_strand_a_position(store, monkeypatch, downt
         with live(store, exchange) as last:
             sells_and_then_stops(last)
     assert [event.action for event in last.events()] == ["buy", "sell"]
+
+
+def test_a_final_feed_error_waits_for_the_position_to_be_sold(store, monkeypatch):
+    monkeypatch.setattr(loop, "_BLIND_SECONDS", 0)
+    quick = "signals.max_lag=2s", "signals.valid_for=3s", "rule.apex=8s", "rule.apex_return=0.001"
+    with (
+        exchange_with() as exchange,
+        pytest.raises(PennantError, match="451"),
+        live(store, exchange, *quick) as service,
+    ):
+        service.wait(lambda signals: signals.status == "ok")
+        exchange.clock.set(BUY - SECOND)
+        service.reach(BUY - 2 * SECOND)
+        exchange.clock.run(until=ENTRY + SECOND)
+        service.wait(lambda signals: signals.position and signals.position.entry_time)
+        exchange.blocked = True
+        exchange.drop()
+        service.wait(lambda _: False)
+    assert [event.reason for event in service.events()] == ["threshold", "apex"]
 
 
 def test_edits_that_fail_in_the_warm_up_are_undone_whole_and_offline(store, monkeypatch):
