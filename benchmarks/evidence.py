@@ -17,7 +17,7 @@ from strategy.simulation import simulate
 from strategy.times import DAY, iso, parse_range, parse_time
 
 SEEDS = 20
-PLANTED_EDGE = 1.5
+EDGES = (0.0, 1.5, 3.0)
 WARM_UP_DAYS, SIMULATED_DAYS = 16, 10
 
 
@@ -115,7 +115,7 @@ def brief(summary):
 def simulated(args):
     rows = []
     with ProcessPoolExecutor() as pool:
-        for edge in (0.0, PLANTED_EDGE):
+        for edge in EDGES:
             runs = list(pool.map(one_seed, [edge] * SEEDS, range(SEEDS)))
             guarded, bare, trades, bare_trades = np.mean(runs, axis=0)
             figures = f"{bare:+.1%}", f"{trades:.1f}", f"{guarded:+.2%}", f"{guarded / bare:.1%}"
