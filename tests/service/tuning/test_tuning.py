@@ -22,7 +22,8 @@ from tests.service.backtests.markets import BAR, QUICK, day, store_of
 
 ALONE = ComputeSettings(workers=1)
 SETTINGS = with_overrides(
-    QUICK, {"model": {"window": "6d", "rebuild": "2d", "trees": 20, "sample_every": 1}}
+    QUICK,
+    {"model": {"window": "6d", "rebuild": "2d", "trees": 20, "sample_every": 1, "prior": "0s"}},
 )
 RANGES = {"rule.up_multiple": [0.2, 0.5], "rule.drop_multiple": [0.4, 0.9]}
 SHORT = day(4), day(8)
@@ -71,7 +72,7 @@ def test_a_planted_edge_is_found_and_none_where_there_is_none(tmp_path, edge):
 
 @pytest.mark.parametrize("gate", [{}, {"guard.min_t": [-2, 1]}], ids=["bare", "guarded"])
 def test_a_trial_scores_the_trades_that_a_backtest_makes(store, gate):
-    guard = {"enabled": True, "window": "1d", "min_trades": 2, "min_t": -1}
+    guard = {"enabled": True, "window": "1d", "min_trades": 2, "min_t": -3, "max_drawdown": 1}
     settings = with_overrides(SETTINGS, {"guard": guard})
     study = plan_study(store, (), settings, TuneSettings(ranges=RANGES | gate), *SHORT)
     trial.outcome_of(study, ALONE, study.scored_settings({}))
