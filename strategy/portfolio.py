@@ -76,7 +76,12 @@ def _conditioned(linear: Floats, risk: Floats) -> tuple[Floats, Floats]:
     """The same problem with terms near 1, where a solver's tolerances mean what they say."""
     linear = linear - linear.min()
     scale = max(linear.max(), risk.max()) or 1.0
-    return linear / scale, risk / scale + _RIDGE * np.eye(len(linear))
+    return linear / scale, risk / scale + _ridge(len(linear))
+
+
+@lru_cache(maxsize=128)
+def _ridge(coins: int) -> Floats:
+    return _RIDGE * np.eye(coins)
 
 
 @lru_cache(maxsize=128)

@@ -31,7 +31,7 @@ def worth_a_look(outlook: Outlook, settings: Settings) -> Bools:
 def propose(outlook: Outlook, row: int, settings: Settings) -> tuple[Floats | None, list[Check]]:
     """The weights to buy, or None, and every check made on the way."""
     rule, needed = settings.rule, coins_needed(settings)
-    coins = np.flatnonzero(outlook.buyable[row])
+    coins = outlook.buyable[row].nonzero()[0]
     detail = "Coins with a fresh price and enough history to forecast"
     checks = [check("coins", len(coins), "at least", needed, detail)]
     if not all_pass(checks):
@@ -77,7 +77,10 @@ def _optimise(
     if len(coins) == 1:
         return np.ones(1), judge(np.ones(1))
     linear = settings.portfolio.drop_weight * drop - settings.portfolio.up_weight * up
-    problem = (linear, outlook.risk(row)[coins][:, coins], settings.portfolio.max_weight)
+    risk = outlook.risk(row)
+    if len(coins) < len(risk):
+        risk = risk[coins][:, coins]
+    problem = (linear, risk, settings.portfolio.max_weight)
     if (shares := portfolio.preview(*problem)) is not None:
         checks = judge(shares)
         by_coin = {"max_up": up, "max_drop": drop, "spo": costs}
@@ -90,7 +93,8 @@ def _optimise(
 def _fails_clearly(one: Check, by_coin: Floats) -> bool:
     if one.passed or one.value is None:
         return False
-    return bool(abs(one.value - one.limit) > _MARGIN * np.ptp(by_coin) + 1e-9)
+    reach = by_coin.max() - by_coin.min()
+    return bool(abs(one.value - one.limit) > _MARGIN * reach + 1e-9)
 
 
 def _thresholds(up: float, drop: float, settings: Settings, whose: str) -> list[Check]:
