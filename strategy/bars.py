@@ -28,10 +28,10 @@ def timestamps(times: Ints) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(np.asarray(times, dtype="datetime64[ns]"), tz="UTC")
 
 
-def usable(ticks: pd.DataFrame) -> pd.Series:
+def usable(ticks: pd.DataFrame) -> Bools:
     """Which ticks are real trades: a zero, negative or missing price or size is not one."""
-    values = ticks[["price", "size"]]
-    return ((values > 0) & np.isfinite(values)).all(axis=1)
+    price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
+    return np.asarray((price > 0) & (price < np.inf) & (size > 0) & (size < np.inf))
 
 
 def sound(bars: pd.DataFrame) -> Bools:
@@ -45,13 +45,15 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
     ticks = ticks[usable(ticks)]
     opens, first, last = _groups(nanoseconds(ticks["time"]), bar)
     price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
-    side = ticks["side"].to_numpy(float) if "side" in ticks else np.zeros(len(ticks))
+    side = ticks["side"].to_numpy() if "side" in ticks else np.zeros(len(ticks))
     count = ticks["trades"].to_numpy(float) if "trades" in ticks else np.ones(len(ticks))
 
-    # Where the side is unknown, an uptick stands for a buy: good enough for the spread alone.
-    step = np.sign(np.diff(price, prepend=np.nan))
-    step[first] = 0
-    lean = np.where(side == 0, step, side)
+    lean, signed = side, side * size
+    if not side.all():
+        # Where the side is unknown, an uptick stands for a buy: good enough for the spread alone.
+        step = np.sign(np.diff(price, prepend=np.nan))
+        step[first] = 0
+        lean, signed = np.where(side == 0, step, side), np.where(side == 0, np.nan, signed)
 
     volume = np.add.reduceat(size, first)
     return pd.DataFrame(
@@ -64,9 +66,9 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
             "volume": volume,
             "vwap": np.add.reduceat(price * size, first) / volume,
             "trades": np.add.reduceat(count, first),
-            "signed_volume": np.add.reduceat(np.where(side == 0, np.nan, side * size), first),
-            "last_buy": _last_known(np.where(lean > 0, price, np.nan), first),
-            "last_sell": _last_known(np.where(lean < 0, price, np.nan), first),
+            "signed_volume": np.add.reduceat(signed, first),
+            "last_buy": _last_where(lean > 0, price, first, last),
+            "last_sell": _last_where(lean < 0, price, first, last),
             "from_ticks": True,
         }
     )
@@ -84,6 +86,7 @@ def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
     opens, first, last = _groups(nanoseconds(bars["time"]), bar)
     column = {name: bars[name].to_numpy(float) for name in VALUE_COLUMNS}
     volume = np.add.reduceat(column["volume"], first)
+    buys, sells = column["last_buy"], column["last_sell"]
     return pd.DataFrame(
         {
             "time": timestamps(opens),
@@ -95,8 +98,8 @@ def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
             "vwap": np.add.reduceat(column["vwap"] * column["volume"], first) / volume,
             "trades": np.add.reduceat(column["trades"], first),
             "signed_volume": np.add.reduceat(column["signed_volume"], first),
-            "last_buy": _last_known(column["last_buy"], first),
-            "last_sell": _last_known(column["last_sell"], first),
+            "last_buy": _last_where(~np.isnan(buys), buys, first, last),
+            "last_sell": _last_where(~np.isnan(sells), sells, first, last),
             "from_ticks": np.logical_and.reduceat(bars["from_ticks"].to_numpy(bool), first),
         }
     )
@@ -123,11 +126,15 @@ def fill_empty_bars(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
 
 def _groups(times: Ints, bar: int) -> tuple[Ints, Ints, Ints]:
     """Each bar's open time, and the indices of its first and last row."""
-    opens = times // bar * bar
-    first = np.flatnonzero(np.diff(opens, prepend=-1))
-    return opens[first], first, np.append(first, len(times))[1:] - 1
+    number = times // bar
+    starts = np.ones(len(times), bool)
+    starts[1:] = number[1:] != number[:-1]
+    first = np.flatnonzero(starts)
+    return number[first] * bar, first, np.append(first, len(times))[1:] - 1
 
 
-def _last_known(values: Floats, first: Ints) -> Floats:
-    index = np.maximum.reduceat(np.where(np.isnan(values), -1, np.arange(len(values))), first)
-    return np.where(index < 0, np.nan, values[index])
+def _last_where(chosen: Bools, values: Floats, first: Ints, last: Ints) -> Floats:
+    """Each bar's last chosen value, or NaN."""
+    rows = np.append(-1, np.flatnonzero(chosen))
+    latest = rows[np.searchsorted(rows, last, side="right") - 1]
+    return np.where(latest < first, np.nan, values[latest])

@@ -32,9 +32,7 @@ def stored_ticks(ticks: pd.DataFrame) -> pd.DataFrame:
     """The real trades, in order, each id once."""
     if ticks.empty:
         return no_ticks()
-    figures = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
-    if not all(values.min() > 0 and values.max() < np.inf for values in figures):
-        ticks = ticks[usable(ticks)]
+    ticks = ticks[usable(ticks)]
     columns = {"time": nanoseconds(ticks["time"])}
     for name, kind in _TICK_TYPES.items():
         given = ticks[name] if name in ticks else np.full(len(ticks), _TICK_DEFAULTS[name])
