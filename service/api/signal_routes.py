@@ -15,6 +15,7 @@ from strategy.evidence.result import Part
 
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
+_FOREIGN_ID = refusals({409: "The id is from another journal"})
 
 
 class History(Part):
@@ -26,28 +27,9 @@ class History(Part):
 def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Event) -> APIRouter:
     router = APIRouter(tags=["Signals"])
 
-    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)})
-    async def signals() -> Signals:
-        """What to hold now, and why. Polling is safe at any rate."""
-        return publisher.signals()
-
-    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)})
-    def history(
-        after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
-        limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
-    ) -> History:
-        """Each buy and sell, once. To page on, pass the last id as `after`."""
-        return History(market=market, events=publisher.events(after, limit))
-
-    async def resume_from(
-        after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
-        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
-    ) -> int:
-        newest = publisher.signals().last_event_id
-        # A client that reconnects repeats its first URL, so the header is the newer of the two.
-        seen = next(one for one in (last_event_id, after, newest) if one is not None)
+    def reached(seen: int) -> int:
         # Waiting for this journal to catch up would drop its events in silence.
-        if seen > newest:
+        if seen > (newest := publisher.signals().last_event_id):
             raise HTTPException(
                 409,
                 f"event {seen} is not in this {market} journal, whose last is {newest}; "
@@ -55,11 +37,28 @@ def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Eve
             )
         return seen
 
-    @router.get(
-        "/signals/stream",
-        response_class=EventSourceResponse,
-        responses=refusals({409: "The id is from another journal"}),
-    )
+    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)})
+    async def signals() -> Signals:
+        """What to hold now, and why. Polling is safe at any rate."""
+        return publisher.signals()
+
+    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _FOREIGN_ID)
+    def history(
+        after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
+        limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
+    ) -> History:
+        """Each buy and sell, once. To page on, pass the last id as `after`."""
+        return History(market=market, events=publisher.events(reached(after), limit))
+
+    async def resume_from(
+        after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
+        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
+    ) -> int:
+        newest = publisher.signals().last_event_id
+        # A client that reconnects repeats its first URL, so the header is the newer of the two.
+        return reached(next(one for one in (last_event_id, after, newest) if one is not None))
+
+    @router.get("/signals/stream", response_class=EventSourceResponse, responses=_FOREIGN_ID)
     async def stream(after: Annotated[int, Depends(resume_from)]) -> AsyncIterable[ServerSentEvent]:
         """Each buy and sell as it happens, as server-sent events whose data is the history's.
 

@@ -5,6 +5,8 @@ import sys
 from itertools import islice
 from pathlib import Path
 
+import pytest
+
 from service.api import examples
 from service.live.messages import Signals
 
@@ -61,8 +63,9 @@ def test_each_streamed_event_carries_its_id_for_resuming(served):
         assert list(islice(ids, 3)) == ["id: 0", "id: 1", "id: 2"]
 
 
-def test_an_id_from_another_journal_is_refused_and_not_waited_for(served):
-    reply = served.client.get("/signals/stream", headers={"Last-Event-ID": "40"})
+@pytest.mark.parametrize("path", ["/signals/stream", "/signals/history?after=40"])
+def test_an_id_from_another_journal_is_refused_and_not_waited_for(served, path):
+    reply = served.client.get(path, headers={"Last-Event-ID": "40"})
     assert reply.status_code == 409
     assert "whose last is 0" in reply.json()["detail"]
 
