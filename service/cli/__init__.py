@@ -52,6 +52,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace) -> None:
     from service.config.loading import ConfigSource
 
+    if args.data.is_file():
+        raise PennantError(
+            f"--data names the store's folder, and {args.data} is a file; "
+            "to read market data from it, use `pennant import`"
+        )
     symbols = [] if args.symbols is None else [f"symbols={args.symbols}"]
     args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols))
     if args.command == "init":  # Its config file is the one to write.

@@ -85,6 +85,7 @@ def test_a_backtest_with_no_trades_says_what_blocked_it(data, capsys, words, exp
         (["--start", "2031-01-01", "--end", "2031-01-02"], "the store covers 2030-01-01"),
         (["--start", "2030-01-01", "--end", "2030-01-01T06:00"], "too little warm-up"),
         (["--data", "nowhere"], "is empty"),
+        (["--data", "f.parquet"], "f.parquet is a file"),
         (["--config", "absent.yaml"], "cannot read absent.yaml"),
         (["--report", "absent/report.html"], "a folder that exists"),
         (["--report", "config.yaml"], "end its name with .html"),

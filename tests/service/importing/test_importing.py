@@ -228,7 +228,8 @@ def test_a_file_cannot_drive_the_terminal(pennant, write):
         ("--series ../oi --delay 1h", "cannot name a series"),
         ("--series oi --delay 1h", "Add --column NAME"),
         ("--delay 1h", "need --series"),
-        ("--data BTCUSDT.csv", "--data is a writable folder"),
+        ("--data BTCUSDT.csv", "BTCUSDT.csv is a file"),
+        ("--data BTCUSDT.csv/store", "--data is a writable folder"),
     ],
 )
 def test_a_bad_option_is_explained(pennant, write, words, cause):
