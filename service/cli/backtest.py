@@ -51,16 +51,16 @@ def run(args: argparse.Namespace, config: Config) -> None:
         result = run_backtest(
             store, symbols, config.strategy, config.compute, start, end, progress, save
         )
+    if args.report:  # Before printing, which ends the command if its reader has gone.
+        from service.page.report import write_report
+
+        write_report(result, args.report)
     if args.json:
         print(result.model_dump_json())
     else:
         from service.cli.summary import print_summary
 
         print_summary(result)
-    if args.report:
-        from service.page.report import write_report
-
-        write_report(result, args.report)
 
 
 def _check_output(path: Path | None, *suffixes: str) -> None:

@@ -1,4 +1,6 @@
 import json
+import os
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pandas as pd
@@ -54,6 +56,14 @@ def test_a_backtest_prints_json_and_saves_its_forecasts(data, capsys):
     assert main([*words, "--forecasts", "f.csv"]) == 0
     assert f"{result['summary']['net_return']:+.2%}" in capsys.readouterr().out
     assert pd.read_csv("f.csv")["symbol"].tolist() == forecasts["symbol"].tolist()
+
+
+def test_files_are_saved_though_the_reader_of_the_output_has_gone(data):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w", buffering=1) as pipe, redirect_stdout(pipe):
+        main(["backtest", *RANGE, *data, "--json", "--report", "r.html", "--forecasts", "f.csv"])
+    assert sorted(path.name for path in Path().iterdir()) == ["f.csv", "r.html"]
 
 
 @pytest.mark.parametrize(
