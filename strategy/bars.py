@@ -45,7 +45,7 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
     ticks = ticks[usable(ticks)]
     opens, first, last = _groups(nanoseconds(ticks["time"]), bar)
     price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
-    side = ticks["side"].to_numpy() if "side" in ticks else np.zeros(len(ticks))
+    side = ticks["side"].to_numpy(float) if "side" in ticks else np.zeros(len(ticks))
     count = ticks["trades"].to_numpy(float) if "trades" in ticks else np.ones(len(ticks))
 
     lean, signed = side, side * size

@@ -34,6 +34,11 @@ def test_a_tick_with_an_impossible_price_is_set_aside(bad):
     assert bars[OHLCV].to_numpy().tolist() == [[10, 11, 10, 11, 2]]
 
 
+def test_a_missing_side_spoils_only_its_own_bars_signed_volume():
+    frame = ticks((0, 10), (1, 11), (60, 12)).assign(size=2, side=np.array([1, None, -1]))
+    np.testing.assert_array_equal(bars_from_ticks(frame, MINUTE)["signed_volume"], [np.nan, -2])
+
+
 def test_no_ticks_make_no_bars():
     assert fill_empty_bars(coarsen(bars_from_ticks(ticks(), MINUTE), 5 * MINUTE), MINUTE).empty
 
