@@ -28,16 +28,20 @@ def timestamps(times: Ints) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(np.asarray(times, dtype="datetime64[ns]"), tz="UTC")
 
 
+def is_positive(values: Floats) -> Bools:
+    """Which values could be a price or a size: above zero, and finite."""
+    return (values > 0) & (values < np.inf)
+
+
 def usable(ticks: pd.DataFrame) -> Bools:
     """Which ticks are real trades: a zero, negative or missing price or size is not one."""
-    price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
-    return np.asarray((price > 0) & (price < np.inf) & (size > 0) & (size < np.inf))
+    return is_positive(ticks["price"].to_numpy(float)) & is_positive(ticks["size"].to_numpy(float))
 
 
 def sound(bars: pd.DataFrame) -> Bools:
     """Which bars have real prices: one that is zero, negative or missing spoils its bar."""
     prices = bars.filter(["open", "high", "low", "close"]).to_numpy(float)
-    return np.asarray(((prices > 0) & (prices < np.inf)).all(axis=1))
+    return np.asarray(is_positive(prices).all(axis=1))
 
 
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:

@@ -27,6 +27,7 @@ from service.importing.scratch import Columns
 from service.importing.sides import describe_sides, read_sides, side_spellings
 from service.importing.table import Batch, Table
 from strategy.arrays import Bools, Ints
+from strategy.bars import is_positive
 from strategy.errors import PennantError
 
 NO_PRICE = "with a missing, zero or negative price"
@@ -192,8 +193,8 @@ class RowReader:
             count = last - first + 1
             values["trades"] = np.where((count >= 1) & (count < 1e9), count, 1).astype(np.int32)
         return values, {
-            NO_PRICE: ~_is_positive(values["price"]),
-            "with a missing, zero or negative size": ~_is_positive(values["size"]),
+            NO_PRICE: ~is_positive(values["price"]),
+            "with a missing, zero or negative size": ~is_positive(values["size"]),
         }
 
     def _time_cells(self) -> pa.Array:
@@ -290,7 +291,7 @@ def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
     prices = np.array([opens, high, low, close])
     return values, {
         # A row with no price at all stays for now: it shows how long the candles are.
-        NO_PRICE: ~_is_positive(prices).all(axis=0) & ~np.isnan(prices).all(axis=0),
+        NO_PRICE: ~is_positive(prices).all(axis=0) & ~np.isnan(prices).all(axis=0),
         MISSHAPEN: (prices.max(axis=0) > high * (1 + 1e-9))
         | (prices.min(axis=0) < low * (1 - 1e-9)),
         "with a negative or endless volume": (volume < 0) | np.isinf(volume),
@@ -299,10 +300,6 @@ def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
 
 def _side_rows(values: Columns) -> tuple[Columns, dict[str, Bools]]:
     return values, {"with no value": ~np.isfinite(values["value"])}
-
-
-def _is_positive(values: np.ndarray) -> Bools:
-    return (values > 0) & (values < np.inf)
 
 
 def _joined(first: pa.Array | None, second: pa.Array, gap: str = " ") -> pa.Array:

@@ -10,6 +10,7 @@ from strategy.bars import (
     bars_from_ticks,
     coarsen,
     nanoseconds,
+    sound,
     timestamps,
     usable,
 )
@@ -60,9 +61,7 @@ def stored_candles(candles: pd.DataFrame) -> pd.DataFrame:
     if candles.empty:
         return no_bars()
     bars = _stored(as_bars(candles)).assign(from_ticks=False)
-    prices = bars[["open", "high", "low", "close"]].to_numpy()
-    bars = bars[((prices > 0) & np.isfinite(prices)).all(axis=1)]
-    return bars.drop_duplicates("time").sort_values("time")
+    return bars[sound(bars)].drop_duplicates("time").sort_values("time")
 
 
 def bars_of(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
