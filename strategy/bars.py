@@ -12,7 +12,7 @@ spread is estimated. `from_ticks` is false for a candle; what a candle lacks is 
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Bools, Floats, Ints, grid
+from strategy.arrays import Bools, Floats, Ints, grid, ratio
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
@@ -42,6 +42,13 @@ def sound(bars: pd.DataFrame) -> Bools:
     """Which bars have real prices: one that is zero, negative or missing spoils its bar."""
     prices = bars.filter(["open", "high", "low", "close"]).to_numpy(float)
     return np.asarray(is_positive(prices).all(axis=1))
+
+
+def traded(bars: pd.DataFrame) -> Bools:
+    """Which bars saw a trade. Some sources give no volume, so a price that moved is proof too."""
+    high, low, close = (bars[name].to_numpy(float) for name in ("high", "low", "close"))
+    moved = (high > low) | (np.diff(close, prepend=close[:1]) != 0)
+    return np.asarray(moved | (bars["volume"].to_numpy(float) != 0))
 
 
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
@@ -85,11 +92,12 @@ def as_bars(candles: pd.DataFrame) -> pd.DataFrame:
 
 
 def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
-    """Merge finer bars into bars of length `bar`. Bars with no volume are left out."""
-    bars = bars[bars["volume"] != 0]
+    """Merge finer bars into bars of length `bar`. Bars with no trade are left out."""
+    bars = bars[traded(bars)]
     opens, first, last = _groups(nanoseconds(bars["time"]), bar)
     column = {name: bars[name].to_numpy(float) for name in VALUE_COLUMNS}
     volume = np.add.reduceat(column["volume"], first)
+    turnover = np.where(column["volume"] == 0, 0, column["vwap"] * column["volume"])
     buys, sells = column["last_buy"], column["last_sell"]
     return pd.DataFrame(
         {
@@ -99,7 +107,7 @@ def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
             "low": np.minimum.reduceat(column["low"], first),
             "close": column["close"][last],
             "volume": volume,
-            "vwap": np.add.reduceat(column["vwap"] * column["volume"], first) / volume,
+            "vwap": ratio(np.add.reduceat(turnover, first), volume),
             "trades": np.add.reduceat(column["trades"], first),
             "signed_volume": np.add.reduceat(column["signed_volume"], first),
             "last_buy": _last_where(~np.isnan(buys), buys, first, last),

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from strategy.arrays import Bools, Floats, Ints, carry_forward
-from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, sound
+from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, sound, traded
 from strategy.side_series import SideSeries
 from strategy.times import ceil
 
@@ -45,11 +45,11 @@ class Market:
         candle = np.zeros(shape, bool)
         for coin, symbol in enumerate(symbols):
             frame = as_bars(bars[symbol])
-            traded = sound(bars[symbol]) & (frame["volume"].to_numpy() != 0)
-            rows = (closes[symbol][traded] - first) // bar
-            candle[rows, coin] = ~frame["from_ticks"].to_numpy(bool)[traded]
+            kept = sound(bars[symbol]) & traded(frame)
+            rows = (closes[symbol][kept] - first) // bar
+            candle[rows, coin] = ~frame["from_ticks"].to_numpy(bool)[kept]
             for name in VALUE_COLUMNS:
-                values = frame[name].to_numpy()[traded]
+                values = frame[name].to_numpy()[kept]
                 if not np.isnan(values).all():
                     if name not in columns:
                         columns[name] = np.full(shape, np.nan)

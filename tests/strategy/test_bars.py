@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from strategy.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars
+from strategy.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars, traded
 from strategy.times import MINUTE
 from tests.strategy.markets import at, candles, instants, ticks, walk
 
@@ -69,3 +69,11 @@ def test_filling_a_year_of_empty_bars_keeps_the_last_one():
     bars = bars_from_ticks(pd.DataFrame({"time": times, "price": [1.0, 2.0], "size": 1.0}), MINUTE)
     full = fill_empty_bars(bars, MINUTE)
     assert (len(full), full["close"].iloc[-1]) == (366 * 1440 + 1, 2.0)
+
+
+def test_a_candle_whose_price_moved_has_traded_whatever_its_volume():
+    rows = candles((100, 101, 99, 100), 100, (100, 103, 90, 94), 94, 95, 95, 95, 95)
+    hours = as_bars(rows.assign(volume=[2, 0, 0, 0, 0, 0, 0, 0], vwap=[100, *[np.nan] * 7]))
+    assert traded(hours).tolist() == [True, False, True, False, True, False, False, False]
+    merged = coarsen(hours, 4 * MINUTE)[["open", "high", "low", "close", "volume", "vwap"]]
+    np.testing.assert_array_equal(merged, [[100, 103, 90, 94, 2, 100], [95, 95, 95, 95, 0, np.nan]])
