@@ -1,21 +1,31 @@
-"""Each symbol's trades, merged into batches under one watermark."""
+"""Each symbol's trades, merged into batches under one watermark.
+
+Bars and decisions need every coin's trades in order, so they wait for the slowest lane. Exits must
+not: whatever waits here is also shown to the consumer at once, beside the ordered trades.
+"""
 
 import asyncio
 import logging
 import math
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from service.feeds.protocol import Batch, Tick
-from strategy.times import MILLISECOND, iso
+from service.feeds.protocol import Batch, FeedError, Tick
+from service.feeds.watermark import Watermark
+from strategy.times import SECOND, iso
 
 log = logging.getLogger(__name__)
 
 ROOM = 4000
 """Ticks that a lane holds before its source is made to wait."""
+CLOCK_SLACK = 5 * SECOND
+"""How far a sound stamp may seem to be ahead, as the exchange's clock is read from afar."""
+_MOST_GLIMPSES = 100_000
+_LONGEST_HOLD = 5 * SECOND
+_LATENESS_LASTS = 60 * SECOND
 _STEP_SECONDS = 0.01
 _IDLE_SECONDS = 0.2
 
@@ -29,6 +39,12 @@ class Lane:
         self.known_until: int | None = 0
         """The lane is whole before this time; None while it is level with the shared stream."""
         self.changed = asyncio.Event()
+        self.dropped = False
+        # The rest is the merge's own.
+        self.shown = 0
+        """How many of `ready` have gone out as early trades."""
+        self.newest = 0
+        self.lateness = self.late_at = 0
 
     @property
     def full(self) -> bool:
@@ -48,35 +64,85 @@ class Lane:
 class Merge:
     def __init__(self, lanes: Sequence[Lane], since: int, window: int) -> None:
         self.lanes = lanes
-        self.watermark = 0
-        """The shared stream has delivered every trade before this time, and some at it."""
-        self._since, self._window = since, window
+        self._since, self._mark = since, Watermark(window)
         self._until: int | None = None
-        self._newest = 0
-        self._maturing: deque[list[int]] = deque()
         self._clock_offset = since - time.monotonic_ns()
+        self._read_offset = time.time_ns() - time.monotonic_ns()
         self._problems: dict[str, str] = {}
-        self._gap: tuple[int, int] | None = None
-        self._set_aside = 0
+        self._unread: dict[str, str] = {}
+        self._dropped: dict[str, str] = {}
+        self._lost: dict[str, tuple[int, int]] = {}
+        self._early: list[Tick] = []
+        self._glimpses: deque[Tick] = deque(maxlen=_MOST_GLIMPSES)
+        self._set_aside = self._rejected = 0
         self._news = asyncio.Event()
 
-    def add(self, lane: Lane, tick: Tick) -> None:
-        if 0 < tick.price < math.inf and 0 < tick.size < math.inf:
-            lane.ready.append(tick)
-        else:
-            self._set_aside += 1
+    @property
+    def watermark(self) -> int:
+        """The shared stream has delivered every trade before this time, and some at it."""
+        return self._mark.time
+
+    @property
+    def clock(self) -> int:
+        """The exchange's time, by the last `set_clock`; before the first, this machine's."""
+        return time.monotonic_ns() + self._read_offset
+
+    def set_clock(self, exchange_time: int) -> None:
+        """Only with a reading of the exchange's clock, never with a trade's stamp."""
+        self._clock_offset = self._read_offset = exchange_time - time.monotonic_ns()
+
+    def ahead(self, stamp: int) -> bool:
+        """Whether `plausible` would refuse it. If the clock was read long ago, read it again."""
+        return stamp > self.clock + CLOCK_SLACK
+
+    def plausible(self, stamp: int) -> bool:
+        """False, and counted as rejected, for a stamp that is ahead of the exchange's clock.
+
+        Ask before a trade is added or glimpsed, and before its time moves any cursor or watermark.
+        """
+        if self.ahead(stamp):
+            self.reject(stamp)
+            return False
+        return True
+
+    def reject(self, stamp: int) -> None:
+        """Count a trade whose stamp cannot be true."""
+        if not self._rejected:
+            log.warning("Rejected a trade that is dated ahead, at %s", iso(min(stamp, 2**62)))
+        self._rejected += 1
         self._news.set()
+
+    def add(self, lane: Lane, tick: Tick) -> None:
+        """The lane's next trade. Even behind the watermark, it is checked against the lines."""
+        self._news.set()
+        if not _priced(tick):
+            self._set_aside += 1
+        elif tick.time >= lane.newest:
+            lane.newest = tick.time
+            lane.ready.append(tick)
+            if lane.known_until is None and (lane.lateness or tick.time < self._mark.time):
+                self._note_lateness(lane, tick)
+        else:
+            place = bisect_right(lane.ready, tick)
+            lane.ready.insert(place, tick)
+            if place < lane.shown:
+                lane.shown += 1
+                self._early.append(tick)
+
+    def glimpse(self, tick: Tick) -> None:
+        """A trade that has come but cannot be placed yet, as its lane has a gap or waits for REST.
+
+        Exits are checked against it at once. It is not stored or counted, so `add` it later as
+        usual. Its id does not matter, and neither does glimpsing it twice.
+        """
+        if _priced(tick):
+            self._glimpses.append(tick)
+            self._news.set()
 
     def reached(self, exchange_time: int) -> None:
         """The stream has come to this time. Earlier trades get one reorder window to arrive."""
-        if exchange_time > self._newest:
-            self._newest = exchange_time
-            due = time.monotonic_ns() + self._window
-            if self._maturing and due - self._maturing[-1][0] < MILLISECOND:
-                self._maturing[-1][1] = exchange_time
-            else:
-                self._maturing.append([due, exchange_time])
-                self._news.set()
+        if self._mark.reach(exchange_time):
+            self._news.set()
 
     def advance(self, lane: Lane, known_until: int | None) -> None:
         """Say how far a lane is whole. It never goes back."""
@@ -85,15 +151,33 @@ class Merge:
         lane.known_until = known_until
         self._news.set()
 
-    def set_clock(self, exchange_time: int) -> None:
-        self._clock_offset = exchange_time - time.monotonic_ns()
-
     def lost(self, symbol: str, start: int, end: int) -> None:
+        """These trades cannot be had. Say so before advancing past them: candles will stand in."""
         log.warning(
             "The exchange cannot give back %s's trades from %s to %s", symbol, iso(start), iso(end)
         )
-        before = self._gap or (start, end)
-        self._gap = min(start, before[0]), max(end, before[1])
+        before = self._lost.get(symbol, (start, end))
+        self._lost[symbol] = min(start, before[0]), max(end, before[1])
+
+    def drop(self, lane: Lane, cause: str) -> None:
+        """The coin is gone, and the others go on without it. With none left, the feed fails."""
+        if not lane.dropped:
+            log.warning("%s is no longer followed: %s", lane.symbol, cause)
+            lane.dropped, self._dropped = True, self._dropped | {lane.symbol: cause}
+            self.unread(lane, None)
+            self.report(lane.symbol, None)
+            lane.changed.set()
+            self._news.set()
+
+    def unread(self, lane: Lane, cause: str | None) -> None:
+        """Say why a coin's trades are not being read now, or that they are again.
+
+        While it is held, `/health` fails.
+        """
+        if cause != self._unread.get(lane.symbol):
+            others = {s: why for s, why in self._unread.items() if s != lane.symbol}
+            self._unread = others | {lane.symbol: cause} if cause else others
+            self._news.set()
 
     def report(self, part: str, problem: str | None) -> None:
         """Say what is wrong with one part of the link, or that it is well again."""
@@ -109,13 +193,18 @@ class Merge:
         """What the `source` task feeds in, until it fails or is cancelled."""
         source.add_done_callback(lambda _: self._news.set())
         try:
-            while not source.done():
+            while True:
                 self._news.clear()
+                ended = source.done()
                 if batch := self._take():
                     yield batch
+                if all(lane.dropped for lane in self.lanes):
+                    raise FeedError(next(iter(self._dropped.values())))
+                if ended:
+                    break
                 # Always a pause, so that the sockets are read however slow the consumer is.
                 await asyncio.sleep(_STEP_SECONDS)
-                if not self._maturing:
+                if not self._mark.maturing:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(_IDLE_SECONDS):
                             await self._news.wait()
@@ -124,31 +213,81 @@ class Merge:
         finally:
             source.cancel()
 
+    def _note_lateness(self, lane: Lane, tick: Tick) -> None:
+        """It rises at once, and fades as trades come on time."""
+        late = self._mark.since_passing(tick.time)
+        lane.lateness, lane.late_at = max(late, lane.lateness * 3 // 4), time.monotonic_ns()
+
+    def _limits(self, clock: int) -> dict[Lane, tuple[int, int]]:
+        """For each lane, the time before which it is whole, and before which its trades may go."""
+        mark, limits = self._mark.time, {}
+        patient = not any(lane.full for lane in self.lanes)
+        for lane in self.lanes:
+            if clock - lane.late_at > _LATENESS_LASTS:
+                lane.lateness = 0
+            # The stream's own last instant goes out too: an exit must not wait for the next trade.
+            limits[lane] = mark, mark + 1
+            if lane.dropped:
+                del limits[lane]
+            elif lane.known_until is not None:
+                limits[lane] = lane.known_until, lane.known_until
+            elif lane.lateness and patient:
+                # A coin that comes steadily late is waited for, so that bars still hold all of it.
+                hold = min(2 * lane.lateness, _LONGEST_HOLD)
+                if (whole := max(lane.newest, self._mark.as_of(clock - hold))) < mark:
+                    limits[lane] = whole, whole
+        return limits
+
     def _take(self) -> Batch | None:
         clock = time.monotonic_ns()
-        while self._maturing and self._maturing[0][0] <= clock:
-            self.watermark = self._maturing.popleft()[1]
-        limits = [lane.known_until for lane in self.lanes]
-        until = min(self.watermark if limit is None else limit for limit in limits)
-        # The stream's own last instant goes out too: an exit must not wait for the next trade.
-        before = min(self.watermark + 1 if limit is None else limit for limit in limits)
+        self._mark.mature(clock)
+        limits = self._limits(clock)
+        until = min((whole for whole, _ in limits.values()), default=0)
+        before = min((free for _, free in limits.values()), default=0)
         problem = next(iter(self._problems.values()), None)
         if until:
             self._until = max(until, self._until or 0)
-        elif self._until is None and not problem:
-            return None
+        elif self._until is None:
+            waiting = self._glimpses or any(lane.ready for lane in self.lanes)
+            if not (problem or waiting or self._unread or self._dropped):
+                return None
+        until = self._until = self._until or self._since
+        before = max(before, until)
 
-        ticks: list[Tick] = []
+        ticks, early = [], self._early
         for lane in self.lanes:
             if count := bisect_left(lane.ready, (before,)):
                 ticks += lane.ready[:count]
                 del lane.ready[:count]
+                lane.shown = max(0, lane.shown - count)
                 if lane.known_until is not None:
                     lane.changed.set()
-        ticks.sort()
-        until = self._until = self._until or self._since
-        self._clock_offset = max(self._clock_offset, max(self._newest, until) - clock)
-        now = clock + self._clock_offset
-        batch = Batch(ticks, until, now, problem, self._gap, self._set_aside)
-        self._gap, self._set_aside = None, 0
+            # What is only sitting out the reorder window is not held up by any lane.
+            due = len(lane.ready)
+            if lane.known_until is None:
+                due = bisect_left(lane.ready, (self._mark.time + 1,))
+            early += lane.ready[lane.shown : due]
+            lane.shown = max(lane.shown, due)
+        self._clock_offset = max(self._clock_offset, max(self._mark.newest, until) - clock)
+        batch = Batch(
+            sorted(ticks),
+            until,
+            clock + self._clock_offset,
+            problem,
+            self._lost,
+            self._set_aside,
+            self._rejected,
+            early,
+            list(self._glimpses),
+            {lane.symbol: free for lane, (_, free) in limits.items() if free > before},
+            {lane.symbol: lane.lateness for lane in limits if lane.lateness},
+            self._unread,
+            self._dropped,
+        )
+        self._lost, self._early, self._set_aside, self._rejected = {}, [], 0, 0
+        self._glimpses.clear()
         return batch
+
+
+def _priced(tick: Tick) -> bool:
+    return 0 < tick.price < math.inf and 0 < tick.size < math.inf

@@ -1,7 +1,7 @@
 """What the loop needs from a source of live prices."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
@@ -41,17 +41,37 @@ class Batch:
     """The exchange's present time; far ahead of `until` during a break or a refill."""
     problem: str | None = None
     """What is wrong with the link, while something is."""
-    gap: tuple[int, int] | None = None
-    """A span whose trades the exchange could not give back."""
+    lost: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """For each coin, a span whose trades the exchange could not give back."""
     set_aside: int = 0
     """Rows since the last batch that were voided, or had no real price or size."""
+    rejected: int = 0
+    """Trades since the last batch that were dated ahead."""
+    early: Sequence[Tick] = ()
+    """Trades that wait only for another coin. Each is shown here once, and later in `ticks`."""
+    glimpses: Sequence[Tick] = ()
+    """Trades beyond a gap in their own coin's record. They too come again."""
+    whole: Mapping[str, int] = field(default_factory=dict)
+    """For the coins that are further on than `until`: how far, counting their `early` trades."""
+    lateness: Mapping[str, int] = field(default_factory=dict)
+    """For the coins whose trades have been coming behind the others': by how long."""
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """The coins whose trades are not being read now, and why."""
+    dropped: Mapping[str, str] = field(default_factory=dict)
+    """The coins that are gone for good, and why."""
+
+    @property
+    def gap(self) -> tuple[int, int] | None:
+        """The span that holds all that is `lost`."""
+        if not self.lost:
+            return None
+        starts, ends = zip(*self.lost.values(), strict=True)
+        return min(starts), max(ends)
 
 
 class Feed(Protocol):
     source: str
     """Names the market in the store, such as `binance`, so that two are never spliced."""
-    notice: str | None
-    """Terms that the user should see at start-up."""
 
     async def open(self, symbols: Sequence[str]) -> int:
         """Check the link and the symbols, and return the exchange's time."""
@@ -59,10 +79,11 @@ class Feed(Protocol):
     def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         """Pages of the closed one-minute candles that open in [start, end), as bars frames."""
 
-    def follow(
-        self, symbols: Sequence[str], since: int, last_ids: Mapping[str, int]
-    ) -> AsyncIterator[Batch]:
-        """Every trade from `since` on, or after a symbol's id in `last_ids`, for ever."""
+    def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
+        """Every trade from `since` on, for ever."""
+
+    async def latest_trades(self, symbol: str) -> list[Tick]:
+        """The newest trades that REST has, oldest first."""
 
     async def close(self) -> None: ...
 

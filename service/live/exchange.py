@@ -101,7 +101,7 @@ class Exchange:
         coins, recorder = {symbol: i for i, symbol in enumerate(self._listed)}, self._recorder
         recording = asyncio.create_task(recorder.run())
         try:
-            async for batch in self._feed.follow(self._listed, since, {}):
+            async for batch in self._feed.follow(self._listed, since):
                 delivery = Delivery(
                     from_feed(batch.ticks, coins),
                     batch.until,

@@ -1,7 +1,8 @@
 """The direct Binance feed."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from urllib.parse import urlsplit
 
 import httpx
@@ -15,9 +16,9 @@ from service.feeds.binance.stream import stay_connected
 from service.feeds.binance.weights import WeightBudget
 from service.feeds.merge import Merge
 from service.feeds.outages import first_contact
-from service.feeds.protocol import Batch, FeedError
+from service.feeds.protocol import Batch, FeedError, Tick
 from service.feeds.settings import FeedSettings
-from service.feeds.sources import is_binance, source_name, terms
+from service.feeds.sources import is_binance, source_name
 
 # History leaves room for the live link, which may be another process on the same address.
 _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
@@ -33,7 +34,6 @@ class BinanceFeed:
                 "different markets, as only one is Binance's own; change both, or neither"
             )
         self.source = source_name(settings)
-        self.notice: str | None = terms(settings)
         self._settings = settings
         # A pool each, so that the live link never queues behind a download.
         tls, timeout = httpx.create_ssl_context(), httpx.Timeout(15, connect=5)
@@ -67,11 +67,12 @@ class BinanceFeed:
     def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         return self._past.trades(symbol, start, end)
 
-    def follow(
-        self, symbols: Sequence[str], since: int, last_ids: Mapping[str, int]
-    ) -> AsyncIterator[Batch]:
-        known = {symbol: last for symbol, last in last_ids.items() if last >= 0}
-        lanes = [IdLane(symbol, since, known.get(symbol)) for symbol in symbols]
+    async def latest_trades(self, symbol: str) -> list[Tick]:
+        ask = partial(self._rest.latest_trades, symbol)
+        return await first_contact(ask, self._settings.max_backoff)
+
+    def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
+        lanes = [IdLane(symbol, since) for symbol in symbols]
         merge = Merge(lanes, since, self._settings.reorder_window)
         link = asyncio.create_task(stay_connected(merge, lanes, self._rest, self._settings))
         self._following = [*(task for task in self._following if not task.done()), link]

@@ -15,14 +15,14 @@ _LAG_POLL_SECONDS = 0.25
 
 
 class IdLane(Lane):
-    def __init__(self, symbol: str, since: int, last_id: int | None) -> None:
+    def __init__(self, symbol: str, since: int) -> None:
         super().__init__(symbol)
         self.next_id = -1
         """The id that must come next; negative until REST has said where to begin."""
         self.last_time = 0
         self.heard_at = 0.0
         """When the stream last carried this symbol, on the monotonic clock."""
-        self._since, self._last_id = since, last_id
+        self._since = since
         # The stream's trades beyond a gap. What falls off the old end is fetched again by REST.
         self._ahead: deque[Tick] = deque(maxlen=_AHEAD)
 
@@ -100,20 +100,8 @@ class IdLane(Lane):
         return len(page) < PAGE
 
     async def _locate(self, merge: Merge, rest: Rest) -> None:
-        if self._last_id is None:
-            last = await rest.last_trade(self.symbol, self._since)
-            self.next_id, self.last_time = last.id + 1 if last else 0, self._since
-            return
-        found = await rest.trades_from(self.symbol, self._last_id, 1)
-        if not found:
-            # Waiting for the ids to get there would drop every trade as a repeat, in silence.
-            raise Outage(
-                f"the exchange has no trade {self._last_id} of {self.symbol}, the last one stored; "
-                "if the stored ticks come from another market, use another --data folder"
-            )
-        known = found[0].id == self._last_id
-        self.last_time = found[0].time if known else min(found[0].time, self._since)
-        self.next_id, self._since = self._last_id + 1, 0
+        last = await rest.last_trade(self.symbol, self._since)
+        self.next_id, self.last_time = last.id + 1 if last else 0, self._since
 
     def _splice(self, merge: Merge) -> None:
         """Join the stream's waiting trades on, if the gap before them has closed."""

@@ -64,6 +64,9 @@ class Rest:
     async def trades_from(self, symbol: str, first_id: int, limit: int = PAGE) -> list[Tick]:
         return await self._trades(symbol, {"fromId": first_id, "limit": limit})
 
+    async def latest_trades(self, symbol: str) -> list[Tick]:
+        return await self._trades(symbol, {"limit": PAGE})
+
     async def first_trade(self, symbol: str, since: int) -> Tick | None:
         trades = await self._trades(symbol, {"startTime": _milliseconds(since), "limit": 1})
         return trades[0] if trades else None

@@ -46,8 +46,8 @@ def assert_bars_are_true(store, exchange, symbol, start, end, without=()):
 
 
 class Follower:
-    def __init__(self, exchange, since, last_ids, changes):
-        self.exchange, self.since, self.last_ids = exchange, since, last_ids
+    def __init__(self, exchange, since, changes):
+        self.exchange, self.since = exchange, since
         self.settings = exchange.settings(**{"margin": "50ms"} | changes)
         self.batches, self.error = [], None
 
@@ -56,7 +56,7 @@ class Follower:
         self.source = feed.source
         try:
             await feed.open(symbols)
-            async for batch in feed.follow(symbols, self.since, self.last_ids):
+            async for batch in feed.follow(symbols, self.since):
                 self.batches.append(batch)
         except asyncio.CancelledError:
             pass
@@ -113,8 +113,8 @@ class Follower:
 
 
 @contextmanager
-def following(stand_in, since=START, last_ids=None, **changes):
-    follower = Follower(stand_in, since, last_ids or {}, changes)
+def following(stand_in, since=START, **changes):
+    follower = Follower(stand_in, since, changes)
     loop = asyncio.new_event_loop()
     task = loop.create_task(follower.run())
     thread = threading.Thread(target=loop.run_until_complete, args=(task,), daemon=True)

@@ -1,18 +1,19 @@
-"""Both feeds against the stand-in, over real sockets."""
+"""The Binance feed against the stand-in, over real sockets."""
+
+import asyncio
 
 import pandas as pd
 import pytest
 
+from service.feeds import open_feed
 from service.feeds.merge import ROOM
 from service.feeds.protocol import FeedError
 from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from tests.service.feeds.following import (
     START,
     at,
-    both_feeds,
     following,
     live,
-    needs_ccxt,
     two_coins,
 )
 from tests.standin import StandIn, random_ticks
@@ -26,9 +27,8 @@ def exchange():
         yield exchange
 
 
-@both_feeds
-def test_trades_missed_in_a_drop_or_a_shutdown_are_refilled_in_order(exchange, name, tmp_path):
-    with live(exchange, exchange=name) as feed:
+def test_trades_missed_in_a_drop_or_a_shutdown_are_refilled_in_order(exchange, tmp_path):
+    with live(exchange) as feed:
         for fault in (exchange.drop, exchange.shutdown):
             exchange.mute()
             exchange.clock.advance(2 * MINUTE)
@@ -44,9 +44,8 @@ def test_a_shutdown_notice_is_acted_on_without_waiting_for_silence(exchange):
         feed.wait_for(lambda: exchange.dials == 2)
 
 
-@both_feeds
-def test_ids_that_the_stream_skips_are_fetched_and_repeats_count_once(exchange, name, tmp_path):
-    with live(exchange, exchange=name) as feed:
+def test_ids_that_the_stream_skips_are_fetched_and_repeats_count_once(exchange, tmp_path):
+    with live(exchange) as feed:
         exchange.skip("BTCUSDT", 7)
         exchange.repeat("BTCUSDT", 20)
         exchange.repeat("ETHUSDT", 5)
@@ -68,24 +67,22 @@ def test_the_watermark_waits_at_a_gap_that_rest_cannot_fill_yet(exchange, tmp_pa
         feed.assert_watermark_was_honest()
 
 
-@both_feeds
-def test_trades_that_share_a_millisecond_across_a_page_edge_all_arrive(name, tmp_path):
+def test_trades_that_share_a_millisecond_across_a_page_edge_all_arrive(tmp_path):
     # Seven to a millisecond, so that pages of 500 and of 1,000 both end inside one.
     crowded = at(*(index // 7 for index in range(1300)))
     crowded["size"] = range(1, 1301)
     with (
         StandIn({"BTCUSDT": crowded}, now=END) as exchange,
-        following(exchange, exchange=name) as feed,
+        following(exchange) as feed,
     ):
         feed.assert_true_until(END, tmp_path)
 
 
-@both_feeds
-def test_time_passes_through_a_halt_with_no_bars_made_up(name, tmp_path):
+def test_time_passes_through_a_halt_with_no_bars_made_up(tmp_path):
     halt = (START + 2 * MINUTE, START + 6 * MINUTE)
     with (
         StandIn(two_coins(), now=START + MINUTE, halts=[halt]) as exchange,
-        live(exchange, exchange=name) as feed,
+        live(exchange) as feed,
     ):
         feed.reach(START + 5 * MINUTE, beyond=feed.settings.margin)
         assert feed.until == START + 5 * MINUTE
@@ -94,22 +91,18 @@ def test_time_passes_through_a_halt_with_no_bars_made_up(name, tmp_path):
         assert not feed.problems
 
 
-@pytest.mark.parametrize(
-    ("name", "status"),
-    [("binance", 429), ("binance", 418), pytest.param("ccxt:binance", 429, marks=needs_ccxt)],
-)
-def test_a_refill_sits_out_retry_after_and_says_why(name, status, tmp_path):
+@pytest.mark.parametrize("status", [429, 418])
+def test_a_refill_sits_out_retry_after_and_says_why(status, tmp_path):
     with StandIn(two_coins(), now=END) as exchange:
         exchange.refuse(status, retry_after=1, endpoint="aggTrades")
-        with following(exchange, exchange=name) as feed:
+        with following(exchange) as feed:
             feed.assert_true_until(END, tmp_path)
             assert f"for 1s (HTTP {status})" in feed.problems
             assert feed.batches[-1].problem is None
 
 
-@both_feeds
-def test_a_geo_block_that_begins_later_is_final(exchange, name):
-    with live(exchange, exchange=name) as feed:
+def test_a_geo_block_that_begins_later_is_final(exchange):
+    with live(exchange) as feed:
         exchange.blocked = True
         exchange.drop()
         with pytest.raises(FeedError, match=r"451.*feed\.exchange"):
@@ -117,17 +110,16 @@ def test_a_geo_block_that_begins_later_is_final(exchange, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "fault", "problem"),
+    ("fault", "problem"),
     [
-        ("binance", "silence", "silent for 1s"),
-        ("binance", "mute", "holding trades back"),
-        pytest.param("ccxt:binance", "silence", "", marks=needs_ccxt),
+        ("silence", "silent for 1s"),
+        ("mute", "holding trades back"),
     ],
 )
 def test_the_watermark_never_passes_trades_that_a_link_withholds(
-    exchange, name, fault, problem, tmp_path, caplog
+    exchange, fault, problem, tmp_path, caplog
 ):
-    with live(exchange, exchange=name, silence="1s") as feed:
+    with live(exchange, silence="1s") as feed:
         getattr(exchange, fault)()
         feed.assert_true_until(END, tmp_path)
         feed.assert_watermark_was_honest()
@@ -143,9 +135,8 @@ def test_a_trade_that_the_stream_drops_is_found_though_no_later_id_shows_it(tmp_
         feed.wait_for(lambda: sum(tick.symbol == "ETHUSDT" for tick in feed.ticks) == 2)
 
 
-@both_feeds
-def test_an_outage_gives_empty_batches_with_a_problem_until_it_ends(exchange, name, tmp_path):
-    with live(exchange, exchange=name) as feed:
+def test_an_outage_gives_empty_batches_with_a_problem_until_it_ends(exchange, tmp_path):
+    with live(exchange) as feed:
         exchange.offline = True
         feed.wait_for(lambda: feed.batches[-1].problem)
         stalled, seen = feed.until, len(feed.batches)
@@ -161,28 +152,22 @@ def test_an_outage_gives_empty_batches_with_a_problem_until_it_ends(exchange, na
         feed.wait_for(lambda: feed.batches[-1].problem is None)
 
 
-@both_feeds
-def test_a_restart_carries_on_after_the_last_id_even_inside_a_millisecond(name):
-    with StandIn({"BTCUSDT": at(1, 2, 2, 2, 3)}, now=END) as exchange:
-        with following(exchange, exchange=name) as first:
-            first.reach(END)
-        last_ids = {"BTCUSDT": first.ticks[2].id}
-        with following(exchange, START + MINUTE, last_ids, exchange=name) as second:
-            second.reach(END)
-        assert len(first.ticks) == 5
-        assert second.ticks == first.ticks[3:]
+def test_the_latest_trades_come_by_rest_oldest_first():
+    async def latest(feed):
+        try:
+            return await feed.latest_trades("BTCUSDT")
+        finally:
+            await feed.close()
+
+    with StandIn({"BTCUSDT": at(1, 2, 3, 700)}, now=END) as exchange:
+        ticks = asyncio.run(latest(open_feed(exchange.settings())))
+    assert [tick.id for tick in ticks] == [1, 2, 3]
 
 
-def test_a_last_id_from_another_market_is_a_problem_not_a_silence(exchange):
-    with following(exchange, last_ids={"BTCUSDT": 10**9}) as feed:
-        feed.wait_for(lambda: "no trade 1000000000 of BTCUSDT" in feed.problems)
-
-
-@both_feeds
-def test_voided_and_unpriced_rows_are_set_aside_and_counted(name, tmp_path):
-    prices = [100, 0, -1, 101, 0, -5, float("nan") if name == "binance" else 0, 102]
+def test_voided_and_unpriced_rows_are_set_aside_and_counted(tmp_path):
+    prices = [100, 0, -1, 101, 0, -5, float("nan"), 102]
     ticks = {"BTCUSDT": at(1, 2, 3, 4, 100, 101, 102, 103, price=prices)}
-    with StandIn(ticks, now=START + 5 * SECOND) as exchange, live(exchange, exchange=name) as feed:
+    with StandIn(ticks, now=START + 5 * SECOND) as exchange, live(exchange) as feed:
         feed.assert_true_until(END, tmp_path)
         assert [tick.price for tick in feed.ticks] == [100, 101, 102]
         assert sum(batch.set_aside for batch in feed.batches) == 5
@@ -191,56 +176,11 @@ def test_voided_and_unpriced_rows_are_set_aside_and_counted(name, tmp_path):
 def test_trades_that_the_exchange_no_longer_has_are_reported_as_a_gap():
     with StandIn({"BTCUSDT": at(1, 2, 3, 4, 5)}, now=END) as exchange:
         exchange.forget("BTCUSDT", [3, 4])
-        with following(exchange, last_ids={"BTCUSDT": 1}) as feed:
+        with following(exchange, START + 2 * SECOND) as feed:
             feed.reach(END)
     assert [tick.id for tick in feed.ticks] == [2, 5]
     gaps = [batch.gap for batch in feed.batches if batch.gap]
     assert gaps == [(START + 2 * SECOND, START + 5 * SECOND + MILLISECOND)]
-
-
-@needs_ccxt
-def test_an_exchange_that_keeps_only_its_latest_trades_reports_the_rest_as_a_gap():
-    with StandIn({"BTCUSDT": at(1, 70, 130, 200, 210)}, now=END) as exchange:
-        exchange.forget("BTCUSDT", [1, 2, 3])
-        with following(exchange, exchange="ccxt:binance") as feed:
-            feed.reach(END)
-    assert len(feed.ticks) == 2
-    gaps = [batch.gap for batch in feed.batches if batch.gap]
-    assert gaps == [(START, START + 200 * SECOND + MILLISECOND)]
-
-
-@needs_ccxt
-def test_ccxt_refills_a_drop_where_ids_do_not_count_by_one(exchange, tmp_path):
-    for market in exchange.markets.values():
-        market.id = market.id * 3
-    with live(exchange, exchange="ccxt:binance") as feed:
-        exchange.mute()
-        exchange.clock.advance(MINUTE)
-        exchange.drop()
-        feed.wait_for(lambda: exchange.streams == 2)
-        feed.assert_true_until(END, tmp_path)
-        assert not any(batch.gap for batch in feed.batches)
-
-
-@needs_ccxt
-def test_ccxt_takes_trades_from_the_stream_without_waiting_for_a_poll():
-    with (
-        StandIn({"BTCUSDT": at(1, 100, 101, 102)}, now=START + MINUTE) as exchange,
-        following(exchange, exchange="ccxt:binance", heartbeat="1h", silence="4h") as feed,
-    ):
-        feed.wait_for(lambda: feed.ticks and exchange.streams)
-        exchange.clock.set(END)
-        feed.wait_for(lambda: len(feed.ticks) == 3)
-
-
-@needs_ccxt
-def test_ccxt_looks_past_hours_without_a_trade(tmp_path):
-    with (
-        StandIn({"BTCUSDT": at(1, 9000)}, now=START + 3 * HOUR) as exchange,
-        following(exchange, exchange="ccxt:binance") as feed,
-    ):
-        feed.assert_true_until(START + 3 * HOUR, tmp_path)
-        assert not any(batch.gap for batch in feed.batches)
 
 
 def test_a_trade_that_is_late_within_the_window_comes_out_in_its_place():

@@ -1,0 +1,52 @@
+"""How far a stream that several coins share has come, and when it got there."""
+
+import time
+from bisect import bisect_right
+from collections import deque
+from operator import itemgetter
+
+from strategy.times import MILLISECOND
+
+_STEPS_KEPT = 6000
+"""A minute's worth at the least, as a step is taken for each batch."""
+
+
+class Watermark:
+    """It passes a trade's time one reorder window after that trade came."""
+
+    def __init__(self, window: int) -> None:
+        self.time = self.newest = 0
+        self._window = window
+        # Both pair a moment on the monotonic clock with an exchange time.
+        self.maturing: deque[list[int]] = deque()
+        self._steps: deque[tuple[int, int]] = deque(maxlen=_STEPS_KEPT)
+
+    def reach(self, exchange_time: int) -> bool:
+        """Returns whether there is a new step to wait for."""
+        if exchange_time <= self.newest:
+            return False
+        self.newest, due = exchange_time, time.monotonic_ns() + self._window
+        if self.maturing and due - self.maturing[-1][0] < MILLISECOND:
+            self.maturing[-1][1] = exchange_time
+            return False
+        self.maturing.append([due, exchange_time])
+        return True
+
+    def mature(self, clock: int) -> None:
+        before = self.time
+        while self.maturing and self.maturing[0][0] <= clock:
+            self.time = self.maturing.popleft()[1]
+        if self.time > before:
+            self._steps.append((clock, self.time))
+
+    def as_of(self, clock: int) -> int:
+        """Where it stood at that moment of the monotonic clock."""
+        step = bisect_right(self._steps, clock, key=itemgetter(0))
+        return self._steps[step - 1][1] if step else 0
+
+    def since_passing(self, exchange_time: int) -> int:
+        """How long ago the stream first went beyond this time; zero if that is still in order."""
+        if exchange_time >= self.time:
+            return 0
+        passed, _ = self._steps[bisect_right(self._steps, exchange_time, key=itemgetter(1))]
+        return time.monotonic_ns() - passed + self._window
