@@ -2,31 +2,29 @@
 
 import hmac
 import ipaddress
-import os
 import re
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
+from service.config.secrets import TOKEN, read_secret
 from strategy.errors import PennantError
 
-TOKEN_VARIABLE = "PENNANT_TOKEN"
 _MAKE_ONE = "python3 -c 'import secrets; print(secrets.token_urlsafe())' makes one"
 
 
 def read_token(required_for: str | None) -> str | None:
     """`required_for` is the address to listen on, if other machines can reach it."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    token = read_secret(TOKEN).strip()
     if not token and required_for:
         raise PennantError(
             f"server.host is {required_for}, which other machines can reach, so the API needs a "
-            f"token: set {TOKEN_VARIABLE} ({_MAKE_ONE}), or listen on 127.0.0.1"
+            f"token: set {TOKEN} ({_MAKE_ONE}), or listen on 127.0.0.1"
         )
     if token and not re.fullmatch(r"[!-~]+", token):
         raise PennantError(
-            f"{TOKEN_VARIABLE} must be ASCII with no spaces, or no client could send it; "
-            f"{_MAKE_ONE}"
+            f"{TOKEN} must be ASCII with no spaces, or no client could send it; {_MAKE_ONE}"
         )
     return token or None
 
@@ -51,7 +49,7 @@ def _check_token(request: Request, token: str) -> None:
         raise HTTPException(
             401,
             "the token is missing or wrong; send `Authorization: Bearer <token>` with the value "
-            f"of the service's {TOKEN_VARIABLE}",
+            f"of the service's {TOKEN}",
             {"WWW-Authenticate": "Bearer"},
         )
 
@@ -67,7 +65,7 @@ def _check_host(request: Request) -> None:
         raise HTTPException(
             403,
             "with no token set, the API answers only to localhost and loopback addresses; "
-            f"use one, or start the service with {TOKEN_VARIABLE}",
+            f"use one, or start the service with {TOKEN}",
         )
 
 

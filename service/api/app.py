@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from service.api.access import gate
 from service.api.backtest_routes import backtest_routes
+from service.api.connections import Connections
 from service.api.envelope import enveloped
 from service.api.jobs import JobQueue
 from service.api.limits import MAX_BODY_BYTES
@@ -29,6 +30,7 @@ def create_app(
     config: Callable[[], Config],
     store: Store,
     jobs: JobQueue,
+    connections: Connections,
     limits: ServerSettings,
     token: str | None,
     closing: asyncio.Event,
@@ -52,8 +54,8 @@ def create_app(
         dependencies=[Depends(gate(token)), *scheme],
         responses=refusals(denied | {422: "Bad input"}),
     )
-    api.include_router(signal_routes(publisher, market, closing))
-    api.include_router(backtest_routes(config, store, jobs, limits))
+    api.include_router(signal_routes(publisher, market, connections, closing))
+    api.include_router(backtest_routes(config, store, jobs, connections, limits))
     api.include_router(view_routes(publisher, market, config, store))
     app.include_router(api)
     add_page(app)

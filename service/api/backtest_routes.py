@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from service.api import examples
+from service.api.connections import Connections
 from service.api.jobs import Job, JobQueue, JobStatus
 from service.api.order import Order
 from service.api.problems import refusals
@@ -69,7 +70,11 @@ class JobView(Part):
 
 
 def backtest_routes(
-    config: Callable[[], Config], store: Store, jobs: JobQueue, limits: ServerSettings
+    config: Callable[[], Config],
+    store: Store,
+    jobs: JobQueue,
+    connections: Connections,
+    limits: ServerSettings,
 ) -> APIRouter:
     router = APIRouter(prefix="/backtest", tags=["Backtests"])
     a_job = {"model": JobView} | examples.shown(examples.JOB)
@@ -90,7 +95,8 @@ def backtest_routes(
             return Response(_summary(job), 202, {"Location": f"/backtest/{job.id}"}, _JSON)
         gone = asyncio.create_task(_disconnected(request))
         try:
-            await asyncio.wait([job.task, gone], return_when=asyncio.FIRST_COMPLETED)
+            with connections.keeping(request.state.connection):
+                await asyncio.wait([job.task, gone], return_when=asyncio.FIRST_COMPLETED)
         finally:
             gone.cancel()
             await job.cancel()

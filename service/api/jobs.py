@@ -15,7 +15,6 @@ from typing import Literal
 
 from fastapi import HTTPException
 
-from service.api.access import TOKEN_VARIABLE
 from service.api.order import Order
 from service.api.settings import ServerSettings
 
@@ -85,7 +84,6 @@ class Job:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             pass_fds=[result],
-            env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
             # One signal reaches a whole group, and Ctrl-C does not. A new session would do as well,
             # but Linux shares the processor between sessions equally, however nice they are.
             process_group=0,

@@ -1,6 +1,7 @@
 """Every refusal in one shape: a sentence with the cause and the way out."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -43,6 +44,15 @@ def refusal(
     text = _REWORDED.get(detail, detail)[:2000].encode(errors="replace").decode()
     body = Problem(detail=text, market=market).model_dump_json()
     return Response(body, status, headers, "application/json")
+
+
+@contextmanager
+def reading_the_disk() -> Iterator[None]:
+    """A journal or store that cannot be read is no fault of the request's."""
+    try:
+        yield
+    except PennantError as error:
+        raise HTTPException(503, str(error), {"Retry-After": "1"}) from None
 
 
 def explain_problems(app: FastAPI, market: MarketKind) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import ipaddress
+import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,12 +13,16 @@ import uvicorn
 
 from service.api.access import read_token
 from service.api.app import create_app
+from service.api.connections import Connections
 from service.api.jobs import JobQueue
+from service.api.open_files import share_open_files
 from service.api.settings import ServerSettings
 from service.config.schema import Config
 from service.live.messages import Publisher
 from service.store import Store
 from strategy.errors import PennantError
+
+log = logging.getLogger(__name__)
 
 
 class Server:
@@ -28,6 +33,13 @@ class Server:
         family, address = _resolve(settings.host)
         ip = ipaddress.ip_address(address)
         self._token = read_token(required_for=None if ip.is_loopback else settings.host)
+        self._allowance = allowance = share_open_files(settings)
+        if allowance.streams < settings.max_streams:
+            log.warning(
+                "This process may open only %d files, so %d stream clients are let in and not %d "
+                "(server.max_streams); raise `ulimit -n` for more",
+                *(allowance.files, allowance.streams, settings.max_streams),
+            )
         self._socket = _listen(family, address, settings.port)
         self._stop_asked = False
         self._uvicorn: uvicorn.Server | None = None
@@ -41,8 +53,10 @@ class Server:
     ) -> None:
         """Returns after `stop`, once every job's processes have ended."""
         jobs, closing = JobQueue(self._settings), asyncio.Event()
+        connections = Connections(self._allowance, publisher.health().market)
+        store = Store(store_root)
         app = create_app(
-            publisher, config, Store(store_root), jobs, self._settings, self._token, closing
+            publisher, config, store, jobs, connections, self._settings, self._token, closing
         )
         options = uvicorn.Config(
             app,
@@ -54,7 +68,7 @@ class Server:
             server_header=False,
             timeout_graceful_shutdown=1,
         )
-        self._uvicorn = _Embedded(options, jobs, closing)
+        self._uvicorn = _Embedded(options, jobs, connections, closing)
         self._uvicorn.should_exit = self._stop_asked
         try:
             await self._uvicorn.serve([self._socket])
@@ -70,9 +84,20 @@ class Server:
 
 
 class _Embedded(uvicorn.Server):
-    def __init__(self, options: uvicorn.Config, jobs: JobQueue, closing: asyncio.Event) -> None:
+    def __init__(
+        self,
+        options: uvicorn.Config,
+        jobs: JobQueue,
+        connections: Connections,
+        closing: asyncio.Event,
+    ) -> None:
         super().__init__(options)
-        self._jobs, self._closing = jobs, closing
+        self._jobs, self._connections, self._closing = jobs, connections, closing
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        assert sockets
+        self._accepting = asyncio.create_task(self._connections.accept(sockets[0], self))
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -80,6 +105,8 @@ class _Embedded(uvicorn.Server):
         yield
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._accepting.cancel()
+        await asyncio.wait([self._accepting])
         # Uvicorn waits for open replies, so streams and waiting backtests must end first.
         self._closing.set()
         await self._jobs.close()

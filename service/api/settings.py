@@ -13,6 +13,8 @@ class ServerSettings(Section):
     """Address to listen on. Any but loopback needs a token in the variable PENNANT_TOKEN."""
     port: int = Field(default=8000, ge=0, le=65535)
     """Port to listen on; 0 picks a free one."""
+    max_streams: int = Field(default=500, ge=0, le=5000)
+    """Clients of /signals/stream at one time. Fewer are let in if open files would run short."""
     max_range: Duration = 731 * DAY
     """Longest range of a backtest started through the API."""
     max_work: Duration = 6 * HOUR

@@ -1,21 +1,26 @@
 """What a trading client and an operator read."""
 
 import asyncio
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, AsyncIterator
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from service.api import examples
-from service.api.problems import refusals
+from service.api.connections import Connections
+from service.api.problems import reading_the_disk, refusals
 from service.live.messages import Event, Health, MarketKind, Publisher, Signals
+from strategy.errors import PennantError
 from strategy.evidence.result import Part
 
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
-_FOREIGN_ID = refusals({409: "The id is from another journal"})
+_FOREIGN_ID = {409: "The id is from another journal"}
+_NO_HISTORY = refusals(_FOREIGN_ID | {503: "The journal cannot be read"})
+_NO_STREAM = refusals(_FOREIGN_ID | {503: "Too many streams, or the journal cannot be read"})
+_PAGE = 100
 
 
 class History(Part):
@@ -24,7 +29,9 @@ class History(Part):
     """Oldest first."""
 
 
-def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Event) -> APIRouter:
+def signal_routes(
+    publisher: Publisher, market: MarketKind, connections: Connections, closing: asyncio.Event
+) -> APIRouter:
     router = APIRouter(tags=["Signals"])
 
     def reached(seen: int) -> int:
@@ -42,13 +49,14 @@ def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Eve
         """What to hold now, and why. Polling is safe at any rate."""
         return publisher.signals()
 
-    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _FOREIGN_ID)
+    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _NO_HISTORY)
     def history(
         after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
         limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
     ) -> History:
         """Each buy and sell, once. To page on, pass the last id as `after`."""
-        return History(market=market, events=publisher.events(reached(after), limit))
+        with reading_the_disk():
+            return History(market=market, events=publisher.events(reached(after), limit))
 
     async def resume_from(
         after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
@@ -56,9 +64,21 @@ def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Eve
     ) -> int:
         newest = publisher.signals().last_event_id
         # A client that reconnects repeats its first URL, so the header is the newer of the two.
-        return reached(next(one for one in (last_event_id, after, newest) if one is not None))
+        seen = reached(next(one for one in (last_event_id, after, newest) if one is not None))
+        with reading_the_disk():  # Once a stream has begun, it can only end.
+            publisher.events(seen, _PAGE)
+        return seen
 
-    @router.get("/signals/stream", response_class=EventSourceResponse, responses=_FOREIGN_ID)
+    async def take_a_place(request: Request) -> AsyncIterator[None]:
+        with connections.streaming(request.state.connection):
+            yield
+
+    @router.get(
+        "/signals/stream",
+        response_class=EventSourceResponse,
+        responses=_NO_STREAM,
+        dependencies=[Depends(take_a_place)],
+    )
     async def stream(after: Annotated[int, Depends(resume_from)]) -> AsyncIterable[ServerSentEvent]:
         """Each buy and sell as it happens, as server-sent events whose data is the history's.
 
@@ -67,7 +87,11 @@ def signal_routes(publisher: Publisher, market: MarketKind, closing: asyncio.Eve
         # The id lets a client that is cut off before the first event resume from here.
         yield ServerSentEvent(comment=f"market: {market}", id=str(after), retry=1000)
         while not closing.is_set():
-            for event in publisher.events(after, 100):
+            try:
+                events = publisher.events(after, _PAGE)
+            except PennantError:  # The client comes back, and is told why.
+                return
+            for event in events:
                 yield ServerSentEvent(data=event, id=str(event.id))
                 after = event.id
             waits = [

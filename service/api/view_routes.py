@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query
 
 from service.api import examples
-from service.api.problems import refusals
+from service.api.problems import reading_the_disk, refusals
 from service.config.schema import Config
 from service.live.messages import Chart, MarketKind, Performance, Publisher
 from service.store import Store
@@ -62,14 +62,25 @@ def view_routes(
             404, f"{symbol} is not followed; `forecasts` in /signals names the coins that are"
         )
 
-    @router.get("/performance", responses={200: examples.shown(examples.PERFORMANCE)})
+    @router.get(
+        "/performance",
+        responses={200: examples.shown(examples.PERFORMANCE)}
+        | refusals({503: "The journal cannot be read"}),
+    )
     def performance() -> Performance:
         """What following the signals would have earned so far, beside the bare rule and holding."""
-        return publisher.performance()
+        with reading_the_disk():
+            return publisher.performance()
 
-    @router.get("/data", responses={200: examples.shown(examples.COVERAGE)})
+    @router.get(
+        "/data",
+        responses={200: examples.shown(examples.COVERAGE)}
+        | refusals({503: "The store cannot be read"}),
+    )
     def stored_data() -> Coverage:
         """What the store holds for backtests."""
+        with reading_the_disk():
+            stored = store.series()
         series = [
             StoredSeries(
                 symbol=one.symbol,
@@ -78,7 +89,7 @@ def view_routes(
                 end=to_datetime(one.last),
                 has_ticks=one.has_ticks,
             )
-            for one in store.series()
+            for one in stored
         ]
         return Coverage(market=market, series=series)
 

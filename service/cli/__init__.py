@@ -14,6 +14,7 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from service.config.secrets import secrets_withheld
 from strategy.errors import PennantError
 
 COMMANDS = {
@@ -38,7 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        _run(_parser(words[0]).parse_args(words))
+        with secrets_withheld():
+            _run(_parser(words[0]).parse_args(words))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PennantError, OSError) as error:

@@ -3,15 +3,20 @@
 import asyncio
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 from prometheus_client import generate_latest
+from pydantic import ValidationError
 
 from service.live.journal import JournalReader
 from service.live.messages import Action, Chart, Event, Health, Performance, Signals
 from service.live.metrics import Metrics
 from strategy.arrays import Floats
+from strategy.errors import PennantError
 from strategy.forecasting.forecasts import Forecasts
 from strategy.market import Market
 from strategy.times import to_datetime
@@ -38,6 +43,8 @@ class Board:
         self.warnings: dict[str, str] = {}
         """By whoever raised them, who also takes them back."""
         self._journal = journal
+        # Events never change, and every stream and webhook asks for a new one at the same moment.
+        self._events = lru_cache(maxsize=2)(journal.events)
         self._waiting: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
         self._announced = 0
 
@@ -54,7 +61,8 @@ class Board:
     def events(self, after: int, limit: int) -> list[Event]:
         # No further than /signals has got, so that the two never disagree.
         limit = min(limit, self.signals().last_event_id - after)
-        return self._journal.events(after, limit) if limit > 0 else []
+        with self._parsing():
+            return self._events(after, limit) if limit > 0 else []
 
     async def wait_for_event(self, after: int) -> None:
         waiter = asyncio.get_running_loop(), asyncio.Event()
@@ -94,7 +102,8 @@ class Board:
         )
 
     def performance(self) -> Performance:
-        return self._journal.performance(self.signals().market)
+        with self._parsing():
+            return self._journal.performance(self.signals().market)
 
     def metrics(self) -> bytes:
         signals, measures = self.signals(), self.measures
@@ -106,6 +115,15 @@ class Board:
         age = (signals.as_of - model.fitted_at).total_seconds() if model else math.nan
         measures.model_age.set(age)
         return generate_latest(measures.registry)
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError:
+            raise PennantError(
+                f"the journal {self._journal.path} has a damaged row; restore it from a backup"
+            ) from None
 
     def _current(self) -> Snapshot:
         """The last snapshot, less what has run out since: the loop may not be there to say so."""

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from service.config.secrets import WEBHOOK_SECRET, read_secret
 from service.feeds.outages import Backoff
 from service.feeds.together import together
 from service.live.board import Board
@@ -23,17 +24,16 @@ from strategy.times import SECOND
 
 log = logging.getLogger(__name__)
 
-SECRET_VARIABLE = "PENNANT_WEBHOOK_SECRET"
 _ANSWER_SECONDS = 10
 _LONGEST_PAUSE = 30 * SECOND
 
 
 def targets(settings: SignalSettings, market: MarketKind) -> tuple[str, ...]:
     urls = settings.webhooks if market in settings.webhook_markets else ()
-    if urls and not os.environ.get(SECRET_VARIABLE):
+    if urls and not read_secret(WEBHOOK_SECRET):
         raise PennantError(
             f"signals.webhooks needs a secret to sign with; put one in the variable "
-            f"{SECRET_VARIABLE} before starting, and give the same to the receiver"
+            f"{WEBHOOK_SECRET} before starting, and give the same to the receiver"
         )
     return urls
 
@@ -61,11 +61,15 @@ async def _send_all(url: str, key: str, after: int, journal: Journal, board: Boa
     try:
         while True:
             await board.wait_for_event(after)
-            (event,) = board.events(after, 1)
-            problem = await _post(client, url, event)
+            try:
+                (event,) = board.events(after, 1)
+            except PennantError as error:  # Raised, it would end the service, and its exits.
+                problem: str | None = str(error)
+            else:
+                problem = await _post(client, url, event)
             board.measures.webhooks.labels("failed" if problem else "taken").inc()
             if problem:
-                warning = f"The webhook at {host} has not taken event {event.id} ({problem})"
+                warning = f"The webhook at {host} has not taken event {after + 1} ({problem})"
                 if board.warnings.get(key) != warning:
                     log.warning("%s; trying until it does", warning)
                 board.warnings[key] = warning
@@ -86,7 +90,7 @@ async def _post(client: httpx.AsyncClient, url: str, event: Event) -> str | None
         "Content-Type": "application/json",
         "Pennant-Event-Id": str(event.id),
         "Pennant-Timestamp": sent_at,
-        "Pennant-Signature": signature(os.environ[SECRET_VARIABLE], sent_at, body),
+        "Pennant-Signature": signature(read_secret(WEBHOOK_SECRET), sent_at, body),
     }
     try:
         async with (

@@ -9,6 +9,7 @@ import pytest
 
 from service.api import examples
 from service.live.messages import Signals
+from strategy.errors import PennantError
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"
 
@@ -125,3 +126,20 @@ def test_the_documented_client_skips_a_late_entry_and_survives_a_missed_sell(ser
     command = [sys.executable, "-c", source, served.server.url]
     output = subprocess.run(command, capture_output=True, text=True, timeout=120, env={}).stdout
     assert output.splitlines() == ["simulated buy {'SIM.A': 1.0}", "simulated sell"] * 2
+
+
+def test_a_journal_that_cannot_be_read_is_a_503_and_ends_a_stream(served, monkeypatch, caplog):
+    def unreadable(*_):
+        raise PennantError("cannot use the journal: disk I/O error")
+
+    with served.client.stream("GET", "/signals/stream") as stream:
+        monkeypatch.setattr(served.publisher, "events", unreadable)
+        monkeypatch.setattr(served.publisher, "performance", unreadable)
+        served.publisher.publish("sell")
+        stream.read()
+    for path in ("/signals/history", "/signals/stream?after=0", "/performance"):
+        reply = served.client.get(path)
+        assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
+        assert "disk I/O error" in reply.json()["detail"]
+    assert served.client.get("/signals").status_code == 200
+    assert not caplog.records

@@ -2,11 +2,11 @@ import hashlib
 import hmac
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from service.config.loading import ConfigSource
+from service.live.messages import Event
 from service.live.settings import SignalSettings
 from service.live.webhooks import targets
 from service.store import SIMULATED
@@ -14,31 +14,15 @@ from strategy.errors import PennantError
 from strategy.simulation import simulate
 from strategy.times import HOUR, parse_time
 from tests.service.live.harness import EAGER, Running, wait_for
+from tests.service.live.receiver import SECRET, receiving
 
 START = parse_time("2025-03-03")
-SECRET = "a-secret-for-this-test"
-
-
-class Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        taken = len(self.server.taken) < self.server.room
-        if taken:
-            self.server.taken.append((self.headers, body))
-        self.send_response(204 if taken else 503)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def receiver():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.taken, server.room = [], 2
-        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
 
 
 def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
@@ -66,6 +50,23 @@ def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
         assert headers["Pennant-Signature"] == f"sha256={digest}"
     kept = caplog.text.encode() + service.journal.path.read_bytes()
     assert SECRET.encode() not in kept and b"hidden-path" not in kept
+
+
+def test_an_event_that_cannot_be_read_waits_and_the_service_goes_on(store, receiver, monkeypatch):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
+    store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
+    url, readable = f"http://127.0.0.1:{receiver.server_port}", threading.Event()
+    settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
+    parse = Event.model_validate_json
+    monkeypatch.setattr(
+        Event, "model_validate_json", lambda body: parse(body if readable.is_set() else body[:9])
+    )
+    with Running(store, settings, (START, START + 3 * HOUR, None)) as service:
+        signals = service.wait(lambda signals: signals.warnings and signals.status == "finished")
+        assert "has not taken event 1" in signals.warnings[0]
+        assert "damaged" in signals.warnings[0]
+        readable.set()
+        wait_for(lambda: len(receiver.taken) == 2)
 
 
 def test_only_live_posts_by_default_and_it_needs_a_secret(monkeypatch):

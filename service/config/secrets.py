@@ -1,0 +1,27 @@
+"""The secrets, which come from the environment and stay in the process that was given them."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+TOKEN = "PENNANT_TOKEN"
+WEBHOOK_SECRET = "PENNANT_WEBHOOK_SECRET"
+
+_withheld: dict[str, str] = {}
+
+
+def read_secret(name: str) -> str:
+    """Empty if it is not set."""
+    return _withheld.get(name) or os.environ.get(name, "")
+
+
+@contextmanager
+def secrets_withheld() -> Iterator[None]:
+    """Keep them out of the environment, so that no child inherits them, whoever starts it."""
+    for name in os.environ.keys() & {TOKEN, WEBHOOK_SECRET}:
+        _withheld[name] = os.environ.pop(name)
+    try:
+        yield
+    finally:
+        os.environ.update(_withheld)
+        _withheld.clear()
