@@ -21,9 +21,11 @@ config: .venv/installed
 	rm -f config.yaml
 	$(BIN)/pennant init
 
-# Writes the versions now installed as the pinned ones.
+# Writes the versions now installed as the pinned ones. XGBoost has another name on macOS.
 pins: .venv/installed-dev
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
+	$(BIN)/pip freeze --exclude-editable \
+		| awk -F== '/^xgboost(-cpu)?==/ { print "xgboost==" $$2; $$0 = "xgboost-cpu==" $$2 } 1' \
+		> constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("Pennant needs Python 3.11 or later")'

@@ -4,7 +4,7 @@ FROM python:3.11-slim
 COPY pyproject.toml constraints.txt README.md /src/
 COPY strategy /src/strategy
 COPY service /src/service
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[ccxt]' \
     && rm -r /src \
     && useradd --uid 1000 pennant \
     && install -d -o pennant /data

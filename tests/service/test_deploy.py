@@ -1,0 +1,42 @@
+"""The shell in the systemd unit and the Makefile."""
+
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+def program(name, script):
+    Path(name).write_text(f"#!/bin/sh\n{script}")
+    Path(name).chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    ("result", "uptime", "pause"),
+    [("exit-code", 3, "120"), ("exit-code", 600, ""), ("signal", 3, ""), ("success", 3, "")],
+)
+def test_the_unit_pauses_only_after_a_start_that_gave_up(tmp_path, result, uptime, pause):
+    unit = (CHECKOUT / "deploy" / "pennant.service").read_text()
+    script = re.search(r"ExecStopPost=/bin/sh -c '(.*)'", unit)[1]
+    script = script.replace("$$", "$").replace("/run/pennant", ".")
+    program("sleep", "echo $1")
+    Path("started").touch()
+    os.utime("started", (time.time() - uptime,) * 2)
+    environment = {"SERVICE_RESULT": result, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    assert (
+        subprocess.check_output(["sh", "-c", script], env=environment, text=True).strip() == pause
+    )
+
+
+@pytest.mark.parametrize("installed", ["xgboost", "xgboost-cpu"])
+def test_make_pins_pins_xgboost_under_both_of_its_names(installed):
+    program("pip", f"echo numpy==2.0; echo {installed}==3.2.1")
+    make = ["make", "-f", CHECKOUT / "Makefile", "-o", ".venv/installed-dev", "BIN=.", "pins"]
+    subprocess.run(make, check=True)
+    pins = Path("constraints.txt").read_text().split()
+    assert pins == ["numpy==2.0", "xgboost==3.2.1", "xgboost-cpu==3.2.1"]
