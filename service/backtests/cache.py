@@ -11,10 +11,10 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from uuid import uuid4
 
 import numpy as np
 
+from service.drafts import draft, sweep
 from strategy.forecasting.forecasts import Fit, Forecasts
 
 _log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ class ForecastCache:
         self._folder, self._limit = folder, limit
         self._room = 0
         self._reported: set[str] = set()
+        with suppress(OSError):  # The first read or write says what is wrong.
+            sweep(folder)
 
     def get(self, key: str) -> Forecasts | None:
         if not self._limit:
@@ -52,19 +54,17 @@ class ForecastCache:
         if not self._limit:
             return
         body = _encode(forecasts)
-        draft = self._folder / f"draft-{uuid4().hex}{_SUFFIX}"
         try:
             self._folder.mkdir(exist_ok=True)
-            with suppress(FileNotFoundError):  # Deleted, or evicted by another run, meanwhile.
-                draft.write_bytes(_checksum(key, body) + body)
-                draft.replace(self._folder / (key + _SUFFIX))
+            # The folder may be deleted meanwhile.
+            with suppress(FileNotFoundError), draft(self._folder) as entry:
+                entry.write_bytes(_checksum(key, body) + body)
+                entry.replace(self._folder / (key + _SUFFIX))
             self._room -= _CHECKSUM_BYTES + len(body)
             if self._room < 0:
                 self._evict()
         except OSError as error:
             self._report("cannot be written, so the next run will fit again", error)
-            with suppress(OSError):
-                draft.unlink()
 
     def _evict(self) -> None:
         """Free a tenth of the limit, and look again once this run has filled that."""

@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from service.config.secrets import secrets_withheld
+from service.systems import require_openmp, require_unix
 from strategy.errors import PennantError
 
 COMMANDS = {
@@ -39,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
+        require_unix()
         with secrets_withheld():
             _run(_parser(words[0]).parse_args(words))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
@@ -63,8 +65,12 @@ def _run(args: argparse.Namespace) -> None:
     args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols))
     if args.command == "init":  # Its config file is the one to write.
         args.run(args, ConfigSource(Path(os.devnull), args.preset, args.source.assignments).load())
-    else:
-        args.run(args, args.source.load())
+        return
+    config = args.source.load()
+    fits_trees = args.command in ("backtest", "tune") and config.model.recipe != "volatility"
+    if fits_trees or args.command in ("serve", "demo"):
+        require_openmp()
+    args.run(args, config)
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from service.backtests.run import run_backtest
 from service.config.schema import Config
+from service.drafts import saving
 from service.feeds.download import fetch_missing
 from service.history import choose_symbols
 from service.progress import progress_bar
@@ -72,17 +73,11 @@ def _check_output(path: Path | None, *suffixes: str) -> None:
 
 @contextmanager
 def _forecast_file(path: Path | None) -> Iterator[Callable[[Forecasts], None] | None]:
-    """Written beside `path` and moved into place, so that a failed run leaves an old file whole."""
     if path is None:
         yield None
         return
-    partial = path.with_name(f".{path.name}.partial")
     open_writer = pyarrow.csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
-    try:
-        with open_writer(str(partial), _FORECAST_COLUMNS) as writer:
-            yield lambda forecasts: writer.write_table(
-                pa.Table.from_pandas(forecasts.to_frame(), _FORECAST_COLUMNS)
-            )
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with saving(path) as file, open_writer(file, _FORECAST_COLUMNS) as writer:
+        yield lambda forecasts: writer.write_table(
+            pa.Table.from_pandas(forecasts.to_frame(), _FORECAST_COLUMNS)
+        )

@@ -5,12 +5,11 @@ import logging
 import signal
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from service.cli.serve import parse_speed, with_port
 from service.config.loading import ConfigSource
 from service.config.schema import Config
+from service.drafts import temporary_folder
 from service.live.logs import start_logging
 from service.live.replay import HURRY, Replay
 from service.live.running import serve
@@ -63,8 +62,8 @@ def run(args: argparse.Namespace, config: Config) -> None:
     log.info("Simulating a market with a planted edge of %g: no evidence of profit", args.edge)
     first, end = START - _HISTORY, START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed.
-    with TemporaryDirectory(prefix="pennant-demo-", ignore_cleanup_errors=True) as folder:
-        store = Store(Path(folder))
+    with temporary_folder() as folder:
+        store = Store(folder)
         store.add_ticks(simulate(first, end, args.coins, args.edge, args.seed), SIMULATED)
         origin = _for_the_demo(with_port(args.source, args.port), store, speed or 0)
         config = origin.load()

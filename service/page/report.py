@@ -6,6 +6,7 @@ from base64 import b64encode
 from pathlib import Path
 from string import Template
 
+from service.drafts import saving
 from service.page.assets import HOME, PLOTLY, STATIC
 from strategy.errors import PennantError
 from strategy.evidence.result import Result
@@ -23,7 +24,8 @@ def write_report(result: Result, path: Path) -> None:
         result=result.model_dump_json().replace("<", "\\u003c"),
     )
     try:
-        path.write_text(page, encoding="utf-8")
+        with saving(path) as file:
+            file.write(page.encode())
     except OSError as error:
         raise PennantError(
             f"cannot write the report to {path}: {error.strerror}; "

@@ -3,10 +3,13 @@
 A symbol has several such tables, called layers. In all of them `time` is integer nanoseconds.
 """
 
+import fcntl
 import os
 import sqlite3
+import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
@@ -160,7 +163,7 @@ class WritableParts(Parts):
         if self._written:
             folder = os.open(self.folder, os.O_RDONLY)
             try:
-                os.fsync(folder)
+                _sync(folder)
             finally:
                 os.close(folder)
         # From here an interruption cannot tell whether the commit landed: the sweep decides.
@@ -274,7 +277,14 @@ def _save(table: pa.Table, path: Path) -> None:
     with path.open("xb") as file:
         file.write(_encoded(table))
         file.flush()
-        os.fsync(file.fileno())
+        _sync(file.fileno())
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # There, that only reaches the drive's cache.
+        with suppress(OSError):  # Network drives do not offer it.
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _delete(paths: list[Path]) -> None:

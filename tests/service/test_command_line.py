@@ -1,5 +1,9 @@
 import json
 import os
+import shutil
+import signal
+import subprocess
+import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -10,6 +14,7 @@ from service.cli import main
 from service.config.loading import ConfigSource
 from service.config.schema import Config
 from service.config.template import render_config
+from service.drafts import draft
 from service.store import Store
 from strategy.simulation import simulate
 from strategy.times import parse_range
@@ -64,6 +69,60 @@ def test_files_are_saved_though_the_reader_of_the_output_has_gone(data):
     with os.fdopen(writer, "w", buffering=1) as pipe, redirect_stdout(pipe):
         main(["backtest", *RANGE, *data, "--json", "--report", "r.html", "--forecasts", "f.csv"])
     assert sorted(path.name for path in Path().iterdir()) == ["f.csv", "r.html"]
+
+
+KILLED_AT = """
+import os, pathlib, signal, sys
+from service.cli import main
+
+move = pathlib.Path.replace
+def die_or_move(draft, path):
+    if path.suffix == sys.argv[1]:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return move(draft, path)
+
+pathlib.Path.replace = die_or_move
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("saving", [".forecasts", ".csv", ".html"])
+def test_what_a_killed_backtest_leaves_goes_with_the_next_one(data, saving):
+    shutil.copytree(data[1], "store", ignore=shutil.ignore_patterns("cache"))
+    Path("r.html").write_text("mine")
+    words = ["backtest", *RANGE, *data, "--data", "store", "--json"]
+    outputs = ["--forecasts", "f.csv", "--report", "r.html"]
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT, saving, *words, *outputs])
+    assert killed.returncode == -signal.SIGKILL
+    assert Path("r.html").read_text() == "mine"
+    assert len(list(Path().glob("*.partial"))) == (saving != ".forecasts")
+    assert list(Path().rglob("*.partial"))
+
+    with draft(Path()) as in_use:
+        assert main([*words, "--forecasts", "other.csv"]) == 0
+        assert list(Path().rglob("*.partial")) == [in_use]
+
+
+def test_native_windows_gets_one_line():
+    script = (
+        "import sys; from service.cli import main\n"
+        "sys.platform, sys.modules['fcntl'] = 'win32', None; sys.exit(main(['demo']))"
+    )
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    (line,) = run.stderr.splitlines()
+    assert run.returncode == 1
+    assert "WSL" in line and "Docker" in line
+
+
+def test_a_mac_without_libomp_is_told_how_to_get_it(data, monkeypatch, capsys):
+    assert main(["backtest", *RANGE, *data]) == 0
+    Path("xgboost.py").write_text("raise ValueError('Library not loaded: @rpath/libomp.dylib')")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "xgboost", raising=False)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert main(["backtest", *RANGE, *data]) == 0
+    assert main(["backtest", *RANGE, *data, "--set", "model.recipe=pooled"]) == 1
+    assert "brew install libomp" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from service.cli import main
 from service.store import SIMULATED
 from strategy.simulation import simulate
 from strategy.times import DAY, HOUR, iso, parse_time
-from tests.service.live.harness import EAGER, Command, Running, as_options
+from tests.service.live.harness import EAGER, Command, Running, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
 from tests.standin import StandIn, random_ticks
 
@@ -60,6 +60,9 @@ def test_live_names_the_terms_records_its_ticks_and_stops_cleanly(store, tmp_pat
 def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_path):
     (folder := tmp_path / "empty").mkdir()
     environment = os.environ | {"TMPDIR": str(folder)}
+    with Command(tmp_path / "log", "demo", cwd=folder, env=environment):
+        wait_for(lambda: any(path.is_dir() for path in folder.iterdir()))
+    assert list(folder.iterdir())  # That one was killed.
     with Command(tmp_path / "log", "demo", "--speed", 600, cwd=folder, env=environment) as demo:
         bought = demo.wait(lambda signals: signals["action"] == "buy", seconds=300)
         demo.wait(lambda signals: signals["action"] == "sell")

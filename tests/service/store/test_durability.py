@@ -1,3 +1,4 @@
+import fcntl
 import os
 import signal
 import sqlite3
@@ -64,6 +65,16 @@ def test_a_full_disk_is_explained_and_changes_nothing(store, make_ticks):
     assert "PennantError: cannot use the store" in writer.stderr
     assert_frame_equal(store.ticks("A", *EVER), ticks[:100])
     assert_no_strays(store)
+
+
+def test_on_macos_a_new_file_and_its_folder_get_a_full_sync(store, make_ticks, monkeypatch):
+    ticks, synced = make_ticks(20_000), set()
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda file, how: synced.add((os.fstat(file).st_ino, how)))
+    store.add_ticks({"A": ticks}, "import")
+    (file,) = store.root.glob("market/*")
+    assert synced == {(path.stat().st_ino, 51) for path in (file, file.parent)}
 
 
 @pytest.mark.parametrize("pattern", ["market/*", "catalogue.sqlite"])

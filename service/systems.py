@@ -1,0 +1,25 @@
+"""What Pennant needs from the operating system."""
+
+import sys
+from importlib import import_module
+
+from strategy.errors import PennantError
+
+
+def require_unix() -> None:
+    if sys.platform == "win32":
+        raise PennantError("native Windows is not supported; run Pennant in WSL 2 or in Docker")
+
+
+def require_openmp() -> None:
+    """XGBoost brings its own on Linux. Without this, a fit would be the first to find out."""
+    if sys.platform == "darwin":
+        try:
+            import_module("xgboost")
+        except ValueError as error:  # Its own kind of error cannot be imported either.
+            if "libomp" not in str(error):
+                raise
+            raise PennantError(
+                "XGBoost cannot load, because it needs the OpenMP library (libomp); "
+                "run `brew install libomp`"
+            ) from None
