@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
-_PATTERN = f".pennant-{'[0-9a-f]' * 32}.partial"
+_NAME = f".pennant-{'[0-9a-f]' * 32}"
 
 
-def sweep(folder: Path) -> list[Path]:
+def sweep(folder: Path, suffix: str = ".partial") -> list[Path]:
     """Remove the folder's abandoned drafts, and return those that are in use."""
     in_use = []
-    for path in folder.glob(_PATTERN):
+    for path in folder.glob(_NAME + suffix):
         with suppress(OSError):  # It has gone meanwhile, or is another user's.
             lock = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
@@ -34,10 +34,10 @@ def sweep(folder: Path) -> list[Path]:
 
 
 @contextmanager
-def draft(folder: Path, is_folder: bool = False) -> Iterator[Path]:
+def draft(folder: Path, suffix: str = ".partial", is_folder: bool = False) -> Iterator[Path]:
     """A new, empty file or folder, which is removed afterwards unless it has been moved."""
     while True:  # Until it is locked, a sweep can take it.
-        path = folder / f".pennant-{uuid4().hex}.partial"
+        path = folder / f".pennant-{uuid4().hex}{suffix}"
         if is_folder:
             path.mkdir(0o700)
         else:

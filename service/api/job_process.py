@@ -27,7 +27,7 @@ def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], No
     from service.api.order import Order
     from service.backtests.run import run_backtest
     from service.feeds.download import fetch_missing
-    from service.store import Store
+    from service.store import Claim, Store, claiming
     from strategy.backtest import data_start
     from strategy.errors import PennantError
 
@@ -38,10 +38,11 @@ def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], No
     store, symbols, settings = Store(order.store_root), order.symbols, order.settings
     oldest = data_start(settings, order.start)
     try:
-        fetch_missing(order.feed, store, symbols, oldest, order.end, progress)
-        result = run_backtest(
-            store, symbols, settings, order.compute, order.start, order.end, progress
-        )
+        with claiming(store.root, Claim("a backtest", symbols, order.end)):
+            fetch_missing(order.feed, store, symbols, oldest, order.end, progress)
+            result = run_backtest(
+                store, symbols, settings, order.compute, order.start, order.end, progress
+            )
         with os.fdopen(result_file, "wb") as file:
             file.write(result.model_dump_json().encode())
     except PennantError as error:

@@ -27,6 +27,7 @@ COMMANDS = {
     "download": ("download", "fetch history from the exchange"),
     "data": ("data", "list what the store holds"),
     "bars": ("bars", "print a symbol's stored bars as CSV"),
+    "remove": ("remove", "take a symbol or a side series out of the store"),
     "init": ("init", "write a commented config.yaml"),
 }
 

@@ -15,7 +15,7 @@ from service.drafts import saving
 from service.feeds.download import fetch_missing
 from service.history import choose_symbols
 from service.progress import progress_bar
-from service.store import Store
+from service.store import Claim, Store, claiming
 from strategy.backtest import data_start
 from strategy.errors import PennantError
 from strategy.forecasting.forecasts import Forecasts
@@ -47,7 +47,11 @@ def run(args: argparse.Namespace, config: Config) -> None:
     _check_output(args.report, ".html", ".htm")
     store = Store(args.data)
     symbols = choose_symbols(store, config.symbols)
-    with progress_bar() as progress, _forecast_file(args.forecasts) as save:
+    with (
+        claiming(store.root, Claim("a backtest", symbols, end)),
+        progress_bar() as progress,
+        _forecast_file(args.forecasts) as save,
+    ):
         fetch_missing(config.feed, store, symbols, data_start(config, start), end, progress)
         result = run_backtest(
             store, symbols, config.strategy, config.compute, start, end, progress, save

@@ -7,10 +7,11 @@ from pydantic import Field, field_validator, model_validator
 from service.api.settings import ServerSettings
 from service.backtests.settings import ComputeSettings
 from service.feeds.settings import FeedSettings
-from service.live.settings import SignalSettings
+from service.live.settings import SignalSettings, StoreSettings
 from service.tuning.settings import TuneSettings
 from strategy.section import Symbol
 from strategy.settings import MAX_COINS, Settings
+from strategy.times import MINUTE
 
 LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
 
@@ -20,6 +21,7 @@ class Config(Settings):
     """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
     feed: FeedSettings = FeedSettings()
     signals: SignalSettings = SignalSettings()
+    store: StoreSettings = StoreSettings()
     server: ServerSettings = ServerSettings()
     compute: ComputeSettings = ComputeSettings()
     tune: TuneSettings = TuneSettings()
@@ -44,4 +46,13 @@ class Config(Settings):
     def _cap_can_be_met(self) -> Self:
         if self.symbols:
             self.check_cap(len(self.symbols))
+        return self
+
+    @model_validator(mode="after")
+    def _bars_outlast_their_ticks(self) -> Self:
+        if self.store.keep_ticks and self.data.bar % MINUTE:
+            raise ValueError(
+                "store.keep_ticks leaves one-minute bars, which cannot make this data.bar; "
+                "use whole minutes, or set store.keep_ticks to null"
+            )
         return self

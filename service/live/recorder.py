@@ -19,7 +19,12 @@ log = logging.getLogger(__name__)
 
 _EVERY_SECONDS = 30
 _LAST_WRITE_SECONDS = 10
+_HUNG_SECONDS = 120
 _MOST_WAITING = 5_000_000
+"""Ticks of 48 bytes."""
+_PER_DELIVERY = 3
+"""An array of its own costs a delivery as much memory as this many ticks."""
+_OVERFLOWED = "too many were waiting for the store; they will be asked of the exchange again"
 
 
 class Recorder:
@@ -41,8 +46,9 @@ class Recorder:
         return self._ledger.recorded
 
     def add(self, delivery: Delivery) -> None:
-        if self._count > _MOST_WAITING and self.error and not self.turn.locked():
-            self._waiting, self.overflowed = [], True
+        if self._count + _PER_DELIVERY * len(self._waiting) > _MOST_WAITING:
+            self._waiting, self._count, self.overflowed = [], 0, True
+            self._report(_OVERFLOWED)
         if self.overflowed:
             return
         if len(delivery.ticks):
@@ -61,12 +67,12 @@ class Recorder:
         async with self.turn:
             try:
                 await self._flush()
+            except (PennantError, OSError) as error:
+                cause = str(error) or "a write to the store hung; it is being tried again"
+                self._report(cause)
+                raise PennantError(cause) from None
+            if not self.overflowed:
                 self.error = None
-            except PennantError as error:
-                if not self.error:
-                    log.error("Ticks are not being recorded: %s", error)
-                self.error = f"Ticks are not being recorded: {error}"
-                raise
 
     async def close(self) -> None:
         with suppress(PennantError, TimeoutError):
@@ -74,15 +80,23 @@ class Recorder:
                 await self.flush()
         self._worker.stop()
 
+    def _report(self, cause: str) -> None:
+        if not self.error:
+            log.error("Ticks are not being recorded: %s", cause)
+        self.error = f"Ticks are not being recorded: {cause}"
+
     async def _flush(self) -> None:
-        if self.overflowed or not disk_check(self._store.root).passed:
+        if not disk_check(self._store.root).passed:
             raise PennantError(f"the disk is nearly full; free some space under {self._store.root}")
+        if self.overflowed:
+            raise PennantError(_OVERFLOWED)
         parts, until, gaps = self._waiting[:], self._until, self._gaps
         if until == self._ledger.recorded and not parts:
             return
         covers = None if gaps else (self._ledger.recorded, until)
         ticks = await asyncio.to_thread(join, parts)
-        await self._worker.run(partial(self._write, ticks, covers))
+        async with asyncio.timeout(_HUNG_SECONDS):
+            await self._worker.run(partial(self._write, ticks, covers))
         del self._waiting[: len(parts)]
         self._count -= len(ticks)
         self._gaps -= gaps
@@ -93,4 +107,4 @@ def write_ticks(
     store: Store, source: str, symbols: Sequence[str], ticks: Ticks, covers: Span | None, _: Tell
 ) -> None:
     frames = {s: to_frame(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
-    store.add_ticks(frames, source, covers)
+    store.record_ticks(frames, source, covers)

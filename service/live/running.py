@@ -15,10 +15,11 @@ from service.feeds.together import together
 from service.live import webhooks
 from service.live.board import Board
 from service.live.edits import edits
+from service.live.housekeeping import keep_house
 from service.live.journal import Journal
 from service.live.loop import Loop
 from service.live.source import Source, StartOver
-from service.store import Store
+from service.store import Claim, Store, claiming
 from strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,10 @@ class Service:
         self._loop = self._make_loop()
 
     async def run(self) -> None:
-        await together([self._send(), self._trade(), self._watch()])
+        tasks = [self._send(), self._trade(), self._watch()]
+        if self._source.market == "live":
+            tasks.append(keep_house(self._store, lambda: self.config, self.board))
+        await together(tasks)
 
     def _make_loop(self) -> Loop:
         return Loop(
@@ -53,13 +57,19 @@ class Service:
             self._keep_edit if self._before_edit else None,
         )
 
+    def _claim(self) -> Claim:
+        holder = "the live service" if self._source.market == "live" else "a replay"
+        followed = [*self._symbols, *self.board.signals().target_weights]
+        return Claim(holder, followed, self._source.end or 0)
+
     def _keep_edit(self) -> None:
         self._before_edit = None
 
     async def _trade(self) -> None:
         while True:
             try:
-                await _until(self._new_loop, self._loop.run())
+                with claiming(self._store.root, self._claim()):
+                    await _until(self._new_loop, self._loop.run())
             except StartOver as cause:
                 log.info("%s; catching up from the journal", cause)
             except PennantError as error:

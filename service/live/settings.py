@@ -1,4 +1,4 @@
-"""How signals are published."""
+"""How signals are published, and what the live service keeps."""
 
 from typing import Literal
 from urllib.parse import urlsplit
@@ -36,6 +36,21 @@ class SignalSettings(Section):
         if not all(map(_is_web_address, urls)):  # It may hold a secret, so it is not quoted.
             raise ValueError("each must look like https://host/path")
         return tuple(dict.fromkeys(urls))
+
+
+class StoreSettings(Section):
+    """What the live service keeps in the data folder."""
+
+    keep_ticks: Duration | None = None
+    """How long recorded ticks are kept, like 30d; null is for good. Their one-minute bars always
+    stay, and so do ticks that were imported or downloaded."""
+
+    @field_validator("keep_ticks")
+    @classmethod
+    def _beyond_a_catch_up(cls, keep: int | None) -> int | None:
+        if keep is not None and keep < DAY:
+            raise ValueError("must be at least 1d, or null to keep them for good")
+        return keep
 
 
 def _is_web_address(url: str) -> bool:

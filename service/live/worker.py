@@ -15,6 +15,9 @@ from strategy.errors import PennantError
 T = TypeVar("T")
 Tell = Callable[[Any], None]
 
+_DYING_SECONDS = 0.1
+"""One that is stuck in a disk's driver cannot die yet, and exits must not wait for it."""
+
 
 class Worker:
     """Does one job at a time. A job that is cancelled ends the process; the next starts another."""
@@ -70,7 +73,7 @@ class Worker:
             # The pipe is left to the collector: a thread may still be reading its end of file.
             (process, _), self._running = self._running, None
             process.kill()
-            process.join()
+            process.join(_DYING_SECONDS)
 
 
 def _work(pipe: Connection) -> None:

@@ -16,6 +16,7 @@ def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.D
     """The bars that open in [start, end). Finer data wins wherever it holds the whole bar."""
     start, end = ceil(start, bar), ceil(end, bar)
     candles, too_coarse = no_bars(), []
+    ticks = _tick_bars(parts, symbol, bar, start, end)
     layers = {bar_length(name) or 0: name for name in parts.layers(symbol) if CANDLES in name}
     for length in sorted(layers, reverse=True):
         if bar % length:
@@ -26,10 +27,13 @@ def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.D
                 minutes = _tick_bars(parts, symbol, MINUTE, start, end)
                 rows = _under_ticks(parts, symbol, coarser(rows, length, MINUTE), minutes, MINUTE)
                 length = MINUTE
+                # Ticks alone cannot make a bar with such a minute, however little was traded in it.
+                beyond = rows["time"][~rows["from_ticks"] & (rows["volume"] > 0)]
+                ticks = ticks[~ticks["time"].isin(beyond // bar * bar)]
             finer = coarser(rows, length, bar)
             candles = _overlay(candles, finer, np.zeros(len(finer), bool))
 
-    bars = _under_ticks(parts, symbol, candles, _tick_bars(parts, symbol, bar, start, end), bar)
+    bars = _under_ticks(parts, symbol, candles, ticks, bar)
     if bars.empty and too_coarse:
         length_text = format_duration(too_coarse[-1])
         raise PennantError(

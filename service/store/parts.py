@@ -147,6 +147,16 @@ class WritableParts(Parts):
         self._swap(symbol, layer, old, _joined([*before, table, *after]))
         self._compact(symbol, layer, start)
 
+    def cut(self, symbol: str, layer: str, start: int, end: int) -> int:
+        """Delete the rows in [start, end), and return how many they were."""
+        old = self.find(symbol, layer, start, end)
+        before = [self.load(part, EARLIEST, start) for part in old[:1] if part.first < start]
+        after = [self.load(part, end, LATEST) for part in old[-1:] if part.last >= end]
+        self.drop(old)
+        for table in before + after:
+            self._swap(symbol, layer, [], table)
+        return sum(part.size for part in old) - sum(map(len, before + after))
+
     def load(self, part: Part, start: int = EARLIEST, end: int = LATEST) -> pa.Table:
         if part.file:
             self._wait()

@@ -1,18 +1,20 @@
 """The store, as the rest of the service sees it."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from service.store import catalogue, side_tables
+from service.store import catalogue, pruning, removal, side_tables
 from service.store.change import Change
-from service.store.coverage import Span, covered, uncovered
+from service.store.claims import standing_claims
+from service.store.coverage import RECORDED, Span, add_span, covered, uncovered, without
 from service.store.frames import no_ticks, published
 from service.store.layered_bars import read_bars
-from service.store.parts import LATEST, TICKS, Parts, WritableParts
+from service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from service.store.series import Series, list_series
 from strategy.side_series import SideSeries
 
@@ -58,7 +60,7 @@ class Store:
             return side_tables.read_side_series(parts)
 
     def side_revision(self) -> int:
-        """Rises whenever side rows are imported. Cheap enough to poll."""
+        """Rises whenever side rows are imported, or anything is removed. Cheap enough to poll."""
         with self._reading() as parts:
             return side_tables.side_revision(parts)
 
@@ -69,6 +71,47 @@ class Store:
         with self.change(source) as change:
             for symbol, rows in ticks.items():
                 change.add_ticks(symbol, rows, covers)
+
+    def record_ticks(
+        self, ticks: Mapping[str, pd.DataFrame], source: str, covers: Span | None
+    ) -> None:
+        """`add_ticks` for the live service. What it alone has covered may be pruned later."""
+        with self._writing() as parts:
+
+            def unmarked(symbol: str) -> list[Span]:
+                spans = partial(covered, parts.db, symbol, EARLIEST, LATEST)
+                return without(spans(True), spans(RECORDED))
+
+            change = Change(parts, source)
+            for symbol, rows in ticks.items():
+                foreign = unmarked(symbol)
+                change.add_ticks(symbol, rows, covers)
+                for span in without(unmarked(symbol), foreign):
+                    add_span(parts.db, symbol, *span, RECORDED)
+            change.finish()
+            parts.commit()
+
+    def prune_ticks(self, symbol: str, before: int) -> int | None:
+        """Turn some of the recorded ticks before a time into candles, and say how many.
+
+        None once there are no more, other than those that a backtest or a replay is reading.
+        """
+        with self._writing() as parts, standing_claims(self.root) as claims:
+            count = pruning.prune(parts, symbol, before, claims)
+            parts.commit()
+        return count
+
+    def holdings(self, symbol: str | None, series: str | None) -> list[removal.Holding]:
+        """What `remove` would take."""
+        with self._reading() as parts:
+            return removal.holdings(parts, symbol, series)
+
+    def remove(self, symbol: str | None, series: str | None) -> list[removal.Holding]:
+        """Remove all of a symbol; or a side series, for one symbol or for every one."""
+        with self._writing() as parts, standing_claims(self.root) as claims:
+            removed = removal.remove(parts, symbol, series, claims)
+            parts.commit()
+        return removed
 
     def add_candles(self, candles: Mapping[str, pd.DataFrame], bar: int, source: str) -> None:
         with self.change(source) as change:
@@ -85,14 +128,15 @@ class Store:
     @contextmanager
     def change(self, source: str) -> Iterator[Change]:
         """Several additions that land together when the block ends, or not at all."""
-        with catalogue.writing(self.root) as db:
-            parts = WritableParts(self.root, db)
-            try:
-                yield (change := Change(parts, source))
-                change.finish()
-                parts.commit()
-            finally:
-                parts.close()
+        with self._writing() as parts:
+            yield (change := Change(parts, source))
+            change.finish()
+            parts.commit()
+
+    @contextmanager
+    def _writing(self) -> Iterator[WritableParts]:
+        with catalogue.writing(self.root) as db, closing(WritableParts(self.root, db)) as parts:
+            yield parts
 
     @contextmanager
     def _reading(self) -> Iterator[Parts]:

@@ -1,0 +1,53 @@
+"""`pennant remove`."""
+
+import argparse
+
+from service.config.schema import Config
+from service.store import Store
+from service.store.removal import Holding
+from strategy.errors import PennantError
+from strategy.symbols import normalise_symbol
+from strategy.times import format_duration, iso
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--symbol", help="a coin: its ticks, candles and side series, or with --series only that"
+    )
+    parser.add_argument("--series", metavar="NAME", help="a side series, for every coin")
+    parser.add_argument("--yes", action="store_true", help="remove it; this cannot be undone")
+    parser.epilog = "Without --yes it only lists what would go. Journals are never touched."
+
+
+def run(args: argparse.Namespace, config: Config) -> None:
+    # An empty one may be a shell variable that was not set, and must not widen what goes.
+    if (
+        args.symbols is not None
+        or "" in (args.symbol, args.series)
+        or not (args.symbol or args.series)
+    ):
+        raise PennantError(
+            "name one coin with --symbol, or a side series with --series; `pennant data` lists them"
+        )
+    store, symbol = Store(args.data), args.symbol and normalise_symbol(args.symbol)
+    if not (found := store.holdings(symbol, args.series)):
+        wanted = " for ".join(
+            filter(None, [args.series and f"side series {args.series!r}", symbol])
+        )
+        raise PennantError(
+            f"the store in {store.root} has no {wanted}; `pennant data` lists it all"
+        )
+    if args.yes:
+        found = store.remove(symbol, args.series)
+    print(f"{'Removed' if args.yes else 'This would remove'} from {store.root}:")
+    for holding in found:
+        print(f"  {_described(holding)}, from {iso(holding.first)} to {iso(holding.last)}")
+    if not args.yes:
+        raise PennantError("nothing was removed; add --yes to go ahead, which cannot be undone")
+
+
+def _described(holding: Holding) -> str:
+    rows = f"{holding.symbol or 'All coins'}: {holding.rows:,}"
+    if holding.kind == "candles":
+        return f"{rows} candles of {format_duration(int(holding.name))}"
+    return f"{rows} ticks" if holding.kind == "ticks" else f"{rows} rows of {holding.name}"
