@@ -61,6 +61,8 @@ model:
   top_up_window: 1d
   # pooled only: the coin whose moves every coin sees, if it is among the symbols.
   lead: BTCUSDT
+  # pooled only: the imported side series to learn from: all, or a list of names. [] is none.
+  side_series: all
   # pooled only: imported side series are scaled against this much of their past.
   side_window: 30d
 
@@ -215,6 +217,8 @@ server:
   host: 127.0.0.1
   # Port to listen on; 0 picks a free one.
   port: 8000
+  # Clients of /signals/stream at one time. Fewer are let in if open files would run short.
+  max_streams: 500
   # Longest range of a backtest started through the API.
   max_range: 731d
   # Most processor time that such a backtest may need, by a rough estimate.

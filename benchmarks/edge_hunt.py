@@ -17,7 +17,8 @@ from service.backtests.run import stretches
 from service.config.schema import Config
 from service.history import choose_symbols, load_market
 from strategy.forecasting.forecasts import Forecasts
-from strategy.position import Leg, Position
+from strategy.leg import Leg
+from strategy.position import Position
 from strategy.tape import Tape
 from strategy.times import DAY, HOUR, MINUTE, parse_range
 from strategy.triangle import Triangle

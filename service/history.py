@@ -3,12 +3,19 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import lru_cache
+from itertools import filterfalse
+
+import pandas as pd
 
 from service.store import Store
+from strategy.anomalies import LOOKBACK
 from strategy.arrays import Floats, Ints
+from strategy.bars import nanoseconds, traded
 from strategy.errors import PennantError
 from strategy.market import Market
 from strategy.settings import Settings
+from strategy.side_series import check_chosen
+from strategy.symbols import check_one_quote, is_stablecoin
 from strategy.tape import TickSource, tick_arrays, ticks_within
 from strategy.times import HOUR, ceil, floor, format_duration, iso
 
@@ -16,8 +23,25 @@ from strategy.times import HOUR, ceil, floor, format_duration, iso
 def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
     """The bars that close in [start, end), with every side series."""
     opens = ceil(start, bar) - bar, ceil(end, bar) - bar
-    bars = {symbol: store.bars(symbol, bar, *opens) for symbol in symbols}
-    return Market.from_bars(bars, bar, store.side_series())
+    firsts = {series.symbol: series.first for series in store.series()}
+    bars = {s: _with_lookback(store, s, bar, *opens, firsts.get(s, end)) for s in symbols}
+    return Market.from_bars(bars, bar, store.side_series(), start)
+
+
+def _with_lookback(
+    store: Store, symbol: str, bar: int, start: int, end: int, oldest: int
+) -> pd.DataFrame:
+    """With the earlier bars that these are judged by, however long ago the coin last traded."""
+    reach = 2 * LOOKBACK * bar
+    parts = [store.bars(symbol, bar, start - reach, end)]
+    earlier = parts[0][nanoseconds(parts[0]["time"]) < start]
+    while len(parts[-1]) and start - reach > oldest and traded(earlier).sum() <= LOOKBACK:
+        try:
+            parts.insert(0, store.bars(symbol, bar, start - 8 * reach, start - reach))
+        except PennantError:  # What came before is too coarse to make such bars.
+            break
+        earlier, reach = pd.concat([parts[0], earlier]), 8 * reach
+    return pd.concat(parts) if len(parts) > 1 else parts[0]
 
 
 def stored_ticks(
@@ -46,7 +70,7 @@ def stored_ticks(
 
 
 def choose_symbols(store: Store, wanted: Sequence[str]) -> tuple[str, ...]:
-    """Those that are wanted, which must be stored; or all that are stored."""
+    """Those that are wanted, which must be stored; or all that are stored, but for stablecoins."""
     stored = sorted(one.symbol for one in store.series())
     if not stored:
         raise PennantError(
@@ -60,13 +84,22 @@ def choose_symbols(store: Store, wanted: Sequence[str]) -> tuple[str, ...]:
                 f"{symbol} is not in the store{guess}. It holds {', '.join(stored)}; "
                 "add more with `pennant import` or `pennant download`"
             )
-    return tuple(sorted(set(wanted) or stored))
+    chosen = tuple(sorted(set(wanted) or filterfalse(is_stablecoin, stored)))
+    if not chosen:
+        raise PennantError(
+            f"the store holds only stablecoins ({', '.join(stored)}), which are left out unless "
+            "--symbols names them"
+        )
+    check_one_quote(chosen)
+    return chosen
 
 
 def check_range(
     store: Store, symbols: Sequence[str], settings: Settings, start: int, end: int
 ) -> None:
     """Refuse a range in which nothing could be decided, and say what would work."""
+    if settings.model.side_series != "all":
+        check_chosen(settings.model.side_series, store.side_series())
     series = [one for one in store.series() if one.symbol in symbols]
     first, last = min(one.first for one in series), max(one.last for one in series)
     covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
@@ -77,5 +110,6 @@ def check_range(
     if end <= ready:
         raise PennantError(
             f"too little warm-up: the models need {format_duration(model.min_history)} of history "
-            f"(model.min_history) and {covered}, so the first decision can be at {iso(ready)}"
+            f"(model.min_history) with its {format_duration(model.horizon)} labels "
+            f"(model.horizon), and {covered}, so the first decision can be at {iso(ready)}"
         )

@@ -11,8 +11,17 @@ from strategy.engine import Books, Decision, Engine, Trade, warm_up_start
 from strategy.evidence import timeline
 from strategy.evidence.benchmarks import BuyAndHold, RandomBuyer
 from strategy.evidence.blockers import BlockerTally
+from strategy.evidence.data_notes import DataTally
+from strategy.evidence.leaks import LeakTest
 from strategy.evidence.performance import drawdowns, mean_or_none, net_worth, risk_ratios, summarise
-from strategy.evidence.result import Benchmark, Benchmarks, GateReport, Result, TradeReport
+from strategy.evidence.result import (
+    Benchmark,
+    Benchmarks,
+    GateReport,
+    Result,
+    SideSeriesUse,
+    TradeReport,
+)
 from strategy.evidence.skill import SkillTally
 from strategy.evidence.verdict import verdict
 from strategy.forecasting.forecasts import Fit, Forecasts
@@ -21,10 +30,18 @@ from strategy.frames import read_frames
 from strategy.market import Market
 from strategy.outlook import Outlook
 from strategy.settings import Settings
-from strategy.side_series import SideSeries
-from strategy.symbols import SIMULATED_PREFIX
+from strategy.side_series import SideSeries, check_chosen
+from strategy.symbols import SIMULATED_PREFIX, check_one_quote
 from strategy.tape import Tape, TickSource
 from strategy.times import DAY, HOUR, ceil, floor, format_duration, iso, parse_range, to_datetime
+
+_ODD_ENDINGS = {
+    "write_off": "{count} ended in a write-off: {coins} stopped trading before it could be sold, "
+    "and counts at its last price less costs.write_off.",
+    "partial_fill": "{count} had a partial fill: {coins} did not trade within costs.buy_timeout, "
+    "so the coins that were bought were sold again.",
+    "unfilled": "{count} never filled: {coins} did not trade within costs.buy_timeout.",
+}
 
 
 def data_start(settings: Settings, start: int) -> int:
@@ -45,7 +62,9 @@ class Backtest:
         self._spo: Counter[bool] = Counter()
         self._blockers = BlockerTally()
         self._skill = SkillTally(settings, start, end, len(symbols))
-        self._held = BuyAndHold(settings.costs, len(symbols))
+        self._held = BuyAndHold(settings, len(symbols))
+        self._data = DataTally(symbols, settings.data.stale_after)
+        self._leaks = LeakTest(settings)
         self._random = RandomBuyer(settings, start, end)
         self._reached = start
         self._cut_short = False
@@ -60,6 +79,7 @@ class Backtest:
         for decision in self._engine.run(outlook, tape, until):
             if decision.flat:
                 self._note(decision)
+        self._leaks.add(market.between(int(forecasts.times[0]), until))
 
         inside = forecasts.between(self._start, self._end)
         if not len(inside.times):
@@ -67,7 +87,8 @@ class Backtest:
         self._blockers.add_skipped(outlook, self._settings, forecasts.times >= self._start)
         self._skill.add(market, inside)
         self._random.add(outlook, tape, until)
-        self._held.add(market.between(self._reached + 1, until + 1))
+        self._held.add(market, self._reached + 1, until + 1)
+        self._data.add(market, self._reached + 1, until + 1)
         self._reached = until
         self._fits |= {fit.time: fit for fit in inside.fits}
         known = ~np.isnan(inside.values[..., 0])
@@ -98,13 +119,15 @@ class Backtest:
         bare_summary = summarise(bare, times)
         summary = summarise(real, times) if guarded else bare_summary
         simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in self._symbols)
-        blocked = self._blockers.blockers()
+        blocked, side_series = self._blockers.blockers(), self._leaks.report()
         return Result(
-            verdict=verdict(summary, bare_summary, blocked, simulated),
+            verdict=verdict(summary, bare_summary, blocked, simulated, side_series),
             market="simulated" if simulated else "history",
             start=to_datetime(self._start),
             end=to_datetime(self._end),
             symbols=list(self._symbols),
+            missing_data=self._data.missing(),
+            side_series=side_series,
             guarded=guarded,
             summary=summary,
             bare=bare_summary,
@@ -122,7 +145,7 @@ class Backtest:
             gates=self._gate_report(),
             blocked=blocked,
             months=timeline.months(times, worths, real, bare),
-            notes=self._notes(),
+            notes=[*self._notes(), *_side_notes(side_series), *self._data.notes()],
             settings=self._settings.model_dump(mode="json"),
             equity=timeline.equity(times, *worths),
             trades=[TradeReport.of(position) for position in real],
@@ -162,7 +185,21 @@ class Backtest:
             )
         if self._cut_short:
             notes.append("The last position was still open, and is counted at the last prices.")
+        whose = "bare trade" if self._settings.guard.enabled else "trade"
+        for reason, story in _ODD_ENDINGS.items():
+            if odd := [t.position for t in self._trades if t.position.reason == reason]:
+                legs = [leg for position in odd for leg in position.legs]
+                written_off = reason == "write_off"
+                coins = {x.symbol for x in legs if (x.written_off if written_off else not x.entry)}
+                count = f"{len(odd):,} {whose}{'s' * (len(odd) > 1)}"
+                notes.append(story.format(count=count, coins=", ".join(sorted(coins))))
         return notes
+
+
+def _side_notes(side_series: Sequence[SideSeriesUse]) -> list[str]:
+    names = ", ".join(dict.fromkeys(use.name for use in side_series))
+    notes = [f"The models learned from the side series {names} (model.side_series)."] * bool(names)
+    return notes + [f"{use.name} knows the future: {use.leak}." for use in side_series if use.leak]
 
 
 def backtest(
@@ -177,6 +214,8 @@ def backtest(
     settings.check_runnable(len(frames))
     first, last = parse_range(start, end)
     market, ticks = read_frames(frames, settings.data.bar, side_series)
+    check_one_quote(market.symbols)
+    check_chosen(settings.model.side_series, side_series)
     run = Backtest(settings, market.symbols, first, last)
     forecasts = forecast(market, settings, warm_up_start(settings, first), last)
     run.add(market, forecasts, ticks)

@@ -51,6 +51,14 @@ def traded(bars: pd.DataFrame) -> Bools:
     return np.asarray(moved | (bars["volume"].to_numpy(float) != 0))
 
 
+def real_bars(bars: pd.DataFrame) -> pd.DataFrame:
+    """The bars that have real prices and saw a trade."""
+    for test in (sound, traded):
+        if not (kept := test(bars)).all():
+            bars = bars[kept]
+    return bars
+
+
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
     """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
     ticks = ticks[usable(ticks)]

@@ -20,8 +20,9 @@ from strategy.arrays import Floats
 from strategy.checks import Check, all_pass
 from strategy.gates import gates, record_window
 from strategy.gates.record import PaperTrade, Record, closed_within
+from strategy.leg import Leg
 from strategy.outlook import Outlook
-from strategy.position import Leg, Position
+from strategy.position import Position
 from strategy.rule import propose, worth_a_look
 from strategy.settings import Settings
 from strategy.tape import Tape

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
 from strategy.arrays import Bools, Floats, Ints, carry_forward
-from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, sound, traded
+from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, real_bars
 from strategy.side_series import SideSeries
 from strategy.times import ceil
 
@@ -26,34 +28,43 @@ class Market:
     first: int
     """The close of the first row."""
     columns: Mapping[str, Floats]
-    """A column that no coin has is left out; read columns as `market["vwap"]`."""
+    """Those of a bar, and the marks of `anomalies`. Read them as `market["vwap"]`, since one that
+    no coin has is left out."""
     candle: Bools
     """Where a bar came as a candle, with no ticks behind it."""
     side_series: tuple[SideSeries, ...] = ()
 
     @classmethod
     def from_bars(
-        cls, bars: Mapping[str, pd.DataFrame], bar: int, side_series: Sequence[SideSeries] = ()
+        cls,
+        bars: Mapping[str, pd.DataFrame],
+        bar: int,
+        side_series: Sequence[SideSeries] = (),
+        start: int = 0,
     ) -> "Market":
-        """Line up one bars frame (or plain OHLCV frame) per symbol."""
+        """Line up one bars frame (or plain OHLCV frame) per symbol, and mark what is odd in it.
+
+        Bars that close before `start` serve only to judge the later ones.
+        """
         symbols = tuple(sorted(bars))
-        closes = {symbol: nanoseconds(bars[symbol]["time"]) + bar for symbol in symbols}
-        ends = [int(end) for times in closes.values() if len(times) for end in times[[0, -1]]]
+        closes = (nanoseconds(bars[symbol]["time"]) + bar for symbol in symbols)
+        wanted = (times[times >= start] for times in closes)
+        ends = [int(end) for times in wanted if len(times) for end in times[[0, -1]]]
         first = min(ends, default=0)
         shape = ((max(ends) - first) // bar + 1 if ends else 0, len(symbols))
         columns = {"close": np.full(shape, np.nan)}
         candle = np.zeros(shape, bool)
         for coin, symbol in enumerate(symbols):
-            frame = as_bars(bars[symbol])
-            kept = sound(bars[symbol]) & traded(frame)
-            rows = (closes[symbol][kept] - first) // bar
+            frame = as_bars(real_bars(bars[symbol]))
+            opens, found = (
+                nanoseconds(frame["time"]),
+                {n: frame[n].to_numpy() for n in VALUE_COLUMNS},
+            )
+            found |= mark(opens, np.stack([found[name] for name in PRICES]), found["volume"], bar)
+            kept = slice(np.searchsorted(opens, start - bar), None)
+            rows = (opens[kept] + bar - first) // bar
             candle[rows, coin] = ~frame["from_ticks"].to_numpy(bool)[kept]
-            for name in VALUE_COLUMNS:
-                values = frame[name].to_numpy()[kept]
-                if not np.isnan(values).all():
-                    if name not in columns:
-                        columns[name] = np.full(shape, np.nan)
-                    columns[name][rows, coin] = values
+            _fill(columns, rows, coin, {name: values[kept] for name, values in found.items()})
         return cls(symbols, bar, first, columns, candle, tuple(side_series))
 
     def __len__(self) -> int:
@@ -74,6 +85,16 @@ class Market:
     @property
     def traded(self) -> Bools:
         return ~np.isnan(self["close"])
+
+    @cached_property
+    def breaks(self) -> list[tuple[int, int]]:
+        """The first close of each new series, with its coin, oldest first."""
+        if "step" not in self.columns:
+            return []
+        return [
+            (self.first + row * self.bar, coin)
+            for row, coin in np.argwhere(self["step"] > 0).tolist()
+        ]
 
     def count(self, duration: int) -> int:
         """A duration in bars, and never less than one."""
@@ -112,8 +133,31 @@ class Market:
             candle=np.concatenate([earlier.candle, later.candle]),
         )
 
+    def marked_from(self, start: int) -> "Market":
+        """With the bars that close from `start` on judged against the bars before them."""
+        first, times = max(0, (ceil(start, self.bar) - self.first) // self.bar), self.times
+        columns = dict(self.columns)
+        for name in MARKS & columns.keys():
+            columns[name] = np.where(times[:, None] < start, columns[name], np.nan)
+        for coin, traded in enumerate(self.traded.T):
+            rows = np.flatnonzero(traded)
+            rows = rows[max(0, np.searchsorted(rows, first) - LOOKBACK) :]
+            prices = np.stack([self[name][rows, coin] for name in PRICES])
+            marks = mark(times[rows], prices, self["volume"][rows, coin], self.bar)
+            new = rows >= first
+            _fill(columns, rows[new], coin, {name: marks[name][new] for name in marks})
+        return replace(self, columns=columns)
+
     def prices(self, start: int, end: int, stale_after: int, before: int = 0) -> Floats:
         """The last price at each close in [start, end); NaN while a coin is stale."""
         limit = self.count(stale_after) - 1
         closes = self.between(start, end, before + limit)["close"]
         return (carry_forward(closes, limit) if np.isnan(closes).any() else closes)[limit:]
+
+
+def _fill(columns: dict[str, Floats], rows: Ints, coin: int, found: Mapping[str, Floats]) -> None:
+    for name, values in found.items():
+        if not np.isnan(values).all():
+            if name not in columns:
+                columns[name] = np.full_like(columns["close"], np.nan)
+            columns[name][rows, coin] = values

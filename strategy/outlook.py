@@ -8,6 +8,7 @@ from strategy.arrays import Bools, Floats, trailing_mean
 from strategy.forecasting.forecasts import Forecasts
 from strategy.market import Market
 from strategy.portfolio import semi_covariance
+from strategy.screening import screened, unbroken_spans
 from strategy.settings import Settings
 from strategy.spread import half_spread
 from strategy.times import HOUR, MINUTE
@@ -52,14 +53,18 @@ class Outlook:
 
     def half_spread(self, row: int) -> Floats:
         time, bars = self.times[row], self.market.count(self._settings.costs.spread_window)
-        return half_spread(self.market.between(time, time + 1, bars - 1))
+        return half_spread(self._bars(time, bars))
 
     @cached_property
     def crossed(self) -> Bools:
         """Where the fast average has just risen above the slow one."""
+        spans = unbroken_spans(self.market, self.times[0], self.times[-1] + 1)
+        return np.concatenate([self._crossed(first, end - 1) for first, end in spans])
+
+    def _crossed(self, first: int, last: int) -> Bools:
         rule = self._settings.rule
         fast, slow = self.market.count(rule.fast_average), self.market.count(rule.slow_average)
-        prices = self._prices(self.times[0], self.times[-1], slow)
+        prices = self._prices(first, last, slow)
         lead = trailing_mean(prices[slow - fast :], fast) / trailing_mean(prices, slow) - 1
         above = lead > 1e-12
         return above[1:] & ~above[:-1]
@@ -70,7 +75,7 @@ class Outlook:
         backs = [self.market.count(span) for span in _CONTEXT_SPANS]
         prices = self.prices(row, max(backs))[:, held]
         sigma = self.forecasts.sigma[row, held].astype(float)
-        recent = self.market.between(self.times[row], self.times[row] + 1, backs[0] - 1)
+        recent = self._bars(self.times[row], backs[0])
         volume = np.nansum(recent["volume"][:, held], axis=0)
         columns = [
             self.max_up[row, held] / sigma,
@@ -81,6 +86,12 @@ class Outlook:
         ]
         return [float(value) for value in np.nan_to_num(columns) @ weights[held]]
 
+    def _bars(self, time: int, count: int) -> Market:
+        start = time - (count - 1) * self.market.bar
+        return screened(self.market, time, start, time + 1).between(start, time + 1)
+
     def _prices(self, first: int, last: int, before: int) -> Floats:
-        closed = first // self.market.bar * self.market.bar
-        return self.market.prices(closed, last + 1, self._settings.data.stale_after, before)
+        bar, stale_after = self.market.bar, self._settings.data.stale_after
+        closed = first // bar * bar
+        bars = screened(self.market, first, closed - before * bar - stale_after, last + 1)
+        return bars.prices(closed, last + 1, stale_after, before)

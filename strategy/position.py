@@ -8,30 +8,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from strategy.leg import Leg
 from strategy.settings import CostSettings
 from strategy.tape import Candle, Tape
 from strategy.times import floor
 from strategy.triangle import Triangle
 
-Reason = Literal["stop_profit", "stop_loss", "apex", "unfilled", "end"]
+Reason = Literal["stop_profit", "stop_loss", "apex", "unfilled", "partial_fill", "write_off", "end"]
 
 # A price that sits on a line must touch it, whichever way the division rounded.
 _ROUNDING = 1e-12
-
-
-@dataclass
-class Leg:
-    symbol: str
-    weight: float
-    half_spread: float
-    signal_price: float
-    last: float
-    entry: float | None = None
-    exit: float | None = None
-
-    def growth(self, price: float) -> float:
-        """What the leg's share would have become at `price`. One that never filled stays cash."""
-        return price / self.entry if self.entry else 1.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +55,12 @@ class Position:
     @property
     def filled(self) -> bool:
         return any(leg.entry for leg in self.legs)
+
+    @property
+    def reason(self) -> Reason:
+        """How it ended: as its sell signal said, unless a coin could not be sold."""
+        assert self.sell
+        return "write_off" if any(leg.written_off for leg in self.legs) else self.sell.reason
 
     @property
     def gross_return(self) -> float:
@@ -111,7 +103,7 @@ class Position:
             self.clock = stop
             if stop == close and self.entry_time is not None and self.closed_at is None:
                 if not candles:
-                    self._check_lines(close)
+                    self._check_lines(close, [leg.printed for leg in self.legs])
                 self.path.append((close, self.gross_return))
 
     def abandon(self, time: int) -> None:
@@ -135,47 +127,52 @@ class Position:
                 if now >= (apex := self.entry_time + self.triangle.apex):
                     self._order_sell(max(apex, earliest), "apex")
             elif now >= (limit := self.signal_time + self.costs.latency + self.costs.buy_timeout):
-                self._order_sell(max(limit, earliest), "unfilled")
+                self._order_sell(
+                    max(limit, earliest), "partial_fill" if self.filled else "unfilled"
+                )
         if self.sell is None and self.overdue and now >= self.asleep_until:
             self._order_sell(max(self.asleep_until, earliest), self.overdue)
         if self.sell and self.closed_at is None:
             limit = self.sell.time + self.costs.latency + self.costs.sell_timeout
             if now >= limit:
                 kept = max(1 - self.costs.write_off, _ROUNDING)
-                self._fill_sells([leg.last * kept for leg in self.legs], limit, limit)
+                for leg in self.legs:
+                    leg.written_off = bool(leg.entry and not leg.exit)
+                self._fill_sells([leg.lowest * kept for leg in self.legs], limit, limit)
 
     def _on_tick(self, time: int, leg: Leg, price: float) -> None:
-        leg.last = price
+        """Any trade can set off the sell, but only one that is believed can fill an order."""
+        leg.see_tick(time, price)
         if self.sell:
-            if time > self.sell.time + self.costs.latency:
+            if time > self.sell.time + self.costs.latency and not leg.doubted:
                 prices = [price if other is leg else None for other in self.legs]
                 self._fill_sells(prices, time, time + 1)
             return
         if leg.entry is None and time > self.signal_time + self.costs.latency:
-            self._fill_buy(leg, price, time)
-        self._check_lines(time)
+            self._fill_buy(leg, time)
+        self._check_lines(time, [one.printed for one in self.legs])
 
     def _on_candle(self, start: int, close: int, candles: Sequence[Candle | None]) -> None:
         traded = [(leg, bar) for leg, bar in zip(self.legs, candles, strict=True) if bar]
-        opens = [candle.open if candle else None for candle in candles]
         for leg, candle in traded:
-            leg.last = candle.open
+            leg.see_open(start, candle)
             ordered = close > self.signal_time + self.costs.latency
             if ordered and leg.entry is None and not self.sell:
-                self._fill_buy(leg, candle.open, start)
+                self._fill_buy(leg, start)
+        opens = self._believed(candles)
         if self.sell:
             if close > self.sell.time + self.costs.latency:
                 self._fill_sells(opens, max(start, self.sell.time), close)
-        elif self._check_lines(start):
+        elif self._check_lines(start, [leg.lowest for leg in self.legs]):
             self._fill_sells(opens, start, close)
         elif self.entry_time is not None and not self.overdue:
             self._check_inside(start - self.entry_time, close, candles)
         for leg, candle in traded:
-            leg.last = candle.close
+            leg.see_close(close, candle)
 
     def _check_inside(self, age: int, close: int, candles: Sequence[Candle | None]) -> None:
         """Sell at a line if the candles prove that it was reached. The loss is looked for first."""
-        bars = [c or Candle(*[leg.last] * 4) for leg, c in zip(self.legs, candles, strict=True)]
+        bars = [leg.for_selling(c) for leg, c in zip(self.legs, candles, strict=True)]
         profit_line, loss_line = self.triangle.lines(age)
         lows = [bar.low for bar in bars]
         reason: Reason
@@ -193,23 +190,27 @@ class Position:
         at_open = self._return([bar.open for bar in bars])
         share = (line - at_open) / (self._return(far) - at_open)
         for leg, bar, price in zip(self.legs, bars, far, strict=True):
-            leg.last = bar.open + share * (price - bar.open)
+            leg.last, leg.doubted = bar.open + share * (price - bar.open), None
         if self._order_sell(close, reason):
-            fills = [leg.last if c else None for leg, c in zip(self.legs, candles, strict=True)]
-            self._fill_sells(fills, close, close)
+            self._fill_sells(self._believed(candles), close, close)
 
-    def _check_lines(self, time: int) -> bool:
+    def _believed(self, candles: Sequence[Candle | None]) -> list[float | None]:
+        """The price that each coin can be sold at now, if there is one."""
+        pairs = zip(self.legs, candles, strict=True)
+        return [leg.last if candle and not leg.doubted else None for leg, candle in pairs]
+
+    def _check_lines(self, time: int, prices: Sequence[float]) -> bool:
         if self.entry_time is None or self.sell or self.overdue:
             return False
         profit_line, loss_line = self.triangle.lines(time - self.entry_time)
-        now = self._return([leg.last for leg in self.legs])
+        now = self._return(prices)
         if now <= loss_line + _ROUNDING:
             return self._order_sell(time, "stop_loss")
         return now >= profit_line - _ROUNDING and self._order_sell(time, "stop_profit")
 
-    def _fill_buy(self, leg: Leg, price: float, time: int) -> None:
-        if not self.overdue:
-            leg.entry = price
+    def _fill_buy(self, leg: Leg, time: int) -> None:
+        if not self.overdue and not leg.doubted:
+            leg.entry = leg.last
             if all(other.entry for other in self.legs):
                 self.entry_time = time
 
@@ -229,7 +230,7 @@ class Position:
             self.exit_time, self.closed_at = time, known
 
     def _signal(self, time: int, reason: Reason) -> SellSignal:
-        prices = {leg.symbol: leg.last for leg in self.legs}
+        prices = {leg.symbol: leg.printed for leg in self.legs}
         return SellSignal(time, reason, prices, late=self.overdue is not None)
 
     def _return(self, prices: Sequence[float]) -> float:

@@ -1,10 +1,12 @@
 """Timed figures from outside the market: funding, open interest, sentiment."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from strategy.arrays import Floats, Ints
+from strategy.errors import PennantError
 
 _FEWEST_ROWS = 5
 _CLIP = 10.0
@@ -46,3 +48,13 @@ class SideSeries:
         # Funding rests on one value for days, which leaves the median distance at zero.
         spread = np.median(np.abs(distance)) or np.abs(distance).mean()
         return float(np.clip(distance[-1] / spread, -_CLIP, _CLIP)) if spread else 0.0
+
+
+def check_chosen(chosen: str | tuple[str, ...], held: Iterable[SideSeries]) -> None:
+    """Refuse a `model.side_series` that names a series which is not there."""
+    names = sorted({series.name for series in held})
+    if chosen != "all" and (lacking := [name[:40] for name in chosen if name not in names]):
+        raise PennantError(
+            f"model.side_series names {', '.join(lacking[:5])}, and the side series here are: "
+            f"{', '.join(names) or 'none'}; add it with `pennant import --series`, or take it out"
+        )

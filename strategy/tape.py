@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from strategy.anomalies import MARKS, PRICES
 from strategy.arrays import Floats, Ints
 from strategy.bars import nanoseconds, usable
 from strategy.market import Market
@@ -21,6 +22,10 @@ class Candle(NamedTuple):
     high: float
     low: float
     close: float
+    suspect: int = 0
+    """Which of the prices are, as `anomalies` marks them."""
+    step: float = 1.0
+    """At a break, the new series' price over the old one's."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,10 @@ class Tape:
         coins = [market.symbols.index(symbol) for symbol in symbols]
         if self.source and not any(market.candle[row, coin] for coin in coins):
             return None
-        columns = [market.columns[name] for name in Candle._fields]
-        found = [Candle(*[column.item(row, coin) for column in columns]) for coin in coins]
+        columns = [market.columns[name].item for name in PRICES]
+        found = [Candle._make([*[at(row, coin) for at in columns], 0, 1.0]) for coin in coins]
+        if not market.columns.keys().isdisjoint(MARKS):
+            found = [self._marked(*pair, row) for pair in zip(found, coins, strict=True)]
         traded = [candle if candle.close > 0 else None for candle in found]
         return traded if any(traded) else None
 
@@ -56,6 +63,14 @@ class Tape:
         if len(symbols) > 1:
             merged.sort(key=lambda tick: tick[0])  # Stable, so ties go by symbol and then by id.
         return merged
+
+    def _marked(self, candle: Candle, coin: int, row: int) -> Candle:
+        marks = self.market.columns
+        if "suspect" in marks and (suspect := marks["suspect"].item(row, coin)) > 0:
+            candle = candle._replace(suspect=int(suspect))
+        if "step" in marks and (step := marks["step"].item(row, coin)) > 0:
+            candle = candle._replace(step=step)
+        return candle
 
 
 def tick_arrays(ticks: pd.DataFrame) -> tuple[Ints, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 
 import strategy
 from service.backtests.blocks import Block, block_length
+from strategy.forecasting.features import used_series
 from strategy.forecasting.rolling import forecast_settings, history_start
 from strategy.market import Market
 from strategy.settings import Settings
@@ -56,11 +57,7 @@ def bars_digest(market: Market, start: int, end: int) -> bytes:
 def side_inputs(market: Market, settings: Settings, start: int, end: int) -> list[SideSeries]:
     """The side rows that features of the bars in [start, end) can read."""
     oldest = start - 2 * settings.model.side_window
-    return [
-        series.between(oldest - 1, end - 1)
-        for series in market.side_series
-        if series.symbol in (None, *market.symbols)
-    ]
+    return [series.between(oldest - 1, end - 1) for series in used_series(market, settings)]
 
 
 def side_digest(side_series: Iterable[SideSeries]) -> bytes:

@@ -57,7 +57,9 @@ def run(args: argparse.Namespace, config: Config) -> None:
             store, symbols, config.strategy, config.compute, config.tune, start, end, progress
         )
     if findings.winner:
-        changes = {**findings.winner.values, "symbols": symbols}
+        # A series that is imported later must not change what was tuned.
+        series = [use.name for use in findings.side_series]
+        changes = {**findings.winner.values, "symbols": symbols, "model.side_series": series}
         text = render_config(checked(Config, merged(config.model_dump(), changes)))
         # A webhook's URL can hold a secret.
         path = _new_file(args.output or Path("tuned.yaml"), private=bool(config.signals.webhooks))

@@ -8,6 +8,7 @@ from service.history import load_market
 from service.live.ticks import Ticks, close_bars
 from service.store import Store
 from strategy.forecasting.forecasts import Forecasts
+from strategy.forecasting.labels import label_reach
 from strategy.forecasting.rolling import Model, feature_memory, predict
 from strategy.market import Market
 from strategy.outlook import Outlook, outlook_memory
@@ -52,7 +53,7 @@ class Recent:
         else:
             bars = close_bars(ticks, market.symbols, market.bar, start, end)
         kept = market.between(max(start - self._memory, market.first), market.end)
-        return replace(self, market=kept.followed_by(bars))
+        return replace(self, market=kept.followed_by(bars).marked_from(start + 1))
 
     def with_side_series(self, store: Store) -> "Recent":
         if (revision := store.side_revision()) == self.side_revision:
@@ -71,4 +72,6 @@ class Recent:
     def _memory(self) -> int:
         settings = self.settings
         needed = max(feature_memory(settings), outlook_memory(settings)) + settings.model.refit
-        return max(needed, CHART_BARS * settings.data.bar)
+        # While a model waits for history, this is where what there is of it gets counted.
+        young = settings.model.min_history + label_reach(settings) + 2 * settings.data.bar
+        return max(needed, young, CHART_BARS * settings.data.bar)

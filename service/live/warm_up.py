@@ -13,6 +13,7 @@ from service.history import stored_ticks
 from service.live.worker import Tell
 from service.store import Store
 from strategy import portfolio
+from strategy.arrays import rows_since
 from strategy.engine import Books, Engine, warm_up_start
 from strategy.market import Market
 from strategy.outlook import Outlook
@@ -48,9 +49,11 @@ def first_forecast(market: Market, settings: Settings, now: int) -> int:
     """When the best-known coin will have enough history, if trading goes on from `now`."""
     model = settings.model
     prices = market.prices(market.first, market.end, settings.data.stale_after)
-    known = int((~np.isnan(prices)).sum(axis=0).max()) * market.bar
-    # The first bars have no volatility yet, so they are not learned from.
-    lacking = max(model.min_history + model.horizon + 2 * market.bar - known, 1)
+    # A label needs a whole horizon with no outage. The first bars have no volatility to learn by.
+    unbroken = rows_since(np.isnan(np.vstack([np.full_like(prices[:1], np.nan), prices])))
+    lead = market.count(model.horizon) + 2
+    labelled, waiting = (unbroken > lead).sum(axis=0), np.maximum(lead - unbroken[-1:], 0)
+    lacking = max(model.min_history + int((waiting - labelled).min(initial=lead)) * market.bar, 1)
     return ceil(now + lacking, model.refit) + model.delay
 
 

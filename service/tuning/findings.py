@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from service.tuning.ranges import Changes
-from strategy.evidence.result import Summary
+from strategy.evidence.result import SideSeriesUse, Summary
 from strategy.tuning.score import Outcome
 
 
@@ -45,6 +45,8 @@ class Findings(BaseModel):
     edge: bool
     market: Literal["history", "simulated"]
     symbols: tuple[str, ...]
+    side_series: list[SideSeriesUse]
+    """Those that the models learned from."""
     intervals: list[tuple[datetime, datetime]]
     held_out: tuple[datetime, datetime]
     scored: Literal["bare", "guarded"]

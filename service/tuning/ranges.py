@@ -22,6 +22,7 @@ _FIELDS = {
 _FIXED = {
     "costs": "a search would only pick the lowest costs",
     "data": "trials must all be scored on the same bars",
+    "model.side_series": "each series must be tested for knowledge of the future",
 }
 
 
@@ -61,7 +62,7 @@ def read_range(key: str, given: object) -> Choices | Between:
         guesses = get_close_matches(key, _FIELDS, 1, 0.5)
         way_out = f"did you mean {guesses[0]}?" if guesses else "write keys like rule.stop_loss"
         raise ValueError(f"{key[:60]} is not a setting that can be searched: {way_out}")
-    if reason := _FIXED.get(key.partition(".")[0]):
+    if reason := _FIXED.get(key.partition(".")[0]) or _FIXED.get(key):
         raise ValueError(f"{key} cannot be searched, since {reason}; set it instead")
     if not isinstance(given, list | tuple) or len(given) < 2:
         raise ValueError(f"{key} needs [low, high], or a list of choices")

@@ -14,7 +14,8 @@ from service.tuning.settings import TuneSettings
 from service.tuning.study import Study, plan_study
 from service.tuning.trial import outcome_of
 from strategy.errors import PennantError
-from strategy.evidence.result import Result
+from strategy.evidence.leaks import no_verdict
+from strategy.evidence.result import Result, SideSeriesUse
 from strategy.settings import Settings
 from strategy.times import from_datetime, to_datetime
 from strategy.tuning.score import Outcome
@@ -58,6 +59,7 @@ def run_tuning(
             edge=False,
             market=before.market,
             symbols=study.symbols,
+            side_series=_worst(study.side_series, before.side_series),
             intervals=[(to_datetime(a), to_datetime(b)) for a, b in study.split.intervals],
             held_out=(before.start, before.end),
             scored="guarded" if study.gated else "bare",
@@ -80,6 +82,7 @@ def run_tuning(
             findings.edge, findings.verdict = judge(
                 best, held_out, _outcome(study, before), len(trials), looks
             )
+            findings.side_series = _worst(findings.side_series, after.side_series)
             findings.notes = list(dict.fromkeys([*findings.notes, *after.notes]))
             if searched.net_return > best.net_return:
                 findings.notes.append("Your current settings returned more in the search.")
@@ -88,6 +91,8 @@ def run_tuning(
                     f"{looks} winners have now been tested on this held-out period, so it is no "
                     "longer unseen. The held-out confidence allows for that."
                 )
+    if withheld := no_verdict(findings.side_series):
+        findings.edge, findings.verdict = False, withheld
     if findings.market == "simulated":
         findings.verdict = f"Simulated market, so no evidence of profit. {findings.verdict}"
     return findings
@@ -103,6 +108,12 @@ def _contender(who: Settings, tune: TuneSettings, searched: Outcome, result: Res
         held_out_bare=result.bare,
         guarded=result.guarded,
     )
+
+
+def _worst(some: list[SideSeriesUse], others: list[SideSeriesUse]) -> list[SideSeriesUse]:
+    """Each series once, with the leak that either period showed."""
+    leaking = [use for use in some if use.leak]
+    return list({(use.name, use.symbol): use for use in (*some, *others, *leaking)}.values())
 
 
 def _outcome(study: Study, result: Result) -> Outcome:

@@ -13,10 +13,12 @@ from service.tuning.ranges import Changes, read_range
 from service.tuning.settings import TuneSettings
 from strategy.engine import warm_up_start
 from strategy.errors import PennantError
+from strategy.evidence.leaks import LeakTest
+from strategy.evidence.result import SideSeriesUse
 from strategy.forecasting.rolling import history_start
 from strategy.outlook import outlook_memory
 from strategy.settings import Settings
-from strategy.times import DAY
+from strategy.times import DAY, format_duration
 from strategy.tuning.intervals import Split, split_range
 
 _GATES = ("guard", "cooldown", "filter")
@@ -35,6 +37,8 @@ class Study:
     gated: bool
     """Whether trials are scored on what the gates let through. That is only when a gate is being
     searched: otherwise a guard that stays shut would hide every difference between rules."""
+    side_series: list[SideSeriesUse] = field(compare=False)
+    """Those that any trial can learn from, as they behaved before the held-out period."""
 
     def scored_settings(self, changes: Changes) -> Settings:
         settings = with_overrides(self.settings, changes | ({} if self.gated else _BARE))
@@ -66,15 +70,19 @@ def plan_study(
     # than the sum.
     usual, *others = (_oldest_bar(one, start) for one in extremes)
     oldest = usual - sum(max(usual - other, 0) for other in others)
-    widest = max(extremes, key=lambda one: one.model.side_window)
+    window = max(one.model.side_window for one in extremes)
     terms = (_CODE, symbols, settings.model_dump_json(), sorted(tune.ranges.items()), split)
     digest = sha256(repr(terms).encode())
+    reader = max(extremes, key=lambda one: one.model.recipe == "pooled")
+    widest = with_overrides(reader, {"model.side_window": format_duration(window)})
+    leaks = LeakTest(widest)
     for first in range(oldest, split.held_out.start + 1, 30 * DAY):
         last = min(first + 30 * DAY, split.held_out.start + 1)
         market = load_market(store, symbols, settings.data.bar, first, last)
         digest.update(bars_digest(market, first, last))
         digest.update(side_digest(side_inputs(market, widest, first, last)))
-    return Study(digest.hexdigest(), store, symbols, settings, split, gated)
+        leaks.add(market.between(first, last))
+    return Study(digest.hexdigest(), store, symbols, settings, split, gated, leaks.report())
 
 
 def _check_switched_on(settings: Settings, tune: TuneSettings) -> None:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from strategy.arrays import Floats, carry_forward
+from strategy.arrays import Floats
 from strategy.engine import open_position
 from strategy.evidence.performance import mean_or_none
 from strategy.evidence.result import RandomEntries
 from strategy.market import Market
 from strategy.outlook import Outlook
 from strategy.position import Position
-from strategy.settings import CostSettings, Settings
+from strategy.screening import Closes, without_suspects
+from strategy.settings import Settings
 from strategy.tape import Tape
 from strategy.times import ceil
 
@@ -17,25 +18,32 @@ _RANDOM_ENTRIES = 400
 
 
 class BuyAndHold:
-    """An equal share in each coin, bought at its first trade in the range. Until then, cash."""
+    """An equal share in each coin that trades in the range. It is cash until the coin is bought.
 
-    def __init__(self, costs: CostSettings, coins: int) -> None:
+    That is at the first bar's open or, for a coin that is new, at its first close: nobody gets
+    the launch price.
+    """
+
+    def __init__(self, settings: Settings, coins: int) -> None:
+        costs, self._stale_after = settings.costs, settings.data.stale_after
         self._kept = (1 - costs.fee) * (1 - costs.slippage) / (1 + costs.fee) / (1 + costs.slippage)
-        self._bought, self._last = np.full((2, coins), np.nan)
-        self._worth: list[Floats] = [np.ones(1)]
+        self._closes, self._bought = Closes(), np.full(coins, np.nan)
+        self._gains: list[Floats] = [np.zeros(1)]
 
-    def add(self, bars: Market) -> None:
-        if not len(bars):
+    def add(self, market: Market, start: int, end: int) -> None:
+        """Take in the bars that close in [start, end), which follow those already seen."""
+        if not len(bars := market.between(start, end)):
             return
-        first_open = bars["open"][bars.traded.argmax(axis=0), np.arange(len(bars.symbols))]
-        self._bought = np.where(np.isnan(self._bought), first_open, self._bought)
-        prices = carry_forward(np.vstack([self._last, bars["close"]]), len(bars))[1:]
-        self._last = prices[-1]
-        self._worth.append(np.nan_to_num(prices / self._bought * self._kept, nan=1.0).mean(axis=1))
+        closes, believed = self._closes.add(bars), without_suspects(bars)
+        first = believed.traded.argmax(axis=0), np.arange(len(bars.symbols))
+        known = ~np.isnan(market.prices(start, end, self._stale_after, before=1)[first])
+        at_open = np.where(known, believed["open"][first] / believed["close"][first], 1)
+        self._bought = np.where(np.isnan(self._bought), closes[first] * at_open, self._bought)
+        self._gains.append(np.nansum(closes / self._bought * self._kept - 1, axis=1))
 
     def worth(self) -> Floats:
         """At the start, and at each bar close after it."""
-        return np.concatenate(self._worth)
+        return 1 + np.concatenate(self._gains) / max(1, int((self._bought > 0).sum()))
 
 
 class RandomBuyer:

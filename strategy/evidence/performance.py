@@ -114,6 +114,6 @@ def summarise(positions: Sequence[Position], times: Ints) -> Summary:
         mean_trade=mean_or_none(net),
         mean_trade_interval=mean_interval(filled),
         mean_gross_trade=mean_or_none(gross),
-        exit_reasons=dict(Counter(p.sell.reason for p in positions if p.sell).most_common()),
+        exit_reasons=dict(Counter(p.reason for p in positions).most_common()),
         coins_held=dict(sorted(held.items(), key=lambda item: -item[1])),
     )

@@ -28,6 +28,10 @@ class TradeReport(Part):
     reason: Reason
     filled: bool
     """False if no coin was bought at all. Such a trade is left out of means and win rates."""
+    not_bought: list[str]
+    """Coins whose buy never filled. Their share stayed in cash."""
+    written_off: list[str]
+    """Coins that could not be sold, and count at their last price less `costs.write_off`."""
     gross_return: float
     """Before fee, spread and slippage."""
     net_return: float
@@ -49,8 +53,10 @@ class TradeReport(Part):
             loss_line=triangle.loss_line,
             apex_minutes=triangle.apex / MINUTE,
             apex_return=triangle.apex_return,
-            reason=position.sell.reason,
+            reason=position.reason,
             filled=position.filled,
+            not_bought=[leg.symbol for leg in position.legs if not leg.entry],
+            written_off=[leg.symbol for leg in position.legs if leg.written_off],
             gross_return=position.gross_return,
             net_return=position.net_return,
             path=[(round((time - entry) / MINUTE, 2), round(value, 5)) for time, value in path],
@@ -103,7 +109,7 @@ class RandomEntries(Part):
 class Benchmarks(Part):
     cash: Benchmark
     buy_and_hold: Benchmark
-    """Equal weights, after fee and slippage."""
+    """Equal weights in the coins that traded in the range, after fee and slippage."""
     random_entries: RandomEntries
 
 
@@ -164,12 +170,24 @@ class GateReport(Part):
     """Over all the bare trades that it judged."""
 
 
+class SideSeriesUse(Part):
+    name: str
+    symbol: str | None
+    """Null for a series that describes all coins."""
+    leak: str | None
+    """How it knows of returns that had not yet happened, if it does."""
+
+
 class Result(Part):
     verdict: str
     market: Literal["history", "simulated"]
     start: datetime
     end: datetime
     symbols: list[str]
+    missing_data: dict[str, float]
+    """The share of the range in which a coin had no price, for those that lacked one at all."""
+    side_series: list[SideSeriesUse]
+    """Those that the models learned from."""
     guarded: bool
     """If false, `summary` and `trades` are the bare rule's."""
     summary: Summary

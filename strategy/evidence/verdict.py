@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from strategy.evidence.result import Blocker, Summary
+from strategy.evidence.leaks import no_verdict
+from strategy.evidence.result import Blocker, SideSeriesUse, Summary
 
 _FEWEST_TRADES = 30
 # The order in which a buy is checked. The last one reached is what finally stood in the way.
@@ -13,8 +14,15 @@ _ORDER = (
 _PLAIN = {"guard_edge": "the mean paper trade, in standard errors"}
 
 
-def verdict(summary: Summary, bare: Summary, blocked: Sequence[Blocker], simulated: bool) -> str:
+def verdict(
+    summary: Summary,
+    bare: Summary,
+    blocked: Sequence[Blocker],
+    simulated: bool,
+    side_series: Sequence[SideSeriesUse] = (),
+) -> str:
     line = _judged(summary) if summary.trades else _why_not(bare, blocked)
+    line = no_verdict(side_series) or line
     return f"Simulated market, so no evidence of profit. {line}" if simulated else line
 
 

@@ -1,13 +1,14 @@
 """The labelled rows that a fit may learn from."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from strategy.arrays import Bools, Floats, Ints
 from strategy.forecasting.labels import labels
 from strategy.market import Market
+from strategy.screening import between_breaks
 from strategy.settings import Settings
 from strategy.times import DAY, floor
 
@@ -30,8 +31,30 @@ class Features:
         return Features(names, self.values[..., [self.names.index(n) for n in names]], self.sigma)
 
 
-FeatureMaker = Callable[[Market, Settings, int, int], Features]
-"""Gives a row for each close in [start, end), from that bar and earlier ones alone."""
+class FeatureSource(Protocol):
+    @staticmethod
+    def features(market: Market, settings: Settings, start: int, end: int) -> Features:
+        """A row for each close in [start, end), from that bar and earlier ones alone."""
+
+    @staticmethod
+    def feature_memory(settings: Settings) -> int:
+        """How far back one row of features looks."""
+
+
+def feature_lookback(source: FeatureSource, settings: Settings) -> int:
+    return source.feature_memory(settings) + settings.data.stale_after + 2 * settings.data.bar
+
+
+def features_of(
+    source: FeatureSource, market: Market, settings: Settings, start: int, end: int
+) -> Features:
+    """A source's features, which read no suspect price and nothing from across a break."""
+    spans = between_breaks(market, start, end, feature_lookback(source, settings))
+    parts = [source.features(bars, settings, first, last) for bars, first, last in spans]
+    if len(parts) == 1:
+        return parts[0]
+    values, sigma = zip(*((part.values, part.sigma) for part in parts), strict=True)
+    return Features(parts[0].names, np.concatenate(values), np.concatenate(sigma))
 
 
 @dataclass(frozen=True)
@@ -47,15 +70,18 @@ class History:
     """Features and labels, worked out a day at a time and kept while fits still ask for them."""
 
     def __init__(
-        self, market: Market, settings: Settings, make: FeatureMaker, window: int, every: int = 1
+        self, market: Market, settings: Settings, source: FeatureSource, window: int, every: int = 1
     ) -> None:
-        self._market, self._settings, self._make = market, settings, make
+        self._market, self._settings, self._source = market, settings, source
         self._window, self._every = window, every
         self._days: dict[int, tuple[Ints, Floats, Floats, Floats, Ints]] = {}
         self._names: tuple[str, ...] = ()
 
     def known_at(self, time: int, window: int | None = None) -> Examples:
-        """The rows of the trailing window, usable where their labels were final by `time`."""
+        """The rows of the trailing window, usable where their labels were final by `time`.
+
+        Of a coin that has begun a new series, only that series counts.
+        """
         start = time - (window or self._window)
         oldest = floor(time - self._window, DAY)
         self._days = {day: rows for day, rows in self._days.items() if day >= oldest}
@@ -67,12 +93,15 @@ class History:
             parts.append([column[rows] for column in columns])
         times, values, sigma, outcome, known = map(np.concatenate, zip(*parts, strict=True))
         usable = (known <= time) & (sigma > 0)
+        for begins, coin in self._market.breaks:
+            if begins <= time:
+                usable[times < begins, coin] = False
         return Examples(times, Features(self._names, values, sigma), outcome, usable)
 
     def _day(self, day: int) -> tuple[Ints, Floats, Floats, Floats, Ints]:
         if day not in self._days:
             span = (self._market, self._settings, day, day + DAY)
-            features, (outcome, known) = self._make(*span), labels(*span)
+            features, (outcome, known) = features_of(self._source, *span), labels(*span)
             times = np.arange(day, day + DAY, self._market.bar)
             # The sample moves along each day, so that every minute of the hour is seen.
             rows = (np.arange(len(times)) + day // DAY) % self._every == 0

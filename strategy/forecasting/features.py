@@ -7,6 +7,7 @@ from strategy.forecasting.examples import Features
 from strategy.forecasting.volatility import sigma
 from strategy.market import Market
 from strategy.settings import Settings
+from strategy.side_series import SideSeries
 from strategy.times import DAY, HOUR, MINUTE, format_duration
 
 _SEASON_DAYS = 14
@@ -48,6 +49,19 @@ def pooled_features(market: Market, settings: Settings, start: int, end: int) ->
     table |= _side_series(market, settings, frame)
     columns = [np.broadcast_to(column, frame.price.shape) for column in table.values()]
     return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), frame.sigma)
+
+
+def used_series(market: Market, settings: Settings) -> list[SideSeries]:
+    """The side series that the models read, by name, with a name's series for all coins first."""
+    model = settings.model
+    used = [
+        series
+        for series in market.side_series
+        if model.recipe == "pooled"
+        and series.symbol in (None, *market.symbols)
+        and (model.side_series == "all" or series.name in model.side_series)
+    ]
+    return sorted(used, key=lambda series: (series.name, series.symbol or ""))
 
 
 def _moves(frame: _Frame) -> Table:
@@ -120,15 +134,14 @@ def _other_coins(table: Table, market: Market, settings: Settings) -> Table:
 def _side_series(market: Market, settings: Settings, frame: _Frame) -> Table:
     table: Table = {}
     # A coin's own series is laid over the one for all coins.
-    for series in sorted(market.side_series, key=lambda one: (one.name, one.symbol or "")):
+    for series in used_series(market, settings):
         coins = [series.symbol in (None, symbol) for symbol in market.symbols]
-        if any(coins):
-            column = table.setdefault(f"side_{series.name}", np.full(frame.price.shape, np.nan))
-            scores = series.scaled(frame.times, settings.model.side_window)[:, None]
-            column[:, coins] = np.where(np.isnan(scores), column[:, coins], scores)
+        column = table.setdefault(f"side_{series.name}", np.full(frame.price.shape, np.nan))
+        scores = series.scaled(frame.times, settings.model.side_window)[:, None]
+        column[:, coins] = np.where(np.isnan(scores), column[:, coins], scores)
     return table
 
 
 def _ranges(bars: Market, close: Floats) -> Floats:
-    """Zero in an empty bar, and missing while a coin is stale."""
-    return np.where(bars.traded, bars["high"] / bars["low"] - 1, close * 0)
+    """Zero in an empty bar, and missing while a coin is stale. A wick to nothing counts as 100%."""
+    return np.where(bars.traded, np.minimum(bars["high"] / bars["low"] - 1, 1), close * 0)

@@ -4,6 +4,7 @@ import numpy as np
 
 from strategy.arrays import Floats, Ints, rows_since, trailing
 from strategy.market import Market
+from strategy.screening import between_breaks
 from strategy.settings import Settings
 
 LABELS = ("max_up", "max_drop")
@@ -15,8 +16,17 @@ def labels(market: Market, settings: Settings, start: int, end: int) -> tuple[Fl
 
     The shapes are (bars, coins, 2) and (bars, coins). A horizon that ends in silence is known only
     at the next trade, since until then the silence may be an outage. One that touches an outage is
-    NaN, and known `NEVER`.
+    NaN, and known `NEVER`; so is one that touches a break.
     """
+    reach = settings.data.stale_after + market.bar, label_reach(settings) + market.bar
+    parts = [
+        _labels(bars, settings, a, b) for bars, a, b in between_breaks(market, start, end, *reach)
+    ]
+    values, known = zip(*parts, strict=True)
+    return np.concatenate(values), np.concatenate(known)
+
+
+def _labels(market: Market, settings: Settings, start: int, end: int) -> tuple[Floats, Ints]:
     stale_after = settings.data.stale_after
     horizon, stale = market.count(settings.model.horizon), market.count(stale_after)
     reach = end + (horizon + stale) * market.bar
@@ -44,3 +54,8 @@ def labels(market: Market, settings: Settings, start: int, end: int) -> tuple[Fl
 def label_reach(settings: Settings) -> int:
     """How far past a bar its label can look."""
     return settings.model.horizon + max(settings.data.stale_after, settings.data.bar)
+
+
+def learning_window(settings: Settings, window: int, horizons: int = 2) -> int:
+    """`window`, stretched if need be: its last horizon holds no finished label."""
+    return max(window, horizons * settings.model.horizon)

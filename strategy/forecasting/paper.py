@@ -41,7 +41,7 @@ class PaperModels:
 class PaperRecipe:
     def __init__(self, market: Market, settings: Settings) -> None:
         self._model = settings.model
-        self._history = History(market, settings, self.features, settings.model.window)
+        self._history = History(market, settings, self, settings.model.window)
 
     @staticmethod
     def features(market: Market, settings: Settings, start: int, end: int) -> Features:

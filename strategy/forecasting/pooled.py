@@ -15,8 +15,9 @@ from strategy.arrays import Floats
 from strategy.forecasting import trees
 from strategy.forecasting.examples import Examples, Features, History
 from strategy.forecasting.features import MEMORY, pooled_features
+from strategy.forecasting.labels import learning_window
 from strategy.forecasting.ridge import Ridge
-from strategy.forecasting.volatility import RATIO_WINDOW, VolatilityRule
+from strategy.forecasting.volatility import VolatilityRule, ratio_window
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import floor
@@ -53,8 +54,10 @@ class PooledRecipe:
         self._model = model = settings.model
         self._every = max(1, min(model.sample_every, market.count(model.horizon) // 3))
         self._bar = market.bar
-        kept = max(model.window, model.top_up_window) + model.rebuild
-        self._history = History(market, settings, self.features, kept, self._every)
+        self._top_up_window = learning_window(settings, model.top_up_window)
+        self._ratio_window = min(ratio_window(settings), model.window)
+        kept = max(model.window, self._top_up_window) + model.rebuild
+        self._history = History(market, settings, self, kept, self._every)
         self._base: tuple[int, PooledModel | None] = (-1, None)
 
     @staticmethod
@@ -68,7 +71,8 @@ class PooledRecipe:
     @staticmethod
     def oldest_row(settings: Settings, time: int) -> int:
         model = settings.model
-        return min(floor(time, model.rebuild) - model.window, time - model.top_up_window)
+        newest = time - learning_window(settings, model.top_up_window)
+        return min(floor(time, model.rebuild) - model.window, newest)
 
     def fit(self, time: int) -> PooledModel | None:
         rebuilt = floor(time, self._model.rebuild)
@@ -78,7 +82,7 @@ class PooledRecipe:
         # While history is too young for a scheduled base, every refit builds its own.
         if (model := self._top_up(base, time) if base else self._build(time)) is None:
             return None
-        week = self._history.known_at(time, min(RATIO_WINDOW, self._model.window))
+        week = self._history.known_at(time, self._ratio_window)
         return replace(model, rule=VolatilityRule.learn(week))
 
     def _build(self, time: int) -> PooledModel | None:
@@ -97,7 +101,7 @@ class PooledRecipe:
         )
 
     def _top_up(self, base: PooledModel, time: int) -> PooledModel:
-        model, examples = self._model, self._history.known_at(time, self._model.top_up_window)
+        model, examples = self._model, self._history.known_at(time, self._top_up_window)
         if not examples.usable.any():
             return base
         rows, targets, weights = self._table(examples)

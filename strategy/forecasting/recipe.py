@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from strategy.arrays import Floats
-from strategy.forecasting.examples import Features
+from strategy.forecasting.examples import Features, FeatureSource
 from strategy.market import Market
 from strategy.settings import Settings
 
@@ -18,15 +18,8 @@ class Predictor(Protocol):
         """`max_up` and `max_drop`, in shape (bars, coins, 2)."""
 
 
-class Recipe(Protocol):
+class Recipe(FeatureSource, Protocol):
     def __init__(self, market: Market, settings: Settings) -> None: ...
-
-    @staticmethod
-    def features(market: Market, settings: Settings, start: int, end: int) -> Features: ...
-
-    @staticmethod
-    def feature_memory(settings: Settings) -> int:
-        """How far back one row of features looks."""
 
     @staticmethod
     def oldest_row(settings: Settings, time: int) -> int:

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from strategy.arrays import Bools, grid
-from strategy.forecasting.examples import Features, History
+from strategy.forecasting.examples import Features, History, feature_lookback, features_of
 from strategy.forecasting.forecasts import Fit, Forecasts
+from strategy.forecasting.labels import learning_window
 from strategy.forecasting.paper import PaperRecipe
 from strategy.forecasting.pooled import PooledRecipe
 from strategy.forecasting.recipe import Predictor, Recipe
 from strategy.forecasting.spo import CostModel
-from strategy.forecasting.volatility import RATIO_WINDOW, VolatilityRecipe, VolatilityRule
+from strategy.forecasting.volatility import VolatilityRecipe, VolatilityRule, ratio_window
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import DAY, ceil, floor, to_datetime
@@ -62,8 +63,7 @@ def fit_times(settings: Settings, start: int, end: int) -> range:
 
 def feature_memory(settings: Settings) -> int:
     """How much market `predict` needs ahead of the first bar that it forecasts."""
-    recipe = RECIPES[settings.model.recipe]
-    return recipe.feature_memory(settings) + settings.data.stale_after + 2 * settings.data.bar
+    return feature_lookback(RECIPES[settings.model.recipe], settings)
 
 
 def history_start(settings: Settings, start: int) -> int:
@@ -71,8 +71,8 @@ def history_start(settings: Settings, start: int) -> int:
     time = fit_time(settings, start)
     oldest = min(
         RECIPES[settings.model.recipe].oldest_row(settings, time),
-        time - max(RATIO_WINDOW, settings.model.window),
-        time - settings.spo.window * settings.spo.enabled,
+        time - max(ratio_window(settings), settings.model.window),
+        time - learning_window(settings, settings.spo.window) * settings.spo.enabled,
     )
     return oldest - feature_memory(settings)
 
@@ -81,15 +81,16 @@ def fit_models(market: Market, settings: Settings, times: Iterable[int]) -> Iter
     """Fit at each of `times`, in order, skipping any at which no coin has enough history."""
     model = settings.model
     recipe = RECIPES[model.recipe](market, settings)
-    recent_window = min(model.window, max(RATIO_WINDOW, 2 * model.min_history))
-    plain = History(market, settings, VolatilityRecipe.features, max(RATIO_WINDOW, recent_window))
-    for_spo = History(market, settings, recipe.features, settings.spo.window)
+    rule_window = ratio_window(settings)
+    recent_window = min(model.window, max(rule_window, 2 * model.min_history))
+    plain = History(market, settings, VolatilityRecipe, max(rule_window, recent_window))
+    for_spo = History(market, settings, recipe, learning_window(settings, settings.spo.window))
     digest = hashlib.sha256(f"{forecast_settings(settings)}{market.symbols}".encode()).hexdigest()
     names = recipe.features(market, settings, market.first, market.first + 1).names
     active = market.times[market.traded.any(axis=1)]
     for time in times:
-        week = plain.known_at(time, RATIO_WINDOW)
-        recent = week if recent_window == RATIO_WINDOW else plain.known_at(time, recent_window)
+        week = plain.known_at(time, rule_window)
+        recent = week if recent_window == rule_window else plain.known_at(time, recent_window)
         ready = recent.usable.sum(axis=0) >= market.count(model.min_history)
         if not ready.any() or (predictor := recipe.fit(time)) is None:
             continue
@@ -120,14 +121,17 @@ def predict(
             continue
         if stretch is None or high > offset + len(stretch.sigma):
             offset, first = low, int(times[low])
-            make = RECIPES[settings.model.recipe].features
-            stretch = make(market, settings, first, min(end, first + DAY))
+            recipe = RECIPES[settings.model.recipe]
+            stretch = features_of(recipe, market, settings, first, min(end, first + DAY))
         rows, features = (
             slice(low, high),
             stretch[low - offset : high - offset].select(model.feature_names),
         )
         forecast = np.maximum(model.predictor.predict(features), 0)
         unknown = ~model.ready | np.isnan(features.sigma)
+        for begins, coin in market.breaks:
+            if begins > model.fit.time:
+                unknown[times[rows] >= begins, coin] = True
         values[rows] = np.where(unknown[..., None], np.nan, forecast)
         baseline[rows] = model.baseline.predict(features)
         sigma[rows], in_effect[rows] = features.sigma, model.fit.time

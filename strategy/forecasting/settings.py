@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from strategy.section import Delay, Duration, Section, Symbol
 from strategy.times import DAY, HOUR, MINUTE
@@ -59,8 +59,20 @@ class ModelSettings(Section):
     """pooled only: history that those trees learn from."""
     lead: Symbol = "BTCUSDT"
     """pooled only: the coin whose moves every coin sees, if it is among the symbols."""
+    side_series: Literal["all"] | tuple[str, ...] = "all"
+    """pooled only: the imported side series to learn from: all, or a list of names. [] is none."""
     side_window: Duration = 30 * DAY
     """pooled only: imported side series are scaled against this much of their past."""
+
+    @field_validator("side_series", mode="before")
+    @classmethod
+    def _names(cls, value: object) -> object:
+        if isinstance(value, str) and value.strip().lower() in ("all", "none"):
+            return "all" if value.strip().lower() == "all" else ()
+        names = value.split(",") if isinstance(value, str) else value
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise ValueError("must be all, or a list of names like [funding]; [] is none")
+        return tuple(sorted({name.strip().lower() for name in names} - {""}))
 
     @model_validator(mode="after")
     def _times_fit_together(self) -> Self:

@@ -7,13 +7,18 @@ import numpy as np
 
 from strategy.arrays import Floats, ratio, trailing_mean
 from strategy.forecasting.examples import Examples, Features, History
+from strategy.forecasting.labels import learning_window
 from strategy.market import Market
 from strategy.settings import Settings
 from strategy.times import DAY, HOUR, MINUTE
 
 # Fixed, so that the yardstick stays the same whatever is tuned.
 SPANS = (30 * MINUTE, 4 * HOUR, DAY)
-RATIO_WINDOW = 7 * DAY
+
+
+def ratio_window(settings: Settings) -> int:
+    """The history over which labels are compared with sigma."""
+    return learning_window(settings, 7 * DAY, horizons=4)
 
 
 def sigma(market: Market, settings: Settings, start: int, end: int) -> Floats:
@@ -48,7 +53,7 @@ class VolatilityRule:
 
 class VolatilityRecipe:
     def __init__(self, market: Market, settings: Settings) -> None:
-        self._history = History(market, settings, self.features, RATIO_WINDOW)
+        self._history = History(market, settings, self, ratio_window(settings))
 
     @staticmethod
     def features(market: Market, settings: Settings, start: int, end: int) -> Features:
@@ -61,7 +66,7 @@ class VolatilityRecipe:
 
     @staticmethod
     def oldest_row(settings: Settings, time: int) -> int:
-        return time - RATIO_WINDOW
+        return time - ratio_window(settings)
 
     def fit(self, time: int) -> VolatilityRule:
         return VolatilityRule.learn(self._history.known_at(time))

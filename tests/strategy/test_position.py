@@ -6,7 +6,8 @@ The buy is signalled at 0. Unless a test says otherwise, the lines start at ±2%
 
 import pytest
 
-from strategy.position import Leg, Position
+from strategy.leg import Leg
+from strategy.position import Position
 from strategy.times import DAY, MINUTE, SECOND
 from strategy.triangle import Triangle
 from tests.strategy.markets import T0, at, candles, settings_with, tape_of, ticks
@@ -20,6 +21,8 @@ def bought(symbols, changes=None, half_spread=0.0):
 
 def followed(frames, changes=None, bar=MINUTE, half_spread=0.0):
     position = bought(frames, changes, half_spread)
+    for leg in position.legs:
+        leg.last = 50 if leg.symbol == "B" else 100
     position.follow(tape_of(frames, bar), T0 + 3 * DAY)
     return position
 
@@ -27,7 +30,7 @@ def followed(frames, changes=None, bar=MINUTE, half_spread=0.0):
 def outcome(position, unit):
     """The reason, the times of the sell signal and of the exit, and the gross return in %."""
     times = [(time - T0) / unit for time in (position.sell.time, position.exit_time)]
-    return position.sell.reason, *times, round(100 * position.gross_return, 9)
+    return position.reason, *times, round(100 * position.gross_return, 9)
 
 
 ONE_COIN = {
@@ -61,7 +64,7 @@ ONE_COIN = {
         [100, (100, 100, 0, 100), *[100] * 9],
         ("apex", 10, 10, 0),
     ),
-    "a delisted coin is written off": ([100], ("apex", 10, 70 + 2 / 60, -5)),
+    "a delisted coin is written off": ([100], ("write_off", 10, 70 + 2 / 60, -5)),
 }
 
 
@@ -109,7 +112,7 @@ TWO_COINS = {
     "a buy that half fills is sold again": (
         [*[100] * 6, 104],
         [*[None] * 9, 50],
-        ("unfilled", 6, 6, 2),
+        ("partial_fill", 6, 6, 2),
     ),
 }
 
@@ -161,9 +164,41 @@ TICKS = {
         {"A": [(3, 100), (9, 80), (20, 100), (700, 100)], "B": [(30, 50), (700, 50)]},
         ("apex", 630, 700, 0),
     ),
+    "a print far above sets off the sell, and is not what it sells at": (
+        {"A": [(3, 100), (10, 1000), (13, 1000 / 9.9), (20, 90)]},
+        ("stop_profit", 10, 13, 100 / 99),
+    ),
+    "a sell does not fill at a print far above": (
+        {"A": [(3, 100), (700, 1000), (710, 101)]},
+        ("apex", 603, 710, 1),
+    ),
+    "a buy does not fill at a print far below": (
+        {"A": [(3, 10), (9, 100), (700, 100)]},
+        ("apex", 609, 700, 0),
+    ),
+    "a jump that the next trade bears out is real": (
+        {"A": [(3, 100), (700, 130), (710, 131)]},
+        ("apex", 603, 710, 31),
+    ),
+    "a gap down is sold into at once": (
+        {"A": [(3, 100), (700, 85), (710, 100)]},
+        ("apex", 603, 700, -15),
+    ),
+    "a collapse is sold into as soon as a second trade shows it": (
+        {"A": [(3, 100), (700, 30), (710, 10), (720, 9)]},
+        ("apex", 603, 720, -91),
+    ),
+    "a redenomination is no return": (
+        {"A": [(3, 100), (700, 100_000), (710, 101_000)]},
+        ("apex", 603, 710, 1),
+    ),
+    "a coin that dies after one last low trade is written off from there": (
+        {"A": [(3, 100), (10, 40)]},
+        ("write_off", 10, 3612, -62),
+    ),
     "only the coin that cannot be sold is written off": (
         {"A": [(3, 100), (700, 101)], "B": [(3, 50)]},
-        ("apex", 603, 4205, (1 - 5) / 2),
+        ("write_off", 603, 4205, (1 - 5) / 2),
     ),
 }
 

@@ -58,6 +58,7 @@ CHANGES_A_FORECAST = {
     "model.top_up_rate": (POOLED, 0.9),
     "model.top_up_window": (POOLED, "1h"),
     "model.lead": (POOLED, "B"),
+    "model.side_series": (POOLED, []),
     "model.side_window": (POOLED, "20min"),
     "spo.enabled": ({}, True),
     "spo.drop_penalty": (SPO, 2),

@@ -68,7 +68,12 @@ export function tradesCard(result) {
     fill(heading, h("h3", format.holdings(trade.weights, 8)), paper && paperBadge());
     fill(
       facts,
-      `Bought ${format.moment(trade.signal_time)}. ${format.words(trade.reason)} after ${held}: `,
+      `${trade.filled ? "Bought" : "Signalled"} ${format.moment(trade.signal_time)}. `,
+      trade.not_bought.length > 0 && `${trade.not_bought.join(", ")} never filled. `,
+      trade.written_off.length > 0 && `${trade.written_off.join(", ")} could not be sold. `,
+      trade.not_bought.length > 0
+        ? `${format.words(trade.reason)}: `
+        : `${format.words(trade.reason)} after ${held}: `,
       [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],
     );
     drawTriangle(chart, trade, { paper, closed: true });

@@ -223,7 +223,8 @@ def test_the_command_writes_a_config_that_gives_the_result_and_overwrites_nothin
     assert (findings["trials"], findings["config"]) == (3, "tuned-2.yaml")
     assert "No edge found" in (tmp_path / "tuned-2.yaml").read_text()
     tuned = ConfigSource(tmp_path / "tuned-2.yaml").load()
-    assert tuned.strategy == with_overrides(SETTINGS, findings["winner"]["values"])
+    pinned = findings["winner"]["values"] | {"model.side_series": []}
+    assert tuned.strategy == with_overrides(SETTINGS, pinned)
     start, end = findings["held_out"]
     replay = ["--config", "tuned-2.yaml", "--start", start, "--end", end, "--json"]
     assert main(["backtest", "--data", str(store.root), *replay]) == 0
@@ -238,3 +239,23 @@ def test_the_command_writes_a_config_that_gives_the_result_and_overwrites_nothin
     assert main([*command, "--output", "config.yaml"]) == 1
     assert "already exists" in capsys.readouterr().err
     assert all((tmp_path / name).read_text() == text for name, text in mine.items())
+
+
+def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_path, capsys):
+    close = market(0)["SIM.A"].set_index("time")["close"]
+    rows = close.resample("1h").last().pct_change().dropna().rename("value").reset_index()
+    with store.change("simulated") as change:
+        change.add_side_rows("tip", "SIM.A", rows, 0)
+    values = SETTINGS.model_dump() | {"tune": SMALL, "compute": {"workers": 1}}
+    (tmp_path / "config.yaml").write_text(render_config(Config(**values)))
+    span = ["--start", iso(SHORT[0]), "--end", iso(SHORT[1]), "--data", str(store.root), "--json"]
+    assert main(["tune", *span]) == 0
+    findings = json.loads(capsys.readouterr().out)
+    assert not findings["edge"]
+    assert "No verdict: the side series tip knows the future" in findings["verdict"]
+    assert ConfigSource(tmp_path / findings["config"]).load().model.side_series == ("tip",)
+
+    assert main(["backtest", *span, "--set", "model.side_series=none"]) == 0
+    assert json.loads(capsys.readouterr().out)["side_series"] == []
+    assert main(["backtest", *span, "--set", "model.side_series=top"]) == 1
+    assert "the side series here are: tip" in capsys.readouterr().err

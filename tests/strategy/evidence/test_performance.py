@@ -3,7 +3,8 @@ import pytest
 
 from strategy.evidence.performance import break_even_fee, mean_interval, risk_ratios, summarise
 from strategy.evidence.timeline import equity, months
-from strategy.position import Leg, Position, SellSignal
+from strategy.leg import Leg
+from strategy.position import Position, SellSignal
 from strategy.times import DAY, HOUR, MINUTE, parse_time
 from strategy.triangle import Triangle
 from tests.strategy.markets import T0, at, settings_with

@@ -55,5 +55,5 @@ def test_labels_equal_a_plain_loop_through_gaps_and_outages(horizon, stale):
 
 def test_a_fit_at_noon_learns_from_no_bar_that_closes_after_half_past_eleven():
     market = market_of({"A": candles(*walk(5)["A"]["price"])})
-    examples = History(market, settings_with(), VolatilityRecipe.features, DAY).known_at(at(720))
+    examples = History(market, settings_with(), VolatilityRecipe, DAY).known_at(at(720))
     assert examples.times[examples.usable[:, 0]].max() == at(690)

@@ -99,7 +99,7 @@ def test_removing_a_bar_leaves_every_forecast_at_its_own_time(recipe):
     frames, settings = walk(4, coins="A"), settings_for(recipe)
     # A leap in the bar that closes at minute 221 marks that row.
     leap = instants(frames["A"]["time"]) >= at(220)
-    frame = frames["A"].assign(price=frames["A"]["price"] * np.where(leap, 1.5, 1))
+    frame = frames["A"].assign(price=frames["A"]["price"] * np.where(leap, 1.04, 1))
     for one in (frame, without(frame, at(200), at(201))):
         found = forecast(market_of({"A": one}), settings, at(190), at(230))
         assert found.times.tolist() == list(range(at(190), at(230), MINUTE))

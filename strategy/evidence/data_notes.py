@@ -1,0 +1,83 @@
+"""What was missing or odd in the bars of a range."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from strategy.anomalies import MARKS, PRICES, Anomaly, describe
+from strategy.market import Market
+from strategy.times import iso
+
+_NAMED = 5
+
+
+class DataTally:
+    def __init__(self, symbols: Sequence[str], stale_after: int) -> None:
+        self._symbols, self._stale_after = symbols, stale_after
+        self._bars = 0
+        self._stale = np.zeros(len(symbols), int)
+        # The first bar's open and the last bar's close. Zero for a coin that has not traded.
+        self._first, self._last = np.zeros((2, len(symbols)), np.int64)
+        self._stale_at_start = self._stale_at_end = np.zeros(len(symbols), bool)
+        self._anomalies: dict[tuple[int, str], Anomaly] = {}
+
+    def add(self, market: Market, start: int, end: int) -> None:
+        """Take in the bars that close in [start, end), which follow those already seen."""
+        if not len(bars := market.between(start, end)):
+            return
+        stale = np.isnan(market.prices(start, end, self._stale_after))
+        if not self._bars:
+            self._stale_at_start = stale[0]
+        self._bars, self._stale_at_end = self._bars + len(bars), stale[-1]
+        self._stale += stale.sum(axis=0)
+        traded, times = bars.traded, bars.times
+        seen = traded.any(axis=0)
+        firsts = seen & (self._first == 0)
+        self._first[firsts] = times[traded.argmax(axis=0)][firsts] - bars.bar
+        self._last[seen] = times[::-1][traded[::-1].argmax(axis=0)][seen]
+        for coin in np.flatnonzero((bars["suspect"] > 0).any(axis=0)).tolist():
+            # The bars on both sides say what a marked one was.
+            rows = np.flatnonzero(market.traded[:, coin])
+            prices = np.stack([market[name][rows, coin] for name in PRICES])
+            marks = (market[name][rows, coin] for name in MARKS)
+            for anomaly in describe(market.times[rows] - bars.bar, prices, *marks):
+                if start <= anomaly.time + bars.bar < end:
+                    self._anomalies[anomaly.time, self._symbols[coin]] = anomaly
+
+    def missing(self) -> dict[str, float]:
+        shares = np.where(self._first == 0, 1, self._stale / max(self._bars, 1)).tolist()
+        return {s: share for s, share in zip(self._symbols, shares, strict=True) if share}
+
+    def notes(self) -> Iterator[str]:
+        first, last = (
+            dict(zip(self._symbols, t.tolist(), strict=True)) for t in (self._first, self._last)
+        )
+        if absent := [symbol for symbol in self._symbols if not first[symbol]]:
+            yield f"No data in this range, and so not in buy-and-hold: {', '.join(absent)}."
+        late, ended = (
+            [
+                symbol
+                for symbol, stale in zip(self._symbols, edge, strict=True)
+                if stale and first[symbol]
+            ]
+            for edge in (self._stale_at_start, self._stale_at_end)
+        )
+        if late:
+            named = ", ".join(f"{symbol} until {iso(first[symbol])}" for symbol in late)
+            yield f"No data for {named}. Buy-and-hold waits in cash, and buys at that bar's close."
+        if ended:
+            named = ", ".join(f"{symbol} after {iso(last[symbol])}" for symbol in ended)
+            yield f"No data for {named}. Buy-and-hold counts the last price."
+        if partly := {s: share for s, share in self.missing().items() if first[s]}:
+            named = ", ".join(f"{s} {max(share, 0.001):.1%}" for s, share in partly.items())
+            yield f"Share of the range with no price: {named}."
+        for kind, effect in {
+            "break": "A new series begins there, and nothing is earned or lost across the step.",
+            "suspect": "No forecast reads such a price, and no profit is booked at it.",
+        }.items():
+            found = [
+                f"{s}, {one}" for (_, s), one in sorted(self._anomalies.items()) if one.kind == kind
+            ]
+            if found:
+                more = f"; and {len(found) - _NAMED:,} more" * (len(found) > _NAMED)
+                yield f"{'; '.join(found[:_NAMED])}{more}. {effect}"
