@@ -39,7 +39,7 @@ def _price_row(store: Store, series: Series) -> list[str]:
         series.source,
         _when(series.first),
         _when(series.last),
-        format_duration(series.bar),
+        ", ".join(map(format_duration, series.lengths)),
         f"{series.ticks:,}" if series.ticks else "-",
         f"{series.candles:,}" if series.candles else "-",
         f"{max(0.001, missing / (series.last - series.first)):.1%}" if missing else "-",

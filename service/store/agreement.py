@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from strategy.arrays import Bools, Ints
+from strategy.bars import traded
 from strategy.errors import PennantError
 from strategy.times import iso
 
@@ -22,6 +23,8 @@ class Overlap:
     agreeing: Ints
     """The opens of the bars that both sides hold in full, and agree on."""
     differing: int
+    unfinished: Ints
+    """The opens of stored bars that were saved while they formed, and that the offered finish."""
 
 
 def compare(
@@ -50,22 +53,46 @@ def compare(
     with np.errstate(divide="ignore", invalid="ignore"):
         (old_more, old_far), (new_more, new_far) = excess(old, new), excess(new, old)
     # A bar with no trade only repeats a price.
-    traded = (old["volume"].to_numpy() != 0) & (new["volume"].to_numpy() != 0)
-    differs = traded & ((old_more & new_whole) | (new_more & old_whole))
+    shared = traded(stored)[left] & traded(offered)[right]
+    differs = shared & ((old_more & new_whole) | (new_more & old_whole))
     closes_apart = np.abs(old["close"].to_numpy() / new["close"].to_numpy() - 1)
-    closes_apart *= traded & old_whole & new_whole
+    closes_apart *= shared & old_whole & new_whole
     differs |= closes_apart > _PRICE_ROUNDING
-    far = traded & ((old_far & new_whole) | (new_far & old_whole) | (closes_apart > _PRICE_NEVER))
-    if far.any() or differs.sum() > max(allowed, _ODD_SHARE * traded.sum()):
+    far = shared & ((old_far & new_whole) | (new_far & old_whole) | (closes_apart > _PRICE_NEVER))
+
+    # Any download's last candle may have been forming, and later ones can hide where it ended.
+    unfinished = (differs | ~traded(stored)[left]) & is_start_of(old, new)
+    forming = differs & (unfinished | is_start_of(new, old))
+    if forming.sum() <= max(1, (shared & ~differs).sum()):
+        differs, far = differs & ~forming, far & ~forming
+    if far.any() or differs.sum() > max(allowed, _ODD_SHARE * shared.sum()):
         at = int(np.argmax(far if far.any() else differs))
         raise PennantError(
             f"this data contradicts the stored {symbol} in {differs.sum():,} of the "
-            f"{traded.sum():,} bars that they share: at {iso(times[at])} the store has "
+            f"{shared.sum():,} bars that they share: at {iso(times[at])} the store has "
             f"{_shown(old.iloc[at])}, and this has {_shown(new.iloc[at])}. It looks like another "
             "market (spot against perpetuals, say) or time zone. Nothing was stored; keep it "
             "apart with another --data folder or --symbol"
         )
-    return Overlap(times[traded & ~old_more & ~new_more], int(differs.sum()))
+    agreeing = shared & ~old_more & ~new_more
+    return Overlap(times[agreeing], int(differs.sum()), times[unfinished & ~differs])
+
+
+def is_start_of(part: pd.DataFrame, whole: pd.DataFrame) -> Bools:
+    """Row by row, whether a candle could be what the other was before it had closed."""
+    opens, high, low, volume = (
+        (part[name].to_numpy(), whole[name].to_numpy())
+        for name in ("open", "high", "low", "volume")
+    )
+    is_inside = (high[0] <= high[1] * (1 + 1e-9)) & (low[0] >= low[1] * (1 - 1e-9))
+    return np.asarray(
+        np.isclose(*opens, 1e-9, 0) & is_inside & (volume[0] * (1 + 1e-6) < volume[1])
+    )
+
+
+def with_true_volumes(bars: pd.DataFrame) -> pd.DataFrame:
+    """A volume of zero where the price moved is not known, and so contradicts nothing."""
+    return bars.assign(volume=bars["volume"].mask(traded(bars) & (bars["volume"] == 0)))
 
 
 def _shown(bar: pd.Series) -> str:

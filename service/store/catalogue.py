@@ -56,6 +56,8 @@ def writing(root: Path) -> Iterator[sqlite3.Connection]:
             db.execute("PRAGMA cache_spill = OFF")
             # A commit must be on disk before the files that it replaces are deleted.
             db.execute("PRAGMA synchronous = EXTRA")
+            # On macOS, a plain fsync stops at the drive's cache.
+            db.execute("PRAGMA fullfsync = ON")
             db.execute("BEGIN IMMEDIATE")
             if not _is_laid_out(db, root):
                 _lay_out(db)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from service.store import frames, side_tables
-from service.store.agreement import compare
+from service.store.agreement import compare, with_true_volumes
 from service.store.coverage import Span, cover, covered, wholly_inside
 from service.store.parts import (
     CANDLES,
@@ -19,7 +19,16 @@ from service.store.parts import (
     time_span,
     within,
 )
-from service.store.series import IMPORTED, admit, bar_length, set_source, unchecked
+from service.store.series import (
+    IMPORTED,
+    admit,
+    bar_length,
+    has_prices,
+    join_market,
+    set_source,
+    unchecked,
+)
+from service.store.side_tables import Stamp
 from service.store.tick_merge import merge
 from strategy.arrays import Bools, Ints
 from strategy.bars import nanoseconds
@@ -42,6 +51,7 @@ class Change:
     def __init__(self, parts: WritableParts, source: str) -> None:
         self._parts, self._db, self._source = parts, parts.db, source
         self._admitted: set[str] = set()
+        self._new: set[str] = set()
         # Series from another source, with their spans, until a shared bar proves them the same.
         self._unproven: dict[str, tuple[str, list[Span]]] = {}
 
@@ -68,7 +78,7 @@ class Change:
                 return Added()
         first, last = time_span(fresh)
         bars = frames.bars_of(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
-        differing = self._check(symbol, TICK_BARS, bars, MINUTE)
+        differing, _ = self._check(symbol, TICK_BARS, bars, MINUTE)
         self._parts.replace(symbol, TICKS, within(merged, first, last))
         self._parts.replace(symbol, TICK_BARS, bars)
         return Added(len(fresh), differing)
@@ -84,7 +94,7 @@ class Change:
             )
         self._admit(symbol)
         layer = f"{CANDLES}{bar}"
-        differing = self._check(symbol, layer, candles, bar)
+        differing, unfinished = self._check(symbol, layer, candles, bar)
         first, last = time_span(candles)
         fresh = merged = candles
         if (stored := self._parts.read(symbol, layer, first, last)) is not None:
@@ -92,6 +102,7 @@ class Change:
             # A file's last candle is often still forming. The finished one replaces it.
             finishes = ~self._whole(symbol, layer, candles["time"].to_numpy(), bar, bar)
             finishes &= candles["volume"].to_numpy() > held * (1 + 1e-6)
+            finishes |= np.isin(candles["time"], unfinished)
             fresh = candles[finishes | ~candles["time"].isin(stored["time"])]
             merged = pd.concat([fresh, stored]).drop_duplicates("time").sort_values("time")
         if len(fresh):
@@ -109,6 +120,17 @@ class Change:
     def clear_side_rows(self, name: str, symbol: str | None) -> None:
         side_tables.clear_side_rows(self._parts, name, symbol)
 
+    def declare_stamp(self, name: str, symbol: str | None, stamp: Stamp | None) -> None:
+        side_tables.declare_stamp(self._parts, name, symbol, stamp)
+
+    def check_stamp(self, name: str, symbol: str | None, delay: int) -> Stamp | None:
+        return side_tables.check_stamp(self._parts, name, symbol, delay)
+
+    def join_market(self, symbol: str, market: str, is_vouched: bool) -> None:
+        """Say what kind of market the rows that were just added are of."""
+        join_market(self._db, symbol, market, symbol in self._new, is_vouched)
+        self._new.discard(symbol)
+
     def mark_covered(self, symbol: str, start: int, end: int, ticks: bool = False) -> None:
         self._admit(symbol)
         cover(self._db, symbol, start, end, ticks)
@@ -120,6 +142,8 @@ class Change:
     def _admit(self, symbol: str) -> None:
         if symbol not in self._admitted:
             self._admitted.add(symbol)
+            if not has_prices(self._db, symbol):
+                self._new.add(symbol)
             if (held := admit(self._db, symbol, self._source)) != self._source:
                 self._unproven[symbol] = held, covered(self._db, symbol, EARLIEST, LATEST, False)
 
@@ -132,9 +156,12 @@ class Change:
                 if self._source != IMPORTED:
                     set_source(self._db, symbol, self._source)
 
-    def _check(self, symbol: str, layer: str, bars: pd.DataFrame, length: int) -> int:
-        """Refuse bars that contradict any stored layer. Returns how many differ slightly."""
-        differing = 0
+    def _check(self, symbol: str, layer: str, bars: pd.DataFrame, length: int) -> tuple[int, Ints]:
+        """Refuse bars that contradict any stored layer.
+
+        Returns how many differ slightly, and the opens of the layer's own that they finish.
+        """
+        differing, unfinished = 0, np.zeros(0, np.int64)
         for other in self._parts.layers(symbol):
             other_length = bar_length(other)
             if other_length is None or layer == other == TICK_BARS:
@@ -144,7 +171,8 @@ class Change:
             stored = self._parts.read(symbol, other, floor(first, bar), ceil(last, bar))
             if stored is None:
                 continue
-            old, new = frames.coarser(stored, other_length, bar), frames.coarser(bars, length, bar)
+            old = frames.coarser(with_true_volumes(stored), other_length, bar)
+            new = frames.coarser(with_true_volumes(bars), length, bar)
             opens = new["time"].to_numpy()
             new_whole = (opens >= first) & (opens + bar < last + length)
             if layer == TICK_BARS:
@@ -157,7 +185,9 @@ class Change:
             overlap = compare(symbol, old, new, old_whole, new_whole, allowed)
             self._prove(symbol, overlap.agreeing // MINUTE)
             differing += overlap.differing
-        return differing
+            if other == layer:
+                unfinished = overlap.unfinished
+        return differing, unfinished
 
     def _whole(self, symbol: str, layer: str, opens: Ints, bar: int, length: int) -> Bools:
         """Which bars of `bar` a layer with rows of `length` is known to hold all of."""

@@ -1,9 +1,10 @@
 """What a stored series is, and which sources may add to it."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
+from service.store.labels import MARKET, read_label, set_label
 from service.store.parts import CANDLES, TICK_BARS, TICKS
 from strategy.errors import PennantError
 from strategy.symbols import SIMULATED_PREFIX, normalise_symbol
@@ -11,6 +12,15 @@ from strategy.times import MINUTE
 
 IMPORTED = "import"
 SIMULATED = "simulated"
+
+SPOT, PERPETUAL, MIDPOINTS, UNMARKED = "spot", "perpetual", "midpoints", "unmarked"
+"""What a file's prices are of. Most files do not say, and most of those are spot."""
+_MARKET_WORDS = {
+    SPOT: "marked as spot",
+    PERPETUAL: "marked as perpetuals or futures",
+    MIDPOINTS: "midpoints of bids and asks",
+    UNMARKED: "not marked as spot or perpetuals",
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,8 @@ class Series:
     """The length of the finest stored bars."""
     ticks: int = 0
     candles: int = 0
+    lengths: tuple[int, ...] = field(default=(), compare=False)
+    """Of all the stored bars, shortest first. Ticks are kept as one-minute bars too."""
 
 
 def list_series(db: sqlite3.Connection) -> list[Series]:
@@ -45,7 +57,8 @@ def list_series(db: sqlite3.Connection) -> list[Series]:
         if bars:
             opens, closes, lengths = zip(*bars, strict=True)
             span = min(opens), max(closes)
-            found.append(Series(symbol, source, *span, ticks > 0, min(lengths), ticks, candles))
+            each = tuple(sorted(set(lengths)))
+            found.append(Series(symbol, source, *span, ticks > 0, each[0], ticks, candles, each))
     return found
 
 
@@ -71,12 +84,13 @@ def admit(db: sqlite3.Connection, symbol: str, source: str) -> str:
         raise PennantError("simulated and real data never share a store; use another --data folder")
 
     row = db.execute("SELECT source FROM series WHERE symbol = ?", (symbol,)).fetchone()
-    if row and row[0] == source:
+    if not row or not has_prices(db, symbol):
+        set_label(db, symbol, MARKET, None)
+        if not row or row[0] != source:
+            db.execute("DELETE FROM coverage WHERE symbol = ?", (symbol,))
+            set_source(db, symbol, source)
         return source
-    has_rows = "SELECT 1 FROM parts WHERE symbol = ? AND layer NOT LIKE 'side:%'"
-    if not row or not db.execute(has_rows, (symbol,)).fetchone():
-        db.execute("DELETE FROM coverage WHERE symbol = ?", (symbol,))
-        set_source(db, symbol, source)
+    if row[0] == source:
         return source
     if IMPORTED not in (source, row[0]):
         raise PennantError(
@@ -84,6 +98,35 @@ def admit(db: sqlite3.Connection, symbol: str, source: str) -> str:
             f"one symbol; use another --data folder for {source}"
         )
     return str(row[0])
+
+
+def has_prices(db: sqlite3.Connection, symbol: str) -> bool:
+    query = "SELECT 1 FROM parts WHERE symbol = ? AND layer NOT LIKE 'side:%'"
+    return bool(db.execute(query, (symbol,)).fetchone())
+
+
+def join_market(
+    db: sqlite3.Connection, symbol: str, offered: str, is_new: bool, is_vouched: bool
+) -> None:
+    """Refuse prices of another kind of market than the symbol holds.
+
+    `is_vouched` if the user, or rows that both share, say that unmarked ones are of the same.
+    """
+    held = read_label(db, symbol, MARKET)
+    if held is None and offered == MIDPOINTS and not is_new:
+        held = UNMARKED
+    kinds = {held or offered, offered}
+    is_doubtful = kinds == {PERPETUAL, UNMARKED}
+    if len(kinds) > 1 and kinds != {SPOT, UNMARKED} and not (is_doubtful and is_vouched):
+        way_out = ". If both are perpetuals, add --market perpetual" if is_doubtful else ""
+        raise PennantError(
+            f"its prices are {_MARKET_WORDS[offered]}, and the other rows of {symbol} are "
+            f"{_MARKET_WORDS[str(held)]}. Two markets never share a symbol, so nothing was "
+            f"stored; keep them apart with another --data folder or --symbol{way_out}"
+        )
+    # Rows that were stored with no label may be of any market, and an unmarked file adds nothing.
+    if is_new or offered != UNMARKED:
+        set_label(db, symbol, MARKET, offered)
 
 
 def set_source(db: sqlite3.Connection, symbol: str, source: str) -> None:

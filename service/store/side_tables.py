@@ -1,16 +1,23 @@
 """Side series in the store."""
 
 import re
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from service.store.labels import read_label, set_label
 from service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
+from service.store.periods import period_ends
 from strategy.errors import PennantError
 from strategy.side_series import SideSeries
-from strategy.times import format_duration, iso
+from strategy.times import SECOND, ceil, format_duration, iso
+
+Stamp = Literal["start", "known"]
+"""Whether a row's time is the start of the period that it describes, or when it was known."""
 
 _ALL_COINS = ""
+_JITTER = 0.01
 
 
 def check_side_name(name: str) -> None:
@@ -26,8 +33,10 @@ def read_side_series(parts: Parts) -> list[SideSeries]:
     query = "SELECT name, symbol, delay FROM side_series ORDER BY name, symbol"
     for name, symbol, delay in parts.db.execute(query).fetchall():
         if (rows := parts.read(symbol, SIDE + name, EARLIEST, LATEST)) is not None:
-            known = rows["time"].to_numpy() + delay
-            found.append(SideSeries(name, symbol or None, known, rows["value"].to_numpy()))
+            times = rows["time"].to_numpy()
+            if read_label(parts.db, symbol, SIDE + name) == "start":
+                times = period_ends(times)
+            found.append(SideSeries(name, symbol or None, times + delay, rows["value"].to_numpy()))
     return found
 
 
@@ -39,13 +48,54 @@ def clear_side_rows(parts: WritableParts, name: str, symbol: str | None) -> None
     parts.drop(parts.find(symbol or _ALL_COINS, SIDE + name, EARLIEST, LATEST))
 
 
+def declare_stamp(parts: WritableParts, name: str, symbol: str | None, stamp: Stamp | None) -> None:
+    """Before rows are added. With none given, a stored series keeps its own."""
+    owner, layer = symbol or _ALL_COINS, SIDE + name
+    is_stored = layer in parts.layers(owner)
+    held = read_label(parts.db, owner, layer) or "known"
+    if is_stored and stamp not in (None, held):
+        raise PennantError(
+            f"{_title(name, symbol)} is stored as with --stamp {held}; "
+            "give the same, or start the series afresh with --replace"
+        )
+    if stamp or not is_stored:
+        set_label(parts.db, owner, layer, stamp)
+
+
+def check_stamp(parts: WritableParts, name: str, symbol: str | None, delay: int) -> Stamp | None:
+    """After rows are added: no value may be used while its period could still be running."""
+    owner, layer = symbol or _ALL_COINS, SIDE + name
+    stamp = read_label(parts.db, owner, layer)
+    rows = parts.read(owner, layer, EARLIEST, LATEST)
+    if stamp == "known" or rows is None:
+        return "known"
+    times = rows["time"].to_numpy()
+    if len(times) == 1:
+        raise PennantError(
+            f"{_title(name, symbol)} has one row, which does not show how long its period is. If "
+            "its time is when the value was known, add --stamp known. If it is a period's start, "
+            "import two rows or more with --stamp start"
+        )
+    if stamp == "start":
+        return "start"
+    if delay < (longest := int((period_ends(times) - times).max())) * (1 - _JITTER):
+        raise PennantError(
+            f"--delay {format_duration(delay)} is shorter than the "
+            f"{format_duration(ceil(longest, SECOND))} between rows of {_title(name, symbol)}, so "
+            "a backtest could see the future. If a row's time is the start of the period that it "
+            "describes, as with candles and pandas' resample, add --stamp start. If it is the "
+            "moment when the value was known, as with a funding payment, add --stamp known"
+        )
+    return None
+
+
 def add_side_rows(
     parts: WritableParts, name: str, symbol: str | None, rows: pd.DataFrame, delay: int
 ) -> int:
     """Returns how many rows were new. A stored value never changes: decisions rest on it."""
     check_side_name(name)
     owner, layer = symbol or _ALL_COINS, SIDE + name
-    title = f"{name} for {symbol or 'all coins'}"
+    title = _title(name, symbol)
     query = "SELECT delay FROM side_series WHERE name = ? AND symbol = ?"
     held = parts.db.execute(query, (name, owner)).fetchone()
     if held and held[0] != delay and layer in parts.layers(owner):
@@ -72,3 +122,7 @@ def add_side_rows(
             (name, owner, delay),
         )
     return fresh
+
+
+def _title(name: str, symbol: str | None) -> str:
+    return f"{name} for {symbol or 'all coins'}"

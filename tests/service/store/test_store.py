@@ -27,7 +27,6 @@ def test_a_store_that_does_not_exist_reads_as_empty_and_stays_absent(store):
     assert store.series() == store.side_series() == []
     assert list(store.bars("A", MINUTE, START, END)) == BAR_COLUMNS
     assert store.ticks("A", START, END).empty
-    assert store.last_tick("A") is None
     assert store.missing("A", START, END) == [(START, END)]
     assert store.side_revision() == 0
     assert not store.root.exists()
@@ -48,7 +47,6 @@ def test_ticks_come_back_as_they_went_in(store, make_ticks):
     hour = ticks[(times >= START + 4 * HOUR) & (times < START + 5 * HOUR)]
     stored = store.ticks("A", START + 4 * HOUR, START + 5 * HOUR)
     assert_frame_equal(stored, hour.reset_index(drop=True), check_exact=True)
-    assert store.last_tick("A") == (times[-1], 150_999)
     assert store.series() == [
         Series("A", "binance", START, START + 10 * HOUR, True, MINUTE, 150_000, 0)
     ]
