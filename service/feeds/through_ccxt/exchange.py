@@ -1,12 +1,18 @@
 """A ccxt exchange, set up for public spot data, with its errors sorted into final and passing."""
 
 import asyncio
+import math
 import re
+import string
 import time
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from difflib import get_close_matches
+from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import ccxt
 import ccxt.pro
@@ -14,136 +20,248 @@ import ccxt.pro
 from service.feeds.outages import Outage, blocked, rate_limited
 from service.feeds.protocol import FeedError
 from service.feeds.settings import FeedSettings
-from strategy.times import MILLISECOND
+from service.feeds.through_ccxt.trades import Trade, read_trades
+from service.feeds.through_ccxt.venues import Params, venue_of
+from strategy.times import MILLISECOND, from_datetime
 
-TRADES_KEPT = 10_000
+_TRADES_KEPT = 10_000
 """ccxt drops a symbol's oldest unread trades beyond this many, and does not say so."""
-_NEEDED = {
-    "watchTrades": "a trade stream",
-    "fetchTrades": "past trades",
-    "fetchOHLCV": "candles",
-    "fetchTime": "its clock",
-}
+_LISTING_SECONDS = 60
+_NEEDED = {"watchTrades": "a trade stream", "fetchTrades": "past trades", "fetchOHLCV": "candles"}
 _BINANCE = {
     # ccxt's own pace is twice Binance's limit for trades, and by default it streams raw trades but
     # fetches aggregate ones, whose ids differ.
     "rateLimit": 125,
     "options": {"fetchMarkets": {"types": ["spot"]}, "watchTrades": {"name": "aggTrade"}},
 }
+_status = ContextVar("status", default=0)
+"""Of this task's last reply. ccxt's errors do not keep it."""
+
+
+class Refused(Outage):
+    """The exchange heard the request and said no. It may always do so."""
+
+
+class Delisted(FeedError):
+    pass
 
 
 class Exchange:
+    """Each call is one attempt. During a rate limit's pause it fails at once, with the wait."""
+
     def __init__(self, settings: FeedSettings) -> None:
-        self.name = settings.exchange.removeprefix("ccxt:")
+        self.name, self._settings = settings.exchange.removeprefix("ccxt:"), settings
         if self.name not in ccxt.pro.exchanges:
             guesses = get_close_matches(self.name, ccxt.pro.exchanges, 1)
             raise FeedError(
                 f"feed.exchange is {self.name}, but ccxt streams from no exchange of that name; "
                 + (f"did you mean {guesses[0]}?" if guesses else "try kraken, okx or binance")
             )
-        options = {
-            "defaultType": "spot",
-            "fetchCurrencies": False,
-            "tradesLimit": TRADES_KEPT,
-            "ws": {"keepAlive": settings.silence // MILLISECOND},
-        }
-        config = ccxt.Exchange.deep_extend(
-            {"options": options}, _BINANCE if self.name.startswith("binance") else {}
-        )
-        self._api = getattr(ccxt.pro, self.name)(config)
+        self.venue = venue_of(self.name)
+        options = {"defaultType": "spot", "fetchCurrencies": False, "tradesLimit": _TRADES_KEPT}
+        own = _BINANCE if self.name.startswith("binance") else self.venue.config
+        config = ccxt.Exchange.deep_extend({"options": options}, own)
+        self.api = api = getattr(ccxt.pro, self.name)(config)
         for ability, what in _NEEDED.items():
-            if not self._api.has.get(ability):
+            if not api.has.get(ability):
                 raise FeedError(
                     f"ccxt cannot get {what} from {self.name}; choose another feed.exchange"
                 )
-        self._api.urls["api"] = _rehosted(self._api.urls["api"], settings)
+        api.urls["api"] = self.rehosted(api.urls["api"])
+        # Beneath ccxt's queue, so that they also see the requests that it makes by itself.
+        self._send, api.fetch = api.fetch, self._fetch
+        self._clean, api.on_rest_response = api.on_rest_response, self._inspect
+
         self._markets: dict[str, str] = {}
-        self._resume_at = 0.0
+        self._chosen: Sequence[str] = ()
+        self._trading: set[str] = set()
+        self._listed_at, self._listing = -math.inf, asyncio.Lock()
+        self._paused, self._resume_at = "", 0.0
+        self._served = False
+        self._date: int | None = None
+        self._clock_offset = time.time_ns() - time.monotonic_ns()
+
+    @property
+    def now(self) -> int:
+        """The exchange's time, by the last reading."""
+        return time.monotonic_ns() + self._clock_offset
 
     @property
     def candles_a_page(self) -> int:
-        candles = ((self._api.features or {}).get("spot") or {}).get("fetchOHLCV") or {}
+        candles = ((self.api.features or {}).get("spot") or {}).get("fetchOHLCV") or {}
         return int(candles.get("limit") or 100)
 
-    @property
-    def sockets(self) -> set[object]:
-        return set((self._api.clients or {}).values())
+    def names(self, symbol: str) -> tuple[str, str]:
+        """What ccxt and the exchange call it."""
+        return self._markets[symbol], self.api.market_id(self._markets[symbol])
+
+    def rehosted(self, urls: Any) -> Any:
+        """A URL or a tree of them, moved to the hosts that the user has named, if any."""
+        if isinstance(urls, dict):
+            return {name: self.rehosted(url) for name, url in urls.items()}
+        if not isinstance(urls, str):
+            return urls
+        key = "stream_url" if urls.startswith("ws") else "rest_url"
+        base = getattr(self._settings, key)
+        if base == FeedSettings.model_fields[key].default or f"{urls}/".startswith(f"{base}/"):
+            return urls
+        return base + urlsplit(urls)._replace(scheme="", netloc="").geturl()
 
     async def check(self, symbols: Sequence[str]) -> None:
         # A load that failed is remembered, unless another is asked for.
         markets = await self._call("load_markets", not self._markets)
-        self._markets = {
-            re.sub("[^A-Z0-9]", "", name.upper()): name
-            for name, market in markets.items()
-            if market["spot"]
-        }
+        self._markets = _by_symbol(markets.values())
         if unknown := [symbol for symbol in symbols if symbol not in self._markets]:
             guesses = get_close_matches(unknown[0], self._markets, 1)
             raise FeedError(
                 f"{self.name} has no spot market called {', '.join(unknown)}; name its own in "
                 "--symbols or config.yaml" + (f" ({guesses[0]}, say)" if guesses else "")
             )
+        self._chosen = symbols
+
+    async def check_listed(self, symbol: str) -> None:
+        """Each exchange refuses an unknown market in its own way, so only its list is believed."""
+        async with self._listing:
+            if time.monotonic() - self._listed_at > _LISTING_SECONDS:
+                # Not `load_markets`, for which the streams would wait.
+                markets = await self._call("fetch_markets")
+                if not markets:
+                    raise Outage(f"{self.name} lists no markets")
+                self._trading = set(_by_symbol(m for m in markets if m["active"] is not False))
+                self._listed_at = time.monotonic()
+        if symbol not in self._trading:
+            raise Delisted(
+                f"{self.name} no longer trades {symbol}; take it out of --symbols or config.yaml"
+            )
 
     async def time(self) -> int:
-        return int(await self._call("fetch_time")) * MILLISECOND
+        """Never ahead of the exchange's clock, and up to a second and a journey behind it."""
+        if self.api.has.get("fetchTime"):
+            reading = int(await self._call("fetch_time")) * MILLISECOND
+        else:
+            self._date = None
+            with suppress(Refused):  # Any reply is dated.
+                await self._call("fetch_trades", self._markets[self._chosen[0]])
+            reading = self._date or time.time_ns()
+        self._clock_offset = reading - time.monotonic_ns()
+        return reading
 
     async def candles(self, symbol: str, start: int) -> Any:
-        since, limit = start // MILLISECOND, self.candles_a_page
-        return await self._call("fetch_ohlcv", self._markets[symbol], "1m", since, limit)
-
-    async def trades(self, symbol: str, start: int, now: int) -> Any:
-        extra = {"until": now // MILLISECOND} if self.name == "coinbase" else {}
         since = start // MILLISECOND
-        trades = await self._call("fetch_trades", self._markets[symbol], since, None, extra)
-        if all(str(trade["id"]).isdecimal() for trade in trades):
-            # ccxt orders ids as text, which puts 100 before 99.
-            trades.sort(key=lambda trade: (trade["timestamp"], int(trade["id"])))
-        return trades
+        return await self._ask("fetch_ohlcv", symbol, "1m", since, self.candles_a_page)
 
-    async def streamed_trades(self, symbol: str) -> Any:
-        return await self._attempt("watch_trades", self._markets[symbol])
+    async def trades(
+        self, symbol: str, start: int | None = None, params: Params | None = None
+    ) -> list[Trade]:
+        """One page: by default, the newest."""
+        since = start and start // MILLISECOND
+        rows = await self._ask("fetch_trades", symbol, since, self.venue.page, dict(params or {}))
+        return self._read(rows)
+
+    async def streamed_trades(self, symbol: str) -> list[Trade]:
+        """Those that have come since the last call, once there are any."""
+        params = dict(self.venue.subscription)
+        rows = await self._call("watch_trades", self._markets[symbol], None, None, params)
+        # ccxt would keep them all, and for a market that goes by two names give them all again.
+        if rows and (kept := self.api.trades.get(rows[0]["symbol"])):
+            kept.clear()
+        return self._read(rows)
 
     async def close(self) -> None:
         # The sockets go first: ccxt would wait ten seconds for a dead one to say goodbye.
-        if self._api.session:
-            await self._api.session.close()
-        await self._api.close()
+        if self.api.session:
+            await self.api.session.close()
+        await self.api.close()
+
+    def _read(self, rows: Any) -> list[Trade]:
+        return read_trades(rows, self.venue.id_field, self.venue.count_field)
+
+    async def _ask(self, method: str, symbol: str, *arguments: object) -> Any:
+        try:
+            return await self._call(method, self._markets[symbol], *arguments)
+        except Refused:
+            await self.check_listed(symbol)
+            raise
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        while (wait := self._resume_at - time.monotonic()) > 0:
-            await asyncio.sleep(wait)
-        return await self._attempt(method, *arguments)
-
-    async def _attempt(self, method: str, *arguments: object) -> Any:
+        _status.set(0)
         try:
-            return await getattr(self._api, method)(*arguments)
-        except (ccxt.DDoSProtection, ccxt.RateLimitExceeded) as error:
-            status = 418 if " 418 " in str(error) else 429
-            outage = rate_limited(self.name, status, self._api.last_response_headers or {})
-            self._resume_at = time.monotonic() + outage.wait
-            raise outage from None
-        except (ccxt.BadSymbol, ccxt.NotSupported, ccxt.AuthenticationError) as error:
-            raise FeedError(
-                f"{self.name} refuses what Pennant needs ({_cause(error)}); "
-                "check the symbols, or choose another feed.exchange"
-            ) from None
+            return await getattr(self.api, method)(*arguments)
+        except (Outage, FeedError):
+            raise
+        except (ccxt.DDoSProtection, ccxt.RateLimitExceeded):
+            cause = f"{self.name} asks for a pause for {self.venue.pause}s (too many requests)"
+            raise self._pause(Outage(cause, self.venue.pause)) from None
         except Exception as error:  # An odd reply can break ccxt's parsers in any way.
-            # ccxt files a geo-block with the network's errors, and gives its status only as text.
-            if re.search(r"(^|\s)451[ ,]", str(error)):
+            cause, status = (
+                " ".join(f"{type(error).__name__}: {error}".split())[:200],
+                _status.get(),
+            )
+            if re.search(r"(^|\s)451, message=", str(error)):  # A socket's handshake.
                 raise blocked(self.name) from None
-            raise Outage(f"cannot reach {self.name} ({_cause(error)})") from None
+            # ccxt files a plain 400 or 404 with the network's errors.
+            if (400 <= status < 500 and status != 408) or (
+                status == 200 and isinstance(error, ccxt.ExchangeError)
+            ):
+                raise Refused(f"{self.name} refuses a request ({cause})") from None
+            if isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError):
+                raise FeedError(
+                    f"{self.name} refuses what Pennant needs ({cause}); "
+                    "choose another feed.exchange"
+                ) from None
+            raise Outage(f"cannot reach {self.name} ({cause})") from None
+
+    async def _fetch(self, url: str, *request: object) -> Any:
+        if (wait := self._resume_at - time.monotonic()) > 0:
+            raise Outage(self._paused, wait)
+        # For some exchanges ccxt would send a symbol's letters raw, whatever their script.
+        return await self._send(quote(url, safe=string.punctuation), *request)
+
+    def _inspect(
+        self,
+        status: int,
+        reason: str,
+        url: str,
+        method: str,
+        headers: Mapping[str, str],
+        *rest: str,
+    ) -> Any:
+        _status.set(status)
+        headers = {name.lower(): value for name, value in headers.items()}
+        with suppress(KeyError, ValueError):
+            self._date = from_datetime(parsedate_to_datetime(headers["date"]))
+        if status == 451:
+            raise blocked(self.name)
+        if status == 403:
+            raise self._forbidden(rest[0].lower())
+        if status in (418, 429):
+            asked = {"retry-after": str(self.venue.pause)} | headers
+            raise self._pause(rate_limited(self.name, status, asked))
+        self._served |= status == 200
+        return self._clean(status, reason, url, method, headers, *rest)
+
+    def _forbidden(self, body: str) -> Exception:
+        """The same status is a geo-block, a ban for asking too often, or a firewall's whim."""
+        if "country" in body or not (self._served or "frequent" in body):
+            return FeedError(
+                f"{self.name} does not serve this country or network (HTTP 403); set feed.exchange "
+                "to an exchange that does, such as kraken or coinbase (see docs/exchanges.md)"
+            )
+        wait = self.venue.ban
+        return self._pause(
+            Outage(f"{self.name} has banned this address for {wait}s (HTTP 403)", wait)
+        )
+
+    def _pause(self, outage: Outage) -> Outage:
+        self._paused = str(outage)
+        self._resume_at = max(self._resume_at, time.monotonic() + outage.wait)
+        return outage
 
 
-def _cause(error: Exception) -> str:
-    return " ".join(f"{type(error).__name__}: {error}".split())[:200]
-
-
-def _rehosted(urls: Any, settings: FeedSettings) -> Any:
-    """ccxt's tree of URLs, moved to the hosts that the user has named, if any."""
-    if isinstance(urls, dict):
-        return {name: _rehosted(url, settings) for name, url in urls.items()}
-    if not isinstance(urls, str):
-        return urls
-    key = "stream_url" if urls.startswith("ws") else "rest_url"
-    base = getattr(settings, key)
-    return urls if base == FeedSettings.model_fields[key].default else base + urlsplit(urls).path
+def _by_symbol(markets: Iterable[Any]) -> dict[str, str]:
+    """ccxt's names of the spot markets. Of two that are spelt alike, one that trades is chosen."""
+    spot = sorted((m for m in markets if m["spot"]), key=lambda m: m["active"] is not False)
+    return {
+        re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", m["symbol"]).upper()): m["symbol"]
+        for m in spot
+    }

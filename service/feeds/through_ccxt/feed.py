@@ -1,70 +1,84 @@
 """A feed from any exchange that ccxt can stream."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+import logging
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from service.feeds.merge import Merge
-from service.feeds.outages import first_contact, persist
-from service.feeds.protocol import Batch
+from service.feeds.outages import Outage, first_contact, persist
+from service.feeds.protocol import Batch, FeedError, Tick
 from service.feeds.settings import FeedSettings
-from service.feeds.sources import source_name, terms
-from service.feeds.through_ccxt.exchange import Exchange
+from service.feeds.sources import source_name
+from service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
 from service.feeds.through_ccxt.lane import TimeLane
+from service.feeds.through_ccxt.past import candles_between
+from service.feeds.through_ccxt.sockets import Sockets
+from service.feeds.through_ccxt.trades import summed
 from service.feeds.together import together
 from strategy.bars import as_bars, timestamps
 from strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor
 
+log = logging.getLogger(__name__)
+
 _COLUMNS = ["time", "open", "high", "low", "close", "volume"]
 _CANDLES_A_PAGE = 5000
+_CLOCK_SECONDS = 600
 
 
 class CcxtFeed:
     def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
         self.source = source_name(settings)
-        self.notice: str | None = terms(settings)
         self._settings = settings
         self._exchange = Exchange(settings)
         self._ask = partial(persist, longest=settings.max_backoff, attempts=attempts)
         self._following: list[asyncio.Task[object]] = []
 
     async def open(self, symbols: Sequence[str]) -> int:
-        async def greet() -> int:
-            await self._exchange.check(symbols)
-            return await self._exchange.time()
-
-        return await first_contact(greet, self._settings.max_backoff)
+        check, longest = partial(self._exchange.check, symbols), self._settings.max_backoff
+        await first_contact(check, longest)
+        return await first_contact(self._exchange.time, longest)
 
     async def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         now = await self._ask(self._exchange.time)
         start, end = ceil(start, MINUTE), min(end, floor(now, MINUTE))
         # The last candle may still be on its way into the exchange's database.
         await asyncio.sleep(max(0, end + self._settings.margin - now) / SECOND)
-        rows: list[list[float]] = []
-        while start < end:
-            page = await self._ask(partial(self._exchange.candles, symbol, start))
-            rows += [row for row in page if start <= row[0] * MILLISECOND < end]
-            # An empty page may mean only that the coin was not listed yet.
-            skip = start + self._exchange.candles_a_page * MINUTE
-            start = max(start, page[-1][0] * MILLISECOND) + MINUTE if page else skip
-            if len(rows) >= _CANDLES_A_PAGE or (rows and start >= end):
-                frame = pd.DataFrame([row[:6] for row in rows], columns=_COLUMNS)
-                opens = frame["time"].to_numpy(np.int64) * MILLISECOND
-                yield as_bars(frame.assign(time=timestamps(opens)))
-                rows = []
+        page_at, size = partial(self._candle_page, symbol), self._exchange.candles_a_page
+        rows: list[Any] = []
+        try:
+            async for page in candles_between(page_at, size, symbol, start, end):
+                rows += page
+                if len(rows) >= _CANDLES_A_PAGE:
+                    yield _bars(rows)
+                    rows = []
+        except Delisted as cause:
+            log.warning("%s", cause)
+        if rows:
+            yield _bars(rows)
 
-    def follow(
-        self, symbols: Sequence[str], since: int, last_ids: Mapping[str, int]
-    ) -> AsyncIterator[Batch]:
-        lanes = [
-            TimeLane(symbol, since, last_ids.get(symbol), self._exchange, self._settings)
-            for symbol in symbols
-        ]
+    async def latest_trades(self, symbol: str) -> list[Tick]:
+        ask = partial(self._exchange.trades, symbol)
+        trades = await first_contact(ask, self._settings.max_backoff)
+        ticks, places = [], Counter[int]()
+        for trade in summed(trades) if self._exchange.venue.count_field else trades:
+            if trade.priced:
+                ticks.append(trade.tick(symbol, places[trade.time]))
+                places[trade.time] += 1
+        return ticks
+
+    def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
+        lanes = [TimeLane(symbol, since, self._exchange, self._settings) for symbol in symbols]
         merge = Merge(lanes, since, window=0)
-        work = (each for lane in lanes for each in (lane.listen(), lane.keep_level(merge)))
+        merge.set_clock(self._exchange.now)
+        sockets = Sockets(self._exchange, self._settings, lambda: merge.clock)
+        work = sockets.run(), self._keep_time(merge), *(one.follow(merge, sockets) for one in lanes)
         link = asyncio.create_task(together(work))
         self._following = [*(task for task in self._following if not task.done()), link]
         return merge.batches(link)
@@ -74,3 +88,30 @@ class CcxtFeed:
             task.cancel()
         await asyncio.gather(*self._following, return_exceptions=True)
         await self._exchange.close()
+
+    async def _keep_time(self, merge: Merge) -> None:
+        """Two clocks drift apart only slowly, so a reading that fails is not missed."""
+        while True:
+            await asyncio.sleep(_CLOCK_SECONDS)
+            with suppress(Outage, FeedError):
+                merge.set_clock(await self._exchange.time())
+
+    async def _candle_page(self, symbol: str, start: int) -> Any:
+        """Outages are outlasted. A refusal is believed the second time."""
+
+        async def attempt() -> Any:
+            try:
+                return await self._exchange.candles(symbol, start)
+            except Refused as refusal:
+                return refusal
+
+        for _ in range(2):
+            if not isinstance(page := await self._ask(attempt), Refused):
+                return page
+        raise page
+
+
+def _bars(rows: list[Any]) -> pd.DataFrame:
+    frame = pd.DataFrame([row[:6] for row in rows], columns=_COLUMNS)
+    opens = frame["time"].to_numpy(np.int64) * MILLISECOND
+    return as_bars(frame.assign(time=timestamps(opens)))

@@ -1,204 +1,259 @@
-"""One symbol's trades by time: streamed where they can be trusted, and otherwise fetched.
+"""One symbol's trades: from the stream, and from REST only for the time that it has missed.
 
-Ids mean different things on different exchanges, and each symbol may have a socket of its own. So a
-lane vouches only for itself: up to its last trade, or up to when REST last showed nothing newer.
+The stream is whole from the moment that its subscription took hold. Once the record reaches that
+moment the lane is *joined*, and from then on trades and pongs alone move it on.
 """
 
-import asyncio
-import logging
-import math
-import time
 from collections import deque
-from itertools import pairwise
-from typing import Any
+from contextlib import aclosing
 
 from service.feeds.merge import Lane, Merge
 from service.feeds.outages import Backoff, Outage
-from service.feeds.protocol import Tick
+from service.feeds.protocol import FeedError
 from service.feeds.settings import FeedSettings
-from service.feeds.through_ccxt.exchange import TRADES_KEPT, Exchange
-from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND, floor
+from service.feeds.through_ccxt.exchange import Delisted, Exchange
+from service.feeds.through_ccxt.past import Page, trades_since
+from service.feeds.through_ccxt.sockets import Socket, Sockets
+from service.feeds.through_ccxt.trades import Tally, Trade
+from service.feeds.together import together
+from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
 
-log = logging.getLogger(__name__)
-
-# Some exchanges answer for the hour after `since` only, so an empty page is not the end.
-_WINDOW = HOUR - MINUTE
-_SMALLEST_PAGE = 60
-_LOWEST_ID = 10**18
-_SIDES = {"buy": 1, "sell": -1}
+MOST_WAITING = 20_000
+"""Instants that wait behind a gap. Beyond that they are let go, and REST is asked for them too."""
+_NEVER = 2**63
+_ODD_SILENCE = 10
+"""A coin is looked up once it has been silent for this many times its usual wait."""
+_RESUBSCRIBE = MINUTE
+_SNAPSHOT_WAIT = 2 * SECOND
 
 
 class TimeLane(Lane):
-    """A tick's id is its time in nanoseconds, plus its place among that millisecond's trades."""
-
-    def __init__(
-        self, symbol: str, since: int, last_id: int | None, exchange: Exchange, feed: FeedSettings
-    ) -> None:
+    def __init__(self, symbol: str, since: int, exchange: Exchange, feed: FeedSettings) -> None:
         super().__init__(symbol)
         self._exchange, self._settings = exchange, feed
-        # A lower id is an imported file's, and says nothing about time.
-        self._first_id = last_id + 1 if last_id and last_id >= _LOWEST_ID else since
-        # Beginning a little early shows whether the exchange's memory reaches back far enough.
-        self._cursor = floor(self._first_id, MINUTE) - MINUTE
-        self._last_time = 0
-        self._last_ids: list[object] = []
-        """The exchange's own ids of the trades at `_last_time`."""
-        self._counts_by_one = True
-        self._joined = False
-        """Whether the stream is known to carry on from the last trade."""
-        self._inbox: deque[Any] = deque(maxlen=TRADES_KEPT)
+        self._tally = Tally(symbol, since, bool(exchange.venue.count_field))
+        self._certain = since
+        """Trades and REST show the record whole before this time. A refill begins here."""
+        self._stream_from = _NEVER
+        self._stream_until = self._vouched = 0
+        """The stream's newest trade, and the time before which pongs say that it has sent all."""
+        self._socket: Socket | None = None
+        self._heard = False
+        """Whether this socket has brought a trade."""
+        self._refused_at = 0
+        self._next_number = 0
+        self._recent: deque[int] = deque(maxlen=50)
+        """The times of the coin's last trades."""
+        self._asked_at = self._not_before = 0
+        self._rejected: deque[object] = deque(maxlen=20)
+        self._clock_in_doubt = False
 
-    async def listen(self) -> None:
-        backoff, streaming = Backoff(self._settings.max_backoff), True
-        sockets: set[object] = set()
+    async def follow(self, merge: Merge, sockets: Sockets) -> None:
+        """Until the coin is delisted."""
+        self._merge = merge
+        self._leave("its stream is not open yet")
+        try:
+            await together([self._listen(sockets), self._keep_level()])
+        except Delisted as cause:
+            self._hand_on(_NEVER)
+            self._leave(None)
+            merge.drop(self, str(cause))
+
+    @property
+    def _joined(self) -> bool:
+        return self._stream_from <= self._certain
+
+    # The stream.
+
+    async def _listen(self, sockets: Sockets) -> None:
+        sockets.serve(self)
         while True:
             try:
                 trades = await self._exchange.streamed_trades(self.symbol)
             except Outage as outage:
-                if streaming:
-                    log.warning("Polling for %s until its stream is back: %s", self.symbol, outage)
-                streaming = False
-                self._rejoin()
-                await backoff.wait()
-                continue
-            backoff.reset()
-            streaming = True
-            # ccxt redials in silence if the link broke between two calls.
-            before, sockets = sockets, self._exchange.sockets
-            redialled = not before <= sockets
-            if redialled or len(self._inbox) + len(trades) >= TRADES_KEPT:
-                self._rejoin()
-            self._inbox.extend(trades)
-            self.changed.set()
-
-    async def keep_level(self, merge: Merge) -> None:
-        backoff = Backoff(self._settings.max_backoff)
-        while True:
-            try:
-                await self._catch_up(merge)
-            except Outage as outage:
-                merge.report(self.symbol, str(outage))
-                await backoff.wait(outage.wait)
-                continue
-            merge.report(self.symbol, None)
-            backoff.reset()
-            await self._ride_stream(merge)
-
-    def _rejoin(self) -> None:
-        self._joined = False
-        self._inbox.clear()
-
-    async def _ride_stream(self, merge: Merge) -> None:
-        """Until the stream has a gap, or has been quiet for a heartbeat."""
-        heartbeat = self._settings.heartbeat / SECOND
-        due = time.monotonic() + heartbeat
-        while (left := due - time.monotonic()) > 0:
-            await self._room()
-            while self._inbox and not self.full:
-                trade = self._inbox[0]
-                if self._is_new(trade):
-                    if not self._follows(trade):
-                        await asyncio.sleep(heartbeat / 4)  # REST may lag behind the stream.
-                        return
-                    self._accept(merge, trade)
-                    due = time.monotonic() + heartbeat
-                self._joined = True
-                self._inbox.popleft()
-            if not self._inbox:
-                await self.change(left)
-
-    async def _catch_up(self, merge: Merge) -> None:
-        now = await self._exchange.time()
-        merge.set_clock(now)
-        settled = now - self._settings.margin
-        while True:
-            await self._room()
-            start = self._cursor
-            if page := await self._page(merge, start, now):
-                for trade in page:
-                    if self._is_new(trade):
-                        self._accept(merge, trade)
-                if self._last_time >= settled:
-                    return
-            elif start + _WINDOW < settled:
-                self._cursor = start + _WINDOW
-                merge.advance(self, self._cursor)
+                self._leave(str(outage))
+                await sockets.wait_to_redial(outage)
             else:
-                merge.advance(self, settled)
-                return
+                self._hear(trades)
 
-    async def _page(self, merge: Merge, start: int, now: int) -> Any:
-        """The trades from `start` on, unless none of them is new.
+    def attach(self, socket: Socket) -> None:
+        if self._socket:  # ccxt dials again in silence if the link broke between two calls.
+            self._leave("the trade stream was cut")
+        self._socket = socket
+        socket.listeners.add(self)
 
-        Each page begins at the last trade's own millisecond, which others may share.
-        """
-        page = await self._exchange.trades(self.symbol, start, now)
-        if len(page) > 1:
-            numbers = [_number(trade["id"]) for trade in page]
-            self._counts_by_one = all(b == a + 1 for a, b in pairwise(numbers))
-        if any(map(self._is_new, page)):
-            whole = await self._reaches_back(start, page[0])
-        elif len(page) >= _SMALLEST_PAGE:
-            # One millisecond may have filled the page, hiding the rest of itself and all after it.
-            page = await self._exchange.trades(self.symbol, start + MILLISECOND, now)
-            page = [trade for trade in page if self._is_new(trade)]
-            whole = not page or self._follows_by_id(page[0])
-        else:
-            return []
-        if not whole and (first := _time(page[0])) >= self._first_id:
-            lost_from = max(start, floor(self._first_id, MILLISECOND))
-            merge.lost(self.symbol, lost_from, first + MILLISECOND)
-        return page
+    def vouch(self, asked: int) -> None:
+        if self._refused_at:
+            return
+        if self._stream_from == _NEVER:
+            # The exchange's clock may be known only to the second.
+            self._stream_from = self._merge.clock + SECOND
+            self._merge.unread(self, None)
+            self.changed.set()
+        self._vouched = asked - self._settings.margin
+        self._settle()
 
-    async def _reaches_back(self, start: int, first: Any) -> bool:
-        """Some exchanges give only their latest trades, whatever time is asked for."""
-        if not self._is_new(first) or self._follows_by_id(first) or _time(first) < self._first_id:
+    def refuse(self, cause: str, by_name: bool) -> None:
+        if by_name or not self._heard:
+            self._break(_NEVER)
+            self._heard, self._refused_at = False, self._refused_at or self._merge.clock
+            self._merge.unread(self, cause)
+
+    def _leave(self, cause: str | None) -> None:
+        if self._exchange.venue.snapshot and (self._joined or not self._not_before):
+            self._not_before = self._merge.clock + _SNAPSHOT_WAIT
+        self._break(_NEVER)
+        if self._socket:
+            self._socket.listeners.discard(self)
+        self._socket, self._heard, self._refused_at = None, False, 0
+        self._merge.unread(self, cause)
+
+    def _hear(self, trades: list[Trade]) -> None:
+        merge, new = self._merge, []
+        for trade in trades:
+            first = trade.number - trade.fills + 1
+            if not self._sound(trade):
+                if first == self._next_number:
+                    self._next_number = trade.number + 1
+                continue
+            if self._exchange.venue.consecutive and 0 < self._next_number < first:
+                self._break(trade.time + MILLISECOND)
+            elif not self._heard:
+                self._stream_from = min(self._stream_from, trade.time + MILLISECOND)
+            if not self._heard:
+                self._heard, self._refused_at = True, 0
+                merge.unread(self, None)
+                self.changed.set()
+            self._stream_until = max(self._stream_until, trade.time)
+            if self._note(trade, streamed=True):
+                new.append(trade)
+        if not self._settle():
+            for trade in new:
+                merge.glimpse(trade.tick(self.symbol))
+            if len(self._tally) > MOST_WAITING:
+                self._tally.forget_streamed()
+                self._stream_from = self._stream_until + MILLISECOND
+
+    def _break(self, resumes: int) -> None:
+        """The stream is whole only from this time on."""
+        self._settle(even_if_full=True)
+        self._stream_from, self._vouched = resumes, 0
+        self.changed.set()
+
+    # The record.
+
+    def _sound(self, trade: Trade) -> bool:
+        """A stamp may seem ahead only as our clock is behind, so REST is then asked for both."""
+        if trade.key in self._rejected:  # It has been counted.
+            return not self._merge.ahead(trade.time)
+        if self._merge.plausible(trade.time):
             return True
-        if start == self._last_time:
+        self._rejected.append(trade.key)
+        self._clock_in_doubt = True
+        self.changed.set()
+        return False
+
+    def _note(self, trade: Trade, *, streamed: bool) -> bool:
+        self._next_number = max(self._next_number, trade.number + 1)
+        if not self._recent or trade.time > self._recent[-1]:
+            self._recent.append(trade.time)
+        new = self._tally.add(trade, streamed=streamed)
+        if new and not trade.priced:
+            self._merge.add(self, trade.tick(self.symbol))  # To be counted as set aside.
+        return new
+
+    def _settle(self, even_if_full: bool = False) -> bool:
+        """Hand on what the stream has brought. Returns whether that could be done."""
+        if not self._joined or (self.full and not even_if_full):
             return False
-        skipped = range(start // MILLISECOND, floor(_time(first), MINUTE) // MILLISECOND)
-        candles = await self._exchange.candles(self.symbol, start)
-        return not any(row[0] in skipped and row[5] for row in candles)
+        self._certain = max(self._certain, self._stream_until)
+        whole = max(self._certain, self._vouched)
+        self._hand_on(whole + 1)
+        self._merge.advance(self, whole)
+        self._merge.report(self.symbol, None)
+        return True
 
-    async def _room(self) -> None:
-        while self.full:
-            await self.change()
+    def _hand_on(self, before: int) -> bool:
+        """Returns whether any of them is behind the lane's watermark."""
+        ticks = self._tally.take(before)
+        for tick in ticks:
+            self._merge.add(self, tick)
+        return bool(ticks) and ticks[0].time < (self.known_until or 0)
 
-    def _is_new(self, trade: Any) -> bool:
-        if _time(trade) == self._last_time:
-            return _identity(trade) not in self._last_ids
-        return _time(trade) > self._last_time
+    # REST.
 
-    def _follows(self, trade: Any) -> bool:
-        if self._counts_by_one and self._last_ids:
-            return self._follows_by_id(trade)
-        return self._joined
+    async def _keep_level(self) -> None:
+        settings, backoff = self._settings, Backoff(self._settings.max_backoff)
+        while True:
+            self._settle()
+            if self.full or (wait := self._due - self._merge.clock) > 0:
+                await self.change(None if self.full else wait / SECOND)
+                continue
+            try:
+                await self._ask()
+                backoff.reset()
+            except Delisted:
+                raise
+            except (Outage, FeedError) as error:
+                # Not even a final error ends a stream that still brings the trades for an exit.
+                if isinstance(error, FeedError) and self._stream_from == _NEVER:
+                    raise
+                if not self._joined:
+                    self._merge.report(self.symbol, str(error))
+                await backoff.wait(getattr(error, "wait", settings.max_backoff / SECOND))
 
-    def _follows_by_id(self, trade: Any) -> bool:
-        return any(_number(trade["id"]) == _number(last) + 1 for last in self._last_ids[-1:])
+    @property
+    def _due(self) -> int:
+        """When to ask REST next."""
+        settings, asked = self._settings, self._asked_at
+        interval = max(settings.heartbeat, settings.margin)
+        if self._clock_in_doubt:
+            return asked + interval
+        if not self._joined:
+            # REST lags, so it is asked once more when it must hold all that the stream has missed.
+            return max(min(asked + interval, self._stream_from + settings.margin), self._not_before)
+        # A subscription can die on a socket that still answers. Each look doubles the next wait.
+        recent, patience = self._recent, HOUR
+        if len(recent) > 5:
+            usual = (recent[-1] - recent[0]) // (len(recent) - 1)
+            patience = max(_ODD_SILENCE * usual, settings.silence)
+        last = max(recent[-1] if recent else 0, self._stream_from)
+        return max(last + patience, asked + max(patience, asked - last))
 
-    def _accept(self, merge: Merge, trade: Any) -> None:
-        moment = _time(trade)
-        if moment != self._last_time:
-            self._last_time, self._last_ids = moment, []
-        tick_id = moment + len(self._last_ids)
-        self._last_ids.append(_identity(trade))
-        self._cursor = max(self._cursor, moment)
-        if tick_id >= self._first_id:
-            price, size = trade["price"] or 0.0, trade["amount"] or 0.0
-            side = _SIDES.get(trade["side"], 0)
-            merge.add(self, Tick(moment, self.symbol, tick_id, price, size, side))
-            merge.advance(self, moment)
+    async def _ask(self) -> None:
+        merge, exchange = self._merge, self._exchange
+        if self._clock_in_doubt:
+            merge.set_clock(await exchange.time())
+            self._clock_in_doubt = False
+        asked, checking, missed = merge.clock, self._joined, False
+        pages = trades_since(exchange, self.symbol, self._certain, self._sound)
+        async with aclosing(pages):
+            async for page in pages:
+                missed |= self._take(page, checking)
+                while self.full:
+                    await self.change()
+        missed |= self._take(Page([], asked - self._settings.margin), checking)
+        self._asked_at = asked
+        merge.report(self.symbol, None)
+        if self._refused_at:
+            await exchange.check_listed(self.symbol)
+        if self._socket and checking and missed:
+            self._socket.hang_up(f"the stream is holding back trades of {self.symbol}")
+        elif self._socket and 0 < self._refused_at < asked - _RESUBSCRIBE:
+            self._socket.hang_up(f"the stream of {self.symbol} was refused")
 
-
-def _time(trade: Any) -> int:
-    return int(trade["timestamp"]) * MILLISECOND
-
-
-def _identity(trade: Any) -> object:
-    return trade["id"] or (trade["price"], trade["amount"], trade["side"])
-
-
-def _number(trade_id: object) -> float:
-    """NaN, which follows nothing, for an id that is not a number."""
-    return int(trade_id) if isinstance(trade_id, str) and trade_id.isdecimal() else math.nan
+    def _take(self, page: Page, checking: bool) -> bool:
+        """Returns whether it held trades that the lane had been thought not to have."""
+        merge = self._merge
+        new = [trade for trade in page.trades if self._note(trade, streamed=False)]
+        if page.lost:
+            start, end = page.lost
+            if start < (end := end if checking else min(end, self._stream_from)):
+                merge.lost(self.symbol, start, end)
+        self._certain = max(self._certain, page.whole)
+        missed = self._hand_on(self._certain + 1)
+        merge.advance(self, self._certain)
+        for trade in new:
+            if trade.time > self._certain:
+                merge.glimpse(trade.tick(self.symbol))
+        return missed

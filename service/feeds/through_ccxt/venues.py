@@ -1,0 +1,94 @@
+"""Where exchanges differ in ways that ccxt does not hide. One that is not here gets `Venue()`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from service.feeds.through_ccxt.trades import Trade
+from strategy.times import DAY, MILLISECOND, SECOND
+
+Params = Mapping[str, Any]
+_SPOT_ONLY = {"fetchMarkets": {"types": ["spot"]}}
+
+
+@dataclass(frozen=True)
+class Venue:
+    config: Params = field(default_factory=dict)
+    """For ccxt. `options.ws.cost` paces the subscriptions, in units of `rateLimit` ms."""
+    pause: int = 60
+    """Seconds without a request after a rate limit that does not say how long."""
+    ban: int = 120
+    """The same after an HTTP 403 from an exchange that has been serving us."""
+
+    id_field: str = ""
+    """The field that names a trade both in the stream and in REST, if ccxt's id does not."""
+    consecutive: bool = False
+    """Ids rise by one, so a jump shows a loss."""
+    count_field: str = ""
+    """If the stream sums an order's fills at one price: the field that says how many."""
+
+    subscription: Params = field(default_factory=dict)
+    snapshot: bool = False
+    """A subscription begins with the latest trades, which may spare a request."""
+    greeting: Params | None = None
+    """Sent once on each socket."""
+
+    page: int | None = None
+    """The most trades to be had in one request."""
+    later: Callable[[int], Params] | None = lambda start: {}
+    """What to add to ccxt's `since` to page forwards. None if it is known to be ignored."""
+    keeps_all: bool = False
+    """Paging forwards is known to reach back to the listing."""
+    earlier: Callable[[Trade], Params] | None = None
+    """How to ask for the trades before this one, where paging goes backwards."""
+
+
+def _coinbase_before(trade: Trade) -> Params:
+    # Its bounds are whole seconds, so the rest of this trade's second is asked for again.
+    return {"start": (trade.time - DAY) // SECOND, "end": trade.time // SECOND + 1}
+
+
+_VENUES = {
+    "binance": Venue(consecutive=True, page=1000, keeps_all=True),
+    "bybit": Venue({"options": _SPOT_ONLY}, pause=10, ban=600, page=60, later=None),
+    "coinbase": Venue(
+        {"rateLimit": 40, "options": {"ws": {"cost": 4}}},
+        pause=5,
+        consecutive=True,
+        snapshot=True,
+        # Without heartbeats it ends a quiet subscription after a minute.
+        greeting={"type": "subscribe", "channel": "heartbeats"},
+        page=1000,
+        earlier=_coinbase_before,
+    ),
+    "gate": Venue({"options": _SPOT_ONLY}),
+    "kraken": Venue(
+        {"options": {"ws": {"cost": 0.1}}},
+        pause=10,
+        consecutive=True,
+        subscription={"snapshot": True},
+        snapshot=True,
+        # ccxt would round down to the second, and a busy second can fill a page.
+        later=lambda start: {"since": str(start - MILLISECOND)},
+        keeps_all=True,
+    ),
+    "kucoin": Venue(
+        {"options": _SPOT_ONLY | {"ws": {"cost": 15}}}, pause=30, id_field="sequence", later=None
+    ),
+    "okx": Venue(
+        {"options": _SPOT_ONLY},
+        pause=5,
+        consecutive=True,
+        count_field="count",
+        page=500,
+        earlier=lambda trade: {
+            "method": "publicGetMarketHistoryTrades",
+            "after": trade.number,
+            "limit": 100,
+        },
+    ),
+}
+
+
+def venue_of(name: str) -> Venue:
+    return _VENUES.get("binance" if name.startswith("binance") else name, Venue())
