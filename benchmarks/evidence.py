@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
-from service.backtests.run import run_backtest
-from service.config.loading import ConfigSource
-from strategy.backtest import backtest
-from strategy.simulation import simulate
-from strategy.times import DAY, iso, parse_range, parse_time
+from pennant.service.backtests.run import run_backtest
+from pennant.service.config.loading import ConfigSource
+from pennant.strategy.backtest import backtest
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, iso, parse_range, parse_time
 
 SEEDS = 20
 EDGES = (0.0, 1.5, 3.0)

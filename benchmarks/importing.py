@@ -48,7 +48,7 @@ PANDAS_OHLCV = f"""{_READ}
 minutes = read().resample("1min")
 bars = minutes["price"].ohlc().assign(volume=minutes[size].sum())
 """
-PENNANT = "import sys; from service.cli import main; sys.exit(main())"
+PENNANT = "import sys; from pennant.service.cli import main; sys.exit(main())"
 
 
 class Run(NamedTuple):

@@ -21,10 +21,10 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from service.store import SIMULATED, Store
-from strategy.bars import nanoseconds, timestamps
-from strategy.simulation import simulate
-from strategy.times import DAY, HOUR, MINUTE, SECOND, iso, parse_time
+from pennant.service.store import SIMULATED, Store
+from pennant.strategy.bars import nanoseconds, timestamps
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, iso, parse_time
 from tests.service.live.harness import EAGER, Command, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
 from tests.standin import StandIn, random_ticks

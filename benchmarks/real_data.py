@@ -5,8 +5,8 @@ import contextlib
 import sys
 from pathlib import Path
 
-from service.cli import main as pennant
-from service.store import Store
+from pennant.service.cli import main as pennant
+from pennant.service.store import Store
 
 RANGES = {
     "year": ("2024-07-01", "2025-07-01"),

@@ -30,9 +30,9 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from service.store import Store
-from strategy.simulation import simulate
-from strategy.times import DAY, MINUTE, parse_time
+from pennant.service.store import Store
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, MINUTE, parse_time
 
 COINS = ("BTC", "ETH", "SOL", "XRP", "BNB")
 FORTNIGHT = ("--start", "2025-05-20", "--end", "2025-06-03")
@@ -44,7 +44,7 @@ TRIALS = 100
 BARE = ("--set", "guard.enabled=false")
 # In this calm fortnight the default threshold is hardly ever reached.
 THRESHOLD, ANOTHER = (("--set", f"rule.up_multiple={multiple}") for multiple in (0.3, 0.32))
-PENNANT = "import sys; from service.cli import main; sys.exit(main())"
+PENNANT = "import sys; from pennant.service.cli import main; sys.exit(main())"
 STACK = {"numpy", "pandas", "pyarrow", "scipy", "xgboost", "cvxpy", "duckdb", "optuna", "dask"}
 
 

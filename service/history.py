@@ -7,17 +7,17 @@ from itertools import filterfalse
 
 import pandas as pd
 
-from service.store import Store
-from strategy.anomalies import LOOKBACK
-from strategy.arrays import Floats, Ints
-from strategy.bars import nanoseconds, traded
-from strategy.errors import PennantError
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.side_series import check_chosen
-from strategy.symbols import check_one_quote, is_stablecoin
-from strategy.tape import TickSource, tick_arrays, ticks_within
-from strategy.times import HOUR, ceil, floor, format_duration, iso
+from pennant.service.store import Store
+from pennant.strategy.anomalies import LOOKBACK
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.bars import nanoseconds, traded
+from pennant.strategy.errors import PennantError
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import check_chosen
+from pennant.strategy.symbols import check_one_quote, is_stablecoin
+from pennant.strategy.tape import TickSource, tick_arrays, ticks_within
+from pennant.strategy.times import HOUR, ceil, floor, format_duration, iso
 
 
 def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:

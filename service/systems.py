@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 
 def require_unix() -> None:

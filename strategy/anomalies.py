@@ -12,9 +12,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Bools, Floats, Ints
-from strategy.bars import nanoseconds, real_bars
-from strategy.times import DAY, HOUR, iso
+from pennant.strategy.arrays import Bools, Floats, Ints
+from pennant.strategy.bars import nanoseconds, real_bars
+from pennant.strategy.times import DAY, HOUR, iso
 
 PRICES = ("open", "high", "low", "close")
 MARKS = ("suspect", "step")

@@ -6,15 +6,26 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import grid
-from strategy.engine import Books, Decision, Engine, Trade, warm_up_start
-from strategy.evidence import timeline
-from strategy.evidence.benchmarks import BuyAndHold, RandomBuyer
-from strategy.evidence.blockers import BlockerTally
-from strategy.evidence.data_notes import DataTally
-from strategy.evidence.leaks import LeakTest
-from strategy.evidence.performance import drawdowns, mean_or_none, net_worth, risk_ratios, summarise
-from strategy.evidence.result import (
+from pennant.strategy.arrays import grid
+from pennant.strategy.engine import Books, Decision, Engine, Trade, warm_up_start
+from pennant.strategy.forecasting.forecasts import Fit, Forecasts
+from pennant.strategy.forecasting.rolling import forecast, history_start
+from pennant.strategy.frames import read_frames
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.results import timeline
+from pennant.strategy.results.benchmarks import BuyAndHold, RandomBuyer
+from pennant.strategy.results.blockers import BlockerTally
+from pennant.strategy.results.data_notes import DataTally
+from pennant.strategy.results.leaks import LeakTest
+from pennant.strategy.results.performance import (
+    drawdowns,
+    mean_or_none,
+    net_worth,
+    risk_ratios,
+    summarise,
+)
+from pennant.strategy.results.result import (
     Benchmark,
     Benchmarks,
     GateReport,
@@ -22,18 +33,22 @@ from strategy.evidence.result import (
     SideSeriesUse,
     TradeReport,
 )
-from strategy.evidence.skill import SkillTally
-from strategy.evidence.verdict import verdict
-from strategy.forecasting.forecasts import Fit, Forecasts
-from strategy.forecasting.rolling import forecast, history_start
-from strategy.frames import read_frames
-from strategy.market import Market
-from strategy.outlook import Outlook
-from strategy.settings import Settings
-from strategy.side_series import SideSeries, check_chosen
-from strategy.symbols import SIMULATED_PREFIX, check_one_quote
-from strategy.tape import Tape, TickSource
-from strategy.times import DAY, HOUR, ceil, floor, format_duration, iso, parse_range, to_datetime
+from pennant.strategy.results.skill import SkillTally
+from pennant.strategy.results.verdict import verdict
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import SideSeries, check_chosen
+from pennant.strategy.symbols import SIMULATED_PREFIX, check_one_quote
+from pennant.strategy.tape import Tape, TickSource
+from pennant.strategy.times import (
+    DAY,
+    HOUR,
+    ceil,
+    floor,
+    format_duration,
+    iso,
+    parse_range,
+    to_datetime,
+)
 
 _ODD_ENDINGS = {
     "write_off": "{count} ended in a write-off: {coins} stopped trading before it could be sold, "

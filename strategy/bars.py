@@ -12,7 +12,7 @@ spread is estimated. `from_ticks` is false for a candle; what a candle lacks is 
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Bools, Floats, Ints, grid, ratio
+from pennant.strategy.arrays import Bools, Floats, Ints, grid, ratio
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
@@ -33,12 +33,12 @@ def is_positive(values: Floats) -> Bools:
     return (values > 0) & (values < np.inf)
 
 
-def usable(ticks: pd.DataFrame) -> Bools:
+def valid_ticks(ticks: pd.DataFrame) -> Bools:
     """Which ticks are real trades: a zero, negative or missing price or size is not one."""
     return is_positive(ticks["price"].to_numpy(float)) & is_positive(ticks["size"].to_numpy(float))
 
 
-def sound(bars: pd.DataFrame) -> Bools:
+def valid_bars(bars: pd.DataFrame) -> Bools:
     """Which bars have real prices: one that is zero, negative or missing spoils its bar."""
     prices = bars.filter(["open", "high", "low", "close"]).to_numpy(float)
     return np.asarray(is_positive(prices).all(axis=1))
@@ -53,7 +53,7 @@ def traded(bars: pd.DataFrame) -> Bools:
 
 def real_bars(bars: pd.DataFrame) -> pd.DataFrame:
     """The bars that have real prices and saw a trade."""
-    for test in (sound, traded):
+    for test in (valid_bars, traded):
         if not (kept := test(bars)).all():
             bars = bars[kept]
     return bars
@@ -61,7 +61,7 @@ def real_bars(bars: pd.DataFrame) -> pd.DataFrame:
 
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
     """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
-    ticks = ticks[usable(ticks)]
+    ticks = ticks[valid_ticks(ticks)]
     opens, first, last = _groups(nanoseconds(ticks["time"]), bar)
     price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
     side = ticks["side"].to_numpy(float) if "side" in ticks else np.zeros(len(ticks))

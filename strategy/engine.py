@@ -16,18 +16,18 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from strategy.arrays import Floats
-from strategy.checks import Check, all_pass
-from strategy.gates import gates, record_window
-from strategy.gates.record import PaperTrade, Record, closed_within
-from strategy.leg import Leg
-from strategy.outlook import Outlook
-from strategy.position import Position
-from strategy.rule import propose, worth_a_look
-from strategy.settings import Settings
-from strategy.tape import Tape
-from strategy.times import DAY, floor
-from strategy.triangle import Triangle
+from pennant.strategy.arrays import Floats
+from pennant.strategy.checks import Check, all_pass
+from pennant.strategy.gates import gates, record_window
+from pennant.strategy.gates.record import PaperTrade, Record, closed_within
+from pennant.strategy.leg import Leg
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.position import Position
+from pennant.strategy.rule import propose, worth_a_look
+from pennant.strategy.settings import Settings
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import DAY, floor
+from pennant.strategy.triangle import Triangle
 
 
 @dataclass

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from strategy.bars import as_bars, bars_from_ticks, coarsen, nanoseconds, sound
-from strategy.errors import PennantError
-from strategy.market import Market
-from strategy.side_series import SideSeries
-from strategy.symbols import normalise_symbol
-from strategy.tape import TickSource, ticks_in_memory
-from strategy.times import format_duration
+from pennant.strategy.bars import as_bars, bars_from_ticks, coarsen, nanoseconds, valid_bars
+from pennant.strategy.errors import PennantError
+from pennant.strategy.market import Market
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.tape import TickSource, ticks_in_memory
+from pennant.strategy.times import format_duration
 
 _TICK_COLUMNS = ("time", "price", "size")
 _CANDLE_COLUMNS = ("time", "open", "high", "low", "close", "volume")
@@ -79,4 +79,4 @@ def _candles(symbol: str, frame: pd.DataFrame, bar: int) -> pd.DataFrame:
             f"{symbol}'s candles do not start on the UTC clock's {format_duration(length)} marks; "
             "time must be each candle's open"
         )
-    return frame if length == bar else coarsen(as_bars(frame[sound(frame)]), bar)
+    return frame if length == bar else coarsen(as_bars(frame[valid_bars(frame)]), bar)

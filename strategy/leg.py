@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from strategy.anomalies import CLOSE, HIGH, OPEN, SMALL_MOVE, is_break
-from strategy.tape import Candle
+from pennant.strategy.anomalies import CLOSE, HIGH, OPEN, SMALL_MOVE, is_break
+from pennant.strategy.tape import Candle
 
 _SMALL_RATIO = math.exp(SMALL_MOVE)
 # A suspect price that is worse for the order is believed up to this ratio: gaps do happen.

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
-from strategy.arrays import Bools, Floats, Ints, carry_forward
-from strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, real_bars
-from strategy.side_series import SideSeries
-from strategy.times import ceil
+from pennant.strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
+from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
+from pennant.strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, real_bars
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import ceil
 
 
 @dataclass(frozen=True)

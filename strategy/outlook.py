@@ -4,14 +4,14 @@ from functools import cached_property
 
 import numpy as np
 
-from strategy.arrays import Bools, Floats, trailing_mean
-from strategy.forecasting.forecasts import Forecasts
-from strategy.market import Market
-from strategy.portfolio import semi_covariance
-from strategy.screening import screened, unbroken_spans
-from strategy.settings import Settings
-from strategy.spread import half_spread
-from strategy.times import HOUR, MINUTE
+from pennant.strategy.arrays import Bools, Floats, trailing_mean
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.market import Market
+from pennant.strategy.portfolio import semi_covariance
+from pennant.strategy.screening import screened, unbroken_spans
+from pennant.strategy.settings import Settings
+from pennant.strategy.spread import half_spread
+from pennant.strategy.times import HOUR, MINUTE
 
 _CONTEXT_SPANS = (5 * MINUTE, 30 * MINUTE, 4 * HOUR)
 

@@ -10,7 +10,7 @@ from typing import Any
 import daqp
 import numpy as np
 
-from strategy.arrays import Floats
+from pennant.strategy.arrays import Floats
 
 # Makes the optimum unique when Σ is singular (twin coins, or more coins than rows).
 _RIDGE = 1e-6

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from strategy.leg import Leg
-from strategy.settings import CostSettings
-from strategy.tape import Candle, Tape
-from strategy.times import floor
-from strategy.triangle import Triangle
+from pennant.strategy.leg import Leg
+from pennant.strategy.settings import CostSettings
+from pennant.strategy.tape import Candle, Tape
+from pennant.strategy.times import floor
+from pennant.strategy.triangle import Triangle
 
 Reason = Literal["stop_profit", "stop_loss", "apex", "unfilled", "partial_fill", "write_off", "end"]
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from strategy import portfolio
-from strategy.arrays import Bools, Floats, Ints
-from strategy.checks import Check, all_pass, check
-from strategy.outlook import Outlook
-from strategy.settings import Settings
+from pennant.strategy import portfolio
+from pennant.strategy.arrays import Bools, Floats, Ints
+from pennant.strategy.checks import Check, all_pass, check
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.settings import Settings
 
 # The two solvers' weights differ by dust and tolerance. A preview that would pass if this much
 # weight moved from one coin to another is left for cvxpy to settle.

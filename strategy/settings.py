@@ -4,16 +4,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from strategy.errors import PennantError
-from strategy.forecasting.settings import ModelSettings
-from strategy.section import Delay, Duration, Section
-from strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.settings import ModelSettings
+from pennant.strategy.settings_model import Delay, Duration, SettingsModel
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
 
 MAX_COINS = 100
 MAX_HISTORY_BARS = 600_000
 
 
-class DataSettings(Section):
+class DataSettings(SettingsModel):
     """How ticks become bars."""
 
     bar: Duration = MINUTE
@@ -28,7 +28,7 @@ class DataSettings(Section):
         return self
 
 
-class PortfolioSettings(Section):
+class PortfolioSettings(SettingsModel):
     """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
 
     up_weight: float = Field(default=0.05, ge=0, le=1000)
@@ -43,7 +43,7 @@ class PortfolioSettings(Section):
     """Cap on one coin's share, as a fraction."""
 
 
-class RuleSettings(Section):
+class RuleSettings(SettingsModel):
     """When to buy, and the triangle that sells."""
 
     entry: Literal["threshold", "crossover"] = "threshold"
@@ -94,7 +94,7 @@ class RuleSettings(Section):
         return self
 
 
-class CostSettings(Section):
+class CostSettings(SettingsModel):
     """What a trade pays. Half the spread is added on each side wherever ticks show one."""
 
     fee: float = Field(default=0.001, ge=0, le=0.1)
@@ -113,7 +113,7 @@ class CostSettings(Section):
     """Fraction of its last price that a written-off coin loses."""
 
 
-class SpoSettings(Section):
+class SpoSettings(SettingsModel):
     """The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay."""
 
     enabled: bool = False
@@ -132,7 +132,7 @@ class SpoSettings(Section):
     """Penalty on the size of the coefficients."""
 
 
-class GuardSettings(Section):
+class GuardSettings(SettingsModel):
     """The rule always trades on paper. Real buys go out only while that record justifies them."""
 
     enabled: bool = True
@@ -149,7 +149,7 @@ class GuardSettings(Section):
     """The record may stand at most this fraction below its peak."""
 
 
-class CooldownSettings(Section):
+class CooldownSettings(SettingsModel):
     """A pause after a run of losses on paper."""
 
     enabled: bool = True
@@ -160,7 +160,7 @@ class CooldownSettings(Section):
     """Time without buys after the last of them."""
 
 
-class FilterSettings(Section):
+class FilterSettings(SettingsModel):
     """The trade filter: a second model predicts each trade's own net return from earlier ones."""
 
     enabled: bool = False
@@ -175,7 +175,7 @@ class FilterSettings(Section):
     """The predicted net return must be above this fraction."""
 
 
-class Settings(Section):
+class Settings(SettingsModel):
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     portfolio: PortfolioSettings = PortfolioSettings()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.arrays import Floats, Ints
-from strategy.errors import PennantError
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.errors import PennantError
 
 _FEWEST_ROWS = 5
 _CLIP = 10.0

@@ -8,10 +8,10 @@ which is something that order flow can forecast.
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Floats
-from strategy.bars import timestamps
-from strategy.symbols import SIMULATED_PREFIX
-from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
+from pennant.strategy.arrays import Floats
+from pennant.strategy.bars import timestamps
+from pennant.strategy.symbols import SIMULATED_PREFIX
+from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
 
 _STEP = 10 * SECOND
 _VOLATILITY = 0.008  # Over half an hour, typically.

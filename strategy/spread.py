@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from strategy.arrays import Floats, carry_forward
-from strategy.market import Market
+from pennant.strategy.arrays import Floats, carry_forward
+from pennant.strategy.market import Market
 
 
 def half_spread(bars: Market) -> Floats:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 # The dot cannot survive `normalise_symbol` in any other name, so no real market can collide.
 SIMULATED_PREFIX = "SIM."

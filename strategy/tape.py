@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from strategy.anomalies import MARKS, PRICES
-from strategy.arrays import Floats, Ints
-from strategy.bars import nanoseconds, usable
-from strategy.market import Market
+from pennant.strategy.anomalies import MARKS, PRICES
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.bars import nanoseconds, valid_ticks
+from pennant.strategy.market import Market
 
 TickSource = Callable[[str, int, int], tuple[Ints, Floats]]
 """A symbol's tick times and prices in [start, end), oldest first. It is asked for a bar at most."""
@@ -74,7 +74,7 @@ class Tape:
 
 
 def tick_arrays(ticks: pd.DataFrame) -> tuple[Ints, Floats]:
-    ticks = ticks[usable(ticks)]
+    ticks = ticks[valid_ticks(ticks)]
     return nanoseconds(ticks["time"]), ticks["price"].to_numpy(float)
 
 

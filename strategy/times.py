@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 MILLISECOND = 1_000_000
 SECOND = 1000 * MILLISECOND

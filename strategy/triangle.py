@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from strategy.settings import RuleSettings
+from pennant.strategy.settings import RuleSettings
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
-from service.config.secrets import TOKEN, read_secret
-from strategy.errors import PennantError
+from pennant.service.config.secrets import TOKEN, read_secret
+from pennant.strategy.errors import PennantError
 
 _MAKE_ONE = "python3 -c 'import secrets; print(secrets.token_urlsafe())' makes one"
 

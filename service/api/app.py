@@ -9,20 +9,20 @@ from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.types import ASGIApp
 
-from service.api.access import gate
-from service.api.backtest_routes import backtest_routes
-from service.api.connections import Connections
-from service.api.envelope import enveloped
-from service.api.jobs import JobQueue
-from service.api.limits import MAX_BODY_BYTES
-from service.api.problems import explain_problems, refusals
-from service.api.settings import ServerSettings
-from service.api.signal_routes import signal_routes
-from service.api.view_routes import view_routes
-from service.config.schema import Config
-from service.live.messages import Publisher
-from service.page.routes import add_page
-from service.store import Store
+from pennant.service.api.access import gate
+from pennant.service.api.backtest_routes import backtest_routes
+from pennant.service.api.connections import Connections
+from pennant.service.api.envelope import enveloped
+from pennant.service.api.jobs import JobQueue
+from pennant.service.api.limits import MAX_BODY_BYTES
+from pennant.service.api.problems import explain_problems, refusals
+from pennant.service.api.settings import ServerSettings
+from pennant.service.api.signal_routes import signal_routes
+from pennant.service.api.view_routes import view_routes
+from pennant.service.config.schema import Config
+from pennant.service.live.messages import Publisher
+from pennant.service.page.routes import add_page
+from pennant.service.store import Store
 
 
 def create_app(

@@ -10,24 +10,25 @@ from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from service.api import examples
-from service.api.connections import Connections
-from service.api.jobs import Job, JobQueue, JobStatus
-from service.api.order import Order
-from service.api.problems import refusals
-from service.api.settings import ServerSettings
-from service.config.schema import Config
-from service.store import Store
-from strategy.evidence.result import Part, Result
-from strategy.section import Symbol
-from strategy.settings import MAX_COINS
-from strategy.symbols import SIMULATED_PREFIX
-from strategy.times import parse_range, to_datetime
+from pennant.service.api import examples
+from pennant.service.api.connections import Connections
+from pennant.service.api.jobs import Job, JobQueue, JobStatus
+from pennant.service.api.order import Order
+from pennant.service.api.problems import refusals
+from pennant.service.api.settings import ServerSettings
+from pennant.service.config.schema import Config
+from pennant.service.store import Store
+from pennant.strategy.results.result import Result
+from pennant.strategy.schema import Schema
+from pennant.strategy.settings import MAX_COINS
+from pennant.strategy.settings_model import Symbol
+from pennant.strategy.symbols import SIMULATED_PREFIX
+from pennant.strategy.times import parse_range, to_datetime
 
 _JSON = "application/json"
 
 
-class BacktestQuery(Part):
+class BacktestQuery(Schema):
     model_config = ConfigDict(extra="forbid")
 
     start: str = Field(max_length=40, examples=["2025-05-20"])
@@ -53,7 +54,7 @@ class BacktestRequest(BacktestQuery):
     """Strategy settings to change, by dotted or nested keys."""
 
 
-class JobView(Part):
+class JobView(Schema):
     id: str
     market: Literal["history", "simulated"]
     status: JobStatus

@@ -16,9 +16,9 @@ import uvicorn
 from fastapi import HTTPException
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from service.api.open_files import Allowance
-from service.api.problems import Problem
-from service.live.messages import MarketKind
+from pennant.service.api.open_files import Allowance
+from pennant.service.api.problems import Problem
+from pennant.service.live.messages import MarketKind
 
 _GRACE_SECONDS = 0.1
 """For a new connection to send its request."""

@@ -3,9 +3,9 @@
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.api.limits import MAX_BODY_BYTES
-from service.api.problems import TOO_LARGE, refusal
-from service.live.messages import MarketKind
+from pennant.service.api.limits import MAX_BODY_BYTES
+from pennant.service.api.problems import TOO_LARGE, refusal
+from pennant.service.live.messages import MarketKind
 
 
 def enveloped(app: ASGIApp, market: MarketKind) -> ASGIApp:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from strategy.settings import PRESETS, Settings
+from pennant.strategy.settings import PRESETS, Settings
 
 _NOW, _SOON = "2025-05-20T14:31:00Z", "2025-05-20T14:32:00Z"
 _WEIGHTS = {"SIM.A": 0.6, "SIM.B": 0.4}

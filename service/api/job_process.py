@@ -24,12 +24,12 @@ def main() -> None:
 
 def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], None]) -> None:
     # Loading these takes a second or two, which must be spent at the low priority too.
-    from service.api.order import Order
-    from service.backtests.run import run_backtest
-    from service.feeds.download import fetch_missing
-    from service.store import Claim, Store, claiming
-    from strategy.backtest import data_start
-    from strategy.errors import PennantError
+    from pennant.service.api.order import Order
+    from pennant.service.backtests.run import run_backtest
+    from pennant.service.feeds.download import fetch_missing
+    from pennant.service.store import Claim, Store, claiming
+    from pennant.strategy.backtest import data_start
+    from pennant.strategy.errors import PennantError
 
     def progress(stage: str, done: float) -> None:
         report({"stage": stage, "progress": min(1.0, max(0.0, done))})

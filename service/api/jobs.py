@@ -15,8 +15,8 @@ from typing import Literal
 
 from fastapi import HTTPException
 
-from service.api.order import Order
-from service.api.settings import ServerSettings
+from pennant.service.api.order import Order
+from pennant.service.api.settings import ServerSettings
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Job:
     async def _follow_process(self) -> int:
         result = self._result.fileno()
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "service.api.job_process", str(result)),
+            *(sys.executable, "-P", "-m", "pennant.service.api.job_process", str(result)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             pass_fds=[result],

@@ -5,11 +5,11 @@ No single setting makes a job huge; their product does. So the limits are on est
 
 import math
 
-from service.api.settings import ServerSettings
-from strategy.engine import warm_up_start
-from strategy.errors import PennantError
-from strategy.settings import Settings
-from strategy.times import DAY, HOUR, SECOND, format_duration
+from pennant.service.api.settings import ServerSettings
+from pennant.strategy.engine import warm_up_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, HOUR, SECOND, format_duration
 
 MAX_BODY_BYTES = 64 * 1024
 

@@ -3,8 +3,8 @@
 import resource
 from dataclasses import dataclass
 
-from service.api.settings import ServerSettings
-from strategy.errors import PennantError
+from pennant.service.api.settings import ServerSettings
+from pennant.strategy.errors import PennantError
 
 _OWN_FILES = 256
 """For the journal, the store, the feed, webhooks and worker processes."""

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from service.api.limits import check_size
-from service.api.settings import ServerSettings
-from service.backtests.settings import ComputeSettings
-from service.config.loading import with_overrides
-from service.config.schema import Config
-from service.feeds.settings import FeedSettings
-from service.history import check_range, choose_symbols
-from service.store import IMPORTED, SIMULATED, Store
-from strategy.settings import Settings
+from pennant.service.api.limits import check_size
+from pennant.service.api.settings import ServerSettings
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.loading import with_overrides
+from pennant.service.config.schema import Config
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.history import check_range, choose_symbols
+from pennant.service.store import IMPORTED, SIMULATED, Store
+from pennant.strategy.settings import Settings
 
 
 class Order(BaseModel):

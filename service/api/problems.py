@@ -8,10 +8,10 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from service.api.limits import MAX_BODY_BYTES
-from service.live.messages import MarketKind
-from strategy.errors import PennantError
-from strategy.evidence.result import Part
+from pennant.service.api.limits import MAX_BODY_BYTES
+from pennant.service.live.messages import MarketKind
+from pennant.strategy.errors import PennantError
+from pennant.strategy.schema import Schema
 
 TOO_LARGE = (
     f"the body is over the limit of {MAX_BODY_BYTES // 1024} KB; send only the settings that differ"
@@ -26,7 +26,7 @@ _REWORDED = {
 }
 
 
-class Problem(Part):
+class Problem(Schema):
     detail: str
     """The cause and the way out."""
     market: MarketKind

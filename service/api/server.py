@@ -11,16 +11,16 @@ from pathlib import Path
 
 import uvicorn
 
-from service.api.access import read_token
-from service.api.app import create_app
-from service.api.connections import Connections
-from service.api.jobs import JobQueue
-from service.api.open_files import share_open_files
-from service.api.settings import ServerSettings
-from service.config.schema import Config
-from service.live.messages import Publisher
-from service.store import Store
-from strategy.errors import PennantError
+from pennant.service.api.access import read_token
+from pennant.service.api.app import create_app
+from pennant.service.api.connections import Connections
+from pennant.service.api.jobs import JobQueue
+from pennant.service.api.open_files import share_open_files
+from pennant.service.api.settings import ServerSettings
+from pennant.service.config.schema import Config
+from pennant.service.live.messages import Publisher
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 

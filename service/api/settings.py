@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from strategy.section import Duration, Section
-from strategy.times import DAY, HOUR
+from pennant.strategy.settings_model import Duration, SettingsModel
+from pennant.strategy.times import DAY, HOUR
 
 
-class ServerSettings(Section):
+class ServerSettings(SettingsModel):
     """The API and the page. A change here needs a restart."""
 
     host: str = Field(default="127.0.0.1", min_length=1)

@@ -8,12 +8,12 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, R
 from fastapi.responses import PlainTextResponse
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from service.api import examples
-from service.api.connections import Connections
-from service.api.problems import reading_the_disk, refusals
-from service.live.messages import Event, Health, MarketKind, Publisher, Signals
-from strategy.errors import PennantError
-from strategy.evidence.result import Part
+from pennant.service.api import examples
+from pennant.service.api.connections import Connections
+from pennant.service.api.problems import reading_the_disk, refusals
+from pennant.service.live.messages import Event, Health, MarketKind, Publisher, Signals
+from pennant.strategy.errors import PennantError
+from pennant.strategy.schema import Schema
 
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
@@ -23,7 +23,7 @@ _NO_STREAM = refusals(_FOREIGN_ID | {503: "Too many streams, or the journal cann
 _PAGE = 100
 
 
-class History(Part):
+class History(Schema):
     market: MarketKind
     events: list[Event]
     """Oldest first."""

@@ -6,18 +6,18 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query
 
-from service.api import examples
-from service.api.problems import reading_the_disk, refusals
-from service.config.schema import Config
-from service.live.messages import Chart, MarketKind, Performance, Publisher
-from service.store import Store
-from strategy.evidence.result import Part
-from strategy.settings import PRESETS
-from strategy.symbols import normalise_symbol
-from strategy.times import to_datetime
+from pennant.service.api import examples
+from pennant.service.api.problems import reading_the_disk, refusals
+from pennant.service.config.schema import Config
+from pennant.service.live.messages import Chart, MarketKind, Performance, Publisher
+from pennant.service.store import Store
+from pennant.strategy.schema import Schema
+from pennant.strategy.settings import PRESETS
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import to_datetime
 
 
-class StoredSeries(Part):
+class StoredSeries(Schema):
     symbol: str
     source: str
     """`import`, `simulated`, or an exchange's id."""
@@ -26,12 +26,12 @@ class StoredSeries(Part):
     has_ticks: bool
 
 
-class Coverage(Part):
+class Coverage(Schema):
     market: MarketKind
     series: list[StoredSeries]
 
 
-class CurrentSettings(Part):
+class CurrentSettings(Schema):
     market: MarketKind
     symbols: list[str]
     """Those that a backtest uses by default. Empty means all that are stored."""

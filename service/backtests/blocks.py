@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from strategy.forecasting.rolling import fit_times
-from strategy.settings import Settings
-from strategy.times import DAY, floor
+from pennant.strategy.forecasting.rolling import fit_times
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, floor
 
 _BLOCK_FITS = 24
 _STRETCH_BARS = 45_000

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from service.drafts import draft, sweep
-from strategy.forecasting.forecasts import Fit, Forecasts
+from pennant.service.drafts import draft, sweep
+from pennant.strategy.forecasting.forecasts import Fit, Forecasts
 
 _log = logging.getLogger(__name__)
 _SUFFIX = ".forecasts"

@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import strategy
-from service.backtests.blocks import Block, block_length
-from strategy.forecasting.features import used_series
-from strategy.forecasting.rolling import forecast_settings, history_start
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.side_series import SideSeries
-from strategy.times import floor
+from pennant.service.backtests.blocks import Block, block_length
+from pennant.strategy.forecasting.features import used_series
+from pennant.strategy.forecasting.rolling import forecast_settings, history_start
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import floor
 
 _ROOT = Path(strategy.__file__).parents[1]
 _IMPORT = re.compile(r"^\s*from ((?:strategy|service)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -41,7 +41,7 @@ def code_version(*modules: str) -> str:
 
 
 # Taken on import, so that it describes the code in memory even if the files change later.
-FORECAST_CODE = code_version("strategy.forecasting.rolling")
+FORECAST_CODE = code_version("pennant.strategy.forecasting.rolling")
 
 
 def bars_digest(market: Market, start: int, end: int) -> bytes:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from service.backtests.blocks import Block
-from service.backtests.fingerprint import FORECAST_CODE
-from strategy.errors import PennantError
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.rolling import Model, fit_models, fit_times, predict
-from strategy.market import Market
-from strategy.settings import Settings
+from pennant.service.backtests.blocks import Block
+from pennant.service.backtests.fingerprint import FORECAST_CODE
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.rolling import Model, fit_models, fit_times, predict
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
 
 
 def fit_blocks(

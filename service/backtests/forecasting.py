@@ -6,23 +6,29 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from service.backtests.blocks import Block, covering, into_servings, into_stretches, share_out
-from service.backtests.cache import ForecastCache
-from service.backtests.fingerprint import FORECAST_CODE, BlockKeys, side_inputs
-from service.backtests.fitting import fit_blocks
-from service.backtests.pools.cluster import ClusterPool
-from service.backtests.pools.inline import InlinePool
-from service.backtests.pools.processes import ProcessPool
-from service.backtests.pools.protocol import Pool
-from service.backtests.settings import ComputeSettings
-from service.history import load_market
-from service.progress import Progress, silent
-from service.store import Store
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.labels import label_reach
-from strategy.market import Market
-from strategy.outlook import outlook_memory
-from strategy.settings import Settings
+from pennant.service.backtests.blocks import (
+    Block,
+    covering,
+    into_servings,
+    into_stretches,
+    share_out,
+)
+from pennant.service.backtests.cache import ForecastCache
+from pennant.service.backtests.fingerprint import FORECAST_CODE, BlockKeys, side_inputs
+from pennant.service.backtests.fitting import fit_blocks
+from pennant.service.backtests.pools.cluster import ClusterPool
+from pennant.service.backtests.pools.inline import InlinePool
+from pennant.service.backtests.pools.processes import ProcessPool
+from pennant.service.backtests.pools.protocol import Pool
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.history import load_market
+from pennant.service.progress import Progress, silent
+from pennant.service.store import Store
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.labels import label_reach
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import outlook_memory
+from pennant.strategy.settings import Settings
 
 _MEGABYTE = 1_000_000
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from service.backtests.forecasting import stretches
-from service.backtests.settings import ComputeSettings
-from service.history import check_range, choose_symbols, stored_ticks
-from service.progress import Progress, silent
-from service.store import Store
-from strategy.backtest import Backtest
-from strategy.engine import warm_up_start
-from strategy.errors import PennantError
-from strategy.evidence.result import Result
-from strategy.forecasting.forecasts import Forecasts
-from strategy.settings import Settings
-from strategy.times import iso
+from pennant.service.backtests.forecasting import stretches
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.history import check_range, choose_symbols, stored_ticks
+from pennant.service.progress import Progress, silent
+from pennant.service.store import Store
+from pennant.strategy.backtest import Backtest
+from pennant.strategy.engine import warm_up_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.results.result import Result
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import iso
 
 __all__ = ["run_backtest", "stretches"]
 

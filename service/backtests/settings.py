@@ -4,10 +4,10 @@ import os
 
 from pydantic import Field
 
-from strategy.section import Section
+from pennant.strategy.settings_model import SettingsModel
 
 
-class ComputeSettings(Section):
+class ComputeSettings(SettingsModel):
     """Cores and cache. None of this changes a result."""
 
     workers: int = Field(default=0, ge=0, le=256)

@@ -14,9 +14,9 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from service.config.secrets import secrets_withheld
-from service.systems import require_openmp, require_unix
-from strategy.errors import PennantError
+from pennant.service.config.secrets import secrets_withheld
+from pennant.service.systems import require_openmp, require_unix
+from pennant.strategy.errors import PennantError
 
 COMMANDS = {
     "demo": ("demo", "run the whole service on a simulated market, offline"),
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from service.config.loading import ConfigSource
+    from pennant.service.config.loading import ConfigSource
 
     if args.data.is_file():
         raise PennantError(
@@ -83,7 +83,7 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, (module_name, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:
-            module = import_module(f"service.cli.{module_name}")
+            module = import_module(f"pennant.service.cli.{module_name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
             _add_shared_arguments(command)

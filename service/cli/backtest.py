@@ -9,17 +9,17 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from service.backtests.run import run_backtest
-from service.config.schema import Config
-from service.drafts import saving
-from service.feeds.download import fetch_missing
-from service.history import choose_symbols
-from service.progress import progress_bar
-from service.store import Claim, Store, claiming
-from strategy.backtest import data_start
-from strategy.errors import PennantError
-from strategy.forecasting.forecasts import Forecasts
-from strategy.times import parse_range
+from pennant.service.backtests.run import run_backtest
+from pennant.service.config.schema import Config
+from pennant.service.drafts import saving
+from pennant.service.feeds.download import fetch_missing
+from pennant.service.history import choose_symbols
+from pennant.service.progress import progress_bar
+from pennant.service.store import Claim, Store, claiming
+from pennant.strategy.backtest import data_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.times import parse_range
 
 _FORECAST_COLUMNS = pa.schema(
     {
@@ -57,13 +57,13 @@ def run(args: argparse.Namespace, config: Config) -> None:
             store, symbols, config.strategy, config.compute, start, end, progress, save
         )
     if args.report:  # Before printing, which ends the command if its reader has gone.
-        from service.page.report import write_report
+        from pennant.service.page.report import write_report
 
         write_report(result, args.report)
     if args.json:
         print(result.model_dump_json())
     else:
-        from service.cli.summary import print_summary
+        from pennant.service.cli.summary import print_summary
 
         print_summary(result)
 

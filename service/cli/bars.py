@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pandas as pd
 
-from service.config.schema import Config
-from service.store import Series, Store
-from strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
-from strategy.errors import PennantError
-from strategy.symbols import normalise_symbol
-from strategy.times import ceil, floor, iso, parse_range, parse_time
+from pennant.service.config.schema import Config
+from pennant.service.store import Series, Store
+from pennant.strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import ceil, floor, iso, parse_range, parse_time
 
 _BARS_AT_A_TIME = 100_000
 

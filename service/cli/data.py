@@ -2,10 +2,10 @@
 
 import argparse
 
-from service.config.schema import Config
-from service.store import Series, Store
-from strategy.side_series import SideSeries
-from strategy.times import format_duration, to_datetime
+from pennant.service.config.schema import Config
+from pennant.service.store import Series, Store
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import format_duration, to_datetime
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,18 +6,18 @@ import signal
 from contextlib import closing
 from dataclasses import replace
 
-from service.cli.serve import parse_speed, with_port
-from service.config.loading import ConfigSource
-from service.config.schema import Config
-from service.drafts import temporary_folder
-from service.live.logs import start_logging
-from service.live.replay import HURRY, Replay
-from service.live.running import serve
-from service.store import SIMULATED, Store
-from strategy.errors import PennantError
-from strategy.settings import MAX_COINS
-from strategy.simulation import simulate
-from strategy.times import DAY, iso, parse_time
+from pennant.service.cli.serve import parse_speed, with_port
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.drafts import temporary_folder
+from pennant.service.live.logs import start_logging
+from pennant.service.live.replay import HURRY, Replay
+from pennant.service.live.running import serve
+from pennant.service.store import SIMULATED, Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import MAX_COINS
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, iso, parse_time
 
 log = logging.getLogger(__name__)
 

@@ -3,12 +3,12 @@
 import argparse
 import sys
 
-from service.config.schema import LIVE_SYMBOLS, Config
-from service.feeds.download import download
-from service.feeds.sources import source_name, terms
-from service.progress import progress_bar
-from service.store import Store
-from strategy.times import iso, parse_range
+from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.feeds.download import download
+from pennant.service.feeds.sources import source_name, terms
+from pennant.service.progress import progress_bar
+from pennant.service.store import Store
+from pennant.strategy.times import iso, parse_range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

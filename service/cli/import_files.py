@@ -9,16 +9,16 @@ from datetime import timedelta, timezone, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from service.config.schema import Config
-from service.importing import Options, import_paths
-from service.importing.columns import ROLES
-from service.importing.instants import DATE_ORDERS
-from service.progress import progress_bar, silent
-from service.store import Store
-from service.store.side_tables import check_side_name
-from strategy.errors import PennantError
-from strategy.symbols import normalise_symbol
-from strategy.times import DAY, SECOND, parse_duration
+from pennant.service.config.schema import Config
+from pennant.service.importing import Options, import_paths
+from pennant.service.importing.columns import ROLES
+from pennant.service.importing.instants import DATE_ORDERS
+from pennant.service.progress import progress_bar, silent
+from pennant.service.store import Store
+from pennant.service.store.side_tables import check_side_name
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import DAY, SECOND, parse_duration
 
 _DECIMALS = {"point": ".", "comma": ","}
 

@@ -2,9 +2,9 @@
 
 import argparse
 
-from service.config.schema import Config
-from service.config.template import render_config
-from strategy.errors import PennantError
+from pennant.service.config.schema import Config
+from pennant.service.config.template import render_config
+from pennant.strategy.errors import PennantError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,12 +2,12 @@
 
 import argparse
 
-from service.config.schema import Config
-from service.store import Store
-from service.store.removal import Holding
-from strategy.errors import PennantError
-from strategy.symbols import normalise_symbol
-from strategy.times import format_duration, iso
+from pennant.service.config.schema import Config
+from pennant.service.store import Store
+from pennant.service.store.removal import Holding
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import format_duration, iso
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

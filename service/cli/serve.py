@@ -5,17 +5,17 @@ import logging
 from contextlib import closing
 from dataclasses import replace
 
-from service.config.loading import ConfigSource
-from service.config.schema import Config
-from service.feeds.sources import source_name, terms
-from service.live.exchange import Exchange
-from service.live.journal import Journal, JournalReader
-from service.live.logs import start_logging
-from service.live.replay import Replay
-from service.live.running import serve
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.times import from_datetime, iso, parse_range
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.feeds.sources import source_name, terms
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.journal import Journal, JournalReader
+from pennant.service.live.logs import start_logging
+from pennant.service.live.replay import Replay
+from pennant.service.live.running import serve
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import from_datetime, iso, parse_range
 
 log = logging.getLogger(__name__)
 

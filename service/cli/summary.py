@@ -6,8 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from strategy.evidence.result import Result, Summary
-from strategy.times import from_datetime, iso
+from pennant.strategy.results.result import Result, Summary
+from pennant.strategy.times import from_datetime, iso
 
 Row = tuple[str, ...]
 

@@ -12,19 +12,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from service.config.loading import checked, merged
-from service.config.schema import Config
-from service.config.template import render_config
-from service.feeds.download import fetch_missing
-from service.history import choose_symbols
-from service.progress import progress_bar
-from service.store import Store
-from service.tuning.findings import Contender, Findings
-from service.tuning.run import run_tuning
-from strategy.backtest import data_start
-from strategy.errors import PennantError
-from strategy.times import from_datetime, iso, parse_range
-from strategy.tuning.verdict import CONFIDENCE, format_confidence
+from pennant.service.config.loading import checked, merged
+from pennant.service.config.schema import Config
+from pennant.service.config.template import render_config
+from pennant.service.feeds.download import fetch_missing
+from pennant.service.history import choose_symbols
+from pennant.service.progress import progress_bar
+from pennant.service.store import Store
+from pennant.service.tuning.findings import Candidate, TuneResult
+from pennant.service.tuning.run import run_tuning
+from pennant.strategy.backtest import data_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import from_datetime, iso, parse_range
+from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         _print(findings)
 
 
-def _heading(findings: Findings) -> str:
+def _heading(findings: TuneResult) -> str:
     """The verdict travels with the file."""
     span = _span(findings.intervals[0][0], findings.held_out[1])
     lines = textwrap.wrap(f"Written by `pennant tune` for {span}. {findings.verdict}", 96)
@@ -87,7 +87,7 @@ def _new_file(wanted: Path, private: bool) -> Path:
     return path
 
 
-def _print(findings: Findings) -> None:
+def _print(findings: TuneResult) -> None:
     console = Console(markup=False, highlight=False)
     searched = _span(findings.intervals[0][0], findings.intervals[-1][1])
     console.print(
@@ -106,10 +106,10 @@ def _print(findings: Findings) -> None:
         console.print(line)
 
 
-def _rows(findings: Findings) -> Iterator[tuple[str, ...]]:
+def _rows(findings: TuneResult) -> Iterator[tuple[str, ...]]:
     both = [one for one in (findings.current, findings.winner) if one]
 
-    def row(name: str, show: Callable[[Contender], object]) -> tuple[str, ...]:
+    def row(name: str, show: Callable[[Candidate], object]) -> tuple[str, ...]:
         return f"  {name}", *(str(show(one)) for one in both)
 
     yield ("Settings",)
@@ -130,7 +130,7 @@ def _rows(findings: Findings) -> Iterator[tuple[str, ...]]:
         yield row("Max drawdown", lambda one: f"{one.held_out.max_drawdown:.2%}")
 
 
-def _details(findings: Findings) -> Iterator[str]:
+def _details(findings: TuneResult) -> Iterator[str]:
     yield f"Trials: {findings.trials:,}, of which {findings.eligible:,} traded enough to count."
     if findings.deflated_sharpe is not None and findings.held_out_confidence is not None:
         yield (

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from service.config.schema import Config
-from service.config.yaml_text import parse_yaml, read_yaml
-from strategy.errors import PennantError
-from strategy.settings import PRESETS, Settings
+from pennant.service.config.schema import Config
+from pennant.service.config.yaml_text import parse_yaml, read_yaml
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import PRESETS, Settings
 
 DEFAULT_FILE = Path("config.yaml")
 Checked = TypeVar("Checked", bound=BaseModel)

@@ -4,14 +4,14 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from service.api.settings import ServerSettings
-from service.backtests.settings import ComputeSettings
-from service.feeds.settings import FeedSettings
-from service.live.settings import SignalSettings, StoreSettings
-from service.tuning.settings import TuneSettings
-from strategy.section import Symbol
-from strategy.settings import MAX_COINS, Settings
-from strategy.times import MINUTE
+from pennant.service.api.settings import ServerSettings
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.live.settings import SignalSettings, StoreSettings
+from pennant.service.tuning.settings import TuneSettings
+from pennant.strategy.settings import MAX_COINS, Settings
+from pennant.strategy.settings_model import Symbol
+from pennant.strategy.times import MINUTE
 
 LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from service.config.schema import Config
+from pennant.service.config.schema import Config
 
 _HEADER = """\
 # Pennant's settings. Your own file needs only the keys that you change.

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 MAX_BYTES = 256 * 1024
 

@@ -3,11 +3,11 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from service.feeds.settings import FeedSettings
-from strategy.errors import PennantError
+from pennant.service.feeds.settings import FeedSettings
+from pennant.strategy.errors import PennantError
 
 if TYPE_CHECKING:
-    from service.feeds.protocol import Feed
+    from pennant.service.feeds.protocol import Feed
 
 
 def open_feed(settings: FeedSettings, *, attempts: int | None = None) -> "Feed":
@@ -16,7 +16,7 @@ def open_feed(settings: FeedSettings, *, attempts: int | None = None) -> "Feed":
     A request for history is tried `attempts` times, or by default until it succeeds.
     """
     if settings.exchange == "binance":
-        from service.feeds.binance.feed import BinanceFeed
+        from pennant.service.feeds.binance.feed import BinanceFeed
 
         return BinanceFeed(settings, attempts)
     if find_spec("ccxt") is None:
@@ -24,6 +24,6 @@ def open_feed(settings: FeedSettings, *, attempts: int | None = None) -> "Feed":
             f"feed.exchange is {settings.exchange}, which needs the ccxt extra; in Pennant's "
             "folder run  pip install '.[ccxt]'  or set feed.exchange to binance"
         )
-    from service.feeds.through_ccxt.feed import CcxtFeed
+    from pennant.service.feeds.through_ccxt.feed import CcxtFeed
 
     return CcxtFeed(settings, attempts)

@@ -5,15 +5,15 @@ import logging
 import time
 from collections.abc import Sequence
 
-from service.feeds import open_feed
-from service.feeds.history import fill_candles, fill_ticks
-from service.feeds.protocol import Unreachable
-from service.feeds.settings import FeedSettings
-from service.feeds.sources import source_name
-from service.progress import Progress
-from service.store import IMPORTED, Store
-from strategy.errors import PennantError
-from strategy.times import MINUTE, floor, iso
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.history import fill_candles, fill_ticks
+from pennant.service.feeds.protocol import Unreachable
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.sources import source_name
+from pennant.service.progress import Progress
+from pennant.service.store import IMPORTED, Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE, floor, iso
 
 log = logging.getLogger(__name__)
 

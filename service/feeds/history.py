@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 import pandas as pd
 
-from service.feeds.protocol import Feed, FeedError, FullHistory
-from service.feeds.together import together
-from service.progress import Progress
-from service.store import IMPORTED, Store
-from strategy.bars import nanoseconds, usable
-from strategy.times import DAY, MINUTE, ceil, floor
+from pennant.service.concurrency import run_all
+from pennant.service.feeds.protocol import Feed, FeedError, FullHistory
+from pennant.service.progress import Progress
+from pennant.service.store import IMPORTED, Store
+from pennant.strategy.bars import nanoseconds, valid_ticks
+from pennant.strategy.times import DAY, MINUTE, ceil, floor
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class _Fill:
         if self._wanted:
             self._progress(self._stage, 0)
             await self._check_imported([symbol for symbol in symbols if spans[symbol]])
-            await together(self._fill(symbol, each) for symbol, each in spans.items())
+            await run_all(self._fill(symbol, each) for symbol, each in spans.items())
 
     def _missing(self, symbols: Sequence[str], start: int, end: int) -> dict[str, list[Span]]:
         """In whole minutes."""
@@ -111,7 +111,7 @@ class _Fill:
         def write() -> None:
             with self._store.change(self._feed.source) as change:
                 if page is not None and self._ticks:
-                    if set_aside := int((~usable(page)).sum()):
+                    if set_aside := int((~valid_ticks(page)).sum()):
                         log.info("Set aside %d voided or unpriced trades of %s", set_aside, symbol)
                     change.add_ticks(symbol, page, covers)
                 elif page is not None:

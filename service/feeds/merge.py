@@ -13,9 +13,9 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from service.feeds.protocol import Batch, FeedError, Tick
-from service.feeds.watermark import Watermark
-from strategy.times import SECOND, iso
+from pennant.service.feeds.protocol import Batch, FeedError, Tick
+from pennant.service.feeds.watermark import Watermark
+from pennant.strategy.times import SECOND, iso
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ import random
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
-from service.feeds.protocol import FeedError, Unreachable
-from strategy.times import SECOND
+from pennant.service.feeds.protocol import FeedError, Unreachable
+from pennant.strategy.times import SECOND
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Backoff:
         await asyncio.sleep(max(at_least, wait * random.uniform(0.7, 1)))
 
 
-async def persist(call: Callable[[], Awaitable[T]], longest: int, attempts: int | None) -> T:
+async def retry(call: Callable[[], Awaitable[T]], longest: int, attempts: int | None) -> T:
     """Call until it succeeds. With a number of `attempts`, a long ban is not sat out either."""
     backoff, failures = Backoff(longest), 0
     while True:
@@ -70,7 +70,7 @@ async def persist(call: Callable[[], Awaitable[T]], longest: int, attempts: int 
 
 async def first_contact(call: Callable[[], Awaitable[T]], longest: int) -> T:
     try:
-        return await persist(call, longest, OPENING_ATTEMPTS)
+        return await retry(call, longest, OPENING_ATTEMPTS)
     except Unreachable as error:
         raise Unreachable(
             f"{error}. Check the network and the feed settings, and try again; "

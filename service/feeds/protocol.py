@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 
 class FeedError(PennantError):

@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo, field_validator, model_validator
 
-from strategy.section import Delay, Duration, Section
-from strategy.times import MILLISECOND, SECOND
+from pennant.strategy.settings_model import Delay, Duration, SettingsModel
+from pennant.strategy.times import MILLISECOND, SECOND
 
 
-class FeedSettings(Section):
+class FeedSettings(SettingsModel):
     """The exchange that `serve` follows and `download` reads."""
 
     exchange: str = "binance"

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import deque
 from operator import itemgetter
 
-from strategy.times import MILLISECOND
+from pennant.strategy.times import MILLISECOND
 
 _STEPS_KEPT = 6000
 """A minute's worth at the least, as a step is taken for each batch."""

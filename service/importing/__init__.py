@@ -3,8 +3,8 @@
 sources → tables → columns → rows → scratch → ticks, candles or side rows → store
 """
 
-from service.importing.importer import import_paths
-from service.importing.options import Options
-from service.importing.report import Report
+from pennant.service.importing.importer import import_paths
+from pennant.service.importing.options import Options
+from pennant.service.importing.report import Report
 
 __all__ = ["Options", "Report", "import_paths"]

@@ -6,9 +6,9 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from service.importing.sources import PARQUET, Source, check_expansion
-from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
-from strategy.errors import PennantError
+from pennant.service.importing.sources import PARQUET, Source, check_expansion
+from pennant.service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
+from pennant.strategy.errors import PennantError
 
 _LEAST_ROW_BYTES = 16
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from service.importing.options import Options
-from service.importing.repeats import each_time_once
-from service.importing.report import SeriesReport
-from service.importing.scratch import Scratch, take
-from strategy.arrays import Ints
-from strategy.errors import PennantError
-from strategy.times import DAY, MILLISECOND, SECOND, format_duration, iso
+from pennant.service.importing.options import Options
+from pennant.service.importing.repeats import each_time_once
+from pennant.service.importing.report import SeriesReport
+from pennant.service.importing.scratch import Scratch, take
+from pennant.strategy.arrays import Ints
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, MILLISECOND, SECOND, format_duration, iso
 
 _LENGTHS = [seconds * SECOND for seconds in range(86_400, 0, -1) if 86_400 % seconds == 0]
 _FEW_ROWS = 20

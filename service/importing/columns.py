@@ -8,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 
-from service.importing.column_names import BINANCE_KEYS, NAMES, plain, rank
-from service.importing.file_names import symbol_in
-from service.importing.instants import NO_TIME, has_zone, sample_times, times_were_rounded
-from service.importing.numbers import is_missing, sample_numbers
-from service.importing.options import Options
-from service.importing.sides import are_side_words, are_sides
-from service.importing.table import Table
-from strategy.errors import PennantError
+from pennant.service.importing.column_names import BINANCE_KEYS, NAMES, plain, rank
+from pennant.service.importing.file_names import symbol_in
+from pennant.service.importing.instants import NO_TIME, has_zone, sample_times, times_were_rounded
+from pennant.service.importing.numbers import is_missing, sample_numbers
+from pennant.service.importing.options import Options
+from pennant.service.importing.sides import are_side_words, are_sides
+from pennant.service.importing.table import Table
+from pennant.strategy.errors import PennantError
 
 Kind = Literal["ticks", "candles", "side series"]
 

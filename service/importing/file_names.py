@@ -2,7 +2,7 @@
 
 import re
 
-from strategy.times import DAY, parse_duration
+from pennant.strategy.times import DAY, parse_duration
 
 _QUOTES = "USDT|USDC|FDUSD|BUSD|TUSD|USD|EUR|GBP|JPY|KRW|TRY|BRL|AUD|CAD|CHF|DAI|BTC|XBT|ETH|BNB"
 _NOT_COINS = """BINANCE BITSTAMP COINBASE KRAKEN BYBIT OKX BITFINEX GEMINI KUCOIN TRADES TRADE TICKS

@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from service.importing.ahead import iterate_ahead
-from service.importing.candles import clean_candles
-from service.importing.file_names import candle_length_in
-from service.importing.options import Options
-from service.importing.reading import Reading, read_source
-from service.importing.repeats import each_time_once
-from service.importing.report import Report, SeriesReport, printable
-from service.importing.scratch import Scratch
-from service.importing.sources import DAMAGE, Source, find_files, sources_in
-from service.importing.ticks import clean_ticks
-from service.progress import Progress, silent
-from service.store import IMPORTED, Added, Change, Store
-from strategy.errors import PennantError
-from strategy.times import format_duration
+from pennant.service.importing.ahead import iterate_ahead
+from pennant.service.importing.candles import clean_candles
+from pennant.service.importing.file_names import candle_length_in
+from pennant.service.importing.options import Options
+from pennant.service.importing.reading import Reading, read_source
+from pennant.service.importing.repeats import each_time_once
+from pennant.service.importing.report import Report, SeriesReport, printable
+from pennant.service.importing.scratch import Scratch
+from pennant.service.importing.sources import DAMAGE, Source, find_files, sources_in
+from pennant.service.importing.ticks import clean_ticks
+from pennant.service.progress import Progress, silent
+from pennant.service.store import IMPORTED, Added, Change, Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import format_duration
 
 
 def import_paths(

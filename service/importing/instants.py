@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.importing.numbers import as_text, flags, read_numbers
-from strategy.arrays import Bools, Ints
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND
+from pennant.service.importing.numbers import as_text, flags, read_numbers
+from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
 
 NO_TIME = np.iinfo(np.int64).min
 DATE_ORDERS = ("ymd", "dmy", "mdy")

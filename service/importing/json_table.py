@@ -10,10 +10,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from service.importing import limits
-from service.importing.sources import Source
-from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
-from strategy.errors import PennantError
+from pennant.service.importing import limits
+from pennant.service.importing.sources import Source
+from pennant.service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
+from pennant.strategy.errors import PennantError
 
 # Numbers stay text, to be read as those of any other file are.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)

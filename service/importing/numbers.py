@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from strategy.arrays import Bools, Floats
+from pennant.strategy.arrays import Bools, Floats
 
 MISSING = ["", "-", "--", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "\\n"]
 _PADDING = "[\\s\xa0\u202f\u2009'’$€£]"

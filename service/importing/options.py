@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
-from strategy.times import MINUTE
+from pennant.strategy.times import MINUTE
 
 
 @dataclass(frozen=True)

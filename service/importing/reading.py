@@ -3,22 +3,28 @@
 from dataclasses import dataclass
 from typing import IO
 
-from service.importing import limits
-from service.importing.ahead import map_ahead
-from service.importing.arrow_table import arrow_table
-from service.importing.columns import Kind, recognise
-from service.importing.file_names import symbol_in
-from service.importing.json_table import json_table
-from service.importing.options import Options
-from service.importing.report import Report
-from service.importing.rows import MISSHAPEN, NO_PRICE, NOT_DATA, TOO_MANY_SYMBOLS, RowReader
-from service.importing.scratch import Scratch
-from service.importing.sources import FEATHER, JSON, PARQUET, Source
-from service.importing.table import Table
-from service.importing.text_table import text_table
-from service.progress import Progress
-from strategy.errors import PennantError
-from strategy.symbols import SIMULATED_PREFIX, normalise_symbol
+from pennant.service.importing import limits
+from pennant.service.importing.ahead import map_ahead
+from pennant.service.importing.arrow_table import arrow_table
+from pennant.service.importing.columns import Kind, recognise
+from pennant.service.importing.file_names import symbol_in
+from pennant.service.importing.json_table import json_table
+from pennant.service.importing.options import Options
+from pennant.service.importing.report import Report
+from pennant.service.importing.rows import (
+    MISSHAPEN,
+    NO_PRICE,
+    NOT_DATA,
+    TOO_MANY_SYMBOLS,
+    RowReader,
+)
+from pennant.service.importing.scratch import Scratch
+from pennant.service.importing.sources import FEATHER, JSON, PARQUET, Source
+from pennant.service.importing.table import Table
+from pennant.service.importing.text_table import text_table
+from pennant.service.progress import Progress
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import SIMULATED_PREFIX, normalise_symbol
 
 
 @dataclass(frozen=True)

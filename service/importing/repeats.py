@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from service.importing.report import SeriesReport
-from service.importing.scratch import Columns, take
-from strategy.errors import PennantError
-from strategy.times import iso
+from pennant.service.importing.report import SeriesReport
+from pennant.service.importing.scratch import Columns, take
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import iso
 
 _CLASH = "at odds with an earlier row for the same time"
 

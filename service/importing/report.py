@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from strategy.arrays import Ints
-from strategy.times import MINUTE, SECOND, floor, format_duration, iso
+from pennant.strategy.arrays import Ints
+from pennant.strategy.times import MINUTE, SECOND, floor, format_duration, iso
 
 _QUIET = 30 * MINUTE
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.importing import instants, limits
-from service.importing.column_names import plain
-from service.importing.columns import MARKET_ROLES, PRICES, SIDE_ROLES, Layout
-from service.importing.instants import NO_TIME, Clock
-from service.importing.numbers import (
+from pennant.service.importing import instants, limits
+from pennant.service.importing.column_names import plain
+from pennant.service.importing.columns import MARKET_ROLES, PRICES, SIDE_ROLES, Layout
+from pennant.service.importing.instants import NO_TIME, Clock
+from pennant.service.importing.numbers import (
     as_text,
     decimal_marks,
     flags,
@@ -22,13 +22,13 @@ from service.importing.numbers import (
     read_numbers,
     sample_numbers,
 )
-from service.importing.options import Options
-from service.importing.scratch import Columns
-from service.importing.sides import describe_sides, read_sides, side_spellings
-from service.importing.table import Batch, Table
-from strategy.arrays import Bools, Ints
-from strategy.bars import is_positive
-from strategy.errors import PennantError
+from pennant.service.importing.options import Options
+from pennant.service.importing.scratch import Columns
+from pennant.service.importing.sides import describe_sides, read_sides, side_spellings
+from pennant.service.importing.table import Batch, Table
+from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.bars import is_positive
+from pennant.strategy.errors import PennantError
 
 NO_PRICE = "with a missing, zero or negative price"
 MISSHAPEN = "whose high and low do not bound the open and close"

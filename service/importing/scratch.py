@@ -7,10 +7,10 @@ from typing import IO
 
 import numpy as np
 
-from service.importing import limits
-from strategy.arrays import Ints
-from strategy.errors import PennantError
-from strategy.times import MINUTE
+from pennant.service.importing import limits
+from pennant.strategy.arrays import Ints
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE
 
 Columns = dict[str, np.ndarray]
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from service.importing.numbers import is_missing
-from strategy.arrays import Bools
+from pennant.service.importing.numbers import is_missing
+from pennant.strategy.arrays import Bools
 
 _WORDS = dict.fromkeys(["buy", "b", "buyer", "bid", "bought", "long"], 1)
 _WORDS |= dict.fromkeys(["sell", "s", "seller", "ask", "a", "sold", "short"], -1)

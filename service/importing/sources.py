@@ -15,8 +15,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from service.importing import limits
-from strategy.errors import PennantError
+from pennant.service.importing import limits
+from pennant.strategy.errors import PennantError
 
 JSON = {".json", ".jsonl", ".ndjson"}
 PARQUET = {".parquet", ".pq"}

@@ -11,11 +11,11 @@ from itertools import islice
 import pyarrow as pa
 import pyarrow.csv
 
-from service.importing import limits
-from service.importing.column_names import is_known
-from service.importing.sources import Source
-from service.importing.table import SAMPLE_ROWS, Batch, Batches, Table
-from strategy.errors import PennantError
+from pennant.service.importing import limits
+from pennant.service.importing.column_names import is_known
+from pennant.service.importing.sources import Source
+from pennant.service.importing.table import SAMPLE_ROWS, Batch, Batches, Table
+from pennant.strategy.errors import PennantError
 
 _BLOCK_BYTES = 4 << 20
 _LINE_END = re.compile(rb"\r\n?|\n|$")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from service.importing.options import Options
-from service.importing.report import SeriesReport
-from service.importing.scratch import Columns, Scratch, take
-from strategy.arrays import Bools
-from strategy.errors import PennantError
+from pennant.service.importing.options import Options
+from pennant.service.importing.report import SeriesReport
+from pennant.service.importing.scratch import Columns, Scratch, take
+from pennant.strategy.arrays import Bools
+from pennant.strategy.errors import PennantError
 
 # Takers' buys lift the price. This many standard errors the other way is not chance.
 _AGAINST_PRICE = 3.5

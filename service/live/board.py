@@ -12,14 +12,14 @@ import numpy as np
 from prometheus_client import generate_latest
 from pydantic import ValidationError
 
-from service.live.journal import JournalReader
-from service.live.messages import Action, Chart, Event, Health, Performance, Signals
-from service.live.metrics import Metrics
-from strategy.arrays import Floats
-from strategy.errors import PennantError
-from strategy.forecasting.forecasts import Forecasts
-from strategy.market import Market
-from strategy.times import to_datetime
+from pennant.service.live.journal import JournalReader
+from pennant.service.live.messages import Action, Chart, Event, Health, Performance, Signals
+from pennant.service.live.metrics import Metrics
+from pennant.strategy.arrays import Floats
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.market import Market
+from pennant.strategy.times import to_datetime
 
 _LAPSED: dict[Action, Action] = {"buy": "hold", "sell": "wait"}
 _SILENT_SECONDS = {"live": 15, "replay": 60, "simulated": 60}

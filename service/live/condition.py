@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from service.config.schema import Config
-from service.live.fits import Fits
-from service.live.messages import Status
-from strategy.checks import Check, check
-from strategy.forecasting.rolling import fit_time
-from strategy.times import MINUTE, SECOND, ceil, floor, format_duration, iso
+from pennant.service.config.schema import Config
+from pennant.service.live.fits import Fits
+from pennant.service.live.messages import Status
+from pennant.strategy.checks import Check, check
+from pennant.strategy.forecasting.rolling import fit_time
+from pennant.strategy.times import MINUTE, SECOND, ceil, floor, format_duration, iso
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,21 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Sequence
 
-from service.config.schema import LIVE_SYMBOLS, Config
-from service.feeds import open_feed
-from service.feeds.history import fill_candles
-from service.feeds.protocol import Feed, FeedError, Unreachable
-from service.feeds.sources import source_name
-from service.live.disk import disk_check
-from service.live.ledger import Ledger
-from service.live.messages import MarketKind
-from service.live.recorder import Recorder
-from service.live.source import Delivery, StartOver
-from service.live.ticks import from_feed
-from service.progress import Progress
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.times import HOUR, MINUTE, SECOND, floor
+from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.history import fill_candles
+from pennant.service.feeds.protocol import Feed, FeedError, Unreachable
+from pennant.service.feeds.sources import source_name
+from pennant.service.live.disk import disk_check
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.messages import MarketKind
+from pennant.service.live.recorder import Recorder
+from pennant.service.live.source import Delivery, StartOver
+from pennant.service.live.ticks import from_feed
+from pennant.service.progress import Progress
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import HOUR, MINUTE, SECOND, floor
 
 log = logging.getLogger(__name__)
 

@@ -6,15 +6,15 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from service.history import load_market
-from service.live.metrics import Metrics
-from service.live.source import Source
-from service.live.worker import Tell, Worker
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.forecasting.rolling import Model, fit_models, history_start
-from strategy.settings import Settings
-from strategy.times import DAY, floor, iso
+from pennant.service.history import load_market
+from pennant.service.live.metrics import Metrics
+from pennant.service.live.source import Source
+from pennant.service.live.worker import Tell, Worker
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.rolling import Model, fit_models, history_start
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, floor, iso
 
 log = logging.getLogger(__name__)
 

@@ -11,14 +11,14 @@ from functools import partial
 
 import numpy as np
 
-from service.config.schema import Config
-from service.feeds.together import together
-from service.live.board import Board
-from service.live.disk import LEAST_FREE_MB
-from service.live.worker import Tell, Worker
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.times import HOUR, floor, from_datetime, iso
+from pennant.service.concurrency import run_all
+from pennant.service.config.schema import Config
+from pennant.service.live.board import Board
+from pennant.service.live.disk import LEAST_FREE_MB
+from pennant.service.live.worker import Tell, Worker
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import HOUR, floor, from_datetime, iso
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ _PAUSE_SECONDS = 0.25
 
 
 async def keep_house(store: Store, config: Callable[[], Config], board: Board) -> None:
-    await together([_watch_the_disk(store, board), _keep_pruning(store, config, board)])
+    await run_all([_watch_the_disk(store, board), _keep_pruning(store, config, board)])
 
 
 class FreeSpace:

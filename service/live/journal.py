@@ -11,10 +11,17 @@ from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from service.live.ledger import Ledger
-from service.live.messages import ClosedTrade, Event, MarketKind, Performance, Span, SpanCause
-from strategy.errors import PennantError
-from strategy.times import MINUTE, to_datetime
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.messages import (
+    ClosedTrade,
+    Event,
+    MarketKind,
+    Performance,
+    Span,
+    SpanCause,
+)
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE, to_datetime
 
 FORMAT_VERSION = 1
 _RESERVE_BYTES = 4 * 2**20

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from strategy.checks import Check
-from strategy.engine import Books, Trade
-from strategy.position import Position
-from strategy.times import SECOND
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import Books, Trade
+from pennant.strategy.position import Position
+from pennant.strategy.times import SECOND
 
 
 @dataclass

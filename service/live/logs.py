@@ -3,7 +3,7 @@
 import logging
 import time
 
-from service.live.messages import MarketKind
+from pennant.service.live.messages import MarketKind
 
 
 def start_logging(market: MarketKind) -> None:
@@ -16,4 +16,4 @@ def start_logging(market: MarketKind) -> None:
     handler.setFormatter(formatter)
     # Other libraries stay at warnings: below that, httpx logs URLs, which may hold secrets.
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
-    logging.getLogger("service").setLevel(logging.INFO)
+    logging.getLogger("pennant").setLevel(logging.INFO)

@@ -16,33 +16,33 @@ from functools import partial
 
 import numpy as np
 
-from service.config.schema import Config
-from service.feeds.protocol import FeedError
-from service.feeds.together import together
-from service.history import load_market, stored_ticks
-from service.live import view
-from service.live.board import Board, Snapshot
-from service.live.condition import Condition, live_condition, on_time, short_history
-from service.live.disk import disk_check
-from service.live.fits import Fits
-from service.live.journal import Journal
-from service.live.recent import Recent
-from service.live.source import Delivery, Source, StartOver
-from service.live.ticks import TickBuffer
-from service.live.trader import Trader
-from service.live.view import Evidence
-from service.live.warm_up import first_forecast, load_libraries, paper_books
-from service.live.worker import Worker
-from service.store import Store
-from strategy.checks import Check
-from strategy.engine import warm_up_start
-from strategy.errors import PennantError
-from strategy.forecasting.rolling import fit_time, fit_times, history_start
-from strategy.gates import gates
-from strategy.market import Market
-from strategy.outlook import Outlook, outlook_memory
-from strategy.tape import Tape
-from strategy.times import HOUR, SECOND, ceil, floor, from_datetime, iso
+from pennant.service.concurrency import run_all
+from pennant.service.config.schema import Config
+from pennant.service.feeds.protocol import FeedError
+from pennant.service.history import load_market, stored_ticks
+from pennant.service.live import view
+from pennant.service.live.board import Board, Snapshot
+from pennant.service.live.condition import Condition, live_condition, on_time, short_history
+from pennant.service.live.disk import disk_check
+from pennant.service.live.fits import Fits
+from pennant.service.live.journal import Journal
+from pennant.service.live.recent import Recent
+from pennant.service.live.source import Delivery, Source, StartOver
+from pennant.service.live.ticks import TickBuffer
+from pennant.service.live.trader import Trader
+from pennant.service.live.view import Evidence
+from pennant.service.live.warm_up import first_forecast, load_libraries, paper_books
+from pennant.service.live.worker import Worker
+from pennant.service.store import Store
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import warm_up_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.rolling import fit_time, fit_times, history_start
+from pennant.strategy.gates import gates
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook, outlook_memory
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import HOUR, SECOND, ceil, floor, from_datetime, iso
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class Loop:
     async def run(self) -> None:
         """Until it is cancelled: a market that has ended is still served."""
         try:
-            await together([self._trade(), self._fits.run(), self._pulse()])
+            await run_all([self._trade(), self._fits.run(), self._pulse()])
         except asyncio.CancelledError:  # After an error, the journal's last entry is the sound one.
             self._trader.commit(always=True)
             raise
@@ -124,7 +124,7 @@ class Loop:
     async def _trade_live(self) -> None:
         try:
             since = await self._open()
-            await together([self._follow(since), self._keep_deciding(since)])
+            await run_all([self._follow(since), self._keep_deciding(since)])
         except FeedError as error:
             # No price will come again, but the apex can still sell by the clock.
             self._fault = str(error)
@@ -258,7 +258,7 @@ class Loop:
         first = warm_up_start(settings, since) if not self._ledger.warm else since
         oldest = min(history_start(settings, first), first - outlook_memory(settings))
         await self._source.fetch(symbols, oldest - self._bar, since, self._report)
-        await together([self._warm_books(since), asyncio.to_thread(load_libraries, len(symbols))])
+        await run_all([self._warm_books(since), asyncio.to_thread(load_libraries, len(symbols))])
 
         self._report("Fitting the model", 0)
         self._recent = await asyncio.to_thread(self._recent.loaded, store, since)

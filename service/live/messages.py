@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Literal, Protocol
 
-from strategy.checks import Check
-from strategy.evidence.result import Part
+from pennant.strategy.checks import Check
+from pennant.strategy.schema import Schema
 
 MarketKind = Literal["live", "replay", "simulated"]
 Status = Literal["warming_up", "ok", "stale", "finished"]
@@ -14,7 +14,7 @@ SpanCause = Literal[
 ]
 
 
-class Event(Part):
+class Event(Schema):
     id: int
     """Rises by one, and is never used again."""
     time: datetime
@@ -32,14 +32,14 @@ class Event(Part):
     """The exit fell while the service or its feed was down, and was issued on its return."""
 
 
-class CoinForecast(Part):
+class CoinForecast(Schema):
     price: float | None
     max_up: float | None
     """Null if the coin cannot be bought: it is stale, or has too little history."""
     max_drop: float | None
 
 
-class PositionView(Part):
+class PositionView(Schema):
     id: int
     signal_time: datetime
     entry_time: datetime | None
@@ -59,7 +59,7 @@ class PositionView(Part):
     """Minutes since entry and gross return, up to now."""
 
 
-class ModelView(Part):
+class ModelView(Schema):
     id: str
     fitted_at: datetime
     expires_at: datetime
@@ -68,7 +68,7 @@ class ModelView(Part):
     window_days: float
 
 
-class PaperRecord(Part):
+class PaperRecord(Schema):
     """The bare rule's recent trades on paper, after costs."""
 
     window_days: float
@@ -79,7 +79,7 @@ class PaperRecord(Part):
     drawdown: float
 
 
-class BareSignal(Part):
+class BareSignal(Schema):
     """The rule's own signal, before the guard, the cooldown and the filter."""
 
     action: Action
@@ -87,7 +87,7 @@ class BareSignal(Part):
     position: PositionView | None
 
 
-class Signals(Part):
+class Signals(Schema):
     as_of: datetime
     """The market's time, which in a replay or the demo is not the wall clock's."""
     valid_until: datetime
@@ -111,14 +111,14 @@ class Signals(Part):
     last_event_id: int
 
 
-class Health(Part):
+class Health(Schema):
     healthy: bool
     status: Status
     market: MarketKind
     cause: str | None
 
 
-class Chart(Part):
+class Chart(Schema):
     """One coin's recent bars, as columns. A forecast is the one made at its bar's close."""
 
     market: MarketKind
@@ -134,7 +134,7 @@ class Chart(Part):
     max_drop: list[float | None]
 
 
-class ClosedTrade(Part):
+class ClosedTrade(Schema):
     position_id: int
     signal_time: datetime
     exit_time: datetime
@@ -146,7 +146,7 @@ class ClosedTrade(Part):
     """False if only the bare rule made it."""
 
 
-class Span(Part):
+class Span(Schema):
     """A stretch in which a backtest may not repeat what the service did."""
 
     start: datetime
@@ -154,7 +154,7 @@ class Span(Part):
     cause: SpanCause
 
 
-class Performance(Part):
+class Performance(Schema):
     """What following this journal would have earned, after costs. Each worth starts at 1."""
 
     market: MarketKind

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.history import load_market
-from service.live.ticks import Ticks, close_bars
-from service.store import Store
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.labels import label_reach
-from strategy.forecasting.rolling import Model, feature_memory, predict
-from strategy.market import Market
-from strategy.outlook import Outlook, outlook_memory
-from strategy.settings import Settings
+from pennant.service.history import load_market
+from pennant.service.live.ticks import Ticks, close_bars
+from pennant.service.store import Store
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.labels import label_reach
+from pennant.strategy.forecasting.rolling import Model, feature_memory, predict
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook, outlook_memory
+from pennant.strategy.settings import Settings
 
 CHART_BARS = 1440
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from service.live.disk import disk_check
-from service.live.ledger import Ledger
-from service.live.source import Delivery
-from service.live.ticks import Ticks, join, to_frame
-from service.live.worker import Tell, Worker
-from service.store import Store
-from service.store.coverage import Span
-from strategy.errors import PennantError
+from pennant.service.live.disk import disk_check
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.source import Delivery
+from pennant.service.live.ticks import Ticks, join, to_frame
+from pennant.service.live.worker import Tell, Worker
+from pennant.service.store import Store
+from pennant.service.store.coverage import Span
+from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 

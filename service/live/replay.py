@@ -7,19 +7,19 @@ from collections.abc import AsyncGenerator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from service.config.schema import Config
-from service.history import check_range, choose_symbols, load_market
-from service.live.journal import Journal, discard
-from service.live.ledger import Ledger
-from service.live.messages import MarketKind
-from service.live.source import Delivery
-from service.live.ticks import Ticks, from_frames, within
-from service.progress import Progress
-from service.store import Store
-from strategy.forecasting.rolling import fit_time
-from strategy.market import Market
-from strategy.symbols import SIMULATED_PREFIX
-from strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime
+from pennant.service.config.schema import Config
+from pennant.service.history import check_range, choose_symbols, load_market
+from pennant.service.live.journal import Journal, discard
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.messages import MarketKind
+from pennant.service.live.source import Delivery
+from pennant.service.live.ticks import Ticks, from_frames, within
+from pennant.service.progress import Progress
+from pennant.service.store import Store
+from pennant.strategy.forecasting.rolling import fit_time
+from pennant.strategy.market import Market
+from pennant.strategy.symbols import SIMULATED_PREFIX
+from pennant.strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime
 
 HURRY = 10
 _READ_SPAN = 6 * HOUR

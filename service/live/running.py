@@ -8,19 +8,19 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from service.api.server import Server
-from service.config.loading import ConfigSource
-from service.config.schema import Config
-from service.feeds.together import together
-from service.live import webhooks
-from service.live.board import Board
-from service.live.edits import edits
-from service.live.housekeeping import keep_house
-from service.live.journal import Journal
-from service.live.loop import Loop
-from service.live.source import Source, StartOver
-from service.store import Claim, Store, claiming
-from strategy.errors import PennantError
+from pennant.service.api.server import Server
+from pennant.service.concurrency import run_all
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.live import webhooks
+from pennant.service.live.board import Board
+from pennant.service.live.edits import edits
+from pennant.service.live.housekeeping import keep_house
+from pennant.service.live.journal import Journal
+from pennant.service.live.loop import Loop
+from pennant.service.live.source import Source, StartOver
+from pennant.service.store import Claim, Store, claiming
+from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class Service:
         tasks = [self._send(), self._trade(), self._watch()]
         if self._source.market == "live":
             tasks.append(keep_house(self._store, lambda: self.config, self.board))
-        await together(tasks)
+        await run_all(tasks)
 
     def _make_loop(self) -> Loop:
         return Loop(

@@ -5,11 +5,11 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from strategy.section import Delay, Duration, Section
-from strategy.times import DAY, MILLISECOND, MINUTE, SECOND
+from pennant.strategy.settings_model import Delay, Duration, SettingsModel
+from pennant.strategy.times import DAY, MILLISECOND, MINUTE, SECOND
 
 
-class SignalSettings(Section):
+class SignalSettings(SettingsModel):
     """What clients see, and when."""
 
     valid_for: Duration = MINUTE
@@ -38,7 +38,7 @@ class SignalSettings(Section):
         return tuple(dict.fromkeys(urls))
 
 
-class StoreSettings(Section):
+class StoreSettings(SettingsModel):
     """What the live service keeps in the data folder."""
 
     keep_ticks: Duration | None = None

@@ -4,12 +4,12 @@ from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from service.config.schema import Config
-from service.live.ledger import Ledger
-from service.live.messages import MarketKind
-from service.live.ticks import Ticks
-from service.progress import Progress
-from strategy.market import Market
+from pennant.service.config.schema import Config
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.messages import MarketKind
+from pennant.service.live.ticks import Ticks
+from pennant.service.progress import Progress
+from pennant.strategy.market import Market
 
 
 class StartOver(Exception):

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from service.feeds.protocol import Tick
-from strategy.arrays import Floats, Ints
-from strategy.bars import bars_from_ticks, nanoseconds, timestamps
-from strategy.market import Market
+from pennant.service.feeds.protocol import Tick
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.bars import bars_from_ticks, nanoseconds, timestamps
+from pennant.strategy.market import Market
 
 Ticks = NDArray[np.void]
 """Rows of `TICK` by (time, coin, id). A coin is an index into the followed symbols."""

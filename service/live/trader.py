@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from service.config.schema import Config
-from service.live.journal import DecisionRow, Entry, Journal
-from service.live.ledger import position_id
-from service.live.messages import ClosedTrade, Event, MarketKind, SpanCause
-from strategy.arrays import Floats
-from strategy.checks import Check, all_pass
-from strategy.engine import Books, Decision, Engine, Trade
-from strategy.outlook import Outlook
-from strategy.position import Position
-from strategy.tape import Tape
-from strategy.times import iso, to_datetime
+from pennant.service.config.schema import Config
+from pennant.service.live.journal import DecisionRow, Entry, Journal
+from pennant.service.live.ledger import position_id
+from pennant.service.live.messages import ClosedTrade, Event, MarketKind, SpanCause
+from pennant.strategy.arrays import Floats
+from pennant.strategy.checks import Check, all_pass
+from pennant.strategy.engine import Books, Decision, Engine, Trade
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.position import Position
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import iso, to_datetime
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from service.config.schema import Config
-from service.live.condition import Condition
-from service.live.ledger import position_id
-from service.live.messages import (
+from pennant.service.config.schema import Config
+from pennant.service.live.condition import Condition
+from pennant.service.live.ledger import position_id
+from pennant.service.live.messages import (
     Action,
     BareSignal,
     CoinForecast,
@@ -17,13 +17,13 @@ from service.live.messages import (
     Signals,
     Status,
 )
-from service.live.trader import Trader, describe
-from strategy.checks import Check, check
-from strategy.engine import Engine
-from strategy.forecasting.forecasts import Forecasts
-from strategy.market import Market
-from strategy.position import Position
-from strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
+from pennant.service.live.trader import Trader, describe
+from pennant.strategy.checks import Check, check
+from pennant.strategy.engine import Engine
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.market import Market
+from pennant.strategy.position import Position
+from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
 
 _PATH_POINTS = 500
 

@@ -7,19 +7,19 @@ from importlib import import_module
 
 import numpy as np
 
-from service.backtests.run import stretches
-from service.backtests.settings import ComputeSettings
-from service.history import stored_ticks
-from service.live.worker import Tell
-from service.store import Store
-from strategy import portfolio
-from strategy.arrays import rows_since
-from strategy.engine import Books, Engine, warm_up_start
-from strategy.market import Market
-from strategy.outlook import Outlook
-from strategy.settings import Settings
-from strategy.tape import Tape
-from strategy.times import ceil
+from pennant.service.backtests.run import stretches
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.history import stored_ticks
+from pennant.service.live.worker import Tell
+from pennant.service.store import Store
+from pennant.strategy import portfolio
+from pennant.strategy.arrays import rows_since
+from pennant.strategy.engine import Books, Engine, warm_up_start
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.settings import Settings
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import ceil
 
 
 def paper_books(

@@ -12,15 +12,15 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from service.config.secrets import WEBHOOK_SECRET, read_secret
-from service.feeds.outages import Backoff
-from service.feeds.together import together
-from service.live.board import Board
-from service.live.journal import Journal
-from service.live.messages import Event, MarketKind
-from service.live.settings import SignalSettings
-from strategy.errors import PennantError
-from strategy.times import SECOND
+from pennant.service.concurrency import run_all
+from pennant.service.config.secrets import WEBHOOK_SECRET, read_secret
+from pennant.service.feeds.outages import Backoff
+from pennant.service.live.board import Board
+from pennant.service.live.journal import Journal
+from pennant.service.live.messages import Event, MarketKind
+from pennant.service.live.settings import SignalSettings
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def send_events(
     """Enrol the URLs at once, so that no event can slip by before the sending begins."""
     keys = [hashlib.sha256(url.encode()).hexdigest() for url in urls]  # A URL may hold a secret.
     cursors = journal.delivered(keys, board.signals().last_event_id)
-    return together(
+    return run_all(
         _send_all(url, key, after, journal, board)
         for url, key, after in zip(urls, keys, cursors, strict=True)
     )

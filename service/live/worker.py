@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 T = TypeVar("T")
 Tell = Callable[[Any], None]

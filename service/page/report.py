@@ -6,10 +6,10 @@ from base64 import b64encode
 from pathlib import Path
 from string import Template
 
-from service.drafts import saving
-from service.page.assets import HOME, PLOTLY, STATIC
-from strategy.errors import PennantError
-from strategy.evidence.result import Result
+from pennant.service.drafts import saving
+from pennant.service.page.assets import HOME, PLOTLY, STATIC
+from pennant.strategy.errors import PennantError
+from pennant.strategy.results.result import Result
 
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
 

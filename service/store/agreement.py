@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Bools, Ints
-from strategy.bars import traded
-from strategy.errors import PennantError
-from strategy.times import iso
+from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.bars import traded
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import iso
 
 # Exports round their figures, and an exchange's candles and trades can put a trade at the turn of
 # a minute on different sides of it. Another market is off in nearly every bar.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 FORMAT_VERSION = 1
 FILE_NAME = "catalogue.sqlite"

@@ -6,10 +6,10 @@ from math import lcm
 import numpy as np
 import pandas as pd
 
-from service.store import frames, side_tables
-from service.store.agreement import compare, with_true_volumes
-from service.store.coverage import Span, cover, covered, wholly_inside
-from service.store.parts import (
+from pennant.service.store import frames, side_tables
+from pennant.service.store.agreement import compare, with_true_volumes
+from pennant.service.store.coverage import Span, cover, covered, wholly_inside
+from pennant.service.store.parts import (
     CANDLES,
     EARLIEST,
     LATEST,
@@ -19,7 +19,7 @@ from service.store.parts import (
     time_span,
     within,
 )
-from service.store.series import (
+from pennant.service.store.series import (
     IMPORTED,
     admit,
     bar_length,
@@ -28,12 +28,12 @@ from service.store.series import (
     set_source,
     unchecked,
 )
-from service.store.side_tables import Stamp
-from service.store.tick_merge import merge
-from strategy.arrays import Bools, Ints
-from strategy.bars import nanoseconds
-from strategy.errors import PennantError
-from strategy.times import MINUTE, ceil, floor, format_duration, iso
+from pennant.service.store.side_tables import Stamp
+from pennant.service.store.tick_merge import merge
+from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.bars import nanoseconds
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE, ceil, floor, format_duration, iso
 
 _QUIET_CANDLES = 60
 """A longer gap in candles is taken for the end of a file."""

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from service.drafts import draft, sweep
-from service.store.parts import LATEST
+from pennant.service.drafts import draft, sweep
+from pennant.service.store.parts import LATEST
 
 _SUFFIX = ".claim"
 

@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from strategy.arrays import Bools, Ints
+from pennant.strategy.arrays import Bools, Ints
 
 Span = tuple[int, int]
 

@@ -3,16 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from strategy.bars import (
+from pennant.strategy.bars import (
     BAR_COLUMNS,
     VALUE_COLUMNS,
     as_bars,
     bars_from_ticks,
     coarsen,
     nanoseconds,
-    sound,
     timestamps,
-    usable,
+    valid_bars,
+    valid_ticks,
 )
 
 _TICK_TYPES = {"price": float, "size": float, "side": np.int8, "id": np.int64, "trades": np.int64}
@@ -33,7 +33,7 @@ def stored_ticks(ticks: pd.DataFrame) -> pd.DataFrame:
     """The real trades, in order, each id once."""
     if ticks.empty:
         return no_ticks()
-    ticks = ticks[usable(ticks)]
+    ticks = ticks[valid_ticks(ticks)]
     columns = {"time": nanoseconds(ticks["time"])}
     for name, kind in _TICK_TYPES.items():
         given = ticks[name] if name in ticks else np.full(len(ticks), _TICK_DEFAULTS[name])
@@ -61,7 +61,7 @@ def stored_candles(candles: pd.DataFrame) -> pd.DataFrame:
     if candles.empty:
         return no_bars()
     bars = _stored(as_bars(candles)).assign(from_ticks=False)
-    return bars[sound(bars)].drop_duplicates("time").sort_values("time")
+    return bars[valid_bars(bars)].drop_duplicates("time").sort_values("time")
 
 
 def bars_of(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:

@@ -3,13 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from service.store.coverage import covered, wholly_inside
-from service.store.frames import bars_of, coarser, no_bars
-from service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
-from service.store.series import bar_length
-from strategy.arrays import Bools
-from strategy.errors import PennantError
-from strategy.times import MINUTE, ceil, floor, format_duration
+from pennant.service.store.coverage import covered, wholly_inside
+from pennant.service.store.frames import bars_of, coarser, no_bars
+from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
+from pennant.service.store.series import bar_length
+from pennant.strategy.arrays import Bools
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE, ceil, floor, format_duration
 
 
 def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:

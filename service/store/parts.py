@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 TICKS = "ticks"
 TICK_BARS = "tick-bars"

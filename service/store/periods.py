@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Ints
-from strategy.times import DAY, MINUTE, SECOND
+from pennant.strategy.arrays import Ints
+from pennant.strategy.times import DAY, MINUTE, SECOND
 
 _STEADY_STEPS = 4
 _SHORTEST_MONTH, _LONGEST_MONTH = 28 * DAY, 31 * DAY

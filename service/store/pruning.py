@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from service.store.claims import Claim
-from service.store.coverage import RECORDED, Span, covered, uncover, without
-from service.store.parts import CANDLES, EARLIEST, TICK_BARS, TICKS, Parts, WritableParts
-from service.store.series import bar_length
-from strategy.times import DAY, MINUTE, ceil, floor
+from pennant.service.store.claims import Claim
+from pennant.service.store.coverage import RECORDED, Span, covered, uncover, without
+from pennant.service.store.parts import CANDLES, EARLIEST, TICK_BARS, TICKS, Parts, WritableParts
+from pennant.service.store.series import bar_length
+from pennant.strategy.times import DAY, MINUTE, ceil, floor
 
 _STEP = 7 * DAY
 """The most at one time, since other writers wait meanwhile."""

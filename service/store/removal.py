@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from service.store.claims import Claim
-from service.store.parts import CANDLES, EARLIEST, LATEST, SIDE, TICKS, Parts, WritableParts
-from strategy.errors import PennantError
+from pennant.service.store.claims import Claim
+from pennant.service.store.parts import CANDLES, EARLIEST, LATEST, SIDE, TICKS, Parts, WritableParts
+from pennant.strategy.errors import PennantError
 
 
 @dataclass(frozen=True)

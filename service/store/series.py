@@ -4,11 +4,11 @@ import sqlite3
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from service.store.labels import MARKET, read_label, set_label
-from service.store.parts import CANDLES, TICK_BARS, TICKS
-from strategy.errors import PennantError
-from strategy.symbols import SIMULATED_PREFIX, normalise_symbol
-from strategy.times import MINUTE
+from pennant.service.store.labels import MARKET, read_label, set_label
+from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import SIMULATED_PREFIX, normalise_symbol
+from pennant.strategy.times import MINUTE
 
 IMPORTED = "import"
 SIMULATED = "simulated"

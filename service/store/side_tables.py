@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from service.store.labels import read_label, set_label
-from service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
-from service.store.periods import period_ends
-from strategy.errors import PennantError
-from strategy.side_series import SideSeries
-from strategy.times import SECOND, ceil, format_duration, iso
+from pennant.service.store.labels import read_label, set_label
+from pennant.service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
+from pennant.service.store.periods import period_ends
+from pennant.strategy.errors import PennantError
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import SECOND, ceil, format_duration, iso
 
 Stamp = Literal["start", "known"]
 """Whether a row's time is the start of the period that it describes, or when it was known."""

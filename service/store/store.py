@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from service.store import catalogue, pruning, removal, side_tables
-from service.store.change import Change
-from service.store.claims import standing_claims
-from service.store.coverage import RECORDED, Span, add_span, covered, uncovered, without
-from service.store.frames import no_ticks, published
-from service.store.layered_bars import read_bars
-from service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
-from service.store.series import Series, list_series
-from strategy.side_series import SideSeries
+from pennant.service.store import catalogue, pruning, removal, side_tables
+from pennant.service.store.change import Change
+from pennant.service.store.claims import standing_claims
+from pennant.service.store.coverage import RECORDED, Span, add_span, covered, uncovered, without
+from pennant.service.store.frames import no_ticks, published
+from pennant.service.store.layered_bars import read_bars
+from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
+from pennant.service.store.series import Series, list_series
+from pennant.strategy.side_series import SideSeries
 
 
 @dataclass(frozen=True)

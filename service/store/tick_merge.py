@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from service.store.agreement import compare
-from service.store.frames import bars_of, in_order
-from service.store.parts import within
-from strategy.arrays import Bools, Ints
-from strategy.times import MILLISECOND, MINUTE, SECOND
+from pennant.service.store.agreement import compare
+from pennant.service.store.frames import bars_of, in_order
+from pennant.service.store.parts import within
+from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.times import MILLISECOND, MINUTE, SECOND
 
 
 def merge(

@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from service.tuning.ranges import Changes
-from strategy.evidence.result import SideSeriesUse, Summary
-from strategy.tuning.score import Outcome
+from pennant.service.tuning.ranges import Changes
+from pennant.strategy.results.result import SideSeriesUse, Summary
+from pennant.strategy.tuning.score import Outcome
 
 
 class Searched(BaseModel):
@@ -30,7 +30,7 @@ class Searched(BaseModel):
         )
 
 
-class Contender(BaseModel):
+class Candidate(BaseModel):
     values: Changes
     """The searched settings."""
     search: Searched
@@ -40,7 +40,7 @@ class Contender(BaseModel):
     guarded: bool
 
 
-class Findings(BaseModel):
+class TuneResult(BaseModel):
     verdict: str
     edge: bool
     market: Literal["history", "simulated"]
@@ -59,8 +59,8 @@ class Findings(BaseModel):
     """Confidence, from 0 to 1, that the winner's search result beats the best of so much luck."""
     held_out_confidence: float | None = None
     """Confidence that its held-out Sharpe ratio is above luck's."""
-    current: Contender
-    winner: Contender | None = None
+    current: Candidate
+    winner: Candidate | None = None
     buy_and_hold: float
     """Net return over the held-out period."""
     notes: list[str]

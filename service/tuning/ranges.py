@@ -6,8 +6,16 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from strategy.settings import Settings
-from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, parse_duration
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import (
+    DAY,
+    HOUR,
+    MILLISECOND,
+    MINUTE,
+    SECOND,
+    format_duration,
+    parse_duration,
+)
 
 Value = bool | int | float | str
 """A setting as `config.yaml` would hold it."""

@@ -7,12 +7,12 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from service.tuning.ranges import Changes
-from service.tuning.study import Study
-from strategy.errors import PennantError
-from strategy.settings import Settings
-from strategy.tuning.score import Outcome
-from strategy.tuning.sharpe import Sharpe
+from pennant.service.tuning.ranges import Changes
+from pennant.service.tuning.study import Study
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import Settings
+from pennant.strategy.tuning.score import Outcome
+from pennant.strategy.tuning.sharpe import Sharpe
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS trials (

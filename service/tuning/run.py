@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-from service.backtests.run import run_backtest
-from service.backtests.settings import ComputeSettings
-from service.config.loading import with_overrides
-from service.progress import Progress, silent
-from service.store import Store
-from service.tuning.findings import Contender, Findings, Searched
-from service.tuning.records import open_records
-from service.tuning.search import search
-from service.tuning.settings import TuneSettings
-from service.tuning.study import Study, plan_study
-from service.tuning.trial import outcome_of
-from strategy.errors import PennantError
-from strategy.evidence.leaks import no_verdict
-from strategy.evidence.result import Result, SideSeriesUse
-from strategy.settings import Settings
-from strategy.times import from_datetime, to_datetime
-from strategy.tuning.score import Outcome
-from strategy.tuning.verdict import judge, nothing_to_judge
+from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.loading import with_overrides
+from pennant.service.progress import Progress, silent
+from pennant.service.store import Store
+from pennant.service.tuning.findings import Candidate, Searched, TuneResult
+from pennant.service.tuning.records import open_records
+from pennant.service.tuning.search import search
+from pennant.service.tuning.settings import TuneSettings
+from pennant.service.tuning.study import Study, plan_study
+from pennant.service.tuning.trial import outcome_of
+from pennant.strategy.errors import PennantError
+from pennant.strategy.results.leaks import no_verdict
+from pennant.strategy.results.result import Result, SideSeriesUse
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import from_datetime, to_datetime
+from pennant.strategy.tuning.score import Outcome
+from pennant.strategy.tuning.verdict import judge, nothing_to_judge
 
 
 def run_tuning(
@@ -31,11 +31,11 @@ def run_tuning(
     start: int,
     end: int,
     progress: Progress = silent,
-) -> Findings:
+) -> TuneResult:
     """Empty `symbols` means all that are stored."""
     study = plan_study(store, symbols, settings, tune, start, end)
 
-    def contend(who: Settings, searched: Outcome) -> tuple[Contender, Result]:
+    def contend(who: Settings, searched: Outcome) -> tuple[Candidate, Result]:
         result = run_backtest(
             store,
             study.symbols,
@@ -54,7 +54,7 @@ def run_tuning(
         if not (trials := records.trials()):
             raise PennantError(f"no trial could be run; change tune.ranges: {refusals[0]}")
         eligible = [trial for trial in trials if not trial[1].shortfall(tune.min_trades)]
-        findings = Findings(
+        findings = TuneResult(
             verdict=nothing_to_judge(len(trials), tune.min_trades, study.gated),
             edge=False,
             market=before.market,
@@ -98,10 +98,10 @@ def run_tuning(
     return findings
 
 
-def _contender(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Contender:
+def _contender(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Candidate:
     sections = who.model_dump(mode="json")
     paths = {key: key.split(".") for key in tune.ranges}
-    return Contender(
+    return Candidate(
         values={key: sections[section][name] for key, (section, name) in paths.items()},
         search=Searched.of(searched),
         held_out=result.summary,

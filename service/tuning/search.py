@@ -17,18 +17,18 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from service.backtests.pools.inline import InlinePool
-from service.backtests.pools.processes import ProcessPool
-from service.backtests.pools.protocol import Pool
-from service.backtests.settings import ComputeSettings
-from service.progress import Progress
-from service.tuning.ranges import Between, Changes, Choices, read_range
-from service.tuning.records import Records
-from service.tuning.settings import TuneSettings
-from service.tuning.study import Study
-from service.tuning.trial import run_trial
-from strategy.errors import PennantError
-from strategy.tuning.score import Outcome
+from pennant.service.backtests.pools.inline import InlinePool
+from pennant.service.backtests.pools.processes import ProcessPool
+from pennant.service.backtests.pools.protocol import Pool
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.progress import Progress
+from pennant.service.tuning.ranges import Between, Changes, Choices, read_range
+from pennant.service.tuning.records import Records
+from pennant.service.tuning.settings import TuneSettings
+from pennant.service.tuning.study import Study
+from pennant.service.tuning.trial import run_trial
+from pennant.strategy.errors import PennantError
+from pennant.strategy.tuning.score import Outcome
 
 # The sampler reads only the order of scores. Below every real one come the trials that traded too
 # little, nearest first, and then the settings that contradict each other.

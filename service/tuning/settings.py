@@ -4,11 +4,11 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from service.tuning.ranges import read_range
-from strategy.section import Section
+from pennant.service.tuning.ranges import read_range
+from pennant.strategy.settings_model import SettingsModel
 
 
-class TuneSettings(Section):
+class TuneSettings(SettingsModel):
     """The search that `pennant tune` runs."""
 
     trials: int = Field(default=100, ge=1, le=100_000)

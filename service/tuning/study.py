@@ -5,25 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 
-from service.backtests.fingerprint import bars_digest, code_version, side_digest, side_inputs
-from service.config.loading import with_overrides
-from service.history import check_range, choose_symbols, load_market
-from service.store import Store
-from service.tuning.ranges import Changes, read_range
-from service.tuning.settings import TuneSettings
-from strategy.engine import warm_up_start
-from strategy.errors import PennantError
-from strategy.evidence.leaks import LeakTest
-from strategy.evidence.result import SideSeriesUse
-from strategy.forecasting.rolling import history_start
-from strategy.outlook import outlook_memory
-from strategy.settings import Settings
-from strategy.times import DAY, format_duration
-from strategy.tuning.intervals import Split, split_range
+from pennant.service.backtests.fingerprint import (
+    bars_digest,
+    code_version,
+    side_digest,
+    side_inputs,
+)
+from pennant.service.config.loading import with_overrides
+from pennant.service.history import check_range, choose_symbols, load_market
+from pennant.service.store import Store
+from pennant.service.tuning.ranges import Changes, read_range
+from pennant.service.tuning.settings import TuneSettings
+from pennant.strategy.engine import warm_up_start
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.rolling import history_start
+from pennant.strategy.outlook import outlook_memory
+from pennant.strategy.results.leaks import LeakTest
+from pennant.strategy.results.result import SideSeriesUse
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, format_duration
+from pennant.strategy.tuning.intervals import Split, split_range
 
 _GATES = ("guard", "cooldown", "filter")
 _BARE: Changes = {"guard.enabled": False}
-_CODE = code_version("service.tuning.trial", "service.tuning.records")
+_CODE = code_version("pennant.service.tuning.trial", "pennant.service.tuning.records")
 
 
 @dataclass(frozen=True)

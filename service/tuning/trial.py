@@ -4,20 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from service.backtests.forecasting import stretches
-from service.backtests.settings import ComputeSettings
-from service.history import stored_ticks
-from service.progress import Progress, silent
-from service.tuning.ranges import Changes
-from service.tuning.study import Study
-from strategy.engine import Books, Engine, Trade, warm_up_start
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.rolling import forecast_settings
-from strategy.market import Market
-from strategy.outlook import Outlook, outlook_memory
-from strategy.settings import Settings
-from strategy.tape import Tape, TickSource
-from strategy.tuning.score import Outcome
+from pennant.service.backtests.forecasting import stretches
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.history import stored_ticks
+from pennant.service.progress import Progress, silent
+from pennant.service.tuning.ranges import Changes
+from pennant.service.tuning.study import Study
+from pennant.strategy.engine import Books, Engine, Trade, warm_up_start
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.rolling import forecast_settings
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook, outlook_memory
+from pennant.strategy.settings import Settings
+from pennant.strategy.tape import Tape, TickSource
+from pennant.strategy.tuning.score import Outcome
 
 _KEPT_TICKS = 20_000_000  # 320 MB.
 

@@ -5,12 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
-from strategy.arrays import Bools, Floats, Ints
-from strategy.forecasting.labels import labels
-from strategy.market import Market
-from strategy.screening import between_breaks
-from strategy.settings import Settings
-from strategy.times import DAY, floor
+from pennant.strategy.arrays import Bools, Floats, Ints
+from pennant.strategy.forecasting.labels import labels
+from pennant.strategy.market import Market
+from pennant.strategy.screening import between_breaks
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, floor
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from strategy.arrays import Floats, mean_of_known, ratio, trailing, trailing_mean
-from strategy.forecasting.examples import Features
-from strategy.forecasting.volatility import sigma
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.side_series import SideSeries
-from strategy.times import DAY, HOUR, MINUTE, format_duration
+from pennant.strategy.arrays import Floats, mean_of_known, ratio, trailing, trailing_mean
+from pennant.strategy.forecasting.examples import Features
+from pennant.strategy.forecasting.volatility import sigma
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import DAY, HOUR, MINUTE, format_duration
 
 _SEASON_DAYS = 14
 MEMORY = (_SEASON_DAYS + 1) * DAY

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Floats, Ints
-from strategy.bars import timestamps
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.bars import timestamps
 
 
 @dataclass(frozen=True)

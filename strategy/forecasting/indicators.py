@@ -6,7 +6,7 @@ Here each bar's value comes from a fixed number of bars before it, enough for th
 
 import numpy as np
 
-from strategy.arrays import Floats
+from pennant.strategy.arrays import Floats
 
 MACD_MEMORY = 256
 SAR_MEMORY = 128

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from strategy.arrays import Floats, Ints, rows_since, trailing
-from strategy.market import Market
-from strategy.screening import between_breaks
-from strategy.settings import Settings
+from pennant.strategy.arrays import Floats, Ints, rows_since, trailing
+from pennant.strategy.market import Market
+from pennant.strategy.screening import between_breaks
+from pennant.strategy.settings import Settings
 
 LABELS = ("max_up", "max_drop")
 NEVER = np.iinfo(np.int64).max

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from strategy.arrays import Floats, carry_forward
-from strategy.forecasting import trees
-from strategy.forecasting.examples import Features, History
-from strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
-from strategy.forecasting.volatility import SPANS, sigma
-from strategy.market import Market
-from strategy.settings import Settings
+from pennant.strategy.arrays import Floats, carry_forward
+from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.examples import Features, History
+from pennant.strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
+from pennant.strategy.forecasting.volatility import SPANS, sigma
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from strategy.arrays import Floats
-from strategy.forecasting import trees
-from strategy.forecasting.examples import Examples, Features, History
-from strategy.forecasting.features import MEMORY, pooled_features
-from strategy.forecasting.labels import learning_window
-from strategy.forecasting.ridge import Ridge
-from strategy.forecasting.volatility import VolatilityRule, ratio_window
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.times import floor
+from pennant.strategy.arrays import Floats
+from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.examples import Examples, Features, History
+from pennant.strategy.forecasting.features import MEMORY, pooled_features
+from pennant.strategy.forecasting.labels import learning_window
+from pennant.strategy.forecasting.ridge import Ridge
+from pennant.strategy.forecasting.volatility import VolatilityRule, ratio_window
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import floor
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from strategy.arrays import Floats
-from strategy.forecasting.examples import Features, FeatureSource
-from strategy.market import Market
-from strategy.settings import Settings
+from pennant.strategy.arrays import Floats
+from pennant.strategy.forecasting.examples import Features, FeatureSource
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
 
 
 class Predictor(Protocol):

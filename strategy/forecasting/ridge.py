@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.arrays import Floats
+from pennant.strategy.arrays import Floats
 
 _CLIP = 6.0
 

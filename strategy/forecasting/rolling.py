@@ -10,18 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.arrays import Bools, grid
-from strategy.forecasting.examples import Features, History, feature_lookback, features_of
-from strategy.forecasting.forecasts import Fit, Forecasts
-from strategy.forecasting.labels import learning_window
-from strategy.forecasting.paper import PaperRecipe
-from strategy.forecasting.pooled import PooledRecipe
-from strategy.forecasting.recipe import Predictor, Recipe
-from strategy.forecasting.spo import CostModel
-from strategy.forecasting.volatility import VolatilityRecipe, VolatilityRule, ratio_window
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.times import DAY, ceil, floor, to_datetime
+from pennant.strategy.arrays import Bools, grid
+from pennant.strategy.forecasting.examples import Features, History, feature_lookback, features_of
+from pennant.strategy.forecasting.forecasts import Fit, Forecasts
+from pennant.strategy.forecasting.labels import learning_window
+from pennant.strategy.forecasting.paper import PaperRecipe
+from pennant.strategy.forecasting.pooled import PooledRecipe
+from pennant.strategy.forecasting.recipe import Predictor, Recipe
+from pennant.strategy.forecasting.spo import CostModel
+from pennant.strategy.forecasting.volatility import VolatilityRecipe, VolatilityRule, ratio_window
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, ceil, floor, to_datetime
 
 RECIPES: dict[str, type[Recipe]] = {
     "pooled": PooledRecipe,

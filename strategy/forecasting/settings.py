@@ -4,11 +4,11 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from strategy.section import Delay, Duration, Section, Symbol
-from strategy.times import DAY, HOUR, MINUTE
+from pennant.strategy.settings_model import Delay, Duration, SettingsModel, Symbol
+from pennant.strategy.times import DAY, HOUR, MINUTE
 
 
-class ModelSettings(Section):
+class ModelSettings(SettingsModel):
     """The rolling forecasts of each coin's largest rise and fall."""
 
     recipe: Literal["pooled", "paper", "volatility"] = "pooled"

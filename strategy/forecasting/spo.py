@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.arrays import Floats
-from strategy.forecasting.examples import Examples, Features
-from strategy.settings import SpoSettings
+from pennant.strategy.arrays import Floats
+from pennant.strategy.forecasting.examples import Examples, Features
+from pennant.strategy.settings import SpoSettings
 
 _CLIP = 5.0
 _DAMPING = 0.01

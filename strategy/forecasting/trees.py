@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from strategy.arrays import Floats
-from strategy.forecasting.settings import ModelSettings
+from pennant.strategy.arrays import Floats
+from pennant.strategy.forecasting.settings import ModelSettings
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from strategy.arrays import Floats, ratio, trailing_mean
-from strategy.forecasting.examples import Examples, Features, History
-from strategy.forecasting.labels import learning_window
-from strategy.market import Market
-from strategy.settings import Settings
-from strategy.times import DAY, HOUR, MINUTE
+from pennant.strategy.arrays import Floats, ratio, trailing_mean
+from pennant.strategy.forecasting.examples import Examples, Features, History
+from pennant.strategy.forecasting.labels import learning_window
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, HOUR, MINUTE
 
 # Fixed, so that the yardstick stays the same whatever is tuned.
 SPANS = (30 * MINUTE, 4 * HOUR, DAY)

@@ -7,12 +7,12 @@ A gate sees the paper trades that had closed by now, oldest first, and the candi
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from strategy.checks import Check
-from strategy.gates.cooldown import cooldown
-from strategy.gates.guard import guard
-from strategy.gates.record import PaperTrade
-from strategy.gates.trade_filter import trade_filter
-from strategy.settings import Settings
+from pennant.strategy.checks import Check
+from pennant.strategy.gates.cooldown import cooldown
+from pennant.strategy.gates.guard import guard
+from pennant.strategy.gates.record import PaperTrade
+from pennant.strategy.gates.trade_filter import trade_filter
+from pennant.strategy.settings import Settings
 
 Gate = Callable[[Sequence[PaperTrade], int, Sequence[float] | None], list[Check]]
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from strategy.checks import Check, check
-from strategy.gates.record import PaperTrade
-from strategy.settings import CooldownSettings
-from strategy.times import format_duration
+from pennant.strategy.checks import Check, check
+from pennant.strategy.gates.record import PaperTrade
+from pennant.strategy.settings import CooldownSettings
+from pennant.strategy.times import format_duration
 
 
 def cooldown(

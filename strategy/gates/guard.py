@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from strategy.checks import Check, check
-from strategy.gates.record import PaperTrade, Record, closed_within
-from strategy.settings import GuardSettings
-from strategy.times import format_duration
+from pennant.strategy.checks import Check, check
+from pennant.strategy.gates.record import PaperTrade, Record, closed_within
+from pennant.strategy.settings import GuardSettings
+from pennant.strategy.times import format_duration
 
 
 def guard(

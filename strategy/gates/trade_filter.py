@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strategy.checks import Check, check
-from strategy.gates.record import PaperTrade, closed_within
-from strategy.settings import FilterSettings
+from pennant.strategy.checks import Check, check
+from pennant.strategy.gates.record import PaperTrade, closed_within
+from pennant.strategy.settings import FilterSettings
 
 
 def trade_filter(

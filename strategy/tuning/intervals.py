@@ -9,8 +9,8 @@ trade and its label to end, so no price move counts in two places.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, ceil, floor, format_duration
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, ceil, floor, format_duration
 
 _SHORTEST = 6 * HOUR
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from strategy.times import DAY, HOUR
-from strategy.tuning.intervals import Interval
-from strategy.tuning.sharpe import Sharpe
+from pennant.strategy.times import DAY, HOUR
+from pennant.strategy.tuning.intervals import Interval
+from pennant.strategy.tuning.sharpe import Sharpe
 
 _ANNUAL = math.sqrt(365 * DAY / HOUR)
 

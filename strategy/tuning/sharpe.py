@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from strategy.arrays import Floats
+from pennant.strategy.arrays import Floats
 
 _NORMAL = NormalDist()
 

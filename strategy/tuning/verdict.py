@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from strategy.tuning.score import Outcome
+from pennant.strategy.tuning.score import Outcome
 
 CONFIDENCE = 0.95
 FEWEST_TRADES = 30

@@ -10,14 +10,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from service.cli import main
-from service.config.loading import ConfigSource
-from service.config.schema import Config
-from service.config.template import render_config
-from service.drafts import draft
-from service.store import Store
-from strategy.simulation import simulate
-from strategy.times import parse_range
+from pennant.service.cli import main
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.config.template import render_config
+from pennant.service.drafts import draft
+from pennant.service.store import Store
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import parse_range
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 QUICK = ["--set", "model.recipe=volatility", "--set", "compute.workers=1"]
@@ -73,7 +73,7 @@ def test_files_are_saved_though_the_reader_of_the_output_has_gone(data):
 
 KILLED_AT = """
 import os, pathlib, signal, sys
-from service.cli import main
+from pennant.service.cli import main
 
 move = pathlib.Path.replace
 def die_or_move(draft, path):
@@ -105,7 +105,7 @@ def test_what_a_killed_backtest_leaves_goes_with_the_next_one(data, saving):
 
 def test_native_windows_gets_one_line():
     script = (
-        "import sys; from service.cli import main\n"
+        "import sys; from pennant.service.cli import main\n"
         "sys.platform, sys.modules['fcntl'] = 'win32', None; sys.exit(main(['demo']))"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

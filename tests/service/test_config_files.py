@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from service.config.loading import ConfigSource
-from service.config.yaml_text import MAX_BYTES
-from strategy.errors import PennantError
-from strategy.times import MINUTE
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.yaml_text import MAX_BYTES
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE
 
 PLAIN = "symbols: [BTCUSDT, ETHUSDT]\ncosts:\n  fee: 0.002\ndata:\n  bar: 5min\n"
 

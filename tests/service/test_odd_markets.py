@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.backtests.run import run_backtest
-from service.backtests.settings import ComputeSettings
-from service.config.loading import with_overrides
-from service.history import choose_symbols, load_market
-from service.store import IMPORTED, Store
-from strategy.anomalies import MARKS, find_anomalies
-from strategy.errors import PennantError
-from strategy.forecasting.forecasts import Forecasts
-from strategy.settings import Settings
-from strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
+from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.loading import with_overrides
+from pennant.service.history import choose_symbols, load_market
+from pennant.service.store import IMPORTED, Store
+from pennant.strategy.anomalies import MARKS, find_anomalies
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
 from tests.strategy.markets import T0, at, stamps
 
 PRICES = ["open", "high", "low", "close"]

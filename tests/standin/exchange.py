@@ -6,8 +6,8 @@ from collections import deque
 
 import pandas as pd
 
-from service.feeds.settings import FeedSettings
-from service.feeds.sources import source_name
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.sources import source_name
 from tests.standin.archive import Archive
 from tests.standin.clock import Clock
 from tests.standin.market import MS, Market

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from strategy.backtest import Backtest
-from strategy.engine import Books, Engine
-from strategy.forecasting.forecasts import Forecasts
-from strategy.frames import read_frames
-from strategy.outlook import Outlook
-from strategy.settings import Settings
-from strategy.tape import Tape
-from strategy.times import HOUR, MINUTE, SECOND, ceil, parse_time
+from pennant.strategy.backtest import Backtest
+from pennant.strategy.engine import Books, Engine
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.frames import read_frames
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.settings import Settings
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, parse_time
 
 T0 = parse_time("2024-03-04")
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from strategy.arrays import carry_forward, trailing, trailing_mean
+from pennant.strategy.arrays import carry_forward, trailing, trailing_mean
 
 nan = np.nan
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from strategy.backtest import Backtest, backtest
-from strategy.evidence import benchmarks
-from strategy.forecasting.forecasts import Fit
-from strategy.forecasting.labels import label_reach
-from strategy.forecasting.rolling import forecast
-from strategy.outlook import outlook_memory
-from strategy.simulation import simulate
-from strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
+from pennant.strategy.backtest import Backtest, backtest
+from pennant.strategy.forecasting.forecasts import Fit
+from pennant.strategy.forecasting.labels import label_reach
+from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.outlook import outlook_memory
+from pennant.strategy.results import benchmarks
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
 from tests.strategy.markets import (
     BUSY,
     GATED,

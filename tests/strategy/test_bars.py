@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from strategy.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars, traded
-from strategy.times import MINUTE
+from pennant.strategy.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars, traded
+from pennant.strategy.times import MINUTE
 from tests.strategy.markets import at, candles, instants, ticks, walk
 
 OHLCV = ["open", "high", "low", "close", "volume"]

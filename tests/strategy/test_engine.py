@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from pydantic import TypeAdapter
 
-from strategy.checks import check
-from strategy.engine import Books, Engine, warm_up_start
-from strategy.outlook import Outlook
-from strategy.times import DAY, MINUTE
+from pennant.strategy.checks import check
+from pennant.strategy.engine import Books, Engine, warm_up_start
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.times import DAY, MINUTE
 from tests.strategy.markets import (
     GATED,
     T0,

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from strategy.errors import PennantError
-from strategy.frames import read_frames
-from strategy.side_series import SideSeries
-from strategy.times import HOUR, MINUTE
+from pennant.strategy.errors import PennantError
+from pennant.strategy.frames import read_frames
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import HOUR, MINUTE
 from tests.strategy.markets import at, candles, ticks
 
 

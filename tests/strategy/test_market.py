@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from strategy.market import Market
-from strategy.times import MINUTE
+from pennant.strategy.market import Market
+from pennant.strategy.times import MINUTE
 from tests.strategy.markets import at, candles
 
 nan = np.nan

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from strategy.forecasting.rolling import forecast
-from strategy.side_series import SideSeries
-from strategy.times import MINUTE, SECOND
+from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import MINUTE, SECOND
 from tests.strategy.markets import (
     GATED,
     T0,

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from strategy.outlook import Outlook, outlook_memory
+from pennant.strategy.outlook import Outlook, outlook_memory
 from tests.strategy.markets import at, candles, market_of, settings_with, told, walk, without
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from strategy.portfolio import SolverError, preview, semi_covariance, solve
+from pennant.strategy.portfolio import SolverError, preview, semi_covariance, solve
 
 
 def problem(seed, coins, rows=200):

@@ -6,10 +6,10 @@ The buy is signalled at 0. Unless a test says otherwise, the lines start at ±2%
 
 import pytest
 
-from strategy.leg import Leg
-from strategy.position import Position
-from strategy.times import DAY, MINUTE, SECOND
-from strategy.triangle import Triangle
+from pennant.strategy.leg import Leg
+from pennant.strategy.position import Position
+from pennant.strategy.times import DAY, MINUTE, SECOND
+from pennant.strategy.triangle import Triangle
 from tests.strategy.markets import T0, at, candles, settings_with, tape_of, ticks
 
 

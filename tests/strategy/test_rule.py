@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from strategy import portfolio
-from strategy.outlook import Outlook
-from strategy.rule import propose, worth_a_look
+from pennant.strategy import portfolio
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.rule import propose, worth_a_look
 from tests.strategy.markets import BUSY, at, candles, guesses, market_of, settings_with, told, walk
 
 nan = np.nan

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from strategy.errors import PennantError
-from strategy.forecasting.rolling import forecast
-from strategy.settings import PRESETS, Settings
-from strategy.side_series import SideSeries
-from strategy.times import MINUTE
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.settings import PRESETS, Settings
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import MINUTE
 from tests.strategy.markets import (
     BUSY,
     GATED,

@@ -1,7 +1,7 @@
 import numpy as np
 
-from strategy.side_series import SideSeries
-from strategy.times import HOUR
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import HOUR
 from tests.strategy.markets import at
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from strategy.errors import PennantError
-from strategy.symbols import check_one_quote, is_stablecoin, normalise_symbol, split_symbol
+from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import check_one_quote, is_stablecoin, normalise_symbol, split_symbol
 
 
 @pytest.mark.parametrize("text", ["BTC/USDT", "btc_usdt", "BTC-USDT", "BTCUSDT", "BTC/USDT:USDT"])

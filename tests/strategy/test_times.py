@@ -1,7 +1,7 @@
 import pytest
 
-from strategy.errors import PennantError
-from strategy.times import format_duration, iso, parse_duration, parse_range, parse_time
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import format_duration, iso, parse_duration, parse_range, parse_time
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, suppress
 from itertools import count
 from typing import Any, Generic, cast
 
-from service.backtests.pools.protocol import Item, Job
-from strategy.errors import PennantError
+from pennant.service.backtests.pools.protocol import Item, Job
+from pennant.strategy.errors import PennantError
 
 _WAIT_SECONDS = 30
 

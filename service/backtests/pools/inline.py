@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Generic
 
-from service.backtests.pools.protocol import Item, Job
+from pennant.service.backtests.pools.protocol import Item, Job
 
 
 class InlinePool(Generic[Item]):

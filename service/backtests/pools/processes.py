@@ -13,8 +13,8 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Generic
 
-from service.backtests.pools.protocol import Item, Job
-from strategy.errors import PennantError
+from pennant.service.backtests.pools.protocol import Item, Job
+from pennant.strategy.errors import PennantError
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -30,7 +30,7 @@ class ProcessPool(Generic[Item]):
         self._jobs.put(job)
         if len(self._workers) < self.size:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "service.backtests.pools.worker"],
+                [sys.executable, "-P", "-m", "pennant.service.backtests.pools.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(sys.path)},

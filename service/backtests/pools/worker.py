@@ -10,7 +10,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
-from service.backtests.pools.protocol import Job
+from pennant.service.backtests.pools.protocol import Job
 
 
 def main() -> None:

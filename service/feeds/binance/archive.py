@@ -14,7 +14,7 @@ from typing import IO, Literal, NamedTuple
 import httpx
 import pandas as pd
 
-from service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from, kline_table
+from pennant.service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from, kline_table
 
 log = logging.getLogger(__name__)
 

@@ -8,17 +8,17 @@ from urllib.parse import urlsplit
 import httpx
 import pandas as pd
 
-from service.feeds.binance.archive import Archive
-from service.feeds.binance.lane import IdLane
-from service.feeds.binance.past import Past
-from service.feeds.binance.rest import Rest
-from service.feeds.binance.stream import stay_connected
-from service.feeds.binance.weights import WeightBudget
-from service.feeds.merge import Merge
-from service.feeds.outages import first_contact
-from service.feeds.protocol import Batch, FeedError, Tick
-from service.feeds.settings import FeedSettings
-from service.feeds.sources import is_binance, source_name
+from pennant.service.feeds.binance.archive import Archive
+from pennant.service.feeds.binance.lane import IdLane
+from pennant.service.feeds.binance.past import BinanceHistory
+from pennant.service.feeds.binance.rest import Rest
+from pennant.service.feeds.binance.stream import stay_connected
+from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.merge import Merge
+from pennant.service.feeds.outages import first_contact
+from pennant.service.feeds.protocol import Batch, FeedError, Tick
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.sources import is_binance, source_name
 
 # History leaves room for the live link, which may be another process on the same address.
 _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
@@ -43,7 +43,7 @@ class BinanceFeed:
         self._rest = Rest(live, settings.rest_url, budget, _LIVE_SHARE)
         # Binance's own archive says nothing about Binance.US, or any other look-alike.
         same_market = is_binance(settings.archive_url) == official
-        self._past = Past(
+        self._past = BinanceHistory(
             Rest(history, settings.rest_url, budget, _HISTORY_SHARE),
             Archive(files, settings.archive_url) if same_market else None,
             settings,

@@ -3,12 +3,12 @@
 import time
 from collections import deque
 
-from service.feeds.binance.rest import PAGE, Rest
-from service.feeds.merge import Lane, Merge
-from service.feeds.outages import Backoff, Outage
-from service.feeds.protocol import Tick
-from service.feeds.settings import FeedSettings
-from strategy.times import MILLISECOND, SECOND
+from pennant.service.feeds.binance.rest import PAGE, Rest
+from pennant.service.feeds.merge import Lane, Merge
+from pennant.service.feeds.outages import Backoff, Outage
+from pennant.service.feeds.protocol import Tick
+from pennant.service.feeds.settings import FeedSettings
+from pennant.strategy.times import MILLISECOND, SECOND
 
 _AHEAD = 2 * PAGE
 _LAG_POLL_SECONDS = 0.25

@@ -10,15 +10,15 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from service.feeds.binance.archive import Archive, File, Period, file_holding
-from service.feeds.binance.rest import PAGE, Rest
-from service.feeds.binance.rows import candles_from, frame_of
-from service.feeds.outages import persist
-from service.feeds.protocol import Tick
-from service.feeds.settings import FeedSettings
-from service.feeds.together import together
-from strategy.bars import nanoseconds
-from strategy.times import DAY, HOUR, MINUTE, SECOND, floor
+from pennant.service.concurrency import run_all
+from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding
+from pennant.service.feeds.binance.rest import PAGE, Rest
+from pennant.service.feeds.binance.rows import candles_from, frame_of
+from pennant.service.feeds.outages import retry
+from pennant.service.feeds.protocol import Tick
+from pennant.service.feeds.settings import FeedSettings
+from pennant.strategy.bars import nanoseconds
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, floor
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _AT_ONCE = 8
 _REST_TRADES_A_PAGE = 20_000
 
 
-class Past:
+class BinanceHistory:
     def __init__(
         self, rest: Rest, archive: Archive | None, settings: FeedSettings, attempts: int | None
     ) -> None:
@@ -101,7 +101,7 @@ class Past:
         while files[-1].end < end:
             files.append(file_holding(files[-1].end, period))
         for index in range(0, len(files), _AT_ONCE):
-            found = await together(
+            found = await run_all(
                 self._archived_candles(
                     symbol, file, max(start, file.start), min(end, file.end), now
                 )
@@ -132,7 +132,7 @@ class Past:
         step = PAGE * MINUTE
         opens = range(start, end, step)
         for index in range(0, len(opens), _AT_ONCE):
-            pages = await together(
+            pages = await run_all(
                 self._ask(partial(self._rest.klines, symbol, first, min(first + step, end)))
                 for first in opens[index : index + _AT_ONCE]
             )
@@ -169,7 +169,7 @@ class Past:
         await asyncio.sleep(max(0, end + self._settings.margin - now) / SECOND)
 
     async def _ask(self, call: Callable[[], Awaitable[T]]) -> T:
-        return await persist(call, self._settings.max_backoff, self._attempts)
+        return await retry(call, self._settings.max_backoff, self._attempts)
 
 
 def _unbroken_runs(pages: list[pd.DataFrame]) -> list[pd.DataFrame]:

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from service.feeds.binance.rows import MALFORMED, kline_table, tick_from
-from service.feeds.binance.weights import WeightBudget
-from service.feeds.outages import Outage, blocked, rate_limited
-from service.feeds.protocol import FeedError, Tick
-from strategy.arrays import Floats
-from strategy.times import MILLISECOND, ceil
+from pennant.service.feeds.binance.rows import MALFORMED, kline_table, tick_from
+from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.outages import Outage, blocked, rate_limited
+from pennant.service.feeds.protocol import FeedError, Tick
+from pennant.strategy.arrays import Floats
+from pennant.strategy.times import MILLISECOND, ceil
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from service.feeds.protocol import Tick
-from strategy.arrays import Floats, Ints, ratio
-from strategy.bars import as_bars, timestamps
-from strategy.times import MILLISECOND
+from pennant.service.feeds.protocol import Tick
+from pennant.strategy.arrays import Floats, Ints, ratio
+from pennant.strategy.bars import as_bars, timestamps
+from pennant.strategy.times import MILLISECOND
 
 MALFORMED = (ValueError, LookupError, TypeError)
 """What reading a row of the wrong shape raises."""

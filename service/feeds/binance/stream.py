@@ -12,15 +12,15 @@ from urllib.parse import urlsplit
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
-from service.feeds.binance.lane import IdLane
-from service.feeds.binance.rest import Rest
-from service.feeds.binance.rows import MALFORMED, tick_from
-from service.feeds.merge import Merge
-from service.feeds.outages import Backoff, Outage, blocked, rate_limited
-from service.feeds.protocol import Tick
-from service.feeds.settings import FeedSettings
-from service.feeds.together import together
-from strategy.times import SECOND
+from pennant.service.concurrency import run_all
+from pennant.service.feeds.binance.lane import IdLane
+from pennant.service.feeds.binance.rest import Rest
+from pennant.service.feeds.binance.rows import MALFORMED, tick_from
+from pennant.service.feeds.merge import Merge
+from pennant.service.feeds.outages import Backoff, Outage, blocked, rate_limited
+from pennant.service.feeds.protocol import Tick
+from pennant.service.feeds.settings import FeedSettings
+from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,7 @@ class _Connection:
             lane.keep_level(merge, self._rest, settings, dialled) for lane in self._lanes.values()
         ]
         try:
-            await together([self._read(), self._beat(), self._watch_for_silence(), *refills])
+            await run_all([self._read(), self._beat(), self._watch_for_silence(), *refills])
         except ConnectionClosed:
             raise Outage("the trade stream was cut") from None
 
@@ -168,7 +168,7 @@ class _Connection:
             async with asyncio.timeout(self._settings.silence / SECOND / 2):
                 now = await self._rest.time()
                 self._merge.set_clock(now)
-                pages = await together(
+                pages = await run_all(
                     self._rest.trades_from(lane.symbol, lane.next_id, 1) for lane in lanes
                 )
         except (Outage, TimeoutError) as error:

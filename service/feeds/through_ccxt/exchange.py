@@ -17,12 +17,12 @@ from urllib.parse import quote, urlsplit
 import ccxt
 import ccxt.pro
 
-from service.feeds.outages import Outage, blocked, rate_limited
-from service.feeds.protocol import FeedError
-from service.feeds.settings import FeedSettings
-from service.feeds.through_ccxt.trades import Trade, read_trades
-from service.feeds.through_ccxt.venues import Params, venue_of
-from strategy.times import MILLISECOND, from_datetime
+from pennant.service.feeds.outages import Outage, blocked, rate_limited
+from pennant.service.feeds.protocol import FeedError
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.through_ccxt.trades import Trade, read_trades
+from pennant.service.feeds.through_ccxt.venues import Params, venue_of
+from pennant.strategy.times import MILLISECOND, from_datetime
 
 _TRADES_KEPT = 10_000
 """ccxt drops a symbol's oldest unread trades beyond this many, and does not say so."""

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from service.feeds.merge import Merge
-from service.feeds.outages import Outage, first_contact, persist
-from service.feeds.protocol import Batch, FeedError, Tick
-from service.feeds.settings import FeedSettings
-from service.feeds.sources import source_name
-from service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
-from service.feeds.through_ccxt.lane import TimeLane
-from service.feeds.through_ccxt.past import candles_between
-from service.feeds.through_ccxt.sockets import Sockets
-from service.feeds.through_ccxt.trades import summed
-from service.feeds.together import together
-from strategy.bars import as_bars, timestamps
-from strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor
+from pennant.service.concurrency import run_all
+from pennant.service.feeds.merge import Merge
+from pennant.service.feeds.outages import Outage, first_contact, retry
+from pennant.service.feeds.protocol import Batch, FeedError, Tick
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.sources import source_name
+from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
+from pennant.service.feeds.through_ccxt.lane import TimeLane
+from pennant.service.feeds.through_ccxt.past import candles_between
+from pennant.service.feeds.through_ccxt.sockets import Sockets
+from pennant.service.feeds.through_ccxt.trades import summed
+from pennant.strategy.bars import as_bars, timestamps
+from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class CcxtFeed:
         self.source = source_name(settings)
         self._settings = settings
         self._exchange = Exchange(settings)
-        self._ask = partial(persist, longest=settings.max_backoff, attempts=attempts)
+        self._ask = partial(retry, longest=settings.max_backoff, attempts=attempts)
         self._following: list[asyncio.Task[object]] = []
 
     async def open(self, symbols: Sequence[str]) -> int:
@@ -79,7 +79,7 @@ class CcxtFeed:
         merge.set_clock(self._exchange.now)
         sockets = Sockets(self._exchange, self._settings, lambda: merge.clock)
         work = sockets.run(), self._keep_time(merge), *(one.follow(merge, sockets) for one in lanes)
-        link = asyncio.create_task(together(work))
+        link = asyncio.create_task(run_all(work))
         self._following = [*(task for task in self._following if not task.done()), link]
         return merge.batches(link)
 

@@ -7,16 +7,16 @@ moment the lane is *joined*, and from then on trades and pongs alone move it on.
 from collections import deque
 from contextlib import aclosing
 
-from service.feeds.merge import Lane, Merge
-from service.feeds.outages import Backoff, Outage
-from service.feeds.protocol import FeedError
-from service.feeds.settings import FeedSettings
-from service.feeds.through_ccxt.exchange import Delisted, Exchange
-from service.feeds.through_ccxt.past import Page, trades_since
-from service.feeds.through_ccxt.sockets import Socket, Sockets
-from service.feeds.through_ccxt.trades import Tally, Trade
-from service.feeds.together import together
-from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
+from pennant.service.concurrency import run_all
+from pennant.service.feeds.merge import Lane, Merge
+from pennant.service.feeds.outages import Backoff, Outage
+from pennant.service.feeds.protocol import FeedError
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange
+from pennant.service.feeds.through_ccxt.past import Page, trades_since
+from pennant.service.feeds.through_ccxt.sockets import Socket, Sockets
+from pennant.service.feeds.through_ccxt.trades import Tally, Trade
+from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
 
 MOST_WAITING = 20_000
 """Instants that wait behind a gap. Beyond that they are let go, and REST is asked for them too."""
@@ -53,7 +53,7 @@ class TimeLane(Lane):
         self._merge = merge
         self._leave("its stream is not open yet")
         try:
-            await together([self._listen(sockets), self._keep_level()])
+            await run_all([self._listen(sockets), self._keep_level()])
         except Delisted as cause:
             self._hand_on(_NEVER)
             self._leave(None)

@@ -4,9 +4,9 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from typing import Any, NamedTuple
 
-from service.feeds.through_ccxt.exchange import Exchange, Refused
-from service.feeds.through_ccxt.trades import Trade
-from strategy.times import HOUR, MILLISECOND, MINUTE, floor, iso
+from pennant.service.feeds.through_ccxt.exchange import Exchange, Refused
+from pennant.service.feeds.through_ccxt.trades import Trade
+from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, floor, iso
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from typing import Any, NoReturn, Protocol
 
 import ccxt
 
-from service.feeds.outages import Backoff, Outage
-from service.feeds.settings import FeedSettings
-from service.feeds.through_ccxt.exchange import Exchange
-from strategy.times import SECOND
+from pennant.service.feeds.outages import Backoff, Outage
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.through_ccxt.exchange import Exchange
+from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)
 

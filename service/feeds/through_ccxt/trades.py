@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from service.feeds.protocol import Tick
-from strategy.times import MILLISECOND
+from pennant.service.feeds.protocol import Tick
+from pennant.strategy.times import MILLISECOND
 
 _SIDES = {"buy": 1, "sell": -1}
 _INSTANTS_KEPT = 500

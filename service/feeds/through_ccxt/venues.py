@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from service.feeds.through_ccxt.trades import Trade
-from strategy.times import DAY, MILLISECOND, SECOND
+from pennant.service.feeds.through_ccxt.trades import Trade
+from pennant.strategy.times import DAY, MILLISECOND, SECOND
 
 Params = Mapping[str, Any]
 _SPOT_ONLY = {"fetchMarkets": {"types": ["spot"]}}

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 import httpx
 import psutil
 
-from service.api import examples
-from service.api.server import Server
-from service.config.loading import checked, merged
-from service.config.schema import Config
-from service.live.messages import Chart, Event, Health, Performance, Signals
-from service.store import SIMULATED, Store
-from strategy.simulation import simulate
-from strategy.times import parse_range
+from pennant.service.api import examples
+from pennant.service.api.server import Server
+from pennant.service.config.loading import checked, merged
+from pennant.service.config.schema import Config
+from pennant.service.live.messages import Chart, Event, Health, Performance, Signals
+from pennant.service.store import SIMULATED, Store
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import parse_range
 
 STORED = "2025-05-01", "2025-05-05"
 RANGE = {"start": "2025-05-03", "end": "2025-05-05"}
@@ -113,7 +113,7 @@ def job_processes(service=None):
     found = []
     for child in (service or psutil.Process()).children():
         with suppress(psutil.NoSuchProcess):
-            if "service.api.job_process" in child.cmdline():
+            if "pennant.service.api.job_process" in child.cmdline():
                 found += [child, *child.children(recursive=True)]
     return found
 

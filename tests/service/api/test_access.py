@@ -2,9 +2,9 @@ import logging
 
 import pytest
 
-from service.api.server import Server
-from service.api.settings import ServerSettings
-from strategy.errors import PennantError
+from pennant.service.api.server import Server
+from pennant.service.api.settings import ServerSettings
+from pennant.strategy.errors import PennantError
 from tests.service.api.served import RANGE, job_processes, serving
 
 TOKEN = "a-token-for-this-test"

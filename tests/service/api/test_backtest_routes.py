@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service.backtests.run import run_backtest
-from service.config.loading import with_overrides
-from service.store import Store
-from strategy.times import HOUR, MINUTE, parse_range
+from pennant.service.backtests.run import run_backtest
+from pennant.service.config.loading import with_overrides
+from pennant.service.store import Store
+from pennant.strategy.times import HOUR, MINUTE, parse_range
 from tests.service.api.served import (
     RANGE,
     SLOW_JOB,

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from service.api import open_files
-from service.api.server import Server
-from service.api.settings import ServerSettings
-from strategy.errors import PennantError
+from pennant.service.api import open_files
+from pennant.service.api.server import Server
+from pennant.service.api.settings import ServerSettings
+from pennant.strategy.errors import PennantError
 from tests.service.api.served import SLOW_JOB, busy_job, serving
 
 

@@ -1,11 +1,11 @@
 import pytest
 
-from service.api.limits import check_size
-from service.api.settings import ServerSettings
-from service.config.loading import with_overrides
-from strategy.errors import PennantError
-from strategy.settings import PRESETS, Settings
-from strategy.times import DAY
+from pennant.service.api.limits import check_size
+from pennant.service.api.settings import ServerSettings
+from pennant.service.config.loading import with_overrides
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import PRESETS, Settings
+from pennant.strategy.times import DAY
 
 
 def check(overrides, coins, days):

@@ -9,10 +9,10 @@ import httpx
 import psutil
 import pytest
 
-from service.api.server import Server
-from service.api.settings import ServerSettings
-from service.config.schema import Config
-from strategy.errors import PennantError
+from pennant.service.api.server import Server
+from pennant.service.api.settings import ServerSettings
+from pennant.service.config.schema import Config
+from pennant.strategy.errors import PennantError
 from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, until
 
 ROOT = Path(__file__).resolve().parents[3]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from service.api import examples
-from service.live.messages import Signals
-from strategy.errors import PennantError
+from pennant.service.api import examples
+from pennant.service.live.messages import Signals
+from pennant.strategy.errors import PennantError
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from service.backtests import fitting
+from pennant.service.backtests import fitting
 from tests.service.backtests.markets import candles, store_of
 
 

@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from strategy.errors import PennantError
+from pennant.strategy.errors import PennantError
 
 
 def count_to(last):

@@ -4,15 +4,15 @@ from functools import cache
 
 import numpy as np
 
-from service.backtests.run import stretches
-from service.backtests.settings import ComputeSettings
-from service.config.loading import with_overrides
-from service.store import Store
-from strategy.bars import bars_from_ticks
-from strategy.forecasting.forecasts import Forecasts
-from strategy.settings import Settings
-from strategy.simulation import simulate
-from strategy.times import DAY, MINUTE, parse_time
+from pennant.service.backtests.run import stretches
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.loading import with_overrides
+from pennant.service.store import Store
+from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.settings import Settings
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, MINUTE, parse_time
 
 BAR = 5 * MINUTE
 FIRST = parse_time("2025-01-01")

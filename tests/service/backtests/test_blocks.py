@@ -2,10 +2,16 @@ from itertools import pairwise
 
 import pytest
 
-from service.backtests.blocks import Block, block_length, covering, into_stretches, share_out
-from service.config.loading import with_overrides
-from strategy.settings import PRESETS, Settings
-from strategy.times import DAY, HOUR, MINUTE, parse_range
+from pennant.service.backtests.blocks import (
+    Block,
+    block_length,
+    covering,
+    into_stretches,
+    share_out,
+)
+from pennant.service.config.loading import with_overrides
+from pennant.strategy.settings import PRESETS, Settings
+from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
 
 PAPER = with_overrides(Settings(), PRESETS["paper"])
 

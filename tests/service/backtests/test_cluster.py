@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from service.backtests.pools.cluster import ClusterPool
-from strategy.errors import PennantError
+from pennant.service.backtests.pools.cluster import ClusterPool
+from pennant.strategy.errors import PennantError
 from tests.service.backtests import jobs
 from tests.service.backtests.markets import assert_same, day, forecasts
 

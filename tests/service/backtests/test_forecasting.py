@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.backtests import blocks, fingerprint
-from service.backtests.fitting import fit_blocks
-from service.backtests.run import run_backtest
-from service.backtests.settings import ComputeSettings
-from service.config.loading import with_overrides
-from service.history import load_market
-from strategy.backtest import backtest
-from strategy.errors import PennantError
-from strategy.forecasting.rolling import forecast, history_start
-from strategy.side_series import SideSeries
-from strategy.times import DAY, HOUR, iso, to_datetime
+from pennant.service.backtests import blocks, fingerprint
+from pennant.service.backtests.fitting import fit_blocks
+from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.loading import with_overrides
+from pennant.service.history import load_market
+from pennant.strategy.backtest import backtest
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.rolling import forecast, history_start
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import DAY, HOUR, iso, to_datetime
 from tests.service.backtests.markets import (
     BAR,
     QUICK,
@@ -158,7 +158,7 @@ def test_the_code_version_follows_the_features_and_not_the_rule(tmp_path, monkey
     def after_editing(name):
         with (tmp_path / "strategy" / name).open("a") as file:
             file.write("\n# Edited.\n")
-        return fingerprint.code_version("strategy.forecasting.rolling")
+        return fingerprint.code_version("pennant.strategy.forecasting.rolling")
 
     versions = [after_editing("rule.py")]
     assert after_editing("engine.py") == versions[0]
@@ -197,11 +197,11 @@ def test_a_streamed_backtest_makes_the_trades_of_one_held_in_memory(store, short
 
 def test_help_imports_none_of_the_numerical_stack():
     script = (
-        "import atexit, sys; from service.cli import main;"
+        "import atexit, sys; from pennant.service.cli import main;"
         "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main(['--help'])"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     stack = {"numpy", "pandas", "pyarrow", "scipy", "xgboost", "cvxpy", "duckdb", "optuna", "dask"}
     assert "backtest" in done.stdout
-    assert "service.cli" in done.stderr.split()
+    assert "pennant.service.cli" in done.stderr.split()
     assert not stack & set(done.stderr.split())

@@ -8,12 +8,12 @@ from functools import partial
 import psutil
 import pytest
 
-from service.backtests.pools.processes import ProcessPool
-from strategy.errors import PennantError
+from pennant.service.backtests.pools.processes import ProcessPool
+from pennant.strategy.errors import PennantError
 from tests.service.backtests import jobs
 
 PARENT = """
-from service.backtests.pools.processes import ProcessPool
+from pennant.service.backtests.pools.processes import ProcessPool
 from tests.service.backtests.jobs import hang
 pool = ProcessPool(2)
 try:

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 import pandas as pd
 import pytest
 
-from service.feeds import open_feed
-from service.feeds.protocol import Tick
-from service.store import Store
-from strategy.times import HOUR, MINUTE, SECOND, parse_time
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.protocol import Tick
+from pennant.service.store import Store
+from pennant.strategy.times import HOUR, MINUTE, SECOND, parse_time
 from tests.standin import random_ticks
 
 START = parse_time("2025-03-03")

@@ -5,10 +5,10 @@ import asyncio
 import pandas as pd
 import pytest
 
-from service.feeds import open_feed
-from service.feeds.merge import ROOM
-from service.feeds.protocol import FeedError
-from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.merge import ROOM
+from pennant.service.feeds.protocol import FeedError
+from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 from tests.service.feeds.following import (
     START,
     at,

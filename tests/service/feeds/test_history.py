@@ -8,15 +8,15 @@ import sys
 import pandas as pd
 import pytest
 
-from service.cli import main
-from service.feeds import open_feed
-from service.feeds.download import download, fetch_missing
-from service.feeds.history import fill_candles
-from service.feeds.protocol import FeedError
-from service.progress import silent
-from service.store import IMPORTED, Store
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
+from pennant.service.cli import main
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.download import download, fetch_missing
+from pennant.service.feeds.history import fill_candles
+from pennant.service.feeds.protocol import FeedError
+from pennant.service.progress import silent
+from pennant.service.store import IMPORTED, Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
 from tests.service.feeds.following import (
     START,
     SYMBOLS,
@@ -184,7 +184,7 @@ def test_a_warm_up_does_not_depend_on_the_archive(winter, store):
 
 
 def test_binances_own_archive_is_not_read_for_another_market(winter, store, monkeypatch):
-    monkeypatch.setattr("service.feeds.sources._BINANCE_HOSTS", {"localhost"})
+    monkeypatch.setattr("pennant.service.feeds.sources._BINANCE_HOSTS", {"localhost"})
     official = winter.values()["archive_url"].replace("127.0.0.1", "localhost")
     fetch(winter, store, LISTED + DAY, LISTED + 2 * DAY, archive_url=official)
     assert zips(winter) == []
@@ -260,7 +260,7 @@ def test_a_backtest_goes_on_with_what_is_stored_when_offline(exchange, store, ca
 
 def test_a_backtest_with_nothing_to_fetch_loads_no_network_library():
     script = (
-        "import sys, pathlib; from service.feeds import download as d\n"
+        "import sys, pathlib; from pennant.service.feeds import download as d\n"
         "d.fetch_missing(d.FeedSettings(), d.Store(pathlib.Path()), ['BTCUSDT'], 0, 9, print)\n"
         "print({'httpx', 'websockets', 'ccxt'} & set(sys.modules))"
     )

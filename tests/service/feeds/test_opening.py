@@ -5,16 +5,16 @@ import asyncio
 import pytest
 from pydantic import ValidationError
 
-from service.feeds import open_feed
-from service.feeds.binance.weights import WeightBudget
-from service.feeds.history import fill_candles
-from service.feeds.protocol import FeedError
-from service.feeds.settings import FeedSettings
-from service.feeds.sources import source_name
-from service.progress import silent
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.times import DAY
+from pennant.service.feeds import open_feed
+from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.history import fill_candles
+from pennant.service.feeds.protocol import FeedError
+from pennant.service.feeds.settings import FeedSettings
+from pennant.service.feeds.sources import source_name
+from pennant.service.progress import silent
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY
 from tests.service.feeds.following import START, at, both_feeds, needs_ccxt
 from tests.standin import StandIn
 
@@ -62,7 +62,7 @@ def test_no_network_points_to_the_demo(exchange, name):
 
 
 def test_a_missing_extra_says_how_to_install_it(exchange, monkeypatch):
-    monkeypatch.setattr("service.feeds.find_spec", lambda name: None)
+    monkeypatch.setattr("pennant.service.feeds.find_spec", lambda name: None)
     with pytest.raises(PennantError, match=r"pip install '\.\[ccxt\]'"):
         open_feed(exchange.settings(exchange="kraken"))
 
@@ -147,7 +147,7 @@ def test_history_waits_short_of_the_weight_limit_that_the_exchange_states(tmp_pa
 
 def test_weight_that_others_use_counts_and_is_forgotten_after_a_minute(monkeypatch):
     budget, clock = WeightBudget(), [100.0]
-    monkeypatch.setattr("service.feeds.binance.weights.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("pennant.service.feeds.binance.weights.time.monotonic", lambda: clock[0])
     budget.observe(5990)
     assert budget.wait_before(10, share=1) <= 0
     clock[0] += 45

@@ -4,8 +4,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from service.cli import main
-from service.store import Store
+from pennant.service.cli import main
+from pennant.service.store import Store
 
 
 class Pennant:

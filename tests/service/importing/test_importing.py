@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.importing import limits, scratch, text_table
-from strategy.bars import bars_from_ticks
-from strategy.times import HOUR, MINUTE, SECOND
+from pennant.service.importing import limits, scratch, text_table
+from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.times import HOUR, MINUTE, SECOND
 
 START = 1_741_089_600
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from strategy.times import MINUTE, parse_time
+from pennant.strategy.times import MINUTE, parse_time
 
 OHLCV = ["open", "high", "low", "close", "volume"]
 

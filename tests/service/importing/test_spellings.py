@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from service.importing.file_names import symbol_in
-from strategy.bars import nanoseconds
-from strategy.times import parse_time
+from pennant.service.importing.file_names import symbol_in
+from pennant.strategy.bars import nanoseconds
+from pennant.strategy.times import parse_time
 
 PLAIN = """\
 time,price,size,side

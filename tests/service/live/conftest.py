@@ -1,7 +1,7 @@
 import pytest
 
-from service.cli import main
-from service.store import Store
+from pennant.service.cli import main
+from pennant.service.store import Store
 
 
 @pytest.fixture

@@ -12,13 +12,13 @@ from pathlib import Path
 
 import httpx
 
-from service.backtests.run import run_backtest
-from service.config.loading import ConfigSource
-from service.live.exchange import Exchange
-from service.live.journal import Journal
-from service.live.replay import Replay
-from service.live.running import Service
-from strategy.times import SECOND, from_datetime
+from pennant.service.backtests.run import run_backtest
+from pennant.service.config.loading import ConfigSource
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.journal import Journal
+from pennant.service.live.replay import Replay
+from pennant.service.live.running import Service
+from pennant.strategy.times import SECOND, from_datetime
 
 # A rule that is cheap to fit and buys whenever it is flat.
 EAGER = (

@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
-from service.cli import main
-from service.store import SIMULATED
-from strategy.simulation import simulate
-from strategy.times import DAY, HOUR, iso, parse_time
+from pennant.service.cli import main
+from pennant.service.store import SIMULATED
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, HOUR, iso, parse_time
 from tests.service.live.harness import EAGER, Command, Running, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
 from tests.standin import StandIn, random_ticks

@@ -12,7 +12,7 @@ import httpx
 import psutil
 import pytest
 
-from strategy.times import MINUTE, SECOND
+from pennant.strategy.times import MINUTE, SECOND
 from tests.service.api.served import busy_job
 from tests.service.live.harness import EAGER, Command, as_options, wait_for
 from tests.service.live.receiver import SECRET, receiving

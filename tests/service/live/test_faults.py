@@ -9,17 +9,17 @@ from types import SimpleNamespace
 
 import pytest
 
-from service.live import board, loop, recorder
-from service.live.edits import edits
-from service.live.exchange import Exchange
-from service.live.ledger import Ledger
-from service.live.recent import Recent
-from service.live.source import Delivery
-from service.live.ticks import NO_TICKS
-from service.live.worker import Worker
-from service.store import Store
-from strategy.errors import PennantError
-from strategy.times import HOUR, MINUTE, SECOND, from_datetime
+from pennant.service.live import board, loop, recorder
+from pennant.service.live.edits import edits
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.recent import Recent
+from pennant.service.live.source import Delivery
+from pennant.service.live.ticks import NO_TICKS
+from pennant.service.live.worker import Worker
+from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import wait_for
 from tests.service.live.test_live import BUY, COIN, ENTRY, T, buy, calm, exchange_with, live, walk
 

@@ -3,11 +3,11 @@ from contextlib import closing
 
 import pytest
 
-from service.live.journal import DecisionRow, Entry, Journal
-from service.live.ledger import Ledger
-from service.live.messages import Event
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, from_datetime, parse_time, to_datetime
+from pennant.service.live.journal import DecisionRow, Entry, Journal
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.messages import Event
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, from_datetime, parse_time, to_datetime
 
 T = parse_time("2025-03-03")
 

@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.feeds.protocol import Tick
-from service.live import loop
-from service.live.exchange import Exchange
-from service.live.ticks import from_feed, join
-from strategy.bars import timestamps
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_range, parse_time
+from pennant.service.feeds.protocol import Tick
+from pennant.service.live import loop
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.ticks import from_feed, join
+from pennant.strategy.bars import timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_range, parse_time
 from tests.service.live.harness import EAGER, Running, backtest, signals_in, signals_of, wait_for
 from tests.standin import StandIn
 

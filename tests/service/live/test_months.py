@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.cli import main
-from service.live import housekeeping, recorder
-from service.live.housekeeping import FreeSpace
-from service.live.ledger import Ledger
-from service.live.source import Delivery
-from service.live.ticks import TICK
-from strategy.bars import timestamps
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND
+from pennant.service.cli import main
+from pennant.service.live import housekeeping, recorder
+from pennant.service.live.housekeeping import FreeSpace
+from pennant.service.live.ledger import Ledger
+from pennant.service.live.source import Delivery
+from pennant.service.live.ticks import TICK
+from pennant.strategy.bars import timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
 from tests.service.live.harness import wait_for
 from tests.service.live.test_live import COIN, T, buy, calm, exchange_with, live
 

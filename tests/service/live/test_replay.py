@@ -6,13 +6,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from service.config.loading import ConfigSource
-from service.history import load_market
-from service.store import SIMULATED
-from strategy.bars import bars_from_ticks, nanoseconds, timestamps
-from strategy.forecasting.rolling import forecast
-from strategy.simulation import simulate
-from strategy.times import (
+from pennant.service.config.loading import ConfigSource
+from pennant.service.history import load_market
+from pennant.service.store import SIMULATED
+from pennant.strategy.bars import bars_from_ticks, nanoseconds, timestamps
+from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import (
     DAY,
     HOUR,
     MINUTE,

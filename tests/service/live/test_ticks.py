@@ -1,11 +1,11 @@
 import numpy as np
 
-from service.feeds.protocol import Tick
-from service.live.ticks import TickBuffer, close_bars, from_feed, from_frames
-from strategy.bars import VALUE_COLUMNS, bars_from_ticks
-from strategy.market import Market
-from strategy.simulation import simulate
-from strategy.times import HOUR, MINUTE, parse_time
+from pennant.service.feeds.protocol import Tick
+from pennant.service.live.ticks import TickBuffer, close_bars, from_feed, from_frames
+from pennant.strategy.bars import VALUE_COLUMNS, bars_from_ticks
+from pennant.strategy.market import Market
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import HOUR, MINUTE, parse_time
 
 T = parse_time("2025-03-03")
 

@@ -5,14 +5,14 @@ import threading
 
 import pytest
 
-from service.config.loading import ConfigSource
-from service.live.messages import Event
-from service.live.settings import SignalSettings
-from service.live.webhooks import targets
-from service.store import SIMULATED
-from strategy.errors import PennantError
-from strategy.simulation import simulate
-from strategy.times import HOUR, parse_time
+from pennant.service.config.loading import ConfigSource
+from pennant.service.live.messages import Event
+from pennant.service.live.settings import SignalSettings
+from pennant.service.live.webhooks import targets
+from pennant.service.store import SIMULATED
+from pennant.strategy.errors import PennantError
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import HOUR, parse_time
 from tests.service.live.harness import EAGER, Running, wait_for
 from tests.service.live.receiver import SECRET, receiving
 

@@ -3,10 +3,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from strategy.backtest import backtest
-from strategy.settings import Settings
-from strategy.simulation import simulate
-from strategy.times import parse_range
+from pennant.strategy.backtest import backtest
+from pennant.strategy.settings import Settings
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import parse_range
 from tests.service.api.served import RANGE, STORED, serving, simulated_store
 
 PATIENCE_MS = 240_000

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from service.api import examples
+from pennant.service.api import examples
 from tests.service.api.served import CHEAP, serving, until
 
 FLAT = {"action": "wait", "position": None, "target_weights": {}}

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from service.config.loading import ConfigSource
-from service.page.report import write_report
-from strategy.errors import PennantError
+from pennant.service.config.loading import ConfigSource
+from pennant.service.page.report import write_report
+from pennant.strategy.errors import PennantError
 
 
 def open_report(page, result):

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.store import Store
-from strategy.bars import timestamps
-from strategy.times import MILLISECOND, MINUTE, parse_time
+from pennant.service.store import Store
+from pennant.strategy.bars import timestamps
+from pennant.strategy.times import MILLISECOND, MINUTE, parse_time
 
 
 @pytest.fixture

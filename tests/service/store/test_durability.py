@@ -9,17 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pandas.testing import assert_frame_equal
 
-from service.store import parts
-from strategy.bars import bars_from_ticks
-from strategy.errors import PennantError
-from strategy.times import MINUTE
+from pennant.service.store import parts
+from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE
 
 EVER = 0, 2**62
 
 WRITER = """
 import os, pathlib, resource, signal, sys
 import pandas as pd
-from service.store import Store, parts
+from pennant.service.store import Store, parts
 
 def die(*_):
     os.kill(os.getpid(), signal.SIGKILL)

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from service.config.loading import ConfigSource
-from service.store import Claim, Store, claiming
-from strategy.bars import bars_from_ticks, nanoseconds
-from strategy.errors import PennantError
-from strategy.simulation import simulate
-from strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
+from pennant.service.config.loading import ConfigSource
+from pennant.service.store import Claim, Store, claiming
+from pennant.strategy.bars import bars_from_ticks, nanoseconds
+from pennant.strategy.errors import PennantError
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
 from tests.service.live.harness import EAGER, backtest
 
 START = parse_time("2025-01-01")

@@ -5,10 +5,10 @@ import sys
 import pandas as pd
 import pytest
 
-from service.cli import main
-from service.store import Claim, claiming
-from strategy.bars import bars_from_ticks, timestamps
-from strategy.times import DAY, HOUR, MINUTE, parse_time
+from pennant.service.cli import main
+from pennant.service.store import Claim, claiming
+from pennant.strategy.bars import bars_from_ticks, timestamps
+from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
 
 START = parse_time("2025-01-01")
 
@@ -94,7 +94,7 @@ def test_nothing_goes_from_under_a_running_backtest(store, capsys):
 @pytest.mark.parametrize(("dying", "left"), [("WritableParts.commit", 2), ("_delete", 1)])
 def test_a_killed_removal_leaves_all_or_nothing(store, make_ticks, dying, left):
     script = (
-        "import os, sys; from service.cli import main; from service.store import parts\n"
+        "import os, sys; from pennant.service.cli import main; from pennant.service.store import parts\n"
         f"parts.{dying} = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     )
     words = "remove", "--data", store.root, "--symbol", "AAA", "--yes"

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from service.store import Series
-from strategy.bars import BAR_COLUMNS, bars_from_ticks, coarsen, nanoseconds, timestamps
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
+from pennant.service.store import Series
+from pennant.strategy.bars import BAR_COLUMNS, bars_from_ticks, coarsen, nanoseconds, timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
 
 START = parse_time("2025-01-01")
 END = START + DAY

@@ -1,11 +1,11 @@
 import pytest
 
-from service.config.loading import ConfigSource
-from service.config.schema import Config
-from service.config.template import render_config
-from service.tuning.ranges import Between, Choices, read_range
-from strategy.errors import PennantError
-from strategy.times import MINUTE
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.config.template import render_config
+from pennant.service.tuning.ranges import Between, Choices, read_range
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE
 
 
 @pytest.mark.parametrize(

@@ -3,21 +3,21 @@ from functools import cache
 
 import pytest
 
-from service.backtests.run import run_backtest
-from service.backtests.settings import ComputeSettings
-from service.cli import main
-from service.config.loading import ConfigSource, with_overrides
-from service.config.schema import Config
-from service.config.template import render_config
-from service.tuning import search, trial
-from service.tuning.run import run_tuning
-from service.tuning.settings import TuneSettings
-from service.tuning.study import plan_study
-from strategy.bars import bars_from_ticks
-from strategy.errors import PennantError
-from strategy.simulation import simulate
-from strategy.times import HOUR, from_datetime, iso, to_datetime
-from strategy.tuning.score import Outcome
+from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.cli import main
+from pennant.service.config.loading import ConfigSource, with_overrides
+from pennant.service.config.schema import Config
+from pennant.service.config.template import render_config
+from pennant.service.tuning import search, trial
+from pennant.service.tuning.run import run_tuning
+from pennant.service.tuning.settings import TuneSettings
+from pennant.service.tuning.study import plan_study
+from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.errors import PennantError
+from pennant.strategy.simulation import simulate
+from pennant.strategy.times import HOUR, from_datetime, iso, to_datetime
+from pennant.strategy.tuning.score import Outcome
 from tests.service.backtests.markets import BAR, QUICK, day, store_of
 
 ALONE = ComputeSettings(workers=1)

@@ -10,7 +10,7 @@ from email.utils import formatdate
 
 from aiohttp import WSMsgType, web
 
-from service.feeds.settings import FeedSettings
+from pennant.service.feeds.settings import FeedSettings
 from tests.standin.venues.market import SECOND
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
+from pennant.strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
 
 random = np.random.default_rng(0)
 CLOSE = 100 + np.cumsum(random.normal(0, 0.1, 1500))

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from strategy.forecasting.examples import History
-from strategy.forecasting.labels import NEVER, label_reach, labels
-from strategy.forecasting.volatility import VolatilityRecipe
-from strategy.times import DAY
+from pennant.strategy.forecasting.examples import History
+from pennant.strategy.forecasting.labels import NEVER, label_reach, labels
+from pennant.strategy.forecasting.volatility import VolatilityRecipe
+from pennant.strategy.times import DAY
 from tests.strategy.markets import at, candles, market_of, settings_with, walk
 
 

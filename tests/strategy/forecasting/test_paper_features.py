@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from strategy.forecasting.paper import PaperRecipe
+from pennant.strategy.forecasting.paper import PaperRecipe
 from tests.strategy.markets import at, candles, market_of, settings_with, ticks
 
 SETTINGS = settings_with({"model.recipe": "paper", "model.lags": 6})

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.rolling import (
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.rolling import (
     RECIPES,
     feature_memory,
     fit_models,
@@ -12,7 +12,7 @@ from strategy.forecasting.rolling import (
     history_start,
     predict,
 )
-from strategy.times import DAY, MINUTE
+from pennant.strategy.times import DAY, MINUTE
 from tests.strategy.markets import (
     T0,
     assert_same_forecasts,

@@ -2,9 +2,9 @@ import cvxpy
 import numpy as np
 import pytest
 
-from strategy.forecasting.examples import Examples, Features
-from strategy.forecasting.spo import CostModel, descend, spo_plus_loss, spo_plus_slope
-from strategy.settings import SpoSettings
+from pennant.strategy.forecasting.examples import Examples, Features
+from pennant.strategy.forecasting.spo import CostModel, descend, spo_plus_loss, spo_plus_slope
+from pennant.strategy.settings import SpoSettings
 
 
 @pytest.mark.parametrize(

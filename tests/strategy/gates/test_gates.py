@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from strategy.gates import gates
-from strategy.gates.cooldown import cooldown
-from strategy.gates.guard import guard
-from strategy.gates.record import PaperTrade, Record
-from strategy.gates.trade_filter import trade_filter
-from strategy.settings import CooldownSettings, FilterSettings, GuardSettings
+from pennant.strategy.gates import gates
+from pennant.strategy.gates.cooldown import cooldown
+from pennant.strategy.gates.guard import guard
+from pennant.strategy.gates.record import PaperTrade, Record
+from pennant.strategy.gates.trade_filter import trade_filter
+from pennant.strategy.settings import CooldownSettings, FilterSettings, GuardSettings
 from tests.strategy.markets import at, settings_with
 
 GUARD = GuardSettings(window="1h", min_trades=3, min_t=2, max_drawdown=0.1)

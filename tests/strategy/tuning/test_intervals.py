@@ -1,8 +1,8 @@
 import pytest
 
-from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE
-from strategy.tuning.intervals import split_range
+from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE
+from pennant.strategy.tuning.intervals import split_range
 
 
 def test_intervals_walk_forward_with_a_purged_gap_after_each():

@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from strategy.times import HOUR
-from strategy.tuning.intervals import Interval
-from strategy.tuning.score import Outcome
+from pennant.strategy.times import HOUR
+from pennant.strategy.tuning.intervals import Interval
+from pennant.strategy.tuning.score import Outcome
 
 INTERVALS = [Interval(0, 4 * HOUR), Interval(6 * HOUR, 10 * HOUR)]
 ANNUAL = math.sqrt(365 * 24)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from strategy.tuning.sharpe import Sharpe, expected_best
+from pennant.strategy.tuning.sharpe import Sharpe, expected_best
 
 
 def test_the_moments_of_a_known_series():

@@ -1,8 +1,8 @@
 import pytest
 
-from strategy.tuning.score import Outcome
-from strategy.tuning.sharpe import Sharpe
-from strategy.tuning.verdict import format_confidence, judge
+from pennant.strategy.tuning.score import Outcome
+from pennant.strategy.tuning.sharpe import Sharpe
+from pennant.strategy.tuning.verdict import format_confidence, judge
 
 
 def outcome(errors_above_zero, trades=80):

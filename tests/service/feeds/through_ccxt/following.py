@@ -8,8 +8,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from service.feeds import open_feed
-from strategy.times import HOUR, MILLISECOND, SECOND, floor, parse_time
+from pennant.service.feeds import open_feed
+from pennant.strategy.times import HOUR, MILLISECOND, SECOND, floor, parse_time
 from tests.standin.venues import FIVE, Market, virtual_time
 
 NOW = parse_time("2025-03-03T11:50:10")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from service.feeds.protocol import FeedError
-from strategy.times import HOUR, MINUTE, SECOND
+from pennant.service.feeds.protocol import FeedError
+from pennant.strategy.times import HOUR, MINUTE, SECOND
 from tests.service.feeds.following import START, at, following
 from tests.standin import StandIn, random_ticks
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from service.feeds.history import fill_candles
-from service.progress import silent
-from service.store import Store
-from strategy.bars import nanoseconds
-from strategy.times import DAY, HOUR, MINUTE, floor
+from pennant.service.feeds.history import fill_candles
+from pennant.service.progress import silent
+from pennant.service.store import Store
+from pennant.strategy.bars import nanoseconds
+from pennant.strategy.times import DAY, HOUR, MINUTE, floor
 from tests.service.feeds.through_ccxt.following import (
     NOW,
     each_venue,

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from service.feeds.protocol import FeedError
-from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
+from pennant.service.feeds.protocol import FeedError
+from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
 from tests.service.feeds.through_ccxt.following import (
     NOW,
     each_venue,
@@ -196,7 +196,7 @@ async def test_a_long_downtime_is_paged_through_with_every_fill_at_a_page_edge(k
 @among(Bybit, Kucoin, Okx)
 @in_virtual_time
 async def test_what_is_beyond_an_exchanges_memory_is_reported_lost(kind, monkeypatch):
-    monkeypatch.setattr("service.feeds.through_ccxt.past._MOST_PAGES_BACK", 2)
+    monkeypatch.setattr("pennant.service.feeds.through_ccxt.past._MOST_PAGES_BACK", 2)
     since = NOW - 20 * MINUTE
     async with kind(markets(1, 200, future=MINUTE)) as venue, following(venue, since) as feed:
         end = await feed.catch_up()
@@ -235,7 +235,7 @@ async def test_rest_and_the_stream_give_the_same_ticks_so_a_restart_stores_none_
 
 @in_virtual_time
 async def test_what_waits_behind_a_gap_is_bounded_and_fetched_later(monkeypatch):
-    monkeypatch.setattr("service.feeds.through_ccxt.lane.MOST_WAITING", 10)
+    monkeypatch.setattr("pennant.service.feeds.through_ccxt.lane.MOST_WAITING", 10)
     async with Okx(markets(0.5, past=MINUTE, future=2 * MINUTE)) as venue, following(venue) as feed:
         venue.rest_down, venue.skips["BTC"] = True, 1
         await asyncio.sleep(20)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strategy.arrays import Floats, Ints
-from strategy.evidence.result import Summary
-from strategy.position import Position
-from strategy.times import DAY, HOUR
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.position import Position
+from pennant.strategy.results.result import Summary
+from pennant.strategy.times import DAY, HOUR
 
 _RESAMPLES = 2000
 _FEWEST_DAYS = 5

@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
 
-from strategy.evidence.performance import break_even_fee, mean_interval, risk_ratios, summarise
-from strategy.evidence.timeline import equity, months
-from strategy.leg import Leg
-from strategy.position import Position, SellSignal
-from strategy.times import DAY, HOUR, MINUTE, parse_time
-from strategy.triangle import Triangle
+from pennant.strategy.leg import Leg
+from pennant.strategy.position import Position, SellSignal
+from pennant.strategy.results.performance import (
+    break_even_fee,
+    mean_interval,
+    risk_ratios,
+    summarise,
+)
+from pennant.strategy.results.timeline import equity, months
+from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
+from pennant.strategy.triangle import Triangle
 from tests.strategy.markets import T0, at, settings_with
 
 SETTINGS = settings_with({"costs.fee": 0.01})

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strategy.arrays import Floats, Ints
-from strategy.evidence.performance import drawdowns
-from strategy.evidence.result import Curve, Equity, Month
-from strategy.position import Position
-from strategy.times import to_datetime
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.position import Position
+from pennant.strategy.results.performance import drawdowns
+from pennant.strategy.results.result import Curve, Equity, Month
+from pennant.strategy.times import to_datetime
 
 _POINTS = 600
 

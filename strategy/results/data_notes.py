@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from strategy.anomalies import MARKS, PRICES, Anomaly, describe
-from strategy.market import Market
-from strategy.times import iso
+from pennant.strategy.anomalies import MARKS, PRICES, Anomaly, describe
+from pennant.strategy.market import Market
+from pennant.strategy.times import iso
 
 _NAMED = 5
 

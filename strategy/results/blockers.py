@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from strategy.arrays import Bools
-from strategy.checks import Check
-from strategy.evidence.result import Blocker
-from strategy.outlook import Outlook
-from strategy.rule import coins_needed, propose, worth_a_look
-from strategy.settings import Settings
+from pennant.strategy.arrays import Bools
+from pennant.strategy.checks import Check
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.results.result import Blocker
+from pennant.strategy.rule import coins_needed, propose, worth_a_look
+from pennant.strategy.settings import Settings
 
 
 class BlockerTally:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from strategy.evidence.performance import summarise
-from strategy.evidence.verdict import verdict
+from pennant.strategy.results.performance import summarise
+from pennant.strategy.results.verdict import verdict
 from tests.strategy.markets import at, candles, result_of, settings_with, tape_of, told
 
 NOTHING = summarise([], np.array([at(0), at(1)]))

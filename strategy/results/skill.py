@@ -5,12 +5,12 @@ from math import gcd
 
 import numpy as np
 
-from strategy.arrays import Floats, Ints
-from strategy.evidence.result import Score, Skill
-from strategy.forecasting.forecasts import Forecasts
-from strategy.forecasting.labels import LABELS, labels
-from strategy.market import Market
-from strategy.settings import Settings
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.labels import LABELS, labels
+from pennant.strategy.market import Market
+from pennant.strategy.results.result import Score, Skill
+from pennant.strategy.settings import Settings
 
 TARGETS = (*LABELS, "direction")
 _RANKED_ROWS = 200_000

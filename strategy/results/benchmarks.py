@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from strategy.arrays import Floats
-from strategy.engine import open_position
-from strategy.evidence.performance import mean_or_none
-from strategy.evidence.result import RandomEntries
-from strategy.market import Market
-from strategy.outlook import Outlook
-from strategy.position import Position
-from strategy.screening import Closes, without_suspects
-from strategy.settings import Settings
-from strategy.tape import Tape
-from strategy.times import ceil
+from pennant.strategy.arrays import Floats
+from pennant.strategy.engine import open_position
+from pennant.strategy.market import Market
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.position import Position
+from pennant.strategy.results.performance import mean_or_none
+from pennant.strategy.results.result import RandomEntries
+from pennant.strategy.screening import Closes, without_suspects
+from pennant.strategy.settings import Settings
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import ceil
 
 _RANDOM_ENTRIES = 400
 

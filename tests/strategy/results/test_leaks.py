@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from strategy.evidence.leaks import LeakTest
-from strategy.market import Market
-from strategy.side_series import SideSeries
-from strategy.times import HOUR, MINUTE
+from pennant.strategy.market import Market
+from pennant.strategy.results.leaks import LeakTest
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import HOUR, MINUTE
 from tests.strategy.markets import T0, instants, result_of, settings_with, stamps, tape_of, told
 
 BAR = 5 * MINUTE

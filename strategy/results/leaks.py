@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from strategy.arrays import Floats, Ints, ratio
-from strategy.evidence.result import SideSeriesUse
-from strategy.forecasting.features import used_series
-from strategy.market import Market
-from strategy.screening import Closes
-from strategy.settings import Settings
-from strategy.side_series import SideSeries
-from strategy.times import format_duration
+from pennant.strategy.arrays import Floats, Ints, ratio
+from pennant.strategy.forecasting.features import used_series
+from pennant.strategy.market import Market
+from pennant.strategy.results.result import SideSeriesUse
+from pennant.strategy.screening import Closes
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import format_duration
 
 _CORRELATION, _SIZE_CORRELATION = 0.15, 0.25
 _STANDARD_ERRORS = 5.5

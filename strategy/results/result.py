@@ -3,18 +3,13 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
-from strategy.checks import Needs
-from strategy.position import Position, Reason
-from strategy.times import MINUTE, to_datetime
-
-
-class Part(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+from pennant.strategy.checks import Needs
+from pennant.strategy.position import Position, Reason
+from pennant.strategy.schema import Schema
+from pennant.strategy.times import MINUTE, to_datetime
 
 
-class TradeReport(Part):
+class TradeReport(Schema):
     signal_time: datetime
     entry_time: datetime
     """When the last coin filled. For a buy that never did, when it was given up."""
@@ -63,7 +58,7 @@ class TradeReport(Part):
         )
 
 
-class Summary(Part):
+class Summary(Schema):
     trades: int
     net_return: float
     gross_return: float
@@ -89,13 +84,13 @@ class Summary(Part):
     """Each coin's mean weight over the trades."""
 
 
-class Benchmark(Part):
+class Benchmark(Schema):
     net_return: float
     max_drawdown: float
     sharpe: float | None
 
 
-class RandomEntries(Part):
+class RandomEntries(Schema):
     """One coin at a time, bought at random moments and sold by the same triangle."""
 
     samples: int
@@ -106,14 +101,14 @@ class RandomEntries(Part):
     """What as many of these as the bare rule made would compound to."""
 
 
-class Benchmarks(Part):
+class Benchmarks(Schema):
     cash: Benchmark
     buy_and_hold: Benchmark
     """Equal weights in the coins that traded in the range, after fee and slippage."""
     random_entries: RandomEntries
 
 
-class Month(Part):
+class Month(Schema):
     month: str
     trades: int
     net_return: float
@@ -122,35 +117,35 @@ class Month(Part):
     buy_and_hold: float
 
 
-class Curve(Part):
+class Curve(Schema):
     worth: list[float]
     """Starts at 1."""
     drawdown: list[float]
     """The deepest since the point before."""
 
 
-class Equity(Part):
+class Equity(Schema):
     times: list[datetime]
     strategy: Curve
     bare: Curve
     buy_and_hold: Curve
 
 
-class Score(Part):
+class Score(Schema):
     r2: float | None
     rank_correlation: float | None
     calibration: list[tuple[float, float]]
     """Mean forecast and mean outcome, for each tenth of the forecasts."""
 
 
-class Skill(Part):
+class Skill(Schema):
     """Out of sample, pooled over coins."""
 
     model: Score
     volatility_rule: Score
 
 
-class Blocker(Part):
+class Blocker(Schema):
     check: str
     blocked: int
     """Bars at which this check stopped a buy."""
@@ -161,7 +156,7 @@ class Blocker(Part):
     detail: str
 
 
-class GateReport(Part):
+class GateReport(Schema):
     spo_open_rate: float | None
     """The share of forecasts for which the SPO+ model would buy."""
     win_rate_with_filter: float | None
@@ -170,7 +165,7 @@ class GateReport(Part):
     """Over all the bare trades that it judged."""
 
 
-class SideSeriesUse(Part):
+class SideSeriesUse(Schema):
     name: str
     symbol: str | None
     """Null for a series that describes all coins."""
@@ -178,7 +173,7 @@ class SideSeriesUse(Part):
     """How it knows of returns that had not yet happened, if it does."""
 
 
-class Result(Part):
+class Result(Schema):
     verdict: str
     market: Literal["history", "simulated"]
     start: datetime

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from strategy.evidence.leaks import no_verdict
-from strategy.evidence.result import Blocker, SideSeriesUse, Summary
+from pennant.strategy.results.leaks import no_verdict
+from pennant.strategy.results.result import Blocker, SideSeriesUse, Summary
 
 _FEWEST_TRADES = 30
 # The order in which a buy is checked. The last one reached is what finally stood in the way.

@@ -11,11 +11,11 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from strategy.symbols import normalise_symbol
-from strategy.times import DAY, format_duration, parse_duration
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import DAY, format_duration, parse_duration
 
 
-class Section(BaseModel):
+class SettingsModel(BaseModel):
     """Frozen, checked settings. A field's docstring becomes its comment in `config.yaml`."""
 
     model_config = ConfigDict(

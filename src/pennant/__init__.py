@@ -1,0 +1,1 @@
+"""Crypto trading signals that never flatter."""

@@ -1,0 +1,5 @@
+"""`python -m pennant`."""
+
+from pennant.service.cli import main
+
+raise SystemExit(main())
