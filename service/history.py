@@ -1,6 +1,6 @@
 """The store's data in the shapes that the strategy reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import filterfalse
@@ -9,15 +9,17 @@ import pandas as pd
 
 from pennant.service.store import Store
 from pennant.strategy.anomalies import LOOKBACK
-from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.bars import nanoseconds, traded
 from pennant.strategy.errors import PennantError
+from pennant.strategy.history import History
 from pennant.strategy.market import Market
-from pennant.strategy.settings import Settings
-from pennant.strategy.side_series import check_chosen
+from pennant.strategy.parts import Strategy
+from pennant.strategy.side_series import SideSeries, check_chosen
 from pennant.strategy.symbols import check_one_quote, is_stablecoin
-from pennant.strategy.tape import TickSource, tick_arrays, ticks_within
-from pennant.strategy.times import HOUR, ceil, floor, format_duration, iso
+from pennant.strategy.tape import Tape, Ticks, shorter_lengths
+from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
+
+_TICK_SPAN, _SHORT_BARS = 2 * HOUR, 4320
 
 
 def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
@@ -44,38 +46,72 @@ def _with_lookback(
     return pd.concat(parts) if len(parts) > 1 else parts[0]
 
 
-def stored_ticks(
-    store: Store, symbols: Sequence[str], bar: int, keep: int = 0
-) -> TickSource | None:
-    """Reads a few hours at a time, and only for coins that are held, so any length streams.
+class StoredHistory:
+    """A `History`. Ticks and shorter bars are read a little at a time, and only for held coins.
 
     About `keep` ticks stay in memory, for a caller that goes over the same range again.
     """
-    if not any(one.has_ticks for one in store.series() if one.symbol in symbols):
-        return None
-    span = ceil(2 * HOUR, bar)
-    kept: dict[tuple[str, int], tuple[Ints, Floats]] = {}
 
-    @lru_cache(maxsize=2 * len(symbols))
-    def read(symbol: str, first: int) -> tuple[Ints, Floats]:
-        nonlocal keep
-        if (symbol, first) in kept:
-            return kept[symbol, first]
-        ticks = tick_arrays(store.ticks(symbol, first, first + span))
-        if keep > 0:
-            kept[symbol, first], keep = ticks, keep - len(ticks[0])
+    def __init__(self, store: Store, keep: int = 0) -> None:
+        self.store, self._keep = store, keep
+        self._series = {series.symbol: series for series in store.series()}
+        self._kept: dict[tuple[str, int, int], Ticks] = {}
+        self._read_ticks = lru_cache(2 * len(self._series) + 2)(self._load_ticks)
+        self._read_bars = lru_cache(2 * len(self._series) + 2)(self._load_bars)
+
+    def spans(self) -> dict[str, tuple[int, int]]:
+        return {symbol: (series.first, series.last) for symbol, series in self._series.items()}
+
+    def side_series(self) -> Sequence[SideSeries]:
+        return self.store.side_series()
+
+    def market(self, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
+        return load_market(self.store, symbols, bar, start, end)
+
+    def tape(self, market: Market) -> Tape:
+        series = [self._series[symbol] for symbol in market.symbols if symbol in self._series]
+        bar, ticked = market.bar, any(one.has_ticks for one in series)
+
+        def ticks(symbol: str, start: int, end: int) -> Ticks:
+            span = ceil(_TICK_SPAN, bar if end - start > MINUTE or bar % MINUTE else MINUTE)
+            return self._read_ticks(symbol, floor(start, span), span).within(start, end)
+
+        def shorter(symbols: tuple[str, ...], start: int, end: int) -> Iterator[Market]:
+            held = [self._series[s].lengths if s in self._series else () for s in symbols]
+            for length in shorter_lengths(held, bar):
+                span = ceil(_SHORT_BARS * length, bar)
+                if found := self._read_bars(symbols, length, floor(start, span), span):
+                    yield found
+
+        return Tape(
+            market, ticks if ticked else None, shorter if any(s.bar < bar for s in series) else None
+        )
+
+    def _load_ticks(self, symbol: str, first: int, span: int) -> Ticks:
+        if (ticks := self._kept.get((symbol, first, span))) is None:
+            ticks = Ticks.of(self.store.ticks(symbol, first, first + span))
+            if self._keep > 0:
+                self._kept[symbol, first, span], self._keep = ticks, self._keep - len(ticks.times)
         return ticks
 
-    return lambda symbol, start, end: ticks_within(*read(symbol, floor(start, span)), start, end)
+    def _load_bars(
+        self, symbols: tuple[str, ...], bar: int, first: int, span: int
+    ) -> Market | None:
+        try:
+            return self.market(symbols, bar, first + 1, first + span + 1).between(
+                first + 1, first + span + 1
+            )
+        except PennantError:  # Here the store has only longer candles.
+            return None
 
 
-def choose_symbols(store: Store, wanted: Sequence[str]) -> tuple[str, ...]:
-    """Those that are wanted, which must be stored; or all that are stored, but for stablecoins."""
-    stored = sorted(one.symbol for one in store.series())
+def choose_symbols(history: History, wanted: Sequence[str]) -> tuple[str, ...]:
+    """Those that are wanted, which must be there; or all that are, but for stablecoins."""
+    stored = sorted(history.spans())
     if not stored:
         raise PennantError(
-            f"the store in {store.root} is empty; fill it with `pennant import` or "
-            "`pennant download`, name another with --data, or try `pennant demo`"
+            "the store is empty; fill it with `pennant import` or `pennant download`, name "
+            "another with --data, or try `pennant demo`"
         )
     for symbol in wanted:
         if symbol not in stored:
@@ -95,17 +131,19 @@ def choose_symbols(store: Store, wanted: Sequence[str]) -> tuple[str, ...]:
 
 
 def check_range(
-    store: Store, symbols: Sequence[str], settings: Settings, start: int, end: int
+    history: History, symbols: Sequence[str], strategy: Strategy, start: int, end: int
 ) -> None:
     """Refuse a range in which nothing could be decided, and say what would work."""
-    if settings.model.side_series != "all":
-        check_chosen(settings.model.side_series, store.side_series())
-    series = [one for one in store.series() if one.symbol in symbols]
-    first, last = min(one.first for one in series), max(one.last for one in series)
+    spans = [span for symbol, span in history.spans().items() if symbol in symbols and span[1]]
+    first, last = min((a for a, _ in spans), default=0), max((b for _, b in spans), default=0)
     covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
-    if not any(one.first < end and one.last > start for one in series):
+    if not any(a < end and b > start for a, b in spans):
         raise PennantError(f"there is no data from {iso(start)} to {iso(end)}; {covered}")
-    model = settings.model
+    if not strategy.uses_forecasts:
+        return
+    model = strategy.settings.model
+    if model.side_series != "all":
+        check_chosen(model.side_series, history.side_series())
     ready = ceil(first + model.min_history + model.horizon, model.refit) + model.delay
     if end <= ready:
         raise PennantError(

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Bools, Floats, Ints, grid, ratio
+from pennant.strategy.times import MINUTE
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
@@ -91,6 +92,13 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
             "from_ticks": True,
         }
     )
+
+
+def bars_at(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
+    """Longer bars are added up from minutes, as the store and the live service do."""
+    if bar > MINUTE and not bar % MINUTE:
+        return coarsen(bars_from_ticks(ticks, MINUTE), bar)
+    return bars_from_ticks(ticks, bar)
 
 
 def as_bars(candles: pd.DataFrame) -> pd.DataFrame:

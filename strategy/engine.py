@@ -1,153 +1,287 @@
-"""The one engine that makes every decision: in backtests, replays, the demo and live.
+"""The one engine that makes every decision: in backtests, trials, warm-up, replays and live.
 
-It keeps three books, which share a trade wherever they agree:
+A strategy has up to three kinds of book, each with an account of its own:
 
-- *bare* is the unguarded rule, flat at the start and buying whenever it is flat;
-- *real* is those of the bare trades that the gates let through;
-- *paper* is the record that the gates read. It is the bare rule too, but it begins each UTC day
-  afresh, without waiting for yesterday's last trade. Otherwise which trades it held today would
-  depend on the day on which it was started.
+- *ungated* does whatever the rule says, from the start of the run. The rule sees this one;
+- *published* follows it wherever the gates agree. Its events are the signals;
+- *shadow* books give the paper record that the gates read. A new one begins each UTC day, flat, and
+  only the newest may buy. Otherwise the record would depend on the day that the run began.
 """
 
 from bisect import insort
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 
+from pennant.strategy import indicators
 from pennant.strategy.arrays import Floats
-from pennant.strategy.checks import Check, all_pass
-from pennant.strategy.gates import gates, record_window
-from pennant.strategy.gates.record import PaperTrade, Record, closed_within
-from pennant.strategy.leg import Leg
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.position import Position
-from pennant.strategy.rule import propose, worth_a_look
-from pennant.strategy.settings import Settings
+from pennant.strategy.checks import Check, all_pass, check
+from pennant.strategy.errors import PennantError
+from pennant.strategy.gates.gate import ask_gate
+from pennant.strategy.gates.record import Record, ShadowTrade, closed_within
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plan import Plan, as_plan
+from pennant.strategy.plugins import Caller, PluginError
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, floor
-from pennant.strategy.triangle import Triangle
-
-
-@dataclass
-class Trade:
-    """A position, and the books that it is in."""
-
-    position: Position
-    paper: bool
-    bare: bool
-    real: bool
-    context: list[float]
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position
+from pennant.strategy.trading.sizing import Instruction
+from pennant.strategy.view import Holding, View
 
 
 @dataclass
 class Books:
-    """All that the engine remembers. It is plain data, so it can be journalled."""
+    """All that the engine remembers. It is plain data."""
 
     start: int
     """Before this, the rule trades on paper only."""
-    trades: list[Trade] = field(default_factory=list)
-    """Those still open at the last decision, and any since."""
-    record: list[PaperTrade] = field(default_factory=list)
+    published: Book = field(default_factory=Book)
+    ungated: Book | None = None
+    """None where nothing can stop a buy, so that the published book serves as both."""
+    shadows: dict[int, Book] = field(default_factory=dict)
+    """By the day that each began."""
+    contexts: dict[int, dict[int, dict[str, list[float]]]] = field(default_factory=dict)
+    """What the gates noted of each open paper trade: by day, position id and gate."""
+    record: list[ShadowTrade] = field(default_factory=list)
+
+    @property
+    def leader(self) -> Book:
+        return self.ungated or self.published
 
 
 @dataclass(frozen=True)
 class Decision:
     time: int
-    checks: list[Check]
-    """Empty if no book was flat, so that there was nothing to decide."""
-    trade: Trade | None = None
-    flat: bool = False
-    """Whether the bare book was free to buy."""
-
-
-def warm_up_start(settings: Settings, start: int) -> int:
-    """Where to start deciding, so that the gates have their whole record at `start`."""
-    if not gates(settings):
-        return start
-    costs = settings.costs
-    fills = 2 * (costs.latency + settings.data.bar) + costs.buy_timeout + costs.sell_timeout
-    return floor(start - record_window(settings) - settings.rule.apex - fills, DAY)
-
-
-def open_position(outlook: Outlook, row: int, weights: Floats, settings: Settings) -> Position:
-    time, prices, spreads = outlook.times[row], outlook.prices(row)[0], outlook.half_spread(row)
-    legs = [
-        Leg(outlook.symbols[i], weights.item(i), spreads.item(i), prices.item(i), prices.item(i))
-        for i in np.flatnonzero(weights)
-    ]
-    return Position(time, legs, Triangle.of(settings.rule), settings.costs, clock=time)
+    checks: Sequence[Check]
+    """The rule's."""
+    gate_checks: Sequence[Check]
+    """Those of the gates and the vetoes, if the rule wanted to buy."""
+    failure: str | None
+    """How a plug-in failed, in which case nothing was bought."""
 
 
 class Engine:
-    """Call `follow` up to a bar's close before you `decide` at it. It may run further ahead."""
+    """Call `advance` up to a bar's close, and never past it, before you `decide` at it."""
 
-    def __init__(self, settings: Settings, books: Books) -> None:
-        self.settings, self.books = settings, books
-        self._gates = gates(settings)
+    def __init__(self, strategy: Strategy, books: Books, caller: Caller | None = None) -> None:
+        self.strategy, self.books, self._caller = strategy, books, caller or Caller()
+        if strategy.gates and books.ungated is None:
+            books.ungated = Book()
+        self.follower: tuple[Book, float] | None = None
+        """An account that it shares with other strategies, and its share of that."""
+        self._unprepared: str | None = None
+        self._failure: str | None = None
 
-    def follow(self, tape: Tape, until: int) -> None:
-        """Move the open positions on through the trades before `until`."""
-        for trade in self.books.trades:
-            position = trade.position
-            if position.closed_at is None:
-                position.follow(tape, until)
-                if position.closed_at is not None and trade.paper and position.filled:
-                    outcome = (position.closed_at, position.signal_time, position.net_return)
-                    insort(self.books.record, PaperTrade(*outcome, trade.context))
+    def prepare(self, market: MarketView) -> Mapping[str, Floats]:
+        """Add the rule's indicators to `market`, and give its screen of the rows."""
+        rule, settings, times = self.strategy.rule, self.strategy.settings, market.forecasts.times
 
-    def decide(self, outlook: Outlook, row: int, vetoes: Sequence[Check] = ()) -> Decision:
-        """Buy or not at one bar close. A failed veto stops a real buy, and paper goes on."""
-        time, books = outlook.times[row], self.books
-        books.trades = [trade for trade in books.trades if trade.position.is_open_at(time)]
-        bare = time >= books.start and not any(trade.bare for trade in books.trades)
-        today = floor(time, DAY) if self._gates else 0
-        paper = not any(t.paper and t.position.signal_time >= today for t in books.trades)
-        if not (bare or paper):
-            return Decision(time, [])
+        def work() -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
+            found: Mapping[str, Floats] = {}
+            if self.strategy.has_indicators:
+                span = market.market, settings, market.times[0], market.times[-1] + 1
+                compute = partial(rule.indicators, settings=settings)
+                found = indicators.computed(compute, rule.lookback(settings), *span)
+            misses = rule.screen(times, {**market.columns, **found}, settings)
+            return found, {n: np.broadcast_to(miss, times.shape) for n, miss in misses.items()}
 
-        weights, checks = propose(outlook, row, self.settings)
-        if weights is None:
-            return Decision(time, checks, flat=bare)
-        context = outlook.context(row, weights)
-        books.record = [
-            p for p in books.record if p.closed_at > time - record_window(self.settings)
-        ]
-        if bare:
-            checks += [*self.gate_checks(time, context), *vetoes]
-        real = bare and all_pass(checks) and not any(trade.real for trade in books.trades)
-        position = open_position(outlook, row, weights, self.settings)
-        books.trades.append(Trade(position, paper, bare, real, context))
-        return Decision(time, checks, books.trades[-1], bare)
+        try:
+            found, misses = self._caller.ask(rule, work)
+        except PluginError as error:
+            self._unprepared = str(error)
+            return {}
+        self._unprepared = None
+        market.columns |= found
+        return misses
 
-    def run(self, outlook: Outlook, tape: Tape, until: int) -> Iterator[Decision]:
-        """Decide at each row where a buy is possible, and follow the positions up to `until`."""
-        self.follow(tape, until)
-        for row in np.flatnonzero(worth_a_look(outlook, self.settings)).tolist():
-            decision = self.decide(outlook, row)
-            if decision.trade:
-                self.follow(tape, until)
-            yield decision
+    def advance(self, tape: Tape, until: int) -> None:
+        """Fill orders and watch the lines, through the trades before `until`."""
+        books, tapes = self.books, {self.strategy.name: tape}
+        books.published.advance(tapes, until)
+        if books.ungated:
+            books.ungated.advance(tapes, until)
+        for day, shadow in list(books.shadows.items()):
+            given_up = day + DAY + self.strategy.longest_hold
+            shadow.advance(tapes, min(until, given_up))
+            if shadow.events:
+                self._keep_record(day, shadow)
+            if until >= given_up or (until > day + DAY and not (shadow.positions or shadow.bids)):
+                del books.shadows[day]
+                books.contexts.pop(day, None)
 
-    def gate_checks(self, time: int, context: Sequence[float] | None = None) -> list[Check]:
-        """What the gates say at `time`, about a candidate or in general."""
-        if not self._gates:
-            return []
-        known = closed_within(self.books.record, time, record_window(self.settings))
-        return [one for gate in self._gates for one in gate(known, time, context)]
+    def decide(self, market: MarketView, row: int, vetoes: Sequence[Check] = ()) -> Decision | None:
+        """None if the rule was not asked. A failed veto stops a published buy; the rest goes on."""
+        books, time, self._failure = self.books, market.times[row], self._unprepared
+        flat_plan = cache(partial(self._ask_rule, market, row, Book())) if books.shadows else None
+        if self.strategy.record_window:
+            self._decide_on_paper(market, row, flat_plan)
+        if time < books.start:
+            return None
+        if self.strategy.exit.revises:
+            for book in filter(
+                None, (books.published, books.ungated, self.follower and self.follower[0])
+            ):
+                self._revise(market, row, book)
+        if self.strategy.rule.one_position and books.leader.positions:
+            return Decision(time, (), (), self._failure) if self._failure else None
+        plan = self._plan(market, row, books.leader, flat_plan)
+        gate_checks: list[Check] = []
+        if plan and (plan.targets or plan.bids):
+            self._carry_out(market, row, plan, vetoes, gate_checks)
+        elif not plan and not self._failure:
+            return None
+        return Decision(time, plan.checks if plan else (), gate_checks, self._failure)
+
+    def explain(self, market: MarketView, row: int) -> Sequence[Check]:
+        """The rule's checks at a row, had nothing been held."""
+        plan = self._ask_rule(market, row, Book())
+        return plan.checks if plan else ()
+
+    def gate_checks(
+        self, market: MarketView, row: int, weights: Mapping[str, float]
+    ) -> list[Check]:
+        """What the gates say about buying these coins or, with none, in general."""
+        view, checks = self.view(market, row, self.books.published), []
+        for name, gate in self.strategy.gates.items():
+            record = closed_within(self.books.record, view.time, gate.window(view.settings))
+            try:
+                checks += self._caller.ask(
+                    gate, partial(ask_gate, name, gate, view, weights, record)
+                )
+            except PluginError as error:
+                self._failure = str(error)
+                checks.append(check(name, None, "at least", 1, str(error)))
+        return checks
 
     def record(self, time: int) -> Record:
-        return Record.of(closed_within(self.books.record, time, self.settings.guard.window))
+        return Record.of(
+            closed_within(self.books.record, time, self.strategy.settings.guard.window)
+        )
 
-    def resume(self, now: int) -> None:
-        """Before catching up on a downtime: a real exit that fell in it is issued at `now`.
+    def view(self, market: MarketView, row: int, book: Book) -> View:
+        return View(market, row, self.strategy.lookback, book, self.strategy.name)
 
-        The paper and bare books take a copy, which exits as if there had been no downtime.
-        """
-        for trade in list(self.books.trades):
-            if trade.real and trade.position.sell is None:
-                if trade.bare or trade.paper:
-                    self.books.trades.append(replace(deepcopy(trade), real=False))
-                    trade.bare = trade.paper = False
-                trade.position.asleep_until = now
+    def instruction(self, market: MarketView, row: int, plan: Plan) -> Instruction:
+        """For any book, with no gate."""
+        view, leaving = self.view(market, row, self.books.leader), self.strategy.exit
+
+        @cache
+        def lines(weights: tuple[tuple[str, float], ...]) -> Lines | None:
+            return self._lines(lambda: leaving.lines(view, dict(weights)))
+
+        return Instruction(
+            self.strategy.name,
+            self.strategy.settings,
+            view.time,
+            plan,
+            market.symbols,
+            market.prices[row],
+            cache(partial(market.half_spreads, row)),
+            lambda weights: lines(tuple(weights.items())),
+        )
+
+    def _carry_out(
+        self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], asked: list[Check]
+    ) -> None:
+        books, instruction = self.books, self.instruction(market, row, plan)
+
+        @cache
+        def allowed(weights: tuple[tuple[str, float], ...]) -> bool:
+            checks = [*self.gate_checks(market, row, dict(weights)), *vetoes]
+            asked.extend(one for one in checks if one not in asked)
+            still_held = self.strategy.rule.one_position and held
+            return all_pass(checks) and not self._failure and not still_held
+
+        held = bool(books.published.positions)
+        if books.ungated:
+            books.ungated.submit(instruction)
+        if self.strategy.gates or vetoes or books.ungated or self._failure:
+            instruction = replace(
+                instruction, may_buy=lambda weights: allowed(tuple(weights.items()))
+            )
+        books.published.submit(instruction)
+        if self.follower:
+            self.follower[0].submit(instruction, self.follower[1])
+
+    def _decide_on_paper(
+        self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None] | None
+    ) -> None:
+        books, today = self.books, floor(market.times[row], DAY)
+        books.shadows.setdefault(today, Book())
+        for day, shadow in books.shadows.items():
+            if self.strategy.exit.revises:
+                self._revise(market, row, shadow)
+            waits = self.strategy.rule.one_position
+            if (waits and shadow.positions) or (day < today and not shadow.positions):
+                continue
+            if (plan := self._plan(market, row, shadow, flat_plan)) and (plan.targets or plan.bids):
+                instruction, before = self.instruction(market, row, plan), shadow.last_id
+                shadow.submit(
+                    instruction if day == today else replace(instruction, may_buy=lambda _: False)
+                )
+                for position in shadow.positions:
+                    if position.id > before and (context := self._context(market, row, position)):
+                        books.contexts.setdefault(day, {})[position.id] = context
+
+    def _plan(
+        self, market: MarketView, row: int, book: Book, flat_plan: Callable[[], Plan | None] | None
+    ) -> Plan | None:
+        """Books that are flat get one answer between them."""
+        return (
+            flat_plan() if flat_plan and not book.positions else self._ask_rule(market, row, book)
+        )
+
+    def _ask_rule(self, market: MarketView, row: int, book: Book) -> Plan | None:
+        if self._unprepared:
+            return None
+        rule, view = self.strategy.rule, self.view(market, row, book)
+        held = [position.symbols for position in book.held(self.strategy.name)]
+        try:
+            return self._caller.ask(rule, lambda: as_plan(rule.decide(view), view.symbols, held))
+        except PluginError as error:
+            self._failure = str(error)
+            return None
+
+    def _revise(self, market: MarketView, row: int, book: Book) -> None:
+        for position in book.held(self.strategy.name):
+            if position.entry_time is not None:
+                view, holding = self.view(market, row, book), Holding.of(position, book.equity)
+                lines = self._lines(partial(self.strategy.exit.revise, view, holding))
+                position.lines = lines or position.lines
+
+    def _lines(self, question: Callable[[], Lines]) -> Lines | None:
+        def ask() -> Lines:
+            if not isinstance(lines := question(), Lines):
+                raise PennantError(f"it gave a {type(lines).__name__}, and must give pennant.Lines")
+            return lines
+
+        try:
+            return self._caller.ask(self.strategy.exit, ask)
+        except PluginError as error:
+            self._failure = str(error)
+            return None
+
+    def _context(self, market: MarketView, row: int, position: Position) -> dict[str, list[float]]:
+        view, found = self.view(market, row, Book()), {}
+        for name, gate in self.strategy.gates.items():
+            try:
+                question = partial(gate.context, view, position.weights)
+                found[name] = self._caller.ask(gate, lambda ask=question: [*map(float, ask())])  # type: ignore[misc]
+            except PluginError as error:
+                self._failure = str(error)
+        return {name: figures for name, figures in found.items() if figures}
+
+    def _keep_record(self, day: int, shadow: Book) -> None:
+        books = self.books
+        for position in shadow.take_events():
+            if isinstance(position, Position):
+                context = books.contexts.get(day, {}).pop(position.id, {})
+                if position.filled:
+                    insort(books.record, ShadowTrade.of(position, context))
+                    oldest = books.record[-1].closed_at - self.strategy.record_window
+                    books.record = [trade for trade in books.record if trade.closed_at > oldest]

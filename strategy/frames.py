@@ -1,39 +1,94 @@
-"""A notebook's DataFrames, checked and turned into a market."""
+"""A notebook's DataFrames, checked and read as history."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.bars import as_bars, bars_from_ticks, coarsen, nanoseconds, valid_bars
+from pennant.strategy.bars import as_bars, bars_at, coarsen, nanoseconds, valid_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market import Market
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
-from pennant.strategy.tape import TickSource, ticks_in_memory
-from pennant.strategy.times import format_duration
+from pennant.strategy.tape import Tape, shorter_lengths, ticks_in_memory
+from pennant.strategy.times import MINUTE, floor, format_duration
 
 _TICK_COLUMNS = ("time", "price", "size")
 _CANDLE_COLUMNS = ("time", "open", "high", "low", "close", "volume")
 
 
-def read_frames(
-    frames: Mapping[str, pd.DataFrame], bar: int, side_series: Sequence[SideSeries] = ()
-) -> tuple[Market, TickSource | None]:
-    """A frame with a `price` column holds ticks. Any other holds candles, timed by their open."""
-    ticks, bars = {}, {}
-    for name, given in frames.items():
-        symbol = normalise_symbol(name)
-        if symbol in bars:
-            raise PennantError(f"{symbol} is given twice; join its frames, or drop one")
-        if "price" in given:
-            ticks[symbol] = _ticks(symbol, given)
-            bars[symbol] = bars_from_ticks(ticks[symbol], bar)
-        else:
-            bars[symbol] = _candles(symbol, given, bar)
-    sides = [replace(s, symbol=s.symbol and normalise_symbol(s.symbol)) for s in side_series]
-    return Market.from_bars(bars, bar, sides), ticks_in_memory(ticks) if ticks else None
+class Frames:
+    """A `History`. A frame with a `price` column holds ticks; any other, candles by their open."""
+
+    def __init__(
+        self, frames: Mapping[str, pd.DataFrame], side_series: Sequence[SideSeries] = ()
+    ) -> None:
+        self._ticks: dict[str, pd.DataFrame] = {}
+        self._candles: dict[str, tuple[pd.DataFrame, int]] = {}
+        for name, given in frames.items():
+            symbol = normalise_symbol(name)
+            if symbol in self._ticks or symbol in self._candles:
+                raise PennantError(f"{symbol} is given twice; join its frames, or drop one")
+            if "time" not in given and isinstance(given.index, pd.DatetimeIndex):
+                given = given.rename_axis("time").reset_index()
+            if "price" in given:
+                self._ticks[symbol] = _ticks(symbol, given)
+            else:
+                self._candles[symbol] = _candles(symbol, given)
+        self._sides = [
+            replace(s, symbol=s.symbol and normalise_symbol(s.symbol)) for s in side_series
+        ]
+        self._source = ticks_in_memory(self._ticks) if self._ticks else None
+        self._markets: dict[tuple[tuple[str, ...], int], Market] = {}
+
+    def spans(self) -> dict[str, tuple[int, int]]:
+        frames = {s: (rows, MINUTE) for s, rows in self._ticks.items()} | self._candles
+        ends = {s: (nanoseconds(rows["time"]), bar or MINUTE) for s, (rows, bar) in frames.items()}
+        return {
+            symbol: (floor(int(times[0]), bar), floor(int(times[-1]), bar) + bar)
+            if len(times)
+            else (0, 0)
+            for symbol, (times, bar) in ends.items()
+        }
+
+    def side_series(self) -> Sequence[SideSeries]:
+        return self._sides
+
+    def market(self, symbols: Sequence[str], bar: int, start: int = 0, end: int = 2**62) -> Market:
+        if (key := (tuple(symbols), bar)) not in self._markets:
+            bars = {symbol: self._bars(symbol, bar) for symbol in symbols}
+            self._markets[key] = Market.from_bars(bars, bar, self._sides)
+        return self._markets[key].within(start, end)
+
+    def tape(self, market: Market) -> Tape:
+        finest = dict.fromkeys(self._ticks, MINUTE) | {
+            s: bar for s, (_, bar) in self._candles.items()
+        }
+
+        def shorter(symbols: tuple[str, ...], start: int, end: int) -> Iterator[Market]:
+            for bar in shorter_lengths([[finest[symbol]] for symbol in symbols], market.bar):
+                yield self.market(symbols, bar)
+
+        any_shorter = any(0 < finest[symbol] < market.bar for symbol in market.symbols)
+        return Tape(market, self._source, shorter if any_shorter else None)
+
+    def _bars(self, symbol: str, bar: int) -> pd.DataFrame:
+        if symbol in self._ticks:
+            return bars_at(self._ticks[symbol], bar)
+        frame, length = self._candles[symbol]
+        # An hour's candle read as a minute's would show its close 59 minutes early.
+        if bar % (length or bar):
+            raise PennantError(
+                f"{symbol}'s candles are {format_duration(length)} apart and cannot make bars of "
+                f"{format_duration(bar)}; set data.bar to {format_duration(length)} or a multiple"
+            )
+        if (nanoseconds(frame["time"]) % (length or bar)).any():
+            raise PennantError(
+                f"{symbol}'s candles do not start on the UTC clock's "
+                f"{format_duration(length or bar)} marks; time must be each candle's open"
+            )
+        return frame if length in (0, bar) else coarsen(as_bars(frame[valid_bars(frame)]), bar)
 
 
 def _in_order(symbol: str, frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
@@ -61,22 +116,10 @@ def _ticks(symbol: str, frame: pd.DataFrame) -> pd.DataFrame:
     return _in_order(symbol, frame, _TICK_COLUMNS)
 
 
-def _candles(symbol: str, frame: pd.DataFrame, bar: int) -> pd.DataFrame:
+def _candles(symbol: str, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """With their length, which is zero if there are too few to tell."""
     frame = _in_order(symbol, frame, _CANDLE_COLUMNS)
-    times = nanoseconds(frame["time"])
-    steps = np.diff(times)
+    steps = np.diff(nanoseconds(frame["time"]))
     if not steps.all():
         raise PennantError(f"{symbol} has two candles with one time; drop the repeats")
-    length = int(np.gcd.reduce(steps)) or bar
-    # An hour's candle read as a minute's would show its close 59 minutes early.
-    if bar % length:
-        raise PennantError(
-            f"{symbol}'s candles are {format_duration(length)} apart and cannot make bars of "
-            f"{format_duration(bar)}; set data.bar to {format_duration(length)} or a multiple"
-        )
-    if (times % length).any():
-        raise PennantError(
-            f"{symbol}'s candles do not start on the UTC clock's {format_duration(length)} marks; "
-            "time must be each candle's open"
-        )
-    return frame if length == bar else coarsen(as_bars(frame[valid_bars(frame)]), bar)
+    return frame, int(np.gcd.reduce(steps))

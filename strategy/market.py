@@ -120,6 +120,10 @@ class Market:
         columns = {name: cut(values, np.nan) for name, values in self.columns.items()}
         return replace(self, first=first, columns=columns, candle=cut(self.candle, False))
 
+    def within(self, start: int, end: int) -> "Market":
+        """Like `between`, but never padded with silence, which is only more to work through."""
+        return self.between(max(start, self.first), min(end, self.end))
+
     def followed_by(self, later: "Market") -> "Market":
         """These bars, then those of `later`, which wins where the two overlap."""
         if not len(later):

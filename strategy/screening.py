@@ -1,7 +1,7 @@
 """The market as statistics must see it: without suspect prices, and one series at a time."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -61,17 +61,18 @@ def between_breaks(
         yield screened(market, first, first - lookback, last + lookahead), first, last
 
 
+@dataclass
 class Closes:
     """Each coin's last believed close, in the units that it began in. Feed it consecutive bars."""
 
-    def __init__(self) -> None:
-        self._last: Floats | float = np.nan
-        self._units: Floats | float = 1.0
+    last: Floats | float = np.nan
+    units: Floats | float = 1.0
+    """What a coin's price has been multiplied by at its breaks."""
 
     def add(self, bars: Market) -> Floats:
-        units = self._units * np.cumprod(np.nan_to_num(bars["step"], nan=1.0), axis=0)
+        units = self.units * np.cumprod(np.nan_to_num(bars["step"], nan=1.0), axis=0)
         closes = without_suspects(bars)["close"] / units
-        closes[0] = np.where(np.isnan(closes[0]), self._last, closes[0])
+        closes[0] = np.where(np.isnan(closes[0]), self.last, closes[0])
         closes = carry_forward(closes, len(closes))
-        self._last, self._units = closes[-1], units[-1]
+        self.last, self.units = closes[-1], units[-1]
         return closes

@@ -1,13 +1,17 @@
 """Every setting that can change a decision."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Protocol, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.settings import ModelSettings
-from pennant.strategy.settings_model import Delay, Duration, SettingsModel
+from pennant.strategy.settings_model import Chosen, Delay, Duration, Options, SettingsModel
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
+
+THRESHOLD, PORTFOLIO = "threshold", "portfolio"
+"""The strategy that is meant where none is named, and the blend of those that have capital."""
 
 MAX_COINS = 100
 MAX_HISTORY_BARS = 600_000
@@ -46,8 +50,11 @@ class PortfolioSettings(SettingsModel):
 class RuleSettings(SettingsModel):
     """When to buy, and the triangle that sells."""
 
-    entry: Literal["threshold", "crossover"] = "threshold"
-    """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow."""
+    entry: str = "threshold"
+    """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow.
+    Or the name of a rule under plugins."""
+    options: Options = Field(default={})
+    """The settings of such a plug-in."""
     stop_profit: float = Field(default=0.02, gt=0, lt=1)
     """Profit level, as a fraction (0.02 is 2%)."""
     stop_loss: float = Field(default=0.01, gt=0, lt=1)
@@ -94,6 +101,34 @@ class RuleSettings(SettingsModel):
         return self
 
 
+class ExitSettings(SettingsModel):
+    """What sells a position, besides the rule."""
+
+    kind: str = "default"
+    """default: the rule's own choice. triangle: as set under rule. lines, trailing or time_limit:
+    as set under options. next_close: sell when the next bar ends. rule: only the rule sells.
+    Or the name of an exit under plugins."""
+    options: Options = Field(default={})
+    """lines: take_profit, stop_loss, time_limit. trailing: distance, time_limit.
+    time_limit: after."""
+
+
+class SizingSettings(SettingsModel):
+    """From the rule's weights to orders."""
+
+    exposure: float = Field(default=1.0, gt=0, le=1)
+    """Every weight is multiplied by this, and the rest stays in cash."""
+    band: float = Field(default=0.1, ge=0, le=1)
+    """A position is resized only when it is off its target by more than this share of it."""
+
+
+class AccountSettings(SettingsModel):
+    """The money behind the signals."""
+
+    size: float = Field(default=10_000.0, gt=0)
+    """Starting equity, in the quote currency. The larger it is, the less of a resting bid fills."""
+
+
 class CostSettings(SettingsModel):
     """What a trade pays. Half the spread is added on each side wherever ticks show one."""
 
@@ -111,6 +146,10 @@ class CostSettings(SettingsModel):
     """A coin that is still unsold this long after the latency is written off."""
     write_off: float = Field(default=0.05, ge=0, le=1)
     """Fraction of its last price that a written-off coin loses."""
+    trade_through: float = Field(default=0.002, gt=0, le=0.1)
+    """A resting bid fills only if the market trades this fraction below it."""
+    volume_share: float = Field(default=0.1, gt=0, le=1)
+    """It gets at most this share of the volume traded there."""
 
 
 class SpoSettings(SettingsModel):
@@ -175,21 +214,55 @@ class FilterSettings(SettingsModel):
     """The predicted net return must be above this fraction."""
 
 
+class Code(Protocol):
+    """A user's code, as the config file or a program named it."""
+
+    @property
+    def digest(self) -> str:
+        """Changes whenever the code does."""
+
+    @property
+    def portable(self) -> bool:
+        """Whether another process can load it."""
+
+    def load(self) -> object: ...
+
+
 class Settings(SettingsModel):
+    """One strategy's."""
+
     data: DataSettings = DataSettings()
     model: ModelSettings = ModelSettings()
     portfolio: PortfolioSettings = PortfolioSettings()
     rule: RuleSettings = RuleSettings()
+    exit: ExitSettings = ExitSettings()
+    sizing: SizingSettings = SizingSettings()
+    account: AccountSettings = AccountSettings()
     costs: CostSettings = CostSettings()
     spo: SpoSettings = SpoSettings()
     guard: GuardSettings = GuardSettings()
     cooldown: CooldownSettings = CooldownSettings()
     filter: FilterSettings = FilterSettings()
+    gates: Chosen = Field(default={})
+    """Gates under plugins that each buy must pass too: each name, with its options."""
 
-    def check_runnable(self, coins: int) -> None:
+    # Private, so that no input, from a request or elsewhere, can ever set it.
+    _code: Mapping[str, Code] = PrivateAttr(default={})
+
+    @property
+    def code(self) -> Mapping[str, Code]:
+        """The plug-ins that a setting may name."""
+        return self._code
+
+    def with_code(self, code: Mapping[str, Code]) -> Self:
+        copy = self.model_copy()
+        copy._code = dict(code)
+        return copy
+
+    def check_runnable(self, coins: int, forecasts: bool = True) -> None:
         """Refuse what is fine for storing data (daily bars, say) but cannot make decisions."""
         bar = self.data.bar
-        for key in ("horizon", "refit"):
+        for key in ("horizon", "refit") if forecasts else ():
             if getattr(self.model, key) % bar:
                 raise PennantError(
                     f"model.{key} ({format_duration(getattr(self.model, key))}) must be a whole "
@@ -215,7 +288,7 @@ class Settings(SettingsModel):
             "spo.window": self.spo.window,
         }
         for key, window in windows.items():
-            if window // bar > MAX_HISTORY_BARS:
+            if forecasts and window // bar > MAX_HISTORY_BARS:
                 raise PennantError(
                     f"{key} spans {window // bar:,} bars and the limit is {MAX_HISTORY_BARS:,}; "
                     "shorten it, or raise data.bar"

@@ -7,6 +7,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    JsonValue,
     PlainSerializer,
     WithJsonSchema,
 )
@@ -45,3 +46,20 @@ Delay = Annotated[
 ]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
 Symbol = Annotated[str, AfterValidator(normalise_symbol)]
+
+
+def _none_is_empty(value: object) -> object:
+    return {} if value is None else value
+
+
+def _names_with_options(value: object) -> object:
+    """A name, or a list of names, stands for those with no options."""
+    names = [name.strip() for name in value.split(",")] if isinstance(value, str) else value
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return {name: {} for name in names if name}
+    return _none_is_empty(value)
+
+
+# A plug-in's own settings, which it checks itself.
+Options = Annotated[dict[str, JsonValue], BeforeValidator(_none_is_empty)]
+Chosen = Annotated[dict[str, Options], BeforeValidator(_names_with_options)]

@@ -1,8 +1,7 @@
-"""The prices that orders fill at: ticks where there are any, and candles elsewhere."""
+"""The prices that orders fill at: ticks where there are any, and the finest candles elsewhere."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,33 @@ from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.bars import nanoseconds, valid_ticks
 from pennant.strategy.market import Market
 
-TickSource = Callable[[str, int, int], tuple[Ints, Floats]]
-"""A symbol's tick times and prices in [start, end), oldest first. It is asked for a bar at most."""
+
+class Ticks(NamedTuple):
+    """One coin's trades, oldest first."""
+
+    times: Ints
+    prices: Floats
+    sizes: Floats
+
+    @classmethod
+    def of(cls, ticks: pd.DataFrame) -> "Ticks":
+        ticks = ticks[valid_ticks(ticks)]
+        return cls(
+            nanoseconds(ticks["time"]), *(ticks[n].to_numpy(float) for n in ("price", "size"))
+        )
+
+    def within(self, start: int, end: int) -> "Ticks":
+        low, high = self.times.searchsorted((start, end))
+        return Ticks(self.times[low:high], self.prices[low:high], self.sizes[low:high])
+
+
+NO_TICKS = Ticks(np.empty(0, np.int64), np.empty(0), np.empty(0))
+
+TickSource = Callable[[str, int, int], Ticks]
+"""A symbol's ticks in [start, end). It is asked for a bar at most."""
+
+FinerSource = Callable[[tuple[str, ...], int, int], Iterable[Market]]
+"""These symbols' shorter bars, finest first, each market holding at least [start, end)."""
 
 
 class Candle(NamedTuple):
@@ -31,18 +55,18 @@ class Candle(NamedTuple):
 @dataclass(frozen=True)
 class Tape:
     market: Market
+    """Closed bars only. Where it has no row, there are only the ticks and the finer bars."""
     source: TickSource | None = None
     """With none, every bar is read as a candle."""
+    shorter: FinerSource | None = None
 
     def candles(self, symbols: Sequence[str], close: int) -> list[Candle | None] | None:
-        """The bar that closes at `close`, if any of these coins has it only as a candle."""
+        """The bar that closes at `close`, if any of these coins traded in it."""
         market = self.market
         row = (close - market.first) // market.bar
         if not 0 <= row < len(market) or "open" not in market.columns:
             return None
         coins = [market.symbols.index(symbol) for symbol in symbols]
-        if self.source and not any(market.candle[row, coin] for coin in coins):
-            return None
         columns = [market.columns[name].item for name in PRICES]
         found = [Candle._make([*[at(row, coin) for at in columns], 0, 1.0]) for coin in coins]
         if not market.columns.keys().isdisjoint(MARKS):
@@ -50,19 +74,33 @@ class Tape:
         traded = [candle if candle.close > 0 else None for candle in found]
         return traded if any(traded) else None
 
-    def ticks(
-        self, symbols: Sequence[str], start: int, end: int
-    ) -> Iterable[tuple[int, int, float]]:
-        """(time, index into `symbols`, price) for each trade in [start, end), in order."""
+    def is_candle(self, symbols: Sequence[str], close: int) -> bool:
+        """Whether any of these coins has that bar with no ticks behind it."""
+        market = self.market
+        row = (close - market.first) // market.bar
+        if not 0 <= row < len(market):
+            return False
+        coins = (market.symbols.index(symbol) for symbol in symbols)
         if self.source is None:
-            return ()
-        merged: list[tuple[int, int, float]] = []
-        for index, symbol in enumerate(symbols):
-            times, prices = self.source(symbol, start, end)
-            merged += zip(times.tolist(), repeat(index), prices.tolist())
-        if len(symbols) > 1:
-            merged.sort(key=lambda tick: tick[0])  # Stable, so ties go by symbol and then by id.
-        return merged
+            return any(market.columns["close"].item(row, coin) > 0 for coin in coins)
+        return any(market.candle.item(row, coin) for coin in coins)
+
+    def finer(self, symbols: tuple[str, ...], close: int) -> "Tape | None":
+        """A tape of the shortest bars that hold the whole of that one, for all these coins."""
+        if self.shorter is None:
+            return None
+        start = close - self.market.bar
+        candles = self.candles(symbols, close)
+        if not candles and self.market.first <= close < self.market.end:
+            return None
+        for market in self.shorter(symbols, start, close):
+            bars = market.between(start + 1, close + 1)
+            if all(_make_up(bars, s, c) for s, c in zip(symbols, candles or (), strict=False) if c):
+                return Tape(market, self.source)
+        return None
+
+    def ticks(self, symbol: str, start: int, end: int) -> Ticks:
+        return self.source(symbol, start, end) if self.source else NO_TICKS
 
     def _marked(self, candle: Candle, coin: int, row: int) -> Candle:
         marks = self.market.columns
@@ -73,17 +111,28 @@ class Tape:
         return candle
 
 
-def tick_arrays(ticks: pd.DataFrame) -> tuple[Ints, Floats]:
-    ticks = ticks[valid_ticks(ticks)]
-    return nanoseconds(ticks["time"]), ticks["price"].to_numpy(float)
-
-
-def ticks_within(times: Ints, prices: Floats, start: int, end: int) -> tuple[Ints, Floats]:
-    rows = slice(*np.searchsorted(times, (start, end)))
-    return times[rows], prices[rows]
+def shorter_lengths(held: Sequence[Iterable[int]], bar: int) -> list[int]:
+    """The lengths that divide `bar`, and that each coin can make from those that it is held at."""
+    lengths = [[length for length in each if length] for each in held]
+    return [
+        length
+        for length in sorted({length for each in lengths for length in each})
+        if length < bar
+        and not bar % length
+        and all(any(not length % own for own in each) for each in lengths)
+    ]
 
 
 def ticks_in_memory(ticks: Mapping[str, pd.DataFrame]) -> TickSource:
-    arrays = {symbol: tick_arrays(frame) for symbol, frame in ticks.items()}
-    nothing = (np.empty(0, np.int64), np.empty(0))
-    return lambda symbol, start, end: ticks_within(*arrays.get(symbol, nothing), start, end)
+    arrays = {symbol: Ticks.of(frame) for symbol, frame in ticks.items()}
+    return lambda symbol, start, end: arrays.get(symbol, NO_TICKS).within(start, end)
+
+
+def _make_up(bars: Market, symbol: str, candle: Candle) -> bool:
+    """Shorter bars that miss the candle's open, close or extremes are only a part of it."""
+    coin = bars.symbols.index(symbol)
+    if not len(rows := np.flatnonzero(bars["close"][:, coin] > 0)):
+        return False
+    opens, highs, lows, closes = (bars[name][rows, coin] for name in PRICES)
+    found = opens[0], highs.max(), lows.min(), closes[-1]
+    return all(abs(one / other - 1) < 1e-6 for one, other in zip(found, candle[:4], strict=True))

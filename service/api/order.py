@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pennant.service.api.limits import check_size
 from pennant.service.api.settings import ServerSettings
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.feeds.settings import FeedSettings
 from pennant.service.history import check_range, choose_symbols

@@ -1,1 +1,1 @@
-"""Backtests over the store: loading, caching and spreading the work."""
+"""Backtests over stored or given history."""

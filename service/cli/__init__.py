@@ -63,7 +63,11 @@ def _run(args: argparse.Namespace) -> None:
             "to read market data from it, use `pennant import`"
         )
     symbols = [] if args.symbols is None else [f"symbols={args.symbols}"]
-    args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols))
+    named = tuple(
+        name.strip() for names in getattr(args, "strategy", ()) for name in names.split(",")
+    )
+    live = args.command == "serve" and args.replay is None
+    args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols), named, live)
     if args.command == "init":  # Its config file is the one to write.
         args.run(args, ConfigSource(Path(os.devnull), args.preset, args.source.assignments).load())
         return
@@ -101,7 +105,12 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         help="folder for all that is stored (default: %(default)s)",
     )
     group.add_argument("--symbols", metavar="A,B", help="coins to use")
-    group.add_argument("--preset", choices=["paper", "spo"], help="one of the paper's strategies")
+    group.add_argument(
+        "--preset",
+        choices=["paper", "spo"],
+        help="a strategy of the write-up that Pennant follows; not paper trading. It turns the "
+        "guard off, except on the live market",
+    )
     group.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"
     )

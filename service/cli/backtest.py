@@ -2,70 +2,84 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.choice import Choice, reply
+from pennant.service.backtests.run import Workbench
 from pennant.service.config.schema import Config
 from pennant.service.drafts import saving
 from pennant.service.feeds.download import fetch_missing
-from pennant.service.history import choose_symbols
+from pennant.service.history import StoredHistory, choose_symbols
 from pennant.service.progress import progress_bar
 from pennant.service.store import Claim, Store, claiming
-from pennant.strategy.backtest import data_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.results.track import Track
 from pennant.strategy.times import parse_range
-
-_FORECAST_COLUMNS = pa.schema(
-    {
-        "time": pa.timestamp("ns", "UTC"),
-        "symbol": pa.string(),
-        "max_up": pa.float64(),
-        "max_drop": pa.float64(),
-    }
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", required=True, help="first decision, like 2025-05-20 (UTC)")
     parser.add_argument("--end", required=True, help="decisions stop before this")
+    parser.add_argument(
+        "--strategy",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a strategy of the config, or portfolio; repeat to compare (default: threshold)",
+    )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     parser.add_argument(
         "--forecasts", type=Path, metavar="FILE", help="save every forecast, as .parquet or .csv"
     )
+    parser.add_argument("--equity", type=Path, metavar="FILE", help="save the equity at every bar")
+    parser.add_argument("--fills", type=Path, metavar="FILE", help="save every fill")
     parser.add_argument("--report", type=Path, metavar="F.html", help="save a one-file report")
 
 
 def run(args: argparse.Namespace, config: Config) -> None:
     start, end = parse_range(args.start, args.end)
-    _check_output(args.forecasts, ".parquet", ".pq", ".csv")
+    for table in (args.forecasts, args.equity, args.fills):
+        _check_output(table, ".parquet", ".pq", ".csv")
     _check_output(args.report, ".html", ".htm")
+    choice = Choice.of(config, args.source.strategies)
     store = Store(args.data)
-    symbols = choose_symbols(store, config.symbols)
+    symbols = choose_symbols(StoredHistory(store), config.symbols)
     with (
         claiming(store.root, Claim("a backtest", symbols, end)),
         progress_bar() as progress,
-        _forecast_file(args.forecasts) as save,
+        _table_file(args.forecasts, named=len(choice.strategies) > 1) as save,
     ):
-        fetch_missing(config.feed, store, symbols, data_start(config, start), end, progress)
-        result = run_backtest(
-            store, symbols, config.strategy, config.compute, start, end, progress, save
+        fetch_missing(config.feed, store, symbols, choice.data_start(start), end, progress)
+        outcomes = choice.run(
+            Workbench.of(store, config.compute),
+            symbols,
+            start,
+            end,
+            progress,
+            (lambda name, found: save(name, found.to_frame())) if args.forecasts else None,
         )
+    for path, table_of in ((args.equity, Track.equity_frame), (args.fills, Track.fills_frame)):
+        with _table_file(path, named=len(outcomes) > 1) as save:
+            for name, outcome in outcomes.items() if path else ():
+                save(name, table_of(outcome.track))
+    results = [outcome.result for outcome in outcomes.values()]
     if args.report:  # Before printing, which ends the command if its reader has gone.
         from pennant.service.page.report import write_report
 
-        write_report(result, args.report)
+        write_report(results, args.report)
     if args.json:
-        print(result.model_dump_json())
+        print(reply(results).model_dump_json())
     else:
-        from pennant.service.cli.summary import print_summary
+        from pennant.service.cli.summary import print_results
 
-        print_summary(result)
+        print_results(results)
 
 
 def _check_output(path: Path | None, *suffixes: str) -> None:
@@ -76,12 +90,21 @@ def _check_output(path: Path | None, *suffixes: str) -> None:
 
 
 @contextmanager
-def _forecast_file(path: Path | None) -> Iterator[Callable[[Forecasts], None] | None]:
-    if path is None:
-        yield None
-        return
-    open_writer = pyarrow.csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
-    with saving(path) as file, open_writer(file, _FORECAST_COLUMNS) as writer:
-        yield lambda forecasts: writer.write_table(
-            pa.Table.from_pandas(forecasts.to_frame(), _FORECAST_COLUMNS)
-        )
+def _table_file(path: Path | None, named: bool) -> Iterator[Callable[[str, pd.DataFrame], None]]:
+    """Appends frames. With `named`, a first column says which result each row belongs to."""
+    with ExitStack() as stack:
+        writers: list[Any] = []
+
+        def save(name: str, frame: pd.DataFrame) -> None:
+            assert path
+            if named:
+                frame.insert(0, "result" if "strategy" in frame else "strategy", name)
+            table = pa.Table.from_pandas(frame, preserve_index=False)
+            if not writers:
+                kind = pyarrow.csv.CSVWriter if path.suffix.lower() == ".csv" else pq.ParquetWriter
+                writers.append(
+                    stack.enter_context(kind(stack.enter_context(saving(path)), table.schema))
+                )
+            writers[0].write_table(table)
+
+        yield save

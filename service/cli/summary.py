@@ -1,6 +1,6 @@
 """A backtest's result, for a terminal."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -12,8 +12,20 @@ from pennant.strategy.times import from_datetime, iso
 Row = tuple[str, ...]
 
 
-def print_summary(result: Result) -> None:
+def print_results(results: Sequence[Result]) -> None:
     console = Console(markup=False, highlight=False)
+    for result in results:
+        if len(results) > 1:
+            console.rule(result.strategy)
+        _print_summary(console, result)
+    if len(results) > 1:
+        console.rule("Side by side")
+        names = (result.strategy for result in results)
+        rows = _rows([*(r.summary for r in results), results[0].benchmarks.buy_and_hold])
+        console.print(_table(("", *names, "Buy & hold"), rows))
+
+
+def _print_summary(console: Console, result: Result) -> None:
     span = " to ".join(iso(from_datetime(time)) for time in (result.start, result.end))
     console.print(f"{span}  {', '.join(result.symbols)}\n", style="dim")
     console.print(result.verdict + "\n", style="bold")
@@ -22,7 +34,8 @@ def print_summary(result: Result) -> None:
     if len(result.months) > 1:
         console.print(_table(("Month", *books, "Buy & hold"), _months(result)))
     headings = ("Forecast skill", "R²", "vol. rule", "Rank corr.", "vol. rule")
-    console.print(_table(headings, _skill(result)))
+    if result.skill:
+        console.print(_table(headings, _skill(result)))
     if result.blocked:
         console.print(_table(("Buys blocked by", "Bars", "Closest", "Needs"), _blocked(result)))
     for line in [*_details(result), *result.notes]:
@@ -31,10 +44,12 @@ def print_summary(result: Result) -> None:
 
 def _figures(result: Result) -> Iterator[Row]:
     books = [result.summary, result.bare] if result.guarded else [result.summary]
-    held, random = result.benchmarks.buy_and_hold, result.benchmarks.random_entries
+    return _rows([*books, result.benchmarks.buy_and_hold, result.benchmarks.random_entries])
 
+
+def _rows(columns: Sequence[object]) -> Iterator[Row]:
     def row(name: str, field: str, show: Callable[..., str]) -> Row:
-        values = [getattr(one, field, None) for one in (*books, held, random)]
+        values = [getattr(one, field, None) for one in columns]
         return name, *("" if value is None else show(value) for value in values)
 
     yield row("Net return (cash: 0%)", "net_return", _gain)
@@ -42,7 +57,9 @@ def _figures(result: Result) -> Iterator[Row]:
     yield row("Costs paid", "costs_paid", "{:.2%}".format)
     yield row("Break-even fee", "break_even_fee", "{:.3%}".format)
     yield row("Max drawdown", "max_drawdown", "{:.2%}".format)
-    yield row("Sharpe", "sharpe", "{:.2f}".format)
+    yield row("  from lows", "max_drawdown_from_lows", "{:.2%}".format)
+    yield row("Sharpe, daily", "daily_sharpe", "{:.2f}".format)
+    yield row("Sharpe, hourly", "sharpe", "{:.2f}".format)
     yield row("Sortino", "sortino", "{:.2f}".format)
     yield row("Trades", "trades", "{:,}".format)
     yield row("Win rate", "win_rate", "{:.1%}".format)

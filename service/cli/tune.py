@@ -7,22 +7,24 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import chain, count
 from pathlib import Path
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pennant.service.config.loading import checked, merged
+from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.feeds.download import fetch_missing
-from pennant.service.history import choose_symbols
+from pennant.service.history import StoredHistory, choose_symbols
 from pennant.service.progress import progress_bar
 from pennant.service.store import Store
 from pennant.service.tuning.findings import Candidate, TuneResult
 from pennant.service.tuning.run import run_tuning
-from pennant.strategy.backtest import data_start
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD
 from pennant.strategy.times import from_datetime, iso, parse_range
 from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
 
@@ -30,6 +32,9 @@ from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", required=True, help="first decision, like 2025-05-20 (UTC)")
     parser.add_argument("--end", required=True, help="the held-out period stops before this")
+    parser.add_argument(
+        "--strategy", action="append", default=[], metavar="NAME", help="default: threshold"
+    )
     parser.add_argument("--trials", metavar="N", help="short for --set tune.trials=N")
     parser.add_argument(
         "--output",
@@ -44,22 +49,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> None:
     start, end = parse_range(args.start, args.end)
     if args.trials is not None:
-        config = checked(Config, merged(config.model_dump(), {"tune.trials": args.trials}))
+        config = args.source.load({"tune.trials": args.trials})
+    name, *others = args.source.strategies or [THRESHOLD]
+    if others or name == PORTFOLIO:
+        raise PennantError("tune searches one strategy at a time; name one that is not portfolio")
+    settings = config.settings_of(name)
     if args.output and args.output.exists():
         raise PennantError(f"{args.output} already exists; name a new file with --output")
     if args.output and not args.output.parent.is_dir():
         raise PennantError(f"cannot write {args.output}; name a file in a folder that exists")
     store = Store(args.data)
-    symbols = choose_symbols(store, config.symbols)
+    symbols = choose_symbols(StoredHistory(store), config.symbols)
     with progress_bar() as progress:
-        fetch_missing(config.feed, store, symbols, data_start(config, start), end, progress)
+        fetch_missing(
+            config.feed,
+            store,
+            symbols,
+            Strategy.of(settings, name).data_start(start),
+            end,
+            progress,
+        )
         findings = run_tuning(
-            store, symbols, config.strategy, config.compute, config.tune, start, end, progress
+            store, symbols, settings, config.compute, config.tune, start, end, progress, name
         )
     if findings.winner:
         # A series that is imported later must not change what was tuned.
         series = [use.name for use in findings.side_series]
-        changes = {**findings.winner.values, "symbols": symbols, "model.side_series": series}
+        changes: dict[str, Any] = {**findings.winner.values, "model.side_series": series}
+        own = name != THRESHOLD or config.strategies[name].model_extra
+        changes = {"symbols": symbols, **({f"strategies.{name}": changes} if own else changes)}
         text = render_config(checked(Config, merged(config.model_dump(), changes)))
         # A webhook's URL can hold a secret.
         path = _new_file(args.output or Path("tuned.yaml"), private=bool(config.signals.webhooks))

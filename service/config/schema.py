@@ -1,24 +1,53 @@
 """Everything that `config.yaml` can hold."""
 
-from typing import Self
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from pennant.service.api.settings import ServerSettings
 from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.keys import merged, with_overrides
 from pennant.service.feeds.settings import FeedSettings
 from pennant.service.live.settings import SignalSettings, StoreSettings
 from pennant.service.tuning.settings import TuneSettings
-from pennant.strategy.settings import MAX_COINS, Settings
-from pennant.strategy.settings_model import Symbol
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, Settings
+from pennant.strategy.settings_model import SettingsModel, Symbol
 from pennant.strategy.times import MINUTE
 
 LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
+MAX_STRATEGIES = 20
+
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
+
+
+class StrategyEntry(SettingsModel):
+    """Besides these two keys, it holds any strategy settings that differ from the top level's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    enabled: bool = True
+    capital: float = Field(default=0.0, ge=0, le=1)
+
+
+SHIPPED: dict[str, Any] = {THRESHOLD: {"capital": 0.0}}
 
 
 class Config(Settings):
+    """The strategy settings at its top level are `threshold`'s, and every other's defaults."""
+
     symbols: tuple[Symbol, ...] = Field(default=(), max_length=MAX_COINS)
     """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
+    strategies: dict[Name, StrategyEntry] = Field(
+        default={}, validate_default=True, max_length=MAX_STRATEGIES
+    )
+    """Named strategies. Each has its share of the portfolio's capital, and any of the settings
+    from data to gates that differ from those below. enabled: false keeps one from running live."""
+    plugins: dict[Name, str] = Field(default={})
+    """Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or
+    lightgbm: lightgbm:LGBMRegressor, or an entry point's name."""
     feed: FeedSettings = FeedSettings()
     signals: SignalSettings = SignalSettings()
     store: StoreSettings = StoreSettings()
@@ -28,7 +57,59 @@ class Config(Settings):
 
     @property
     def strategy(self) -> Settings:
-        return Settings(**{name: getattr(self, name) for name in Settings.model_fields})
+        return self.settings_of(THRESHOLD)
+
+    @property
+    def capital(self) -> dict[str, float]:
+        """The portfolio's strategies, with their shares. The rest of it stays in cash."""
+        return {
+            name: one.capital
+            for name, one in self.strategies.items()
+            if one.enabled and one.capital
+        }
+
+    def settings_of(self, name: str) -> Settings:
+        (name,) = self.members([name])
+        try:
+            return with_overrides(self, self.strategies[name].model_extra or {})
+        except PennantError as error:
+            raise PennantError(f"in the strategy {name}, {error}") from None
+
+    def members(self, names: Sequence[str]) -> list[str]:
+        """The strategies that these names stand for, each once."""
+        for name in names:
+            if name not in (known := [*self.strategies, PORTFOLIO]):
+                guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(name, known, 1))
+                raise PennantError(
+                    f"there is no strategy {name[:40]!r}{guess}; there are {', '.join(known)}"
+                )
+            if name == PORTFOLIO and not self.capital:
+                raise PennantError("the portfolio is empty; give some of the strategies capital")
+        return list(
+            dict.fromkeys(
+                m for name in names for m in (self.capital if name == PORTFOLIO else [name])
+            )
+        )
+
+    @field_validator("strategies", mode="before")
+    @classmethod
+    def _over_the_shipped(cls, value: object) -> object:
+        if not isinstance(value, Mapping):
+            return value
+        return merged(SHIPPED, {name: {} if one is None else one for name, one in value.items()})
+
+    @model_validator(mode="after")
+    def _strategies_hold_together(self) -> Self:
+        if PORTFOLIO in self.strategies:
+            raise ValueError("strategies.portfolio is the name of their blend; choose another")
+        if (total := sum(self.capital.values())) > 1 + 1e-9:
+            shares = ", ".join(f"{name} {share:g}" for name, share in self.capital.items())
+            raise ValueError(
+                f"strategies: their capital adds up to {total:g} ({shares}), and 1 is all there is"
+            )
+        for name in self.strategies:
+            self.settings_of(name)
+        return self
 
     @field_validator("symbols", mode="before")
     @classmethod

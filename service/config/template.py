@@ -17,7 +17,9 @@ _HEADER = """\
 
 def render_config(config: Config) -> str:
     values = config.model_dump(mode="json")
-    names = sorted(Config.model_fields, key=lambda name: name != "symbols")
+    names = sorted(
+        Config.model_fields, key=lambda name: name not in ("symbols", "strategies", "plugins")
+    )
     blocks = ["\n".join(_lines(config, name, values[name], "")) for name in names]
     return "\n\n".join([_HEADER.rstrip(), *blocks]) + "\n"
 

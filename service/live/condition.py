@@ -6,7 +6,7 @@ from pennant.service.config.schema import Config
 from pennant.service.live.fits import Fits
 from pennant.service.live.messages import Status
 from pennant.strategy.checks import Check, check
-from pennant.strategy.forecasting.rolling import fit_time
+from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, format_duration, iso
 
 

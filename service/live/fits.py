@@ -12,7 +12,7 @@ from pennant.service.live.source import Source
 from pennant.service.live.worker import Tell, Worker
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import Model, fit_models, history_start
+from pennant.strategy.forecasting.walk_forward import Model, fit_models, history_start
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, floor, iso
 

@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from pennant.strategy.outlook import Outlook, outlook_memory
 
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import Config
@@ -37,10 +38,9 @@ from pennant.service.store import Store
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import fit_time, fit_times, history_start
+from pennant.strategy.forecasting.walk_forward import fit_time, fit_times, history_start
 from pennant.strategy.gates import gates
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook, outlook_memory
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import HOUR, SECOND, ceil, floor, from_datetime, iso
 

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pennant.strategy.outlook import Outlook, outlook_memory
 
 from pennant.service.history import load_market
 from pennant.service.live.ticks import Ticks, close_bars
 from pennant.service.store import Store
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.labels import label_reach
-from pennant.strategy.forecasting.rolling import Model, feature_memory, predict
+from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.forecasting.walk_forward import Model, feature_lookback, predict
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook, outlook_memory
 from pennant.strategy.settings import Settings
 
 CHART_BARS = 1440
@@ -71,7 +71,7 @@ class Recent:
     @property
     def _memory(self) -> int:
         settings = self.settings
-        needed = max(feature_memory(settings), outlook_memory(settings)) + settings.model.refit
+        needed = max(feature_lookback(settings), outlook_memory(settings)) + settings.model.refit
         # While a model waits for history, this is where what there is of it gets counted.
-        young = settings.model.min_history + label_reach(settings) + 2 * settings.data.bar
+        young = settings.model.min_history + label_lookahead(settings) + 2 * settings.data.bar
         return max(needed, young, CHART_BARS * settings.data.bar)

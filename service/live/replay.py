@@ -16,7 +16,7 @@ from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import Ticks, from_frames, within
 from pennant.service.progress import Progress
 from pennant.service.store import Store
-from pennant.strategy.forecasting.rolling import fit_time
+from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.market import Market
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime

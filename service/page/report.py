@@ -3,6 +3,7 @@
 import json
 import re
 from base64 import b64encode
+from collections.abc import Sequence
 from pathlib import Path
 from string import Template
 
@@ -14,14 +15,14 @@ from pennant.strategy.results.result import Result
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)"')
 
 
-def write_report(result: Result, path: Path) -> None:
+def write_report(results: Sequence[Result], path: Path) -> None:
     page = Template(_text(HOME / "report.html")).substitute(
         icon=_data_url("image/svg+xml", _text(STATIC / "icon.svg")),
         styles="".join(_text(STATIC / name) for name in ("base.css", "result.css")),
         modules=json.dumps({"imports": _modules("report.js")}),
         plotly=_text(PLOTLY),
         # With no `<`, nothing in the data can close the element that holds it.
-        result=result.model_dump_json().replace("<", "\\u003c"),
+        result=f"[{','.join(one.model_dump_json() for one in results)}]".replace("<", "\\u003c"),
     )
     try:
         with saving(path) as file:

@@ -44,10 +44,9 @@ def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.D
 
 
 def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
-    if bar == MINUTE:
+    if not bar % MINUTE:
         minutes = parts.read(symbol, TICK_BARS, start, end)
-        return no_bars() if minutes is None else minutes
-    # Adding up minutes would round differently from a live run, which adds up ticks.
+        return no_bars() if minutes is None else coarser(minutes, MINUTE, bar)
     cuts = [max(start, floor(part.first, bar)) for part in parts.find(symbol, TICKS, start, end)]
     pieces = []
     for first, last in zip(cuts, [*cuts[1:], end], strict=False):

@@ -1,12 +1,16 @@
 """The values that one setting may take in a search."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import Duration
 from pennant.strategy.times import (
     DAY,
     HOUR,
@@ -25,9 +29,13 @@ Changes = dict[str, Value]
 _FIELDS = {
     f"{name}.{key}": field
     for name, section in Settings()
+    if isinstance(section, BaseModel)
     for key, field in type(section).model_fields.items()
+    if key not in ("options", "features")
 }
+_OPTION = re.compile(r"((rule|exit|model)\.options|(gates|model\.features)\.\w+)\.\w+")
 _FIXED = {
+    "account": "a search would only pick the smallest account",
     "costs": "a search would only pick the lowest costs",
     "data": "trials must all be scored on the same bars",
     "model.side_series": "each series must be tested for knowledge of the future",
@@ -66,7 +74,7 @@ class Between:
 
 def read_range(key: str, given: object) -> Choices | Between:
     """Two numbers or durations are the ends of a range. Any other list holds choices."""
-    if key not in _FIELDS:
+    if key not in _FIELDS and not _OPTION.fullmatch(key):
         guesses = get_close_matches(key, _FIELDS, 1, 0.5)
         way_out = f"did you mean {guesses[0]}?" if guesses else "write keys like rule.stop_loss"
         raise ValueError(f"{key[:60]} is not a setting that can be searched: {way_out}")
@@ -75,7 +83,7 @@ def read_range(key: str, given: object) -> Choices | Between:
     if not isinstance(given, list | tuple) or len(given) < 2:
         raise ValueError(f"{key} needs [low, high], or a list of choices")
 
-    field = _FIELDS[key]
+    field = _FIELDS.get(key) or _as_written(given)
     kind: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation(), config=Settings.model_config)
     try:
         values = tuple(kind.dump_python(kind.validate_python(one), mode="json") for one in given)
@@ -97,3 +105,16 @@ def read_range(key: str, given: object) -> Choices | Between:
         unit = next(unit for unit in units if low % unit == high % unit == 0)
         return Between(low // unit, high // unit, whole=True, unit=unit)
     return Between(low, high, whole=field.annotation is int)
+
+
+def _as_written(given: list[Any] | tuple[Any, ...]) -> FieldInfo:
+    """A plug-in checks its own options, so here their type is what the values look like."""
+    if all(re.fullmatch(r"[-+]?\d+", str(one)) for one in given):
+        return FieldInfo.from_annotation(int)
+    kinds: list[Any] = [float, Duration, bool]
+    for kind in kinds[2 if isinstance(given[0], bool) else 0 :]:
+        with suppress(ValidationError):
+            for one in given:
+                TypeAdapter(kind).validate_python(one)
+            return FieldInfo.from_annotation(kind)
+    return FieldInfo.from_annotation(str)

@@ -73,4 +73,4 @@ def _text(changes: Changes) -> str:
 def _outcome(text: str) -> Outcome:
     kept = json.loads(text)
     sharpe = Sharpe(**kept["sharpe"])
-    return Outcome(tuple(kept["trades"]), kept["net_return"], sharpe, kept["score"])
+    return Outcome(tuple(kept["trades"]), kept["net_return"], sharpe, kept["score"], kept["period"])

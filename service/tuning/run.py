@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 
-from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.run import Workbench
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import flattened, merged, with_overrides
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
 from pennant.service.tuning.findings import Candidate, Searched, TuneResult
 from pennant.service.tuning.records import open_records
 from pennant.service.tuning.search import search
 from pennant.service.tuning.settings import TuneSettings
-from pennant.service.tuning.study import Study, plan_study
+from pennant.service.tuning.study import plan_study
 from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.result import Result, SideSeriesUse
-from pennant.strategy.settings import Settings
-from pennant.strategy.times import from_datetime, to_datetime
+from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.times import to_datetime
 from pennant.strategy.tuning.score import Outcome
 from pennant.strategy.tuning.verdict import judge, nothing_to_judge
 
@@ -31,25 +32,26 @@ def run_tuning(
     start: int,
     end: int,
     progress: Progress = silent,
+    name: str = THRESHOLD,
 ) -> TuneResult:
     """Empty `symbols` means all that are stored."""
-    study = plan_study(store, symbols, settings, tune, start, end)
+    study = plan_study(store, symbols, settings, tune, start, end, name)
+    bench = Workbench.of(store, compute)
 
-    def contend(who: Settings, searched: Outcome) -> tuple[Candidate, Result]:
-        result = run_backtest(
-            store,
+    def contend(who: Settings, searched: Outcome) -> tuple[Candidate, Result, Outcome]:
+        found = bench.backtest(
+            [Strategy.of(who, name)],
             study.symbols,
-            who,
-            compute,
             *study.split.held_out,
-            lambda _, done: progress("Testing on the held-out period", done),
-        )
-        return _contender(who, tune, searched, result), result
+            progress=lambda _, done: progress("Testing on the held-out period", done),
+        )[name]
+        held_out = Outcome.of(found.track if study.gated else found.ungated, [study.split.held_out])
+        return _candidate(who, tune, searched, found.result), found.result, held_out
 
     with open_records(store.root / "tuning.sqlite", study) as records:
         # These go first: they fill the cache on every core, for the trials to share.
         searched = outcome_of(study, compute, study.scored_settings({}), progress)
-        current, before = contend(settings, searched)
+        current, before, usual = contend(settings, searched)
         refusals = search(study, tune, compute, records, progress)
         if not (trials := records.trials()):
             raise PennantError(f"no trial could be run; change tune.ranges: {refusals[0]}")
@@ -74,22 +76,21 @@ def run_tuning(
         if eligible:
             changes, best = max(eligible, key=lambda trial: trial[1].score)
             winner = with_overrides(settings, changes)
-            looks = records.look(winner)
-            findings.winner, after = contend(winner, best)
-            held_out = _outcome(study, after)
+            holdout_uses = records.look(winner)
+            findings.winner, after, held_out = contend(winner, best)
             findings.deflated_sharpe = best.sharpe.deflated(len(trials))
-            findings.held_out_confidence = held_out.sharpe.deflated(looks)
+            findings.held_out_confidence = held_out.sharpe.deflated(holdout_uses)
             findings.edge, findings.verdict = judge(
-                best, held_out, _outcome(study, before), len(trials), looks
+                best, held_out, usual, len(trials), holdout_uses
             )
             findings.side_series = _worst(findings.side_series, after.side_series)
             findings.notes = list(dict.fromkeys([*findings.notes, *after.notes]))
             if searched.net_return > best.net_return:
                 findings.notes.append("Your current settings returned more in the search.")
-            if looks > 1:
+            if holdout_uses > 1:
                 findings.notes.append(
-                    f"{looks} winners have now been tested on this held-out period, so it is no "
-                    "longer unseen. The held-out confidence allows for that."
+                    f"{holdout_uses} winners have now been tested on this held-out period, so it "
+                    "is no longer unseen. The held-out confidence allows for that."
                 )
     if withheld := no_verdict(findings.side_series):
         findings.edge, findings.verdict = False, withheld
@@ -98,11 +99,15 @@ def run_tuning(
     return findings
 
 
-def _contender(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Candidate:
-    sections = who.model_dump(mode="json")
-    paths = {key: key.split(".") for key in tune.ranges}
+def _candidate(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Candidate:
+    strategy = Strategy.of(who)
+    chosen = {
+        "rule": {"options": strategy.rule.model_dump(mode="json")},
+        "exit": {"options": strategy.exit.model_dump(mode="json")},
+    }
+    values = flattened(merged(who.model_dump(mode="json"), chosen))
     return Candidate(
-        values={key: sections[section][name] for key, (section, name) in paths.items()},
+        values={key: "default" if values.get(key) is None else values[key] for key in tune.ranges},
         search=Searched.of(searched),
         held_out=result.summary,
         held_out_bare=result.bare,
@@ -114,9 +119,3 @@ def _worst(some: list[SideSeriesUse], others: list[SideSeriesUse]) -> list[SideS
     """Each series once, with the leak that either period showed."""
     leaking = [use for use in some if use.leak]
     return list({(use.name, use.symbol): use for use in (*some, *others, *leaking)}.values())
-
-
-def _outcome(study: Study, result: Result) -> Outcome:
-    trades = result.bare_trades if result.guarded and not study.gated else result.trades
-    filled = [(from_datetime(one.signal_time), one.net_return) for one in trades if one.filled]
-    return Outcome.of(filled, [study.split.held_out])

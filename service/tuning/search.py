@@ -45,7 +45,8 @@ def search(
     sampler = optuna.samplers.TPESampler(seed=tune.seed)
     drawing = optuna.create_study(direction="maximize", sampler=sampler)
 
-    processes = min(compute.processes, tune.at_once)
+    portable = all(code.portable for code in study.settings.code.values())
+    processes = min(compute.processes, tune.at_once) if portable else 1
     pool: Pool[tuple[int, Outcome]] = ProcessPool(processes) if processes > 1 else InlinePool()
     alone = compute.model_copy(update={"workers": 1})
     untold: deque[int] = deque()

@@ -4,31 +4,34 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import Any
 
-from pennant.service.backtests.fingerprint import (
+from pennant.service.config.keys import with_overrides
+from pennant.service.forecasts.fingerprint import (
     bars_digest,
     code_version,
     side_digest,
     side_inputs,
 )
-from pennant.service.config.loading import with_overrides
-from pennant.service.history import check_range, choose_symbols, load_market
+from pennant.service.history import StoredHistory, check_range, choose_symbols, load_market
 from pennant.service.store import Store
 from pennant.service.tuning.ranges import Changes, read_range
 from pennant.service.tuning.settings import TuneSettings
-from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import history_start
-from pennant.strategy.outlook import outlook_memory
+from pennant.strategy.exits import Triangle
+from pennant.strategy.forecasting.models import forecaster_of
+from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.result import SideSeriesUse
-from pennant.strategy.settings import Settings
+from pennant.strategy.rules.threshold import Threshold
+from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.times import DAY, format_duration
 from pennant.strategy.tuning.intervals import Split, split_range
 
 _GATES = ("guard", "cooldown", "filter")
-_BARE: Changes = {"guard.enabled": False}
-_CODE = code_version("pennant.service.tuning.trial", "pennant.service.tuning.records")
+_THRESHOLD_ONLY = ("rule.", "portfolio.", "spo.")
+_UNGATED: dict[str, Any] = {"guard.enabled": False, "gates": []}
+_CODE = code_version("strategy", "service/tuning")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Study:
     key: str
     """A digest of all that a trial's outcome depends on, besides its own changes."""
     store: Store
+    name: str
     symbols: tuple[str, ...]
     settings: Settings = field(compare=False)
     split: Split
@@ -46,8 +50,8 @@ class Study:
     """Those that any trial can learn from, as they behaved before the held-out period."""
 
     def scored_settings(self, changes: Changes) -> Settings:
-        settings = with_overrides(self.settings, changes | ({} if self.gated else _BARE))
-        settings.check_runnable(len(self.symbols))
+        settings = with_overrides(self.settings, changes | ({} if self.gated else _UNGATED))
+        Strategy.of(settings, self.name).check_runnable(len(self.symbols))
         return settings
 
 
@@ -58,41 +62,57 @@ def plan_study(
     tune: TuneSettings,
     start: int,
     end: int,
+    name: str = THRESHOLD,
 ) -> Study:
     """Empty `symbols` means all that are stored."""
-    symbols = choose_symbols(store, symbols)
-    settings.check_runnable(len(symbols))
-    _check_switched_on(settings, tune)
-    gated = any(key.partition(".")[0] in _GATES for key in tune.ranges)
-    extremes = [settings, *_extremes(settings, tune)]
+    history, strategy = StoredHistory(store), Strategy.of(settings, name)
+    symbols = choose_symbols(history, symbols)
+    strategy.check_runnable(len(symbols))
+    _check_switched_on(strategy, tune)
+    gated = any(key.partition(".")[0] in (*_GATES, "gates") for key in tune.ranges)
+    extremes = [strategy, *_extremes(strategy, tune)]
     fills = 2 * (settings.costs.latency + settings.data.bar) + settings.costs.buy_timeout
-    purge = max(max(one.rule.apex + fills, one.model.horizon) for one in extremes)
+    holds = ((one.exit.longest_hold(one.settings) or 0) + fills for one in extremes)
+    purge = max(*holds, *(one.settings.model.horizon * one.uses_forecasts for one in extremes))
     split = split_range(start, end, tune.intervals, tune.held_out, purge)
     for interval in (*split.intervals, split.held_out):
-        check_range(store, symbols, settings, *interval)
+        check_range(history, symbols, strategy, *interval)
 
     # Several settings can reach further back together than any does alone, but never by more
     # than the sum.
-    usual, *others = (_oldest_bar(one, start) for one in extremes)
+    usual, *others = (one.data_start(start) for one in extremes)
     oldest = usual - sum(max(usual - other, 0) for other in others)
-    window = max(one.model.side_window for one in extremes)
-    terms = (_CODE, symbols, settings.model_dump_json(), sorted(tune.ranges.items()), split)
+    window = max(one.settings.model.side_window for one in extremes)
+    code = [(name, one.digest) for name, one in sorted(settings.code.items())]
+    terms = (_CODE, symbols, settings.model_dump_json(), code, sorted(tune.ranges.items()), split)
     digest = sha256(repr(terms).encode())
-    reader = max(extremes, key=lambda one: one.model.recipe == "pooled")
-    widest = with_overrides(reader, {"model.side_window": format_duration(window)})
+    reader = max(extremes, key=lambda one: forecaster_of(one.settings).reads_side_series)
+    widest = with_overrides(reader.settings, {"model.side_window": format_duration(window)})
     leaks = LeakTest(widest)
     for first in range(oldest, split.held_out.start + 1, 30 * DAY):
         last = min(first + 30 * DAY, split.held_out.start + 1)
         market = load_market(store, symbols, settings.data.bar, first, last)
         digest.update(bars_digest(market, first, last))
         digest.update(side_digest(side_inputs(market, widest, first, last)))
-        leaks.add(market.between(first, last))
-    return Study(digest.hexdigest(), store, symbols, settings, split, gated, leaks.report())
+        if any(one.uses_forecasts for one in extremes):
+            leaks.add(market.between(first, last))
+    return Study(digest.hexdigest(), store, name, symbols, settings, split, gated, leaks.report())
 
 
-def _check_switched_on(settings: Settings, tune: TuneSettings) -> None:
+def _check_switched_on(strategy: Strategy, tune: TuneSettings) -> None:
+    settings = strategy.settings
     for key in tune.ranges:
         section = key.partition(".")[0]
+        if (
+            key.startswith(_THRESHOLD_ONLY)
+            and not isinstance(strategy.rule, Threshold)
+            and not (key.startswith("rule.") and isinstance(strategy.exit, Triangle))
+            and not key.startswith(("rule.options", "rule.entry"))
+        ):
+            raise PennantError(
+                f"searching {key} would change nothing in {strategy.name}; list its own settings "
+                "under tune.ranges, like rule.options.period: [5, 30]"
+            )
         for owner in (section, "guard") if section in _GATES else (section,):
             on = getattr(getattr(settings, owner), "enabled", True)
             if not on and f"{owner}.enabled" not in tune.ranges:
@@ -102,14 +122,9 @@ def _check_switched_on(settings: Settings, tune: TuneSettings) -> None:
                 )
 
 
-def _extremes(settings: Settings, tune: TuneSettings) -> Iterator[Settings]:
-    """The settings with one key at a time at each of its ends or choices."""
+def _extremes(strategy: Strategy, tune: TuneSettings) -> Iterator[Strategy]:
+    """The strategy with one key at a time at each of its ends or choices."""
     for key, given in tune.ranges.items():
         for value in read_range(key, given).values:
             with suppress(PennantError):
-                yield with_overrides(settings, {key: value})
-
-
-def _oldest_bar(settings: Settings, start: int) -> int:
-    first = warm_up_start(settings, start)
-    return min(history_start(settings, first), first - outlook_memory(settings))
+                yield Strategy.of(with_overrides(strategy.settings, {key: value}), strategy.name)

@@ -1,25 +1,26 @@
 """One trial: the engine over the searched period, with no report built around it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from pennant.service.backtests.forecasting import stretches
+from pennant.service.backtests.run import Workbench
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.history import stored_ticks
+from pennant.service.history import StoredHistory
+from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
 from pennant.service.tuning.ranges import Changes
 from pennant.service.tuning.study import Study
-from pennant.strategy.engine import Books, Engine, Trade, warm_up_start
-from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.rolling import forecast_settings
-from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook, outlook_memory
+from pennant.strategy.driver import Chunk, Driver
+from pennant.strategy.engine import Books, Engine
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.walk_forward import forecast_settings
+from pennant.strategy.parts import Strategy
+from pennant.strategy.results.track import Track
 from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape, TickSource
 from pennant.strategy.tuning.score import Outcome
 
-_KEPT_TICKS = 20_000_000  # 320 MB.
+_KEPT_TICKS = 14_000_000  # 340 MB.
 
 
 def run_trial(
@@ -32,42 +33,43 @@ def run_trial(
 def outcome_of(
     study: Study, compute: ComputeSettings, settings: Settings, progress: Progress = silent
 ) -> Outcome:
-    start, end = study.split.searched
-    first = warm_up_start(settings, start)
-    held = _held(study, forecast_settings(settings))
-    if not held.parts or first < held.first or outlook_memory(settings) > held.memory:
-        held.parts = list(
-            stretches(study.store, study.symbols, settings, compute, first, end, progress)
-        )
-        held.first, held.memory = first, outlook_memory(settings)
+    (start, end), strategy = study.split.searched, Strategy.of(settings, study.name)
+    first, held = (
+        strategy.warm_up_start(start),
+        _held(study, strategy.uses_forecasts and forecast_settings(settings)),
+    )
+    if not held.chunks or first < held.first or strategy.market_lookback > held.lookback:
+        bench = Workbench(_history(study), study.store.root, compute)
+        found = bench.chunks([strategy], study.symbols, start, end, progress)
+        held.chunks = [(chunks[study.name], until) for chunks, until in found]
+        held.first, held.lookback = first, strategy.market_lookback
 
-    engine = Engine(settings, Books(start))
-    ticks = _ticks(study)
-    trades: list[Trade] = []
-    for market, everything in held.parts:
-        if len((forecasts := everything.between(first, end)).times):
-            until = min(int(forecasts.times[-1]) + market.bar, end)
-            decisions = engine.run(Outlook(market, forecasts, settings), Tape(market, ticks), until)
-            trades += [one.trade for one in decisions if one.trade and one.trade.real]
-    positions = [trade.position for trade in trades if trade.position.filled]
-    for position in positions:
-        position.abandon(end)
-    return Outcome.of([(p.signal_time, p.net_return) for p in positions], study.split.intervals)
+    engine, track = Engine(strategy, Books(start), PatientCaller()), Track(start)
+    driver, book = Driver([engine]), engine.books.published
+    for chunk, until in held.chunks:
+        chunks = {study.name: replace(chunk, forecasts=chunk.forecasts.between(first, end))}
+        for decision in driver.run(chunks, until)[study.name].decisions:
+            if decision.failure:
+                raise PennantError(decision.failure)
+        track.add(chunk.market, until, book.take_events())
+    driver.finish(end)
+    track.finish(end, book.take_events())
+    return Outcome.of(track, study.split.intervals)
 
 
 @lru_cache(maxsize=1)
-def _ticks(study: Study) -> TickSource | None:
-    return stored_ticks(study.store, study.symbols, study.settings.data.bar, _KEPT_TICKS)
+def _history(study: Study) -> StoredHistory:
+    return StoredHistory(study.store, _KEPT_TICKS)
 
 
 @dataclass
 class _Held:
-    parts: list[tuple[Market, Forecasts]] = field(default_factory=list)
+    chunks: list[tuple[Chunk, int]] = field(default_factory=list)
     first: int = 0
-    memory: int = 0
+    lookback: int = 0
 
 
 @lru_cache(maxsize=1)
-def _held(study: Study, recipe: str) -> _Held:
+def _held(study: Study, forecasts: str | bool) -> _Held:
     """What this process last loaded, which serves every trial that leaves the models alone."""
     return _Held()

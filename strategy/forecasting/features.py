@@ -1,22 +1,41 @@
 """The pooled recipe's features. All are free of scale, so one model can serve every coin."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from pennant.strategy.arrays import Floats, mean_of_known, ratio, trailing, trailing_mean
-from pennant.strategy.forecasting.examples import Features
-from pennant.strategy.forecasting.volatility import sigma
+from pennant.strategy.forecasting.sigma import sigma
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import DAY, HOUR, MINUTE, format_duration
 
 _SEASON_DAYS = 14
-MEMORY = (_SEASON_DAYS + 1) * DAY
+LOOKBACK = (_SEASON_DAYS + 1) * DAY
 _SPANS = (5 * MINUTE, 30 * MINUTE, 4 * HOUR, DAY)
 _RANGE_SPANS = (MINUTE, 15 * MINUTE, HOUR, *_SPANS)
 
 Table = dict[str, Floats]
 """Each column has shape (bars, coins), or (bars, 1) if it is the same for every coin."""
+
+
+@dataclass(frozen=True)
+class Features:
+    names: tuple[str, ...]
+    values: Floats
+    """Shape (bars, coins, features), float32. NaN is missing."""
+    sigma: Floats
+    """Shape (bars, coins): volatility over the horizon. NaN where a coin cannot be forecast."""
+
+    def __getitem__(self, rows: slice) -> "Features":
+        return Features(self.names, self.values[rows], self.sigma[rows])
+
+    def select(self, names: tuple[str, ...]) -> "Features":
+        """The columns that a model was fitted on: a side series may have been added since."""
+        if names == self.names:
+            return self
+        return Features(names, self.values[..., [self.names.index(n) for n in names]], self.sigma)
 
 
 class _Frame:
@@ -51,14 +70,13 @@ def pooled_features(market: Market, settings: Settings, start: int, end: int) ->
     return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), frame.sigma)
 
 
-def used_series(market: Market, settings: Settings) -> list[SideSeries]:
-    """The side series that the models read, by name, with a name's series for all coins first."""
+def chosen_series(market: Market, settings: Settings) -> list[SideSeries]:
+    """Those of `model.side_series`, by name, with a name's series for all coins first."""
     model = settings.model
     used = [
         series
         for series in market.side_series
-        if model.recipe == "pooled"
-        and series.symbol in (None, *market.symbols)
+        if series.symbol in (None, *market.symbols)
         and (model.side_series == "all" or series.name in model.side_series)
     ]
     return sorted(used, key=lambda series: (series.name, series.symbol or ""))
@@ -134,7 +152,7 @@ def _other_coins(table: Table, market: Market, settings: Settings) -> Table:
 def _side_series(market: Market, settings: Settings, frame: _Frame) -> Table:
     table: Table = {}
     # A coin's own series is laid over the one for all coins.
-    for series in used_series(market, settings):
+    for series in chosen_series(market, settings):
         coins = [series.symbol in (None, symbol) for symbol in market.symbols]
         column = table.setdefault(f"side_{series.name}", np.full(frame.price.shape, np.nan))
         scores = series.scaled(frame.times, settings.model.side_window)[:, None]

@@ -1,17 +1,18 @@
-"""A stretch of forecasts, and the fits behind it."""
+"""A run of forecasts, and the fits behind it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.arrays import Floats, Ints, grid
 from pennant.strategy.bars import timestamps
+from pennant.strategy.times import ceil
 
 
 @dataclass(frozen=True)
-class Fit:
+class FitInfo:
     id: str
     time: int
     """It learned from what was known at this time."""
@@ -34,9 +35,20 @@ class Forecasts:
     """The same, by the volatility rule."""
     sigma: Floats
     spo_cost: Floats
-    fits: tuple[Fit, ...]
+    fits: tuple[FitInfo, ...]
 
     ARRAYS = ("times", "fit_times", "values", "baseline", "sigma", "spo_cost")
+
+    @classmethod
+    def blank(cls, symbols: tuple[str, ...], bar: int, start: int, end: int) -> "Forecasts":
+        """The closes in [start, end), with nothing forecast."""
+        times = grid(ceil(start, bar), end, bar)
+        values, baseline = np.full((2, len(times), len(symbols), 2), np.nan, np.float32)
+        sigma, spo_cost = np.full((2, len(times), len(symbols)), np.nan, np.float32)
+        return cls(symbols, times, np.zeros_like(times), values, baseline, sigma, spo_cost, ())
+
+    def with_fits(self, fits: Sequence[FitInfo]) -> "Forecasts":
+        return replace(self, fits=tuple(fits))
 
     def between(self, start: int, end: int) -> "Forecasts":
         rows = slice(*np.searchsorted(self.times, [start, end]))

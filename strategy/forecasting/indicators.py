@@ -8,18 +8,18 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats
 
-MACD_MEMORY = 256
-SAR_MEMORY = 128
+MACD_LOOKBACK = 256
+SAR_LOOKBACK = 128
 
 _SAR_STEP, _SAR_LIMIT = 0.02, 0.2
 
 
 def macd(close: Floats) -> tuple[Floats, Floats]:
-    """MACD (12, 26) and its signal (9). Both are `MACD_MEMORY` rows shorter than `close`."""
-    rows = len(close) - MACD_MEMORY
+    """MACD (12, 26) and its signal (9). Both are `MACD_LOOKBACK` rows shorter than `close`."""
+    rows = len(close) - MACD_LOOKBACK
     fast = slow = close[:rows]
     signal = line = np.zeros_like(fast)
-    for step in range(1, MACD_MEMORY + 1):
+    for step in range(1, MACD_LOOKBACK + 1):
         price = close[step : step + rows]
         fast, slow = _smooth(fast, price, 12), _smooth(slow, price, 26)
         line = fast - slow
@@ -28,12 +28,12 @@ def macd(close: Floats) -> tuple[Floats, Floats]:
 
 
 def parabolic_sar(high: Floats, low: Floats) -> Floats:
-    """Wilder's stop and reverse. The result is `SAR_MEMORY` rows shorter than the inputs."""
-    rows = len(high) - SAR_MEMORY
+    """Wilder's stop and reverse. The result is `SAR_LOOKBACK` rows shorter than the inputs."""
+    rows = len(high) - SAR_LOOKBACK
     rising = np.ones(high[:rows].shape, bool)
     sar, extreme = low[:rows], high[:rows]
     speed = np.full(rising.shape, _SAR_STEP)
-    for step in range(1, SAR_MEMORY + 1):
+    for step in range(1, SAR_LOOKBACK + 1):
         top, bottom = high[step : step + rows], low[step : step + rows]
         recent = [slice(back, back + rows) for back in (step - 1, max(step - 2, 0))]
         sar = sar + speed * (extreme - sar)

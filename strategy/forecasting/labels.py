@@ -18,7 +18,7 @@ def labels(market: Market, settings: Settings, start: int, end: int) -> tuple[Fl
     at the next trade, since until then the silence may be an outage. One that touches an outage is
     NaN, and known `NEVER`; so is one that touches a break.
     """
-    reach = settings.data.stale_after + market.bar, label_reach(settings) + market.bar
+    reach = settings.data.stale_after + market.bar, label_lookahead(settings) + market.bar
     parts = [
         _labels(bars, settings, a, b) for bars, a, b in between_breaks(market, start, end, *reach)
     ]
@@ -51,7 +51,7 @@ def _labels(market: Market, settings: Settings, start: int, end: int) -> tuple[F
     return np.where(spoiled[..., None], np.nan, values), np.where(spoiled, NEVER, known)
 
 
-def label_reach(settings: Settings) -> int:
+def label_lookahead(settings: Settings) -> int:
     """How far past a bar its label can look."""
     return settings.model.horizon + max(settings.data.stale_after, settings.data.bar)
 

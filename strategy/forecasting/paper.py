@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from pennant.strategy.arrays import Floats, carry_forward
 from pennant.strategy.forecasting import trees
-from pennant.strategy.forecasting.examples import Features, History
-from pennant.strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
-from pennant.strategy.forecasting.volatility import SPANS, sigma
+from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
+from pennant.strategy.forecasting.sigma import SPANS, sigma
+from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 
@@ -38,15 +40,12 @@ class PaperModels:
         return forecasts
 
 
-class PaperRecipe:
-    def __init__(self, market: Market, settings: Settings) -> None:
-        self._model = settings.model
-        self._history = History(market, settings, self, settings.model.window)
+class PaperForecaster(Forecaster):
+    reads_side_series: ClassVar[bool] = False
 
-    @staticmethod
-    def features(market: Market, settings: Settings, start: int, end: int) -> Features:
+    def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
         lags = settings.model.lags
-        before = MACD_MEMORY + lags
+        before = MACD_LOOKBACK + lags
         bars = market.between(start, end, before)
         close = market.prices(start, end, settings.data.stale_after, before)
         column = {name: np.where(bars.traded, bars[name], close) for name in _PRICES}
@@ -55,14 +54,14 @@ class PaperRecipe:
         for name in ("volume", "trades", "signed_volume"):
             column[name] = _zero_when_empty(longer, name, len(bars))
 
-        recent = {name: values[MACD_MEMORY:] for name, values in column.items()}
-        skip = MACD_MEMORY - SAR_MEMORY
+        recent = {name: values[MACD_LOOKBACK:] for name, values in column.items()}
+        skip = MACD_LOOKBACK - SAR_LOOKBACK
         recent["sar"] = parabolic_sar(column["high"][skip:], column["low"][skip:])
         recent["macd"], recent["macd_signal"] = macd(close)
         recent["macd_histogram"] = recent["macd"] - recent["macd_signal"]
         recent["fell"] = np.heaviside(recent["open"] - recent["close"], 0)
         for name in _PRICES:
-            recent[f"{name}_return"] = recent[name] / column[name][MACD_MEMORY - 1 : -1] - 1
+            recent[f"{name}_return"] = recent[name] / column[name][MACD_LOOKBACK - 1 : -1] - 1
 
         table = {name: values[lags:] for name, values in recent.items()}
         for lag in range(1, lags + 1):
@@ -70,27 +69,28 @@ class PaperRecipe:
         values = np.stack(list(table.values()), axis=-1, dtype=np.float32)
         return Features(tuple(table), values, sigma(market, settings, start, end))
 
-    @staticmethod
-    def feature_memory(settings: Settings) -> int:
-        return max(*SPANS, (MACD_MEMORY + settings.model.lags) * settings.data.bar)
+    def lookback(self, settings: Settings) -> int:
+        return max(*SPANS, (MACD_LOOKBACK + settings.model.lags) * settings.data.bar)
 
-    @staticmethod
-    def oldest_row(settings: Settings, time: int) -> int:
-        return time - settings.model.window
+    def rebuild(self, settings: Settings) -> int:
+        return settings.model.refit
 
-    def fit(self, time: int) -> PaperModels:
-        examples = self._history.known_at(time)
+    def sample_every(self, settings: Settings) -> int:
+        return 1
+
+    def build(self, history: FeatureCache, time: int) -> PaperModels:
+        known, model = history.known_at(time), history.settings.model
         boosters = {
             coin: trees.grow(
-                examples.features.values[rows, coin],
-                examples.labels[rows, coin],
-                self._model,
-                self._model.trees,
+                known.features.values[rows, coin],
+                known.labels[rows, coin],
+                model,
+                model.trees,
             )
-            for coin, rows in enumerate(examples.usable.T)
+            for coin, rows in enumerate(known.usable.T)
             if rows.any()
         }
-        return PaperModels(boosters, trees.importance(boosters.values(), examples.features.names))
+        return PaperModels(boosters, trees.importance(boosters.values(), known.features.names))
 
 
 def _zero_when_empty(bars: Market, name: str, rows: int) -> Floats:

@@ -4,15 +4,20 @@ from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from pennant.strategy.settings_model import Delay, Duration, SettingsModel, Symbol
+from pennant.strategy.settings_model import Chosen, Delay, Duration, Options, SettingsModel, Symbol
 from pennant.strategy.times import DAY, HOUR, MINUTE
 
 
 class ModelSettings(SettingsModel):
     """The rolling forecasts of each coin's largest rise and fall."""
 
-    recipe: Literal["pooled", "paper", "volatility"] = "pooled"
-    """pooled: one scaled model for all coins. paper: deep trees per coin. volatility: no trees."""
+    recipe: str = "pooled"
+    """pooled: one scaled model for all coins. paper: deep trees per coin. volatility: no trees.
+    Or the name of a forecaster or a regressor under plugins."""
+    options: Options = Field(default={})
+    """The settings of such a plug-in."""
+    features: Chosen = Field(default={})
+    """Features under plugins for the model to learn from too: each name, with its options."""
     horizon: Duration = 30 * MINUTE
     """How far ahead the largest rise and fall are measured."""
     refit: Duration = HOUR
@@ -38,7 +43,7 @@ class ModelSettings(SettingsModel):
     lags: int = Field(default=6, ge=0, le=60)
     """paper only: earlier bars shown to the model."""
     rebuild: Duration = 3 * DAY
-    """pooled only: how often the base model is rebuilt; refits in between top it up."""
+    """How often the base model is rebuilt; refits in between top it up."""
     sample_every: int = Field(default=10, ge=1, le=1000)
     """pooled only: learn from one bar in this many, but from at least three per horizon."""
     max_rows: int = Field(default=50_000, ge=1000, le=5_000_000)
@@ -60,9 +65,9 @@ class ModelSettings(SettingsModel):
     lead: Symbol = "BTCUSDT"
     """pooled only: the coin whose moves every coin sees, if it is among the symbols."""
     side_series: Literal["all"] | tuple[str, ...] = "all"
-    """pooled only: the imported side series to learn from: all, or a list of names. [] is none."""
+    """The imported side series to learn from: all, or a list of names. [] is none."""
     side_window: Duration = 30 * DAY
-    """pooled only: imported side series are scaled against this much of their past."""
+    """Side series are scaled against this much of their past."""
 
     @field_validator("side_series", mode="before")
     @classmethod

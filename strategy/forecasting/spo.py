@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.forecasting.examples import Examples, Features
+from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.training import TrainingSet
 from pennant.strategy.settings import SpoSettings
 
 _CLIP = 5.0
@@ -51,16 +52,16 @@ class CostModel:
     """The intercept comes last. NaN for a coin with nothing to learn from."""
 
     @classmethod
-    def learn(cls, examples: Examples, spo: SpoSettings, seed: int) -> "CostModel":
-        _, coins, width = examples.features.values.shape
+    def learn(cls, known: TrainingSet, spo: SpoSettings, seed: int) -> "CostModel":
+        _, coins, width = known.features.values.shape
         model = cls(np.zeros((coins, width)), np.ones((coins, width)), np.zeros((coins, width + 1)))
-        for coin, usable in enumerate(examples.usable.T):
-            up, drop = examples.labels[usable, coin].T
+        for coin, usable in enumerate(known.usable.T):
+            up, drop = known.labels[usable, coin].T
             costs = spo.drop_penalty * drop - up
             if not costs.any():
                 model.beta[coin] = np.nan
                 continue
-            values = np.ma.masked_invalid(examples.features.values[usable, coin].astype(float))
+            values = np.ma.masked_invalid(known.features.values[usable, coin].astype(float))
             model.centre[coin] = values.mean(axis=0).filled(0)
             spread = values.std(axis=0).filled(0)
             model.spread[coin] = np.where(spread > 0, spread, np.inf)

@@ -2,37 +2,24 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, ratio, trailing_mean
-from pennant.strategy.forecasting.examples import Examples, Features, History
+from pennant.strategy.arrays import Floats, ratio
+from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.labels import learning_window
+from pennant.strategy.forecasting.sigma import SPANS, sigma
+from pennant.strategy.forecasting.training import FeatureCache, TrainingSet
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR, MINUTE
-
-# Fixed, so that the yardstick stays the same whatever is tuned.
-SPANS = (30 * MINUTE, 4 * HOUR, DAY)
+from pennant.strategy.times import DAY
 
 
 def ratio_window(settings: Settings) -> int:
     """The history over which labels are compared with sigma."""
     return learning_window(settings, 7 * DAY, horizons=4)
-
-
-def sigma(market: Market, settings: Settings, start: int, end: int) -> Floats:
-    """The mean of three root-mean-square returns, scaled to the horizon.
-
-    Stale bars are left out of the means, so silence never reads as calm; while stale it is NaN.
-    """
-    longest = market.count(max(SPANS))
-    prices = market.prices(start, end, settings.data.stale_after, before=longest)
-    squares = np.log(prices[1:] / prices[:-1]) ** 2
-    widths = [market.count(span) for span in SPANS]
-    total = sum(np.sqrt(trailing_mean(squares[longest - width :], width)) for width in widths)
-    scaled = total / len(SPANS) * np.sqrt(market.count(settings.model.horizon))
-    return np.where((scaled > 0) & (prices[longest:] > 0), scaled, np.nan)
 
 
 @dataclass(frozen=True)
@@ -42,31 +29,31 @@ class VolatilityRule:
     importance: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def learn(cls, examples: Examples) -> "VolatilityRule":
-        scaled = examples.labels / examples.features.sigma[..., None]
-        total = np.where(examples.usable[..., None], scaled, 0).sum(axis=0)
-        return cls(ratio(total, examples.usable.sum(axis=0)[:, None]))
+    def learn(cls, known: TrainingSet) -> "VolatilityRule":
+        scaled = known.labels / known.features.sigma[..., None]
+        total = np.where(known.usable[..., None], scaled, 0).sum(axis=0)
+        return cls(ratio(total, known.usable.sum(axis=0)[:, None]))
 
     def predict(self, features: Features) -> Floats:
         return features.sigma[..., None] * self.multiples
 
 
-class VolatilityRecipe:
-    def __init__(self, market: Market, settings: Settings) -> None:
-        self._history = History(market, settings, self, ratio_window(settings))
+class VolatilityForecaster(Forecaster):
+    reads_side_series: ClassVar[bool] = False
+    reads_features: ClassVar[bool] = False
 
-    @staticmethod
-    def features(market: Market, settings: Settings, start: int, end: int) -> Features:
+    def build(self, history: FeatureCache, time: int) -> VolatilityRule:
+        return VolatilityRule.learn(history.known_at(time, ratio_window(history.settings)))
+
+    def update(self, base: FittedModel, history: FeatureCache, time: int) -> VolatilityRule:
+        return self.build(history, time)
+
+    def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
         values = sigma(market, settings, start, end)
         return Features(("sigma",), values[..., None].astype(np.float32), values)
 
-    @staticmethod
-    def feature_memory(settings: Settings) -> int:
+    def lookback(self, settings: Settings) -> int:
         return max(SPANS)
 
-    @staticmethod
-    def oldest_row(settings: Settings, time: int) -> int:
-        return time - ratio_window(settings)
-
-    def fit(self, time: int) -> VolatilityRule:
-        return VolatilityRule.learn(self._history.known_at(time))
+    def sample_every(self, settings: Settings) -> int:
+        return 1

@@ -1,21 +1,27 @@
 """A pause after a run of losses."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from pennant.strategy.checks import Check, check
-from pennant.strategy.gates.record import PaperTrade
-from pennant.strategy.settings import CooldownSettings
+from pennant.strategy.gates.gate import Gate
+from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.settings import Settings
 from pennant.strategy.times import format_duration
+from pennant.strategy.view import View
 
 
-def cooldown(
-    settings: CooldownSettings,
-    trades: Sequence[PaperTrade],
-    now: int,
-    context: Sequence[float] | None,
-) -> list[Check]:
-    recent = bool(trades) and now - trades[-1].closed_at < settings.pause
-    run = sum(1 for _ in takewhile(lambda trade: trade.net_return < 0, reversed(trades)))
-    detail = f"Paper losses in a row; buys pause {format_duration(settings.pause)} after the last"
-    return [check("cooldown", run if recent else 0, "below", settings.losses, detail)]
+class Cooldown(Gate):
+    def window(self, settings: Settings) -> int:
+        """A run of losses must stay in sight until its pause is over."""
+        return settings.guard.window + settings.cooldown.pause
+
+    def check(
+        self, view: View, weights: Mapping[str, float], record: Sequence[ShadowTrade]
+    ) -> list[Check]:
+        settings = view.settings.cooldown
+        recent = bool(record) and view.time - record[-1].closed_at < settings.pause
+        run = sum(1 for _ in takewhile(lambda trade: trade.net_return < 0, reversed(record)))
+        pause = format_duration(settings.pause)
+        detail = f"Paper losses in a row; buys pause {pause} after the last"
+        return [check("cooldown", run if recent else 0, "below", settings.losses, detail)]

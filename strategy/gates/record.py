@@ -1,18 +1,31 @@
-"""The bare rule's paper trades, and what they add up to."""
+"""The rule's trades on paper, and what they add up to."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
+from pennant.strategy.times import DAY, MINUTE
+from pennant.strategy.trading.position import Position
+
+# Each day's paper trading begins without waiting for the last day's final trade.
+_MIDNIGHT_OVERLAP = 90 * MINUTE
+
 
 @dataclass(frozen=True, order=True)
-class PaperTrade:
+class ShadowTrade:
     closed_at: int
     signal_time: int
     net_return: float
-    context: list[float]
+    context: dict[str, list[float]] = field(default_factory=dict, compare=False)
+    """What each gate noted as it was bought."""
+
+    @classmethod
+    def of(cls, position: Position, context: dict[str, list[float]]) -> "ShadowTrade":
+        assert position.closed_at is not None
+        return cls(position.closed_at, position.signal_time, position.net_return, context)
 
 
 @dataclass(frozen=True)
@@ -26,10 +39,10 @@ class Record:
     standard_error: float | None
 
     @classmethod
-    def of(cls, trades: Sequence[PaperTrade]) -> "Record":
-        returns = np.array([trade.net_return for trade in trades])
-        worth = np.cumprod(np.append(1.0, 1 + returns))
-        drawdown = float(1 - worth[-1] / worth.max())
+    def of(cls, trades: Sequence[ShadowTrade]) -> "Record":
+        returns = np.array([trade.net_return for trade in one_at_a_time(trades)])
+        equity = np.cumprod(np.append(1.0, 1 + returns))
+        drawdown = float(1 - equity[-1] / equity.max())
         if len(returns) < 2:
             return cls(len(returns), float(returns[0]) if trades else None, None, drawdown, None)
         mean, error = float(returns.mean()), float(returns.std(ddof=1)) / math.sqrt(len(returns))
@@ -46,5 +59,17 @@ class Record:
         return self.net_mean - reach, self.net_mean + reach
 
 
-def closed_within(trades: Sequence[PaperTrade], now: int, window: int) -> list[PaperTrade]:
+def closed_within(trades: Sequence[ShadowTrade], now: int, window: int) -> list[ShadowTrade]:
     return [trade for trade in trades if now - window < trade.closed_at <= now]
+
+
+def one_at_a_time(trades: Sequence[ShadowTrade]) -> list[ShadowTrade]:
+    """Trades that were open together rode the same moves, so only the first of them counts."""
+    kept: list[ShadowTrade] = []
+    for trade in sorted(trades, key=attrgetter("signal_time")):
+        if kept:
+            new_day = trade.signal_time // DAY > kept[-1].signal_time // DAY
+            if trade.signal_time < kept[-1].closed_at - _MIDNIGHT_OVERLAP * new_day:
+                continue
+        kept.append(trade)
+    return sorted(kept)

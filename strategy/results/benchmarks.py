@@ -1,82 +1,105 @@
 """What doing something simpler would have earned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.engine import open_position
+from pennant.strategy.engine import Engine
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.position import Position
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.plan import Plan
 from pennant.strategy.results.performance import mean_or_none
 from pennant.strategy.results.result import RandomEntries
 from pennant.strategy.screening import Closes, without_suspects
 from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import ceil
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.costs import buying, selling
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position
 
 _RANDOM_ENTRIES = 400
+NO_RANDOM_ENTRIES = RandomEntries(
+    samples=0, mean_trade=None, mean_gross_trade=None, win_rate=None, net_return=0
+)
 
 
 class BuyAndHold:
     """An equal share in each coin that trades in the range. It is cash until the coin is bought.
 
     That is at the first bar's open or, for a coin that is new, at its first close: nobody gets
-    the launch price.
+    the launch price. What is held counts at what selling it would bring.
     """
 
-    def __init__(self, settings: Settings, coins: int) -> None:
-        costs, self._stale_after = settings.costs, settings.data.stale_after
-        self._kept = (1 - costs.fee) * (1 - costs.slippage) / (1 + costs.fee) / (1 + costs.slippage)
-        self._closes, self._bought = Closes(), np.full(coins, np.nan)
+    def __init__(self, settings: Settings, start: int) -> None:
+        self._settings, self.reached = settings, start
+        self.closes = Closes()
+        self.units: Floats | float = np.nan
+        """Of each coin, for a share of 1. NaN until it is bought."""
         self._gains: list[Floats] = [np.zeros(1)]
 
-    def add(self, market: Market, start: int, end: int) -> None:
-        """Take in the bars that close in [start, end), which follow those already seen."""
-        if not len(bars := market.between(start, end)):
+    def add(self, market: Market, until: int) -> None:
+        """Take in the bars that have closed since the last call."""
+        start, costs = self.reached + 1, self._settings.costs
+        if not len(bars := market.between(start, until + 1)):
             return
-        closes, believed = self._closes.add(bars), without_suspects(bars)
+        closes, believed = self.closes.add(bars), without_suspects(bars)
         first = believed.traded.argmax(axis=0), np.arange(len(bars.symbols))
-        known = ~np.isnan(market.prices(start, end, self._stale_after, before=1)[first])
-        at_open = np.where(known, believed["open"][first] / believed["close"][first], 1)
-        self._bought = np.where(np.isnan(self._bought), closes[first] * at_open, self._bought)
-        self._gains.append(np.nansum(closes / self._bought * self._kept - 1, axis=1))
+        before = market.prices(start, until + 1, self._settings.data.stale_after, before=1)[first]
+        at_open = np.where(before > 0, believed["open"][first] / believed["close"][first], 1)
+        bought = 1 / (closes[first] * at_open * buying(costs, 1).paid)
+        self.units = np.where(np.isnan(self.units), bought, self.units)
+        self._gains.append(np.nansum(self.units * closes * selling(costs, 1).received - 1, axis=1))
+        self.reached = until
 
-    def worth(self) -> Floats:
-        """At the start, and at each bar close after it."""
-        return 1 + np.concatenate(self._gains) / max(1, int((self._bought > 0).sum()))
+    def equity(self, points: int) -> Floats:
+        """At the start, and at each bar close after it; the last is repeated to make `points`."""
+        equity = 1 + np.concatenate(self._gains) / max(1, int(np.sum(np.greater(self.units, 0))))
+        return np.pad(equity, (0, points - len(equity)), mode="edge")
 
 
 class RandomBuyer:
-    """Buys at moments drawn before the range begins, and sells as the rule does."""
+    """Buys at moments drawn before the range begins, each with an account of its own.
 
-    def __init__(self, settings: Settings, start: int, end: int) -> None:
-        random = np.random.default_rng(0)
-        self._settings = settings
-        self._times = np.sort(random.integers(start, end, _RANDOM_ENTRIES))
-        bar = settings.data.bar
-        self._times = np.maximum(self._times // bar * bar, ceil(start, bar))
+    They are sold by the strategy's exit, so there are none if only its rule ever sells.
+    """
+
+    def __init__(self, engine: Engine, start: int, end: int) -> None:
+        strategy, random = engine.strategy, np.random.default_rng(0)
+        bar, self._engine = strategy.settings.data.bar, engine
+        times = np.sort(random.integers(start, end, _RANDOM_ENTRIES))
+        self._times = np.maximum(times // bar * bar, ceil(start, bar))
         self._picks = random.random(_RANDOM_ENTRIES)
-        self._positions: list[Position] = []
+        self._books: list[Book] = []
+        self._done: list[Position] = []
 
-    def add(self, outlook: Outlook, tape: Tape, until: int) -> None:
-        due = (self._times >= outlook.times[0]) & (self._times <= outlook.times[-1])
-        rows = np.searchsorted(outlook.forecasts.times, self._times[due])
-        for row, pick in zip(rows.tolist(), self._picks[due], strict=True):
-            coins = np.flatnonzero(outlook.buyable[row])
-            if len(coins):
-                weights = np.zeros(len(outlook.symbols))
-                weights[coins[int(pick * len(coins))]] = 1
-                self._positions.append(open_position(outlook, row, weights, self._settings))
-        for position in self._positions:
-            position.follow(tape, until)
+    def add(self, market: MarketView, tape: Tape, until: int) -> None:
+        strategy = self._engine.strategy
+        if market.times and not strategy.exit.revises:
+            due = (self._times >= market.times[0]) & (self._times <= market.times[-1])
+            rows = np.searchsorted(market.forecasts.times, self._times[due])
+            known = market.columns["max_up"] if strategy.uses_forecasts else market.prices
+            for row, pick in zip(rows.tolist(), self._picks[due], strict=True):
+                if len(coins := np.flatnonzero(known[row] >= 0)):
+                    plan = Plan([{market.symbols[coins[int(pick * len(coins))]]: 1.0}])
+                    (book := Book()).submit(self._engine.instruction(market, row, plan))
+                    self._books += [book for one in book.positions if one.lines != Lines()]
+        for book in self._books:
+            book.advance({strategy.name: tape}, until)
+            self._done += [e for e in book.take_events() if isinstance(e, Position) and e.filled]
+        self._books = [book for book in self._books if book.positions]
 
-    def report(self, trades: int) -> RandomEntries:
-        done = [p for p in self._positions if p.closed_at is not None and p.filled]
-        net = [position.net_return for position in done]
+    def report(self, trades: Sequence[Position]) -> RandomEntries:
+        """`trades` are the rule's own. As many random ones are compounded, at the same size."""
+        net = np.array([position.net_return for position in self._done])
+        shares = [sum(trade.weights.values()) for trade in trades if trade.filled]
+        growth = len(shares) * np.log1p(net * np.mean(shares)).mean() if len(net) and shares else 0
         return RandomEntries(
-            samples=len(done),
-            mean_trade=mean_or_none(net),
-            mean_gross_trade=mean_or_none([position.gross_return for position in done]),
-            win_rate=mean_or_none([value > 0 for value in net]),
-            net_return=float(np.expm1(trades * np.log1p(net).mean())) if done and trades else 0.0,
+            samples=len(net),
+            mean_trade=mean_or_none(net.tolist()),
+            mean_gross_trade=mean_or_none([position.gross_return for position in self._done]),
+            win_rate=mean_or_none((net > 0).tolist()),
+            net_return=np.expm1(growth),
         )

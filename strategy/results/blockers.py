@@ -1,60 +1,66 @@
 """Which checks stopped buys, and how close they came to passing."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from pennant.strategy.arrays import Bools
+from pennant.strategy.arrays import Bools, Floats
 from pennant.strategy.checks import Check
-from pennant.strategy.outlook import Outlook
+from pennant.strategy.engine import Decision
 from pennant.strategy.results.result import Blocker
-from pennant.strategy.rule import coins_needed, propose, worth_a_look
-from pennant.strategy.settings import Settings
 
 
 class BlockerTally:
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._closest: dict[str, Check] = {}
+        self._reach: dict[str, tuple[bool, int]] = {}
+        """For each: whether it is a gate's, and the most checks that a buy met on its way to it."""
 
-    def add(self, checks: Iterable[Check], times: int = 1) -> None:
-        for check in checks:
-            if not check.passed:
-                self._counts[check.name] += times
-                if _miss(check) <= _miss(self._closest.get(check.name, check)):
-                    self._closest[check.name] = check
+    def add(self, decision: Decision) -> None:
+        for one in decision.checks:
+            self._note(one, 1, (False, len(decision.checks)))
+        for one in {one.name: one for one in decision.gate_checks if not one.passed}.values():
+            self._note(one, 1, (True, 0))
 
-    def add_skipped(self, outlook: Outlook, settings: Settings, rows: Bools) -> None:
-        """Account for those of `rows` that the engine skipped, by the nearest miss of each kind."""
-        rows = rows & ~worth_a_look(outlook, settings)
-        rule, known = settings.rule, outlook.buyable.sum(axis=1) >= coins_needed(settings)
-        kinds = {"coins": (~known, np.zeros(len(rows)))}
-        if rule.entry == "crossover":
-            kinds["crossover"] = (known, np.zeros(len(rows)))
-        else:
-            short = rule.up_threshold - np.fmax.reduce(outlook.max_up, axis=1)
-            over = np.fmin.reduce(outlook.max_drop, axis=1) - rule.drop_threshold
-            kinds["max_up"] = (known & (short >= 0), short)
-            kinds["max_drop"] = (known & (over >= 0), over)
-        for name, (failed, miss) in kinds.items():
-            if len(found := np.flatnonzero(rows & failed)):
-                checks = propose(outlook, int(found[miss[found].argmin()]), settings)[1]
-                self.add([check for check in checks if check.name == name], len(found))
+    def add_screened(
+        self, misses: Mapping[str, Floats], rows: Bools, explain: Callable[[int], Sequence[Check]]
+    ) -> None:
+        """Account for those of `rows` that the rule's screen ruled out, by each nearest miss."""
+        for name, miss in misses.items():
+            if len(found := np.flatnonzero(rows & (miss >= 0))):
+                checks = explain(int(found[miss[found].argmin()]))
+                for one in checks:
+                    if one.name == name:
+                        self._note(one, len(found), (False, len(checks)))
 
     def blockers(self) -> list[Blocker]:
         """The check that blocked most often comes first."""
-        return [
-            Blocker(
-                check=name,
-                blocked=count,
-                closest=(check := self._closest[name]).value,
-                needs=check.needs,
-                limit=check.limit,
-                detail=check.detail,
-            )
-            for name, count in self._counts.most_common()
-        ]
+        return [self._blocker(name) for name, _ in self._counts.most_common()]
+
+    def decisive(self) -> Blocker | None:
+        """What stood in the way most often, among the checks that buys got furthest to."""
+        ranked = sorted(self._counts, key=lambda n: (self._reach[n], self._counts[n]), reverse=True)
+        return self._blocker(ranked[0]) if ranked else None
+
+    def _note(self, check: Check, times: int, reach: tuple[bool, int]) -> None:
+        if not check.passed:
+            self._counts[check.name] += times
+            self._reach[check.name] = max(reach, self._reach.get(check.name, reach))
+            if _miss(check) <= _miss(self._closest.get(check.name, check)):
+                self._closest[check.name] = check
+
+    def _blocker(self, name: str) -> Blocker:
+        check = self._closest[name]
+        return Blocker(
+            check=name,
+            blocked=self._counts[name],
+            closest=check.value,
+            needs=check.needs,
+            limit=check.limit,
+            detail=check.detail,
+        )
 
 
 def _miss(check: Check) -> float:

@@ -6,14 +6,15 @@ import numpy as np
 
 from pennant.strategy.anomalies import MARKS, PRICES, Anomaly, describe
 from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
 from pennant.strategy.times import iso
 
 _NAMED = 5
 
 
 class DataTally:
-    def __init__(self, symbols: Sequence[str], stale_after: int) -> None:
-        self._symbols, self._stale_after = symbols, stale_after
+    def __init__(self, symbols: Sequence[str], settings: Settings, start: int) -> None:
+        self.symbols, self._stale_after, self._reached = symbols, settings.data.stale_after, start
         self._bars = 0
         self._stale = np.zeros(len(symbols), int)
         # The first bar's open and the last bar's close. Zero for a coin that has not traded.
@@ -21,8 +22,9 @@ class DataTally:
         self._stale_at_start = self._stale_at_end = np.zeros(len(symbols), bool)
         self._anomalies: dict[tuple[int, str], Anomaly] = {}
 
-    def add(self, market: Market, start: int, end: int) -> None:
-        """Take in the bars that close in [start, end), which follow those already seen."""
+    def add(self, market: Market, until: int) -> None:
+        """Take in the bars that have closed since the last call."""
+        start, end, self._reached = self._reached + 1, until + 1, max(self._reached, until)
         if not len(bars := market.between(start, end)):
             return
         stale = np.isnan(market.prices(start, end, self._stale_after))
@@ -42,22 +44,26 @@ class DataTally:
             marks = (market[name][rows, coin] for name in MARKS)
             for anomaly in describe(market.times[rows] - bars.bar, prices, *marks):
                 if start <= anomaly.time + bars.bar < end:
-                    self._anomalies[anomaly.time, self._symbols[coin]] = anomaly
+                    self._anomalies[anomaly.time, self.symbols[coin]] = anomaly
+
+    @property
+    def any_traded(self) -> bool:
+        return bool(self._first.any())
 
     def missing(self) -> dict[str, float]:
         shares = np.where(self._first == 0, 1, self._stale / max(self._bars, 1)).tolist()
-        return {s: share for s, share in zip(self._symbols, shares, strict=True) if share}
+        return {s: share for s, share in zip(self.symbols, shares, strict=True) if share}
 
     def notes(self) -> Iterator[str]:
         first, last = (
-            dict(zip(self._symbols, t.tolist(), strict=True)) for t in (self._first, self._last)
+            dict(zip(self.symbols, t.tolist(), strict=True)) for t in (self._first, self._last)
         )
-        if absent := [symbol for symbol in self._symbols if not first[symbol]]:
+        if absent := [symbol for symbol in self.symbols if not first[symbol]]:
             yield f"No data in this range, and so not in buy-and-hold: {', '.join(absent)}."
         late, ended = (
             [
                 symbol
-                for symbol, stale in zip(self._symbols, edge, strict=True)
+                for symbol, stale in zip(self.symbols, edge, strict=True)
                 if stale and first[symbol]
             ]
             for edge in (self._stale_at_start, self._stale_at_end)

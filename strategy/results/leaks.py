@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.forecasting.features import used_series
+from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.market import Market
 from pennant.strategy.results.result import SideSeriesUse
 from pennant.strategy.screening import Closes

@@ -1,4 +1,4 @@
-"""From trades to net worth, and from net worth to figures."""
+"""From a book's trades and equity to its summary."""
 
 import math
 from collections import Counter, defaultdict
@@ -7,47 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.position import Position
-from pennant.strategy.results.result import Summary
+from pennant.strategy.results.result import Benchmark, Summary
+from pennant.strategy.results.returns import drawdowns, period_returns, sharpe, sortino
+from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, HOUR
+from pennant.strategy.trading.position import Position
 
 _RESAMPLES = 2000
 _FEWEST_DAYS = 5
-
-
-def net_worth(positions: Sequence[Position], times: Ints) -> Floats:
-    """Worth at each time, from 1. What is still held counts at what selling it would bring."""
-    when, worth, capital = [0], [1.0], 1.0
-    for position in positions:
-        assert position.exit_time is not None
-        kept = (1 + position.net_return) / (1 + position.gross_return)
-        for time, gross in position.path:
-            when.append(time)
-            worth.append(capital * kept * (1 + gross))
-        capital *= 1 + position.net_return
-        when.append(position.exit_time)
-        worth.append(capital)
-    curve = np.array(worth)[np.searchsorted(when, times, side="right") - 1]
-    curve[0] = 1.0
-    return curve
-
-
-def drawdowns(worth: Floats) -> Floats:
-    return np.asarray(1 - worth / np.maximum.accumulate(worth))
-
-
-def risk_ratios(worth: Floats, times: Ints) -> tuple[float | None, float | None]:
-    """Sharpe and Sortino, from hourly returns and scaled to a year."""
-    step = max(HOUR, int(np.diff(times).max()))
-    sampled = worth[
-        np.unique(np.searchsorted(times, [*range(times[0], times[-1], step), times[-1]]))
-    ]
-    returns = sampled[1:] / sampled[:-1] - 1
-    if len(returns) < 2:
-        return None, None
-    yearly = float(returns.mean()) * math.sqrt(365 * DAY / step)
-    spread, downside = float(returns.std(ddof=1)), math.sqrt((np.minimum(returns, 0) ** 2).mean())
-    return yearly / spread if spread else None, yearly / downside if downside else None
 
 
 def mean_interval(positions: Sequence[Position]) -> tuple[float, float] | None:
@@ -75,45 +42,54 @@ def mean_interval(positions: Sequence[Position]) -> tuple[float, float] | None:
     return float(mean[0] - high * error[0]), float(mean[0] - low * error[0])
 
 
-def break_even_fee(positions: Sequence[Position]) -> float | None:
-    """Exact when every coin filled: a fee then scales each trade by (1 - fee) / (1 + fee)."""
-    if not positions:
-        return None
-    growth = float(np.mean([math.log1p(position.net_at_fee(0)) for position in positions]))
-    return math.tanh(growth / 2)
-
-
 def mean_or_none(values: Sequence[float]) -> float | None:
     return float(np.mean(values)) if values else None
 
 
-def summarise(positions: Sequence[Position], times: Ints) -> Summary:
-    worth = net_worth(positions, times)
-    filled = [position for position in positions if position.filled]
-    net = [position.net_return for position in filled]
-    gross = [position.gross_return for position in filled]
-    capital = np.cumprod(np.append(1.0, np.add(net, 1)))
+def benchmark(equity: Floats, times: Ints) -> Benchmark:
+    return Benchmark(
+        net_return=equity[-1] - 1,
+        max_drawdown=drawdowns(equity).max(),
+        sharpe=sharpe(*period_returns(equity, times, HOUR)),
+        daily_sharpe=sharpe(*period_returns(equity, times, DAY)),
+    )
+
+
+def summarise(track: Track) -> Summary:
+    equity, times = track.equity, track.times
+    filled = [trade for trade in track.trades if trade.filled]
+    net, gross, stakes, fees = np.reshape(
+        [(t.net_return, t.gross_return, t.stake, t.costs.fee) for t in filled], (-1, 4)
+    ).T
+    # Had a trade paid less, the equity after it would have been that much higher from then on.
+    after = equity[np.searchsorted(times, [trade.closed_at or 0 for trade in filled])]
+    costs, turnover = stakes * (gross - net), stakes * (1 + net) / after
+    without_fees = math.log(equity[-1]) + np.log1p(turnover * 2 * fees / (1 - fees)).sum()
     held: defaultdict[str, float] = defaultdict(float)
-    for position in filled:
-        for symbol, weight in position.weights.items():
+    for trade in filled:
+        for symbol, weight in trade.weights.items():
             held[symbol] += weight / len(filled)
-    sharpe, sortino = risk_ratios(worth, times)
-    exposed = sum((p.exit_time or 0) - p.signal_time for p in filled)
     return Summary(
-        trades=len(positions),
-        net_return=capital[-1] - 1,
-        gross_return=float(np.prod(np.add(gross, 1))) - 1,
-        costs_paid=float((capital[:-1] * np.subtract(gross, net)).sum()),
-        break_even_fee=break_even_fee(filled),
-        # An exit and the next entry can share a bar, which would hide the exit from the curve.
-        max_drawdown=max(drawdowns(worth).max(), drawdowns(capital).max()),
-        sharpe=sharpe,
-        sortino=sortino,
-        win_rate=mean_or_none([value > 0 for value in net]),
-        exposure=exposed / int(times[-1] - times[0]),
-        mean_trade=mean_or_none(net),
+        **benchmark(equity, times).model_dump(),
+        trades=len(track.trades),
+        gross_return=equity[-1] * np.prod(1 + costs / after) - 1,
+        costs_paid=costs.sum(),
+        break_even_fee=math.tanh(without_fees / 2 / turnover.sum()) if filled else None,
+        max_drawdown_from_lows=drawdowns(equity, track.low).max(),
+        sortino=sortino(*period_returns(equity, times, HOUR)),
+        win_rate=mean_or_none((net > 0).tolist()),
+        exposure=_time_held(filled) / int(times[-1] - times[0]),
+        mean_trade=mean_or_none(net.tolist()),
         mean_trade_interval=mean_interval(filled),
-        mean_gross_trade=mean_or_none(gross),
-        exit_reasons=dict(Counter(p.reason for p in positions).most_common()),
+        mean_gross_trade=mean_or_none(gross.tolist()),
+        exit_reasons=dict(Counter(trade.reason for trade in track.trades).most_common()),
         coins_held=dict(sorted(held.items(), key=lambda item: -item[1])),
     )
+
+
+def _time_held(trades: Sequence[Position]) -> int:
+    total = reached = 0
+    for trade in trades:
+        total += max(0, (trade.exit_time or 0) - max(trade.signal_time, reached))
+        reached = max(reached, trade.exit_time or 0)
+    return total

@@ -4,22 +4,30 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pennant.strategy.checks import Needs
-from pennant.strategy.position import Position, Reason
 from pennant.strategy.schema import Schema
 from pennant.strategy.times import MINUTE, to_datetime
+from pennant.strategy.trading.position import Position, Reason
 
 
 class TradeReport(Schema):
+    strategy: str
     signal_time: datetime
     entry_time: datetime
     """When the last coin filled. For a buy that never did, when it was given up."""
     sell_signal_time: datetime
     exit_time: datetime
     weights: dict[str, float]
-    profit_line: float
-    loss_line: float
-    apex_minutes: float
-    apex_return: float
+    """Each coin's share of the equity, when the position was last sized."""
+    entry_prices: dict[str, float]
+    """The mean market price of each coin's buys."""
+    exit_prices: dict[str, float]
+    """The market price of each coin's last sale."""
+    profit_line: float | None
+    """Where it began. Like the three below, null for an exit that has none."""
+    loss_line: float | None
+    apex_minutes: float | None
+    """The time limit."""
+    apex_return: float | None
     reason: Reason
     filled: bool
     """False if no coin was bought at all. Such a trade is left out of means and win rates."""
@@ -31,23 +39,26 @@ class TradeReport(Schema):
     """Before fee, spread and slippage."""
     net_return: float
     path: list[tuple[float, float]]
-    """Minutes since entry and gross return: at the entry, each bar close, and the exit."""
+    """Minutes since entry and gross return: at the entry, at bar closes, and at the exit."""
 
     @classmethod
     def of(cls, position: Position) -> "TradeReport":
         assert position.sell and position.exit_time is not None
-        entry, triangle = position.entry_time or position.sell.time, position.triangle
-        path = [(entry, 0.0), *position.path, (position.exit_time, position.gross_return)]
+        entry, lines = position.entry_time or position.sell.time, position.lines
+        path = [(entry, 0.0), *position.watch.path, (position.exit_time, position.gross_return)]
         return cls(
+            strategy=position.strategy,
             signal_time=to_datetime(position.signal_time),
             entry_time=to_datetime(entry),
             sell_signal_time=to_datetime(position.sell.time),
             exit_time=to_datetime(position.exit_time),
             weights=position.weights,
-            profit_line=triangle.profit_line,
-            loss_line=triangle.loss_line,
-            apex_minutes=triangle.apex / MINUTE,
-            apex_return=triangle.apex_return,
+            entry_prices={leg.symbol: leg.entry for leg in position.legs if leg.entry},
+            exit_prices={leg.symbol: leg.exit for leg in position.legs if leg.exit},
+            profit_line=lines.take_profit,
+            loss_line=lines.stop_loss if lines.trail is None else lines.at(0)[1],
+            apex_minutes=lines.time_limit and lines.time_limit / MINUTE,
+            apex_return=lines.apex_return,
             reason=position.reason,
             filled=position.filled,
             not_bought=[leg.symbol for leg in position.legs if not leg.entry],
@@ -67,9 +78,13 @@ class Summary(Schema):
     break_even_fee: float | None
     """The fee per side at which the net return is zero. Negative if it loses with no fee."""
     max_drawdown: float
-    """The largest fall from a peak, open positions included, as a positive fraction."""
+    """The largest fall from a peak, at bar closes, as a positive fraction."""
+    max_drawdown_from_lows: float
+    """The same, with each holding at its bar's low."""
     sharpe: float | None
     """From hourly returns, scaled to a year."""
+    daily_sharpe: float | None
+    """From daily returns."""
     sortino: float | None
     win_rate: float | None
     exposure: float
@@ -88,6 +103,7 @@ class Benchmark(Schema):
     net_return: float
     max_drawdown: float
     sharpe: float | None
+    daily_sharpe: float | None
 
 
 class RandomEntries(Schema):
@@ -157,11 +173,11 @@ class Blocker(Schema):
 
 
 class GateReport(Schema):
-    spo_open_rate: float | None
+    spo_open_rate: float | None = None
     """The share of forecasts for which the SPO+ model would buy."""
-    win_rate_with_filter: float | None
+    win_rate_with_filter: float | None = None
     """Over the bare trades that the filter passed."""
-    win_rate_without_filter: float | None
+    win_rate_without_filter: float | None = None
     """Over all the bare trades that it judged."""
 
 
@@ -175,6 +191,7 @@ class SideSeriesUse(Schema):
 
 class Result(Schema):
     verdict: str
+    strategy: str
     market: Literal["history", "simulated"]
     start: datetime
     end: datetime
@@ -189,7 +206,7 @@ class Result(Schema):
     bare: Summary
     benchmarks: Benchmarks
     skill: dict[str, Skill]
-    """For `max_up`, `max_drop` and `direction`, which is their difference."""
+    """For `max_up`, `max_drop` and `direction`, which is their difference. Empty with no model."""
     importance: dict[str, float]
     """Each feature's share of the trees' gain, largest first."""
     gates: GateReport
@@ -201,3 +218,10 @@ class Result(Schema):
     trades: list[TradeReport]
     bare_trades: list[TradeReport]
     """Empty unless `guarded`."""
+
+
+class Comparison(Schema):
+    """Several strategies over the same range."""
+
+    market: Literal["history", "simulated"]
+    results: list[Result]

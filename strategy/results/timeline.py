@@ -1,14 +1,13 @@
-"""Net worth over time, cut down for charts and for the table of months."""
+"""Equity over time, cut down for charts and for the table of months."""
 
 from collections import Counter
-from collections.abc import Sequence
 
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.position import Position
-from pennant.strategy.results.performance import drawdowns
 from pennant.strategy.results.result import Curve, Equity, Month
+from pennant.strategy.results.returns import drawdowns
+from pennant.strategy.results.track import Track
 from pennant.strategy.times import to_datetime
 
 _POINTS = 600
@@ -17,9 +16,9 @@ _POINTS = 600
 def equity(times: Ints, strategy: Floats, bare: Floats, held: Floats) -> Equity:
     rows = np.unique(np.linspace(0, len(times) - 1, _POINTS).round().astype(int))
 
-    def curve(worth: Floats) -> Curve:
-        deepest = np.maximum.reduceat(drawdowns(worth), np.append(0, rows[:-1] + 1))
-        return Curve(worth=worth[rows].round(6).tolist(), drawdown=deepest.round(6).tolist())
+    def curve(values: Floats) -> Curve:
+        deepest = np.maximum.reduceat(drawdowns(values), np.append(0, rows[:-1] + 1))
+        return Curve(worth=values[rows].round(6).tolist(), drawdown=deepest.round(6).tolist())
 
     return Equity(
         times=[to_datetime(time) for time in times[rows]],
@@ -29,16 +28,15 @@ def equity(times: Ints, strategy: Floats, bare: Floats, held: Floats) -> Equity:
     )
 
 
-def months(
-    times: Ints, worths: Sequence[Floats], real: Sequence[Position], bare: Sequence[Position]
-) -> list[Month]:
-    """`worths` are the strategy's, the bare rule's and buy-and-hold's."""
+def months(published: Track, ungated: Track, held: Floats) -> list[Month]:
+    times = published.times
     names, first = np.unique(_month(times[:-1]), return_index=True)
     edges = np.append(first, len(times) - 1)
-    returns = [worth[edges[1:]] / worth[edges[:-1]] - 1 for worth in worths]
+    curves = published.equity, ungated.equity, held
+    returns = [curve[edges[1:]] / curve[edges[:-1]] - 1 for curve in curves]
     counts = [
-        Counter(map(str, _month(np.array([p.signal_time for p in book], np.int64))))
-        for book in (real, bare)
+        Counter(map(str, _month(np.array([t.signal_time for t in track.trades], np.int64))))
+        for track in (published, ungated)
     ]
     return [
         Month(

@@ -10,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.results.returns import sharpe
 
 _NORMAL = NormalDist()
 
@@ -25,17 +26,16 @@ class Sharpe:
     @classmethod
     def of(cls, returns: Floats) -> "Sharpe":
         """Returns that never vary, as when nothing was traded, have a ratio of zero."""
-        if not np.ptp(returns):
+        if (ratio := sharpe(returns)) is None:
             return cls(0.0, len(returns), 0.0, 3.0)
         scaled = (returns - returns.mean()) / returns.std()
-        ratio = returns.mean() / returns.std(ddof=1)
-        return cls(float(ratio), len(returns), float(np.mean(scaled**3)), float(np.mean(scaled**4)))
+        return cls(ratio, len(returns), float(np.mean(scaled**3)), float(np.mean(scaled**4)))
 
     def chance_above(self, benchmark: float) -> float:
         """The probabilistic Sharpe ratio: confidence that the true ratio exceeds `benchmark`."""
         variance = 1 - self.skewness * self.ratio + (self.kurtosis - 1) / 4 * self.ratio**2
         # A few large wins shrink this estimate, and would pass for certainty. They earn no credit.
-        error = math.sqrt(max(variance, 1) / (self.periods - 1))
+        error = math.sqrt(max(variance, 1) / max(self.periods - 1, 1))
         return _NORMAL.cdf((self.ratio - benchmark) / error)
 
     def deflated(self, trials: int) -> float:
@@ -44,7 +44,7 @@ class Sharpe:
         Their ratios scatter by sampling error alone. The scatter of a real search would not do:
         it is mostly the trials' different costs, and it narrows as the search closes in.
         """
-        return self.chance_above(expected_best(trials) / math.sqrt(self.periods - 1))
+        return self.chance_above(expected_best(trials) / math.sqrt(max(self.periods - 1, 1)))
 
 
 def expected_best(draws: int) -> float:

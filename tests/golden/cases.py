@@ -20,7 +20,7 @@ CASES = {
         {
             "model": _SMALL,
             "rule": {"up_multiple": 0.25},
-            "guard": {"window": "2d", "min_trades": 12, "min_t": 0.2},
+            "guard": {"window": "2d", "min_trades": 12, "min_t": -3.3, "max_drawdown": 0.13},
             "cooldown": {"losses": 2},
             "filter": {"enabled": True, "window": "2d", "min_trades": 10, "margin": -0.004},
         },

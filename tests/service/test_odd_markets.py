@@ -6,7 +6,7 @@ import pytest
 
 from pennant.service.backtests.run import run_backtest
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.service.history import choose_symbols, load_market
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import MARKS, find_anomalies

@@ -3,14 +3,17 @@
 import numpy as np
 import pandas as pd
 
+from pennant.service.config.keys import merged
 from pennant.strategy.backtest import Backtest
+from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.frames import read_frames
-from pennant.strategy.outlook import Outlook
+from pennant.strategy.forecasting.walk_forward import forecast
+from pennant.strategy.frames import Frames
+from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape
-from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, parse_time
+from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, parse_range, parse_time
+from pennant.strategy.trading.position import Position
 
 T0 = parse_time("2024-03-04")
 
@@ -84,11 +87,9 @@ GATED = BUSY | {"guard.enabled": True, "filter.enabled": True}
 
 def settings_with(*changes):
     """`PLAIN`, changed by dictionaries of dotted keys."""
-    values = {section: dict(keys) for section, keys in PLAIN.items()}
+    values = PLAIN
     for change in changes:
-        for key, value in change.items():
-            section, name = key.split(".")
-            values.setdefault(section, {})[name] = value
+        values = merged(values, change)
     return Settings.model_validate(values)
 
 
@@ -155,12 +156,13 @@ def as_candles(frames, length="1min"):
     return result
 
 
-def market_of(frames, bar=MINUTE, side_series=()):
-    return read_frames(frames, bar, side_series)[0]
-
-
 def tape_of(frames, bar=MINUTE, side_series=()):
-    return Tape(*read_frames(frames, bar, side_series))
+    history = Frames(frames, side_series)
+    return history.tape(history.market(sorted(history.spans()), bar))
+
+
+def market_of(frames, bar=MINUTE, side_series=()):
+    return tape_of(frames, bar, side_series).market
 
 
 def told(market, start, end, up=0.02, drop=0.001, spo_cost=np.nan):
@@ -185,22 +187,46 @@ def guesses(market, start, end, seed=0):
     return told(market, start, end, up, drop, random.normal(-0.001, 0.002, shape))
 
 
-def decisions_of(tape, forecasts, settings, start=None):
-    engine = Engine(settings, Books(start or int(forecasts.times[0])))
-    until = int(forecasts.times[-1]) + tape.market.bar
-    return list(engine.run(Outlook(tape.market, forecasts, settings), tape, until))
+class Run:
+    """One strategy, driven over made-up forecasts. The range is not closed out."""
+
+    def __init__(self, tape, forecasts, settings, start=None, rule=None):
+        strategy = Strategy.of(settings, rule=rule)
+        self.engine = Engine(strategy, Books(start or int(forecasts.times[0])))
+        until = int(forecasts.times[-1]) + tape.market.bar
+        chunk = Chunk(tape.market, forecasts, tape)
+        self.decisions = (
+            Driver([self.engine]).run({"threshold": chunk}, until)["threshold"].decisions
+        )
+        books = self.engine.books
+        self.events, self.ungated_events = books.published.events, books.leader.events
+        self.trades, self.ungated = positions_of(books.published), positions_of(books.leader)
 
 
-def trades_of(*arguments):
-    return [decision.trade for decision in decisions_of(*arguments) if decision.trade]
+def positions_of(book):
+    """Closed or not, in the order of their signals."""
+    closed = [event for event in book.events if isinstance(event, Position)]
+    return sorted([*closed, *book.positions], key=lambda position: position.id)
 
 
-def result_of(tape, forecasts, settings, start=None, end=None):
+def outcome_of(tape, forecasts, settings, start=None, end=None, rule=None):
     start = start or int(forecasts.times[0])
     end = end or int(forecasts.times[-1]) + tape.market.bar
-    run = Backtest(settings, tape.market.symbols, start, end)
-    run.add(tape.market, forecasts, tape.source)
-    return run.result()
+    run = Backtest([Strategy.of(settings, rule=rule)], tape.market.symbols, start, end)
+    run.add({"threshold": Chunk(tape.market, forecasts.between(0, end), tape)}, end)
+    return run.finish()["threshold"]
+
+
+def result_of(*arguments, **options):
+    return outcome_of(*arguments, **options).result
+
+
+def backtest(frames, start, end, settings, side_series=()):
+    """With real fits, in this process and with no cache."""
+    first, last = parse_range(start, end)
+    tape = tape_of(frames, settings.data.bar, side_series)
+    forecasts = forecast(tape.market, settings, Strategy.of(settings).warm_up_start(first), last)
+    return result_of(tape, forecasts, settings, first, last)
 
 
 def assert_same_forecasts(one, other):

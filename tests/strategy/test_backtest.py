@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pennant.strategy.outlook import outlook_memory
 
 from pennant.strategy.backtest import Backtest, backtest
 from pennant.strategy.forecasting.forecasts import Fit
-from pennant.strategy.forecasting.labels import label_reach
-from pennant.strategy.forecasting.rolling import forecast
-from pennant.strategy.outlook import outlook_memory
+from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.results import benchmarks
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
@@ -117,7 +117,9 @@ def test_a_run_in_stretches_equals_a_run_at_once(day):
     run = Backtest(settings, tape.market.symbols, at(303), at(800))
     for first in range(T0, at(800), 97 * MINUTE):
         last = first + 97 * MINUTE
-        market = tape.market.between(first - outlook_memory(settings), last + label_reach(settings))
+        market = tape.market.between(
+            first - outlook_memory(settings), last + label_lookahead(settings)
+        )
         run.add(market, forecasts.between(first, last), tape.source)
     pieces, whole = run.result(), result_of(tape, forecasts, settings, at(303))
     assert pieces.model_dump(exclude={"skill"}) == whole.model_dump(exclude={"skill"})

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE, SECOND
 from tests.strategy.markets import (

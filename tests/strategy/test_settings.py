@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE

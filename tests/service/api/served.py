@@ -11,7 +11,7 @@ import psutil
 
 from pennant.service.api import examples
 from pennant.service.api.server import Server
-from pennant.service.config.loading import checked, merged
+from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
 from pennant.service.live.messages import Chart, Event, Health, Performance, Signals
 from pennant.service.store import SIMULATED, Store

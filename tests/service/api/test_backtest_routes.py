@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pennant.service.backtests.run import run_backtest
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
 from pennant.strategy.times import HOUR, MINUTE, parse_range
 from tests.service.api.served import (

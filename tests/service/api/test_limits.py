@@ -2,7 +2,7 @@ import pytest
 
 from pennant.service.api.limits import check_size
 from pennant.service.api.settings import ServerSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.times import DAY

@@ -6,7 +6,7 @@ import numpy as np
 
 from pennant.service.backtests.run import stretches
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.forecasting.forecasts import Forecasts

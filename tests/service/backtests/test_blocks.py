@@ -2,14 +2,14 @@ from itertools import pairwise
 
 import pytest
 
-from pennant.service.backtests.blocks import (
+from pennant.service.config.keys import with_overrides
+from pennant.service.forecasts.blocks import (
     Block,
     block_length,
     covering,
     into_stretches,
     share_out,
 )
-from pennant.service.config.loading import with_overrides
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
 

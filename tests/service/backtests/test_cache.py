@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pennant.service.backtests.cache import ForecastCache
+from pennant.service.forecasts.cache import ForecastCache
 from tests.service.backtests.markets import assert_same, day, forecasts
 
 RANGE = day(11.5), day(12.5)

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from pennant.service.backtests import blocks, fingerprint
-from pennant.service.backtests.fitting import fit_blocks
 from pennant.service.backtests.run import run_backtest
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.config.loading import with_overrides
+from pennant.service.config.keys import with_overrides
+from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.history import load_market
 from pennant.strategy.backtest import backtest
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import forecast, history_start
+from pennant.strategy.forecasting.walk_forward import forecast, history_start
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import DAY, HOUR, iso, to_datetime
 from tests.service.backtests.markets import (
@@ -158,7 +158,7 @@ def test_the_code_version_follows_the_features_and_not_the_rule(tmp_path, monkey
     def after_editing(name):
         with (tmp_path / "strategy" / name).open("a") as file:
             file.write("\n# Edited.\n")
-        return fingerprint.code_version("pennant.strategy.forecasting.rolling")
+        return fingerprint.code_version("pennant.strategy.forecasting.walk_forward")
 
     versions = [after_editing("rule.py")]
     assert after_editing("engine.py") == versions[0]

@@ -10,7 +10,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.service.history import load_market
 from pennant.service.store import SIMULATED
 from pennant.strategy.bars import bars_from_ticks, nanoseconds, timestamps
-from pennant.strategy.forecasting.rolling import forecast
+from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import (
     DAY,

@@ -6,7 +6,8 @@ import pytest
 from pennant.service.backtests.run import run_backtest
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.cli import main
-from pennant.service.config.loading import ConfigSource, with_overrides
+from pennant.service.config.keys import with_overrides
+from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.tuning import search, trial

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-
 from pennant.strategy.forecasting.examples import History
-from pennant.strategy.forecasting.labels import NEVER, label_reach, labels
+
+from pennant.strategy.forecasting.labels import NEVER, label_lookahead, labels
 from pennant.strategy.forecasting.volatility import VolatilityRecipe
 from pennant.strategy.times import DAY
 from tests.strategy.markets import at, candles, market_of, settings_with, walk
@@ -49,7 +49,7 @@ def test_labels_equal_a_plain_loop_through_gaps_and_outages(horizon, stale):
     np.testing.assert_allclose(values[:, 0].T, [up, drop])
     assert known[:, 0].tolist() == list(when)
     for row in range(len(rows)):
-        near = market.between(at(-9), at(row + 1) + label_reach(settings) + 1)
+        near = market.between(at(-9), at(row + 1) + label_lookahead(settings) + 1)
         assert labels(near, settings, at(row + 1), at(row + 2))[1].item() == when[row]
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.rolling import (
+from pennant.strategy.forecasting.walk_forward import (
     RECIPES,
-    feature_memory,
+    feature_lookback,
     fit_models,
     fit_times,
     forecast,
@@ -59,7 +59,7 @@ def test_forecasts_made_as_the_bars_arrive_equal_those_made_in_bulk(weeks, recip
         for model in fit_models(weeks.between(weeks.first, time + 1), settings, [time])
     ]
     rows = [
-        predict(weeks.between(t - feature_memory(settings), t + 1), settings, models, t, t + 1)
+        predict(weeks.between(t - feature_lookback(settings), t + 1), settings, models, t, t + 1)
         for t in range(start, end, MINUTE)
     ]
     assert_same_forecasts(Forecasts.join(rows), forecast(weeks, settings, start, end))

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pennant.strategy.forecasting.rolling import forecast
 from pennant.strategy.forecasting.volatility import sigma
+from pennant.strategy.forecasting.walk_forward import forecast
 from tests.strategy.markets import at, candles, market_of, settings_with
 
 

@@ -1,6 +1,5 @@
 """Names for content: two blocks have the same key only if their forecasts must be the same."""
 
-import re
 from collections.abc import Iterable
 from hashlib import sha256
 from importlib.util import find_spec
@@ -8,40 +7,31 @@ from pathlib import Path
 
 import numpy as np
 
-import strategy
-from pennant.service.backtests.blocks import Block, block_length
-from pennant.strategy.forecasting.features import used_series
-from pennant.strategy.forecasting.rolling import forecast_settings, history_start
+import pennant
+from pennant.service.forecasts.blocks import Block, block_length
+from pennant.strategy.forecasting.models import used_series
+from pennant.strategy.forecasting.walk_forward import forecast_settings, history_start
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import floor
 
-_ROOT = Path(strategy.__file__).parents[1]
-_IMPORT = re.compile(r"^\s*from ((?:strategy|service)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
-
-def code_version(*modules: str) -> str:
-    """A digest of these modules, all of ours that they import, and the numerical libraries."""
-    sources: dict[str, str] = {}
-    waiting = list(modules)
-    while waiting:
-        name = waiting.pop()
-        path = _ROOT.joinpath(*name.split("."))
-        path = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
-        if name not in sources and path.is_file():
-            sources[name] = path.read_text(encoding="utf-8")
-            for module, names in _IMPORT.findall(sources[name]):
-                waiting += [module, *(f"{module}.{one}" for one in re.findall(r"\w+", names))]
+def code_version(*paths: str) -> str:
+    """A digest of the package's files under these paths, and of the numerical libraries."""
+    digest, root = sha256(np.__version__.encode()), Path(pennant.__file__).parent
+    for path in map(root.joinpath, paths):
+        for file in sorted(path.rglob("*.py")) or [path]:  # A path that is gone is an error.
+            digest.update(file.read_bytes())
     # Read from its file: importing XGBoost would cost a cached run a good part of its time.
     xgboost = find_spec("xgboost")
     assert xgboost and xgboost.origin
-    libraries = np.__version__, Path(xgboost.origin).with_name("VERSION").read_text()
-    return sha256(repr((libraries, sorted(sources.items()))).encode()).hexdigest()
+    digest.update(Path(xgboost.origin).with_name("VERSION").read_bytes())
+    return digest.hexdigest()
 
 
 # Taken on import, so that it describes the code in memory even if the files change later.
-FORECAST_CODE = code_version("pennant.strategy.forecasting.rolling")
+STRATEGY_CODE = code_version("strategy")
 
 
 def bars_digest(market: Market, start: int, end: int) -> bytes:
@@ -73,7 +63,7 @@ class BlockKeys:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._length = settings, block_length(settings)
-        self._recipe = FORECAST_CODE + forecast_settings(settings)
+        self._recipe = STRATEGY_CODE + forecast_settings(settings)
         self._digests: dict[int, bytes] = {}
 
     def oldest(self, block: Block) -> int:

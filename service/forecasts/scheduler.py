@@ -6,86 +6,107 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pennant.service.backtests.blocks import (
-    Block,
-    covering,
-    into_servings,
-    into_stretches,
-    share_out,
-)
-from pennant.service.backtests.cache import ForecastCache
-from pennant.service.backtests.fingerprint import FORECAST_CODE, BlockKeys, side_inputs
-from pennant.service.backtests.fitting import fit_blocks
 from pennant.service.backtests.pools.cluster import ClusterPool
 from pennant.service.backtests.pools.inline import InlinePool
 from pennant.service.backtests.pools.processes import ProcessPool
 from pennant.service.backtests.pools.protocol import Pool
 from pennant.service.backtests.settings import ComputeSettings
-from pennant.service.history import load_market
+from pennant.service.forecasts.blocks import (
+    Block,
+    covering,
+    into_batches,
+    into_chunks,
+    share_out,
+)
+from pennant.service.forecasts.cache import ForecastCache
+from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side_inputs
+from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.progress import Progress, silent
-from pennant.service.store import Store
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.labels import label_reach
+from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.history import History
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import outlook_memory
 from pennant.strategy.settings import Settings
+from pennant.strategy.times import ceil
 
-_MEGABYTE = 1_000_000
+_UNFORECAST_BARS = 20_000
 
 
-def stretches(
-    store: Store,
+def forecast_stream(
+    history: History,
+    cache: ForecastCache,
     symbols: Sequence[str],
     settings: Settings,
     compute: ComputeSettings,
-    start: int,
-    end: int,
+    span: tuple[int, int],
+    lookback: int,
     progress: Progress = silent,
 ) -> Generator[tuple[Market, Forecasts]]:
-    """Consecutive forecasts that cover [start, end), each with the bars that the engine needs."""
-    blocks = covering(settings, start, end)
-    plan = into_stretches(settings, blocks)
-    supply = _Supply(store, settings, compute, progress, len(blocks))
-    loaded = _markets(store, symbols, settings, plan, supply.keys)
-    ordered: deque[_Stretch] = deque()
+    """Consecutive forecasts that cover the span, each with the bars from `lookback` before them."""
+    blocks = covering(settings, *span)
+    plan = into_batches(settings, blocks)
+    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks))
+    lookahead = label_lookahead(settings) + settings.data.bar
+    spans = [(batch[0].start - lookback, batch[-1].end + lookahead) for batch in plan]
+    wanted = [
+        (min(a, scheduler.keys.oldest(batch[0])), b)
+        for batch, (a, b) in zip(plan, spans, strict=True)
+    ]
+    loaded = _markets(history, symbols, settings.data.bar, wanted)
+    ordered: deque[_Batch] = deque()
     try:
         progress("Forecasting", 0.0)
-        for index, stretch in enumerate(plan):
-            market, left = next(loaded), len(plan) - index
-            supply.order(market, stretch, left)
-            ordered.append(_Stretch(stretch, _copy(market, *_engine_span(settings, stretch))))
+        for index, (batch, market) in enumerate(zip(plan, loaded, strict=True)):
+            scheduler.order(market, batch, left := len(plan) - index)
+            ordered.append(_Batch(batch, _copy(market, *spans[index])))
             # Order just far enough ahead that no worker waits while the engine takes its turn.
             while ordered and (
-                left == 1 or len(ordered) > supply.lead or supply.has(ordered[0].blocks)
+                left == 1 or len(ordered) > scheduler.lead or scheduler.has(ordered[0].blocks)
             ):
                 oldest = ordered.popleft()
-                for serving in into_servings(settings, oldest.blocks):
-                    forecasts = supply.take(serving).between(start, end)
-                    if len(forecasts.times):
+                for chunk in into_chunks(settings, oldest.blocks):
+                    if len((forecasts := scheduler.take(chunk).between(*span)).times):
                         yield oldest.market, forecasts
     finally:
-        supply.close()
+        scheduler.close()
+
+
+def bar_stream(
+    history: History,
+    symbols: Sequence[str],
+    bar: int,
+    span: tuple[int, int],
+    lookback: int,
+    progress: Progress = silent,
+) -> Generator[tuple[Market, Forecasts]]:
+    """The same for strategies that need no model, with nothing forecast."""
+    (start, end), length = span, _UNFORECAST_BARS * bar
+    firsts = range(ceil(start, bar), end, length)
+    spans = [(first - lookback, min(first + length, end) + bar) for first in firsts]
+    for first, market in zip(firsts, _markets(history, symbols, bar, spans), strict=True):
+        progress("Trading", (first - start) / (end - start))
+        yield market, Forecasts.blank(market.symbols, bar, first, min(first + length, end))
 
 
 @dataclass(frozen=True)
-class _Stretch:
+class _Batch:
     blocks: list[Block]
     market: Market
 
 
-class _Supply:
+class ForecastScheduler:
     """Blocks are ordered ahead of need, arrive in any order, and are cached as they do."""
 
     def __init__(
         self,
-        store: Store,
+        cache: ForecastCache,
         settings: Settings,
         compute: ComputeSettings,
         progress: Progress,
         total: int,
     ) -> None:
         self._settings, self._compute, self._progress = settings, compute, progress
-        self._cache = ForecastCache(store.root / "cache", compute.cache_megabytes * _MEGABYTE)
+        self._cache = cache
         self.keys = BlockKeys(settings)
         self._pool: Pool[tuple[Block, Forecasts]] | None = None
         self._awaited: dict[Block, str] = {}
@@ -94,10 +115,10 @@ class _Supply:
 
     @property
     def lead(self) -> int:
-        """How many stretches to keep on order beyond the one that is needed next."""
+        """How many batches to keep on order beyond the one that is needed next."""
         return self._pool.size if self._pool and self._pool.size > 1 else 0
 
-    def order(self, market: Market, blocks: Sequence[Block], stretches_left: int) -> None:
+    def order(self, market: Market, blocks: Sequence[Block], batches_left: int) -> None:
         for block in blocks:
             key = self.keys.key(market, block)
             if forecasts := self._cache.get(key):
@@ -107,15 +128,15 @@ class _Supply:
         if not (missing := [block for block in blocks if block in self._awaited]):
             return
         if self._pool is None:
-            one_run = stretches_left == 1 and len(share_out(self._settings, missing, 2)) == 1
+            one_run = batches_left == 1 and len(share_out(self._settings, missing, 2)) == 1
             self._pool = self._open_pool(1 if one_run else self._compute.processes)
         # Each run works out its window's features afresh, so runs are as long as they can be
         # without leaving a worker idle at the end.
-        for run in share_out(self._settings, missing, math.ceil(self._pool.size / stretches_left)):
+        for run in share_out(self._settings, missing, math.ceil(self._pool.size / batches_left)):
             span = self.keys.oldest(run[0]), run[-1].end
             sides = tuple(side_inputs(market, self._settings, *span))
-            inputs = replace(_within(market, *span), side_series=sides)
-            self._pool.start(partial(fit_blocks, inputs, self._settings, run, FORECAST_CODE))
+            inputs = replace(market.within(*span), side_series=sides)
+            self._pool.start(partial(fit_blocks, inputs, self._settings, run, STRATEGY_CODE))
 
     def has(self, blocks: Sequence[Block]) -> bool:
         return self._awaited.keys().isdisjoint(blocks)
@@ -137,41 +158,26 @@ class _Supply:
         self._progress("Forecasting", self._finished / self._total)
 
     def _open_pool(self, processes: int) -> Pool[tuple[Block, Forecasts]]:
-        if self._compute.scheduler:
+        portable = all(code.portable for code in self._settings.code.values())
+        if self._compute.scheduler and portable:
             return ClusterPool(self._compute.scheduler)
-        return ProcessPool(processes) if processes > 1 else InlinePool()
+        return ProcessPool(processes) if processes > 1 and portable else InlinePool()
 
 
 def _markets(
-    store: Store,
-    symbols: Sequence[str],
-    settings: Settings,
-    plan: Sequence[Sequence[Block]],
-    keys: BlockKeys,
+    history: History, symbols: Sequence[str], bar: int, spans: Sequence[tuple[int, int]]
 ) -> Iterator[Market]:
-    """All that each stretch reads. A bar is loaded once, and kept while fits learn from it."""
+    """The bars of each span in turn. A bar is loaded once, and kept while it is wanted."""
     market, loaded = None, 0
-    for blocks in plan:
-        oldest, newest = _engine_span(settings, blocks)
-        oldest = min(oldest, keys.oldest(blocks[0]))
-        fresh = load_market(store, symbols, settings.data.bar, max(oldest, loaded), newest)
-        market = _within(market, oldest, loaded).followed_by(fresh) if market else fresh
+    for oldest, newest in spans:
+        fresh = history.market(symbols, bar, max(oldest, loaded), newest)
+        market = market.within(oldest, loaded).followed_by(fresh) if market else fresh
         loaded = newest
         yield market
 
 
-def _engine_span(settings: Settings, blocks: Sequence[Block]) -> tuple[int, int]:
-    reach = label_reach(settings) + settings.data.bar
-    return blocks[0].start - outlook_memory(settings), blocks[-1].end + reach
-
-
-def _within(market: Market, start: int, end: int) -> Market:
-    """Like `between`, but never padded with silence, which would only be more to work through."""
-    return market.between(max(start, market.first), min(end, market.end))
-
-
 def _copy(market: Market, start: int, end: int) -> Market:
     """A view would keep the whole window of history in memory."""
-    part = _within(market, start, end)
+    part = market.within(start, end)
     columns = {name: values.copy() for name, values in part.columns.items()}
     return replace(part, columns=columns, candle=part.candle.copy())

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from pennant.service.backtests.blocks import Block
-from pennant.service.backtests.fingerprint import FORECAST_CODE
+from pennant.service.forecasts.blocks import Block
+from pennant.service.forecasts.fingerprint import STRATEGY_CODE
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.rolling import Model, fit_models, fit_times, predict
+from pennant.strategy.forecasting.walk_forward import Refit, WalkForward, fit_times, predict
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 
@@ -15,15 +15,15 @@ from pennant.strategy.settings import Settings
 def fit_blocks(
     market: Market, settings: Settings, blocks: Sequence[Block], code: str
 ) -> Iterator[tuple[Block, Forecasts]]:
-    """`code` is the caller's `FORECAST_CODE`, under which the results will be cached."""
-    if code != FORECAST_CODE:
+    """`code` is the caller's `STRATEGY_CODE`, under which the results will be cached."""
+    if code != STRATEGY_CODE:
         raise PennantError(
             "a worker has another version of Pennant, XGBoost or NumPy than this process, so its "
             "forecasts could differ; install the same versions everywhere and start again"
         )
     times = [fit_times(settings, *block) for block in blocks]
-    models = fit_models(market, settings, chain.from_iterable(times))
-    held: list[Model] = []
+    models = WalkForward(market, settings).fits(chain.from_iterable(times))
+    held: list[Refit] = []
     for block, (*_, last) in zip(blocks, times, strict=True):
         # A refit with too little history gives no model, so this can run into a later block.
         while (not held or held[-1].fit.time < last) and (model := next(models, None)):

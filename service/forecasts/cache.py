@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from pennant.service.drafts import draft, sweep
-from pennant.strategy.forecasting.forecasts import Fit, Forecasts
+from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 
 _log = logging.getLogger(__name__)
 _SUFFIX = ".forecasts"
@@ -103,6 +103,6 @@ def _decode(body: bytes) -> Forecasts:
     head = json.loads(file.readline())
     return Forecasts(
         symbols=tuple(head["symbols"]),
-        fits=tuple(Fit(**fit) for fit in head["fits"]),
+        fits=tuple(FitInfo(**fit) for fit in head["fits"]),
         **{name: np.load(file, allow_pickle=False) for name in Forecasts.ARRAYS},
     )

@@ -1,0 +1,66 @@
+"""The strategies that a command, a request or a program has asked for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pennant.service.backtests.run import Workbench
+from pennant.service.config.keys import with_overrides
+from pennant.service.config.schema import Config
+from pennant.service.progress import Progress, silent
+from pennant.strategy.backtest import Outcome
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.parts import Strategy
+from pennant.strategy.results.result import Comparison, Result
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD, Settings
+
+
+@dataclass(frozen=True)
+class Choice:
+    """It can be pickled: plug-ins are made from the settings wherever they are needed."""
+
+    names: tuple[str, ...]
+    """The results that are wanted, in order."""
+    settings: Mapping[str, Settings]
+    """Of every strategy that must run for them."""
+    capital: Mapping[str, float]
+
+    @classmethod
+    def of(
+        cls, config: Config, names: Sequence[str], overrides: Mapping[str, Any] | None = None
+    ) -> Self:
+        """With no name, `threshold`. The overrides apply to each strategy."""
+        names = tuple(dict.fromkeys(names or [THRESHOLD]))
+        settings = {
+            n: with_overrides(config.settings_of(n), overrides or {}) for n in config.members(names)
+        }
+        return cls(names, settings, config.capital if PORTFOLIO in names else {})
+
+    @property
+    def strategies(self) -> list[Strategy]:
+        return [Strategy.of(settings, name) for name, settings in self.settings.items()]
+
+    def data_start(self, start: int) -> int:
+        return min(strategy.data_start(start) for strategy in self.strategies)
+
+    def run(
+        self,
+        bench: Workbench,
+        symbols: Sequence[str],
+        start: int,
+        end: int,
+        progress: Progress = silent,
+        on_forecasts: Callable[[str, Forecasts], None] | None = None,
+    ) -> dict[str, Outcome]:
+        found = bench.backtest(
+            self.strategies, symbols, start, end, self.capital, progress, on_forecasts
+        )
+        return {name: found[name] for name in self.names}
+
+
+def reply(results: Sequence[Result]) -> Result | Comparison:
+    return (
+        results[0]
+        if len(results) == 1
+        else Comparison(market=results[0].market, results=list(results))
+    )

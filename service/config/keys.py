@@ -1,0 +1,104 @@
+"""Settings as nested mappings: laying one over another, checking the result, and walking it."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import Settings
+
+Checked = TypeVar("Checked", bound=BaseModel)
+
+_WHOLE = ("ranges",)
+"""Mappings that are replaced whole, and whose keys may hold dots."""
+_CHOICES = {"rule": "entry", "exit": "kind", "model": "recipe"}
+_DEEPEST = 12
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
+    """Lay `changes` over `base`. A key such as `costs.fee` stands for its nested form."""
+    if depth > _DEEPEST:
+        raise PennantError("these settings are nested too deeply")
+    result = dict(base)
+    for key, value in changes.items():
+        name, dot, rest = str(key).partition(".")
+        value, old = {rest: value} if dot else value, result.get(name)
+        if isinstance(value, Mapping) and name not in _WHOLE:
+            result[name] = merged(old if isinstance(old, Mapping) else {}, value, depth + 1)
+        elif value is not None or not isinstance(
+            old, Mapping
+        ):  # Or a heading with nothing under it.
+            result[name] = value
+    return result
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """By dotted key."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        nested = isinstance(value, Mapping) and value and name not in _WHOLE
+        flat |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
+    return flat
+
+
+def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Change a strategy's settings, by dotted or nested keys. Nothing else can be reached."""
+    changes, values = merged({}, overrides), settings.model_dump(include=set(Settings.model_fields))
+    for section, key in _CHOICES.items():
+        chosen = changes.get(section)
+        if (
+            isinstance(chosen, Mapping)
+            and chosen.get(key, values[section][key]) != values[section][key]
+        ):
+            values[section]["options"] = {}  # They were another plug-in's.
+    return checked(Settings, merged(values, changes)).with_code(settings.code)
+
+
+def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
+    """A heading with nothing under it is left out."""
+    groups = {
+        name
+        for name, field in kind.model_fields.items()
+        if isinstance(field.default, BaseModel | dict)
+    }
+    try:
+        return kind.model_validate(
+            {k: v for k, v in values.items() if v is not None or k not in groups}
+        )
+    except ValidationError as error:
+        problems = [_explain(kind, problem) for problem in error.errors()[:10]]
+        raise PennantError("; ".join(problems)) from None
+
+
+def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, problem["loc"]))[:80]
+    if problem["type"] == "extra_forbidden":
+        if isinstance(problem["input"], Mapping) and problem["input"]:
+            key += f".{next(iter(problem['input']))}"[:80]
+        known = list(_keys(kind))
+        misplaced = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
+        guesses = get_close_matches(key, misplaced, 1, 0) or get_close_matches(key, known, 1, 0.5)
+        way_out = f"did you mean {guesses[0]}?" if guesses else "`pennant init` lists them all"
+        return f"{key} is not a setting: {way_out}"
+    if problem["input"] is None:
+        return f"{key} has no value; give it one, or delete its line to keep the default"
+    if problem["type"] == "model_type":
+        return f"{key} is a group of settings; put its keys under it, indented"
+    if problem["type"] == "value_error":
+        message = str(problem["ctx"]["error"])
+        return message if message.startswith(key) or not key else f"{key}: {message}"
+    message = problem["msg"].replace("Input should", "must", 1)
+    # Long values stay out of messages: a URL can hold a secret.
+    shown = repr(problem["input"])
+    advice = " (write a fraction: 0.01 is 1%)" if "%" in shown else ""
+    return f"{key} {message}" + (f", not {shown}" if len(shown) <= 24 else "") + advice
+
+
+def _keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from _keys(type(field.default), f"{prefix}{name}.")
+        else:
+            yield prefix + name

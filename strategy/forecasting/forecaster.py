@@ -1,0 +1,56 @@
+"""What a way of forecasting must provide."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar, Protocol
+
+from pennant.strategy.arrays import Floats
+from pennant.strategy.forecasting.features import LOOKBACK, Features, pooled_features
+from pennant.strategy.forecasting.training import FeatureCache
+from pennant.strategy.market import Market
+from pennant.strategy.plugins import Plugin
+from pennant.strategy.settings import Settings
+
+
+class FittedModel(Protocol):
+    @property
+    def importance(self) -> Mapping[str, float]:
+        """Each feature's share of the model's attention. It may be empty."""
+
+    def predict(self, features: Features) -> Floats:
+        """`max_up` and `max_drop`, in shape (bars, coins, 2)."""
+
+
+class Forecaster(Plugin):
+    """A model is built on the `model.rebuild` clock, and updated at each refit in between.
+
+    Only `build` must be written. By default it is handed the pooled model's features.
+    """
+
+    reads_side_series: ClassVar[bool] = True
+    reads_features: ClassVar[bool] = True
+    """Whether the columns of `model.features` are added to its own."""
+
+    @abstractmethod
+    def build(self, history: FeatureCache, time: int) -> FittedModel | None:
+        """Learn from `history.known_at(time)`. None if that is too little."""
+
+    def update(self, base: FittedModel, history: FeatureCache, time: int) -> FittedModel:
+        """The model for the refit at `time`, from the last one built."""
+        return base
+
+    def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
+        """A row for each close in [start, end), from that bar and earlier ones alone."""
+        return pooled_features(market, settings, start, end)
+
+    def lookback(self, settings: Settings) -> int:
+        """How far back one row of features looks."""
+        return LOOKBACK
+
+    def rebuild(self, settings: Settings) -> int:
+        return settings.model.rebuild
+
+    def sample_every(self, settings: Settings) -> int:
+        """It learns from one bar in this many."""
+        model = settings.model
+        return max(1, min(model.sample_every, model.horizon // settings.data.bar // 3))

@@ -1,0 +1,93 @@
+"""The forecaster and the features that the settings name."""
+
+from functools import partial
+
+import numpy as np
+
+from pennant.strategy import indicators
+from pennant.strategy.arrays import Floats
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.features import Features, chosen_series
+from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.paper import PaperForecaster
+from pennant.strategy.forecasting.pooled import PooledForecaster
+from pennant.strategy.forecasting.regressor import RegressorForecaster
+from pennant.strategy.forecasting.volatility import VolatilityForecaster
+from pennant.strategy.indicators import Bars, Columns, Feature
+from pennant.strategy.market import Market
+from pennant.strategy.plugins import blamed, create
+from pennant.strategy.screening import between_breaks
+from pennant.strategy.settings import Settings
+from pennant.strategy.side_series import SideSeries
+
+FORECASTERS: dict[str, type[Forecaster]] = {
+    "pooled": PooledForecaster,
+    "paper": PaperForecaster,
+    "volatility": VolatilityForecaster,
+}
+
+
+def forecaster_of(settings: Settings) -> Forecaster:
+    name, options = settings.model.recipe, settings.model.options
+    found = settings.code[name].load() if name in settings.code else None
+    if callable(found) and not (isinstance(found, type) and issubclass(found, Forecaster)):
+        forecaster = RegressorForecaster(regressor=found, parameters=options)
+        with blamed(name):
+            if not all(hasattr(found(**forecaster.parameters), m) for m in ("fit", "predict")):
+                raise PennantError("it must be a pennant.Forecaster, or have fit and predict")
+        return forecaster
+    return create(Forecaster, FORECASTERS, settings, "model.recipe", name, options)  # type: ignore[type-abstract]
+
+
+def custom_features(settings: Settings) -> dict[str, Feature]:
+    return {
+        name: create(Feature, {}, settings, "model.features", name, options)  # type: ignore[type-abstract]
+        for name, options in settings.model.features.items()
+    }
+
+
+def columns_of(name: str, feature: Feature, bars: Bars) -> Columns:
+    found = feature.compute(bars)
+    return (
+        {f"{name}.{key}": found[key] for key in found} if isinstance(found, dict) else {name: found}
+    )
+
+
+def used_series(market: Market, settings: Settings) -> list[SideSeries]:
+    """The side series that the models read."""
+    if not market.side_series or not forecaster_of(settings).reads_side_series:
+        return []
+    return chosen_series(market, settings)
+
+
+class FeatureSet:
+    """A forecaster's features and the user's. None reads a suspect price or crosses a break."""
+
+    def __init__(self, forecaster: Forecaster, settings: Settings) -> None:
+        self._forecaster, self._settings = forecaster, settings
+        self._custom = custom_features(settings) if forecaster.reads_features else {}
+        data = settings.data
+        self._own_lookback = forecaster.lookback(settings) + data.stale_after + 2 * data.bar
+        reaches = [indicators.reach(one.lookback, settings) for one in self._custom.values()]
+        self.lookback = max([self._own_lookback, *reaches])
+        """How much market it needs before its first row."""
+
+    def __call__(self, market: Market, start: int, end: int) -> Features:
+        settings, spans = self._settings, between_breaks(market, start, end, self._own_lookback)
+        parts = [self._forecaster.features(bars, settings, a, b) for bars, a, b in spans]
+        table: dict[str, Floats] = {}
+        for name, feature in self._custom.items():
+            with blamed(f"the feature {name}"):
+                compute = partial(columns_of, name, feature)
+                table |= indicators.computed(
+                    compute, feature.lookback, market, settings, start, end
+                )
+        if len(parts) == 1 and not table:
+            return parts[0]
+        values = np.concatenate([part.values for part in parts])
+        added = [column[..., None] for column in table.values()]
+        return Features(
+            (*parts[0].names, *table),
+            np.concatenate([values, *added], axis=-1, dtype=np.float32),
+            np.concatenate([part.sigma for part in parts]),
+        )

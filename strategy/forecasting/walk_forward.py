@@ -1,0 +1,205 @@
+"""Refit on the clock, and forecast each bar with the fit then in effect.
+
+A forecast depends on the settings and on the bars from `history_start` up to its own time, and on
+nothing else. So any chunk can be worked out apart from the rest, in any process, or cached.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+
+from pennant.strategy.arrays import Bools
+from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
+from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
+from pennant.strategy.forecasting.labels import learning_window
+from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
+from pennant.strategy.forecasting.spo import CostModel
+from pennant.strategy.forecasting.training import FeatureCache, chunk_length
+from pennant.strategy.forecasting.volatility import (
+    VolatilityForecaster,
+    VolatilityRule,
+    ratio_window,
+)
+from pennant.strategy.market import Market
+from pennant.strategy.plugins import blamed
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import ceil, floor, to_datetime
+
+
+@dataclass(frozen=True)
+class Refit:
+    """All that one refit learned."""
+
+    fit: FitInfo
+    feature_names: tuple[str, ...]
+    ready: Bools
+    """The coins with enough history to be forecast."""
+    model: FittedModel
+    baseline: VolatilityRule
+    spo: CostModel | None
+
+
+def forecast_settings(settings: Settings) -> str:
+    """The settings and the users' code that a forecast depends on, as text."""
+    sections = {"data", "model", "spo"} if settings.spo.enabled else {"data", "model"}
+    names = [
+        name for name in (settings.model.recipe, *settings.model.features) if name in settings.code
+    ]
+    return settings.model_dump_json(include=sections) + "".join(
+        settings.code[n].digest for n in names
+    )
+
+
+def fit_time(settings: Settings, time: int) -> int:
+    """The refit that is in effect at `time`."""
+    return floor(time - settings.model.delay, settings.model.refit)
+
+
+def fit_times(settings: Settings, start: int, end: int) -> range:
+    """The refits that the decisions in [start, end) need."""
+    bar = settings.data.bar
+    first, last = fit_time(settings, ceil(start, bar)), fit_time(settings, floor(end - 1, bar))
+    return range(first, last + 1, settings.model.refit)
+
+
+def feature_lookback(settings: Settings) -> int:
+    """How much market `predict` needs ahead of the first bar that it forecasts."""
+    features = FeatureSet(forecaster_of(settings), settings)
+    return max(features.lookback, FeatureSet(VolatilityForecaster(), settings).lookback)
+
+
+def history_start(settings: Settings, start: int) -> int:
+    """No forecast from `start` on depends on a bar that closed before this."""
+    model, time = settings.model, fit_time(settings, start)
+    oldest = min(
+        floor(time, forecaster_of(settings).rebuild(settings)) - model.window,
+        time - max(ratio_window(settings), learning_window(settings, model.top_up_window)),
+        time - learning_window(settings, settings.spo.window) * settings.spo.enabled,
+    )
+    return oldest - feature_lookback(settings)
+
+
+class WalkForward:
+    """Fits in order of time, and keeps between them whatever the next can use."""
+
+    def __init__(self, market: Market, settings: Settings) -> None:
+        model, self._settings = settings.model, settings
+        self._forecaster = forecaster = forecaster_of(settings)
+        features, plain = (
+            FeatureSet(forecaster, settings),
+            FeatureSet(VolatilityForecaster(), settings),
+        )
+        windows = (
+            model.window,
+            ratio_window(settings),
+            learning_window(settings, model.top_up_window),
+        )
+        keep = max(windows) + forecaster.rebuild(settings)
+        self._history = FeatureCache(
+            market, settings, features, keep, forecaster.sample_every(settings)
+        )
+        self._plain = FeatureCache(
+            market, settings, plain, max(ratio_window(settings), 2 * model.min_history)
+        )
+        self._for_spo = FeatureCache(
+            market, settings, features, learning_window(settings, settings.spo.window)
+        )
+        self._base: tuple[int, FittedModel | None] = (-1, None)
+        self._names = features(market, market.first, market.first + 1).names
+        self._take(market)
+
+    def extend(self, market: Market, changed: int) -> None:
+        """Go on with a market that differs from the last only in the closes from `changed` on."""
+        for cache in (self._history, self._plain, self._for_spo):
+            cache.extend(market, changed)
+        self._take(market)
+
+    def fit(self, time: int) -> Refit | None:
+        """Learn from what was known at `time`. None if no coin has enough history."""
+        settings, model, bar = self._settings, self._settings.model, self._settings.data.bar
+        window = ratio_window(settings)
+        week = recent = self._plain.known_at(time, window)
+        if (counted := min(model.window, max(window, 2 * model.min_history))) != window:
+            recent = self._plain.known_at(time, counted)
+        ready = recent.usable.sum(axis=0) >= max(1, model.min_history // bar)
+        if not ready.any() or (fitted := self._fit(time)) is None:
+            return None
+        spo = None
+        if settings.spo.enabled:
+            known = self._for_spo.known_at(time, learning_window(settings, settings.spo.window))
+            spo = CostModel.learn(known, settings.spo, model.seed)
+        oldest = int(self._active[np.searchsorted(self._active, time - model.window, side="right")])
+        name = f"{model.recipe}-{to_datetime(time):%Y%m%dT%H%M}-{self._digest[:8]}"
+        fit = FitInfo(name, time, time - oldest + bar, dict(fitted.importance))
+        return Refit(fit, self._names, ready, fitted, VolatilityRule.learn(week), spo)
+
+    def fits(self, times: Iterable[int]) -> Iterator[Refit]:
+        return filter(None, map(self.fit, times))
+
+    def _fit(self, time: int) -> FittedModel | None:
+        forecaster, history = self._forecaster, self._history
+        rebuilt = floor(time, forecaster.rebuild(self._settings))
+        with _blame(forecaster, self._settings):
+            if self._base[0] != rebuilt:
+                self._base = (rebuilt, forecaster.build(history, rebuilt))
+            if (base := self._base[1]) is not None:
+                return forecaster.update(base, history, time)
+            # While history is too young for a scheduled build, every refit makes its own.
+            return forecaster.build(history, time) if time > rebuilt else None
+
+    def _take(self, market: Market) -> None:
+        self._active = market.times[market.traded.any(axis=1)]
+        text = f"{forecast_settings(self._settings)}{market.symbols}"
+        self._digest = hashlib.sha256(text.encode()).hexdigest()
+
+
+def predict(
+    market: Market, settings: Settings, refits: Iterable[Refit], start: int, end: int
+) -> Forecasts:
+    """Forecast the closes in [start, end). Where the fit that is due is absent, nothing is."""
+    found = Forecasts.blank(market.symbols, market.bar, start, end)
+    times, forecaster = found.times, forecaster_of(settings)
+    due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
+    make, fits, offset = FeatureSet(forecaster, settings), [], 0
+    chunk: Features | None = None
+    for refit in refits:
+        low, high = np.searchsorted(due, [refit.fit.time, refit.fit.time + 1])
+        if low == high:
+            continue
+        if chunk is None or high > offset + len(chunk.sigma):
+            offset, first = low, int(times[low])
+            chunk = make(market, first, min(end, first + chunk_length(market.bar)))
+        rows, features = (
+            slice(low, high),
+            chunk[low - offset : high - offset].select(refit.feature_names),
+        )
+        unknown = ~refit.ready | np.isnan(features.sigma)
+        for begins, coin in market.breaks:
+            if begins > refit.fit.time:
+                unknown[times[rows] >= begins, coin] = True
+        with _blame(forecaster, settings):
+            forecast = np.maximum(refit.model.predict(features), 0)
+            unknown |= ~np.isfinite(forecast).all(axis=-1)
+            found.values[rows] = np.where(unknown[..., None], np.nan, forecast)
+        found.baseline[rows] = refit.baseline.predict(features)
+        found.sigma[rows], found.fit_times[rows] = features.sigma, refit.fit.time
+        if refit.spo:
+            found.spo_cost[rows] = refit.spo.predict(features)
+        fits.append(refit.fit)
+    return found.with_fits(fits)
+
+
+def forecast(market: Market, settings: Settings, start: int, end: int) -> Forecasts:
+    """Walk forward through [start, end), refitting on the way."""
+    refits = WalkForward(market, settings).fits(fit_times(settings, start, end))
+    return predict(market, settings, refits, start, end)
+
+
+def _blame(forecaster: Forecaster, settings: Settings) -> AbstractContextManager[None]:
+    return (
+        nullcontext() if forecaster.built_in else blamed(f"the forecaster {settings.model.recipe}")
+    )

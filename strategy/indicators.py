@@ -1,0 +1,118 @@
+"""Columns worked out from many bars at once, for a model or for a rule."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pennant.strategy.arrays import Floats
+from pennant.strategy.bars import PUBLIC_COLUMNS, timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.market import Market
+from pennant.strategy.plugins import Plugin
+from pennant.strategy.screening import screened, unbroken_spans
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, ceil, floor
+
+Columns = Mapping[str, Any]
+"""By name: a DataFrame or an array, with a row for each bar and a column for each coin."""
+
+_PRICES = ("open", "high", "low", "close")
+
+
+class Bars:
+    """Consecutive bars of every coin. `bars.close` and the like are DataFrames, by time of close.
+
+    A bar with no trade repeats the last close with no volume. Where a coin is stale, not yet
+    listed, or in an earlier series, all is NaN. Suspect prices are left out.
+    """
+
+    def __init__(self, market: Market, settings: Settings, start: int, end: int) -> None:
+        self.symbols, self.bar = market.symbols, market.bar
+        self._bars = market.between(start, end)
+        self._close = market.prices(start, end, settings.data.stale_after)
+        self.times = self._bars.times
+
+    def array(self, column: str) -> Floats:
+        """One column as a fresh array of shape (bars, coins)."""
+        if column not in PUBLIC_COLUMNS:
+            raise PennantError(f"a bar has no {column!r}; it has {', '.join(PUBLIC_COLUMNS)}")
+        empty = (
+            self._close
+            if column in _PRICES
+            else self._close * (0 if column == "volume" else np.nan)
+        )
+        return np.where(self._bars.traded, self._bars[column], empty)
+
+    def __getattr__(self, column: str) -> pd.DataFrame:
+        if column not in PUBLIC_COLUMNS:
+            raise AttributeError(f"a bar has no {column!r}; it has {', '.join(PUBLIC_COLUMNS)}")
+        return pd.DataFrame(
+            self.array(column), timestamps(self.times), list(self.symbols), copy=False
+        )
+
+
+class Feature(Plugin):
+    """A column for the models to learn from. Name it under `model.features`."""
+
+    @property
+    @abstractmethod
+    def lookback(self) -> int:
+        """How many bars before a row its value needs."""
+
+    @abstractmethod
+    def compute(self, bars: Bars) -> Any:
+        """A table shaped like `bars.close`, or several by name. A row may not read later ones."""
+
+
+def reach(lookback: int, settings: Settings) -> int:
+    """How much market `computed` needs before its first row."""
+    bar = settings.data.bar
+    return _period(lookback, bar) + (lookback + 1) * bar + settings.data.stale_after
+
+
+def computed(
+    compute: Callable[[Bars], Columns],
+    lookback: int,
+    market: Market,
+    settings: Settings,
+    start: int,
+    end: int,
+) -> dict[str, Floats]:
+    """The columns for the closes in [start, end).
+
+    Each row is worked out from a first bar that its own time fixes, so that even a running average
+    gives the same bits in a backtest and live.
+    """
+    bar, period = market.bar, _period(lookback, market.bar)
+    parts: list[dict[str, Floats]] = []
+    for span in unbroken_spans(market, ceil(start, bar), end):
+        edges = [span[0], *range(floor(span[0], period) + period, span[1], period), span[1]]
+        for first, last in pairwise(edges):
+            oldest = floor(first, period) - lookback * bar
+            seen = screened(market, first, oldest - settings.data.stale_after, last)
+            bars = Bars(replace(seen, side_series=()), settings, oldest, last)
+            skip = (first - oldest) // bar
+            parts.append({n: _table(n, found, bars)[skip:] for n, found in compute(bars).items()})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _period(lookback: int, bar: int) -> int:
+    return ceil(max(lookback, 720) * bar, DAY)
+
+
+def _table(name: str, found: Any, bars: Bars) -> Floats:
+    if isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
+        found = found[list(bars.symbols)]
+    table, shape = np.asarray(found, float), (len(bars.times), len(bars.symbols))
+    if table.shape not in (shape, shape[:1]):
+        raise PennantError(
+            f"{name} has the shape {table.shape}; it needs a row for each bar and a column for "
+            f"each coin, {shape}, like bars.close"
+        )
+    table = np.broadcast_to(table.reshape(shape[0], -1), shape)
+    return np.where(np.isfinite(table), table, np.nan)

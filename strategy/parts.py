@@ -1,0 +1,117 @@
+"""One strategy's parts, put together from its settings."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from pennant.strategy import indicators
+from pennant.strategy.advice import Adviser
+from pennant.strategy.errors import PennantError
+from pennant.strategy.exits import EXITS, Exit
+from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
+from pennant.strategy.forecasting.walk_forward import history_start
+from pennant.strategy.gates import gates_of
+from pennant.strategy.gates.gate import Gate
+from pennant.strategy.plugins import blamed, create
+from pennant.strategy.rules import RULES
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import MAX_HISTORY_BARS, THRESHOLD, Settings
+from pennant.strategy.times import DAY, floor
+
+
+@dataclass(frozen=True)
+class Strategy:
+    name: str
+    settings: Settings
+    rule: Rule
+    exit: Exit
+    gates: dict[str, Gate]
+
+    @classmethod
+    def of(cls, settings: Settings, name: str = THRESHOLD, rule: Rule | None = None) -> "Strategy":
+        """Refuses a name or an option that is wrong. `rule` takes the place of `rule.entry`."""
+        chosen, wanted = settings.rule, settings.exit
+        if rule is None:
+            rule = create(Rule, RULES, settings, "rule.entry", chosen.entry, chosen.options)  # type: ignore[type-abstract]
+        kind = rule.default_exit if wanted.kind == "default" else wanted.kind
+        leaving = create(Exit, EXITS, settings, "exit.kind", kind, wanted.options)  # type: ignore[type-abstract]
+        strategy = cls(name, settings, rule, leaving, gates_of(settings))
+        forecaster = forecaster_of(settings)
+        with blamed(f"a plug-in of {name}"):
+            bars = max(
+                strategy.lookback, FeatureSet(forecaster, settings).lookback // settings.data.bar
+            )
+        if strategy.lookback > MAX_HISTORY_BARS or (
+            settings.model.features and bars > 3 * MAX_HISTORY_BARS
+        ):
+            raise PennantError(
+                f"{name} looks back {bars:,} bars and the limit is {MAX_HISTORY_BARS:,}; shorten "
+                "its windows, or raise data.bar"
+            )
+        if settings.model.features and not (forecaster.reads_features and strategy.uses_forecasts):
+            raise PennantError(
+                f"model.features would change nothing in {name}: it needs a model that reads them, "
+                "and a rule with uses_forecasts = True"
+            )
+        return strategy
+
+    def check_runnable(self, coins: int) -> None:
+        try:
+            self.settings.check_runnable(coins, self.uses_forecasts)
+        except PennantError as error:
+            raise (
+                error if self.name == THRESHOLD else PennantError(f"in {self.name}, {error}")
+            ) from None
+
+    @property
+    def advisers(self) -> tuple[Adviser, ...]:
+        return (self.rule, self.exit, *self.gates.values())
+
+    @cached_property
+    def uses_forecasts(self) -> bool:
+        return any(part.uses_forecasts for part in self.advisers)
+
+    @cached_property
+    def has_indicators(self) -> bool:
+        return type(self.rule).indicators is not Rule.indicators
+
+    @cached_property
+    def lookback(self) -> int:
+        """In bars."""
+        return max(int(part.lookback(self.settings)) for part in self.advisers)
+
+    @cached_property
+    def record_window(self) -> int:
+        """How far back any gate reads the paper record. With zero, none is kept ahead of time."""
+        return max((gate.window(self.settings) for gate in self.gates.values()), default=0)
+
+    @cached_property
+    def longest_hold(self) -> int:
+        """Of a paper trade that counts, from its signal to its last fill."""
+        costs, hold = self.settings.costs, self.exit.longest_hold(self.settings)
+        fills = (
+            2 * (costs.latency + self.settings.data.bar) + costs.buy_timeout + costs.sell_timeout
+        )
+        return (self.record_window if hold is None else hold) + fills
+
+    @cached_property
+    def market_lookback(self) -> int:
+        """How much market a decision needs before its own bar."""
+        data = self.settings.data
+        spans = [self.lookback * data.bar, self.settings.costs.spread_window]
+        if self.has_indicators:
+            spans.append(indicators.reach(self.rule.lookback(self.settings), self.settings))
+        return max(spans) + data.stale_after + 2 * data.bar
+
+    def warm_up_start(self, start: int) -> int:
+        """Where to start deciding, so that the gates have their whole record at `start`."""
+        return (
+            floor(start - self.record_window - self.longest_hold, DAY)
+            if self.record_window
+            else start
+        )
+
+    def data_start(self, start: int) -> int:
+        """The oldest data that decisions from `start` on can depend on."""
+        first = self.warm_up_start(start)
+        oldest = first - self.market_lookback
+        return min(oldest, history_start(self.settings, first)) if self.uses_forecasts else oldest

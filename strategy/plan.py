@@ -1,0 +1,97 @@
+"""What a rule asks for."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pennant.strategy.arrays import Floats
+from pennant.strategy.checks import Check
+from pennant.strategy.errors import PennantError
+
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Bids:
+    """Limit orders to buy, which replace those that stand.
+
+    Each figure is a mapping by symbol, or an array in the order of `view.symbols`, or one number.
+    """
+
+    prices: Any
+    """NaN, or no entry, means no bid."""
+    weights: Any
+    """Each bid's share of the strategy's equity."""
+    bars: int = 1
+    """How long they stand."""
+    line_scales: Any = None
+    """What each coin's take-profit and stop-loss are multiplied by."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: Sequence[Mapping[str, float]] = ()
+    """Each is one position: its coins, with their shares of the strategy's equity.
+
+    A position is known by its coins. One that is not held is bought, one that is held is resized,
+    and shares of zero sell it. A position that is not named stays as it is.
+    """
+    bids: Bids | None = None
+    checks: Sequence[Check] = ()
+    """Why, for the people who read the signals."""
+
+
+def as_plan(answer: object, symbols: Sequence[str], held: Sequence[tuple[str, ...]]) -> Plan | None:
+    """A rule's answer, checked. Plain weights are the whole portfolio, with a position a coin."""
+    if answer is None:
+        return None
+    if not isinstance(answer, Plan):
+        if not hasattr(answer, "items"):
+            raise PennantError(
+                f"decide gave a {type(answer).__name__}; it must give weights by symbol, "
+                "a pennant.Plan, or None for no change"
+            )
+        wanted = [{symbol: weight} for symbol, weight in answer.items() if weight != 0]
+        named = {tuple(target) for target in wanted}
+        answer = Plan([*(dict.fromkeys(key, 0.0) for key in held if key not in named), *wanted])
+    targets = [
+        {s: float(target[s]) for s in sorted(target)} for target in answer.targets if len(target)
+    ]
+    for symbol, weight in (pair for target in targets for pair in target.items()):
+        if symbol not in symbols and not any(symbol in key for key in held):
+            raise PennantError(f"{str(symbol)[:40]!r} is not among the coins: {', '.join(symbols)}")
+        if not (math.isfinite(weight) and weight >= 0):
+            raise PennantError(f"{symbol}'s weight is {weight}; it must be zero or more")
+    if (total := sum(sum(target.values()) for target in targets)) > 1 + _ROUNDING:
+        raise PennantError(f"the weights add up to {total:.4g}; with no borrowing, 1 is the most")
+    if len({tuple(target) for target in targets}) < len(targets):
+        raise PennantError("two targets name the same coins")
+    targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
+    return Plan(
+        list(filter(None, targets)), answer.bids and _as_arrays(answer.bids, symbols), answer.checks
+    )
+
+
+def _as_arrays(bids: Bids, symbols: Sequence[str]) -> Bids:
+    if not (isinstance(bids.bars, int) and bids.bars >= 1):
+        raise PennantError(f"bids must stand for a whole number of bars, not {bids.bars!r}")
+    prices, weights = _by_coin(bids.prices, symbols), _by_coin(bids.weights, symbols)
+    if np.isinf(weights).any():
+        raise PennantError("a bid's weight must be finite")
+    scales = None if bids.line_scales is None else _by_coin(bids.line_scales, symbols)
+    if scales is not None and not ((scales > 0) & (scales < np.inf))[prices > 0].all():
+        raise PennantError("every bid's line scale must be above zero")
+    return Bids(prices, weights, bids.bars, scales)
+
+
+def _by_coin(figure: Any, symbols: Sequence[str]) -> Floats:
+    """A mapping, an array or a number, as an array in the order of `symbols`."""
+    if hasattr(figure, "items"):
+        if unknown := [symbol for symbol, _ in figure.items() if symbol not in symbols]:
+            raise PennantError(f"{str(unknown[0])[:40]!r} is not among the coins")
+        return np.array([figure.get(symbol, np.nan) for symbol in symbols], float)
+    values = np.array(figure, float)
+    return values if values.shape == (len(symbols),) else np.full(len(symbols), values)

@@ -1,0 +1,103 @@
+"""The doors for rules, exits, gates, features and forecasters, ours or a user's."""
+
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import SettingsModel
+
+
+class Plugin(SettingsModel):
+    """Its fields are its own settings. It is frozen: what it says must follow from what it sees."""
+
+    @property
+    def built_in(self) -> bool:
+        return type(self).__module__.startswith("pennant.")
+
+
+class PluginError(PennantError):
+    """A user's code raised, hung, or gave back something that cannot be used."""
+
+
+P = TypeVar("P", bound=Plugin)
+T = TypeVar("T")
+
+
+def create(
+    kind: type[P],
+    built_in: Mapping[str, type[P]],
+    settings: Settings,
+    key: str,
+    name: str,
+    options: Mapping[str, Any],
+) -> P:
+    """The plug-in that the setting `key` names, with its options checked."""
+    found = settings.code[name].load() if name in settings.code else built_in.get(name)
+    what = kind.__name__.lower()
+    if found is None:
+        guess = get_close_matches(name, [*built_in, *settings.code], 1)
+        known = f"did you mean {guess[0]}?" if guess else f"try {', '.join(built_in) or 'your own'}"
+        raise PennantError(
+            f"{key} names {name[:40]!r}, which is no built-in {what} and is not under plugins in "
+            f"the config file; {known}"
+        )
+    if not (isinstance(found, type) and issubclass(found, kind)):
+        raise PennantError(
+            f"{key} names {name}, which must be a subclass of pennant.{kind.__name__}"
+        )
+    try:
+        return found.model_validate(options)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        option = ".".join(map(str, problem["loc"]))[:60]
+        message = problem["msg"].replace("Input should", "must", 1).removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            message = f"is not one of its options: {', '.join(found.model_fields) or 'it has none'}"
+        raise PennantError(f"the {what} {name}: {option} {message}".replace("  ", " ")) from None
+    except TypeError as error:  # An abstract method was left out.
+        raise PennantError(f"the {what} {name} is not complete: {error}") from None
+
+
+@contextmanager
+def blamed(who: str) -> Iterator[None]:
+    """Turn whatever a user's code raises into one line that says where."""
+    try:
+        yield
+    except PluginError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [
+            frame
+            for frame, _ in traceback.walk_tb(error.__traceback__)
+            if frame.f_globals.get("__name__", "").partition(".")[0]
+            not in ("pennant", "contextlib")
+        ]
+        place = f" ({frames[0].f_code.co_filename}, line {frames[0].f_lineno})" if frames else ""
+        cause = (
+            str(error) if isinstance(error, PennantError) else f"{type(error).__name__}: {error}"
+        )
+        raise PluginError(f"{who} failed{place}: {' '.join(cause.split())[:300]}") from error
+
+
+class Caller:
+    """Runs a user's code. Whoever has a clock overrides `run`, to give up on a call that hangs."""
+
+    def ask(self, plugin: Plugin, question: Callable[[], T]) -> T:
+        if plugin.built_in:
+            return question()
+        who = type(plugin).__name__
+
+        def answer() -> T:
+            with blamed(who):
+                return question()
+
+        return self.run(who, answer)
+
+    def run(self, who: str, work: Callable[[], T]) -> T:
+        return work()

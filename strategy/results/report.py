@@ -1,0 +1,93 @@
+"""The tallies of a backtest, put together as its result."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pennant.strategy.results import timeline
+from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES, BuyAndHold
+from pennant.strategy.results.data_notes import DataTally
+from pennant.strategy.results.leaks import no_verdict
+from pennant.strategy.results.performance import benchmark, summarise
+from pennant.strategy.results.result import Benchmark, Benchmarks, GateReport, Result, TradeReport
+from pennant.strategy.results.strategy_tally import StrategyTally
+from pennant.strategy.results.track import Track
+from pennant.strategy.results.verdict import verdict
+from pennant.strategy.symbols import SIMULATED_PREFIX
+from pennant.strategy.times import to_datetime
+from pennant.strategy.trading.position import Position
+
+_ODD_ENDINGS = {
+    "write_off": "{count} ended in a write-off: {coins} stopped trading before it could be sold, "
+    "and counts at its last price less costs.write_off.",
+    "partial_fill": "{count} had a partial fill: {coins} did not trade within costs.buy_timeout, "
+    "so the coins that were bought were sold again.",
+    "unfilled": "{count} never filled: {coins} did not trade within costs.buy_timeout.",
+}
+
+
+def report(
+    name: str,
+    track: Track,
+    tallies: Sequence[StrategyTally],
+    buy_and_hold: BuyAndHold,
+    data: DataTally,
+    settings: dict[str, Any],
+) -> Result:
+    """`tallies` are those of the strategies that traded in `track`: one, or a portfolio's."""
+    own = tallies[0] if track is tallies[0].published else None
+    ungated, model = own.ungated if own else track, own.model if own else None
+    guarded, times, held = ungated is not track, track.times, buy_and_hold.equity(len(track.times))
+    summary = summarise(track)
+    bare = summarise(ungated) if guarded else summary
+    models = [tally.model for tally in tallies if tally.model]
+    uses = sorted(
+        (use for one in models for use in one.leaks.report()), key=lambda use: bool(use.leak)
+    )
+    side_series = list({(use.name, use.symbol): use for use in uses}.values())
+    failures = [f"No verdict: {tally.failure}." for tally in tallies if tally.failure]
+    line = next(iter(failures), None) or no_verdict(side_series)
+    line = line or verdict(summary, bare, tallies[0].blockers.decisive())
+    simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
+    notes = [note for one in models for note in one.notes()]
+    return Result(
+        verdict=f"Simulated market, so no evidence of profit. {line}" if simulated else line,
+        strategy=name,
+        market="simulated" if simulated else "history",
+        start=to_datetime(times[0]),
+        end=to_datetime(times[-1]),
+        symbols=list(data.symbols),
+        missing_data=data.missing(),
+        side_series=side_series,
+        guarded=guarded,
+        summary=summary,
+        bare=bare,
+        benchmarks=Benchmarks(
+            cash=Benchmark(net_return=0, max_drawdown=0, sharpe=None, daily_sharpe=None),
+            buy_and_hold=benchmark(held, times),
+            random_entries=own.random.report(ungated.trades) if own else NO_RANDOM_ENTRIES,
+        ),
+        skill=model.skill.skill() if model else {},
+        importance=model.importance() if model else {},
+        gates=own.gate_report() if own else GateReport(),
+        blocked=own.blockers.blockers() if own else [],
+        months=timeline.months(track, ungated, held),
+        notes=[*dict.fromkeys(notes), *_endings(ungated.trades, guarded, times[-1]), *data.notes()],
+        settings=settings,
+        equity=timeline.equity(times, track.equity, ungated.equity, held),
+        trades=[TradeReport.of(trade) for trade in track.trades],
+        bare_trades=[TradeReport.of(trade) for trade in ungated.trades if guarded],
+    )
+
+
+def _endings(trades: Sequence[Position], guarded: bool, end: int) -> Iterator[str]:
+    if cut := [t for t in trades if t.filled and t.exit_time == end and t.reason != "write_off"]:
+        which = "The last position was" if len(cut) == 1 else f"{len(cut)} positions were"
+        yield f"{which} still open, and counted at the last prices."
+    for reason, story in _ODD_ENDINGS.items():
+        if odd := [trade for trade in trades if trade.reason == reason]:
+            legs = [leg for trade in odd for leg in trade.legs]
+            coins = {
+                x.symbol for x in legs if (x.written_off if reason == "write_off" else not x.entry)
+            }
+            count = f"{len(odd):,} {'bare trade' if guarded else 'trade'}{'s' * (len(odd) > 1)}"
+            yield story.format(count=count, coins=", ".join(sorted(coins)))

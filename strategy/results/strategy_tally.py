@@ -1,0 +1,71 @@
+"""All that is noted of one strategy as a backtest goes by."""
+
+from functools import partial
+
+from pennant.strategy.driver import Chunk, Pass
+from pennant.strategy.engine import Engine
+from pennant.strategy.results.benchmarks import RandomBuyer
+from pennant.strategy.results.blockers import BlockerTally
+from pennant.strategy.results.model_tally import ModelTally
+from pennant.strategy.results.performance import mean_or_none
+from pennant.strategy.results.result import GateReport
+from pennant.strategy.results.track import Track
+from pennant.strategy.times import iso
+
+
+class StrategyTally:
+    def __init__(self, engine: Engine, start: int, end: int, coins: int) -> None:
+        self.engine, self._start = engine, start
+        strategy = engine.strategy
+        self.published = Track(start)
+        self.ungated = Track(start) if engine.books.ungated else self.published
+        self.blockers, self.random = BlockerTally(), RandomBuyer(engine, start, end)
+        self.model = (
+            ModelTally(strategy.settings, start, end, coins) if strategy.uses_forecasts else None
+        )
+        self._filtered: dict[int, bool] = {}
+        """By the time of a buy: whether the filter passed it."""
+        self._failures: list[tuple[int, str]] = []
+
+    def add(self, chunk: Chunk, done: Pass, until: int) -> None:
+        books = self.engine.books
+        self.published.add(chunk.market, until, books.published.take_events())
+        if books.ungated:
+            self.ungated.add(chunk.market, until, books.ungated.take_events())
+        for decision in done.decisions:
+            self.blockers.add(decision)
+            if decision.failure:
+                self._failures.append((decision.time, decision.failure))
+            for one in decision.gate_checks:
+                if one.name == "filter":
+                    self._filtered[decision.time] = one.passed
+        if done.market.times:
+            explain = partial(self.engine.explain, done.market)
+            self.blockers.add_screened(done.misses, chunk.forecasts.times >= self._start, explain)
+            if self.model:
+                self.model.add(chunk.market, chunk.forecasts)
+        self.random.add(done.market, chunk.tape, until)
+
+    def finish(self, end: int) -> None:
+        books = self.engine.books
+        self.published.finish(end, books.published.take_events())
+        if books.ungated:
+            self.ungated.finish(end, books.ungated.take_events())
+
+    @property
+    def failure(self) -> str | None:
+        """How a plug-in first failed."""
+        if not self._failures:
+            return None
+        (time, cause), count = self._failures[0], len(self._failures)
+        bars = f"{count:,} bar{'s' * (count > 1)}"
+        return f"{cause}. That was at {iso(time)}, and it stopped buys at {bars}"
+
+    def gate_report(self) -> GateReport:
+        judged = [t for t in self.ungated.trades if t.filled and t.signal_time in self._filtered]
+        wins = [(trade.net_return > 0, self._filtered[trade.signal_time]) for trade in judged]
+        return GateReport(
+            spo_open_rate=self.model.spo_open_rate if self.model else None,
+            win_rate_with_filter=mean_or_none([won for won, passed in wins if passed]),
+            win_rate_without_filter=mean_or_none([won for won, _ in wins]),
+        )

@@ -1,0 +1,112 @@
+"""What one book did: its trades, its fills, and the equity that those fills give."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from pennant.strategy.arrays import Floats, Ints, carry_forward
+from pennant.strategy.bars import timestamps
+from pennant.strategy.market import Market
+from pennant.strategy.screening import without_suspects
+from pennant.strategy.trading.account import Account, Fill
+from pennant.strategy.trading.events import Event
+from pennant.strategy.trading.position import Position
+
+
+class Track:
+    """Feed it consecutive bars, each time with the events up to their last close."""
+
+    def __init__(self, start: int) -> None:
+        self.trades: list[Position] = []
+        self.fills: list[Fill] = []
+        self._account, self._applied = Account(), 0
+        self._prices: dict[str, float] = {}
+        self._parts: list[tuple[Ints, Floats, Floats]] = [
+            (np.array([start]), np.ones(1), np.ones(1))
+        ]
+
+    def add(self, market: Market, until: int, events: Iterable[Event]) -> None:
+        self._take(events)
+        if not len(bars := market.between(int(self._parts[-1][0][-1]) + 1, until + 1)):
+            return
+        account, due = self._account, []
+        while (
+            self._applied < len(self.fills) and self.fills[self._applied].time < bars.end - bars.bar
+        ):
+            due.append(self.fills[self._applied])
+            self._applied += 1
+        symbols = sorted({*account.units, *(fill.symbol for fill in due)})
+        coins, column = (
+            [bars.symbols.index(s) for s in symbols],
+            {s: i for i, s in enumerate(symbols)},
+        )
+        bars = without_suspects(bars) if symbols else bars
+        closes = np.vstack(
+            [[self._prices.get(s, np.nan) for s in symbols], bars["close"][:, coins]]
+        )
+        unpriced = np.isnan(closes)
+        # Row 0 is the state before these bars. The last column is the cash.
+        held = np.full((len(closes), len(symbols) + 1), np.nan)
+        held[0] = [*(account.units.get(symbol, 0.0) for symbol in symbols), account.cash]
+        for fill in due:
+            account.apply(fill)
+            row, coin = max((fill.time - bars.first) // bars.bar + 2, 1), column[fill.symbol]
+            held[row, coin], held[row, -1] = account.units.get(fill.symbol, 0.0), account.cash
+            if unpriced[row, coin]:
+                closes[row, coin] = fill.price
+        held, closes = (carry_forward(table, len(table))[1:] for table in (held, closes))
+        self._prices = dict(zip(symbols, closes[-1].tolist(), strict=True))
+        lows = np.fmin(bars["low"][:, coins], closes)
+        equity, low = (held[:, -1] + np.nansum(held[:, :-1] * p, axis=1) for p in (closes, lows))
+        self._parts.append((bars.times, equity, low))
+
+    def finish(self, end: int, events: Iterable[Event]) -> None:
+        """Take the events that closed the book."""
+        self._take(events)
+        for fill in self.fills[self._applied :]:
+            self._account.apply(fill)
+        times, equity, low = (np.concatenate(column) for column in zip(*self._parts, strict=True))
+        if times[-1] < end:
+            times, equity, low = np.append(times, end), np.append(equity, 0), np.append(low, np.inf)
+        equity[-1], low[-1] = self._account.cash, min(low[-1], self._account.cash)
+        self._parts = [(times, equity, low)]
+        self.trades.sort(key=lambda trade: (trade.signal_time, trade.id))
+
+    @property
+    def times(self) -> Ints:
+        """The start, and each bar's close after it. Like the two below, once it has finished."""
+        return self._parts[0][0]
+
+    @property
+    def equity(self) -> Floats:
+        return self._parts[0][1]
+
+    @property
+    def low(self) -> Floats:
+        """The equity with each holding at its bar's low."""
+        return self._parts[0][2]
+
+    def equity_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"time": timestamps(self.times), "equity": self.equity, "low": self.low}
+        )
+
+    def fills_frame(self) -> pd.DataFrame:
+        types = {
+            "time": "int64",
+            "position_id": "int64",
+            "price": float,
+            "units": float,
+            "fee": float,
+        }
+        texts = dict.fromkeys(("strategy", "symbol", "side"), "str")
+        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types | texts)
+        return frame.assign(time=timestamps(frame["time"].to_numpy()))
+
+    def _take(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, Fill):
+                self.fills.append(event)
+            elif isinstance(event, Position):
+                self.trades.append(event)

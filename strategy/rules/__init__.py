@@ -1,0 +1,6 @@
+"""What to hold. The built-in rules come in by the same door as a user's."""
+
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.rules.threshold import Crossover, Threshold
+
+RULES: dict[str, type[Rule]] = {"threshold": Threshold, "crossover": Crossover}

@@ -1,0 +1,40 @@
+"""What a rule must provide."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pennant.strategy.advice import Adviser
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.indicators import Bars, Columns
+from pennant.strategy.plan import Plan
+from pennant.strategy.settings import Settings
+from pennant.strategy.view import View
+
+
+class Rule(Adviser):
+    """Says what to hold. Name it in `rule.entry`. Only `decide` must be written."""
+
+    default_exit: ClassVar[str] = "rule"
+    one_position: ClassVar[bool] = False
+    """If true, it is not asked again until its position has been sold."""
+
+    @abstractmethod
+    def decide(self, view: View) -> Mapping[str, float] | Plan | None:
+        """Each coin's share of the equity, with the rest in cash; or None, to change nothing."""
+
+    def indicators(self, bars: Bars, settings: Settings) -> Columns:
+        """Columns for many bars at once, which is much faster than working at each close.
+
+        `decide` reads its own row of each as `view[name]`. A row may not read later ones.
+        """
+        return {}
+
+    def screen(
+        self, times: Ints, columns: Mapping[str, Floats], settings: Settings
+    ) -> Mapping[str, Floats]:
+        """By how much each row misses a check, so that rows at zero or above need not be asked.
+
+        `columns` has the forecasts and the indicators of all the rows.
+        """
+        return {}

@@ -1,0 +1,144 @@
+"""The paper's rule: buy the semi-covariance portfolio when its forecasts pass two thresholds."""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from pennant.strategy import portfolio
+from pennant.strategy.arrays import Floats, Ints, trailing_mean
+from pennant.strategy.checks import Check, all_pass, check
+from pennant.strategy.indicators import Bars, Columns
+from pennant.strategy.plan import Plan
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import Settings
+from pennant.strategy.view import View
+
+# The two solvers' weights differ by dust and tolerance. A preview that would pass if this much
+# weight moved from one coin to another is left for cvxpy to settle.
+_MARGIN = 0.005
+
+
+class Threshold(Rule):
+    uses_forecasts: ClassVar[bool] = True
+    default_exit: ClassVar[str] = "triangle"
+    one_position: ClassVar[bool] = True
+
+    def lookback(self, settings: Settings) -> int:
+        model = settings.model
+        return (settings.portfolio.risk_window + model.refit + model.delay) // settings.data.bar + 1
+
+    def screen(
+        self, times: Ints, columns: Mapping[str, Floats], settings: Settings
+    ) -> Mapping[str, Floats]:
+        short = _coins_needed(settings) - 0.5 - (columns["max_up"] >= 0).sum(axis=1)
+        misses = self._misses(columns, settings)
+        return {"coins": short} | {
+            n: np.where(short < 0, miss, np.nan) for n, miss in misses.items()
+        }
+
+    def decide(self, view: View) -> Plan:
+        up, drop = view["max_up"], view["max_drop"]
+        coins = (up >= 0).nonzero()[0]
+        detail = "Coins with a fresh price and enough history to forecast"
+        checks = [check("coins", len(coins), "at least", _coins_needed(view.settings), detail)]
+        if not all_pass(checks):
+            return Plan(checks=checks)
+        coins, first_look = self._candidates(view, coins, up, drop)
+        if not all_pass(first_look):
+            return Plan(checks=checks + first_look)
+        checks += [one for one in first_look if one.name not in ("max_up", "max_drop")]
+        try:
+            shares, judged = self._optimise(view, coins, up[coins], drop[coins])
+        except portfolio.SolverError as error:
+            failed = check("solver", 0, "at least", 1, f"No weights were found: {error}")
+            return Plan(checks=[*checks, failed])
+        pairs = zip(coins.tolist(), shares.tolist(), strict=True)
+        targets = [{view.symbols[coin]: share for coin, share in pairs}] if all_pass(judged) else []
+        return Plan(targets, checks=checks + judged)
+
+    def _misses(self, columns: Mapping[str, Floats], settings: Settings) -> Mapping[str, Floats]:
+        """A mix of coins never beats the best single one."""
+        return {
+            "max_up": settings.rule.up_threshold - np.fmax.reduce(columns["max_up"], axis=1),
+            "max_drop": np.fmin.reduce(columns["max_drop"], axis=1) - settings.rule.drop_threshold,
+        }
+
+    def _candidates(
+        self, view: View, coins: Ints, up: Floats, drop: Floats
+    ) -> tuple[Ints, list[Check]]:
+        return coins, self._thresholds(up[coins].max(), drop[coins].min(), view, "best single coin")
+
+    def _thresholds(self, up: float, drop: float, view: View, whose: str) -> list[Check]:
+        rule = view.settings.rule
+        return [
+            check("max_up", up, "above", rule.up_threshold, f"Forecast rise of the {whose}"),
+            check("max_drop", drop, "below", rule.drop_threshold, f"Forecast fall of the {whose}"),
+        ]
+
+    def _optimise(
+        self, view: View, coins: Ints, up: Floats, drop: Floats
+    ) -> tuple[Floats, list[Check]]:
+        settings, costs = view.settings, view["spo_cost"][coins]
+
+        def judge(shares: Floats) -> list[Check]:
+            checks = self._thresholds(float(shares @ up), float(shares @ drop), view, "portfolio")
+            if settings.spo.enabled:
+                cost = float(shares[shares > 0] @ costs[shares > 0])
+                checks.append(check("spo", cost, "below", 0, "The SPO+ model's cost of buying"))
+            return checks
+
+        if len(coins) == 1:
+            return np.ones(1), judge(np.ones(1))
+        linear = settings.portfolio.drop_weight * drop - settings.portfolio.up_weight * up
+        risk = view.semi_covariance(settings.portfolio.risk_window, view.fitted_at)
+        if len(coins) < len(risk):
+            risk = risk[coins][:, coins]
+        bars = max(1, settings.model.horizon // settings.data.bar)
+        problem = (linear, risk * bars, settings.portfolio.max_weight)
+        if (shares := portfolio.preview(*problem)) is not None:
+            checks = judge(shares)
+            by_coin = {"max_up": up, "max_drop": drop, "spo": costs}
+            if any(_fails_clearly(one, by_coin[one.name]) for one in checks):
+                return shares, checks
+        shares = portfolio.solve(*problem)
+        return shares, judge(shares)
+
+
+class Crossover(Threshold):
+    """In place of the thresholds: the coins whose fast average has just risen above the slow."""
+
+    def lookback(self, settings: Settings) -> int:
+        return max(super().lookback(settings), settings.rule.slow_average // settings.data.bar + 1)
+
+    def indicators(self, bars: Bars, settings: Settings) -> Columns:
+        rule, close = settings.rule, bars.array("close")
+        fast, slow = (max(1, span // bars.bar) for span in (rule.fast_average, rule.slow_average))
+        above = trailing_mean(close[slow - fast :], fast) / trailing_mean(close, slow) - 1 > 1e-12
+        return {"crossed": np.pad(above[1:] & ~above[:-1], ((slow, 0), (0, 0)))}
+
+    def _misses(self, columns: Mapping[str, Floats], settings: Settings) -> Mapping[str, Floats]:
+        return {"crossover": 0.5 - (columns["crossed"] * (columns["max_up"] >= 0)).sum(axis=1)}
+
+    def _candidates(
+        self, view: View, coins: Ints, up: Floats, drop: Floats
+    ) -> tuple[Ints, list[Check]]:
+        coins, needed = coins[view["crossed"][coins] > 0], _coins_needed(view.settings)
+        detail = "Coins whose fast average has just crossed above the slow one"
+        return coins, [check("crossover", len(coins), "at least", needed, detail)]
+
+    def _thresholds(self, up: float, drop: float, view: View, whose: str) -> list[Check]:
+        return []
+
+
+def _coins_needed(settings: Settings) -> int:
+    """The fewest coins whose capped weights can add up to 1."""
+    return math.ceil(1 / settings.portfolio.max_weight - 1e-9)
+
+
+def _fails_clearly(one: Check, by_coin: Floats) -> bool:
+    if one.passed or one.value is None:
+        return False
+    reach = by_coin.max() - by_coin.min()
+    return bool(abs(one.value - one.limit) > _MARGIN * reach + 1e-9)

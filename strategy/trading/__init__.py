@@ -1,0 +1,1 @@
+"""From targets to orders, from orders to fills, and from fills to an account."""

@@ -1,0 +1,49 @@
+"""Cash and units. Nothing else counts money."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+_ROUNDING = 1e-9
+
+
+class Fill(NamedTuple):
+    """At a redenomination, the old units are sold and the new ones bought, for the same cash."""
+
+    time: int
+    """Always inside a bar, and never on its edge: a fill at an open comes just after it."""
+    strategy: str
+    position_id: int
+    symbol: str
+    side: Literal["buy", "sell"]
+    price: float
+    """After slippage and spread."""
+    units: float
+    fee: float
+
+    @property
+    def cash(self) -> float:
+        """What it adds to the account's cash."""
+        worth = self.price * self.units
+        return (worth if self.side == "sell" else -worth) - self.fee
+
+
+@dataclass
+class Account:
+    cash: float = 1.0
+    units: dict[str, float] = field(default_factory=dict)
+
+    def apply(self, fill: Fill) -> None:
+        held = self.units.get(fill.symbol, 0.0)
+        left = held + fill.units if fill.side == "buy" else held - fill.units
+        cash = self.cash + fill.cash
+        if cash < -_ROUNDING * abs(fill.cash) or left < -_ROUNDING * fill.units:
+            raise ArithmeticError(f"{fill} would overdraw {self}")
+        self.cash = max(cash, 0.0)
+        if left > _ROUNDING * fill.units:
+            self.units[fill.symbol] = left
+        else:
+            self.units.pop(fill.symbol, None)
+
+    def equity(self, prices: Mapping[str, float]) -> float:
+        return self.cash + sum(units * prices[symbol] for symbol, units in self.units.items())

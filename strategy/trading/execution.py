@@ -1,0 +1,218 @@
+"""The fill rules: what one tick, one candle or the clock does to a position."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from pennant.strategy.anomalies import CLOSE, OPEN
+from pennant.strategy.tape import Candle
+from pennant.strategy.times import MILLISECOND, floor
+from pennant.strategy.trading.account import Fill
+from pennant.strategy.trading.costs import Terms, buying, selling
+from pennant.strategy.trading.leg import Leg
+from pennant.strategy.trading.position import Position, Reason, SellSignal
+
+ROUNDING = 1e-12
+"""A price that sits on a line must touch it, whichever way the division rounded."""
+
+
+class Execution:
+    """Changes a position, and lists the fills that its account must be told of."""
+
+    def __init__(self, position: Position) -> None:
+        self.position, self.fills = position, list[Fill]()
+        self._legs, self._costs, self._watch = position.legs, position.costs, position.watch
+
+    def on_clock(self, now: int, earliest: int = 0) -> None:
+        """Act on the deadlines that have come. One at the very time of a trade comes first.
+
+        A candle cannot be split, so a deadline inside one waits for its close, `earliest`.
+        """
+        position, watch, costs = self.position, self._watch, self._costs
+        patience = costs.latency + costs.buy_timeout
+        if position.sell is None and watch.overdue is None:
+            if position.entry_time is not None:
+                if (due := position.lines.due(position.entry_time)) is not None and now >= due:
+                    meet = position.lines.apex_return is not None
+                    self.order_sell(max(due, earliest), "apex" if meet else "time_limit")
+                for leg in self._legs:
+                    if leg.order and now >= leg.order.time + patience:
+                        leg.order = None
+            elif now >= (limit := position.signal_time + patience):
+                self.order_sell(
+                    max(limit, earliest), "partial_fill" if position.filled else "unfilled"
+                )
+        if position.sell is None and watch.overdue and now >= watch.exits_deferred_until:
+            self.order_sell(max(watch.exits_deferred_until, earliest), watch.overdue)
+        if position.sell and position.closed_at is None:
+            limit = position.sell.time + costs.latency + costs.sell_timeout
+            if now >= limit:
+                self._sell_out(limit, max(limit, earliest), dead_before=math.inf)
+
+    def on_tick(self, close: int, time: int, leg: Leg, price: float) -> None:
+        """Any trade can set off the sell, but only one that is believed can fill an order."""
+        position = self.position
+        step = leg.quote.see_tick(close, time, price, self._is_buying(leg))
+        if step != 1:
+            self._restate(leg, step, time)
+        if position.sell:
+            if time > position.sell.time + self._costs.latency and not leg.quote.doubted:
+                self._fill_sells([other is leg for other in self._legs], time, time + 1, time)
+            return
+        order = leg.order
+        if order and time > max(order.time + self._costs.latency, order.funded_at):
+            self._fill_order(leg, time, time)
+        self.check_lines(time, [one.quote.printed for one in self._legs])
+
+    def on_candle(self, start: int, close: int, candles: Sequence[Candle | None]) -> None:
+        position, latency = self.position, self._costs.latency
+
+        def inside(time: int) -> int:
+            return min(max(time, start + MILLISECOND), close - MILLISECOND)
+
+        traded = [(leg, bar) for leg, bar in zip(self._legs, candles, strict=True) if bar]
+        for leg, candle in traded:
+            if candle.step != 1:
+                leg.quote.last *= candle.step
+                self._restate(leg, candle.step, start + 1)
+            leg.quote.see(close, candle.open, bool(candle.suspect & OPEN), self._is_buying(leg))
+            if (order := leg.order) and close > (
+                ready := max(order.time + latency, order.funded_at)
+            ):
+                self._fill_order(leg, start, inside(ready))
+        if position.sell:
+            if close > (ready := position.sell.time + latency):
+                time = max(start, position.sell.time)
+                self._fill_sells(self._believed(candles), time, close, inside(ready))
+        elif self.check_lines(start, [leg.quote.lowest for leg in self._legs]):
+            self._fill_sells(self._believed(candles), start, close, inside(start + latency))
+        elif position.entry_time is not None and not self._watch.overdue:
+            self.check_inside(start - position.entry_time, close, candles)
+        for leg, candle in traded:
+            leg.quote.see(close, candle.close, bool(candle.suspect & CLOSE), self._is_buying(leg))
+
+    def check_inside(self, age: int, close: int, candles: Sequence[Candle | None]) -> None:
+        """Sell at a line if the candles prove that it was reached. The loss is looked for first."""
+        bars = [leg.quote.for_selling(c) for leg, c in zip(self._legs, candles, strict=True)]
+        upper, lower = self.position.lines.at(age, self._watch.peak)
+        lows, return_at = [bar.low for bar in bars], self.position.return_at
+        reason: Reason
+        if return_at(lows) <= lower + ROUNDING:
+            reason, line, far = self._loss(age), lower, lows
+        elif return_at([bar.high for bar in bars]) < upper - ROUNDING:
+            return  # As on most bars. No proof can do better than all the highs together.
+        else:
+            proofs = [[*lows[:i], bar.high, *lows[i + 1 :]] for i, bar in enumerate(bars)]
+            far = max([[bar.close for bar in bars], *proofs], key=return_at)
+            if return_at(far) < upper - ROUNDING:
+                return
+            reason, line = "stop_profit", upper
+        # Each coin is taken the same share of the way there, so that together they are on the line.
+        at_open = return_at([bar.open for bar in bars])
+        share = float((line - at_open) / (return_at(far) - at_open))
+        for leg, bar, price in zip(self._legs, bars, far, strict=True):
+            leg.quote.last, leg.quote.doubted = bar.open + share * (price - bar.open), None
+        if self.order_sell(close, reason):
+            self._fill_sells(self._believed(candles), close, close, close - MILLISECOND)
+
+    def check_lines(self, time: int, prices: Sequence[float]) -> bool:
+        """Order the sell if these prices are on or beyond a line."""
+        position = self.position
+        if position.entry_time is None or position.sell or self._watch.overdue:
+            return False
+        age, now = time - position.entry_time, position.return_at(prices)
+        upper, lower = position.lines.at(age, self._watch.peak)
+        if now <= lower + ROUNDING:
+            return self.order_sell(time, self._loss(age))
+        return bool(now >= upper - ROUNDING) and self.order_sell(time, "stop_profit")
+
+    def order_sell(self, time: int, reason: Reason) -> bool:
+        """False if it must wait until somebody can be told."""
+        for leg in self._legs:
+            leg.order = None
+        if time < self._watch.exits_deferred_until:
+            self._watch.overdue = reason
+            return False
+        prices = {leg.symbol: leg.quote.printed for leg in self._legs}
+        self.position.sell = SellSignal(time, reason, prices, self._watch.overdue is not None)
+        self._fill_sells([False] * len(self._legs), time, time, time)  # Done if nothing is held.
+        return True
+
+    def close_at_last_price(self, time: int, bar: int) -> None:
+        """End, because the range has. A coin that has long been silent is written off."""
+        if self.position.closed_at is None:
+            self._watch.exits_deferred_until = 0
+            if not self.position.sell:
+                self.order_sell(time, "end")
+            self._sell_out(time, time, dead_before=floor(time, bar) - self._costs.sell_timeout)
+
+    def buy(self, leg: Leg, cash: float, price: float, terms: Terms, stamp: int) -> None:
+        self._record(stamp, leg, "buy", terms, leg.buy(cash, price, terms))
+
+    def _fill_order(self, leg: Leg, time: int, stamp: int) -> None:
+        position, order, price = self.position, leg.order, leg.quote.last
+        assert order
+        if leg.quote.doubted or order.awaited:
+            return
+        leg.order = None
+        if not order.buys:
+            self._sell(leg, min(order.units, leg.units), price, stamp)
+            return
+        before = position.return_at(one.quote.last for one in self._legs)
+        self.buy(leg, order.cash, price, buying(self._costs, price, leg.half_spread), stamp)
+        if position.entry_time is not None:
+            # The entry price has moved, and the peak's price has not.
+            after = position.return_at(one.quote.last for one in self._legs)
+            self._watch.peak = (1 + self._watch.peak) * (1 + after) / (1 + before) - 1
+            position.stake += order.cash
+        elif all(one.entry for one in self._legs):
+            position.entry_time = time
+
+    def _sell_out(self, time: int, known: int, dead_before: float) -> None:
+        for leg in self._legs:
+            if leg.units and leg.quote.believed_at < dead_before:
+                leg.written_off = True
+                leg.quote.last = leg.quote.lowest * max(1 - self._costs.write_off, ROUNDING)
+        self._fill_sells([True] * len(self._legs), time, time, known - MILLISECOND)
+
+    def _fill_sells(self, chosen: Sequence[bool], time: int, known: int, stamp: int) -> None:
+        for leg, sold in zip(self._legs, chosen, strict=True):
+            if sold and leg.units:
+                self._sell(leg, leg.units, leg.quote.last, stamp)
+        if self.position.closed_at is None and not any(leg.units for leg in self._legs):
+            self.position.exit_time, self.position.closed_at = time, known
+
+    def _sell(self, leg: Leg, units: float, price: float, stamp: int) -> None:
+        terms = selling(self._costs, price, leg.half_spread)
+        leg.sell(units, price, terms)
+        self._record(stamp, leg, "sell", terms, units)
+
+    def _restate(self, leg: Leg, step: float, stamp: int) -> None:
+        """Into the units of a new series, whose price the quote has, with no gain and no loss."""
+        if leg.entry and leg.units:
+            self._record(stamp, leg, "sell", Terms(leg.quote.last / step, 0), leg.units)
+            leg.entry, leg.units = leg.entry * step, leg.units / step
+            self._record(stamp, leg, "buy", Terms(leg.quote.last, 0), leg.units)
+            if leg.order:
+                leg.order.units /= step
+
+    def _record(
+        self, stamp: int, leg: Leg, side: Literal["buy", "sell"], terms: Terms, units: float
+    ) -> None:
+        # A position's fills stay in order, however their stamps were nudged.
+        stamp = max(stamp, self.fills[-1].time) if self.fills else stamp
+        who = self.position.strategy, self.position.id, leg.symbol
+        self.fills.append(Fill(stamp, *who, side, terms.price, units, terms.fee * units))
+
+    def _believed(self, candles: Sequence[Candle | None]) -> list[bool]:
+        """Which coins have a price to sell at."""
+        pairs = zip(self._legs, candles, strict=True)
+        return [candle is not None and not leg.quote.doubted for leg, candle in pairs]
+
+    def _is_buying(self, leg: Leg) -> bool:
+        return leg.order.buys if leg.order else not leg.entry
+
+    def _loss(self, age: int) -> Reason:
+        lines = self.position.lines
+        trailing = lines.at(age, self._watch.peak)[1] > lines.at(age, -1e9)[1]
+        return "trailing_stop" if trailing else "stop_loss"

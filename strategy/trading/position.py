@@ -1,0 +1,106 @@
+"""One trade, from its buy signal to its last fill, as plain data. `execution` moves it on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pennant.strategy.settings import CostSettings
+from pennant.strategy.trading.costs import selling
+from pennant.strategy.trading.leg import Leg
+from pennant.strategy.trading.lines import Lines
+
+Reason = Literal[
+    "stop_profit",
+    "stop_loss",
+    "trailing_stop",
+    "apex",
+    "time_limit",
+    "rule",
+    "unfilled",
+    "partial_fill",
+    "write_off",
+    "end",
+]
+
+
+@dataclass(frozen=True)
+class SellSignal:
+    time: int
+    reason: Reason
+    prices: dict[str, float]
+    late: bool = False
+
+
+@dataclass
+class Watch:
+    """How far a position has been followed."""
+
+    clock: int
+    """Everything before this time has been read."""
+    peak: float = 0.0
+    """The highest gross return at a bar's close."""
+    path: list[tuple[int, float]] = field(default_factory=list)
+    """The gross return at bar closes since the entry: all of them at first, then ever fewer."""
+    exits_deferred_until: int = 0
+    """Nobody could be told of an exit before this time."""
+    overdue: Reason | None = None
+
+
+@dataclass
+class Position:
+    strategy: str
+    id: int
+    signal_time: int
+    legs: list[Leg]
+    """In order of symbol."""
+    lines: Lines
+    costs: CostSettings
+    watch: Watch
+    stake: float
+    """All the cash that has been put to it."""
+    entry_time: int | None = None
+    """When the last coin first filled."""
+    sell: SellSignal | None = None
+    exit_time: int | None = None
+    closed_at: int | None = None
+    """When the exit was known: for a candle that is its close, even if it sold at the open."""
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(leg.symbol for leg in self.legs)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {leg.symbol: leg.weight for leg in self.legs}
+
+    @property
+    def filled(self) -> bool:
+        return any(leg.entry for leg in self.legs)
+
+    @property
+    def reason(self) -> Reason:
+        """How it ended: as its sell signal said, unless a coin could not be sold."""
+        assert self.sell
+        return "write_off" if any(leg.written_off for leg in self.legs) else self.sell.reason
+
+    @property
+    def gross_return(self) -> float:
+        """On its stake, before fee, spread and slippage; what is held counts at the last prices."""
+        gains = (x.gross + x.basis * (x.growth(x.quote.last) - 1) for x in self.legs)
+        return sum(gains) / self.stake if self.stake else 0.0
+
+    @property
+    def net_return(self) -> float:
+        """The same after costs, those of selling what is still held included."""
+        gains = (
+            x.net + x.units * selling(self.costs, x.quote.last, x.half_spread).received - x.basis
+            for x in self.legs
+        )
+        return sum(gains) / self.stake if self.stake else 0.0
+
+    def return_at(self, prices: Iterable[Any]) -> Any:
+        """What the lines are measured against: the weighted return since the entry prices."""
+        total = share = 0.0
+        for leg, price in zip(self.legs, prices, strict=True):
+            total, share = total + leg.weight * (leg.growth(price) - 1), share + leg.weight
+        return total / share

@@ -1,0 +1,107 @@
+"""All that a rule, a gate or an exit may know at one bar's close."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from pennant.strategy.arrays import Floats
+from pennant.strategy.errors import PennantError
+from pennant.strategy.indicators import Bars
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.settings import Settings
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position
+
+
+@dataclass(frozen=True)
+class Holding:
+    """A position that has no sell signal."""
+
+    weights: dict[str, float]
+    """Each coin's share of the equity now. Until its buy has filled, the share that was wanted."""
+    entry_time: int | None
+    entry_prices: dict[str, float]
+    gross_return: float
+    """Since the entry, as the lines measure it."""
+    lines: Lines
+
+    @classmethod
+    def of(cls, position: Position, equity: float) -> "Holding":
+        legs = position.legs
+        return cls(
+            {x.symbol: x.units * x.quote.last / equity if x.entry else x.weight for x in legs},
+            position.entry_time,
+            {leg.symbol: leg.entry for leg in legs if leg.entry},
+            position.return_at([leg.quote.last for leg in legs]),
+            position.lines,
+        )
+
+
+class View:
+    """It ends now, and whatever it gives is a copy. Arrays are in the order of `symbols`."""
+
+    def __init__(
+        self, market: MarketView, row: int, lookback: int, book: Book, strategy: str
+    ) -> None:
+        self._market, self._row, self._lookback = market, row, lookback
+        self._positions: Sequence[Position] = book.held(strategy) if book.positions else ()
+        self._equity = book.equity if self._positions else 1.0
+        self.time: int = market.times[row]
+        """The bar's close, in nanoseconds since 1970."""
+        self.symbols: tuple[str, ...] = market.symbols
+        self.settings: Settings = market.settings
+
+    @property
+    def now(self) -> pd.Timestamp:
+        return pd.Timestamp(self.time, tz="UTC")
+
+    @property
+    def prices(self) -> Floats:
+        """NaN for a coin that is stale, and so cannot be bought."""
+        return self._market.prices[self._row].copy()  # type: ignore[no-any-return]
+
+    def __getitem__(self, name: str) -> Floats:
+        """A forecast (`max_up`, `max_drop`, `sigma`), or one of the rule's own indicators."""
+        if name not in self._market.columns:
+            raise PennantError(f"there is no {name!r}; there are {', '.join(self._market.columns)}")
+        return self._market.columns[name][self._row].copy()  # type: ignore[no-any-return]
+
+    def series(self, name: str) -> pd.Series:
+        """The same, by symbol."""
+        return pd.Series(self[name], self.symbols)
+
+    def bars(self, count: int | None = None) -> Bars:
+        """The latest bars, this one included: by default as many as the plug-in's `lookback`."""
+        count = max(self._lookback, 1) if count is None else count
+        if not 0 < count <= self._lookback + 1:
+            raise PennantError(f"{count} bars were asked for; raise the plug-in's lookback to that")
+        market = self._market.screened(self.time, count)
+        return Bars(market, self.settings, self.time - (count - 1) * market.bar, self.time + 1)
+
+    def semi_covariance(self, window: int, as_of: int | None = None) -> Floats:
+        """Of one-bar returns below `portfolio.benchmark`, in a window that ends now or earlier."""
+        time = self.time if as_of is None else min(as_of, self.time)
+        if self.time - time + window >= (self._lookback + 1) * self.settings.data.bar:
+            raise PennantError("that window is longer than the plug-in's lookback; raise it")
+        return self._market.semi_covariance(time, window)
+
+    @property
+    def fitted_at(self) -> int:
+        """The time of the fit behind the forecasts; zero if there is none."""
+        return int(self._market.forecasts.fit_times[self._row])
+
+    @cached_property
+    def holdings(self) -> tuple[Holding, ...]:
+        return tuple(Holding.of(position, self._equity) for position in self._positions)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each held coin's share of the equity."""
+        weights: dict[str, float] = {}
+        for holding in self.holdings:
+            for symbol, weight in holding.weights.items():
+                weights[symbol] = weights.get(symbol, 0) + weight
+        return weights
