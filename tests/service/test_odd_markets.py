@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.run import Workbench
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.config.keys import with_overrides
-from pennant.service.history import choose_symbols, load_market
+from pennant.service.history import StoredHistory, choose_symbols, load_market
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import MARKS, find_anomalies
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
 from tests.strategy.markets import T0, at, stamps
@@ -41,10 +42,16 @@ def stored(root, **coins):
 
 
 def run(root, changes=None, start=T0 + DAY + 6 * HOUR, end=T0 + 2 * DAY, symbols=(), **coins):
-    parts, settings = [], with_overrides(QUICK, changes or {})
-    store, compute = stored(root, **coins), ComputeSettings(workers=1, cache_megabytes=0)
-    result = run_backtest(store, symbols, settings, compute, start, end, on_forecasts=parts.append)
-    return result, Forecasts.join(parts)
+    settings = with_overrides(QUICK, changes or {})
+    return backtest(stored(root, **coins), settings, start, end, symbols)
+
+
+def backtest(store, settings, start, end, symbols=()):
+    parts, bench = [], Workbench.of(store, ComputeSettings(workers=1, cache_megabytes=0))
+    outcomes = bench.backtest(
+        [Strategy.of(settings)], symbols, start, end, on_forecasts=lambda _, one: parts.append(one)
+    )
+    return outcomes["threshold"].result, Forecasts.join(parts)
 
 
 def misprinted(columns, factor):
@@ -219,20 +226,20 @@ def test_a_partial_fill_and_a_buy_that_never_filled_are_each_called_that(tmp_pat
 
 def test_one_account_has_one_quote_and_a_stablecoin_must_be_asked_for(tmp_path):
     few = walk(1)[:5]
-    store = stored(tmp_path, BTCUSDT=few, USDCUSDT=few)
+    store = StoredHistory(stored(tmp_path, BTCUSDT=few, USDCUSDT=few))
     assert choose_symbols(store, ()) == ("BTCUSDT",)
     assert choose_symbols(store, ["USDCUSDT"]) == ("USDCUSDT",)
     with pytest.raises(PennantError, match="only stablecoins"):
-        choose_symbols(stored(tmp_path / "other", USDCUSDT=few), ())
+        choose_symbols(StoredHistory(stored(tmp_path / "other", USDCUSDT=few)), ())
     with pytest.raises(PennantError, match=r"USDT \(BTCUSDT\) and BTC \(ETHBTC\).*--symbols"):
-        choose_symbols(stored(tmp_path, ETHBTC=few), ())
+        choose_symbols(StoredHistory(stored(tmp_path, ETHBTC=few)), ())
 
 
 @pytest.mark.parametrize("recipe", ["pooled", "paper", "volatility"])
 @pytest.mark.parametrize("horizon", ["7d", "20d"])
 def test_a_long_horizon_is_forecast(tmp_path, recipe, horizon):
     frame = walk().assign(time=stamps(T0 + np.arange(2880) * HOUR))
-    store, parts = Store(tmp_path), []
+    store = Store(tmp_path)
     store.add_candles({"COINUSDT": frame}, HOUR, IMPORTED)
     changes = {
         "recipe": recipe,
@@ -242,9 +249,7 @@ def test_a_long_horizon_is_forecast(tmp_path, recipe, horizon):
         "rebuild": "2d",
     }
     settings = with_overrides(QUICK, {"model": changes, "data.bar": "1h", "spo.enabled": True})
-    span = T0 + 70 * DAY, T0 + 72 * DAY
-    run_backtest(store, (), settings, ComputeSettings(workers=1), *span, on_forecasts=parts.append)
-    found = Forecasts.join(parts)
+    _, found = backtest(store, settings, T0 + 70 * DAY, T0 + 72 * DAY)
     assert np.isfinite([found.values.sum(), found.baseline.sum(), found.spo_cost.sum()]).all()
     assert 0.001 < found.values.mean() < 0.02
 

@@ -1,5 +1,7 @@
 """Small markets, made-up forecasts, and settings that do not move when the defaults do."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 
@@ -10,9 +12,12 @@ from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.frames import Frames
+from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
+from pennant.strategy.results.track import Track
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, parse_range, parse_time
+from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.position import Position
 
 T0 = parse_time("2024-03-04")
@@ -91,6 +96,14 @@ def settings_with(*changes):
     for change in changes:
         values = merged(values, change)
     return Settings.model_validate(values)
+
+
+def code_of(**kinds):
+    """For `Settings.with_code`."""
+    return {
+        name: SimpleNamespace(digest=name, portable=False, load=lambda kind=kind: kind)
+        for name, kind in kinds.items()
+    }
 
 
 def at(minutes=0, seconds=0):
@@ -207,6 +220,20 @@ def positions_of(book):
     """Closed or not, in the order of their signals."""
     closed = [event for event in book.events if isinstance(event, Position)]
     return sorted([*closed, *book.positions], key=lambda position: position.id)
+
+
+def view_of(market, forecasts, settings, row=0):
+    """What the strategy's parts see at one close, with nothing held."""
+    engine, seen = Engine(Strategy.of(settings), Books(T0)), MarketView(market, forecasts, settings)
+    engine.prepare(seen)
+    return engine.view(seen, row, Book())
+
+
+def track_of(tape, events, start, end):
+    track = Track(start)
+    track.add(tape.market, end, events)
+    track.finish(end, [])
+    return track
 
 
 def outcome_of(tape, forecasts, settings, start=None, end=None, rule=None):

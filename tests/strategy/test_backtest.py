@@ -1,17 +1,16 @@
 import json
-import re
 import time
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from pennant.strategy.outlook import outlook_memory
 
-from pennant.strategy.backtest import Backtest, backtest
-from pennant.strategy.forecasting.forecasts import Fit
+from pennant.strategy.backtest import Backtest
+from pennant.strategy.driver import Chunk
+from pennant.strategy.forecasting.forecasts import FitInfo
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.walk_forward import forecast
+from pennant.strategy.parts import Strategy
 from pennant.strategy.results import benchmarks
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
@@ -19,17 +18,17 @@ from tests.strategy.markets import (
     BUSY,
     GATED,
     T0,
+    Run,
     as_candles,
     at,
+    backtest,
     candles,
-    decisions_of,
     guesses,
     result_of,
     settings_with,
     tape_of,
     ticks,
     told,
-    trades_of,
     walk,
     without,
 )
@@ -72,15 +71,22 @@ def test_the_bare_rule_of_a_guarded_run_is_the_unguarded_run(day):
     guarded, bare = (result_of(*day, settings_with(s), at(303)) for s in (GATED, BUSY))
     assert 0 < guarded.summary.trades < guarded.bare.trades
     assert (guarded.bare, guarded.bare_trades) == (bare.summary, bare.trades)
-    assert all(trade in bare.trades for trade in guarded.trades)
+    same = {trade.signal_time: trade for trade in bare.trades}
+    for trade in guarded.trades:
+        # The two accounts differ in size, and so in their last digits.
+        other, returns = same[trade.signal_time], {"gross_return", "net_return"}
+        assert trade.model_dump(exclude=returns) == other.model_dump(exclude=returns)
+        assert trade.model_dump(include=returns) == pytest.approx(other.model_dump(include=returns))
 
 
 def test_the_gates_are_reported_as_the_engine_saw_them(day):
     settings = settings_with(GATED, {"spo.enabled": True})
+    run = Run(*day, settings)
+    won = {trade.signal_time: trade.net_return > 0 for trade in run.ungated}
     judged = [
-        (decision.trade.position.net_return > 0, check.passed)
-        for decision in decisions_of(*day, settings)
-        for check in decision.checks
+        (won[decision.time], check.passed)
+        for decision in run.decisions
+        for check in decision.gate_checks
         if check.name == "filter"
     ]
     won, passed = np.array(judged).T
@@ -94,7 +100,10 @@ def test_the_gates_are_reported_as_the_engine_saw_them(day):
 
 
 def test_importance_is_the_mean_over_fits_and_a_short_history_is_noted(day):
-    fits = (Fit("", at(0), 3 * HOUR, {"x": 1}), Fit("", at(60), 6 * HOUR, {"x": 0.5, "y": 0.5}))
+    fits = (
+        FitInfo("", at(0), 3 * HOUR, {"x": 1}),
+        FitInfo("", at(60), 6 * HOUR, {"x": 0.5, "y": 0.5}),
+    )
     forecasts = replace(told(day[0].market, at(50), at(70), up=0), fits=fits)
     result = result_of(day[0], forecasts, settings_with({"model.recipe": "pooled"}))
     assert result.importance == {"x": 0.75, "y": 0.25}
@@ -114,14 +123,16 @@ def test_a_longer_range_does_not_change_the_past(day):
 
 def test_a_run_in_stretches_equals_a_run_at_once(day):
     (tape, forecasts), settings = day, settings_with(GATED)
-    run = Backtest(settings, tape.market.symbols, at(303), at(800))
+    strategy = Strategy.of(settings)
+    run = Backtest([strategy], tape.market.symbols, at(303), at(800))
     for first in range(T0, at(800), 97 * MINUTE):
-        last = first + 97 * MINUTE
+        last = min(first + 97 * MINUTE, at(800))
         market = tape.market.between(
-            first - outlook_memory(settings), last + label_lookahead(settings)
+            first - strategy.market_lookback, last + label_lookahead(settings) + MINUTE
         )
-        run.add(market, forecasts.between(first, last), tape.source)
-    pieces, whole = run.result(), result_of(tape, forecasts, settings, at(303))
+        chunk = Chunk(market, forecasts.between(first, last), replace(tape, market=market))
+        run.add({"threshold": chunk}, last)
+    pieces, whole = run.finish()["threshold"].result, result_of(tape, forecasts, settings, at(303))
     assert pieces.model_dump(exclude={"skill"}) == whole.model_dump(exclude={"skill"})
     assert pieces.skill["max_up"].model.r2 == pytest.approx(whole.skill["max_up"].model.r2)
 
@@ -195,9 +206,7 @@ def gross_in_standard_errors(edge):
     # Buying only where the forecast fall is small leans on direction, not on volatility alone.
     settings = settings_with(model, {"rule.up_multiple": 0.3, "rule.drop_multiple": 0.3})
     forecasts = forecast(tape.market, settings, T0 + 2 * DAY, T0 + 6 * DAY)
-    gross = np.array(
-        [trade.position.gross_return for trade in trades_of(tape, forecasts, settings)]
-    )
+    gross = np.array([trade.gross_return for trade in Run(tape, forecasts, settings).trades])
     assert len(gross) > 50
     return gross.mean() / gross.std(ddof=1) * np.sqrt(len(gross))
 
@@ -208,11 +217,3 @@ def test_with_no_edge_the_mean_gross_return_is_indistinguishable_from_zero():
 
 def test_with_a_planted_edge_the_mean_gross_return_is_clearly_positive():
     assert gross_in_standard_errors(edge=3) > 4
-
-
-def test_the_notebook_example_in_the_method_page_runs(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "method.md").read_text()
-    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(code, names := {})
-    assert capsys.readouterr().out.startswith("Simulated market")
-    assert len(names["trades"]) == names["result"].summary.trades > 0

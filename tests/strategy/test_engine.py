@@ -1,40 +1,51 @@
+import pickle
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from pydantic import TypeAdapter
 
 from pennant.strategy.checks import check
-from pennant.strategy.engine import Books, Engine, warm_up_start
-from pennant.strategy.outlook import Outlook
+from pennant.strategy.engine import Books, Engine
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.parts import Strategy
 from pennant.strategy.times import DAY, MINUTE
+from pennant.strategy.trading.book import Book
 from tests.strategy.markets import (
     GATED,
     T0,
+    Run,
     as_candles,
     at,
     candles,
-    decisions_of,
     guesses,
     instants,
+    positions_of,
     settings_with,
     tape_of,
     ticks,
     told,
-    trades_of,
     walk,
     without,
 )
 
-BOOKS = TypeAdapter(Books)
 LENIENT = {"guard.min_t": -2, "guard.max_drawdown": 0.05, "filter.margin": -0.0005}
+
+
+def engine_of(settings, books):
+    return Engine(Strategy.of(settings), books)
+
+
+def gates_at(engine, tape, time, weights):
+    seen = MarketView(tape.market, told(tape.market, time, time + 1), engine.strategy.settings)
+    return engine.gate_checks(seen, 0, weights)
 
 
 def test_there_is_no_second_buy_while_a_position_is_held():
     tape = tape_of({"A": candles(*[100] * 40)})
-    trades = trades_of(tape, told(tape.market, at(1), at(30)), settings_with())
+    trades = Run(tape, told(tape.market, at(1), at(30)), settings_with()).trades
     # Each apex sells at a bar's open, which is known at that bar's close.
-    assert [trade.position.signal_time for trade in trades] == [at(1), at(12), at(23)]
+    assert [trade.signal_time for trade in trades] == [at(1), at(12), at(23)]
 
 
 @pytest.mark.parametrize("kind", ["ticks", "candles", "both"])
@@ -47,30 +58,30 @@ def test_a_live_run_makes_the_trades_of_a_backtest(kind, pace):
     frames |= as_candles({s: frames[s] for s in {"ticks": "", "candles": "AB", "both": "B"}[kind]})
     tape, settings = tape_of(frames), settings_with(GATED, LENIENT, {"rule.apex": "5min"})
     forecasts = guesses(tape.market, at(-200), at(120))
-    expected = trades_of(tape, forecasts, settings)
-    assert {trade.real for trade in expected} == {True, False}
+    expected = Run(tape, forecasts, settings)
+    assert 0 < len(expected.trades) < len(expected.ungated)
 
-    engine, trades = Engine(settings, Books(at(-200))), {}
+    engine = engine_of(settings, Books(at(-200)))
 
-    def follow(until):
+    def advance(until):
         # Only the bars that have closed; the bar in progress too where it will be a candle.
         held = tape.market.between(T0 - DAY, until + 1 + (kind != "ticks") * (-until % MINUTE))
-        engine.follow(replace(tape, market=held), until)
-        trades.update({trade.position.signal_time: trade for trade in engine.books.trades})
+        engine.advance(replace(tape, market=held), until)
         return held
 
     for close in forecasts.times.tolist():
-        outlook = Outlook(follow(close), forecasts.between(close, close + 1), settings)
-        engine.decide(outlook, 0)
+        engine.decide(MarketView(advance(close), forecasts.between(close, close + 1), settings), 0)
         if pace == "restarted at every bar":
-            engine = Engine(settings, BOOKS.validate_json(BOOKS.dump_json(engine.books)))
+            engine = engine_of(settings, pickle.loads(pickle.dumps(engine.books)))
         if pace == "tick by tick":
             for moment in moments[(moments >= close) & (moments < close + MINUTE)].tolist():
-                follow(moment + 1)
-    follow(at(120))
-    for trade in (*trades.values(), *expected):
-        trade.position.clock = 0  # How far a closed position had read is no part of its trade.
-    assert list(trades.values()) == expected
+                advance(moment + 1)
+    advance(at(120))
+    found = positions_of(engine.books.published), positions_of(engine.books.ungated)
+    for trade in (*found[0], *found[1], *expected.trades, *expected.ungated):
+        trade.watch.clock = 0  # How far a closed position had read is no part of its trade.
+    assert found == (expected.trades, expected.ungated)
+    assert engine.books.record == expected.engine.books.record
 
 
 def test_what_the_gates_say_does_not_depend_on_when_the_run_began():
@@ -80,12 +91,11 @@ def test_what_the_gates_say_does_not_depend_on_when_the_run_began():
     wide = {"rule.stop_profit": 0.9, "rule.stop_loss": 0.9, "rule.up_multiple": 0}
     settings = settings_with(GATED, wide, {"rule.apex": "16min"})
     start, said = T0 + 2 * DAY + 330 * MINUTE, []
-    assert warm_up_start(settings, start) == T0 + 2 * DAY
+    assert Strategy.of(settings).warm_up_start(start) == T0 + 2 * DAY
     for began in (at(7), at(1501), start):
-        engine = Engine(settings, Books(began))
-        forecasts = told(tape.market, max(warm_up_start(settings, began), T0), start)
-        list(engine.run(Outlook(tape.market, forecasts, settings), tape, start))
-        said.append((engine.record(start), engine.gate_checks(start, [1.0] * 7)))
+        forecasts = told(tape.market, max(Strategy.of(settings).warm_up_start(began), T0), start)
+        engine = Run(tape, forecasts, settings, began).engine
+        said.append((engine.record(start), gates_at(engine, tape, start, {"A": 1})))
     assert said[0][0].trades >= 8
     assert said[0] == said[1] == said[2]
 
@@ -93,10 +103,10 @@ def test_what_the_gates_say_does_not_depend_on_when_the_run_began():
 def test_a_gate_stops_the_real_buy_and_the_paper_one_goes_on():
     tape = tape_of({"A": candles(*100 * 1.03 ** np.arange(30))})
     settings = settings_with({"guard.enabled": True, "guard.min_trades": 3})
-    decisions = decisions_of(tape, told(tape.market, at(1), at(11)), settings)
-    buys = [decision for decision in decisions if decision.trade]
-    assert [buy.trade.real for buy in buys] == [False, False, False, True, True]
-    counts = [c.value for buy in buys for c in buy.checks if c.name == "guard_trades"]
+    run = Run(tape, told(tape.market, at(1), at(11)), settings)
+    published = [trade.signal_time for trade in run.trades]
+    assert [trade.signal_time in published for trade in run.ungated] == [False] * 3 + [True] * 2
+    counts = [c.value for one in run.decisions for c in one.gate_checks if c.name == "guard_trades"]
     assert counts == [0, 1, 2, 3, 4]
 
 
@@ -104,31 +114,36 @@ def test_a_pause_longer_than_the_guards_window_is_served_in_full():
     tape = tape_of({"A": candles(100, 100, 90, 90, 80, *[80] * 100)})
     changes = {"guard.enabled": True, "guard.check_record": False, "guard.window": "10min"}
     settings = settings_with(changes, {"cooldown.pause": "1h"})
-    engine = Engine(settings, Books(T0))
-    list(engine.run(Outlook(tape.market, told(tape.market, at(1), at(4)), settings), tape, at(9)))
+    engine = Run(tape, told(tape.market, at(1), at(4)), settings).engine
+    engine.advance(tape, at(9))
     # The second loss is known at minute 5, though the engine has already read past it.
-    passed = [engine.gate_checks(at(minute))[0].passed for minute in (4, 5, 64, 65)]
+    passed = [gates_at(engine, tape, at(minute), {})[0].passed for minute in (4, 5, 64, 65)]
     assert passed == [True, False, False, True]
 
 
 def holding(frames):
     """An engine that bought at minute 1 and has followed the position to minute 2."""
     tape, settings = tape_of(frames), settings_with()
-    engine = Engine(settings, Books(T0))
-    outlook = Outlook(tape.market, told(tape.market, at(1), at(60)), settings)
-    engine.decide(outlook, 0)
-    engine.follow(tape, at(2))
-    return engine, tape, outlook
+    engine = engine_of(settings, Books(T0, ungated=Book()))
+    seen = MarketView(tape.market, told(tape.market, at(1), at(60)), settings)
+    engine.decide(seen, 0)
+    engine.advance(tape, at(2))
+    return engine, tape, seen
+
+
+def both_trades(engine):
+    return *positions_of(engine.books.published), *positions_of(engine.books.ungated)
 
 
 def test_a_veto_stops_a_real_buy_while_exits_go_on():
-    engine, tape, outlook = holding({"A": candles(100, 100, 90, 90)})
-    held = engine.books.trades[0].position
-    engine.follow(tape, at(3))
-    decision = engine.decide(outlook, 2, [check("model_age", 9, "below", 2, "")])
+    engine, tape, seen = holding({"A": candles(100, 100, 90, 90)})
+    (held,) = engine.books.published.positions
+    engine.advance(tape, at(3))
+    decision = engine.decide(seen, 2, [check("model_age", 9, "below", 2, "")])
     assert held.sell.reason == "stop_loss"
-    assert (decision.trade.bare, decision.trade.real) == (True, False)
-    assert [one.name for one in decision.checks if not one.passed] == ["model_age"]
+    assert engine.books.ungated.positions and not engine.books.published.positions
+    checks = [*decision.checks, *decision.gate_checks]
+    assert [one.name for one in checks if not one.passed] == ["model_age"]
 
 
 FALL = ticks((0, 100), (65, 100), (200, 97), (210, 96), (900, 91), (1805, 90))
@@ -136,21 +151,20 @@ FALL = ticks((0, 100), (65, 100), (200, 97), (210, 96), (900, 91), (1805, 90))
 
 def test_an_exit_missed_in_a_downtime_is_issued_late_at_the_later_price():
     engine, tape, _ = holding({"A": FALL})
-    engine.resume(at(30))
-    engine.follow(tape, at(31))
-    real, paper = (trade.position for trade in engine.books.trades)
-    assert [(t.real, t.bare, t.paper) for t in engine.books.trades] == [(1, 0, 0), (0, 1, 1)]
+    engine.books.published.defer_exits(at(30))
+    engine.advance(tape, at(31))
+    real, paper = both_trades(engine)
     assert (real.sell.time, real.sell.reason, real.sell.late) == (at(30), "stop_loss", True)
     assert (real.sell.prices, real.net_return) == ({"A": 91}, pytest.approx(-0.1))
     assert (paper.sell.time, paper.sell.late) == (at(seconds=200), False)
-    assert [trade.net_return for trade in engine.books.record] == [pytest.approx(-0.04)]
+    assert paper.net_return == pytest.approx(-0.04)
 
 
 def test_a_late_exit_on_candles_does_not_get_the_lines_price():
     engine, tape, _ = holding({"A": candles(100, 100, (100, 105, 100, 100), 100, 99, 98, 97)})
-    engine.resume(at(5))
-    engine.follow(tape, at(7))
-    real, paper = (trade.position for trade in engine.books.trades)
+    engine.books.published.defer_exits(at(5))
+    engine.advance(tape, at(7))
+    real, paper = both_trades(engine)
     assert (real.sell.late, real.exit_time) == (True, at(5))
     assert (real.gross_return, paper.gross_return) == pytest.approx((-0.02, 0.018))
 
@@ -158,9 +172,9 @@ def test_a_late_exit_on_candles_does_not_get_the_lines_price():
 def test_a_restart_that_misses_nothing_keeps_the_lines_and_costs_of_the_entry():
     engine, tape, _ = holding({"A": FALL})
     edited = settings_with({"rule.stop_loss": 0.5, "costs.fee": 0.01})
-    engine = Engine(edited, BOOKS.validate_json(BOOKS.dump_json(engine.books)))
+    engine = engine_of(edited, deepcopy(engine.books))
     for now in (at(2.5), at(3)):
-        engine.resume(now)
-    engine.follow(tape, at(31))
-    real, paper = (trade.position for trade in engine.books.trades)
+        engine.books.published.defer_exits(now)
+    engine.advance(tape, at(31))
+    real, paper = both_trades(engine)
     assert (real.sell, real.net_return) == (paper.sell, pytest.approx(-0.04))

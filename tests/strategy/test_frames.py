@@ -2,22 +2,22 @@ import numpy as np
 import pytest
 
 from pennant.strategy.errors import PennantError
-from pennant.strategy.frames import read_frames
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import HOUR, MINUTE
-from tests.strategy.markets import at, candles, ticks
+from tests.strategy.markets import at, candles, market_of, tape_of, ticks
 
 
 def test_ticks_are_put_in_order_and_symbols_get_one_spelling():
     side = SideSeries("funding", "btc-usdt", np.array([at(0)]), np.ones(1))
-    market, source = read_frames({"btc/usdt": ticks((70, 3), (0, 1), (5, 2))}, MINUTE, [side])
+    tape = tape_of({"btc/usdt": ticks((70, 3), (0, 1), (5, 2))}, MINUTE, [side])
+    market = tape.market
     assert market.symbols == ("BTCUSDT",) == (market.side_series[0].symbol,)
     assert market["close"][:, 0].tolist() == [2, 3]
-    assert source("BTCUSDT", at(0), at(1))[1].tolist() == [1, 2]
+    assert tape.ticks("BTCUSDT", at(0), at(1)).prices.tolist() == [1, 2]
 
 
 def test_finer_candles_are_merged_into_bars():
-    market, _ = read_frames({"A": candles((5, 9, 4, 6), (6, 7, 2, 3), 8, 0)}, 2 * MINUTE)
+    market = market_of({"A": candles((5, 9, 4, 6), (6, 7, 2, 3), 8, 0)}, 2 * MINUTE)
     assert market.times.tolist() == [at(2), at(4)]
     prices = [market[name][:, 0].tolist() for name in ("open", "high", "low", "close")]
     assert prices == [[5, 8], [9, 8], [2, 8], [3, 8]]
@@ -38,4 +38,4 @@ def test_finer_candles_are_merged_into_bars():
 )
 def test_a_frame_that_would_be_misread_is_refused(frames, way_out):
     with pytest.raises(PennantError, match=way_out):
-        read_frames(frames, MINUTE)
+        market_of(frames, MINUTE)

@@ -9,13 +9,14 @@ import pytest
 from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE, SECOND
+from pennant.strategy.trading.events import Signal
 from tests.strategy.markets import (
     GATED,
     T0,
+    Run,
     as_candles,
     assert_same_forecasts,
     at,
-    decisions_of,
     instants,
     settings_with,
     tape_of,
@@ -64,19 +65,16 @@ def another_future(frames, sides, cut, random):
     ]
 
 
-def known_by(cut, decisions):
+def known_by(cut, run):
     """All that the engine had said and done by `cut`."""
-    story = []
-    for decision in decisions:
-        if decision.time <= cut:
-            story.append((decision.time, decision.checks))
-            if trade := decision.trade:
-                position = trade.position
-                legs = [(x.symbol, x.weight, x.half_spread, x.signal_price) for x in position.legs]
-                story.append((trade.real, trade.bare, trade.paper, trade.context, legs))
-                if not position.is_open_at(cut):
-                    story.append((position.sell, position.exit_time, position.net_return))
-    return story
+    story = [decision for decision in run.decisions if decision.time <= cut]
+    for trade in (*run.trades, *run.ungated):
+        if trade.signal_time <= cut:
+            story.append([(x.symbol, x.weight, x.half_spread) for x in trade.legs])
+            if trade.closed_at and trade.closed_at <= cut:
+                story.append((trade.sell, trade.exit_time, trade.net_return))
+    buys = [e for e in run.ungated_events if isinstance(e, Signal) and e.action == "buy"]
+    return story, [signal for signal in buys if signal.time <= cut]
 
 
 @pytest.mark.parametrize("kind", ["ticks", "candles"])
@@ -90,20 +88,20 @@ def test_no_forecast_or_decision_depends_on_what_came_later(recipe, kind):
     def run(frames, sides, end):
         tape = tape_of(frames if kind == "ticks" else as_candles(frames), side_series=sides)
         forecasts = forecast(tape.market, rules[0], T0, end)
-        return forecasts, [decisions_of(tape, forecasts, settings) for settings in rules]
+        return forecasts, [Run(tape, forecasts, settings) for settings in rules]
 
     frames, sides = the_past()
     forecasts, stories = run(frames, sides, at(HOURS * 60))
     random = np.random.default_rng([len(recipe), len(kind)])
     cuts = []
-    for decisions in stories:
+    for decisions in (story.decisions for story in stories):
         outcomes = defaultdict(set)
         for decision in decisions:
-            for check in decision.checks:
+            for check in (*decision.checks, *decision.gate_checks):
                 outcomes[check.name].add(check.passed)
         assert {name: outcomes[name] for name in GATES} == {name: {True, False} for name in GATES}
         # A leak shows best just after a buy that every gate judged, while the fit is still new.
-        judged = [d.time for d in decisions if any(c.name == "filter" for c in d.checks)]
+        judged = [d.time for d in decisions if any(c.name == "filter" for c in d.gate_checks)]
         fresh = [time for time in judged if 2 <= time // MINUTE % 60 < 25]
         cuts.append(int(random.choice(fresh) + random.integers(15 * SECOND)))
     cuts += [at(60 * random.integers(3, 6) + 2), int(random.integers(at(150), at(300)))]

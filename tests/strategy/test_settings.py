@@ -7,14 +7,18 @@ from pydantic import ValidationError
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast
+from pennant.strategy.indicators import Feature
+from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import (
     BUSY,
     GATED,
+    Run,
     at,
-    decisions_of,
+    code_of,
     guesses,
     settings_with,
     tape_of,
@@ -29,12 +33,48 @@ CROSSOVER, GUARDED = {"rule.entry": "crossover"}, {"guard.enabled": True, "coold
 COOLING = {"guard.enabled": True, "guard.check_record": False}
 FILTERED = GATED | {"guard.check_record": False, "cooldown.enabled": False}
 LOOSE = GUARDED | {"guard.min_trades": 2, "guard.min_t": -9, "guard.max_drawdown": 1}
+BIDDING = {"rule.entry": "bidding", "exit.kind": "next_close"}
+
+
+class Bidding(Rule):
+    depth: float = 0.0001
+
+    def decide(self, view):
+        return Plan(bids=Bids(view.prices * (1 - self.depth), 0.3))
+
+
+class Swinging(Rule):
+    def decide(self, view):
+        return {"A": 0.4 + 0.1 * (view.time // MINUTE % 2)}
+
+
+class Volume(Feature):
+    lookback: int = 1
+
+    def compute(self, bars):
+        return bars.array("volume")
+
+
+class Constant:
+    def __init__(self, value=1):
+        self.value = value
+
+    def fit(self, rows, labels):
+        return self
+
+    def predict(self, rows):
+        return np.full(len(rows), self.value)
+
+
+CODE = code_of(bidding=Bidding, swinging=Swinging, volume=Volume, constant=Constant)
 
 # For each key: the settings under which it matters, and another value for it.
 CHANGES_A_FORECAST = {
     "data.bar": ({}, "2min"),
     "data.stale_after": ({}, "5min"),
     "model.recipe": ({}, "pooled"),
+    "model.options": ({"model.recipe": "constant"}, {"value": 2}),
+    "model.features": (POOLED, {"volume": {}}),
     "model.horizon": ({}, "10min"),
     "model.refit": ({}, "90min"),
     "model.delay": ({}, "6min"),
@@ -75,6 +115,14 @@ CHANGES_A_TRADE = {
     "portfolio.benchmark": ({}, 0.001),
     "portfolio.max_weight": ({}, 0.5),
     "rule.entry": ({}, "crossover"),
+    "rule.options": (BIDDING, {"depth": 0.002}),
+    "exit.kind": ({}, "next_close"),
+    "exit.options": ({"exit.kind": "lines"}, {"time_limit": "3min"}),
+    "sizing.exposure": ({}, 0.5),
+    "sizing.band": ({"rule.entry": "swinging"}, 1),
+    "account.size": (BIDDING, 1),
+    "costs.trade_through": (BIDDING, 0.0001),
+    "costs.volume_share": (BIDDING, 1),
     "rule.stop_profit": ({}, 0.003),
     "rule.stop_loss": ({}, 0.003),
     "rule.up_multiple": ({}, 0.7),
@@ -121,20 +169,18 @@ def tape(bar=MINUTE):
 
 @cache
 def forecasts_under(changes):
-    settings = settings_with(json.loads(changes))
+    settings = settings_with(json.loads(changes)).with_code(CODE)
     found = forecast(tape(settings.data.bar).market, settings, at(424), at(430))
     return found.values.tobytes(), found.spo_cost.tobytes()
 
 
 @cache
 def trades_under(changes):
-    settings = settings_with(BUSY, json.loads(changes))
+    settings = settings_with(BUSY, json.loads(changes)).with_code(CODE)
     # The gates need a record to judge; the rest shows within a few trades.
     end = at(400 if settings.guard.enabled else 190)
-    decisions = decisions_of(
-        tape(), guesses(tape().market, at(130), at(400)).between(0, end), settings
-    )
-    return [(d.time, d.trade.position.net_return) for d in decisions if d.trade and d.trade.real]
+    run = Run(tape(), guesses(tape().market, at(130), at(400)).between(0, end), settings)
+    return [(trade.signal_time, trade.stake, trade.net_return) for trade in run.trades]
 
 
 @pytest.mark.parametrize("key", sorted({*KEYS, *CHANGES_A_FORECAST, *CHANGES_A_TRADE}))

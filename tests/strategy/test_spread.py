@@ -4,6 +4,7 @@ import pytest
 from pennant.strategy.spread import half_spread
 from tests.strategy.markets import (
     BUSY,
+    Run,
     as_candles,
     at,
     guesses,
@@ -11,7 +12,6 @@ from tests.strategy.markets import (
     settings_with,
     tape_of,
     ticks,
-    trades_of,
     walk,
 )
 
@@ -28,8 +28,7 @@ def bounce(every, sides):
 def test_a_price_that_only_bounces_between_bid_and_ask_earns_nothing(every, sides):
     tape = tape_of(bounce(every, sides))
     assert half_spread(tape.market) == pytest.approx([0.003])
-    trades = trades_of(tape, guesses(tape.market, at(30), at(120)), settings_with(BUSY))
-    positions = [trade.position for trade in trades]
+    positions = Run(tape, guesses(tape.market, at(30), at(120)), settings_with(BUSY)).trades
     assert max(position.gross_return for position in positions) == pytest.approx(0.6 / 99.7)
     assert max(position.net_return for position in positions) == pytest.approx(0, abs=1e-12)
 

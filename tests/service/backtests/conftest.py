@@ -1,6 +1,6 @@
 import pytest
 
-from pennant.service.backtests import fitting
+from pennant.strategy.forecasting.walk_forward import WalkForward
 from tests.service.backtests.markets import candles, store_of
 
 
@@ -12,12 +12,12 @@ def store(tmp_path):
 @pytest.fixture
 def fitted(monkeypatch):
     """The times of the fits made in this process, in order."""
-    times, fit_models = [], fitting.fit_models
+    times, fit = [], WalkForward.fit
 
-    def watched(*arguments):
-        for model in fit_models(*arguments):
-            times.append(model.fit.time)
-            yield model
+    def watched(self, time):
+        if refit := fit(self, time):
+            times.append(time)
+        return refit
 
-    monkeypatch.setattr(fitting, "fit_models", watched)
+    monkeypatch.setattr(WalkForward, "fit", watched)
     return times

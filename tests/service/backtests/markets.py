@@ -4,12 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from pennant.service.backtests.run import stretches
+from pennant.service.backtests.run import Workbench
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, MINUTE, parse_time
@@ -51,8 +52,9 @@ def store_of(root, frames):
 
 def forecasts(store, start, end, settings=QUICK, symbols=SYMBOLS, progress=None, **compute):
     compute = ComputeSettings(**{"workers": 1} | compute)
-    parts = stretches(store, symbols, settings, compute, start, end, progress or (lambda *_: None))
-    return Forecasts.join([part for _, part in parts])
+    bench, strategies = Workbench.of(store, compute), [Strategy.of(settings)]
+    parts = bench.chunks(strategies, symbols, start, end, progress or (lambda *_: None))
+    return Forecasts.join([chunks["threshold"].forecasts for chunks, _ in parts])
 
 
 def assert_same(got, expected):

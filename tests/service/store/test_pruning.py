@@ -2,19 +2,28 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
+from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.bars import bars_from_ticks, nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
-from tests.service.live.harness import EAGER, backtest
 
 START = parse_time("2025-01-01")
 END = START + 4 * HOUR
 CUTOFF = START + 2 * HOUR + 2 * MINUTE
 CANDLE = ["time", "open", "high", "low", "close", "volume"]
 ADDED_UP = ["volume", "vwap", "signed_volume"]
+EAGER = (
+    "model.recipe=volatility",
+    "model.min_history=1h",
+    "guard.enabled=false",
+    "rule.up_multiple=0",
+    "rule.drop_multiple=100",
+    "compute.workers=1",
+)
 
 
 def between(ticks, start, end):
@@ -26,6 +35,11 @@ def record(store, ticks, start=START, end=END, step=25 * MINUTE + SECOND):
     for first in range(start, end, step):
         span = first, min(first + step, end)
         store.record_ticks({"A": between(ticks, *span)}, "binance", span)
+
+
+def backtest(store, assignments, start, end):
+    settings = ConfigSource(assignments=assignments).load().strategy
+    return run_backtest(store, (), settings, ComputeSettings(workers=1), start, end)
 
 
 def prune(store, before=CUTOFF, symbol="A"):

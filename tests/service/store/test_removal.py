@@ -94,7 +94,8 @@ def test_nothing_goes_from_under_a_running_backtest(store, capsys):
 @pytest.mark.parametrize(("dying", "left"), [("WritableParts.commit", 2), ("_delete", 1)])
 def test_a_killed_removal_leaves_all_or_nothing(store, make_ticks, dying, left):
     script = (
-        "import os, sys; from pennant.service.cli import main; from pennant.service.store import parts\n"
+        "import os, sys; from pennant.service.cli import main\n"
+        "from pennant.service.store import parts\n"
         f"parts.{dying} = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     )
     words = "remove", "--data", store.root, "--symbol", "AAA", "--yes"

@@ -3,7 +3,7 @@ from functools import cache
 
 import pytest
 
-from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.run import Workbench
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.cli import main
 from pennant.service.config.keys import with_overrides
@@ -16,8 +16,9 @@ from pennant.service.tuning.settings import TuneSettings
 from pennant.service.tuning.study import plan_study
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
 from pennant.strategy.simulation import simulate
-from pennant.strategy.times import HOUR, from_datetime, iso, to_datetime
+from pennant.strategy.times import HOUR, iso, to_datetime
 from pennant.strategy.tuning.score import Outcome
 from tests.service.backtests.markets import BAR, QUICK, day, store_of
 
@@ -56,6 +57,11 @@ def tried(monkeypatch):
     return changes
 
 
+def backtest(store, settings, study):
+    bench = Workbench.of(store, ALONE)
+    return bench.backtest([Strategy.of(settings)], (), *study.split.searched)["threshold"]
+
+
 def tune(store, span=SHORT, settings=SETTINGS, compute=ALONE, progress=lambda *_: None, **terms):
     return run_tuning(store, (), settings, compute, TuneSettings(**SMALL | terms), *span, progress)
 
@@ -81,31 +87,29 @@ def test_a_trial_scores_the_trades_that_a_backtest_makes(store, gate):
     changes = {"guard.window": "2d", "portfolio.risk_window": "3d"}
     got = trial.outcome_of(study, ALONE, study.scored_settings(changes))
 
-    result = run_backtest(
-        store, (), with_overrides(settings, changes), ALONE, *study.split.searched
-    )
-    assert 0 < len(result.trades) < len(result.bare_trades)
-    trades = result.trades if gate else result.bare_trades
-    returns = [(from_datetime(one.signal_time), one.net_return) for one in trades]
-    assert got == Outcome.of(returns, study.split.intervals)
+    run = backtest(store, with_overrides(settings, changes), study)
+    assert 0 < len(run.result.trades) < len(run.result.bare_trades)
+    assert got == Outcome.of(run.track if gate else run.ungated, study.split.intervals)
 
 
 def test_ticks_kept_between_trials_fill_as_a_backtests_do(tmp_path):
     store = store_of(tmp_path / "ticks", {})
     store.add_ticks(simulate(day(2), day(5), coins=1), "simulated")
     study = plan_study(store, (), QUICK, TuneSettings(**SMALL), day(3), day(5))
-    trades = run_backtest(store, (), QUICK, ALONE, *study.split.searched).trades
-    returns = [(from_datetime(one.signal_time), one.net_return) for one in trades]
-    assert returns
+    track = backtest(store, QUICK, study).track
+    assert track.trades
     for _ in range(2):
-        assert trial.outcome_of(study, ALONE, QUICK) == Outcome.of(returns, study.split.intervals)
+        assert trial.outcome_of(study, ALONE, QUICK) == Outcome.of(track, study.split.intervals)
 
 
 def test_trials_that_change_only_the_rule_load_forecasts_once(store, monkeypatch):
-    loads, stretches = [], trial.stretches
-    monkeypatch.setattr(trial, "stretches", lambda *given: loads.append(1) or stretches(*given))
+    loads, chunks = [], Workbench.chunks
+    monkeypatch.setattr(
+        Workbench, "chunks", lambda *given: loads.append(given[3:5]) or chunks(*given)
+    )
     tune(store)
-    assert len(loads) == 1
+    searched = plan_study(store, (), SETTINGS, TuneSettings(**SMALL), *SHORT).split.searched
+    assert loads.count(tuple(searched)) == 1
 
 
 def test_model_settings_can_be_searched(store):

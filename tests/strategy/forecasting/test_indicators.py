@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.forecasting.indicators import MACD_MEMORY, SAR_MEMORY, macd, parabolic_sar
+from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
 
 random = np.random.default_rng(0)
 CLOSE = 100 + np.cumsum(random.normal(0, 0.1, 1500))
@@ -13,7 +13,7 @@ def test_macd_equals_exponential_averages_run_from_the_first_bar():
         return pd.Series(values).ewm(span=span, adjust=False).mean()
 
     line = average(CLOSE, 12) - average(CLOSE, 26)
-    expected = np.array([line, average(line, 9)])[:, MACD_MEMORY:]
+    expected = np.array([line, average(line, 9)])[:, MACD_LOOKBACK:]
     np.testing.assert_allclose(macd(CLOSE), expected, atol=1e-7, rtol=0)
 
 
@@ -34,7 +34,7 @@ def test_sar_equals_wilders_recursion_run_from_the_first_bar():
             elif LOW[i] < extreme:
                 extreme, speed = LOW[i], min(speed + 0.02, 0.2)
         expected.append(stop)
-    np.testing.assert_allclose(parabolic_sar(HIGH, LOW), expected[SAR_MEMORY:], rtol=1e-12)
+    np.testing.assert_allclose(parabolic_sar(HIGH, LOW), expected[SAR_LOOKBACK:], rtol=1e-12)
 
 
 def test_both_start_afresh_after_an_outage():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from pennant.strategy.forecasting.examples import History
 
 from pennant.strategy.forecasting.labels import NEVER, label_lookahead, labels
-from pennant.strategy.forecasting.volatility import VolatilityRecipe
+from pennant.strategy.forecasting.models import FeatureSet
+from pennant.strategy.forecasting.training import FeatureCache
+from pennant.strategy.forecasting.volatility import VolatilityForecaster
 from pennant.strategy.times import DAY
 from tests.strategy.markets import at, candles, market_of, settings_with, walk
 
@@ -55,5 +56,6 @@ def test_labels_equal_a_plain_loop_through_gaps_and_outages(horizon, stale):
 
 def test_a_fit_at_noon_learns_from_no_bar_that_closes_after_half_past_eleven():
     market = market_of({"A": candles(*walk(5)["A"]["price"])})
-    examples = History(market, settings_with(), VolatilityRecipe, DAY).known_at(at(720))
+    features = FeatureSet(VolatilityForecaster(), settings_with())
+    examples = FeatureCache(market, settings_with(), features, DAY).known_at(at(720), DAY)
     assert examples.times[examples.usable[:, 0]].max() == at(690)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pennant.strategy.forecasting.paper import PaperRecipe
+from pennant.strategy.forecasting.paper import PaperForecaster
 from tests.strategy.markets import at, candles, market_of, settings_with, ticks
 
 SETTINGS = settings_with({"model.recipe": "paper", "model.lags": 6})
@@ -9,7 +9,9 @@ TICKS = ticks((0, 100), (30, 104), (70, 110), (80, 99), (200, 98)).assign(side=-
 
 
 def row(frame, minute):
-    features = PaperRecipe.features(market_of({"A": frame}), SETTINGS, at(minute), at(minute + 1))
+    features = PaperForecaster().features(
+        market_of({"A": frame}), SETTINGS, at(minute), at(minute + 1)
+    )
     return dict(zip(features.names, features.values[0, 0].tolist(), strict=True))
 
 

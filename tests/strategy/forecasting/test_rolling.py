@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.models import FORECASTERS
 from pennant.strategy.forecasting.walk_forward import (
-    RECIPES,
+    WalkForward,
     feature_lookback,
-    fit_models,
     fit_times,
     forecast,
     forecast_settings,
@@ -24,7 +24,7 @@ from tests.strategy.markets import (
     without,
 )
 
-every_recipe = pytest.mark.parametrize("recipe", RECIPES)
+every_recipe = pytest.mark.parametrize("recipe", FORECASTERS)
 
 
 def settings_for(recipe):
@@ -56,7 +56,7 @@ def test_forecasts_made_as_the_bars_arrive_equal_those_made_in_bulk(weeks, recip
     models = [
         model
         for time in fit_times(settings, start, end)
-        for model in fit_models(weeks.between(weeks.first, time + 1), settings, [time])
+        for model in WalkForward(weeks.between(weeks.first, time + 1), settings).fits([time])
     ]
     rows = [
         predict(weeks.between(t - feature_lookback(settings), t + 1), settings, models, t, t + 1)
@@ -72,7 +72,9 @@ def test_a_fit_takes_effect_after_the_delay():
 
 def test_an_old_model_forecasts_nothing_once_the_next_is_due():
     market, settings = market_of(walk(5)), settings_with()
-    found = predict(market, settings, fit_models(market, settings, [at(180)]), at(240), at(244))
+    found = predict(
+        market, settings, WalkForward(market, settings).fits([at(180)]), at(240), at(244)
+    )
     assert np.isfinite(found.values).all(axis=(1, 2)).tolist() == [True, True, False, False]
 
 

@@ -2,8 +2,9 @@ import cvxpy
 import numpy as np
 import pytest
 
-from pennant.strategy.forecasting.examples import Examples, Features
+from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.spo import CostModel, descend, spo_plus_loss, spo_plus_slope
+from pennant.strategy.forecasting.training import TrainingSet
 from pennant.strategy.settings import SpoSettings
 
 
@@ -40,7 +41,7 @@ def examples_of(values, costs):
     """Labels that give `costs` at a drop penalty of 5, for one coin."""
     labels = np.column_stack([np.maximum(-costs, 0), np.maximum(costs, 0) / 5])[:, None]
     features = Features(("x",), values[:, None], np.ones((len(costs), 1)))
-    return Examples(np.arange(len(costs)), features, labels, np.ones((len(costs), 1), bool))
+    return TrainingSet(np.arange(len(costs)), features, labels, np.ones((len(costs), 1), bool), 1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,47 +1,43 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from pennant.strategy.leg import Leg
-from pennant.strategy.position import Position, SellSignal
-from pennant.strategy.results.performance import (
-    break_even_fee,
-    mean_interval,
-    risk_ratios,
-    summarise,
-)
+from pennant.strategy.results.performance import mean_interval, summarise
+from pennant.strategy.results.returns import period_returns, sharpe, sortino
 from pennant.strategy.results.timeline import equity, months
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
-from pennant.strategy.triangle import Triangle
-from tests.strategy.markets import T0, at, settings_with
+from tests.strategy.markets import T0, at, candles, outcome_of, settings_with, tape_of, told
 
-SETTINGS = settings_with({"costs.fee": 0.01})
 KEPT = 0.99 / 1.01
 
 
-def trade(time, gross, path=(), symbol="A", reason="apex"):
-    """Held for ten minutes. A gross return of None is a buy that never filled."""
-    prices = (None, None) if gross is None else (1.0, 1 + gross)
-    end = time + 10 * MINUTE
-    return Position(
-        time,
-        [Leg(symbol, 1.0, 0.0, 1.0, 1.0, *prices)],
-        Triangle.of(SETTINGS.rule),
-        SETTINGS.costs,
-        clock=end,
-        sell=SellSignal(end, reason, {}),
-        exit_time=end,
-        path=[(time + (i + 1) * MINUTE, value) for i, value in enumerate(path)],
-    )
+def trade(time, gross):
+    return SimpleNamespace(signal_time=time, net_return=(1 + gross) * KEPT - 1)
+
+
+def risk_ratios(worth, times):
+    returns = period_returns(worth, times, HOUR)
+    return sharpe(*returns), sortino(*returns)
+
+
+def three_trades(fee):
+    """A gains 10% by way of 25% up and 25% down, C never fills, and B gains 1%."""
+    frames = {
+        "A": candles(100, 100, 125, 75, *[110] * 97, start=at(-1)),
+        "B": candles(*[100] * 45, *[101] * 55),
+        "C": candles(*[100] * 20),
+    }
+    tape, up = tape_of(frames), np.zeros((100, 3))
+    up[[0, 20, 40], [0, 2, 1]] = 0.02
+    lines = {"exit.kind": "time_limit", "exit.options": {"after": "10min"}, "costs.fee": fee}
+    forecasts = told(tape.market, at(0), at(100), up=up)
+    return summarise(outcome_of(tape, forecasts, settings_with(lines)).track)
 
 
 def test_a_summary_of_three_known_trades():
-    trades = [
-        trade(at(0), 0.1, [0.25, -0.25], reason="stop_profit"),
-        trade(at(20), None, reason="unfilled"),
-        trade(at(40), 0.01, symbol="B"),
-    ]
-    summary = summarise(trades, np.arange(at(0), at(101), MINUTE)).model_dump()
-    assert summary.pop("exit_reasons") == {"stop_profit": 1, "unfilled": 1, "apex": 1}
+    summary = three_trades(0.01).model_dump()
+    assert summary.pop("exit_reasons") == {"time_limit": 2, "unfilled": 1}
     assert summary.pop("coins_held") == {"A": 0.5, "B": 0.5}
     first, second = 1.1 * KEPT - 1, 1.01 * KEPT - 1
     assert summary == pytest.approx(
@@ -52,6 +48,8 @@ def test_a_summary_of_three_known_trades():
             "costs_paid": (1.1 + 1.1 * KEPT * 1.01) * (1 - KEPT),
             "break_even_fee": (1.111**0.5 - 1) / (1.111**0.5 + 1),
             "max_drawdown": 1 - 0.75 / 1.25,
+            "max_drawdown_from_lows": 1 - 0.75 / 1.25,
+            "daily_sharpe": None,
             # All of the return falls in the first of two hours.
             "sharpe": np.sqrt(8760 / 2),
             "sortino": None,
@@ -65,9 +63,7 @@ def test_a_summary_of_three_known_trades():
 
 
 def test_the_break_even_fee_leaves_nothing():
-    trades = [trade(T0, gross) for gross in (0.05, -0.02, 0.01)]
-    fee = break_even_fee(trades)
-    assert np.prod([1 + one.net_at_fee(fee) for one in trades]) == pytest.approx(1)
+    assert three_trades(three_trades(0.01).break_even_fee).net_return == pytest.approx(0, abs=1e-12)
 
 
 def test_sharpe_and_sortino_of_known_hourly_returns():
@@ -79,7 +75,8 @@ def test_sharpe_and_sortino_of_known_hourly_returns():
 def test_long_bars_are_scaled_by_their_own_length_even_from_a_start_between_them():
     times = np.array([T0 + 23 * HOUR, T0 + DAY, T0 + 2 * DAY, T0 + 3 * DAY])
     worth = np.cumprod([1, 1, 1.03, 0.99])
-    assert risk_ratios(worth, times)[0] == pytest.approx(np.sqrt(365) * 0.01 / (0.04 / 2**0.5))
+    days = np.array([0, 0.03, -0.01])
+    assert risk_ratios(worth, times)[0] == pytest.approx(365**0.5 * days.mean() / days.std(ddof=1))
 
 
 def test_the_interval_covers_the_true_mean_though_trades_share_their_days():
@@ -98,7 +95,11 @@ def test_months_split_the_curve_on_the_utc_calendar():
     times = parse_time("2024-01-30") + np.arange(5) * DAY
     bare = [trade(times[2] - 1, 0), trade(times[2], 0), trade(times[3], 0)]
     worths = [np.array([1, 9, 2, 9, 3.0]), np.array([1, 9, 0.5, 9, 1]), np.array([1, 9, 1, 9, 4.0])]
-    rows = [tuple(month.model_dump().values()) for month in months(times, worths, bare[:1], bare)]
+    tracks = [
+        SimpleNamespace(times=times, equity=worth, trades=trades)
+        for worth, trades in zip(worths, (bare[:1], bare), strict=False)
+    ]
+    rows = [tuple(month.model_dump().values()) for month in months(*tracks, worths[2])]
     assert rows == [("2024-01", 1, 1, 1, -0.5, 0), ("2024-02", 0, 0.5, 2, 1, 3)]
 
 

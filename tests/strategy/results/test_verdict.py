@@ -3,9 +3,10 @@ import pytest
 
 from pennant.strategy.results.performance import summarise
 from pennant.strategy.results.verdict import verdict
-from tests.strategy.markets import at, candles, result_of, settings_with, tape_of, told
+from pennant.strategy.simulation import simulate
+from tests.strategy.markets import at, candles, result_of, settings_with, tape_of, told, track_of
 
-NOTHING = summarise([], np.array([at(0), at(1)]))
+NOTHING = summarise(track_of(tape_of({"A": candles(1)}), [], at(0), at(1)))
 
 
 @pytest.mark.parametrize(
@@ -22,8 +23,13 @@ NOTHING = summarise([], np.array([at(0), at(1)]))
 def test_the_verdict_claims_no_more_than_the_figures_show(trades, net, gross, interval, words):
     figures = {"net_return": net, "gross_return": gross, "mean_trade_interval": interval}
     summary = NOTHING.model_copy(update=figures | {"trades": trades})
-    assert words in verdict(summary, summary, [], simulated=False)
-    assert verdict(summary, summary, [], simulated=True).startswith("Simulated market")
+    assert words in verdict(summary, summary, None)
+
+
+def test_the_verdict_on_a_simulated_market_says_so_first():
+    tape = tape_of(simulate(at(0), at(5), coins=1))
+    result = result_of(tape, told(tape.market, at(1), at(4)), settings_with())
+    assert result.verdict.startswith("Simulated market")
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,34 @@ import numpy as np
 import pytest
 
 from pennant.strategy import portfolio
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.rule import propose, worth_a_look
-from tests.strategy.markets import BUSY, at, candles, guesses, market_of, settings_with, told, walk
+from pennant.strategy.rules.threshold import Threshold
+from tests.strategy.markets import (
+    BUSY,
+    at,
+    candles,
+    guesses,
+    market_of,
+    settings_with,
+    told,
+    view_of,
+    walk,
+)
 
 nan = np.nan
 RISKLESS = market_of({symbol: candles(*[100] * 70) for symbol in "AB"})
 
 
+def weights_of(view):
+    plan = Threshold().decide(view)
+    return [plan.targets[0].get(s, 0) for s in view.symbols] if plan.targets else None
+
+
 def proposal(changes=None, **forecast):
     """The weights, and the checks that failed. Both thresholds are 1% unless changed."""
     settings = settings_with(changes or {})
-    outlook = Outlook(RISKLESS, told(RISKLESS, at(65), at(66), **forecast), settings)
-    weights, checks = propose(outlook, 0, settings)
-    failed = {c.name: (c.value, c.limit) for c in checks if not c.passed}
-    return None if weights is None else weights.round(6).tolist(), failed
+    view = view_of(RISKLESS, told(RISKLESS, at(65), at(66), **forecast), settings)
+    failed = {c.name: (c.value, c.limit) for c in Threshold().decide(view).checks if not c.passed}
+    return (weights := weights_of(view)) and np.round(weights, 6).tolist(), failed
 
 
 def test_the_best_coin_is_bought_when_both_thresholds_pass():
@@ -57,13 +70,15 @@ def test_a_solver_failure_is_a_visible_reason_and_no_buy(monkeypatch):
 
 def test_neither_shortcut_changes_a_decision(monkeypatch):
     market, settings = market_of(walk(6, coins="ABCDE")), settings_with(BUSY, {"spo.enabled": True})
-    outlook = Outlook(market, guesses(market, at(120), at(360)), settings)
+    forecasts = guesses(market, at(120), at(360))
 
     def buys(rows):
-        found = {row: propose(outlook, row, settings)[0] for row in rows}
-        return {row: weights.tolist() for row, weights in found.items() if weights is not None}
+        found = {row: weights_of(view_of(market, forecasts, settings, row)) for row in rows}
+        return {row: weights for row, weights in found.items() if weights}
 
-    quick = buys(np.flatnonzero(worth_a_look(outlook, settings)).tolist())
+    columns = {"max_up": forecasts.values[..., 0], "max_drop": forecasts.values[..., 1]}
+    misses = np.array([*Threshold().screen(forecasts.times, columns, settings).values()])
+    quick = buys(np.flatnonzero(~(misses >= 0).any(axis=0)).tolist())
     monkeypatch.setattr(portfolio, "preview", lambda *_: None)
     assert 30 < len(quick) < 210
     assert buys(range(240)) == quick

@@ -1,18 +1,19 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.service.backtests import blocks, fingerprint
+import pennant
 from pennant.service.backtests.run import run_backtest
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.config.keys import with_overrides
+from pennant.service.forecasts import blocks, fingerprint
 from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.history import load_market
-from pennant.strategy.backtest import backtest
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
 from pennant.strategy.side_series import SideSeries
@@ -27,14 +28,15 @@ from tests.service.backtests.markets import (
     forecasts,
     store_of,
 )
+from tests.strategy.markets import backtest
 
 ALONE = ComputeSettings(workers=1)
 
 
 @pytest.fixture
-def short_stretches(monkeypatch):
-    monkeypatch.setattr(blocks, "_STRETCH_BARS", 2 * DAY // BAR)
-    monkeypatch.setattr(blocks, "_SERVING_BARS", DAY // BAR)
+def short_batches(monkeypatch):
+    monkeypatch.setattr(blocks, "_BATCH_BARS", 2 * DAY // BAR)
+    monkeypatch.setattr(blocks, "_CHUNK_BARS", DAY // BAR)
 
 
 def in_one_go(store, start, end, settings=QUICK):
@@ -50,25 +52,25 @@ def in_one_go(store, start, end, settings=QUICK):
         {"model.recipe": "volatility", "model.delay": "0s"},
     ],
 )
-def test_cold_and_cached_forecasts_are_those_of_one_plain_pass(store, short_stretches, changes):
+def test_cold_and_cached_forecasts_are_those_of_one_plain_pass(store, short_batches, changes):
     settings, start, end = with_overrides(QUICK, changes), day(9.3), day(14.6)
     expected = in_one_go(store, start, end, settings)
     assert_same(forecasts(store, start, end, settings), expected)
     assert_same(forecasts(store, start, end, settings), expected)
 
 
-def test_a_range_may_overhang_both_ends_of_the_data(store, short_stretches):
+def test_a_range_may_overhang_both_ends_of_the_data(store, short_batches):
     assert_same(forecasts(store, day(-5), day(22)), in_one_go(store, day(-5), day(22)))
 
 
 def test_worker_processes_give_the_same_forecasts_with_progress_at_every_block(
-    store, short_stretches, fitted
+    store, short_batches, fitted
 ):
     seen = []
     got = forecasts(store, day(4.5), day(12), workers=2, progress=lambda _, done: seen.append(done))
+    assert not fitted
     assert_same(got, in_one_go(store, day(4.5), day(12)))
     assert seen == [number / 8 for number in range(9)]
-    assert not fitted
 
 
 def test_an_overlapping_range_fits_only_the_days_that_are_new(store, fitted):
@@ -133,8 +135,9 @@ def test_a_side_series_counts_only_by_the_rows_that_a_block_can_read(store, fitt
         series = SideSeries("funding", symbol, known, values + (known == changed))
         monkeypatch.setattr(type(store), "side_series", lambda _: [series])
         fitted.clear()
-        assert_same(forecasts(store, day(12.1), day(13)), in_one_go(store, day(12.1), day(13)))
-        return bool(fitted)
+        got, missed = forecasts(store, day(12.1), day(13)), bool(fitted)
+        assert_same(got, in_one_go(store, day(12.1), day(13)))
+        return missed
 
     forecasts(store, day(12.1), day(13))
     assert not refits("SIM.Z")
@@ -146,24 +149,19 @@ def test_a_side_series_counts_only_by_the_rows_that_a_block_can_read(store, fitt
 def test_other_code_misses_the_cache(store, fitted, monkeypatch):
     forecasts(store, day(12.1), day(12.2))
     fitted.clear()
-    monkeypatch.setattr(fingerprint, "FORECAST_CODE", "another")
+    monkeypatch.setattr(fingerprint, "STRATEGY_CODE", "another")
     forecasts(store, day(12.1), day(12.2))
     assert fitted
 
 
-def test_the_code_version_follows_the_features_and_not_the_rule(tmp_path, monkeypatch):
-    shutil.copytree(fingerprint._ROOT / "strategy", tmp_path / "strategy")
-    monkeypatch.setattr(fingerprint, "_ROOT", tmp_path)
-
-    def after_editing(name):
+def test_the_code_version_follows_all_that_a_forecast_is_made_by(tmp_path, monkeypatch):
+    shutil.copytree(Path(pennant.__file__).with_name("strategy"), tmp_path / "strategy")
+    monkeypatch.setattr(pennant, "__file__", str(tmp_path / "__init__.py"))
+    versions = [fingerprint.code_version("strategy")]
+    for name in ("forecasting/features.py", "forecasting/trees.py", "arrays.py"):
         with (tmp_path / "strategy" / name).open("a") as file:
             file.write("\n# Edited.\n")
-        return fingerprint.code_version("pennant.strategy.forecasting.walk_forward")
-
-    versions = [after_editing("rule.py")]
-    assert after_editing("engine.py") == versions[0]
-    for name in ("forecasting/features.py", "forecasting/trees.py", "arrays.py"):
-        versions.append(after_editing(name))
+        versions.append(fingerprint.code_version("strategy"))
     assert len(set(versions)) == 4
 
 
@@ -173,7 +171,7 @@ def test_a_worker_with_other_code_refuses_the_job(store):
         next(fit_blocks(market, QUICK, blocks.covering(QUICK, day(2), day(3)), "another"))
 
 
-def test_a_longer_range_leaves_earlier_trades_alone_cold_or_warm(store, short_stretches):
+def test_a_longer_range_leaves_earlier_trades_alone_cold_or_warm(store, short_batches):
     def closed_early(end, **compute):
         compute = ComputeSettings(workers=1, **compute)
         trades = run_backtest(store, SYMBOLS, QUICK, compute, day(8), end).trades
@@ -185,7 +183,7 @@ def test_a_longer_range_leaves_earlier_trades_alone_cold_or_warm(store, short_st
     assert closed_early(day(13)) == expected
 
 
-def test_a_streamed_backtest_makes_the_trades_of_one_held_in_memory(store, short_stretches):
+def test_a_streamed_backtest_makes_the_trades_of_one_held_in_memory(store, short_batches):
     guard = {"enabled": True, "window": "2d", "min_trades": 2, "min_t": -1}
     settings = with_overrides(QUICK, {"guard": guard})
     streamed = run_backtest(store, SYMBOLS, settings, ALONE, day(8), day(13))

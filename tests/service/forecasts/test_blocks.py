@@ -7,7 +7,7 @@ from pennant.service.forecasts.blocks import (
     Block,
     block_length,
     covering,
-    into_stretches,
+    into_batches,
     share_out,
 )
 from pennant.strategy.settings import PRESETS, Settings
@@ -26,23 +26,31 @@ def test_two_hours_of_the_papers_recipe_need_three_fits_and_fill_two_workers():
 
 @pytest.mark.parametrize(
     ("refit", "rebuild", "length"),
-    [("1h", "3d", DAY), ("1h", "36h", 12 * HOUR), ("1h", "7h", HOUR), ("5min", "1d", 2 * HOUR)],
+    [
+        ("1h", "3d", DAY),
+        ("1h", "36h", 18 * HOUR),
+        ("1h", "7h", 7 * HOUR),
+        ("1h", "29h", HOUR),
+        ("5min", "1d", DAY),
+    ],
 )
-def test_a_block_divides_the_day_and_the_rebuild_period(refit, rebuild, length):
+def test_a_block_divides_the_rebuild_period_and_holds_a_day_of_minutes_at_most(
+    refit, rebuild, length
+):
     settings = with_overrides(Settings(), {"model": {"refit": refit, "rebuild": rebuild}})
     assert block_length(settings) == length
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3, 50])
-def test_no_rebuild_period_is_split_between_runs_or_stretches(workers):
+def test_no_rebuild_period_is_split_between_runs_or_batches(workers):
     settings = with_overrides(Settings(), {"model.rebuild": "3d"})
     blocks = covering(settings, *parse_range("2024-07-01T05:00", "2025-01-01"))
-    stretches = into_stretches(settings, blocks)
-    runs = [run for stretch in stretches for run in share_out(settings, stretch, workers)]
+    batches = into_batches(settings, blocks)
+    runs = [run for batch in batches for run in share_out(settings, batch, workers)]
     assert [block for run in runs for block in run] == blocks
     assert all(a.end == b.start for a, b in pairwise(blocks))
     assert all(run[0].start % (3 * DAY) == settings.model.delay for run in runs[1:])
-    assert max(map(len, stretches)) <= 35
+    assert max(map(len, batches)) <= 35
 
 
 def test_a_range_between_two_closes_needs_no_block():

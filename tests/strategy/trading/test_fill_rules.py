@@ -6,24 +6,30 @@ The buy is signalled at 0. Unless a test says otherwise, the lines start at ±2%
 
 import pytest
 
-from pennant.strategy.leg import Leg
-from pennant.strategy.position import Position
 from pennant.strategy.times import DAY, MINUTE, SECOND
-from pennant.strategy.triangle import Triangle
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.leg import Leg, Order
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position, Watch
+from pennant.strategy.trading.quote import Quote
 from tests.strategy.markets import T0, at, candles, settings_with, tape_of, ticks
 
 
 def bought(symbols, changes=None, half_spread=0.0):
-    settings = settings_with(changes or {})
-    legs = [Leg(symbol, 1 / len(symbols), half_spread, 100, 100) for symbol in symbols]
-    return Position(T0, legs, Triangle.of(settings.rule), settings.costs, clock=T0)
+    settings, share = settings_with(changes or {}), 1 / len(symbols)
+    legs = [
+        Leg(s, share, half_spread, Quote(50 if s == "B" else 100, T0), Order(T0, share))
+        for s in symbols
+    ]
+    lines = Lines(0.02, -0.02, 10 * MINUTE, 0)
+    return Position("one", 1, T0, legs, lines, settings.costs, Watch(T0), stake=1)
 
 
 def followed(frames, changes=None, bar=MINUTE, half_spread=0.0):
     position = bought(frames, changes, half_spread)
-    for leg in position.legs:
-        leg.last = 50 if leg.symbol == "B" else 100
-    position.follow(tape_of(frames, bar), T0 + 3 * DAY)
+    book = Book(positions=[position])
+    book.advance({"one": tape_of(frames, bar)}, T0 + 3 * DAY)
+    assert (book.account.cash, book.account.units) == (pytest.approx(1 + position.net_return), {})
     return position
 
 
@@ -239,25 +245,26 @@ def test_a_coin_that_never_filled_pays_nothing():
 
 
 def test_the_lines_run_straight_to_an_apex_away_from_zero():
-    triangle = Triangle(0.03, -0.01, 60 * MINUTE, 0.01)
-    lines = [triangle.lines(minutes * MINUTE) for minutes in (0, 15, 60, 90)]
+    triangle = Lines(0.03, -0.01, 60 * MINUTE, 0.01)
+    lines = [triangle.at(minutes * MINUTE) for minutes in (0, 15, 60, 90)]
     expected = [(0.03, -0.01), (0.025, -0.005), (0.01, 0.01), (0.01, 0.01)]
     assert lines == [pytest.approx(pair) for pair in expected]
 
 
 def test_a_candle_is_not_read_before_its_close():
     position, tape = bought("A"), tape_of({"A": candles(100, 90)})
-    position.follow(tape, at(2) - 1)
+    book = Book(positions=[position])
+    book.advance({"one": tape}, at(2) - 1)
     assert position.sell is None
-    position.follow(tape, at(2))
+    book.advance({"one": tape}, at(2))
     assert (position.exit_time, position.closed_at) == (at(1), at(2))
 
 
 def test_with_no_trades_to_read_a_position_expires_only_once_its_apex_has_passed():
-    position = bought(["A"])
-    position.entry_time, position.legs[0].entry = T0, 100
-    position.expire(T0 + 10 * MINUTE - 1)
+    position, tapes = bought("A"), {"one": tape_of({"A": ticks((3, 100))})}
+    book = Book(positions=[position])
+    book.advance(tapes, at(10, 3) - 1)
     assert position.sell is None
-    now = position.asleep_until = T0 + 11 * MINUTE
-    position.expire(now)
+    book.defer_exits(now := at(11))
+    book.advance(tapes, now)
     assert (position.sell.time, position.sell.reason, position.sell.late) == (now, "apex", True)
