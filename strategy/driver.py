@@ -1,7 +1,7 @@
 """The one loop that takes strategies through time: advance to a close, then decide at it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from heapq import merge
 from itertools import repeat
 
@@ -65,7 +65,7 @@ class Driver:
 
         Closes that a rule's screen rules out are passed over, unless `every_close` is asked for.
         """
-        tapes = {name: chunk.tape for name, chunk in chunks.items()}
+        tapes = {name: replace(chunk.tape) for name, chunk in chunks.items()}
         passes = {name: self._prepare(name, chunk) for name, chunk in chunks.items()}
         for time, name, row in merge(*(self._turns(n, p, every_close) for n, p in passes.items())):
             engine, one = self.engines[name], passes[name]

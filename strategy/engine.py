@@ -11,7 +11,8 @@ A strategy has up to three kinds of book, each with an account of its own:
 from bisect import insort
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check, all_pass, check
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.gate import ask_gate
-from pennant.strategy.gates.record import Record, ShadowTrade, closed_within
+from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plan import Plan, as_plan
@@ -32,6 +33,8 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position
 from pennant.strategy.trading.sizing import Instruction
 from pennant.strategy.view import Holding, View
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -108,6 +111,9 @@ class Engine:
         for day, shadow in list(books.shadows.items()):
             given_up = day + DAY + self.strategy.longest_hold
             shadow.advance(tapes, min(until, given_up))
+            if until >= given_up:
+                # Left out, a loss that is never sold would flatter the record.
+                shadow.finish(given_up, {self.strategy.name: tape.market.bar})
             if shadow.events:
                 self._keep_record(day, shadow)
             if until >= given_up or (until > day + DAY and not (shadow.positions or shadow.bids)):
@@ -117,19 +123,18 @@ class Engine:
     def decide(self, market: MarketView, row: int, vetoes: Sequence[Check] = ()) -> Decision | None:
         """None if the rule was not asked. A failed veto stops a published buy; the rest goes on."""
         books, time, self._failure = self.books, market.times[row], self._unprepared
-        flat_plan = cache(partial(self._ask_rule, market, row, Book())) if books.shadows else None
+        flat_plan = None
         if self.strategy.record_window:
+            flat_plan = _once(partial(self._ask_rule, market, row, [Book()]))
             self._decide_on_paper(market, row, flat_plan)
         if time < books.start:
             return None
         if self.strategy.exit.revises:
-            for book in filter(
-                None, (books.published, books.ungated, self.follower and self.follower[0])
-            ):
+            for book in self._following():
                 self._revise(market, row, book)
         if self.strategy.rule.one_position and books.leader.positions:
             return Decision(time, (), (), self._failure) if self._failure else None
-        plan = self._plan(market, row, books.leader, flat_plan)
+        plan = self._plan(market, row, self._following(), flat_plan)
         gate_checks: list[Check] = []
         if plan and (plan.targets or plan.bids):
             self._carry_out(market, row, plan, vetoes, gate_checks)
@@ -139,7 +144,7 @@ class Engine:
 
     def explain(self, market: MarketView, row: int) -> Sequence[Check]:
         """The rule's checks at a row, had nothing been held."""
-        plan = self._ask_rule(market, row, Book())
+        plan = self._ask_rule(market, row, [Book()])
         return plan.checks if plan else ()
 
     def gate_checks(
@@ -148,7 +153,7 @@ class Engine:
         """What the gates say about buying these coins or, with none, in general."""
         view, checks = self.view(market, row, self.books.published), []
         for name, gate in self.strategy.gates.items():
-            record = closed_within(self.books.record, view.time, gate.window(view.settings))
+            record = self._record(view.time, gate.window(view.settings))
             try:
                 checks += self._caller.ask(
                     gate, partial(ask_gate, name, gate, view, weights, record)
@@ -159,51 +164,60 @@ class Engine:
         return checks
 
     def record(self, time: int) -> Record:
-        return Record.of(
-            closed_within(self.books.record, time, self.strategy.settings.guard.window)
-        )
+        return Record.of(self._record(time, self.strategy.settings.guard.window))
 
     def view(self, market: MarketView, row: int, book: Book) -> View:
         return View(market, row, self.strategy.lookback, book, self.strategy.name)
 
     def instruction(self, market: MarketView, row: int, plan: Plan) -> Instruction:
         """For any book, with no gate."""
-        view, leaving = self.view(market, row, self.books.leader), self.strategy.exit
+        found: dict[tuple[tuple[str, float], ...], Lines | None] = {}
 
-        @cache
-        def lines(weights: tuple[tuple[str, float], ...]) -> Lines | None:
-            return self._lines(lambda: leaving.lines(view, dict(weights)))
+        def lines(weights: Mapping[str, float]) -> Lines | None:
+            if (key := tuple(weights.items())) not in found:
+                view = self.view(market, row, self.books.leader)
+                found[key] = self._lines(partial(self.strategy.exit.lines, view, dict(weights)))
+            return found[key]
 
         return Instruction(
             self.strategy.name,
             self.strategy.settings,
-            view.time,
+            market.times[row],
             plan,
             market.symbols,
             market.prices[row],
-            cache(partial(market.half_spreads, row)),
-            lambda weights: lines(tuple(weights.items())),
+            _once(partial(market.half_spreads, row)),
+            lines,
         )
+
+    def _record(self, time: int, window: int) -> list[ShadowTrade]:
+        still_open = [p.signal_time for one in self.books.shadows.values() for p in one.positions]
+        return before_open(closed_within(self.books.record, time, window), still_open, time)
+
+    def _following(self) -> list[Book]:
+        """The books that trade on the rule's word, with the one that it sees first."""
+        books = [self.books.ungated, self.books.published, self.follower and self.follower[0]]
+        return [book for book in books if book]
 
     def _carry_out(
         self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], asked: list[Check]
     ) -> None:
         books, instruction = self.books, self.instruction(market, row, plan)
 
-        @cache
-        def allowed(weights: tuple[tuple[str, float], ...]) -> bool:
-            checks = [*self.gate_checks(market, row, dict(weights)), *vetoes]
-            asked.extend(one for one in checks if one not in asked)
-            still_held = self.strategy.rule.one_position and held
-            return all_pass(checks) and not self._failure and not still_held
+        answers: dict[tuple[tuple[str, float], ...], bool] = {}
+        busy = self.strategy.rule.one_position and bool(books.published.positions)
 
-        held = bool(books.published.positions)
+        def allowed(weights: Mapping[str, float]) -> bool:
+            if (key := tuple(weights.items())) not in answers:
+                checks = [*self.gate_checks(market, row, weights), *vetoes]
+                asked.extend(one for one in checks if one not in asked)
+                answers[key] = all_pass(checks) and not self._failure and not busy
+            return answers[key]
+
         if books.ungated:
             books.ungated.submit(instruction)
         if self.strategy.gates or vetoes or books.ungated or self._failure:
-            instruction = replace(
-                instruction, may_buy=lambda weights: allowed(tuple(weights.items()))
-            )
+            instruction = replace(instruction, may_buy=allowed)
         books.published.submit(instruction)
         if self.follower:
             self.follower[0].submit(instruction, self.follower[1])
@@ -219,7 +233,9 @@ class Engine:
             waits = self.strategy.rule.one_position
             if (waits and shadow.positions) or (day < today and not shadow.positions):
                 continue
-            if (plan := self._plan(market, row, shadow, flat_plan)) and (plan.targets or plan.bids):
+            if (plan := self._plan(market, row, [shadow], flat_plan)) and (
+                plan.targets or plan.bids
+            ):
                 instruction, before = self.instruction(market, row, plan), shadow.last_id
                 shadow.submit(
                     instruction if day == today else replace(instruction, may_buy=lambda _: False)
@@ -229,18 +245,26 @@ class Engine:
                         books.contexts.setdefault(day, {})[position.id] = context
 
     def _plan(
-        self, market: MarketView, row: int, book: Book, flat_plan: Callable[[], Plan | None] | None
+        self,
+        market: MarketView,
+        row: int,
+        books: list[Book],
+        flat_plan: Callable[[], Plan | None] | None,
     ) -> Plan | None:
         """Books that are flat get one answer between them."""
-        return (
-            flat_plan() if flat_plan and not book.positions else self._ask_rule(market, row, book)
-        )
+        if flat_plan and not any(book.positions for book in books):
+            return flat_plan()
+        return self._ask_rule(market, row, books)
 
-    def _ask_rule(self, market: MarketView, row: int, book: Book) -> Plan | None:
+    def _ask_rule(self, market: MarketView, row: int, books: list[Book]) -> Plan | None:
+        """It sees the first book. Plain weights sell what any of them holds and they leave out."""
         if self._unprepared:
             return None
-        rule, view = self.strategy.rule, self.view(market, row, book)
-        held = [position.symbols for position in book.held(self.strategy.name)]
+        rule, name, view = self.strategy.rule, self.strategy.name, self.view(market, row, books[0])
+
+        def held() -> list[tuple[str, ...]]:
+            return list({p.symbols: None for book in books for p in book.held(name)})
+
         try:
             return self._caller.ask(rule, lambda: as_plan(rule.decide(view), view.symbols, held))
         except PluginError as error:
@@ -285,3 +309,15 @@ class Engine:
                     insort(books.record, ShadowTrade.of(position, context))
                     oldest = books.record[-1].closed_at - self.strategy.record_window
                     books.record = [trade for trade in books.record if trade.closed_at > oldest]
+
+
+def _once(work: Callable[[], T]) -> Callable[[], T]:
+    """As `functools.cache`, which takes too long to set up for use at every close."""
+    done: list[T] = []
+
+    def result() -> T:
+        if not done:
+            done.append(work())
+        return done[0]
+
+    return result

@@ -1,7 +1,7 @@
 """What a rule asks for."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,8 +44,13 @@ class Plan:
     """Why, for the people who read the signals."""
 
 
-def as_plan(answer: object, symbols: Sequence[str], held: Sequence[tuple[str, ...]]) -> Plan | None:
-    """A rule's answer, checked. Plain weights are the whole portfolio, with a position a coin."""
+def as_plan(
+    answer: object, symbols: Sequence[str], holdings: Callable[[], Sequence[tuple[str, ...]]]
+) -> Plan | None:
+    """A rule's answer, checked. Plain weights are the whole portfolio, with a position a coin.
+
+    `holdings` gives the coins of each position that is held.
+    """
     if answer is None:
         return None
     if not isinstance(answer, Plan):
@@ -56,7 +61,13 @@ def as_plan(answer: object, symbols: Sequence[str], held: Sequence[tuple[str, ..
             )
         wanted = [{symbol: weight} for symbol, weight in answer.items() if weight != 0]
         named = {tuple(target) for target in wanted}
-        answer = Plan([*(dict.fromkeys(key, 0.0) for key in held if key not in named), *wanted])
+        answer = Plan(
+            [*(dict.fromkeys(key, 0.0) for key in holdings() if key not in named), *wanted]
+        )
+    bids = answer.bids and _as_arrays(answer.bids, symbols)
+    if not answer.targets:
+        return Plan((), bids, answer.checks)
+    held = holdings()
     targets = [
         {s: float(target[s]) for s in sorted(target)} for target in answer.targets if len(target)
     ]
@@ -67,19 +78,18 @@ def as_plan(answer: object, symbols: Sequence[str], held: Sequence[tuple[str, ..
             raise PennantError(f"{symbol}'s weight is {weight}; it must be zero or more")
     if (total := sum(sum(target.values()) for target in targets)) > 1 + _ROUNDING:
         raise PennantError(f"the weights add up to {total:.4g}; with no borrowing, 1 is the most")
+    targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
+    targets = list(filter(None, targets))
     if len({tuple(target) for target in targets}) < len(targets):
         raise PennantError("two targets name the same coins")
-    targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
-    return Plan(
-        list(filter(None, targets)), answer.bids and _as_arrays(answer.bids, symbols), answer.checks
-    )
+    return Plan(targets, bids, answer.checks)
 
 
 def _as_arrays(bids: Bids, symbols: Sequence[str]) -> Bids:
     if not (isinstance(bids.bars, int) and bids.bars >= 1):
         raise PennantError(f"bids must stand for a whole number of bars, not {bids.bars!r}")
     prices, weights = _by_coin(bids.prices, symbols), _by_coin(bids.weights, symbols)
-    if np.isinf(weights).any():
+    if np.count_nonzero(np.isinf(weights)):
         raise PennantError("a bid's weight must be finite")
     scales = None if bids.line_scales is None else _by_coin(bids.line_scales, symbols)
     if scales is not None and not ((scales > 0) & (scales < np.inf))[prices > 0].all():
@@ -94,4 +104,4 @@ def _by_coin(figure: Any, symbols: Sequence[str]) -> Floats:
             raise PennantError(f"{str(unknown[0])[:40]!r} is not among the coins")
         return np.array([figure.get(symbol, np.nan) for symbol in symbols], float)
     values = np.array(figure, float)
-    return values if values.shape == (len(symbols),) else np.full(len(symbols), values)
+    return values if values.shape == (len(symbols),) else values + np.zeros(len(symbols))

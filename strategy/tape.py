@@ -1,8 +1,8 @@
 """The prices that orders fill at: ticks where there are any, and the finest candles elsewhere."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -59,6 +59,8 @@ class Tape:
     source: TickSource | None = None
     """With none, every bar is read as a candle."""
     shorter: FinerSource | None = None
+    notes: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What its readers have worked out and may need again. A copy starts with none."""
 
     def candles(self, symbols: Sequence[str], close: int) -> list[Candle | None] | None:
         """The bar that closes at `close`, if any of these coins traded in it."""

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from operator import attrgetter
+from statistics import fmean
 
 import numpy as np
 
@@ -21,11 +23,14 @@ class ShadowTrade:
     net_return: float
     context: dict[str, list[float]] = field(default_factory=dict, compare=False)
     """What each gate noted as it was bought."""
+    worst: float = 0.0
+    """Its lowest gross return at a bar's close."""
 
     @classmethod
     def of(cls, position: Position, context: dict[str, list[float]]) -> "ShadowTrade":
         assert position.closed_at is not None
-        return cls(position.closed_at, position.signal_time, position.net_return, context)
+        worst = min((value for _, value in position.watch.path), default=0.0)
+        return cls(position.closed_at, position.signal_time, position.net_return, context, worst)
 
 
 @dataclass(frozen=True)
@@ -40,12 +45,17 @@ class Record:
 
     @classmethod
     def of(cls, trades: Sequence[ShadowTrade]) -> "Record":
-        returns = np.array([trade.net_return for trade in one_at_a_time(trades)])
+        counted = one_at_a_time(trades)
+        returns = np.array([trade.net_return for trade in counted])
         equity = np.cumprod(np.append(1.0, 1 + returns))
         drawdown = float(1 - equity[-1] / equity.max())
         if len(returns) < 2:
             return cls(len(returns), float(returns[0]) if trades else None, None, drawdown, None)
-        mean, error = float(returns.mean()), float(returns.std(ddof=1)) / math.sqrt(len(returns))
+        mean, worst = float(returns.mean()), min(returns.min(), *(one.worst for one in counted))
+        # Many small wins and rare large losses look steady whenever the losses are late. Had they
+        # come as often as they must with no edge, they would have added this much variance.
+        unseen = max(mean, 0) * max(-worst - returns.max(), 0)
+        error = math.sqrt((returns.var(ddof=1) + unseen) / len(returns))
         return cls(len(returns), mean, mean / max(error, 1e-9), drawdown, error)
 
     @property
@@ -63,13 +73,36 @@ def closed_within(trades: Sequence[ShadowTrade], now: int, window: int) -> list[
     return [trade for trade in trades if now - window < trade.closed_at <= now]
 
 
+def before_open(
+    trades: list[ShadowTrade], still_open: Sequence[int], now: int
+) -> list[ShadowTrade]:
+    """Without those that began beside a trade that is still open, given by its signal's time.
+
+    Wins may close sooner than losses, so those that have closed are no fair sample.
+    """
+    if not still_open:
+        return trades
+    first = min(still_open)
+    return [t for t in trades if t.signal_time < first or not _overlaps(first, now, t.signal_time)]
+
+
 def one_at_a_time(trades: Sequence[ShadowTrade]) -> list[ShadowTrade]:
-    """Trades that were open together rode the same moves, so only the first of them counts."""
+    """Trades that were open together rode the same moves, so only the first of them counts.
+
+    Those of one decision count as one, with their mean return.
+    """
     kept: list[ShadowTrade] = []
-    for trade in sorted(trades, key=attrgetter("signal_time")):
-        if kept:
-            new_day = trade.signal_time // DAY > kept[-1].signal_time // DAY
-            if trade.signal_time < kept[-1].closed_at - _MIDNIGHT_OVERLAP * new_day:
-                continue
+    by_signal = attrgetter("signal_time")
+    for time, group in groupby(sorted(trades, key=by_signal), by_signal):
+        if kept and _overlaps(kept[-1].signal_time, kept[-1].closed_at, time):
+            continue
+        trade, *others = together = list(group)
+        if others:
+            mean, worst = fmean(t.net_return for t in together), fmean(t.worst for t in together)
+            trade = ShadowTrade(max(together).closed_at, time, mean, worst=worst)
         kept.append(trade)
     return sorted(kept)
+
+
+def _overlaps(start: int, end: int, later_start: int) -> bool:
+    return later_start < end - _MIDNIGHT_OVERLAP * (later_start // DAY > start // DAY)

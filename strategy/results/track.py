@@ -1,6 +1,7 @@
 """What one book did: its trades, its fills, and the equity that those fills give."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,8 @@ class Track:
         self._take(events)
         if not len(bars := market.between(int(self._parts[-1][0][-1]) + 1, until + 1)):
             return
+        # In a shared account, a long candle's fills are heard of after later ones in short bars.
+        self.fills[self._applied :] = sorted(self.fills[self._applied :], key=attrgetter("time"))
         account, due = self._account, []
         while (
             self._applied < len(self.fills) and self.fills[self._applied].time < bars.end - bars.bar

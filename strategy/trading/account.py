@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 _ROUNDING = 1e-9
+_SLACK = 1e-6
+"""The last and smallest fill inherits the rounding of the larger ones before it."""
 
 
 class Fill(NamedTuple):
@@ -37,7 +39,7 @@ class Account:
         held = self.units.get(fill.symbol, 0.0)
         left = held + fill.units if fill.side == "buy" else held - fill.units
         cash = self.cash + fill.cash
-        if cash < -_ROUNDING * abs(fill.cash) or left < -_ROUNDING * fill.units:
+        if cash < -_SLACK * abs(fill.cash) or left < -_SLACK * fill.units:
             raise ArithmeticError(f"{fill} would overdraw {self}")
         self.cash = max(cash, 0.0)
         if left > _ROUNDING * fill.units:

@@ -11,11 +11,15 @@ from pennant.strategy.arrays import Floats
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.tape import Candle, Tape
 from pennant.strategy.times import floor
+from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position, Watch
+from pennant.strategy.trading.quote import Quote
+from pennant.strategy.trading.sizing import DUST, Instruction
 
 
 class Touch(NamedTuple):
-    """A bar in which the market traded through a bid."""
+    """A bar in which the market traded through a bid, or in which a new series began below it."""
 
     close: int
     coin: int
@@ -56,11 +60,47 @@ class RestingBids:
     shortfall: float = 0.0
     """Cash that sales must bring in first. Until then, none of the bids rests."""
     opened: dict[str, int] = field(default_factory=dict)
-    """The position that each coin's first fill began."""
+    """The position that each coin's fills add to."""
+
+    @classmethod
+    def place(
+        cls, instruction: Instruction, equity: float, scale: float, free_cash: float
+    ) -> "RestingBids | None":
+        """None if there is no bid below the market, or if a gate or the exit refuses."""
+        bids, symbols, settings = instruction.plan.bids, instruction.symbols, instruction.settings
+        assert bids
+        placed = (np.minimum(bids.prices, bids.weights) > 0) & (instruction.prices > bids.prices)
+        weights, prices = bids.weights, bids.prices
+        if np.count_nonzero(placed) < len(placed):
+            weights, prices = np.where(placed, weights, 0), np.where(placed, prices, np.nan)
+        if not (wanted := sum(weights.tolist()) * equity * scale):
+            return None
+        if instruction.may_buy and not instruction.may_buy(
+            {symbols[coin]: weights.item(coin) for coin in placed.nonzero()[0].tolist()}
+        ):
+            return None
+        if (lines := instruction.lines({})) is None:
+            return None
+        time, shortfall = instruction.time, max(wanted - free_cash, 0.0)
+        if shortfall <= DUST * equity:
+            scale, shortfall = scale * (1 - shortfall / wanted), 0.0
+        spreads, costs = instruction.half_spreads(), settings.costs
+        terms = BidTerms(spreads, lines, bids.line_scales, costs, settings.account.size, equity)
+        until, cash = time + bids.bars * settings.data.bar, weights * (equity * scale)
+        return cls(time, until, symbols, prices, cash, terms, time, time + costs.latency, shortfall)
+
+    def position(self, strategy: str, touch: Touch) -> Position:
+        """An empty one, for a first fill."""
+        coin, close, terms = touch.coin, touch.close, self.terms
+        quote = Quote(self.prices.item(coin), close)
+        leg = Leg(self.symbols[coin], 0.0, terms.half_spreads.item(coin), quote)
+        scale = 1.0 if terms.line_scales is None else terms.line_scales.item(coin)
+        lines = terms.lines.scaled(scale)
+        return Position(strategy, 0, self.time, [leg], lines, terms.costs, Watch(close), 0.0, close)
 
     def fund(self, cash: float, time: int) -> None:
         """Shrink to what the sales have brought."""
-        self.cash *= 1 - max(self.shortfall - cash, 0) / self.cash.sum()
+        self.cash *= max(1 - max(self.shortfall - cash, 0) / self.cash.sum(), 0)
         self.shortfall, self.ready = 0.0, max(self.ready, time)
 
     def touches(self, tape: Tape, until: int) -> Iterator[Touch]:
@@ -72,25 +112,20 @@ class RestingBids:
             columns = [market.symbols.index(s) if s in market.symbols else -1 for s in self.symbols]
             through[np.equal(columns, -1)] = np.nan
         if self.shortfall:
-            self.clock = self.valid_until if until == self.valid_until else self.clock
-            return
+            self.clock = max(self.clock, until)
         while self.clock < until:
             close = floor(self.clock, market.bar) + market.bar
             stop, row = min(close, until), (close - market.first) // market.bar
-            if stop == close and 0 <= row < len(market):
-                lows = market["low"][row]
-                coins = (through >= (lows if columns is None else lows[columns])).nonzero()[0]
-            elif tape.shorter:
-                coins = (through > 0).nonzero()[0]
-            elif stop < close:
+            if stop < close and not tape.shorter:
                 return
+            if 0 <= row < len(market) and "low" in market.columns:
+                lows = market.columns["low"][row]
+                hit = through >= (lows if columns is None else lows[columns])
             else:
-                coins = np.empty(0, int)
+                hit = (through > 0) & bool(tape.shorter)
             start, self.clock = self.clock, stop
-            if len(coins):
-                found = (
-                    t for c in coins.tolist() for t in self._in(tape, c, through[c], start, stop)
-                )
+            if coins := hit.nonzero()[0].tolist():
+                found = (t for c in coins for t in self._in(tape, c, through[c], start, stop))
                 yield from sorted(found, key=lambda touch: touch[:2])
 
     def _in(self, tape: Tape, coin: int, through: float, start: int, stop: int) -> Iterator[Touch]:
@@ -101,16 +136,23 @@ class RestingBids:
         for row in np.flatnonzero(bars["low"][:, column] <= through).tolist():
             close = bars.first + row * bars.bar
             candle = (tape.candles((symbol,), close) or [None])[0]
-            if candle is None or candle.suspect & LOW or candle.step != 1 or close <= ready:
+            if candle and candle.step != 1:
+                yield Touch(close, coin, 0.0, candle)
+            if candle is None or candle.suspect & LOW or candle.step != 1:
                 continue
             if tape.is_candle((symbol,), close):
-                # Volume is taken to be spread evenly over the candle's range.
+                # It cannot be split, so it counts only if the bid rested for most of it. Volume is
+                # taken to be spread evenly over its range.
                 reach = max(candle.high, self.prices[coin]) - candle.low
                 volume = bars["volume"][row, column] * (self.prices[coin] - candle.low) / reach
+                volume *= 2 * (close - ready) > bars.bar
             else:
-                ticks = tape.ticks(symbol, max(close - bars.bar, ready + 1), close)
-                traded_through = (ticks.prices <= through).any()
-                volume = ticks.sizes[ticks.prices < self.prices[coin]].sum() * traded_through
+                ticks = tape.ticks(symbol, min(max(close - bars.bar, ready + 1), close - 1), close)
+                low = float(ticks.prices.min(initial=np.inf))
+                volume = ticks.sizes[ticks.prices < self.prices[coin]].sum()
+                volume *= low <= through and close > ready + 1
+                # Trades can jump over a stop, so one that was reached gets the lowest of them.
+                candle = candle._replace(open=low, low=low)
             if volume > 0:
                 share = self.terms.costs.volume_share / self.terms.account_size
                 yield Touch(close, coin, float(volume) * share, candle)

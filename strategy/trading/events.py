@@ -24,6 +24,21 @@ class Signal:
     lines: Lines
     late: bool = False
 
+    @classmethod
+    def to_trade(
+        cls, position: Position, time: int, action: Literal["buy", "resize"], reason: str
+    ) -> "Signal":
+        prices = {leg.symbol: leg.quote.last for leg in position.legs}
+        who = position.strategy, position.id
+        return cls(time, *who, action, position.weights, prices, reason, position.lines)
+
+    @classmethod
+    def to_sell(cls, position: Position) -> "Signal":
+        sell, who = position.sell, (position.strategy, position.id)
+        assert sell
+        why = sell.reason, position.lines, sell.late
+        return cls(sell.time, *who, "sell", position.weights, sell.prices, *why)
+
 
 Event = Signal | Fill | Position
 """A position is listed once, when it has closed."""

@@ -8,18 +8,22 @@ from pennant.strategy.anomalies import CLOSE, OPEN
 from pennant.strategy.tape import Candle
 from pennant.strategy.times import MILLISECOND, floor
 from pennant.strategy.trading.account import Fill
-from pennant.strategy.trading.costs import Terms, buying, selling
+from pennant.strategy.trading.costs import Terms, buying, resting, selling
 from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.position import Position, Reason, SellSignal
 
 ROUNDING = 1e-12
 """A price that sits on a line must touch it, whichever way the division rounded."""
 
+Proceeds = dict[int, tuple[float, int]]
+"""By the time of a decision whose buys wait for its sales: their cash so far, and its time."""
+
 
 class Execution:
     """Changes a position, and lists the fills that its account must be told of."""
 
-    def __init__(self, position: Position) -> None:
+    def __init__(self, position: Position, proceeds: Proceeds | None = None) -> None:
+        self._proceeds = proceeds or {}
         self.position, self.fills = position, list[Fill]()
         self._legs, self._costs, self._watch = position.legs, position.costs, position.watch
 
@@ -36,8 +40,9 @@ class Execution:
                     meet = position.lines.apex_return is not None
                     self.order_sell(max(due, earliest), "apex" if meet else "time_limit")
                 for leg in self._legs:
-                    if leg.order and now >= leg.order.time + patience:
+                    if leg.order and now >= (limit := leg.order.time + patience):
                         leg.order = None
+                        self._pay(max(limit, earliest))
             elif now >= (limit := position.signal_time + patience):
                 self.order_sell(
                     max(limit, earliest), "partial_fill" if position.filled else "unfilled"
@@ -76,10 +81,11 @@ class Execution:
                 leg.quote.last *= candle.step
                 self._restate(leg, candle.step, start + 1)
             leg.quote.see(close, candle.open, bool(candle.suspect & OPEN), self._is_buying(leg))
-            if (order := leg.order) and close > (
-                ready := max(order.time + latency, order.funded_at)
-            ):
-                self._fill_order(leg, start, inside(ready))
+        # Sales come first, since they may pay for the buys.
+        orders = [(leg.order, leg) for leg, _ in traded if leg.order]
+        for order, leg in sorted(orders, key=lambda pair: pair[0].buys):
+            if close > (ready := max(order.time + latency, order.funded_at + 1)):
+                self._fill_order(leg, start, max(inside(ready), order.funded_at + 1))
         if position.sell:
             if close > (ready := position.sell.time + latency):
                 time = max(start, position.sell.time)
@@ -87,11 +93,26 @@ class Execution:
         elif self.check_lines(start, [leg.quote.lowest for leg in self._legs]):
             self._fill_sells(self._believed(candles), start, close, inside(start + latency))
         elif position.entry_time is not None and not self._watch.overdue:
-            self.check_inside(start - position.entry_time, close, candles)
+            self._check_inside(start - position.entry_time, close, candles)
         for leg, candle in traded:
             leg.quote.see(close, candle.close, bool(candle.suspect & CLOSE), self._is_buying(leg))
 
-    def check_inside(self, age: int, close: int, candles: Sequence[Candle | None]) -> None:
+    def on_bid(self, close: int, price: float, cash: float, candle: Candle) -> None:
+        """Buy at a resting bid. The candle's high came before the fill, and its low after it."""
+        (leg,), entry_time = self._legs, self.position.entry_time or close
+        self._buy(leg, cash, price, resting(self._costs, price), close - 2 * MILLISECOND)
+        # A market that opened below the bid may have been past the stop already.
+        leg.quote.last = top = min(price, candle.open)
+        leg.quote.doubted = None
+        if self.check_lines(close, [top]):
+            self._fill_sells([True], close, close, close - MILLISECOND)
+        elif not self._watch.overdue:
+            self._check_inside(close - entry_time, close, [Candle(top, top, candle.low, top)])
+        if self.position.closed_at is None:
+            leg.quote.see(close, candle.close, bool(candle.suspect & CLOSE), buying=False)
+            self.on_clock(close, close)
+
+    def _check_inside(self, age: int, close: int, candles: Sequence[Candle | None]) -> None:
         """Sell at a line if the candles prove that it was reached. The loss is looked for first."""
         bars = [leg.quote.for_selling(c) for leg, c in zip(self._legs, candles, strict=True)]
         upper, lower = self.position.lines.at(age, self._watch.peak)
@@ -132,6 +153,7 @@ class Execution:
             leg.order = None
         if time < self._watch.exits_deferred_until:
             self._watch.overdue = reason
+            self._pay(time)
             return False
         prices = {leg.symbol: leg.quote.printed for leg in self._legs}
         self.position.sell = SellSignal(time, reason, prices, self._watch.overdue is not None)
@@ -146,7 +168,7 @@ class Execution:
                 self.order_sell(time, "end")
             self._sell_out(time, time, dead_before=floor(time, bar) - self._costs.sell_timeout)
 
-    def buy(self, leg: Leg, cash: float, price: float, terms: Terms, stamp: int) -> None:
+    def _buy(self, leg: Leg, cash: float, price: float, terms: Terms, stamp: int) -> None:
         self._record(stamp, leg, "buy", terms, leg.buy(cash, price, terms))
 
     def _fill_order(self, leg: Leg, time: int, stamp: int) -> None:
@@ -158,8 +180,10 @@ class Execution:
         if not order.buys:
             self._sell(leg, min(order.units, leg.units), price, stamp)
             return
+        if not order.cash:
+            return  # The sales that were to pay for it brought nothing.
         before = position.return_at(one.quote.last for one in self._legs)
-        self.buy(leg, order.cash, price, buying(self._costs, price, leg.half_spread), stamp)
+        self._buy(leg, order.cash, price, buying(self._costs, price, leg.half_spread), stamp)
         if position.entry_time is not None:
             # The entry price has moved, and the peak's price has not.
             after = position.return_at(one.quote.last for one in self._legs)
@@ -181,11 +205,21 @@ class Execution:
                 self._sell(leg, leg.units, leg.quote.last, stamp)
         if self.position.closed_at is None and not any(leg.units for leg in self._legs):
             self.position.exit_time, self.position.closed_at = time, known
+            self._pay(stamp)
 
     def _sell(self, leg: Leg, units: float, price: float, stamp: int) -> None:
         terms = selling(self._costs, price, leg.half_spread)
         leg.sell(units, price, terms)
         self._record(stamp, leg, "sell", terms, units)
+        self._pay(self.fills[-1].time, self.fills[-1].cash)
+
+    def _pay(self, time: int, cash: float = 0.0) -> None:
+        """Tell the buys that wait for this position of a sale, or of the end of its selling."""
+        if (decision := self._watch.pays_for) in self._proceeds:
+            so_far, last = self._proceeds[decision]
+            self._proceeds[decision] = so_far + cash, max(last, time)
+        if not self.position.selling:
+            self._watch.pays_for = 0
 
     def _restate(self, leg: Leg, step: float, stamp: int) -> None:
         """Into the units of a new series, whose price the quote has, with no gain and no loss."""

@@ -44,6 +44,8 @@ class Watch:
     exits_deferred_until: int = 0
     """Nobody could be told of an exit before this time."""
     overdue: Reason | None = None
+    pays_for: int = 0
+    """While it is selling: the time of a decision whose buys wait for that cash."""
 
 
 @dataclass
@@ -76,6 +78,17 @@ class Position:
     @property
     def filled(self) -> bool:
         return any(leg.entry for leg in self.legs)
+
+    @property
+    def selling(self) -> bool:
+        if self.sell:
+            return self.closed_at is None
+        return any(leg.order and not leg.order.buys for leg in self.legs)
+
+    @property
+    def committed(self) -> float:
+        """The cash in what it holds, and on order."""
+        return sum(leg.basis + (leg.order.cash if leg.order else 0) for leg in self.legs)
 
     @property
     def reason(self) -> Reason:

@@ -1,14 +1,16 @@
 """From a rule's weights to the orders that one account needs."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.plan import Plan
 from pennant.strategy.settings import Settings
-from pennant.strategy.trading.leg import Order
+from pennant.strategy.trading.leg import Leg, Order
 from pennant.strategy.trading.lines import Lines
-from pennant.strategy.trading.position import Position
+from pennant.strategy.trading.position import Position, Watch
+from pennant.strategy.trading.quote import Quote
 
 DUST = 1e-6
 """No order is for less than this share of the equity."""
@@ -32,22 +34,45 @@ class Instruction:
     """The gates. They are asked only about what would add risk."""
 
 
+def opening(
+    target: Mapping[str, float], capital: float, equity: float, instruction: Instruction
+) -> Position | None:
+    """A new position, whose orders await their cash. `capital` multiplies the target."""
+    time, prices, symbols = instruction.time, instruction.prices, instruction.symbols
+    if sum(target.values()) * capital < DUST or not all(target.values()):
+        return None
+    if not all(_is_fresh(symbol, instruction) for symbol in target):
+        return None
+    if instruction.may_buy and not instruction.may_buy(target):
+        return None
+    if (lines := instruction.lines(target)) is None:
+        return None
+    legs, spreads = [], instruction.half_spreads()
+    for symbol, share in target.items():
+        coin, weight = symbols.index(symbol), share * capital
+        quote, order = Quote(prices.item(coin), time), Order(time, awaited=weight * equity)
+        legs.append(Leg(symbol, weight, spreads.item(coin), quote, order))
+    costs = instruction.settings.costs
+    return Position(instruction.strategy, 0, time, legs, lines, costs, Watch(time), stake=0.0)
+
+
 def resizing(
-    position: Position, weights: Mapping[str, float], equity: float, instruction: Instruction
+    position: Position, weights: Sequence[float], equity: float, instruction: Instruction
 ) -> list[Order | None]:
     """An order for each leg. None of them, while the position is within the band of its target."""
-    gaps = [weights[leg.symbol] * equity - leg.units * leg.quote.last for leg in position.legs]
-    band = instruction.settings.sizing.band * sum(weights.values()) * equity
-    if sum(map(abs, gaps)) <= max(band, DUST * equity):
-        return [None] * len(gaps)
+    legs = position.legs
+    gaps = [w * equity - x.units * x.quote.last for x, w in zip(legs, weights, strict=True)]
+    if sum(map(abs, gaps)) <= max(instruction.settings.sizing.band * sum(weights), DUST) * equity:
+        return []
     orders: list[Order | None] = []
-    for leg, gap in zip(position.legs, gaps, strict=True):
-        if abs(gap) <= DUST * equity:
-            orders.append(None)
-        elif gap > 0:
+    for leg, weight, gap in zip(legs, weights, gaps, strict=True):
+        if gap < -DUST * equity:
+            units = min(-gap / leg.quote.last, leg.units) if weight else leg.units
+            orders.append(Order(instruction.time, units=units))
+        elif gap > DUST * equity and _is_fresh(leg.symbol, instruction):
             orders.append(Order(instruction.time, awaited=gap))
         else:
-            orders.append(Order(instruction.time, units=min(-gap / leg.quote.last, leg.units)))
+            orders.append(None)
     return orders
 
 
@@ -59,3 +84,8 @@ def fund(orders: list[Order], cash: float, more_to_come: bool) -> float:
         order.cash += order.awaited * share
         order.awaited = order.awaited * (1 - share) if more_to_come and share < 1 - DUST else 0.0
     return max(cash - wanted, 0.0)
+
+
+def _is_fresh(symbol: str, instruction: Instruction) -> bool:
+    symbols = instruction.symbols
+    return symbol in symbols and not math.isnan(instruction.prices.item(symbols.index(symbol)))

@@ -49,7 +49,9 @@ class Swinging(Rule):
 
 
 class Volume(Feature):
-    lookback: int = 1
+    @property
+    def lookback(self):
+        return 1
 
     def compute(self, bars):
         return bars.array("volume")

@@ -1,0 +1,136 @@
+"""Stretches of the tape in which nothing can happen to a position."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pennant.strategy.anomalies import MARKS
+from pennant.strategy.tape import Tape
+from pennant.strategy.trading.execution import ROUNDING
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position
+from pennant.strategy.trading.quote import SMALL_RATIO
+
+_WHOLE_PATH = 256
+
+
+def on_path(age: Any) -> Any:
+    """Whether the path keeps the close of this age in bars: all at first, then ever fewer."""
+    doublings = age // _WHOLE_PATH
+    bits = doublings.bit_length() if isinstance(doublings, int) else np.frexp(doublings)[1]
+    return age % (1 << bits) == 0
+
+
+def is_idle(position: Position, through: int) -> bool:
+    """Whether only a line could make anything happen, up to that time."""
+    if position.entry_time is None or position.sell or position.watch.overdue:
+        return False
+    for leg in position.legs:
+        if leg.order or leg.quote.doubted:
+            return False
+    due = position.lines.due(position.entry_time)
+    return due is None or due > through
+
+
+def stays_inside(
+    position: Position, tape: Tape, through: Any, ranges: Sequence[tuple[Any, Any]], peak: Any
+) -> Any:
+    """Whether no mix of prices in the coins' ranges is on a line, or could hide a suspect jump."""
+    upper, lower = position.lines.at(through - position.entry_time, peak)
+    lows, highs = zip(*ranges, strict=True)
+    inside = position.return_at(lows) > lower + 2 * ROUNDING
+    inside &= position.return_at(highs) < upper - 2 * ROUNDING
+    for low, high in ranges if tape.source or tape.shorter else ():
+        inside &= high < low * SMALL_RATIO
+    return inside
+
+
+@dataclass
+class QuietRun:
+    """The quiet bars ahead of a position, found in one go and handed out as their time comes."""
+
+    position: Position
+    lines: Lines
+    stake: float
+    """It holds while the position keeps these two, and is given no order."""
+    start: int
+    bar: int
+    quotes: list[tuple[list[float], list[int]]] = field(default_factory=list)
+    """For each coin, its price after each bar, and the close that showed it."""
+    peaks: list[float] = field(default_factory=list)
+    path: list[tuple[int, float] | None] = field(default_factory=list)
+    count: int = 0
+    done: int = 0
+    blocked: bool = False
+    """Whether the bar after them is known not to be quiet."""
+
+    @classmethod
+    def find(cls, position: Position, tape: Tape, last: int, own_bar: int) -> "QuietRun":
+        """From an idle position's clock to the close `last`. `own_bar` is its strategy's."""
+        market, watch, bar = tape.market, position.watch, tape.market.bar
+        run = cls(position, position.lines, position.stake, watch.clock, bar)
+        assert position.entry_time is not None
+        if (due := position.lines.due(position.entry_time)) is not None:
+            last = min(last, due - 1)
+        low = (watch.clock + bar - market.first) // bar
+        high = min((last - market.first) // bar + 1, len(market))
+        if low < 0 or high - low < 2 or "low" not in market.columns:
+            return run
+        columns, steps = market.columns, np.arange(high - low + 1)
+        times, quiet = watch.clock + bar * steps, np.ones(high - low, bool)
+        ranges, closes, shown = [], [], []
+        for leg in position.legs:
+            cells = slice(low, high), market.symbols.index(leg.symbol)
+            prices = np.concatenate([[leg.quote.last], columns["close"][cells]])
+            latest = np.maximum.accumulate(steps * (prices > 0))
+            prices, seen = prices[latest], -(-times[latest] // own_bar) * own_bar
+            closes.append(prices[1:])
+            shown.append(np.where(latest, seen, leg.quote.believed_at)[1:])
+            before = prices[:-1]
+            ranges.append(
+                (np.fmin(columns["low"][cells], before), np.fmax(columns["high"][cells], before))
+            )
+            for name in MARKS & columns.keys():
+                quiet &= np.isnan(columns[name][cells])
+        returns, times = position.return_at(closes), times[1:]
+        peaks = np.maximum.accumulate(np.maximum(returns, watch.peak))
+        quiet &= stays_inside(position, tape, times, ranges, peaks)
+        run.blocked = not quiet.all()
+        run.count = count = int(quiet.argmin()) if run.blocked else len(quiet)
+        run.quotes = [
+            (prices[:count].tolist(), seen[:count].tolist())
+            for prices, seen in zip(closes, shown, strict=True)
+        ]
+        if bar == own_bar:
+            run.peaks, run.path = peaks[:count].tolist(), [None] * count
+            for row in on_path((times[:count] - position.entry_time) // bar).nonzero()[0].tolist():
+                run.path[row] = times.item(row), returns.item(row)
+        return run
+
+    def advance(self, until: int) -> bool:
+        """Move the position through the bars that close by `until`. False if it no longer holds."""
+        position, done, bar = self.position, self.done, self.bar
+        watch, count = position.watch, (until - self.start) // bar
+        if (
+            watch.clock != self.start + done * bar
+            or position.stake != self.stake
+            or position.sell
+            or (position.lines is not self.lines and position.lines != self.lines)
+        ):
+            return False
+        for leg in position.legs:
+            if leg.order:
+                return False
+        if count > self.count:
+            count = self.count
+        if count > done:
+            row = count - 1
+            for leg, (prices, shown) in zip(position.legs, self.quotes):  # noqa: B905
+                leg.quote.last, leg.quote.believed_at = prices[row], shown[row]
+            watch.clock, self.done = self.start + count * bar, count
+            if self.peaks:
+                watch.peak = self.peaks[row]
+                watch.path += filter(None, self.path[done:count])
+        return True
