@@ -11,17 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pennant.strategy.leg import Leg
+from pennant.strategy.position import Position
+from pennant.strategy.triangle import Triangle
 
 from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
 from pennant.service.backtests.run import stretches
 from pennant.service.config.schema import Config
 from pennant.service.history import choose_symbols, load_market
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.leg import Leg
-from pennant.strategy.position import Position
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
-from pennant.strategy.triangle import Triangle
 
 CONFIG = Config()
 FEWEST_TRADES = 30

@@ -144,6 +144,8 @@ def check_range(
     model = strategy.settings.model
     if model.side_series != "all":
         check_chosen(model.side_series, history.side_series())
+    if strategy.rule.manages_without_forecasts:
+        return
     ready = ceil(first + model.min_history + model.horizon, model.refit) + model.delay
     if end <= ready:
         raise PennantError(

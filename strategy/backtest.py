@@ -1,7 +1,7 @@
 """Drive strategies over history, a chunk at a time, and gather the results."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
@@ -9,14 +9,17 @@ from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import Caller
-from pennant.strategy.results.benchmarks import BuyAndHold
-from pennant.strategy.results.data_notes import DataTally
+from pennant.strategy.results.market_tally import MarketTally
 from pennant.strategy.results.report import report
 from pennant.strategy.results.result import Result
+from pennant.strategy.results.robustness import FEWEST_DAYS
 from pennant.strategy.results.strategy_tally import StrategyTally
+from pennant.strategy.results.stress import STRESSES
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.tape import Tape
+from pennant.strategy.times import DAY
+from pennant.strategy.trading.book import Book
 
 Stream = Iterator[tuple[Market, Forecasts]]
 """Consecutive forecasts, each with the bars that their decisions and their labels need."""
@@ -56,6 +59,17 @@ class Outcome:
     ungated: Track
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """A result in the making."""
+
+    capital: Mapping[str, float]
+    finest: str
+    """The strategy whose bars its equity is counted on."""
+    market: MarketTally
+    followers: dict[str, tuple[Book, Track]] = field(default_factory=dict)
+
+
 class Backtest:
     """Decides in [start, end). Feed it what `in_step` gives, from the strategies' warm-up on."""
 
@@ -67,59 +81,65 @@ class Backtest:
         end: int,
         capital: Mapping[str, float] | None = None,
         caller: Caller | None = None,
+        wanted: Sequence[str] | None = None,
     ) -> None:
-        """With `capital`, there is a result for the portfolio of those strategies too."""
-        self._symbols, self._start, self._end, self._capital = symbols, start, end, capital or {}
-        engines = [Engine(strategy, Books(start), caller) for strategy in strategies]
-        self._driver = Driver(engines, capital)
+        """With `capital`, those strategies make a portfolio. By default every result is wanted."""
+        self._end = end
+        engines = {one.name: Engine(one, Books(start), caller) for one in strategies}
+        self._driver = Driver(list(engines.values()), capital)
         self._tallies = {
-            e.strategy.name: StrategyTally(e, start, end, len(symbols)) for e in engines
+            n: StrategyTally(one, start, end, len(symbols)) for n, one in engines.items()
         }
-        self._markets = {
-            s.name: (BuyAndHold(s.settings, start), DataTally(symbols, s.settings, start))
-            for s in strategies
-        }
-        self._portfolio = Track(start)
-        bars = {strategy.name: strategy.settings.data.bar for strategy in strategies}
-        self._finest = min(self._capital, key=bars.__getitem__, default=None)
+        self._entries: dict[str, _Entry] = {}
+        for name in wanted or [*engines, *[PORTFOLIO] * bool(capital)]:
+            shares = capital if name == PORTFOLIO and capital else {name: 1.0}
+            finest = min(
+                (engines[n].strategy for n in shares), key=lambda one: one.settings.data.bar
+            )
+            entry = _Entry(shares, finest.name, MarketTally(symbols, finest.settings, start))
+            if name == PORTFOLIO:
+                entry.followers[name] = self._driver.portfolio, Track(start)
+            waits = any(engines[member].strategy.rule.one_position for member in shares)
+            for stress, change in (
+                STRESSES.items() if end - start >= FEWEST_DAYS * DAY and not waits else ()
+            ):
+                entry.followers[stress] = (book := Book()), Track(start)
+                self._driver.follow(book, shares, change)
+            self._entries[name] = entry
 
     def add(self, chunks: Mapping[str, Chunk], until: int) -> None:
         for name, done in self._driver.run(chunks, until).items():
             self._tallies[name].add(chunks[name], done, until)
-            for tally in self._markets[name]:
-                tally.add(chunks[name].market, until)
-        if self._finest and self._finest in chunks:
-            self._portfolio.add(
-                chunks[self._finest].market, until, self._driver.portfolio.take_events()
-            )
+        for entry in self._entries.values():
+            if chunk := chunks.get(entry.finest):
+                entry.market.add(chunk.market, until)
+                for book, track in entry.followers.values():
+                    track.add(chunk.market, until, book.take_events())
 
     def could_decide(self, name: str) -> bool:
         """Whether it had a price, and any forecast that it needs, anywhere in the range."""
-        model = self._tallies[name].model
-        return model.first_forecast is not None if model else self._markets[name][1].any_traded
+        tally = self._tallies[name]
+        if tally.model and not tally.engine.strategy.rule.manages_without_forecasts:
+            return tally.model.first_forecast is not None
+        return any(entry.market.data.any_traded for entry in self._entries.values())
 
     def finish(self) -> dict[str, Outcome]:
-        """By strategy, with the portfolio last."""
+        """By name, in the order wanted."""
         self._driver.finish(self._end)
-        outcomes = {}
-        for name, tally in self._tallies.items():
+        for tally in self._tallies.values():
             tally.finish(self._end)
-            settings = tally.engine.strategy.settings.model_dump(mode="json")
-            result = report(name, tally.published, [tally], *self._markets[name], settings)
-            outcomes[name] = Outcome(result, tally.published, tally.ungated)
-        if self._finest:
-            self._portfolio.finish(self._end, self._driver.portfolio.take_events())
-            members = [self._tallies[name] for name in self._capital]
-            each = {
-                n: {"capital": share, **outcomes[n].result.settings}
-                for n, share in self._capital.items()
-            }
-            result = report(
-                PORTFOLIO,
-                self._portfolio,
-                members,
-                *self._markets[self._finest],
-                {"strategies": each},
-            )
-            outcomes[PORTFOLIO] = Outcome(result, self._portfolio, self._portfolio)
-        return outcomes
+        return {name: self._outcome(name, entry) for name, entry in self._entries.items()}
+
+    def _outcome(self, name: str, entry: _Entry) -> Outcome:
+        for book, track in entry.followers.values():
+            track.finish(self._end, book.take_events())
+        tracks = {key: track for key, (_, track) in entry.followers.items()}
+        tallies = [self._tallies[member] for member in entry.capital]
+        each = [tally.engine.strategy.settings.model_dump(mode="json") for tally in tallies]
+        if name == PORTFOLIO:
+            track = ungated = tracks.pop(name)
+            shares = zip(entry.capital.items(), each, strict=True)
+            settings = {"strategies": {n: {"capital": share, **own} for (n, share), own in shares}}
+        else:
+            track, ungated, settings = tallies[0].published, tallies[0].ungated, each[0]
+        return Outcome(report(name, track, tallies, entry.market, settings, tracks), track, ungated)

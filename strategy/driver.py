@@ -9,10 +9,11 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check
-from pennant.strategy.engine import Decision, Engine
+from pennant.strategy.engine import Decision, Engine, Follower
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
+from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.trading.book import Book
 
@@ -51,8 +52,22 @@ class Driver:
     ) -> None:
         self.engines = {engine.strategy.name: engine for engine in engines}
         self.portfolio = portfolio or Book()
-        for name, share in (capital or {}).items():
-            self.engines[name].follower = (self.portfolio, share)
+        self._following: list[Book] = []
+        if capital:
+            self.follow(self.portfolio, capital)
+
+    def follow(
+        self,
+        book: Book,
+        capital: Mapping[str, float],
+        change: Callable[[Settings], Settings] | None = None,
+    ) -> None:
+        """Let `book` trade these strategies' signals too, on terms that `change` may alter."""
+        self._following.append(book)
+        for name, share in capital.items():
+            engine = self.engines[name]
+            settings = engine.strategy.settings
+            engine.followers.append(Follower(book, share, change(settings) if change else settings))
 
     def run(
         self,
@@ -70,13 +85,14 @@ class Driver:
         for time, name, row in merge(*(self._turns(n, p, every_close) for n, p in passes.items())):
             engine, one = self.engines[name], passes[name]
             engine.advance(tapes[name], time)
-            if engine.follower:
-                self.portfolio.advance(tapes, time)
+            for follower in engine.followers:
+                follower.book.advance(tapes, time)
             if decision := engine.decide(one.market, row, vetoes(name, time) if vetoes else ()):
                 one.decisions.append(decision)
         for name, tape in tapes.items():
             self.engines[name].advance(tape, until)
-        self.portfolio.advance(tapes, until)
+        for book in self._following:
+            book.advance(tapes, until)
         return passes
 
     def finish(self, end: int) -> None:
@@ -85,7 +101,8 @@ class Driver:
         for engine in self.engines.values():
             for book in filter(None, (engine.books.published, engine.books.ungated)):
                 book.finish(end, bars)
-        self.portfolio.finish(end, bars)
+        for book in self._following:
+            book.finish(end, bars)
 
     def _prepare(self, name: str, chunk: Chunk) -> Pass:
         engine = self.engines[name]

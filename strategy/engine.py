@@ -26,6 +26,7 @@ from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plan import Plan, as_plan
 from pennant.strategy.plugins import Caller, PluginError
+from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, floor
 from pennant.strategy.trading.book import Book
@@ -51,10 +52,21 @@ class Books:
     contexts: dict[int, dict[int, dict[str, list[float]]]] = field(default_factory=dict)
     """What the gates noted of each open paper trade: by day, position id and gate."""
     record: list[ShadowTrade] = field(default_factory=list)
+    peak: float = 1.0
+    """The published book's highest equity at any decision to trade, which the brake goes by."""
 
     @property
     def leader(self) -> Book:
         return self.ungated or self.published
+
+
+@dataclass(frozen=True)
+class Follower:
+    """Another account that trades a strategy's signals: a portfolio's, or one on worse terms."""
+
+    book: Book
+    capital: float
+    settings: Settings
 
 
 @dataclass(frozen=True)
@@ -75,8 +87,7 @@ class Engine:
         self.strategy, self.books, self._caller = strategy, books, caller or Caller()
         if strategy.gates and books.ungated is None:
             books.ungated = Book()
-        self.follower: tuple[Book, float] | None = None
-        """An account that it shares with other strategies, and its share of that."""
+        self.followers: list[Follower] = []
         self._unprepared: str | None = None
         self._failure: str | None = None
 
@@ -163,6 +174,11 @@ class Engine:
                 checks.append(check(name, None, "at least", 1, str(error)))
         return checks
 
+    def brake_check(self, limit: float) -> Check:
+        drawdown = max(0.0, 1 - self.books.published.equity / self.books.peak)
+        detail = "How far the equity is below its peak; raise brake.max_drawdown to buy again"
+        return check("brake", drawdown, "at most", limit, detail)
+
     def record(self, time: int) -> Record:
         return Record.of(self._record(time, self.strategy.settings.guard.window))
 
@@ -196,13 +212,16 @@ class Engine:
 
     def _following(self) -> list[Book]:
         """The books that trade on the rule's word, with the one that it sees first."""
-        books = [self.books.ungated, self.books.published, self.follower and self.follower[0]]
+        books = [self.books.ungated, self.books.published, *(one.book for one in self.followers)]
         return [book for book in books if book]
 
     def _carry_out(
         self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], asked: list[Check]
     ) -> None:
         books, instruction = self.books, self.instruction(market, row, plan)
+        if (limit := self.strategy.settings.brake.max_drawdown) is not None:
+            books.peak = max(books.peak, books.published.equity)
+            vetoes = [*vetoes] if (brake := self.brake_check(limit)).passed else [*vetoes, brake]
 
         answers: dict[tuple[tuple[str, float], ...], bool] = {}
         busy = self.strategy.rule.one_position and bool(books.published.positions)
@@ -219,8 +238,8 @@ class Engine:
         if self.strategy.gates or vetoes or books.ungated or self._failure:
             instruction = replace(instruction, may_buy=allowed)
         books.published.submit(instruction)
-        if self.follower:
-            self.follower[0].submit(instruction, self.follower[1])
+        for follower in self.followers:
+            follower.book.submit(replace(instruction, settings=follower.settings), follower.capital)
 
     def _decide_on_paper(
         self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None] | None

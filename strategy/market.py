@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from pennant.strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
 from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
 from pennant.strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, real_bars
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.times import ceil
+from pennant.strategy.times import ceil, month_start, months_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Market:
     candle: Bools
     """Where a bar came as a candle, with no ticks behind it."""
     side_series: tuple[SideSeries, ...] = ()
+    members: Mapping[int, tuple[str, ...]] | None = None
+    """With a universe: its coins, by the first instant of each month."""
 
     @classmethod
     def from_bars(
@@ -96,6 +98,18 @@ class Market:
             for row, coin in np.argwhere(self["step"] > 0).tolist()
         ]
 
+    def in_universe(self, time: int) -> Bools:
+        """Which coins may be bought at that time, and learned from."""
+        if self.members is None:
+            return np.ones(len(self.symbols), bool)
+        return _among(self.symbols, self.members.get(month_start(time), ()))
+
+    def universe_rows(self) -> Bools:
+        """The same at each close."""
+        months = months_of(self.first, self.end)
+        by_month = np.array([self.in_universe(month) for month in months])
+        return by_month[np.searchsorted(months, self.times, side="right") - 1]
+
     def count(self, duration: int) -> int:
         """A duration in bars, and never less than one."""
         return max(1, duration // self.bar)
@@ -119,6 +133,13 @@ class Market:
 
         columns = {name: cut(values, np.nan) for name, values in self.columns.items()}
         return replace(self, first=first, columns=columns, candle=cut(self.candle, False))
+
+    def of_coins(self, coins: Ints) -> "Market":
+        columns = {name: values.take(coins, axis=1) for name, values in self.columns.items()}
+        symbols = tuple(self.symbols[coin] for coin in coins.tolist())
+        return replace(
+            self, symbols=symbols, columns=columns, candle=self.candle.take(coins, axis=1)
+        )
 
     def within(self, start: int, end: int) -> "Market":
         """Like `between`, but never padded with silence, which is only more to work through."""
@@ -157,6 +178,13 @@ class Market:
         limit = self.count(stale_after) - 1
         closes = self.between(start, end, before + limit)["close"]
         return (carry_forward(closes, limit) if np.isnan(closes).any() else closes)[limit:]
+
+
+@lru_cache(maxsize=256)
+def _among(symbols: tuple[str, ...], chosen: tuple[str, ...]) -> Bools:
+    among = np.isin(symbols, chosen)
+    among.flags.writeable = False
+    return among
 
 
 def _fill(columns: dict[str, Floats], rows: Ints, coin: int, found: Mapping[str, Floats]) -> None:

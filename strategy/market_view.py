@@ -31,9 +31,12 @@ class MarketView:
 
     @cached_property
     def prices(self) -> Floats:
-        """Each coin's last believed price at each close; NaN while it is stale."""
+        """The last believed price at each close; NaN while it is stale or not in the universe."""
         spans = unbroken_spans(self.market, self.times[0], self.times[-1] + 1)
-        return np.concatenate([self._prices(first, end - 1, 0) for first, end in spans])
+        prices = np.concatenate([self._prices(first, end - 1, 0) for first, end in spans])
+        if self.market.members is not None:
+            prices[~self.market.between(self.times[0], self.times[-1] + 1).universe_rows()] = np.nan
+        return prices
 
     def screened(self, time: int, bars: int) -> Market:
         """Good for reading that many bars up to `time`, and nothing after it."""

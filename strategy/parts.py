@@ -8,7 +8,7 @@ from pennant.strategy.advice import Adviser
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
-from pennant.strategy.forecasting.walk_forward import history_start
+from pennant.strategy.forecasting.walk_forward import history_start, model_start
 from pennant.strategy.gates import gates_of
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.plugins import blamed, create
@@ -52,6 +52,11 @@ class Strategy:
                 f"model.features would change nothing in {name}: it needs a model that reads them, "
                 "and a rule with uses_forecasts = True"
             )
+        if settings.universe.top and strategy.uses_forecasts and not forecaster.coin_by_coin:
+            raise PennantError(
+                f"model.recipe {settings.model.recipe} reads all the coins together, so it would "
+                f"know which of them are chosen later; with universe.top, use swing in {name}"
+            )
         return strategy
 
     def check_runnable(self, coins: int) -> None:
@@ -89,7 +94,11 @@ class Strategy:
         """Of a paper trade that counts, from its signal to its last fill."""
         costs, hold = self.settings.costs, self.exit.longest_hold(self.settings)
         fills = (
-            2 * (costs.latency + self.settings.data.bar) + costs.buy_timeout + costs.sell_timeout
+            costs.latency
+            + costs.sell_latency
+            + 2 * self.settings.data.bar
+            + costs.buy_timeout
+            + costs.sell_timeout
         )
         return (self.record_window if hold is None else hold) + fills
 
@@ -109,6 +118,11 @@ class Strategy:
             if self.record_window
             else start
         )
+
+    def universe_start(self, start: int) -> int:
+        """The earliest time whose universe the decisions from `start` on depend on."""
+        first = self.warm_up_start(start)
+        return model_start(self.settings, first) if self.uses_forecasts else first
 
     def data_start(self, start: int) -> int:
         """The oldest data that decisions from `start` on can depend on."""

@@ -72,6 +72,19 @@ def preview(linear: Floats, risk: Floats, cap: float) -> Floats | None:
     return np.asarray(weights) if flag == 1 else None
 
 
+def solve_with_cash(linear: Floats, risk: Floats, cap: float) -> Floats:
+    """The same problem with Σw ≤ 1, so that whatever is not worth its risk stays in cash."""
+    coins, scale = len(linear), risk.max()
+    upper, lower = np.append(np.full(coins, cap), 1.0), np.zeros(coins + 1)
+    hessian, kinds = 2 * risk / scale + _ridge(coins), np.zeros(coins + 1, np.intc)
+    weights, _, flag, _ = daqp.solve(
+        hessian, linear / scale, np.ones((1, coins)), upper, lower, kinds
+    )
+    if flag != 1:
+        raise SolverError(f"the solver ended with the flag {flag}")
+    return np.where(weights < _DUST, 0, weights) / max(1, weights.sum())
+
+
 def _conditioned(linear: Floats, risk: Floats) -> tuple[Floats, Floats]:
     """The same problem with terms near 1, where a solver's tolerances mean what they say."""
     linear = linear - linear.min()

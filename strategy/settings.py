@@ -32,6 +32,17 @@ class DataSettings(SettingsModel):
         return self
 
 
+class UniverseSettings(SettingsModel):
+    """Which of the coins may be bought. With top set, they are chosen anew each month."""
+
+    top: int | None = Field(default=None, ge=1, le=MAX_COINS)
+    """How many of the most traded coins. null: all the symbols, all the time."""
+    window: Duration = 30 * DAY
+    """The days whose median quote volume ranks them."""
+    min_age: Duration = 90 * DAY
+    """A coin must have traded for this long."""
+
+
 class PortfolioSettings(SettingsModel):
     """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
 
@@ -52,7 +63,7 @@ class RuleSettings(SettingsModel):
 
     entry: str = "threshold"
     """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow.
-    Or the name of a rule under plugins."""
+    trend, dip, or the name of a rule under plugins."""
     options: Options = Field(default={})
     """The settings of such a plug-in."""
     stop_profit: float = Field(default=0.02, gt=0, lt=1)
@@ -138,6 +149,8 @@ class CostSettings(SettingsModel):
     """Price given up per side, as a fraction."""
     latency: Delay = 2 * SECOND
     """An order fills at the first trade after this long."""
+    exit_delay: Delay = 0
+    """A sell is this much later still, and then gets the market's price and not its line's."""
     spread_window: Duration = 6 * HOUR
     """Ticks that the spread is estimated from."""
     buy_timeout: Duration = 15 * MINUTE
@@ -150,6 +163,10 @@ class CostSettings(SettingsModel):
     """A resting bid fills only if the market trades this fraction below it."""
     volume_share: float = Field(default=0.1, gt=0, le=1)
     """It gets at most this share of the volume traded there."""
+
+    @property
+    def sell_latency(self) -> int:
+        return self.latency + self.exit_delay
 
 
 class SpoSettings(SettingsModel):
@@ -199,6 +216,13 @@ class CooldownSettings(SettingsModel):
     """Time without buys after the last of them."""
 
 
+class BrakeSettings(SettingsModel):
+    """For strategies too slow for the guard to judge."""
+
+    max_drawdown: float | None = Field(default=None, gt=0, lt=1)
+    """Nothing is bought while the equity is more than this fraction below its peak. null: off."""
+
+
 class FilterSettings(SettingsModel):
     """The trade filter: a second model predicts each trade's own net return from earlier ones."""
 
@@ -232,6 +256,7 @@ class Settings(SettingsModel):
     """One strategy's."""
 
     data: DataSettings = DataSettings()
+    universe: UniverseSettings = UniverseSettings()
     model: ModelSettings = ModelSettings()
     portfolio: PortfolioSettings = PortfolioSettings()
     rule: RuleSettings = RuleSettings()
@@ -242,6 +267,7 @@ class Settings(SettingsModel):
     spo: SpoSettings = SpoSettings()
     guard: GuardSettings = GuardSettings()
     cooldown: CooldownSettings = CooldownSettings()
+    brake: BrakeSettings = BrakeSettings()
     filter: FilterSettings = FilterSettings()
     gates: Chosen = Field(default={})
     """Gates under plugins that each buy must pass too: each name, with its options."""
@@ -295,9 +321,10 @@ class Settings(SettingsModel):
                 )
         if not coins:
             raise PennantError("there is no coin to trade; name at least one symbol")
-        if coins > MAX_COINS:
+        if coins > MAX_COINS and not self.universe.top:
             raise PennantError(
-                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols"
+                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols, or set "
+                "universe.top"
             )
         self.check_cap(coins)
 

@@ -76,6 +76,18 @@ def iso(time: int) -> str:
     return to_datetime(time).isoformat().replace("+00:00", "Z")
 
 
+def month_start(time: int) -> int:
+    return from_datetime(to_datetime(floor(time, DAY)).replace(day=1))
+
+
+def months_of(start: int, end: int) -> list[int]:
+    """The months that [start, end) touches."""
+    months = [month_start(start)]
+    while (following := month_start(months[-1] + 32 * DAY)) < end:
+        months.append(following)
+    return months
+
+
 def floor(time: int, step: int) -> int:
     return time // step * step
 

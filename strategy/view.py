@@ -60,7 +60,7 @@ class View:
 
     @property
     def prices(self) -> Floats:
-        """NaN for a coin that is stale, and so cannot be bought."""
+        """NaN for a coin that cannot be bought: it is stale, or outside the universe."""
         return self._market.prices[self._row].copy()  # type: ignore[no-any-return]
 
     def __getitem__(self, name: str) -> Floats:

@@ -52,10 +52,8 @@ class Choice:
         progress: Progress = silent,
         on_forecasts: Callable[[str, Forecasts], None] | None = None,
     ) -> dict[str, Outcome]:
-        found = bench.backtest(
-            self.strategies, symbols, start, end, self.capital, progress, on_forecasts
-        )
-        return {name: found[name] for name in self.names}
+        terms = start, end, self.capital, progress, on_forecasts, self.names
+        return bench.backtest(self.strategies, symbols, *terms)
 
 
 def reply(results: Sequence[Result]) -> Result | Comparison:

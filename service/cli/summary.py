@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pennant.strategy.results.result import Result, Summary
+from pennant.strategy.results.result import Result, Robustness, Stress, Summary, Year
 from pennant.strategy.times import from_datetime, iso
 
 Row = tuple[str, ...]
@@ -27,12 +27,30 @@ def print_results(results: Sequence[Result]) -> None:
 
 def _print_summary(console: Console, result: Result) -> None:
     span = " to ".join(iso(from_datetime(time)) for time in (result.start, result.end))
-    console.print(f"{span}  {', '.join(result.symbols)}\n", style="dim")
+    console.print(f"{span}  {_coins(result.symbols)}\n", style="dim")
+    for risk in result.risks:
+        console.print(f"Risk: {risk}\n", style="yellow")
     console.print(result.verdict + "\n", style="bold")
-    books = ("Guarded", "Bare rule") if result.guarded else ("Bare rule",)
-    console.print(_table(("", *books, "Buy & hold", "Random"), _figures(result)))
-    if len(result.months) > 1:
+    books = ("Guarded", "Bare rule") if result.guarded else (result.strategy,)
+    others = {"Buy & hold": result.benchmarks.buy_and_hold, "BTC": result.benchmarks.btc}
+    random = result.benchmarks.random_entries
+    columns: dict[str, object] = dict(zip(books, (result.summary, result.bare), strict=False))
+    columns |= {
+        n: one for n, one in (*others.items(), ("Random", random.samples and random)) if one
+    }
+    console.print(_table(("", *columns), _rows([*columns.values()])))
+    if len(result.months) > 14:
+        console.print(
+            _table(("Year", "Net", "Sharpe", "From lows", "Trades", "BTC"), _years(result))
+        )
+    elif len(result.months) > 1:
         console.print(_table(("Month", *books, "Buy & hold"), _months(result)))
+    if result.robustness:
+        console.print(
+            _table(("With less luck", "Net", "Sharpe", "From lows"), _tests(result.robustness))
+        )
+    if result.coverage:
+        console.print(_table(("Within quantile", "50%", "90%", "99%"), _coverage(result)))
     headings = ("Forecast skill", "R²", "vol. rule", "Rank corr.", "vol. rule")
     if result.skill:
         console.print(_table(headings, _skill(result)))
@@ -42,9 +60,41 @@ def _print_summary(console: Console, result: Result) -> None:
         console.print(line)
 
 
-def _figures(result: Result) -> Iterator[Row]:
-    books = [result.summary, result.bare] if result.guarded else [result.summary]
-    return _rows([*books, result.benchmarks.buy_and_hold, result.benchmarks.random_entries])
+def _coins(symbols: Sequence[str]) -> str:
+    return ", ".join(symbols) if len(symbols) <= 12 else f"{len(symbols)} coins"
+
+
+def _years(result: Result) -> Iterator[Row]:
+    for year in result.years:
+        btc = "" if year.btc is None else _gain(year.btc)
+        yield str(year.year), *_outcome(year), f"{year.trades:,}", btc
+
+
+def _tests(tests: Robustness) -> Iterator[Row]:
+    yield "Without the ten best days", _gain(tests.without_best_days)
+    for stress in tests.stresses:
+        yield stress.name.capitalize(), *_outcome(stress)
+    if sharpe := tests.sharpe:
+        yield "Sharpe, 95% interval", "", f"{sharpe.low:.2f} to {sharpe.high:.2f}"
+    if alpha := tests.alpha:
+        yield "Yearly alpha over BTC", f"{alpha.value:+.1%} ({alpha.low:+.1%} to {alpha.high:+.1%})"
+
+
+def _outcome(one: Year | Stress) -> Row:
+    sharpe = "" if one.daily_sharpe is None else f"{one.daily_sharpe:.2f}"
+    return _gain(one.net_return), sharpe, f"{one.max_drawdown_from_lows:.1%}"
+
+
+def _coverage(result: Result) -> Iterator[Row]:
+    for one in result.coverage:
+        spans = {
+            "": one.overall,
+            ", calm months": one.calm_months,
+            ", wild months": one.wild_months,
+        }
+        for name, shares in spans.items():
+            if shares:
+                yield f"{one.horizon} {one.label}{name}", *(f"{share:.1%}" for share in shares)
 
 
 def _rows(columns: Sequence[object]) -> Iterator[Row]:
@@ -124,4 +174,4 @@ def _gain(value: float) -> str:
 
 
 def _shares(shares: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {share:.0%}" for name, share in shares)
+    return ", ".join(f"{name} {share:.{0 if share >= 0.1 else 1}%}" for name, share in shares)

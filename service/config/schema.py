@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from pennant.service.api.settings import ServerSettings
 from pennant.service.backtests.settings import ComputeSettings
 from pennant.service.config.keys import merged, with_overrides
+from pennant.service.config.shipped import SHIPPED
 from pennant.service.feeds.settings import FeedSettings
 from pennant.service.live.settings import SignalSettings, StoreSettings
 from pennant.service.tuning.settings import TuneSettings
@@ -30,9 +31,6 @@ class StrategyEntry(SettingsModel):
 
     enabled: bool = True
     capital: float = Field(default=0.0, ge=0, le=1)
-
-
-SHIPPED: dict[str, Any] = {THRESHOLD: {"capital": 0.0}}
 
 
 class Config(Settings):

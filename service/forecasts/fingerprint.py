@@ -10,11 +10,11 @@ import numpy as np
 import pennant
 from pennant.service.forecasts.blocks import Block, block_length
 from pennant.strategy.forecasting.models import used_series
-from pennant.strategy.forecasting.walk_forward import forecast_settings, history_start
+from pennant.strategy.forecasting.walk_forward import forecast_settings, history_start, model_start
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.times import floor
+from pennant.strategy.times import floor, months_of
 
 
 def code_version(*paths: str) -> str:
@@ -79,6 +79,9 @@ class BlockKeys:
             for first in range(oldest, block.end, length)
         }
         digest = sha256(repr((self._recipe, market.symbols, block)).encode())
+        if market.members is not None:
+            months = months_of(model_start(self._settings, block.start), block.end)
+            digest.update(repr([market.members.get(month) for month in months]).encode())
         digest.update(b"".join(self._digests.values()))
         digest.update(side_digest(side_inputs(market, self._settings, oldest, block.end)))
         return digest.hexdigest()

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from pennant.strategy.position import Position
+
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books, Trade
-from pennant.strategy.position import Position
 from pennant.strategy.times import SECOND
 
 

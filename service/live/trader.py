@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.position import Position
 
 from pennant.service.config.schema import Config
 from pennant.service.live.journal import DecisionRow, Entry, Journal
@@ -14,8 +16,6 @@ from pennant.service.live.messages import ClosedTrade, Event, MarketKind, SpanCa
 from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check, all_pass
 from pennant.strategy.engine import Books, Decision, Engine, Trade
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.position import Position
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import iso, to_datetime
 

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from pennant.strategy.position import Position
+
 from pennant.service.config.schema import Config
 from pennant.service.live.condition import Condition
 from pennant.service.live.ledger import position_id
@@ -22,7 +24,6 @@ from pennant.strategy.checks import Check, check
 from pennant.strategy.engine import Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
-from pennant.strategy.position import Position
 from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
 
 _PATH_POINTS = 500

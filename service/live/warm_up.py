@@ -6,6 +6,7 @@ from functools import cache
 from importlib import import_module
 
 import numpy as np
+from pennant.strategy.outlook import Outlook
 
 from pennant.service.backtests.run import stretches
 from pennant.service.backtests.settings import ComputeSettings
@@ -16,7 +17,6 @@ from pennant.strategy import portfolio
 from pennant.strategy.arrays import rows_since
 from pennant.strategy.engine import Books, Engine, warm_up_start
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook
 from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import ceil

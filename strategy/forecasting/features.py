@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, mean_of_known, ratio, trailing, trailing_mean
+from pennant.strategy.arrays import Floats, Ints, mean_of_known, ratio, trailing, trailing_mean
 from pennant.strategy.forecasting.sigma import sigma
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
@@ -65,7 +65,7 @@ def pooled_features(market: Market, settings: Settings, start: int, end: int) ->
     table |= _other_coins(table, market, settings)
     table["hour_of_day"] = (frame.times % DAY / HOUR)[:, None]
     table["day_of_week"] = ((frame.times // DAY + 3) % 7.0)[:, None]
-    table |= _side_series(market, settings, frame)
+    table |= side_features(market, settings, frame.times)
     columns = [np.broadcast_to(column, frame.price.shape) for column in table.values()]
     return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), frame.sigma)
 
@@ -149,13 +149,13 @@ def _other_coins(table: Table, market: Market, settings: Settings) -> Table:
     return others
 
 
-def _side_series(market: Market, settings: Settings, frame: _Frame) -> Table:
+def side_features(market: Market, settings: Settings, times: Ints) -> Table:
     table: Table = {}
     # A coin's own series is laid over the one for all coins.
     for series in chosen_series(market, settings):
         coins = [series.symbol in (None, symbol) for symbol in market.symbols]
-        column = table.setdefault(f"side_{series.name}", np.full(frame.price.shape, np.nan))
-        scores = series.scaled(frame.times, settings.model.side_window)[:, None]
+        column = table.setdefault(f"side_{series.name}", np.full((len(times), len(coins)), np.nan))
+        scores = series.scaled(times, settings.model.side_window)[:, None]
         column[:, coins] = np.where(np.isnan(scores), column[:, coins], scores)
     return table
 

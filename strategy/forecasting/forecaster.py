@@ -6,6 +6,7 @@ from typing import ClassVar, Protocol
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting.features import LOOKBACK, Features, pooled_features
+from pennant.strategy.forecasting.sigma import widths
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.market import Market
 from pennant.strategy.plugins import Plugin
@@ -30,6 +31,13 @@ class Forecaster(Plugin):
     reads_side_series: ClassVar[bool] = True
     reads_features: ClassVar[bool] = True
     """Whether the columns of `model.features` are added to its own."""
+    coin_by_coin: ClassVar[bool] = False
+    """Whether no coin's features read another's. Only such a model can serve a universe."""
+    has_own_sigma: ClassVar[bool] = False
+    """Whether its features' `sigma` is other than the volatility rule's."""
+    fits_closely: ClassVar[bool] = True
+    """Whether it does far better on the rows that it learned from than on new ones. Its quantiles
+    are then scaled from the volatility rule, as its own errors there would make them too narrow."""
 
     @abstractmethod
     def build(self, history: FeatureCache, time: int) -> FittedModel | None:
@@ -45,7 +53,7 @@ class Forecaster(Plugin):
 
     def lookback(self, settings: Settings) -> int:
         """How far back one row of features looks."""
-        return LOOKBACK
+        return max(LOOKBACK, max(widths(settings)) * settings.data.bar)
 
     def rebuild(self, settings: Settings) -> int:
         return settings.model.rebuild

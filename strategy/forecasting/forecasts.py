@@ -10,6 +10,8 @@ from pennant.strategy.arrays import Floats, Ints, grid
 from pennant.strategy.bars import timestamps
 from pennant.strategy.times import ceil
 
+LEVELS = (0.5, 0.9, 0.99)
+
 
 @dataclass(frozen=True)
 class FitInfo:
@@ -19,6 +21,10 @@ class FitInfo:
     history: int
     """How much of the window held any data."""
     importance: Mapping[str, float]
+    multiples: list[list[float]] | None = None
+    """What each label's forecast is multiplied by to give its quantiles at `LEVELS`."""
+    from_baseline: bool = False
+    """Whether that forecast is the volatility rule's."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +73,27 @@ class Forecasts:
             **{name: np.concatenate([getattr(p, name) for p in parts]) for name in cls.ARRAYS},
         )
 
+    def quantiles(self) -> Floats:
+        """Shape (bars, coins, 2, levels). NaN where there is no forecast, or too little history."""
+        found = np.full((*self.values.shape, len(LEVELS)), np.nan, np.float32)
+        for fit in self.fits:
+            if fit.multiples:
+                rows = self.fit_times == fit.time
+                scales = (
+                    self.values[rows] * 0 + self.baseline[rows]
+                    if fit.from_baseline
+                    else self.values[rows]
+                )
+                found[rows] = scales[..., None] * np.array(fit.multiples, np.float32)
+        found[:, :, 1] = np.minimum(found[:, :, 1], 1)  # No price falls below nothing.
+        return found
+
     def to_frame(self) -> pd.DataFrame:
-        """A row for each forecast: `time` (of the decision), `symbol`, `max_up`, `max_drop`."""
+        """A row for each forecast: `time` (of the decision), `symbol`, `max_up`, `max_drop`.
+
+        Their quantiles follow, as `max_up_q50` and so on.
+        """
+        quantiles = self.quantiles()
         rows, coins = np.nonzero(~np.isnan(self.values[..., 0]))
         return pd.DataFrame(
             {
@@ -76,5 +101,10 @@ class Forecasts:
                 "symbol": pd.array(self.symbols, dtype="str").take(coins),
                 "max_up": self.values[rows, coins, 0].astype(float),
                 "max_drop": self.values[rows, coins, 1].astype(float),
+                **{
+                    f"{name}_q{level * 100:.0f}": quantiles[rows, coins, label, index].astype(float)
+                    for label, name in enumerate(("max_up", "max_drop"))
+                    for index, level in enumerate(LEVELS)
+                },
             }
         )

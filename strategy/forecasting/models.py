@@ -12,16 +12,19 @@ from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.paper import PaperForecaster
 from pennant.strategy.forecasting.pooled import PooledForecaster
 from pennant.strategy.forecasting.regressor import RegressorForecaster
-from pennant.strategy.forecasting.volatility import VolatilityForecaster
+from pennant.strategy.forecasting.swing import SwingForecaster
+from pennant.strategy.forecasting.volatility import VolatilityForecaster, ratio_window
 from pennant.strategy.indicators import Bars, Columns, Feature
 from pennant.strategy.market import Market
 from pennant.strategy.plugins import blamed, create
 from pennant.strategy.screening import between_breaks
 from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import months_of
 
 FORECASTERS: dict[str, type[Forecaster]] = {
     "pooled": PooledForecaster,
+    "swing": SwingForecaster,
     "paper": PaperForecaster,
     "volatility": VolatilityForecaster,
 }
@@ -72,7 +75,25 @@ class FeatureSet:
         self.lookback = max([self._own_lookback, *reaches])
         """How much market it needs before its first row."""
 
-    def __call__(self, market: Market, start: int, end: int) -> Features:
+    def __call__(
+        self, market: Market, start: int, end: int, members_only: bool = False
+    ) -> Features:
+        """With a universe, coins that cannot matter are left missing, which saves much work."""
+        if market.members is None or self._custom or market.side_series:
+            return self._of(market, start, end)
+        # A fit may be from the month before, and may learn from any earlier rows of its coins.
+        settings, model = self._settings, self._settings.model
+        last = end if members_only else end + model.window + ratio_window(settings) + model.rebuild
+        months = months_of(start - model.refit - model.delay, last)
+        wanted = np.any([market.in_universe(month) for month in months], axis=0)
+        coins = np.flatnonzero(wanted) if wanted.any() else np.zeros(1, int)
+        some = self._of(market.between(start - self.lookback, end).of_coins(coins), start, end)
+        values = np.full((len(some.sigma), len(wanted), len(some.names)), np.nan, np.float32)
+        sigma = np.full(values.shape[:2], np.nan)
+        values[:, coins], sigma[:, coins] = some.values, some.sigma
+        return Features(some.names, values, sigma)
+
+    def _of(self, market: Market, start: int, end: int) -> Features:
         settings, spans = self._settings, between_breaks(market, start, end, self._own_lookback)
         parts = [self._forecaster.features(bars, settings, a, b) for bars, a, b in spans]
         table: dict[str, Floats] = {}

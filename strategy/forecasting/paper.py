@@ -11,7 +11,7 @@ from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
-from pennant.strategy.forecasting.sigma import SPANS, sigma
+from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
@@ -42,6 +42,7 @@ class PaperModels:
 
 class PaperForecaster(Forecaster):
     reads_side_series: ClassVar[bool] = False
+    coin_by_coin: ClassVar[bool] = True
 
     def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
         lags = settings.model.lags
@@ -70,7 +71,7 @@ class PaperForecaster(Forecaster):
         return Features(tuple(table), values, sigma(market, settings, start, end))
 
     def lookback(self, settings: Settings) -> int:
-        return max(*SPANS, (MACD_LOOKBACK + settings.model.lags) * settings.data.bar)
+        return max(*widths(settings), MACD_LOOKBACK + settings.model.lags) * settings.data.bar
 
     def rebuild(self, settings: Settings) -> int:
         return settings.model.refit

@@ -7,7 +7,7 @@ With only a few weeks to learn from both overfit, so a young model leans on the 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -48,6 +48,8 @@ class PooledModel:
 
 
 class PooledForecaster(Forecaster):
+    fits_closely: ClassVar[bool] = False
+
     def build(self, history: FeatureCache, time: int) -> PooledModel | None:
         known, model = history.known_at(time), history.settings.model
         if known.history < model.min_history:

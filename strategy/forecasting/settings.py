@@ -12,7 +12,8 @@ class ModelSettings(SettingsModel):
     """The rolling forecasts of each coin's largest rise and fall."""
 
     recipe: str = "pooled"
-    """pooled: one scaled model for all coins. paper: deep trees per coin. volatility: no trees.
+    """pooled: one scaled model for all coins. swing: the same for hourly or daily bars, with few
+    features. paper: deep trees per coin. volatility: no trees.
     Or the name of a forecaster or a regressor under plugins."""
     options: Options = Field(default={})
     """The settings of such a plug-in."""

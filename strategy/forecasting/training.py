@@ -63,7 +63,7 @@ class FeatureCache:
     def known_at(self, time: int, window: int | None = None) -> TrainingSet:
         """The rows of the trailing window (`model.window`), with the labels final by `time`.
 
-        Of a coin that has begun a new series, only that series counts.
+        Only the coins that are in the universe at `time` count, and only their current series.
         """
         start, length = time - (window or self.settings.model.window), self._length
         oldest = floor(time - self._keep, length)
@@ -76,7 +76,7 @@ class FeatureCache:
             rows = slice(*np.searchsorted(columns[0], [start, time], side="right"))
             parts.append([column[rows] for column in columns])
         times, values, sigma, outcome, known = map(np.concatenate, zip(*parts, strict=True))
-        usable = (known <= time) & (sigma > 0)
+        usable = (known <= time) & (sigma > 0) & self._market.in_universe(time)
         for begins, coin in self._market.breaks:
             if begins <= time:
                 usable[times < begins, coin] = False

@@ -10,7 +10,7 @@ from pennant.strategy.arrays import Floats, ratio
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.labels import learning_window
-from pennant.strategy.forecasting.sigma import SPANS, sigma
+from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache, TrainingSet
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
@@ -41,6 +41,7 @@ class VolatilityRule:
 class VolatilityForecaster(Forecaster):
     reads_side_series: ClassVar[bool] = False
     reads_features: ClassVar[bool] = False
+    coin_by_coin: ClassVar[bool] = True
 
     def build(self, history: FeatureCache, time: int) -> VolatilityRule:
         return VolatilityRule.learn(history.known_at(time, ratio_window(history.settings)))
@@ -53,7 +54,7 @@ class VolatilityForecaster(Forecaster):
         return Features(("sigma",), values[..., None].astype(np.float32), values)
 
     def lookback(self, settings: Settings) -> int:
-        return max(SPANS)
+        return max(widths(settings)) * settings.data.bar
 
     def sample_every(self, settings: Settings) -> int:
         return 1

@@ -7,16 +7,20 @@ nothing else. So any chunk can be worked out apart from the rest, in any process
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pennant.strategy.arrays import Bools
-from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import learning_window
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
+from pennant.strategy.forecasting.quantiles import (
+    calibration_time,
+    calibration_window,
+    learn_multiples,
+)
 from pennant.strategy.forecasting.spo import CostModel
 from pennant.strategy.forecasting.training import FeatureCache, chunk_length
 from pennant.strategy.forecasting.volatility import (
@@ -45,7 +49,7 @@ class Refit:
 
 def forecast_settings(settings: Settings) -> str:
     """The settings and the users' code that a forecast depends on, as text."""
-    sections = {"data", "model", "spo"} if settings.spo.enabled else {"data", "model"}
+    sections = {"data", "universe", "model", *["spo"] * settings.spo.enabled}
     names = [
         name for name in (settings.model.recipe, *settings.model.features) if name in settings.code
     ]
@@ -72,11 +76,18 @@ def feature_lookback(settings: Settings) -> int:
     return max(features.lookback, FeatureSet(VolatilityForecaster(), settings).lookback)
 
 
+def model_start(settings: Settings, start: int) -> int:
+    """The earliest time at which anything is learned that the forecasts from `start` on use."""
+    rebuilt = floor(fit_time(settings, start), forecaster_of(settings).rebuild(settings))
+    return min(rebuilt, calibration_time(settings, rebuilt))
+
+
 def history_start(settings: Settings, start: int) -> int:
     """No forecast from `start` on depends on a bar that closed before this."""
     model, time = settings.model, fit_time(settings, start)
     oldest = min(
         floor(time, forecaster_of(settings).rebuild(settings)) - model.window,
+        calibration_time(settings, time) - max(model.window, ratio_window(settings)),
         time - max(ratio_window(settings), learning_window(settings, model.top_up_window)),
         time - learning_window(settings, settings.spo.window) * settings.spo.enabled,
     )
@@ -98,17 +109,23 @@ class WalkForward:
             ratio_window(settings),
             learning_window(settings, model.top_up_window),
         )
-        keep = max(windows) + forecaster.rebuild(settings)
+        stride = calibration_window(settings) // 4 + model.refit
+        keep = max(windows) + max(forecaster.rebuild(settings), stride)
         self._history = FeatureCache(
             market, settings, features, keep, forecaster.sample_every(settings)
         )
         self._plain = FeatureCache(
-            market, settings, plain, max(ratio_window(settings), 2 * model.min_history)
+            market,
+            settings,
+            plain,
+            max(ratio_window(settings), 2 * model.min_history, calibration_window(settings))
+            + stride,
         )
         self._for_spo = FeatureCache(
             market, settings, features, learning_window(settings, settings.spo.window)
         )
         self._base: tuple[int, FittedModel | None] = (-1, None)
+        self._multiples: tuple[int, list[list[float]] | None] = (-1, None)
         self._names = features(market, market.first, market.first + 1).names
         self._take(market)
 
@@ -134,7 +151,9 @@ class WalkForward:
             spo = CostModel.learn(known, settings.spo, model.seed)
         oldest = int(self._active[np.searchsorted(self._active, time - model.window, side="right")])
         name = f"{model.recipe}-{to_datetime(time):%Y%m%dT%H%M}-{self._digest[:8]}"
-        fit = FitInfo(name, time, time - oldest + bar, dict(fitted.importance))
+        multiples = self._calibrate(time, fitted)
+        closely = self._forecaster.fits_closely
+        fit = FitInfo(name, time, time - oldest + bar, dict(fitted.importance), multiples, closely)
         return Refit(fit, self._names, ready, fitted, VolatilityRule.learn(week), spo)
 
     def fits(self, times: Iterable[int]) -> Iterator[Refit]:
@@ -151,6 +170,23 @@ class WalkForward:
             # While history is too young for a scheduled build, every refit makes its own.
             return forecaster.build(history, time) if time > rebuilt else None
 
+    def _calibrate(self, time: int, fitted: FittedModel) -> list[list[float]] | None:
+        settings, (rebuilt, base) = self._settings, self._base
+        closely, window = self._forecaster.fits_closely, calibration_window(settings)
+
+        def learn(time: int, model: FittedModel) -> list[list[float]] | None:
+            if closely:
+                model = VolatilityRule.learn(self._plain.known_at(time, ratio_window(settings)))
+            return learn_multiples(
+                (self._plain if closely else self._history).known_at(time, window), model.predict
+            )
+
+        due = calibration_time(settings, time)
+        if base and self._multiples[0] != (due := due if closely else max(due, rebuilt)):
+            self._multiples = (due, learn(due, base))
+        # While history is too young for the scheduled multiples, every refit learns its own.
+        return (base and self._multiples[1]) or learn(time, fitted)
+
     def _take(self, market: Market) -> None:
         self._active = market.times[market.traded.any(axis=1)]
         text = f"{forecast_settings(self._settings)}{market.symbols}"
@@ -165,14 +201,17 @@ def predict(
     times, forecaster = found.times, forecaster_of(settings)
     due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
     make, fits, offset = FeatureSet(forecaster, settings), [], 0
-    chunk: Features | None = None
+    chunk = plain = None
     for refit in refits:
         low, high = np.searchsorted(due, [refit.fit.time, refit.fit.time + 1])
         if low == high:
             continue
         if chunk is None or high > offset + len(chunk.sigma):
             offset, first = low, int(times[low])
-            chunk = make(market, first, min(end, first + chunk_length(market.bar)))
+            span = market, first, min(end, first + chunk_length(market.bar))
+            chunk = make(*span, members_only=True)
+            if forecaster.has_own_sigma:
+                plain = FeatureSet(VolatilityForecaster(), settings)(*span, members_only=True)
         rows, features = (
             slice(low, high),
             chunk[low - offset : high - offset].select(refit.feature_names),
@@ -182,10 +221,13 @@ def predict(
             if begins > refit.fit.time:
                 unknown[times[rows] >= begins, coin] = True
         with _blame(forecaster, settings):
-            forecast = np.maximum(refit.model.predict(features), 0)
+            wanted = replace(features, sigma=np.where(unknown, np.nan, features.sigma))
+            forecast = np.maximum(refit.model.predict(wanted), 0)
             unknown |= ~np.isfinite(forecast).all(axis=-1)
             found.values[rows] = np.where(unknown[..., None], np.nan, forecast)
-        found.baseline[rows] = refit.baseline.predict(features)
+        found.baseline[rows] = refit.baseline.predict(
+            plain[low - offset : high - offset] if plain else features
+        )
         found.sigma[rows], found.fit_times[rows] = features.sigma, refit.fit.time
         if refit.spo:
             found.spo_cost[rows] = refit.spo.predict(features)

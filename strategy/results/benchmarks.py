@@ -6,6 +6,7 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.engine import Engine
+from pennant.strategy.exits import NextClose, RulesWord
 from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.plan import Plan
@@ -73,11 +74,12 @@ class RandomBuyer:
         self._times = np.maximum(times // bar * bar, ceil(start, bar))
         self._picks = random.random(_RANDOM_ENTRIES)
         self._books: list[Book] = []
+        self._watches = not isinstance(strategy.exit, RulesWord | NextClose)
         self._done: list[Position] = []
 
     def add(self, market: MarketView, tape: Tape, until: int) -> None:
         strategy = self._engine.strategy
-        if market.times and not strategy.exit.revises:
+        if market.times and not strategy.exit.revises and self._watches:
             due = (self._times >= market.times[0]) & (self._times <= market.times[-1])
             rows = np.searchsorted(market.forecasts.times, self._times[due])
             known = market.columns["max_up"] if strategy.uses_forecasts else market.prices

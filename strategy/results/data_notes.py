@@ -9,14 +9,15 @@ from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import iso
 
-_NAMED = 5
+_NAMED, _MOST_GAPS = 5, 10
 
 
 class DataTally:
     def __init__(self, symbols: Sequence[str], settings: Settings, start: int) -> None:
         self.symbols, self._stale_after, self._reached = symbols, settings.data.stale_after, start
-        self._bars = 0
-        self._stale = np.zeros(len(symbols), int)
+        # Bars in which each coin was in the universe, and those of them with no price.
+        self._wanted, self._stale = np.zeros((2, len(symbols)), int)
+        self._chosen = False
         # The first bar's open and the last bar's close. Zero for a coin that has not traded.
         self._first, self._last = np.zeros((2, len(symbols)), np.int64)
         self._stale_at_start = self._stale_at_end = np.zeros(len(symbols), bool)
@@ -28,22 +29,27 @@ class DataTally:
         if not len(bars := market.between(start, end)):
             return
         stale = np.isnan(market.prices(start, end, self._stale_after))
-        if not self._bars:
+        if not self._wanted.any():
             self._stale_at_start = stale[0]
-        self._bars, self._stale_at_end = self._bars + len(bars), stale[-1]
-        self._stale += stale.sum(axis=0)
+        wanted = bars.universe_rows()
+        self._stale_at_end, self._chosen = stale[-1], bars.members is not None
+        self._wanted += wanted.sum(axis=0)
+        self._stale += (stale & wanted).sum(axis=0)
         traded, times = bars.traded, bars.times
         seen = traded.any(axis=0)
         firsts = seen & (self._first == 0)
         self._first[firsts] = times[traded.argmax(axis=0)][firsts] - bars.bar
         self._last[seen] = times[::-1][traded[::-1].argmax(axis=0)][seen]
-        for coin in np.flatnonzero((bars["suspect"] > 0).any(axis=0)).tolist():
+        for coin in np.flatnonzero(((bars["suspect"] > 0) & wanted).any(axis=0)).tolist():
             # The bars on both sides say what a marked one was.
             rows = np.flatnonzero(market.traded[:, coin])
             prices = np.stack([market[name][rows, coin] for name in PRICES])
             marks = (market[name][rows, coin] for name in MARKS)
             for anomaly in describe(market.times[rows] - bars.bar, prices, *marks):
-                if start <= anomaly.time + bars.bar < end:
+                if (
+                    start <= anomaly.time + bars.bar < end
+                    and market.in_universe(anomaly.time)[coin]
+                ):
                     self._anomalies[anomaly.time, self.symbols[coin]] = anomaly
 
     @property
@@ -51,10 +57,51 @@ class DataTally:
         return bool(self._first.any())
 
     def missing(self) -> dict[str, float]:
-        shares = np.where(self._first == 0, 1, self._stale / max(self._bars, 1)).tolist()
+        shares = np.where(
+            self._first == 0, self._wanted > 0, self._stale / np.maximum(self._wanted, 1)
+        ).tolist()
         return {s: share for s, share in zip(self.symbols, shares, strict=True) if share}
 
+    @property
+    def coins(self) -> list[str]:
+        """Those that could be bought at some time."""
+        return [
+            s
+            for s, bars in zip(self.symbols, self._wanted, strict=True)
+            if bars or not self._chosen
+        ]
+
     def notes(self) -> Iterator[str]:
+        yield from self._universe_notes() if self._chosen else self._edge_notes()
+        partly = [
+            (s, share) for s, share in self.missing().items() if self._first[self.symbols.index(s)]
+        ]
+        if partly:
+            partly.sort(key=lambda one: -one[1])
+            named = ", ".join(f"{s} {max(share, 0.001):.1%}" for s, share in partly[:_MOST_GAPS])
+            more = f", and {len(partly) - _MOST_GAPS} more in missing_data" * (
+                len(partly) > _MOST_GAPS
+            )
+            span = "its time in the universe" if self._chosen else "the range"
+            yield f"Share of {span} with no price: {named}{more}."
+        yield from self._anomaly_notes()
+
+    def _universe_notes(self) -> Iterator[str]:
+        dead = [
+            s
+            for s, gone in zip(self.symbols, self._stale_at_end & (self._wanted > 0), strict=True)
+            if gone
+        ]
+        if dead:
+            yield f"Coins of the universe that no longer trade at the end: {', '.join(dead)}."
+        else:
+            yield (
+                f"All {len(self.coins)} coins of the universe survive to the end. If the store "
+                "holds only today's coins, that flatters the result; `pennant download --top` fetches "
+                "delisted ones too."
+            )
+
+    def _edge_notes(self) -> Iterator[str]:
         first, last = (
             dict(zip(self.symbols, t.tolist(), strict=True)) for t in (self._first, self._last)
         )
@@ -74,9 +121,8 @@ class DataTally:
         if ended:
             named = ", ".join(f"{symbol} after {iso(last[symbol])}" for symbol in ended)
             yield f"No data for {named}. Buy-and-hold counts the last price."
-        if partly := {s: share for s, share in self.missing().items() if first[s]}:
-            named = ", ".join(f"{s} {max(share, 0.001):.1%}" for s, share in partly.items())
-            yield f"Share of the range with no price: {named}."
+
+    def _anomaly_notes(self) -> Iterator[str]:
         for kind, effect in {
             "break": "A new series begins there, and nothing is earned or lost across the step.",
             "suspect": "No forecast reads such a price, and no profit is booked at it.",

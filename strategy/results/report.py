@@ -1,17 +1,26 @@
 """The tallies of a backtest, put together as its result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pennant.strategy.results import timeline
-from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES, BuyAndHold
-from pennant.strategy.results.data_notes import DataTally
+from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES
 from pennant.strategy.results.leaks import no_verdict
+from pennant.strategy.results.market_tally import MarketTally
 from pennant.strategy.results.performance import benchmark, summarise
-from pennant.strategy.results.result import Benchmark, Benchmarks, GateReport, Result, TradeReport
+from pennant.strategy.results.result import (
+    Benchmark,
+    Benchmarks,
+    GateReport,
+    Result,
+    Stress,
+    TradeReport,
+)
+from pennant.strategy.results.returns import drawdowns
+from pennant.strategy.results.robustness import robustness, years
 from pennant.strategy.results.strategy_tally import StrategyTally
 from pennant.strategy.results.track import Track
-from pennant.strategy.results.verdict import verdict
+from pennant.strategy.results.verdict import verdict, verdict_by_days
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import to_datetime
 from pennant.strategy.trading.position import Position
@@ -29,14 +38,19 @@ def report(
     name: str,
     track: Track,
     tallies: Sequence[StrategyTally],
-    buy_and_hold: BuyAndHold,
-    data: DataTally,
+    market: MarketTally,
     settings: dict[str, Any],
+    stressed: Mapping[str, Track],
 ) -> Result:
     """`tallies` are those of the strategies that traded in `track`: one, or a portfolio's."""
     own = tallies[0] if track is tallies[0].published else None
     ungated, model = own.ungated if own else track, own.model if own else None
-    guarded, times, held = ungated is not track, track.times, buy_and_hold.equity(len(track.times))
+    guarded, times, held = (
+        ungated is not track,
+        track.times,
+        market.buy_and_hold.equity(len(track.times)),
+    )
+    data, btc = market.data, market.btc(len(times))
     summary = summarise(track)
     bare = summarise(ungated) if guarded else summary
     models = [tally.model for tally in tallies if tally.model]
@@ -46,16 +60,28 @@ def report(
     side_series = list({(use.name, use.symbol): use for use in uses}.values())
     failures = [f"No verdict: {tally.failure}." for tally in tallies if tally.failure]
     line = next(iter(failures), None) or no_verdict(side_series)
+    tests = robustness(track, btc, [_stress(*named) for named in stressed.items()])
+    rules = [tally.engine.strategy.rule for tally in tallies]
+    if tests and summary.trades and not (own and rules[0].one_position):
+        line = line or verdict_by_days(summary, tests)
     line = line or verdict(summary, bare, tallies[0].blockers.decisive())
     simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
     notes = [note for one in models for note in one.notes()]
+    notes += [
+        f"The brake stopped the buys of {tally.engine.strategy.name} at {one.blocked:,} bars "
+        "(brake.max_drawdown)."
+        for tally in tallies
+        for one in tally.blockers.blockers()
+        if one.check == "brake"
+    ]
     return Result(
+        risks=[risk for rule in rules for risk in rule.risks],
         verdict=f"Simulated market, so no evidence of profit. {line}" if simulated else line,
         strategy=name,
         market="simulated" if simulated else "history",
         start=to_datetime(times[0]),
         end=to_datetime(times[-1]),
-        symbols=list(data.symbols),
+        symbols=data.coins,
         missing_data=data.missing(),
         side_series=side_series,
         guarded=guarded,
@@ -64,18 +90,36 @@ def report(
         benchmarks=Benchmarks(
             cash=Benchmark(net_return=0, max_drawdown=0, sharpe=None, daily_sharpe=None),
             buy_and_hold=benchmark(held, times),
+            btc=None if btc is None else benchmark(btc, times),
             random_entries=own.random.report(ungated.trades) if own else NO_RANDOM_ENTRIES,
         ),
         skill=model.skill.skill() if model else {},
+        coverage=[
+            one
+            for t in tallies
+            if t.model
+            for one in t.model.skill.coverage(t.engine.strategy.name)
+        ],
         importance=model.importance() if model else {},
         gates=own.gate_report() if own else GateReport(),
         blocked=own.blockers.blockers() if own else [],
         months=timeline.months(track, ungated, held),
+        years=years(track, btc),
+        robustness=tests,
         notes=[*dict.fromkeys(notes), *_endings(ungated.trades, guarded, times[-1]), *data.notes()],
         settings=settings,
-        equity=timeline.equity(times, track.equity, ungated.equity, held),
+        equity=timeline.equity(times, track.equity, ungated.equity, held, btc),
         trades=[TradeReport.of(trade) for trade in track.trades],
         bare_trades=[TradeReport.of(trade) for trade in ungated.trades if guarded],
+    )
+
+
+def _stress(name: str, track: Track) -> Stress:
+    return Stress(
+        name=name,
+        net_return=track.equity[-1] - 1,
+        daily_sharpe=benchmark(track.equity, track.times).daily_sharpe,
+        max_drawdown_from_lows=drawdowns(track.equity, track.low).max(),
     )
 
 

@@ -120,7 +120,10 @@ class RandomEntries(Schema):
 class Benchmarks(Schema):
     cash: Benchmark
     buy_and_hold: Benchmark
-    """Equal weights in the coins that traded in the range, after fee and slippage."""
+    """Equal weights in the coins that traded in the range, after fee and slippage. With a
+    universe, the coins are those of its first month."""
+    btc: Benchmark | None
+    """Holding BTC, if it is among the symbols."""
     random_entries: RandomEntries
 
 
@@ -131,6 +134,46 @@ class Month(Schema):
     bare_trades: int
     bare_net_return: float
     buy_and_hold: float
+
+
+class Year(Schema):
+    year: int
+    trades: int
+    net_return: float
+    daily_sharpe: float | None
+    max_drawdown_from_lows: float
+    btc: float | None
+    """The return of holding BTC."""
+
+
+class Estimate(Schema):
+    """A figure, with its 95% interval from resampling runs of days."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Stress(Schema):
+    """The same signals, followed on worse terms."""
+
+    name: str
+    net_return: float
+    daily_sharpe: float | None
+    max_drawdown_from_lows: float
+
+
+class Robustness(Schema):
+    without_best_days: float
+    """The net return without its ten best days."""
+    sharpe: Estimate | None
+    """From daily returns. Null if the equity never moved."""
+    alpha: Estimate | None
+    """The yearly return that holding some BTC does not explain."""
+    beta: float | None
+    """How much BTC that is."""
+    stresses: list[Stress]
+    """Empty for a rule that waits for each sale, as worse terms would change its signals."""
 
 
 class Curve(Schema):
@@ -145,6 +188,7 @@ class Equity(Schema):
     strategy: Curve
     bare: Curve
     buy_and_hold: Curve
+    btc: Curve | None
 
 
 class Score(Schema):
@@ -159,6 +203,18 @@ class Skill(Schema):
 
     model: Score
     volatility_rule: Score
+
+
+class Coverage(Schema):
+    """The share of outcomes that stayed within the forecast's 50%, 90% and 99% quantiles."""
+
+    strategy: str
+    label: str
+    horizon: str
+    overall: list[float]
+    calm_months: list[float] | None
+    """In the third of the months with the smallest outcomes. Null with under three months."""
+    wild_months: list[float] | None
 
 
 class Blocker(Schema):
@@ -190,6 +246,8 @@ class SideSeriesUse(Schema):
 
 
 class Result(Schema):
+    risks: list[str]
+    """What to know before reading the returns."""
     verdict: str
     strategy: str
     market: Literal["history", "simulated"]
@@ -207,11 +265,15 @@ class Result(Schema):
     benchmarks: Benchmarks
     skill: dict[str, Skill]
     """For `max_up`, `max_drop` and `direction`, which is their difference. Empty with no model."""
+    coverage: list[Coverage]
     importance: dict[str, float]
     """Each feature's share of the trees' gain, largest first."""
     gates: GateReport
     blocked: list[Blocker]
     months: list[Month]
+    years: list[Year]
+    robustness: Robustness | None
+    """Null for a range of under 60 days."""
     notes: list[str]
     settings: dict[str, Any]
     equity: Equity

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.arrays import Floats, Ints, ratio
 from pennant.strategy.times import DAY, ceil
 
 
@@ -32,8 +32,12 @@ def sharpe(returns: Floats, period: int | None = None) -> float | None:
     """With no risk-free rate, and scaled to a year if given the period. None if nothing varies."""
     if len(returns) < 2 or not np.ptp(returns):
         return None
-    ratio = float(returns.mean() / returns.std(ddof=1))
-    return ratio * math.sqrt(periods_a_year(period)) if period else ratio
+    return float(sharpe_of_rows(returns)) * (math.sqrt(periods_a_year(period)) if period else 1)
+
+
+def sharpe_of_rows(returns: Floats) -> Floats:
+    """Per period, along the last axis. Zero where nothing varies."""
+    return np.nan_to_num(ratio(returns.mean(axis=-1), returns.std(axis=-1, ddof=1)))
 
 
 def sortino(returns: Floats, period: int) -> float | None:

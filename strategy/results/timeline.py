@@ -13,7 +13,9 @@ from pennant.strategy.times import to_datetime
 _POINTS = 600
 
 
-def equity(times: Ints, strategy: Floats, bare: Floats, held: Floats) -> Equity:
+def equity(
+    times: Ints, strategy: Floats, bare: Floats, held: Floats, btc: Floats | None = None
+) -> Equity:
     rows = np.unique(np.linspace(0, len(times) - 1, _POINTS).round().astype(int))
 
     def curve(values: Floats) -> Curve:
@@ -25,6 +27,7 @@ def equity(times: Ints, strategy: Floats, bare: Floats, held: Floats) -> Equity:
         strategy=curve(strategy),
         bare=curve(bare),
         buy_and_hold=curve(held),
+        btc=None if btc is None else curve(btc),
     )
 
 

@@ -1,6 +1,6 @@
 """The result in one line of plain words."""
 
-from pennant.strategy.results.result import Blocker, Summary
+from pennant.strategy.results.result import Blocker, Robustness, Summary
 
 _FEWEST_TRADES = 30
 _PLAIN = {"guard_edge": "the mean paper trade, in standard errors"}
@@ -17,6 +17,43 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
             f"{_outcome(bare)}. To open it, {_shortfall(blocker)}."
         )
     return f"No trades: {_shortfall(blocker)}."
+
+
+def verdict_by_days(summary: Summary, tests: Robustness) -> str:
+    """For strategies whose trades overlap or last for weeks, so that only days can be counted."""
+    fall = summary.max_drawdown_from_lows
+    story = f"{_outcome(summary).capitalize()}, and fell {fall:.0%} at its worst"
+    if summary.net_return <= 0 or tests.sharpe is None:
+        reading = (
+            "costs took more than the signals earned"
+            if summary.gross_return > 0
+            else "no sign of an edge"
+        )
+        return f"{story}: {reading}."
+    sharpe, alpha = tests.sharpe, tests.alpha
+    figure = (
+        f"its Sharpe ratio of {sharpe.value:.2f} may lie from {sharpe.low:.2f} to {sharpe.high:.2f}"
+    )
+    if sharpe.low <= 0:
+        return f"{story}: luck could explain it, as {figure}."
+    doubts = []
+    if alpha and alpha.low <= 0:
+        doubts.append("holding some BTC could have done as well")
+    if tests.without_best_days <= 0:
+        doubts.append("all of the gain came on ten days")
+    if failed := [stress.name for stress in tests.stresses if stress.net_return <= 0]:
+        doubts.append(f"it loses with {' or '.join(failed)}")
+    if doubts:
+        return f"{story}. Though {figure}, that is no proof of an edge: {', and '.join(doubts)}."
+    held = [f"without its ten best days it makes {tests.without_best_days:.0%}"]
+    if tests.stresses:
+        worst = min(tests.stresses, key=lambda stress: stress.net_return)
+        held.append(f"with {worst.name}, the worst of the three stresses, {worst.net_return:.0%}")
+    beyond = " The gain is more than holding BTC explains." if alpha else ""
+    return (
+        f"{story}. Luck is an unlikely cause, as {figure}.{beyond} "
+        f"{', and '.join(held).capitalize()}. Confirm it on another period."
+    )
 
 
 def _judged(summary: Summary) -> str:

@@ -16,6 +16,10 @@ class Rule(Adviser):
     """Says what to hold. Name it in `rule.entry`. Only `decide` must be written."""
 
     default_exit: ClassVar[str] = "rule"
+    risks: ClassVar[tuple[str, ...]] = ()
+    """What a follower must know. It is shown ahead of any return."""
+    manages_without_forecasts: ClassVar[bool] = False
+    """Whether it can trade while history is still too short for its model."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
 

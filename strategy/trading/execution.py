@@ -50,7 +50,7 @@ class Execution:
         if position.sell is None and watch.overdue and now >= watch.exits_deferred_until:
             self.order_sell(max(watch.exits_deferred_until, earliest), watch.overdue)
         if position.sell and position.closed_at is None:
-            limit = position.sell.time + costs.latency + costs.sell_timeout
+            limit = position.sell.time + costs.sell_latency + costs.sell_timeout
             if now >= limit:
                 self._sell_out(limit, max(limit, earliest), dead_before=math.inf)
 
@@ -61,7 +61,7 @@ class Execution:
         if step != 1:
             self._restate(leg, step, time)
         if position.sell:
-            if time > position.sell.time + self._costs.latency and not leg.quote.doubted:
+            if time > position.sell.time + self._costs.sell_latency and not leg.quote.doubted:
                 self._fill_sells([other is leg for other in self._legs], time, time + 1, time)
             return
         order = leg.order
@@ -87,11 +87,12 @@ class Execution:
             if close > (ready := max(order.time + latency, order.funded_at + 1)):
                 self._fill_order(leg, start, max(inside(ready), order.funded_at + 1))
         if position.sell:
-            if close > (ready := position.sell.time + latency):
+            if close > (ready := position.sell.time + self._costs.sell_latency):
                 time = max(start, position.sell.time)
                 self._fill_sells(self._believed(candles), time, close, inside(ready))
         elif self.check_lines(start, [leg.quote.lowest for leg in self._legs]):
-            self._fill_sells(self._believed(candles), start, close, inside(start + latency))
+            if not self._costs.exit_delay:
+                self._fill_sells(self._believed(candles), start, close, inside(start + latency))
         elif position.entry_time is not None and not self._watch.overdue:
             self._check_inside(start - position.entry_time, close, candles)
         for leg, candle in traded:
@@ -133,7 +134,7 @@ class Execution:
         share = float((line - at_open) / (return_at(far) - at_open))
         for leg, bar, price in zip(self._legs, bars, far, strict=True):
             leg.quote.last, leg.quote.doubted = bar.open + share * (price - bar.open), None
-        if self.order_sell(close, reason):
+        if self.order_sell(close, reason) and not self._costs.exit_delay:
             self._fill_sells(self._believed(candles), close, close, close - MILLISECOND)
 
     def check_lines(self, time: int, prices: Sequence[float]) -> bool:

@@ -1,0 +1,76 @@
+"""History as strategies with a universe read it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pennant.strategy.errors import PennantError
+from pennant.strategy.history import History
+from pennant.strategy.market import Market
+from pennant.strategy.parts import Strategy
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.symbols import split_symbol
+from pennant.strategy.tape import Tape
+from pennant.strategy.times import DAY, format_duration, iso, months_of
+from pennant.strategy.universe import NOTICE, Members, is_coin, rank, ranking_start
+
+
+def find_members(
+    history: History, symbols: Sequence[str], strategies: Sequence[Strategy], start: int, end: int
+) -> dict[str, Members]:
+    """For each strategy that has a universe: every month that its decisions in the range read."""
+    ranked = [
+        (one, months_of(one.universe_start(start), end))
+        for one in strategies
+        if one.settings.universe.top
+    ]
+    if not ranked:
+        return {}
+    oldest = min(ranking_start(one.settings.universe, months[0]) for one, months in ranked)
+    days = history.market(
+        [symbol for symbol in symbols if is_coin(symbol)], DAY, oldest, end - NOTICE + 1
+    )
+    return {
+        one.name: {month: rank(days, one.settings.universe, month) for month in months}
+        for one, months in ranked
+    }
+
+
+def coins_to_load(
+    symbols: Sequence[str],
+    strategies: Sequence[Strategy],
+    members: dict[str, Members],
+    start: int,
+    end: int,
+) -> tuple[str, ...]:
+    """Those ever in a universe, and BTC to compare with; or all, if a strategy has none."""
+    for one in strategies:
+        if one.name in members and not any(members[one.name][m] for m in months_of(start, end)):
+            universe = one.settings.universe
+            raise PennantError(
+                f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
+                f"{format_duration(universe.min_age)} of history before the month begins "
+                "(universe.min_age); start later, or fetch more with `pennant download --top`"
+            )
+    if len(members) < len(strategies):
+        return tuple(symbols)
+    chosen = {symbol for each in members.values() for month in each.values() for symbol in month}
+    return tuple(s for s in symbols if s in chosen or split_symbol(s)[0] == "BTC")
+
+
+class WithMembers:
+    """A `History` whose markets know one universe."""
+
+    def __init__(self, history: History, members: Members) -> None:
+        self._history, self._members = history, members
+
+    def spans(self) -> dict[str, tuple[int, int]]:
+        return self._history.spans()
+
+    def side_series(self) -> Sequence[SideSeries]:
+        return self._history.side_series()
+
+    def market(self, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
+        return replace(self._history.market(symbols, bar, start, end), members=self._members)
+
+    def tape(self, market: Market) -> Tape:
+        return self._history.tape(market)

@@ -1,0 +1,100 @@
+"""The model for hours and days: a few features in bars, so that years of many coins fit quickly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
+from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.features import Features, side_features
+from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.ridge import Ridge
+from pennant.strategy.forecasting.training import FeatureCache
+from pennant.strategy.market import Market
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, HOUR
+
+if TYPE_CHECKING:
+    from xgboost import Booster
+
+
+@dataclass(frozen=True)
+class SwingModel:
+    booster: "Booster"
+    ridge: Ridge
+    linear_share: float
+    importance: Mapping[str, float]
+
+    def predict(self, features: Features) -> Floats:
+        wanted, share = features.sigma > 0, self.linear_share
+        found = np.full((*wanted.shape, 2), np.nan)
+        if len(rows := features.values[wanted]):
+            sigmas = (1 - share) * trees.predict(self.booster, rows) + share * self.ridge.predict(
+                rows
+            )
+            found[wanted] = sigmas * features.sigma[wanted][:, None]
+        return found
+
+
+class SwingForecaster(Forecaster):
+    """No coin's features read another's, so a forecast does not depend on what else is loaded."""
+
+    coin_by_coin: ClassVar[bool] = True
+    has_own_sigma: ClassVar[bool] = True
+    fits_closely: ClassVar[bool] = False
+
+    def lookback(self, settings: Settings) -> int:
+        return (_spans(settings)[-1] + 1) * settings.data.bar
+
+    def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
+        spans = _spans(settings)
+        before, bars = spans[-1], market.between(start, end, spans[-1])
+        close = market.prices(start, end, settings.data.stale_after, before)
+        logs, times = np.log(close), bars.times[before:]
+        squares = np.diff(logs, axis=0) ** 2
+
+        def mean(values: Floats, width: int) -> Floats:
+            return trailing_mean(values[len(values) - len(times) - width + 1 :], width)
+
+        unit = sum(np.sqrt(mean(squares, width)) for width in spans[-2:]) / 2
+        unit = np.where((unit > 0) & (close[before:] > 0), unit, np.nan)
+        ranges = np.where(bars.traded, np.minimum(np.log(bars["high"] / bars["low"]), 1), close * 0)
+        volume = np.where(bars.traded, bars["volume"], close * 0)
+        table = {f"range_{width}": mean(ranges, width) for width in spans}
+        for width in spans[:-1]:
+            table[f"return_{width}"] = (logs[before:] - logs[before - width : -width]) / width**0.5
+        recent = slice(before - spans[-2] + 1, None)
+        table["below_high"] = (
+            np.log(trailing(bars["high"][recent], spans[-2], np.fmax)) - logs[before:]
+        )
+        table["above_low"] = logs[before:] - np.log(
+            trailing(bars["low"][recent], spans[-2], np.fmin)
+        )
+        table = {name: size / unit for name, size in table.items()}
+        table["volume"] = np.log1p(ratio(mean(volume, spans[1]), mean(volume, spans[-1])))
+        table["volatility"] = np.log(unit)
+        table["hour_of_day"] = (times % DAY / HOUR)[:, None]
+        table["day_of_week"] = ((times // DAY + 3) % 7.0)[:, None]
+        table |= side_features(market, settings, times)
+        values = np.empty((*unit.shape, len(table)), np.float32)
+        for index, column in enumerate(table.values()):
+            values[..., index] = column
+        return Features(tuple(table), values, unit * market.count(settings.model.horizon) ** 0.5)
+
+    def build(self, history: FeatureCache, time: int) -> SwingModel | None:
+        known, model = history.known_at(time), history.settings.model
+        if known.history < model.min_history:
+            return None
+        rows, targets, weights = known.table(history.settings)
+        booster = trees.grow(rows, targets, model, model.trees, weights)
+        ridge = Ridge.fit(rows, targets, weights, min(model.ridge, len(rows) / 10))
+        return SwingModel(
+            booster, ridge, model.linear_share, trees.importance([booster], known.features.names)
+        )
+
+
+def _spans(settings: Settings) -> tuple[int, ...]:
+    """In bars. Volatility is the mean of the root-mean-square returns over the last two."""
+    return (1, 4, 24, 168) if settings.data.bar < DAY else (1, 7, 30, 90)
