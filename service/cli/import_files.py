@@ -12,12 +12,13 @@ from zoneinfo import ZoneInfo
 from service.config.schema import Config
 from service.importing import Options, import_paths
 from service.importing.columns import ROLES
+from service.importing.file_names import read_symbol
 from service.importing.instants import DATE_ORDERS
 from service.progress import progress_bar, silent
 from service.store import Store
+from service.store.series import PERPETUAL, SPOT
 from service.store.side_tables import check_side_name
 from strategy.errors import PennantError
-from strategy.symbols import normalise_symbol
 from strategy.times import DAY, SECOND, parse_duration
 
 _DECIMALS = {"point": ".", "comma": ","}
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ROLE=NAME",
         help=f"a column's name, number or `none`, for one of: {', '.join(ROLES)}",
     )
+    add("--market", choices=[SPOT, PERPETUAL], help="default: from names, folders and columns")
     add("--timezone", metavar="ZONE", help="of times with none: Asia/Tokyo, UTC-5 (default: UTC)")
     add("--date-order", choices=DATE_ORDERS, help="of dates like 03/04/2025")
     add("--decimal", choices=list(_DECIMALS), help="the decimal mark of numbers like 1,234")
@@ -47,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("side series, such as funding rates").add_argument
     add("--series", metavar="NAME", help="import as this series; --column NAME picks its values")
     add("--delay", metavar="DURATION", help="how long after its time a value is published")
+    add(
+        "--stamp",
+        choices=["start", "known"],
+        help="whether a row's time is the start of the period that it describes, or when it was "
+        "known; needed if --delay is shorter than the time between rows",
+    )
     add("--all-coins", action="store_true", help="it describes the whole market")
     add("--replace", action="store_true", help="discard the series' stored rows first")
 
@@ -71,8 +79,8 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
                 "--series needs --delay, the time from a row's stamp until it is published, like "
                 "5min; too short a delay lets a backtest see the future"
             )
-    elif args.delay or args.all_coins or args.replace:
-        raise PennantError("--delay, --all-coins and --replace need --series NAME")
+    elif args.delay or args.stamp or args.all_coins or args.replace:
+        raise PennantError("--delay, --stamp, --all-coins and --replace need --series NAME")
     if args.all_coins and args.symbol:
         raise PennantError("give --symbol or --all-coins, not both")
     delay = parse_duration(args.delay or "0")
@@ -85,9 +93,11 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
         "".encode(args.encoding)
     except LookupError:
         raise PennantError(f"{args.encoding!r} is not an encoding; try utf-16 or cp1252") from None
+    spelling = None if args.symbol is None else read_symbol(args.symbol)
     return Options(
         bar=config.data.bar,
-        symbol=None if args.symbol is None else normalise_symbol(args.symbol),
+        symbol=spelling.symbol if spelling else None,
+        market=args.market or (spelling.market if spelling else None),
         # The config file's symbols say what to trade, not what to keep.
         only=config.symbols if args.symbols else (),
         columns=dict(_column(text, args.series is not None) for text in args.column),
@@ -100,6 +110,7 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
         skip_bad_rows=args.skip_bad_rows,
         series=args.series and args.series.lower(),
         delay=delay,
+        stamp=args.stamp,
         all_coins=args.all_coins,
         replace=args.replace,
     )

@@ -25,7 +25,7 @@ def arrow_table(source: Source) -> Table:
     names = first.schema.names
     is_unnamed = all(name.isdigit() for name in names)
     sample = [_text(column[:SAMPLE_ROWS]) for column in first.columns]
-    return Table(None if is_unnamed else names, sample, batches)
+    return Table([] if is_unnamed else [names], sample, batches)
 
 
 def _text(column: pa.Array) -> list[str]:

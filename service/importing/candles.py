@@ -1,4 +1,4 @@
-"""A file's candles: how long they are, and one for each time."""
+"""A file's candles: how long they are, and one sound candle for each time."""
 
 from collections.abc import Iterator
 
@@ -6,91 +6,152 @@ import numpy as np
 import pandas as pd
 
 from service.importing.options import Options
+from service.importing.reading import Reading
 from service.importing.repeats import each_time_once
 from service.importing.report import SeriesReport
-from service.importing.scratch import Scratch, take
-from strategy.arrays import Ints
+from service.importing.scratch import Columns, Scratch, take
+from service.store.agreement import is_start_of
+from strategy.arrays import Bools, Ints
+from strategy.bars import traded
 from strategy.errors import PennantError
-from strategy.times import DAY, MILLISECOND, SECOND, format_duration, iso
+from strategy.times import DAY, MILLISECOND, MINUTE, SECOND, format_duration, iso
+
+OFF_THE_CLOCK = "off the candles' clock"
 
 _LENGTHS = [seconds * SECOND for seconds in range(86_400, 0, -1) if 86_400 % seconds == 0]
 _FEW_ROWS = 20
+_ZONE_STEP = 15 * MINUTE
+_OTHER_TIMES = "if another column holds the candles' opens, name it with --column time=NAME"
 
 
 def clean_candles(
-    scratch: Scratch,
-    by_close: bool,
-    named_length: int | None,
-    options: Options,
-    report: SeriesReport,
+    reading: Reading, scratch: Scratch, options: Options, report: SeriesReport
 ) -> Iterator[pd.DataFrame]:
-    """`by_close` if the times are closes. `named_length` is what the file's name says."""
     for piece in scratch.pieces():
-        priced = ~np.isnan(piece["close"])
         if not report.step:
-            _check_traded(piece["volume"][priced])
-            report.step = options.candle_length or _length(piece["time"], named_length)
-            _check_length(report.step, options.bar)
+            _check_traded(piece, reading.is_named_index, report)
+            report.step = options.candle_length or _length(piece["time"], reading.candle_length)
+            if options.bar % report.step:
+                report.note(f"to use them, add --set data.bar={format_duration(report.step)}")
         length, times = report.step, piece["time"]
         # A stamp just short of the turn, such as 59.999, can only be a close.
         is_close = np.isin(-times % length, [1, 1000, MILLISECOND, SECOND]).all()
-        if by_close or is_close:
+        if reading.by_close or is_close:
             times = (-(-times // length) * length if is_close else times) - length
-            report.notes += ["its times are closes"] * (not report.rows)
-        on_clock = times % length == 0
-        if on_clock.mean() < 0.9:
-            raise PennantError(
-                f"its {format_duration(length)} candles open at times like "
-                f"{iso(times[~on_clock][0])}, off the UTC clock; check --timezone, or import "
-                "finer candles"
-            )
+            report.note("its times are closes")
+        priced, on_clock = ~np.isnan(piece["close"]), _on_clock(times, length)
         report.set_aside["with no prices (no trade)"] += int((~priced).sum())
-        report.set_aside["off the candles' clock"] += int((priced & ~on_clock).sum())
+        report.set_aside[OFF_THE_CLOCK] += int((priced & ~on_clock).sum())
         if (kept := priced & on_clock).any():
-            piece = each_time_once(take(piece | {"time": times}, kept), report)
+            piece = _bounded(take(piece | {"time": times}, kept), reading.by_close, report)
+            piece = each_time_once(_finished(piece, report), report)
             report.count(piece["time"])
             yield pd.DataFrame(piece, copy=False)
-    if not report.rows:
-        raise PennantError("none of its candles has a price; export or download it again")
 
 
-def _check_traded(volumes: np.ndarray) -> None:
-    if len(volumes) > 2 and not volumes.any():
+def _check_traded(piece: Columns, is_named_index: bool, report: SeriesReport) -> None:
+    if len(piece["time"]) < 3 or np.nan_to_num(piece["volume"]).any():
+        return
+    candles = pd.DataFrame(piece).dropna(subset=["close", "volume"])
+    # A mark price counts its samples where a market counts its trades.
+    is_index = is_named_index or ("trades" in candles and (candles["trades"] > 0).all())
+    if len(candles) > 2 and (is_index or not traded(candles).any()):
         raise PennantError(
             "every volume is zero, so these are not trades. For a mark price, an index or a rate, "
             "add --series NAME --delay DURATION --column NAME; to take them as prices anyway, "
             "add --column volume=none"
         )
+    if len(candles):
+        report.note("every volume is zero; a candle whose price moved counts as traded")
 
 
 def _length(times: Ints, named: int | None) -> int:
     """The longest that nearly every step is a multiple of. Files leave out empty candles."""
-    distinct = np.unique(times)
-    steps, counts = np.unique(distinct[1:] - distinct[:-1], return_counts=True)
+    steps, counts = np.unique(np.diff(np.unique(times)).astype(np.int64), return_counts=True)
     if not len(steps) and named:
         return named
-    fitting = (n for n in _LENGTHS if counts[steps % n == 0].sum() >= 0.95 * counts.sum() > 0)
-    if (length := next(fitting, None)) is None:
+    total = counts.sum()
+    length = next((n for n in _LENGTHS if counts[steps % n == 0].sum() >= 0.95 * total > 0), 0)
+    usual = int(steps[counts.argmax()]) if total else 0
+    # A stretch of candles that slipped off the clock makes an odd step at each of its ends.
+    has_slipped = usual in _LENGTHS and counts[steps % usual != 0].sum() <= min(4, 0.4 * total)
+    if has_slipped and (
+        usual == named or not length or usual > 5 * length or length < MINUTE <= usual
+    ):
+        length = max(length, usual if counts.max() >= 0.6 * total else 0)
+    if not length:
         raise PennantError(
-            "cannot tell how long its candles are; add --candle-length, as in --candle-length 1min"
+            f"its times, such as {iso(times[0])}, do not show how long its candles are; "
+            f"{_OTHER_TIMES}, or else add --candle-length, as in --candle-length 1min"
         )
-    if named and length % named == 0 and counts.sum() < _FEW_ROWS:
+    if named and length % named == 0 and total < _FEW_ROWS:
         return named
-    usual = int(steps[counts.argmax()])
-    is_regular = counts.sum() >= 4 and counts.max() >= 0.9 * counts.sum()
+    is_regular = total >= 4 and counts.max() >= 0.9 * total
     if usual > length and (is_regular or (length == DAY and steps[0] > DAY)):
         raise PennantError(
             f"its candles are {format_duration(usual)} apart, and data.bar must divide a day; "
             "import finer candles, or add --candle-length if they are shorter than they look"
         )
+    is_sparse = total >= 4 and counts[steps > 20 * length].sum() > 0.9 * total
+    if is_sparse and length < MINUTE and length != named:
+        raise PennantError(
+            f"its times, such as {iso(times[0])}, keep to no clock; {_OTHER_TIMES}. If its "
+            f"candles really are so short, add --candle-length {format_duration(length)}"
+        )
     return length
 
 
-def _check_length(length: int, bar: int) -> None:
-    if bar % length:
-        text = format_duration(length)
+def _on_clock(times: Ints, length: int) -> Bools:
+    """An exchange's clock can slip for days. A zone or a wrong column must not pass for that."""
+    offsets = times % length
+    off = offsets[offsets != 0]
+    if len(off) > 0.1 * len(times):
+        is_zone = (off % _ZONE_STEP == 0).mean() > 0.5
+        if is_zone or len(np.unique(off)) > max(2, 0.1 * len(off)):
+            way_out = "check --timezone, or import finer candles" if is_zone else _OTHER_TIMES
+            raise PennantError(
+                f"its {format_duration(length)} candles open at times like "
+                f"{iso(times[offsets != 0][0])}, off the UTC clock; {way_out}"
+            )
+    return np.asarray(offsets == 0)
+
+
+def _bounded(piece: Columns, by_close: bool, report: SeriesReport) -> Columns:
+    """Without the candles whose high and low do not bound them. Many mean the wrong columns."""
+    opens, close = piece["open"], piece["close"]
+    high, low = piece["high"] * (1 + 1e-9), piece["low"] * (1 - 1e-9)
+    is_outside = (opens > high) | (opens < low)
+    if is_outside.any():
+        # BitMEX and others give the last close as the open, though no trade was made there.
+        carried = opens[1:] == close[:-1]
+        is_mended = is_outside & (by_close or carried.sum() > 0.9 * len(carried))
+        is_mended[1:] &= carried | (np.diff(piece["time"]) > report.step)
+        if is_mended.any():
+            nearest = opens.clip(piece["low"], piece["high"])
+            piece, is_outside = (
+                piece | {"open": np.where(is_mended, nearest, opens)},
+                is_outside & ~is_mended,
+            )
+            report.note("where an open is the last close, out of range, it is the nearest in range")
+            if not by_close:
+                report.note("BitMEX does that, and stamps the close: see --column close_time=NAME")
+    misshapen = is_outside | (close > high) | (close < low)
+    reason, count = "whose high and low do not bound the open and close", int(misshapen.sum())
+    if count > max(2, 0.1 * (len(opens) - count)) or 2 * count > len(opens):
         raise PennantError(
-            f"it holds {text} candles, which cannot make bars of data.bar = "
-            f"{format_duration(bar)}; add --set data.bar={text} here and wherever you use them, "
-            "or import finer data. If they are shorter than they look, add --candle-length"
+            f"it has {count:,} rows {reason}, so the columns are not what they seem; name them "
+            "with --column open=NAME --column high=NAME --column low=NAME --column close=NAME"
         )
+    report.set_aside[reason] += count
+    return take(piece, ~misshapen) if count else piece
+
+
+def _finished(piece: Columns, report: SeriesReport) -> Columns:
+    """Downloads that were joined hold a candle both as it formed and as it closed."""
+    twins = np.flatnonzero(np.diff(piece["time"]) == 0)
+    if not len(twins):
+        return piece
+    first, second = (pd.DataFrame(take(piece, rows)) for rows in (twins, twins + 1))
+    forming = np.union1d(twins[is_start_of(first, second)], twins[is_start_of(second, first)] + 1)
+    report.set_aside["of a candle that was still forming"] += len(forming)
+    return take(piece, np.delete(np.arange(len(piece["time"])), forming))

@@ -15,6 +15,7 @@ _SPELLINGS = {
     "base_asset": "baseasset basecurrency base coin asset",
     "quote_asset": "quoteasset quotecurrency quote currency",
     "exchange": "exchange venue",
+    "market_type": "markettype insttype instrumenttype contracttype category market type kind",
     "price": "price tradeprice px execprice fillprice lastprice last rate p",
     "size": """size qty quantity baseqty basequantity basesize baseamount basevolume amount volume
         tradesize tradeqty tradequantity tradeamount tradevolume lastqty lastsize sz vol amt q v""",
@@ -45,15 +46,12 @@ _SPELLINGS = {
 NAMES = {role: spellings.split() for role, spellings in _SPELLINGS.items()}
 _KNOWN = {name for names in NAMES.values() for name in names if len(name) > 3}
 
-# Binance's streams tell `m` from `M`, and `l` is an id, not a low.
-BINANCE_KEYS = {"T": "time", "p": "price", "q": "size", "m": "buyer_maker", "s": "symbol"}
-BINANCE_KEYS |= {"a": "id", "t": "id", "f": "first_id", "l": "last_id"}
-
 _UNIT = (
     r"(utc|gmt|iso|ms|us|ns|s|sec|seconds|millis|milliseconds|usdt?|usdc|eur|btc|eth|[ec][sd]?t)"
 )
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """`Open Time` and `open_time` are one name. OKX adds Chinese after a slash."""
     return re.sub(r"[^a-z0-9]", "", re.sub(r"/.*[^\x00-\x7f].*", "", name[:100]).lower())
@@ -61,13 +59,19 @@ def plain(name: str) -> str:
 
 def rank(name: str, role: str) -> int | None:
     """How sure a name is for a role, the lower the surer. A unit after it costs a little."""
-    bare = re.sub(rf"[(\[].*|[ _]{_UNIT}([+-][\d:]+)?$", "", name[:100].strip().lower())
-    for penalty, spelling in enumerate((plain(name), plain(bare))):
+    for penalty, spelling in enumerate((plain(name), _without_unit(name))):
         if spelling in NAMES[role]:
             return 2 * NAMES[role].index(spelling) + penalty
     return None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
+def _without_unit(name: str) -> str:
+    """pandas numbers a name that it meets again, as in `Close.1`."""
+    return plain(
+        re.sub(rf"[(\[].*|[ _]{_UNIT}([+-][\d:]+)?$|\.\d+$", "", name[:100].strip().lower())
+    )
+
+
 def is_known(name: str) -> bool:
     return plain(name) in _KNOWN

@@ -1,45 +1,110 @@
-"""What a file's name says about its market and its candles."""
+"""What a file's name, its folders and a symbol's spelling say about its market."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
+from service.store.series import PERPETUAL, SPOT
+from strategy.symbols import QUOTES, SIMULATED_PREFIX, normalise_symbol, split_symbol
 from strategy.times import DAY, parse_duration
 
-_QUOTES = "USDT|USDC|FDUSD|BUSD|TUSD|USD|EUR|GBP|JPY|KRW|TRY|BRL|AUD|CAD|CHF|DAI|BTC|XBT|ETH|BNB"
-_NOT_COINS = """BINANCE BITSTAMP COINBASE KRAKEN BYBIT OKX BITFINEX GEMINI KUCOIN TRADES TRADE TICKS
-    TICK CANDLES KLINES OHLC OHLCV PRICE PRICES SPOT FUTURES FUNDING DAILY HOURLY HISTORY
-    EXPORT SAMPLE TEST MY NEW OLD ALL IN""".split()  # noqa: SIM905
+_CONTRACTS = """PERP PERPS PERPETUAL PERPETUALS SWAP SWAPS FUTURE FUTURES CRYPTOFUTURE LINEAR
+    INVERSE UM CM USDM COINM FAPI"""
+MARKET_WORDS = {"SPOT": SPOT} | dict.fromkeys(_CONTRACTS.split(), PERPETUAL)
+_NOT_COINS = """BINANCE BINANCEUS BITSTAMP COINBASE GDAX KRAKEN BYBIT OKX OKEX BITFINEX GEMINI
+    KUCOIN MEXC HUOBI HTX GATE GATEIO BITGET BITMEX DERIBIT FTX POLONIEX BITTREX UPBIT BINGX CEX
+    TRADES TRADE TICKS TICK CANDLES KLINES OHLC OHLCV PRICE PRICES SPOT FUTURES FUNDING DAILY
+    HOURLY HISTORY EXPORT SAMPLE TEST MY NEW OLD ALL IN DATA RAW BID ASK MID ADJ MARK INDEX
+    CRYPTO""".split()  # noqa: SIM905
+_QUOTES = "|".join(QUOTES)
 _PAIR = re.compile(
-    rf"(?<![A-Z0-9])(?P<base>\d*[A-Z][A-Z0-9]{{0,14}}?)(?P<gap>[-_]?)(?P<quote>{_QUOTES})"
-    r"(?!(?<=BTC|XBT|ETH|BNB)[-_](?:USD|EUR))"  # In HUOBI_BTC_USDT, the pair starts at BTC.
-    r"(?P<contract>[-_](?:PERP|SWAP)|_\d{6}(?=-))?(?![A-Z]|\d(?!\d{3}))",
+    r"(?<![A-Z0-9])(?P<base>\d*[A-Z][A-Z0-9]{0,14}?|[^\W\x00-\x7f]{1,15}(?![-_]?[A-Z]{6}))"
+    rf"(?P<gap>[-_]?)(?P<quote>{_QUOTES})"
+    rf"(?!(?<=BTC|XBT|ETH|BNB)[-_](?:{_QUOTES}))"  # In HUOBI_BTC_USDT, the pair starts at BTC.
+    r"(?P<contract>[-_](?:PERP|SWAP)(?![A-Z])|_\d{6}(?=-))?(?![A-Z]|\d(?!\d{3}))",
     re.IGNORECASE,
 )
+_NOISE = re.compile(rf"(?i)(?<![A-Z])({'|'.join(_NOT_COINS)})(?=[-_]|(?:{_QUOTES})(?![A-Z]))")
+
+
+class Spelling(NamedTuple):
+    symbol: str
+    extras: str = ""
+    """The exchange and the contract, where it names them."""
+    market: str | None = None
+
+
+def read_symbol(text: str) -> Spelling:
+    """Also as in `BINANCE:BTCUSDT.P`, `BTC/USDT:USDT` and `BINANCE_SPOT_BTC_USDT`."""
+    text = re.sub(r"^(\w+?_(?:SPOT|PERP))_(?=\w+_)", r"\1:", text.strip().upper())
+    parts = [text] if text.startswith(SIMULATED_PREFIX) else re.split(r":|(?<=\w{3})\.(?=\w)", text)
+    if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and "/" not in text:
+        parts = parts if is_pair(parts[0]) else ["".join(parts)]  # DOGE:USD
+    pairs = [part for part in parts if is_pair(part) or "/" in part]
+    name = pairs[0] if pairs else text.partition(":")[2] or text
+    extras = [part for part in parts if part != name]
+    symbol = normalise_symbol(name)
+    is_settled = any(part.partition("-")[0] in (*QUOTES, "P") for part in extras)
+    is_contract = is_settled or re.search(".(PERP|SWAP|PERPETUAL)$", symbol)
+    return Spelling(symbol, " ".join(extras), PERPETUAL if is_contract else market_in(extras))
+
+
+def is_pair(text: str) -> bool:
+    return split_symbol(re.sub(r"[\W_]", "", text.upper()))[1] is not None
+
+
+def is_ticker(text: str) -> bool:
+    """Whether a word could name a coin. In lower case, only a pair is told from other words."""
+    is_word = text.upper() in _NOT_COINS or text.upper() in MARKET_WORDS
+    is_plain = re.fullmatch(r"[\w/:.-]{1,40}", text) and (text.isupper() or symbol_in([text]))
+    return bool(is_plain) and not is_word
 
 
 def symbol_in(names: list[str]) -> str | None:
     """The one pair in the first name that has any, as in `Binance_BTCUSDT_d.csv`."""
     for name in names:
         # Blanked first, or `Binance_BTC_USDT` would be read from its start.
-        text = re.sub(
-            rf"(?i)(?<![A-Z])({'|'.join(_NOT_COINS)})(?=[-_]|(?:{_QUOTES})(?![A-Z]))", " ", name
-        )
-        pairs = {
-            re.sub("[-_]", "", pair[0].upper())
+        text = _NOISE.sub(" ", name)
+        pairs = [
+            pair
             for pair in _PAIR.finditer(text)
             # In lower case, `some_btc` or `entry` is more likely words than a pair.
             if pair[0].isupper()
-            or re.fullmatch("usd[tc]?|eur", pair["quote"].lower())
+            or re.fullmatch(".*usd.?|eur", pair["quote"].lower())
             or (not pair["gap"] and pair["quote"].lower() in ("btc", "eth"))
-        }
+        ]
+        symbols = {re.sub("[-_]", "", pair[0].upper()) for pair in pairs}
         if pairs:
-            return pairs.pop() if len(pairs) == 1 else None
+            return symbols.pop() if len(symbols) == 1 and not _may_be_a_quote(pairs[0]) else None
+    return None
+
+
+def _may_be_a_quote(pair: re.Match[str]) -> bool:
+    """`XRP_CRVUSD` is XRP in a dollar token, or CRV in dollars at some exchange called XRP."""
+    word = "[A-Z]" if pair[0].isupper() else "[a-z]"
+    follows_a_coin = re.search(rf"(?<![^\W_])\d*{word}{{2,5}}[-_]$", pair.string[: pair.start()])
+    is_token = pair["quote"].upper() in ("USD", "EUR") and pair["base"].upper() not in QUOTES
+    return bool(follows_a_coin) and is_token and not pair["gap"] and len(pair["base"]) <= 3
+
+
+def market_in(names: Iterable[str], symbol: str = "") -> str | None:
+    """Spot or perpetuals, by the first name that says. PERP and SWAP are coins too."""
+    coin = split_symbol(symbol)[0]
+    for name in names:
+        words = re.findall("[A-Z]+", name.upper().replace(coin, " ", coin in MARKET_WORDS))
+        kinds = {MARKET_WORDS[word] for word in words if word in MARKET_WORDS}
+        if re.search(rf"({_QUOTES})(\.P\b|(?<=USD[TC])_\1(?![A-Z]))", name.upper()):
+            kinds.add(PERPETUAL)
+        if len(kinds) == 1:
+            return kinds.pop()
     return None
 
 
 def candle_length_in(names: list[str]) -> int | None:
-    """As in `BTCUSDT-1m-2026-02.csv`."""
+    """As in `BTCUSDT-1m-2026-02.csv`, or LEAN's `minute_trade`."""
     for name in names:
-        if found := re.search(r"(?<![a-zA-Z0-9])([1-9]\d?)-?(s|min|m|h|d)(?![a-zA-Z0-9])", name):
+        text = re.sub("_(second|minute)_(?=trade|quote)", lambda unit: f"_1{unit[1][0]}_", name)
+        if found := re.search(r"(?<![a-zA-Z0-9])([1-9]\d?)-?(s|min|m|h|d)(?![a-zA-Z0-9])", text):
             length = parse_duration(found[1] + found[2])
             return None if DAY % length else length
     return None

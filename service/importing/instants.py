@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import lru_cache
+from itertools import product
 
+import dateutil.parser
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,28 +16,25 @@ import pyarrow.compute as pc
 from service.importing.numbers import as_text, flags, read_numbers
 from strategy.arrays import Bools, Ints
 from strategy.errors import PennantError
-from strategy.times import DAY, HOUR, MINUTE, SECOND
+from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND
 
 NO_TIME = np.iinfo(np.int64).min
 DATE_ORDERS = ("ymd", "dmy", "mdy")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 
 # From 2000 to 2099, so narrow a range that a count's size gives its unit.
 _FIRST, _LAST = 946_684_800 * SECOND, 4_102_444_800 * SECOND
 _UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 # Hours from UTC. CST, IST and BST are left out, as each names several zones.
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6}
 _ZONES |= {"pst": -8, "pdt": -7, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 _ZONES |= {"hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
-_PACKED = r"^(20\d\d)([01]\d)([0-3]\d)(?:[ t]?(\d\d)(\d\d)(\d\d)?)?(z?)$"
-_DATE = (
+# Days and zones repeat, so the libraries need read each only once.
+_PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?P<a>\d{1,4}|[a-z]{3,9})[-/. ]+(?P<b>\d{1,2}|[a-z]{3,9})[-/., ]+(?P<c>\d{1,4})"
-    r"(?:[td_, ]+(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d)"
-    r"(?:[.,](?P<fraction>\d+))?)?)?[-\s\x{202f}]?(?P<half>[ap]m)?)?"
-    rf" ?(?P<zone>{'|'.join(_ZONES)})?"
-    r"(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"
-    r"(?: utc)?$"
+    r"(?P<day>20\d{6}|(?:\d{1,4}|[a-z]{3,9})[-/. ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4})"
+    r"(?:[td_, ]*(?P<hour>\d\d?):?(?P<minute>\d\d)?:?(?P<second>\d\d)?(?:[.,](?P<fraction>\d+))?)?"
+    r"(?P<zone>(?:[-+a-z\s\x{202f}].*)?)$"
 )
 
 
@@ -46,12 +46,22 @@ class Clock:
     date_order: str = "ymd"
     zone: tzinfo | None = None
     """For times that name none. None is UTC."""
+    day: int | None = None
+    """If given, counts are milliseconds from this midnight."""
 
     def read(self, column: pa.Array) -> Ints:
         """Nanoseconds, or NO_TIME for what is not a time from 2000 to 2099."""
-        if self.is_count:
+        zoned = np.zeros(len(column), bool)
+        if self.day is not None:
+            counts = read_numbers(column, ".")[0] * MILLISECOND
+            counts = np.where((counts >= 0) & (counts < 2 * DAY), np.rint(counts), -self.day)
+            times = self.day + counts.astype(np.int64)
+        elif self.is_count and self.zone is None:
             return _from_counts(column)
-        times, zoned = _from_dates(column, self.date_order)
+        elif self.is_count:
+            times = _from_counts(column)
+        else:
+            times, zoned = _from_dates(column, self.date_order)
         times = np.where((times >= _FIRST) & (times < _LAST), times, NO_TIME)
         if self.zone is not None and not zoned.all():
             return np.where(zoned, times, _from_local(np.where(zoned, NO_TIME, times), self.zone))
@@ -61,7 +71,7 @@ class Clock:
 def sample_times(cells: list[str]) -> tuple[Clock, Ints]:
     """The reading that suits most of the cells, good enough to tell columns apart."""
     column = pa.array(cells, pa.string())
-    best = Clock(True), _from_counts(column)
+    best = Clock(True), _sample_counts(column)
     for order in DATE_ORDERS:
         if (best[1] != NO_TIME).all():
             break
@@ -76,10 +86,14 @@ def has_zone(cells: list[str], clock: Clock) -> bool:
 
 
 def describe(cells: list[str], clock: Clock) -> str:
+    if clock.day is not None:
+        return f"milliseconds since midnight in {clock.zone or 'UTC'}"
     if clock.is_count:
         counts = read_numbers(pa.array(cells), ".")[0]
         units = [name for name, unit in _UNITS.items() if _in_range(counts, unit).any()]
-        return f"{' and '.join(units) or 'counted'} since 1970"
+        return f"{' and '.join(units) or 'counted'} since 1970" + f" in {clock.zone}" * bool(
+            clock.zone
+        )
     order = {"ymd": "year", "dmy": "day", "mdy": "month"}[clock.date_order]
     zone = "with their own zone" if has_zone(cells, clock) else f"taken as {clock.zone or 'UTC'}"
     return f"dates, {order} first, {zone}"
@@ -92,7 +106,7 @@ def were_rounded(cells: list[str]) -> bool:
 
 def times_were_rounded(cells: list[str]) -> bool:
     """Also once they are written out again, as 1564070000000: rows pile up on round numbers."""
-    times = _from_counts(pa.array(cells, pa.string()))
+    times = _sample_counts(pa.array(cells, pa.string()))
     times = times[times != NO_TIME]
     is_piled = len(times) >= max(20, 2 * len(np.unique(times)))
     # Five-minute candles of many coins share round numbers too, but those are whole minutes.
@@ -120,6 +134,11 @@ def find_date_order(columns: Iterable[pa.Array]) -> str:
 
 def _in_range(counts: np.ndarray, unit: int) -> Bools:
     return np.asarray((counts >= _FIRST // unit) & (counts < _LAST // unit))
+
+
+def _sample_counts(column: pa.Array) -> Ints:
+    is_dates = pc.match_substring_regex(column, r"\d[-/:]").true_count > len(column) / 2
+    return np.full(len(column), NO_TIME) if is_dates else _from_counts(column)
 
 
 def _from_counts(column: pa.Array) -> Ints:
@@ -166,39 +185,60 @@ def _from_dates(column: pa.Array, order: str) -> tuple[Ints, Bools]:
 
 
 def _from_spelled_dates(text: pa.Array, order: str) -> tuple[Ints, Bools]:
-    text = pc.replace_substring_regex(text, _PACKED, r"\1-\2-\3 0\4:0\5:0\6\7")
-    text = pc.replace_substring_regex(text, r" 0(\d\d)?:0(\d\d)?:0(\d\d)?(z?)$", r" \1:\2:\3\4")
-    text = pc.replace_substring_regex(text, r" ?:+(z?)$", r"\1")
-    found = pc.extract_regex(text, _DATE)
-    cells = dict(zip(found.type.names, (f.fill_null("") for f in found.flatten()), strict=True))
+    found = pc.extract_regex(text, _PARTS)
+    if found.null_count == len(found):
+        return np.full(len(text), NO_TIME), np.zeros(len(text), bool)
+    day, *clock, fraction, zone = (part.fill_null("") for part in found.flatten())
+    day, zone = day.dictionary_encode(), zone.dictionary_encode()
+    days = _days(day.dictionary, order)[day.indices.to_numpy()]
+    endings = np.array([_ending(cell) for cell in zone.dictionary.to_pylist()])
+    is_read, is_zoned, ahead, half = endings[zone.indices.to_numpy()].T
+    hour, minute, second, nanoseconds = (
+        pc.utf8_lpad(part, 1, "0").cast(pa.int64()).to_numpy()
+        for part in (*clock, pc.utf8_slice_codeunits(pc.utf8_rpad(fraction, 9, "0"), 0, 9))
+    )
+    valid = (days >= 0) & (is_read > 0) & (hour < np.where(half < 0, 24, 13))
+    valid &= (minute < 60) & (second < 60)
+    # A fraction is of a second, and 12.30 is not read as 12:00.
+    valid &= flags(pc.or_(pc.equal(fraction, ""), pc.not_equal(clock[2], "")))
+    hour = np.where(half < 0, hour, hour % 12 + half)
+    times = days * DAY + hour * HOUR + minute * MINUTE + second * SECOND + nanoseconds - ahead
+    return np.where(valid, times, NO_TIME), is_zoned > 0
 
-    def number(cell: pa.Array) -> Ints:
-        digits = pc.if_else(pc.ascii_is_decimal(cell), cell, "0")
-        return np.asarray(digits.cast(pa.int64()).to_numpy())
 
-    def has(name: str, value: str) -> Bools:
-        return flags(pc.equal(cells[name], value))
+def _days(text: pa.Array, order: str) -> Ints:
+    """Days since 1970, or -1."""
+    text = pc.replace_substring_regex(text, "([a-z]{3})[a-z]+", r"\1")
+    cells = pc.replace_substring_regex(text, "[-/., ]+", " ").to_numpy(zero_copy_only=False)
+    forms = [
+        " ".join({"y": year, "m": month, "d": "%d"}[part] for part in order)
+        for year, month in product(("%Y", "%y"), ("%m", "%b"))
+    ]
+    days = np.full(len(cells), -1)
+    for form in forms + ["%Y%m%d"] * (order == "ymd"):
+        if (left := (days < 0) & (cells != "")).any():
+            dates = pd.to_datetime(cells[left], format=form, errors="coerce")
+            days[left] = dates.to_numpy().astype("datetime64[D]").astype(np.int64)
+    return np.where((days >= 0) & (days < 2 * _LAST // DAY), days, -1)
 
-    year_text, month_text, day_text = (cells["abc"[order.index(part)]] for part in "ymd")
-    year, day = number(year_text), number(day_text)
-    year = np.where(pc.utf8_length(year_text).to_numpy() == 2, 2000 + year, year)
-    named = pc.index_in(pc.utf8_slice_codeunits(month_text, 0, 3), pa.array(_MONTHS))
-    month = number(month_text) + named.fill_null(-1).to_numpy() + 1
-    hour, minute, second = (number(cells[name]) for name in ("hour", "minute", "second"))
-    valid = (year >= 1970) & (year < 2200) & (month >= 1) & (month <= 12) & (day >= 1)
-    valid &= (hour < np.where(has("half", ""), 24, 13)) & (minute < 60) & (second < 60)
-    hour = np.where(has("half", ""), hour, hour % 12 + 12 * has("half", "pm"))
 
-    months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype("datetime64[M]")
-    dates = months.astype("datetime64[D]") + np.where(valid, day - 1, 0)
-    valid &= dates.astype("datetime64[M]") == months
-    fraction = number(pc.utf8_slice_codeunits(pc.utf8_rpad(cells["fraction"], 9, "0"), 0, 9))
-    offset = number(cells["hours"]) * HOUR + number(cells["minutes"]) * MINUTE
-    times = dates.astype(np.int64) * DAY + hour * HOUR + minute * MINUTE + second * SECOND
-    zone = pc.index_in(cells["zone"], pa.array(list(_ZONES))).fill_null(0).to_numpy()
-    ahead = np.where(has("sign", ""), np.array(list(_ZONES.values()))[zone] * HOUR, offset)
-    times += fraction + np.where(has("sign", "-"), ahead, -ahead)
-    return np.where(valid, times, NO_TIME), ~(has("zone", "") & has("sign", ""))
+@lru_cache(maxsize=1024)
+def _ending(text: str) -> tuple[bool, bool, int, int]:
+    """What follows the time of day: whether it is readable and names a zone, how far that is
+    ahead of UTC, and 0 for AM, 12 for PM or else -1.
+    """
+    # An offset says it all, and dateutil would read GMT+9 as POSIX does, nine hours behind.
+    text = re.sub(r"(gmt|utc)(?=[-+])|(?<=\d) ?([(\[].*|[a-z ]+)$|^-(?=[ap]m)", " ", text[:100])
+    try:
+        moment = dateutil.parser.parse(f"01:00 {text.upper()}", tzinfos=_offset)
+    except (ValueError, KeyError, OverflowError):
+        return False, False, 0, -1
+    offset, half = moment.utcoffset(), moment.hour - 1 if re.search(r"[ap]\.?m", text) else -1
+    return True, offset is not None, int(offset.total_seconds()) * SECOND if offset else 0, half
+
+
+def _offset(name: str | None, seconds: int | None) -> int | None:
+    return _ZONES[name.lower()] * 3600 if name and seconds is None else seconds
 
 
 def _from_local(wall: Ints, zone: tzinfo) -> Ints:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,10 @@ def read_numbers(column: pa.Array, decimal: str | None) -> tuple[Floats, Bools]:
     if pa.types.is_float64(column.type) or pa.types.is_integer(column.type):
         values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return values, np.zeros(len(values), bool)
+    if decimal != "," and pa.types.is_string(column.type):
+        with suppress(pa.ArrowInvalid):
+            column[:1].cast(pa.float64())  # Failing on every row is slow.
+            return read_numbers(column.cast(pa.float64()), decimal)
     # A float32 goes by way of its text too, so that 0.1 stays 0.1.
     text = as_text(column)
     missing = pc.is_in(text, pa.array([*MISSING, "inf", "-inf", "infinity", "-infinity"]))
@@ -69,7 +74,13 @@ def flags(column: pa.Array) -> Bools:
     return np.asarray(column.to_numpy(zero_copy_only=False), bool)
 
 
+def mostly(truths: np.ndarray) -> bool:
+    return bool(truths.sum() > 0.6 * len(truths))
+
+
 def sample_numbers(cells: list[str]) -> Floats:
     """Good enough to tell columns apart."""
+    with suppress(pa.ArrowInvalid):
+        return np.asarray(pa.array(cells, pa.string()).cast(pa.float64()).to_numpy())
     decimal = "," if decimal_marks(cells[:200]) == {","} else "."
     return read_numbers(pa.array(cells, pa.string()), decimal)[0]

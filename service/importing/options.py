@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
+from service.store.side_tables import Stamp
 from strategy.times import MINUTE
 
 
 @dataclass(frozen=True)
 class Options:
     bar: int = MINUTE
-    """`data.bar`, which candles must be able to make."""
+    """`data.bar`, to say when candles are too long to make it."""
     symbol: str | None = None
+    market: str | None = None
+    """`spot` or `perpetual`, whatever the files say."""
     only: tuple[str, ...] = ()
     """If any, the other symbols are left out."""
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -28,5 +31,6 @@ class Options:
     series: str | None = None
     """Read the files as the side series of this name, not as prices."""
     delay: int = 0
+    stamp: Stamp | None = None
     all_coins: bool = False
     replace: bool = False

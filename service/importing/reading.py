@@ -1,35 +1,52 @@
 """Reading one file to its end, and settling whose rows it holds."""
 
+import re
 from dataclasses import dataclass
 from typing import IO
 
 from service.importing import limits
 from service.importing.ahead import map_ahead
 from service.importing.arrow_table import arrow_table
-from service.importing.columns import Kind, recognise
-from service.importing.file_names import symbol_in
+from service.importing.file_names import (
+    Spelling,
+    candle_length_in,
+    market_in,
+    read_symbol,
+    symbol_in,
+)
 from service.importing.json_table import json_table
+from service.importing.layouts import Kind, Layout
+from service.importing.lean import lean_layout
 from service.importing.options import Options
 from service.importing.report import Report
-from service.importing.rows import MISSHAPEN, NO_PRICE, NOT_DATA, TOO_MANY_SYMBOLS, RowReader
+from service.importing.rows import NO_PRICE, NOT_DATA, TOO_MANY_SYMBOLS, RowReader, Rows
 from service.importing.scratch import Scratch
 from service.importing.sources import FEATHER, JSON, PARQUET, Source
-from service.importing.table import Table
+from service.importing.table import Batch, Table
 from service.importing.text_table import text_table
+from service.importing.wide import layouts_of
 from service.progress import Progress
+from service.store.series import MIDPOINTS, SPOT, UNMARKED
 from strategy.errors import PennantError
-from strategy.symbols import SIMULATED_PREFIX, normalise_symbol
+from strategy.symbols import SIMULATED_PREFIX
+from strategy.times import DAY
+
+_INDEX = re.compile(r"(?i)(?<![a-z])(mark(?!et)|index|premium|funding)")
 
 
 @dataclass(frozen=True)
 class Reading:
-    source: Source
     kind: Kind
     by_symbol: dict[str | None, Scratch]
     """None stands for all coins, which only a side series can describe."""
     own_symbol: str | None
     """The one market that the file says it holds, whatever --symbol says."""
+    markets: dict[str | None, str]
+    """Spot, perpetuals or the like, by symbol."""
     by_close: bool
+    candle_length: int | None
+    """What its name or its close times say."""
+    is_named_index: bool
     ids_are_numbers: bool
     report: Report
 
@@ -37,14 +54,16 @@ class Reading:
 def read_source(source: Source, options: Options, file: IO[bytes], progress: Progress) -> Reading:
     """Its rows wait in `file`. `progress` is told the share of this source that is read."""
     table = _table(source, options.encoding)
-    layout = recognise(table, options)
-    reader = RowReader(table, layout, options)
+    lean = lean_layout(source, table, options)
+    layouts = [lean] if lean else layouts_of(table, options)
+    reader, *others = (RowReader(table, layout, options) for layout in layouts)
+    types = {column: kind for one in (*others, reader) for column, kind in one.types.items()}
     report = Report(source.label, reader.describe())
     found: dict[str | None, Scratch] = {}
-    spellings: dict[str | None, str] = {}
-    exchanges: set[str] = set()
+    spellings: dict[str | None, Spelling] = {}
+    venues: set[tuple[str, str]] = set()
     row = table.first_row
-    for rows in map_ahead(lambda load: reader.read(load()), table.batches(reader.types)):
+    for rows in map_ahead(lambda load: _read(load(), reader, others), table.batches(types)):
         if rows.fault and not options.skip_bad_rows:
             if "\ufffd" in rows.fault[1] and options.encoding == "utf-8":
                 raise PennantError(
@@ -56,7 +75,7 @@ def read_source(source: Source, options: Options, file: IO[bytes], progress: Pro
             )
         row += rows.length
         report.set_aside += rows.set_aside
-        exchanges |= rows.exchanges
+        venues |= rows.venues
         for spelling, columns in rows.by_symbol.items():
             symbol = _symbol(spelling, spellings)
             found.setdefault(symbol, Scratch(file)).add(columns)
@@ -64,18 +83,63 @@ def read_source(source: Source, options: Options, file: IO[bytes], progress: Pro
             raise PennantError(TOO_MANY_SYMBOLS)
         progress("Reading", source.done)
 
-    if len(exchanges) > 1:
-        raise PennantError(
-            f"it mixes exchanges ({', '.join(sorted(exchanges)[:5])[:100]}), which are never "
-            "spliced; split it by exchange"
-        )
+    for role, words in {"exchange": "exchanges", "market_type": "kinds of market"}.items():
+        if len(names := sorted(name for one, name in venues if one == role)) > 1:
+            raise PennantError(
+                f"it mixes {words} ({', '.join(names[:5])[:100]}), which are never spliced; "
+                "split it into a file for each"
+            )
     _check_kept(report, sum(scratch.length for scratch in found.values()))
     report.notes += table.notes
     own = next(iter(found)) or symbol_in(source.names) if len(found) == 1 else None
     by_symbol = _chosen(found, own, options, report)
+    markets = {}
+    for symbol, scratch in by_symbol.items():
+        said = next(name for name in found if found[name] is scratch)
+        marked = (said and spellings[said].market) or market_in(
+            name for _, name in sorted(venues)[::-1]
+        )
+        markets[symbol] = _market(source, layouts[0], options, marked, said or own or "")
+    length = reader.candle_length or 0
     return Reading(
-        source, layout.kind, by_symbol, own, reader.by_close, reader.ids_are_numbers, report
+        layouts[0].kind,
+        by_symbol,
+        own,
+        markets,
+        reader.by_close,
+        length if length > 0 and DAY % length == 0 else candle_length_in(source.names),
+        any(_INDEX.search(name) for name in (*source.names, *source.folders[:3])),
+        reader.ids_are_numbers,
+        report,
     )
+
+
+def _read(batch: Batch, reader: RowReader, others: list[RowReader]) -> Rows:
+    """`others` read a wide table's further coins."""
+    rows = reader.read(batch)
+    for more in (other.read(batch) for other in others):
+        del more.set_aside[NOT_DATA]
+        rows.by_symbol |= more.by_symbol
+        rows.set_aside += more.set_aside
+        rows.fault = rows.fault or more.fault
+    return rows
+
+
+def _market(source: Source, layout: Layout, options: Options, marked: str | None, own: str) -> str:
+    """The surest word counts. A file with a column less than spot's may only have lost it."""
+    known = layout.known.market
+    # A long name is more likely a project's than a market's.
+    folders = [name for name in source.folders if len(re.findall("[A-Za-z]+", name)) <= 3]
+    words = (
+        known == MIDPOINTS and known,
+        options.market,
+        marked,
+        market_in(source.names[:2], own),
+        known == SPOT and known,
+        market_in(folders, own),
+        known,
+    )
+    return next((word for word in words if word), UNMARKED)
 
 
 def _table(source: Source, encoding: str) -> Table:
@@ -84,20 +148,19 @@ def _table(source: Source, encoding: str) -> Table:
     return (json_table if source.suffix in JSON else text_table)(source, encoding)
 
 
-def _symbol(spelling: str | None, spellings: dict[str | None, str]) -> str | None:
-    if spelling is None:
+def _symbol(text: str | None, spellings: dict[str | None, Spelling]) -> str | None:
+    if text is None:
         return None
     try:
-        symbol = normalise_symbol(spelling)
+        spelling = read_symbol(text)
     except PennantError as error:
         raise PennantError(f"{error}; or add --column symbol=none --symbol SYMBOL") from None
-    other = spellings.setdefault(symbol, spelling)
-    if other.partition(":")[2] != spelling.partition(":")[2]:
+    if (other := spellings.setdefault(spelling.symbol, spelling)) != spelling:
         raise PennantError(
-            f"it holds both {other[:40]} and {spelling[:40]}, two markets that would share the "
-            f"name {symbol}; split it, and give each its own --data folder"
+            f"it holds both {text[:40]} and {' '.join(other[:2]).strip()[:40]}, two markets that "
+            f"would share the name {other.symbol}; split it, and give each its own --data folder"
         )
-    return symbol
+    return spelling.symbol
 
 
 def _check_kept(report: Report, kept: int) -> None:
@@ -107,12 +170,7 @@ def _check_kept(report: Report, kept: int) -> None:
         raise PennantError(
             f"{aside[NO_PRICE]:,} of its rows have a zero, negative or missing price, so it does "
             "not hold prices. For funding rates or the like, add --series NAME --delay DURATION, "
-            "as in --series funding --delay 5min"
-        )
-    if aside[MISSHAPEN] > max(2, 0.1 * kept) or aside[MISSHAPEN] > kept:
-        raise PennantError(
-            f"it has {aside[MISSHAPEN]:,} rows {MISSHAPEN}, so the columns are not what they seem; "
-            "name them, as in --column low=2 --column high=3 --column open=4 --column close=5"
+            "as in --series funding --delay 5min --stamp known"
         )
     if not kept or aside[NOT_DATA] > max(5, kept):
         reasons = "".join(f"; {count:,} {reason}" for reason, count in aside.items())

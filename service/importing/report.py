@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from strategy.anomalies import Anomaly
 from strategy.arrays import Ints
 from strategy.times import MINUTE, SECOND, floor, format_duration, iso
 
 _QUIET = 30 * MINUTE
+_NAMED_SUSPECTS = 3
 
 
 @dataclass
@@ -31,6 +33,10 @@ class SeriesReport:
     added: int | None = None
     """Rows that the store did not have. None in a dry run."""
     differing: int = 0
+    suspects: list[Anomaly] = field(default_factory=list)
+
+    def note(self, words: str) -> None:
+        self.notes += [words] * (words not in self.notes)
 
     def count(self, times: Ints) -> None:
         """Take in the next rows."""
@@ -44,6 +50,8 @@ class SeriesReport:
         self.rows, self.last = self.rows + len(times), int(times[-1])
 
     def lines(self) -> list[tuple[str, str]]:
+        if not self.rows:
+            return [(self.name, "no usable rows"), *_set_aside(self.set_aside)]
         kind = f"candles of {format_duration(self.step)}" if self.step else self.kind
         kind = kind.replace("s of", " of").removesuffix("s") if self.rows == 1 else kind
         lines = [(self.name, f"{self.rows:,} {kind}, {_when(self.first)} to {_when(self.last)}")]
@@ -56,6 +64,10 @@ class SeriesReport:
             lines.append(("gaps", f"{self.gaps:,}{over}, {longest}" if self.gaps else "none"))
         lines.append(("repeats", f"{self.repeats:,}, counted once" if self.repeats else "none"))
         lines += _set_aside(self.set_aside) + [("note", note) for note in self.notes]
+        suspects = sorted(self.suspects, key=lambda one: one.kind != "break")
+        lines += [("check", str(one)) for one in suspects[:_NAMED_SUSPECTS]]
+        if rest := suspects[_NAMED_SUSPECTS:]:
+            lines.append(("check", f"and {len(rest):,} more"))
         if self.differing:
             lines.append(("note", f"{self.differing:,} bars differ slightly from the stored ones"))
         if self.added is not None:

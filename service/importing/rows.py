@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from service.importing import instants, limits
 from service.importing.column_names import plain
-from service.importing.columns import MARKET_ROLES, PRICES, SIDE_ROLES, Layout
+from service.importing.columns import MARKET_ROLES
 from service.importing.instants import NO_TIME, Clock
+from service.importing.layouts import Layout
 from service.importing.numbers import (
     as_text,
     decimal_marks,
@@ -24,14 +25,15 @@ from service.importing.numbers import (
 )
 from service.importing.options import Options
 from service.importing.scratch import Columns
-from service.importing.sides import describe_sides, read_sides, side_spellings
+from service.importing.shapes import PRICES
+from service.importing.sides import SIDE_ROLES, describe_sides, read_sides, side_spellings
 from service.importing.table import Batch, Table
 from strategy.arrays import Bools, Ints
 from strategy.bars import is_positive
 from strategy.errors import PennantError
+from strategy.times import SECOND
 
 NO_PRICE = "with a missing, zero or negative price"
-MISSHAPEN = "whose high and low do not bound the open and close"
 UNREADABLE = "that cannot be read"
 NOT_DATA = "with no time, such as a total or a heading"
 TOO_MANY_SYMBOLS = (
@@ -39,7 +41,7 @@ TOO_MANY_SYMBOLS = (
     "or name the right column with --column symbol=NAME"
 )
 
-_NOT_NUMBERS = {"time", "date", "close_time", "exchange", "id", *MARKET_ROLES, *SIDE_ROLES}
+_NOT_NUMBERS = {"time", "date", "close_time", "id", *MARKET_ROLES, *SIDE_ROLES}
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _UTC = re.compile(r"(?i)(etc/)?(utc|gmt|z)?[-+0:.]*")
 _LOCAL_TIME = re.compile(
@@ -53,7 +55,8 @@ class Rows:
     length: int
     by_symbol: dict[str | None, Columns] = field(default_factory=dict)
     """By the symbol as the file spells it, or None if it does not."""
-    exchanges: set[str] = field(default_factory=set)
+    venues: set[tuple[str, str]] = field(default_factory=set)
+    """Each exchange and each market type that the rows name, after its role."""
     set_aside: Counter[str] = field(default_factory=Counter)
     fault: tuple[int, str] | None = None
     """The first row that cannot be read: its index, and what is wrong with it."""
@@ -64,14 +67,19 @@ class RowReader:
 
     def __init__(self, table: Table, layout: Layout, options: Options) -> None:
         self._table, self._kind, self._columns = table, layout.kind, dict(layout.columns)
+        self._layout = layout
         side_title = table.title(layout.columns["side"]) if "side" in layout.columns else ""
-        is_makers = side_title.lower().startswith("maker")
+        is_makers = side_title.lower().startswith("maker") or layout.known.gives_makers_side
         self._flip = options.sides == "maker" if options.sides else is_makers
         self.by_close = "time" not in self._columns
         close_time = self._columns.pop("close_time", 0)
         self._columns.setdefault("time", close_time)
         self._cells = {role: table.sample[column] for role, column in self._columns.items()}
-        self._clock = self._find_clock(options)
+        self._clock = layout.clock or self._find_clock(options)
+        self.candle_length = None
+        if "close_time" in layout.columns and "date" not in layout.columns and not self.by_close:
+            lengths = table.times(close_time) // 2 - table.times(self._columns["time"]) // 2
+            self.candle_length = round(float(np.median(lengths)) * 2 / SECOND) * SECOND
         self._decimals = self._find_decimals(options)
         self._side_role = next((role for role in SIDE_ROLES if role in self._columns), None)
         self._sides = side_spellings(
@@ -107,7 +115,8 @@ class RowReader:
             f"{role} = {self._table.title(column)}".replace("time =", "close time =", self.by_close)
             for role, column in self._columns.items()
         )
-        lines = {
+        lines = {"layout": self._layout.known.name} if self._layout.known.name else {}
+        lines |= {
             "columns": ", ".join(roles),
             "times": instants.describe(self._time_cells().to_pylist(), self._clock),
         }
@@ -163,6 +172,8 @@ class RowReader:
         if "id" in cells:
             values["id"] = _ids(cells["id"], self.ids_are_numbers)
 
+        if self._layout.convert:
+            values = self._layout.convert(values)
         finish = {"ticks": self._ticks, "candles": _candles, "side series": _side_rows}
         values, objections = finish[self._kind](values)
         for reason, objected in objections.items():
@@ -171,9 +182,10 @@ class RowReader:
                 keep &= ~objected
         if "base_asset" in cells and "quote_asset" in cells:
             cells["symbol"] = _joined(cells["base_asset"], cells["quote_asset"], "/")
-        if "exchange" in cells:
-            rows.exchanges = {name for name, _ in _groups(cells["exchange"], keep) if name}
-        for symbol, mask in _groups(cells["symbol"], keep) if "symbol" in cells else [(None, keep)]:
+        for role in cells.keys() & {"exchange", "market_type"}:
+            rows.venues |= {(role, name) for name, _ in _groups(cells[role], keep) if name}
+        whole = [(self._layout.symbol, keep)]
+        for symbol, mask in _groups(cells["symbol"], keep) if "symbol" in cells else whole:
             if symbol == "":
                 rows.set_aside["with no symbol"] += int(mask.sum())
             elif mask.any():
@@ -219,15 +231,20 @@ class RowReader:
                 "import the original, or format the column as yyyy-mm-dd hh:mm:ss.000"
             )
         clock = instants.sample_times(cells)[0]
-        if clock.is_count:
+        known = self._layout.known
+        if clock.is_count and not known.is_local:
             return clock
         local = self._local_zone()
-        if local and options.timezone is None and not instants.has_zone(cells, clock):
+        is_zoned = not clock.is_count and instants.has_zone(cells, clock)
+        if (local or known.is_local) and options.timezone is None and not is_zoned:
+            cause = f"it says {local[:40]!r}" if local else f"{known.name} uses its broker's clock"
             raise PennantError(
-                f"it says {local[:40]!r}, so its times may not be UTC; name their zone, as in "
-                "--timezone America/New_York, --timezone +08:00 or --timezone UTC"
+                f"{cause}, so its times may not be UTC; name their zone, as in "
+                "--timezone Europe/Athens, --timezone +08:00 or --timezone UTC"
             )
-        if re.match(r"\d{4}", cells[0]):  # A year that comes first leaves no doubt.
+        if clock.is_count or re.match(
+            r"\d{4}", cells[0]
+        ):  # A year that comes first leaves no doubt.
             return replace(clock, zone=options.timezone)
         order = options.date_order or instants.find_date_order(self._all_time_cells())
         return Clock(False, order, options.timezone)
@@ -292,8 +309,6 @@ def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
     return values, {
         # A row with no price at all stays for now: it shows how long the candles are.
         NO_PRICE: ~is_positive(prices).all(axis=0) & ~np.isnan(prices).all(axis=0),
-        MISSHAPEN: (prices.max(axis=0) > high * (1 + 1e-9))
-        | (prices.min(axis=0) < low * (1 - 1e-9)),
         "with a negative or endless volume": (volume < 0) | np.isinf(volume),
     }
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 from service.importing.numbers import is_missing
 from strategy.arrays import Bools
 
+SIDE_ROLES = ("side", "buyer_maker", "buyer_taker")
+
 _WORDS = dict.fromkeys(["buy", "b", "buyer", "bid", "bought", "long"], 1)
 _WORDS |= dict.fromkeys(["sell", "s", "seller", "ask", "a", "sold", "short"], -1)
 _WORDS |= dict.fromkeys(["unknown", "u", "no_aggressor"], 0)

@@ -1,6 +1,7 @@
 """From the paths that a user names to the files in them, with archives opened."""
 
 import bz2
+import csv
 import gzip
 import hashlib
 import io
@@ -14,6 +15,7 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 
 import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, CellError
 
 from service.importing import limits
 from strategy.errors import PennantError
@@ -21,6 +23,7 @@ from strategy.errors import PennantError
 JSON = {".json", ".jsonl", ".ndjson"}
 PARQUET = {".parquet", ".pq"}
 FEATHER = {".feather", ".arrow"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _TABLES = {".csv", ".tsv", ".txt"} | JSON | PARQUET | FEATHER
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -28,7 +31,7 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".xz": lzma.open,
     ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
-_WAYS_OUT = dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "save the sheet as CSV")
+_WAYS_OUT = {".numbers": "save the sheet as CSV"}
 _WAYS_OUT |= dict.fromkeys([".tar", ".tgz", ".7z", ".rar", ".zip"], "unpack it first")
 
 DAMAGE = (
@@ -39,17 +42,20 @@ DAMAGE = (
     zlib.error,
     lzma.LZMAError,
     pa.ArrowException,
+    CalamineError,
 )
 """What the readers raise for a file that is cut short or corrupt."""
 
 
 @dataclass
 class Source:
-    """A file, or one member of a zip."""
+    """A file, a member of a zip, or a sheet of a workbook."""
 
     path: Path
     member: str | None = None
     archive: zipfile.ZipFile | None = None
+    sheet: bytes | None = None
+    """Its cells, as CSV."""
     done: float = 0.0
     """The share of it that has been read."""
 
@@ -65,12 +71,21 @@ class Source:
         return [PurePath(self.member or "").name, self.path.name, self.path.resolve().parent.name]
 
     @property
+    def folders(self) -> list[str]:
+        """Those that it lies in, nearest first."""
+        inner = PurePath(self.member or "").parent.parts
+        return [*self.path.absolute().parent.parts, *inner][::-1]
+
+    @property
     def suffix(self) -> str:
-        return _suffix(self.member or self.path.name)
+        return ".csv" if self.sheet is not None else _suffix(self.member or self.path.name)
 
     @contextmanager
     def open(self, encoding: str = "utf-8") -> Iterator[Any]:
         """Its content as a binary file. Text in `encoding` comes out as UTF-8."""
+        if self.sheet is not None:
+            yield io.BytesIO(self.sheet)
+            return
         with ExitStack() as stack:
             if self.archive and self.member:
                 entry = self.archive.getinfo(self.member)
@@ -127,9 +142,9 @@ def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Pat
             and not _is_clutter(file.relative_to(path))
             and not file.resolve().is_relative_to(store.resolve() / "market")
         ]
-        wanted = {file for file in inside if _suffix(file.name) in _TABLES | {".zip"}}
+        wanted = {file for file in inside if _suffix(file.name) in _TABLES | _WORKBOOKS | {".zip"}}
         if not wanted:
-            raise PennantError(f"{path} holds no CSV, JSON, Parquet, Feather or zip file")
+            raise PennantError(f"{path} holds no CSV, JSON, Parquet, Feather, Excel or zip file")
         files += sorted(wanted)
         passed_over += [file for file in inside if file not in wanted]
     return list({file.resolve(): file for file in files}.values()), passed_over
@@ -141,10 +156,31 @@ def sources_in(path: Path) -> Iterator[Source]:
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
             yield from (Source(path, name, archive) for name in _tables_in(path, archive))
+    elif path.suffix.lower() in _WORKBOOKS:
+        yield from _sheets(path)
     elif way_out := _WAYS_OUT.get(_suffix(path.name)):
         raise PennantError(f"this kind of file is not read; {way_out}")
     else:
         yield Source(path)
+
+
+def _sheets(path: Path) -> Iterator[Source]:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_expansion(sum(one.file_size for one in archive.infolist()), path.stat().st_size)
+    with CalamineWorkbook.from_path(path) as workbook:
+        for name in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                preserve_errors=True
+            )
+            csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in rows)
+            yield Source(path, name, sheet=text.getvalue().encode())
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.value if isinstance(value, CellError) else value
 
 
 def _tables_in(path: Path, archive: zipfile.ZipFile) -> list[str]:
@@ -189,5 +225,7 @@ def _suffix(name: str) -> str:
 
 
 def _is_clutter(path: PurePath) -> bool:
-    is_hidden = any(part.startswith((".", "__MACOSX")) and part != ".." for part in path.parts)
+    is_hidden = any(
+        part.startswith((".", "__MACOSX", "~$")) and part != ".." for part in path.parts
+    )
     return is_hidden or path.suffix == ".CHECKSUM" or path.stem.lower() in ("readme", "license")

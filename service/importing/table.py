@@ -2,11 +2,23 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
+import numpy as np
 import pyarrow as pa
+
+from service.importing.column_names import is_known
+from service.importing.instants import sample_times
+from service.importing.numbers import is_missing, sample_numbers
+from strategy.arrays import Bools, Floats, Ints
+from strategy.errors import PennantError
 
 SAMPLE_ROWS = 2_000
 BATCH_ROWS = 131_072
+
+
+class NoTableError(PennantError):
+    """A file or sheet holds no trades or candles at all."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +37,8 @@ Batches = Iterator[Callable[[], Batch]]
 
 @dataclass(frozen=True)
 class Table:
-    header: list[str] | None
+    headings: list[list[str]]
+    """The rows of titles, if any."""
     sample: list[list[str]]
     """The first rows' cells as text, column by column."""
     batches: Callable[[Mapping[int, pa.DataType]], Batches]
@@ -37,6 +50,32 @@ class Table:
     preamble: str = ""
     """The text above the header."""
 
+    @cached_property
+    def header(self) -> list[str] | None:
+        """The heading with the most names that are known, and of those the last."""
+        return max(
+            self.headings[::-1],
+            key=lambda row: (2 * sum(map(bool, row)) >= len(row) - 1, sum(map(is_known, row))),
+            default=None,
+        )
+
+    @cached_property
+    def numbers(self) -> Callable[[int], Floats]:
+        return cache(lambda column: sample_numbers(self.sample[column]))
+
+    @cached_property
+    def times(self) -> Callable[[int], Ints]:
+        return cache(lambda column: sample_times(self.sample[column])[1])
+
+    def filled(self, column: int) -> Bools:
+        return np.array([not is_missing(cell) for cell in self.sample[column]])
+
     def title(self, column: int) -> str:
         name = self.header[column].partition("/\ufffd")[0].strip() if self.header else ""
         return name[:40] or f"column {column + 1}"
+
+    def listing(self) -> str:
+        if self.header:
+            return "its columns are " + ", ".join(map(self.title, range(len(self.header))[:20]))
+        first = ", ".join(cells[0][:24] for cells in self.sample[:20])
+        return f"it has no header, and its {len(self.sample)} columns begin {first}"

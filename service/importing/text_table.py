@@ -14,12 +14,13 @@ import pyarrow.csv
 from service.importing import limits
 from service.importing.column_names import is_known
 from service.importing.sources import Source
-from service.importing.table import SAMPLE_ROWS, Batch, Batches, Table
+from service.importing.table import SAMPLE_ROWS, Batch, Batches, NoTableError, Table
 from strategy.errors import PennantError
 
 _BLOCK_BYTES = 4 << 20
 _LINE_END = re.compile(rb"\r\n?|\n|$")
 _FIGURE = re.compile(
+    r"(?!\d+[A-Z]{2,}[-_/ ]?[A-Z]{3})"  # 1INCH-USD is a name.
     r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*"
     r"|NaN|nan)"
 )
@@ -33,14 +34,14 @@ def text_table(source: Source, encoding: str) -> Table:
     lines = head.split("\n")[:SAMPLE_ROWS]
 
     # The right delimiter is the one that leaves figures, whatever commas lie inside them.
-    counts = {mark: _figure_count(lines[:200], mark) for mark in ",;\t|"}
+    counts = {mark: _figure_count(lines[:200], mark) for mark in ",;\t|" if mark in head + ","}
     delimiter = max(counts, key=lambda mark: (counts[mark], head.count(mark)))
     if not counts[delimiter] and _figure_count(lines[:200], " "):
         delimiter = " "
     rows = [_cells(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row)]
     if not data:
-        raise PennantError("it holds no rows of figures; export or download it again")
+        raise NoTableError("it holds no rows of figures; export or download it again")
     width = Counter(len(rows[index]) for index in data).most_common(1)[0][0]
     if width > limits.COLUMNS:
         raise PennantError(f"it is over the limit of {limits.COLUMNS:,} columns; remove some")
@@ -51,14 +52,17 @@ def text_table(source: Source, encoding: str) -> Table:
         for index in range(body[0])
         if index not in data and sum(map(bool, rows[index])) >= max(2, width // 2)
     ]
-    header, skip = None, data[0]
+    headings, skip, start = [], data[0], data[0]
     if above:
-        best = max(above, key=lambda index: (sum(map(is_known, rows[index])), index))
-        header, skip = (rows[best] + [""] * width)[:width], best + 1
+        start = max(above, key=lambda index: (sum(map(is_known, rows[index])), index))
+        # yfinance adds a row of tickers beside the titles, and then one that names the times.
+        near = [index for index in range(max(start - 1, 0), body[0]) if index not in data]
+        near = [index for index in near if index == start or len(rows[index]) == width][:3]
+        headings, skip = [(rows[index] + [""] * width)[:width] for index in near], start + 1
     elif rows[body[0]] == [str(number) for number in range(width)] and len(body) > 1:
         skip = body.pop(0) + 1  # How pandas writes unnamed columns.
     sample = [list(column) for column in zip(*(rows[index] for index in body), strict=True)]
-    preamble = " ".join(lines[: skip - bool(header)])
+    preamble = " ".join(lines[:start])
     notes: list[str] = []
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
@@ -73,7 +77,7 @@ def text_table(source: Source, encoding: str) -> Table:
             _check_last_line(_decoded(ending).splitlines()[1:], delimiter, width - 1 in types)
             notes[:] = ["the last line has no line end: check that the file is complete"]
 
-    return Table(header, sample, batches, "line", skip + 1, delimiter, notes, preamble)
+    return Table(headings, sample, batches, "line", skip + 1, delimiter, notes, preamble)
 
 
 def _line_blocks(source: Source, encoding: str, size: int) -> Generator[bytearray, None, None]:

@@ -56,8 +56,7 @@ def _by_id(piece: Columns, are_numbers: bool, report: SeriesReport) -> Columns:
     same_id = _same_as_previous(ordered, ["time", "id"]) & (ordered["id"] >= 0)
     repeats = same_id & _same_as_previous(ordered, ["price", "size"])
     if (same_id & ~repeats).sum() > 0.01 * len(ids):
-        note = "its ids are shared by different trades, so they are ignored"
-        report.notes += [note] * (note not in report.notes)
+        report.note("its ids are shared by different trades, so they are ignored")
         order, are_numbers = np.arange(len(ids)), False
     else:
         report.repeats += int(repeats.sum())
@@ -72,9 +71,18 @@ def _same_as_previous(piece: Columns, names: list[str]) -> Bools:
     return np.append(False, np.all([piece[n][1:] == piece[n][:-1] for n in names], axis=0))
 
 
+def is_few_steps(prices: np.ndarray) -> bool:
+    """A coin that costs a few of its price steps moves by a third or more at each."""
+    levels = np.unique(prices[prices > 0])
+    steps = levels / np.diff(levels, prepend=0).min(initial=np.inf)
+    moves = np.abs(np.diff(np.searchsorted(levels, prices)))
+    is_grid = np.allclose(steps, steps.round(), 0, 1e-3) and steps.max(initial=0) <= 12
+    return bool(is_grid) and (moves <= 2).sum() >= 0.8 * len(moves)
+
+
 def _check_prices(prices: np.ndarray) -> None:
     steps = np.abs(np.diff(np.log(prices)))
-    if len(steps) >= 20 and np.mean(steps > _WILDEST_USUAL_STEP) > 0.3:
+    if len(steps) >= 20 and np.mean(steps > _WILDEST_USUAL_STEP) > 0.3 and not is_few_steps(prices):
         raise PennantError(
             f"its prices jump about ({', '.join(f'{price:g}' for price in prices[:4])}), so they "
             "are not one market's; name the columns, as in --column price=3 --column size=2 "

@@ -6,7 +6,6 @@ import pandas as pd
 from strategy.bars import (
     BAR_COLUMNS,
     VALUE_COLUMNS,
-    as_bars,
     bars_from_ticks,
     coarsen,
     nanoseconds,
@@ -60,8 +59,13 @@ def stored_candles(candles: pd.DataFrame) -> pd.DataFrame:
     """The candles with real prices, in order, each time once."""
     if candles.empty:
         return no_bars()
-    bars = _stored(as_bars(candles)).assign(from_ticks=False)
-    return bars[sound(bars)].drop_duplicates("time").sort_values("time")
+    absent = np.full(len(candles), np.nan)
+    values = {name: np.asarray(candles.get(name, absent), float) for name in VALUE_COLUMNS}
+    times = nanoseconds(candles["time"])
+    bars = pd.DataFrame({"time": times, **values, "from_ticks": False}, copy=False)
+    if not (is_sound := sound(bars)).all() or (np.diff(times) <= 0).any():
+        bars = bars[is_sound].drop_duplicates("time").sort_values("time")
+    return bars
 
 
 def bars_of(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:

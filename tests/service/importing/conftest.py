@@ -1,4 +1,5 @@
 import io
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +29,12 @@ class Pennant:
         assert (self.store.series(), self.store.side_revision()) == before
         return self._capsys.readouterr().err
 
+    def advised(self, *words):
+        """Be refused, and then do as the message says."""
+        flags = re.findall(r"--column \w+=(?:\d+|none)", self.refusal(*words))
+        assert flags
+        return self(*words, *" ".join(flags).split())
+
     def bars(self, symbol="BTCUSDT", *words):
         return pd.read_csv(io.StringIO(self("bars", symbol, *words)))
 
@@ -44,7 +51,7 @@ def pennant(capsys):
 def write():
     def write(content, name="BTCUSDT.csv"):
         path = Path(name)
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
 

@@ -129,10 +129,9 @@ def test_a_dry_run_says_what_it_understood_and_stores_nothing(pennant, write):
     assert [path.name for path in Path().iterdir()] == ["BTCUSDT.csv"]
 
 
-def test_coarse_candles_name_the_setting(pennant, write):
+def test_coarse_candles_import_as_they_are_and_name_the_setting(pennant, write):
     path = write(candles(3_600))
-    assert "--set data.bar=1h" in pennant.refusal("import", path)
-    pennant("import", path, "--set", "data.bar=1h")
+    assert "--set data.bar=1h" in pennant("import", path)
     assert "--set data.bar=1h" in pennant.refusal("bars", "BTCUSDT")
     assert pennant.bars("BTCUSDT", "--set", "data.bar=6h")["volume"].tolist() == [30] * 5
 
@@ -154,7 +153,7 @@ BAD_FILES = {
     "cut.json": (trades().to_json(orient="records")[:-1], "cut short"),
     "bomb.parquet": (pd.DataFrame({"time": np.zeros(2_000_000)}).to_parquet(), "100 times"),
     "deep.json": ("[" * 100_000, "corrupt"),
-    "sheet.xlsx": ("PK", "save the sheet as CSV"),
+    "sheet.xlsx": ("PK", "cut short"),
     "word.csv": (GOOD + f"\n9,{START},about 5,buy,1\n", "line 603 has 'about 5' as its price"),
     "side.csv": (GOOD + f"9,{START},5,hold,1\n", "'hold' as its side"),
     "far future.csv": (GOOD + "9,57111-01-01,5,buy,1\n", "not a time from 2000 to 2099"),
@@ -237,7 +236,7 @@ def test_a_bad_option_is_explained(pennant, write, words, cause):
 
 
 def test_a_side_series_can_describe_all_coins_and_be_replaced(pennant, write):
-    words = "--series", "fear", "--delay", "1h", "--column", "Index"
+    words = "--series", "fear", "--delay", "1h", "--stamp", "known", "--column", "Index"
     path = write("date,index,rank\n2025-03-05,-20,1\n2025-03-04,35.5,2\n2025-03-06,,3\n", "f.csv")
     assert "--all-coins" in pennant.refusal("import", path, *words)
     pennant("import", path, *words, "--all-coins")

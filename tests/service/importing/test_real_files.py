@@ -13,7 +13,9 @@ def test_every_format_matches_its_expected_totals(pennant, real_data, subtests):
     for file in expected.itertuples():
         with subtests.test(file.file):
             settings = "--data", f"store{file.Index}", "--set", f"data.bar={file.bar}"
-            report = pennant("import", real_data / "formats" / file.file, "--symbol=X", *settings)
+            report = pennant(
+                "import", real_data / "formats" / file.file, "--symbol=X", *settings[:2]
+            )
             bars = pennant.bars("X", *settings)
             clashes = report.count("1 row at odds")
             kind = "ticks" if file.kind == "ticks" else "candles"
@@ -58,10 +60,20 @@ def test_perpetuals_are_refused_over_spot(pennant, real_data):
 
 def test_funding_is_a_side_series_and_never_prices(pennant, real_data):
     assert "--series" in pennant.refusal("import", real_data / "funding")
-    pennant("import", real_data / "funding", "--series", "funding", "--delay", "5min")
+    words = "--series", "funding", "--delay", "5min", "--stamp", "known"
+    pennant("import", real_data / "funding", *words)
     stored = {series.symbol: series for series in pennant.store.side_series()}
     rates = pd.read_feather(real_data / "funding" / "BTC_USDT_USDT-8h-funding_rate.feather")
     assert len(stored) == 16
     assert stored["BTCUSDT"].values.tolist() == rates["open"].tolist()
     assert stored["BTCUSDT"].known.tolist() == (rates["date"].astype(int) + 5 * MINUTE).tolist()
     assert pennant.store.series() == []
+
+
+def test_hourly_candles_need_no_option_and_a_crash_is_not_a_break(pennant, real_data):
+    paths = [real_data / "hours" / f"{coin}USDT-1h.parquet" for coin in ("LUNA", "BTC", "LINK")]
+    checks = [line for line in pennant("import", *paths).splitlines() if "  check  " in line]
+    assert ["2022-05-31" in line for line in checks if "break" in line] == [True]
+    assert not [line for line in checks if "2020-03-12" in line or "2021-05-19" in line]
+    stored = pennant.store.bars("LINKUSDT", 60 * MINUTE, 0, 2**62)
+    assert stored[OHLCV].values.tolist() == pd.read_parquet(paths[2])[OHLCV].values.tolist()

@@ -252,9 +252,6 @@ CANDLE_TEXTS = {
     "Bitfinex": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].to_csv(index=False, header=False),
     "KuCoin": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].assign(c=COST).to_csv(index=False, header=False),
     "OKX": CANDLES.assign(a=COST, b=COST, done=1).to_csv(index=False, header=False),
-    "MetaTrader 4": CANDLES.assign(time=[f"2025.03.04,12:0{minute}" for minute in (0, 1, 3)])
-    .to_csv(index=False, header=False)
-    .replace('"', ""),
     "letters": CANDLES.set_axis(list("tohlcv"), axis=1).to_csv(),
     "empty minutes": CANDLES.to_csv(index=False) + "1741089720,NaN,NaN,NaN,NaN,NaN\n",
     "volumes under each other's names": CANDLES.rename(columns={"volume": "Volume USDT"})

@@ -1,0 +1,102 @@
+"""Tables that set several coins side by side, with each one's name in or above its titles."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+from service.importing.column_names import rank
+from service.importing.columns import recognise
+from service.importing.file_names import is_pair, is_ticker
+from service.importing.layouts import Layout
+from service.importing.options import Options
+from service.importing.table import Table
+from strategy.errors import PennantError
+
+Coins = dict[str, dict[int, str]]
+"""Each coin's columns, and their titles without its name."""
+
+_FIELD = r"(?i:(?:adj.|quote.)?(?:open|high|low|close|volume|vwap|trades))"
+_JOINED = (
+    rf"\('(?P<field>{_FIELD})', '(?P<coin>.*)'\)",  # pandas' two levels, as Parquet keeps them
+    r"\('(?P<coin>.*)', '(?P<field>.*)'\)",
+    rf"(?P<field>{_FIELD})[ _.:|-]+\(?(?P<coin>.+?)\)?",
+    rf"(?P<coin>.+?)[ _.:|-]+(?P<field>{_FIELD})",
+)
+
+
+def layouts_of(table: Table, options: Options) -> list[Layout]:
+    """One for each coin, or one for a table that is not wide."""
+    coins = _coins(table, options)
+    if not coins:
+        return [recognise(table, options)]
+    owned = {column for columns in coins.values() for column in columns}
+    shared = [column for column in range(len(table.sample)) if column not in owned]
+    # yfinance names the times in the last heading.
+    titles = {c: next((_split(r[c])[1] for r in table.headings[::-1] if r[c]), "") for c in shared}
+    layouts = []
+    for coin, own in coins.items():
+        places, header = [*titles, *own], [*titles.values(), *own.values()]
+        part = replace(table, headings=[header], sample=[table.sample[c] for c in places])
+        layout = recognise(part, options)
+        columns = {r: places[c] for r, c in layout.columns.items() if r != "symbol"}
+        layouts.append(replace(layout, columns=columns, symbol=coin))
+    return layouts
+
+
+def _coins(table: Table, options: Options) -> Coins:
+    header = table.header or []
+    readings = [_grouped(map(_split, header))]
+    for row in table.headings:
+        if row is not header:
+            fields = [re.sub(r"\.\d+$", "", title) for title in header]
+            # A merged cell names the columns after it too.
+            names = [next((name for name in row[at::-1] if name), "") for at in range(len(row))]
+            readings.append(_grouped(zip(names, fields, strict=True)))
+    for coins in readings:
+        coins = {coin: own for coin, own in coins.items() if _is_whole(own.values(), options)}
+        titles = {title.lower() for own in coins.values() for title in own.values()}
+        # Columns that are named by number or in full are those of one coin.
+        is_picked = any(
+            name.isdecimal() or (name in header and name.lower() not in titles)
+            for role, name in options.columns.items()
+            if role not in ("time", "date", "close_time")
+        )
+        is_named = any(row[0].lower() in ("ticker", "symbol", "symbols") for row in table.headings)
+        owned = {column for own in coins.values() for column in own}
+        has_own = _is_whole((t for c, t in enumerate(header) if c not in owned), Options())
+        is_proven = len(coins) > 1 or is_named or any(map(is_pair, coins))
+        if coins and is_proven and not (is_picked or has_own):
+            return coins
+    pairs = {c: title for c, title in enumerate(header) if is_pair(title) and is_ticker(title)}
+    if len(pairs) < 2 or "value" in options.columns or "price" in options.columns:
+        return {}
+    if options.series:
+        return {title: {column: "value"} for column, title in pairs.items()}
+    if len(pairs) >= len(header) - 2 and not options.columns:
+        raise PennantError(
+            f"it gives one figure a row for each of {', '.join(list(pairs.values())[:5])[:100]}, "
+            "and a backtest needs opens, highs, lows and closes; export all four for each coin. "
+            "If these are not prices, add --series NAME --delay DURATION"
+        )
+    return {}
+
+
+def _split(title: str) -> tuple[str, str]:
+    found = next(filter(None, (re.fullmatch(form, title[:100]) for form in _JOINED)), None)
+    return (found["coin"], found["field"]) if found else ("", title)
+
+
+def _grouped(columns: Iterable[tuple[str, str]]) -> Coins:
+    coins: Coins = defaultdict(dict)
+    for column, (coin, title) in enumerate(columns):
+        if is_ticker(coin):
+            coins[coin][column] = title
+    return coins
+
+
+def _is_whole(titles: Iterable[str], options: Options) -> bool:
+    titles = list(titles)
+    if options.series and "value" in options.columns:
+        return options.columns["value"].lower() in map(str.lower, titles)
+    return all(any(rank(t, role) is not None for t in titles) for role in ("open", "high", "low"))
