@@ -32,7 +32,7 @@ class Server:
         self._settings = settings
         family, address = _resolve(settings.host)
         ip = ipaddress.ip_address(address)
-        self._token = read_token(required_for=None if ip.is_loopback else settings.host)
+        self._token = token_for(settings)
         self._allowance = allowance = share_open_files(settings)
         if allowance.streams < settings.max_streams:
             log.warning(
@@ -111,6 +111,11 @@ class _Embedded(uvicorn.Server):
         self._closing.set()
         await self._jobs.close()
         await super().shutdown(sockets)
+
+
+def token_for(settings: ServerSettings) -> str | None:
+    is_local = ipaddress.ip_address(_resolve(settings.host)[1]).is_loopback
+    return read_token(required_for=None if is_local else settings.host)
 
 
 def _resolve(host: str) -> tuple[socket.AddressFamily, str]:

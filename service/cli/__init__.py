@@ -9,7 +9,9 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -21,6 +23,7 @@ from strategy.errors import PennantError
 COMMANDS = {
     "demo": ("demo", "run the whole service on a simulated market, offline"),
     "serve": ("serve", "serve signals from a live exchange, or from stored history"),
+    "check": ("check", "try the exchange, the data folder and the alert settings"),
     "backtest": ("backtest", "see what the signals would have earned, after costs"),
     "tune": ("tune", "search for better settings, and test whether they beat luck"),
     "import": ("import_files", "read tick, candle or side-series files into the store"),
@@ -30,6 +33,7 @@ COMMANDS = {
     "remove": ("remove", "take a symbol or a side series out of the store"),
     "init": ("init", "write a commented config.yaml"),
 }
+_CHECK_SECONDS = 57
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)
     try:
         require_unix()
-        with secrets_withheld():
+        with secrets_withheld(), _giving_up() if words[0] == "check" else nullcontext():
             _run(_parser(words[0]).parse_args(words))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,6 +56,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _giving_up() -> Iterator[None]:
+    """The check limits its own steps, but even reading the settings can hang."""
+
+    def give_up() -> None:
+        cause = "see that --config and --data are on a disk that answers"
+        print(f"pennant: the check hung; {cause}", file=sys.stderr, flush=True)
+        os._exit(1)
+
+    timer = threading.Timer(_CHECK_SECONDS, give_up)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _run(args: argparse.Namespace) -> None:

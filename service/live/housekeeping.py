@@ -27,7 +27,7 @@ _WINDOWS = 360, 5760
 """In samples: six hours show a change of pace, and four days what is written once a day."""
 _LEAST_SAMPLES = 12
 _NOTICE_DAYS = 7
-_LOW_BYTES = 10**9
+LOW_BYTES = 10**9
 _REMIND_SECONDS = 6 * 3600
 _RETRY_SECONDS = 600
 _HUNG_SECONDS = 900
@@ -53,7 +53,7 @@ class FreeSpace:
         if days < _NOTICE_DAYS:
             when = f"about {days:.0f} days" if days >= 1.5 else f"{math.ceil(days * 24)}h or less"
             outlook = f"will be full in {when}, at {daily / 1e6:,.0f} MB a day"
-        elif free < _LOW_BYTES:
+        elif free < LOW_BYTES:
             outlook = "is nearly full"
         else:
             return None

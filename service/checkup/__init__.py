@@ -1,0 +1,1 @@
+"""What `pennant check` tries, so that a fault shows before money depends on it."""

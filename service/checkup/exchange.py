@@ -1,0 +1,97 @@
+"""The configured exchange, through the same feed as the live service."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Sequence
+from contextlib import suppress
+
+from service.checkup import history, stream
+from service.checkup.finding import Finding, Report
+from service.config.schema import LIVE_SYMBOLS, Config
+from service.feeds import open_feed
+from service.feeds.protocol import Feed
+from service.feeds.sources import source_name
+from strategy.errors import PennantError
+from strategy.times import SECOND
+
+TOPIC = "Exchange"
+TOPICS = TOPIC, "Clock", history.TOPIC, stream.TOPIC
+_SAMPLE = 5
+_ATTEMPTS = 2
+_CLOCK_SLACK = 2 * SECOND
+"""Some exchanges tell only the second, and the answer takes time to come."""
+
+
+def check_exchange(config: Config, seconds: float, report: Report) -> None:
+    """Meant for a process of its own: the feed's warnings become findings."""
+
+    class Relay(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.module != "past":  # Candles are asked for where there may be none.
+                report(Finding("warning", "Feed's log", record.getMessage()))
+
+    logging.getLogger("service.feeds").addHandler(Relay(logging.WARNING))
+    asyncio.run(try_exchange(config, seconds, report))
+
+
+async def try_exchange(config: Config, seconds: float, report: Report) -> None:
+    deadline, symbols = time.monotonic() + seconds, config.symbols or LIVE_SYMBOLS
+    name = source_name(config.feed)
+
+    async def attempt(topic: str, work: Awaitable[None], until: float) -> bool:
+        try:
+            async with asyncio.timeout_at(until):
+                await work
+        except PennantError as error:
+            report(Finding("fault", topic, str(error)))
+        except TimeoutError:
+            way_out = "check the network, any proxy or firewall, and the URLs under feed"
+            report(Finding("fault", topic, f"{name} did not answer in time; {way_out}"))
+        else:
+            return True
+        return False
+
+    now = 0
+
+    async def greet(feed: Feed) -> None:
+        nonlocal now
+        now = await feed.open(symbols)
+        report(Finding("ok", TOPIC, f"{name} answers, and lists {', '.join(symbols)}"))
+        report(_clock(time.time_ns() - now, config))
+
+    try:
+        config.check_runnable(len(symbols))
+        feed = open_feed(config.feed, attempts=_ATTEMPTS)
+    except PennantError as error:
+        report(Finding("fault", TOPIC, str(error)))
+        return
+    try:
+        if await attempt(TOPIC, greet(feed), deadline - seconds / 2):
+            sample = _sample(symbols)
+            past = history.check_history(feed, sample, config, now, deadline, report)
+            present = stream.check_stream(feed, sample, config, now, deadline, report)
+            await asyncio.gather(
+                attempt(history.TOPIC, past, deadline), attempt(stream.TOPIC, present, deadline)
+            )
+    finally:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(feed.close(), 1)
+
+
+def _sample(symbols: Sequence[str]) -> list[str]:
+    """A few, to keep within rate limits. First comes the likeliest to be old and busy."""
+    return sorted(symbols, key=lambda s: (not s.startswith("BTC"), not s.startswith("ETH")))[
+        :_SAMPLE
+    ]
+
+
+def _clock(lead: int, config: Config) -> Finding:
+    if abs(lead) <= _CLOCK_SLACK:
+        return Finding("ok", "Clock", f"within {_CLOCK_SLACK // SECOND}s of the exchange's")
+    return Finding(
+        "fault" if abs(lead) > config.signals.max_lag else "warning",
+        "Clock",
+        f"this machine is {abs(lead) / SECOND:,.0f}s {'ahead of' if lead > 0 else 'behind'} the "
+        "exchange, so its clients will misjudge valid_until; turn on time synchronisation (NTP)",
+    )

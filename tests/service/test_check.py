@@ -1,0 +1,186 @@
+"""`pennant check`, against stand-ins on loopback."""
+
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from service.checkup.alerts import check_alerts
+from service.checkup.folder import check_folder
+from service.checkup.stream import excess
+from service.cli import check, main
+from service.config.loading import ConfigSource
+from service.feeds.protocol import Tick
+from service.live.settings import SignalSettings
+from service.store import Store
+from strategy.times import DAY, HOUR, MILLISECOND, MINUTE
+from tests.service.live.harness import as_options
+from tests.service.live.receiver import SECRET, receiving
+from tests.standin import StandIn, random_ticks
+
+COIN = "AAAUSDT"
+SHORT_MEMORY = "model.recipe=volatility", "model.window=1d", "guard.enabled=false"
+
+
+@contextmanager
+def binance(history=9 * DAY, skew=0):
+    now = time.time_ns() + skew
+    old = random_ticks(now - history, now, history // (5 * MINUTE))
+    ticks = pd.concat([old, random_ticks(now, now + 3 * MINUTE, 2000)])
+    with StandIn({COIN: ticks}, now=now) as exchange:
+        exchange.clock.set(time.time_ns() + skew)
+        exchange.clock.run()
+        yield exchange
+
+
+def checked(capsys, settings, *words, symbols=COIN):
+    """The exit status, and what was said under each topic."""
+    status = main(["check", "--symbols", symbols, *as_options((*SHORT_MEMORY, *settings)), *words])
+    lines = {}
+    for line in capsys.readouterr().out.splitlines():
+        topic = line[8:21].strip()
+        lines[topic] = lines.get(topic, "") + f"{line[:8].strip()}: {line[21:]}"
+    return status, lines
+
+
+def test_a_sound_setup_passes_and_nothing_is_stored_posted_or_given_away(capsys, monkeypatch):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
+    with binance() as exchange, receiving() as receiver:
+        hook = f"signals.webhooks=http://127.0.0.1:{receiver.server_port}/hidden-path"
+        status, lines = checked(capsys, [*exchange.assignments(), hook])
+    assert status == 0
+    for topic in ("Settings", "Alerts", "Data folder", "Exchange", "Clock", "History", "Stream"):
+        assert lines[topic].startswith("ok: "), lines
+    assert "agree with REST" in lines["Stream"]
+    assert SECRET not in str(lines) and "hidden-path" not in str(lines)
+    assert not receiver.taken and not exchange.violations and not list(Path().iterdir())
+
+
+def test_a_wrong_clock_a_short_history_and_a_mute_stream_are_each_named(capsys, monkeypatch):
+    monkeypatch.setattr(check, "_EXCHANGE_SECONDS", 16)
+    with binance(history=5 * HOUR, skew=-HOUR) as exchange:
+        done = threading.Event()
+
+        def keep_mute():
+            while not done.wait(0.02):
+                exchange.mute()
+
+        threading.Thread(target=keep_mute).start()
+        try:
+            status, lines = checked(capsys, exchange.assignments())
+        finally:
+            done.set()
+    assert status == 1
+    assert lines["Clock"].startswith("FAULT: this machine is 3,600s ahead")
+    assert lines["History"].startswith("warning") and "first forecast waits" in lines["History"]
+    assert lines["Stream"].startswith("FAULT") and "feed.stream_url" in lines["Stream"]
+
+
+@pytest.mark.parametrize(
+    ("blocked", "symbols", "complaint"),
+    [(True, COIN, "does not serve this country"), (False, "ZZZUSDT", "no spot market called ZZZ")],
+)
+def test_a_refusal_is_passed_on_with_its_way_out(capsys, blocked, symbols, complaint):
+    with binance(history=HOUR) as exchange:
+        exchange.blocked = blocked
+        status, lines = checked(capsys, exchange.assignments(), symbols=symbols)
+    assert status == 1
+    assert complaint in lines["Exchange"]
+    assert "Stream" not in lines
+
+
+def test_it_ends_though_the_exchange_and_the_store_both_hang(capsys, monkeypatch):
+    monkeypatch.setattr(check, "_EXCHANGE_SECONDS", 1)
+    monkeypatch.setattr(check, "_SPARE_SECONDS", 5)
+    Path("data").mkdir()
+    with (
+        socket.create_server(("127.0.0.1", 0)) as deaf,
+        closing(sqlite3.connect("data/catalogue.sqlite")) as db,
+    ):
+        db.execute("BEGIN EXCLUSIVE")
+        host = f"127.0.0.1:{deaf.getsockname()[1]}"
+        urls = [f"feed.{key}_url=http://{host}" for key in ("rest", "archive")]
+        status, lines = checked(capsys, [*urls, f"feed.stream_url=ws://{host}"], "--data", "data")
+    assert status == 1
+    for topic in ("Exchange", "Data folder"):
+        assert lines[topic].startswith("FAULT") and "did not answer in time" in lines[topic]
+
+
+def test_it_ends_though_its_settings_cannot_be_read():
+    os.mkfifo("config.yaml")
+    script = "from service import cli; cli._CHECK_SECONDS = 0.5; cli.main(['check'])"
+    run = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=120
+    )
+    assert run.returncode == 1
+    assert "the check hung" in run.stderr
+
+
+def trades(*rows):
+    return [Tick(ms * MILLISECOND, COIN, -1, price, size, 1) for ms, price, size in rows]
+
+
+@pytest.mark.parametrize(
+    ("fetched", "agrees"),
+    [
+        (trades((10, 5, 0.1), (10, 5, 0.2), (20, 6, 1)), True),
+        (trades((11, 5, 0.3), (19, 6, 1), (500, 7, 1)), True),
+        (trades((10, 5, 0.3), (20, 6, 1), (20, 6, 1)), False),
+        (trades((10, 5, 0.3), (20, 6.01, 1)), False),
+        (trades((10, 5, 0.3), (25, 6, 1)), False),
+        (trades((10, 5, 0.3)), False),
+    ],
+    ids=["grouped", "rounded", "twice", "price", "time", "missing"],
+)
+def test_trades_are_compared_by_time_price_and_volume_however_they_are_grouped(fetched, agrees):
+    streamed, span = trades((10, 5, 0.3), (20, 6, 1)), (0, 100 * MILLISECOND)
+    assert agrees == (not excess(streamed, fetched, *span) and not excess(fetched, streamed, *span))
+
+
+@pytest.mark.parametrize(
+    ("url", "markets", "secret", "level", "complaint"),
+    [
+        ("https://key.example/key", "live", "", "fault", "PENNANT_WEBHOOK_SECRET"),
+        ("https://key..example/key", "live", SECRET, "fault", "webhook 1 is not a usable URL"),
+        ("http://key.example/key", "live", SECRET, "warning", "plain http"),
+        ("https://key.example/key", "live", "key", "warning", "short enough to guess"),
+        ("https://key.example/key", "live", f"{SECRET}\n", "warning", "white space"),
+        ("https://key.example/key", [], SECRET, "warning", "add live"),
+        ("https://key.example/key", ["live", "replay"], SECRET, "warning", "replay signals"),
+    ],
+)
+def test_alert_settings_are_judged_without_being_quoted(
+    monkeypatch, url, markets, secret, level, complaint
+):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", secret)
+    (finding,) = check_alerts(SignalSettings(webhooks=url, webhook_markets=markets))
+    assert finding.level == level
+    assert complaint in finding.text
+    assert "key" not in finding.text and SECRET not in finding.text
+
+
+@pytest.mark.parametrize(
+    ("root", "spoilt", "complaint"),
+    [
+        ("data", "data/catalogue.sqlite", "damaged"),
+        ("data", "data/journals/live.sqlite", "damaged"),
+        ("file/data", "file", "cannot be written"),
+        ("other", None, "comes from kraken"),
+    ],
+)
+def test_a_data_folder_that_the_service_could_not_use_is_a_fault(root, spoilt, complaint):
+    Store(Path("other")).add_ticks({"BTCUSDT": random_ticks(DAY, 2 * DAY, 10)}, "kraken")
+    Path("data/journals").mkdir(parents=True)
+    if spoilt:
+        Path(spoilt).write_text("not what it should be" * 50)
+    findings = []
+    check_folder(Path(root), ConfigSource().load(), findings.append)
+    assert [(finding.level, complaint in finding.text) for finding in findings] == [("fault", True)]
