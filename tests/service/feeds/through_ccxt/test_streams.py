@@ -1,9 +1,12 @@
 """ccxt's own classes following the stand-ins, through every fault that those know."""
 
 import asyncio
+import os
+import random
 
 import pytest
 
+from service.feeds import open_feed
 from service.feeds.protocol import FeedError
 from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
 from tests.service.feeds.through_ccxt.following import (
@@ -352,3 +355,34 @@ async def test_a_geo_block_that_begins_later_is_final_once_the_stream_is_gone(an
                 venue.drop()
                 await asyncio.sleep(60)
         assert venue.dials > 1
+
+
+@pytest.mark.parametrize("name", ["bitfinex", "cryptocom", "gemini"])
+@in_virtual_time
+async def test_no_exchange_is_refused_for_lacking_a_clock(name):
+    async with Bitstamp({}) as venue:
+        await open_feed(venue.settings(exchange=name)).close()
+
+
+@each_venue
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PENNANT_SEEDS", 1))))
+@in_virtual_time
+async def test_faults_at_random_lose_no_fill_in_silence_and_count_none_twice(kind, seed):
+    rng = random.Random(seed)
+    async with kind(markets(2, 8, 60)) as venue, following(venue) as feed:
+        for _ in range(15):
+            venue.rate_limited, venue.stream_down = rng.random() < 0.3, rng.random() < 0.2
+            venue.rest_down = rng.random() < 0.15
+            venue.repeats[rng.choice(list(venue.markets))] += 2
+            rng.choice([venue.drop, venue.drop, venue.silence, venue.mute, list])()
+            await asyncio.sleep(rng.expovariate(1 / 4))
+        venue.rate_limited = venue.stream_down = venue.rest_down = False
+        venue.drop()
+        await asyncio.sleep(5)
+        end = await feed.catch_up()
+    for symbol in venue.symbols:
+        ours, true = feed.volumes(symbol, 0, end), true_volumes(venue, symbol, feed.since, end)
+        lost = [range(start, stop) for coin, start, stop in feed.lost if coin == symbol]
+        assert not ours - true
+        assert all(any(moment in span for span in lost) for moment, *_ in true - ours)
+        assert not lost or kind in (Bybit, Kucoin)
