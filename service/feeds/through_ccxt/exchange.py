@@ -199,16 +199,15 @@ class Exchange:
             )
             if re.search(r"(^|\s)451, message=", str(error)):  # A socket's handshake.
                 raise blocked(self.name) from None
-            # ccxt files a plain 400 or 404 with the network's errors.
-            if (400 <= status < 500 and status != 408) or (
-                status == 200 and isinstance(error, ccxt.ExchangeError)
-            ):
-                raise Refused(f"{self.name} refuses a request ({cause})") from None
-            if isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError):
+            if not status and isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError):
                 raise FeedError(
                     f"{self.name} refuses what Pennant needs ({cause}); "
                     "choose another feed.exchange"
                 ) from None
+            # ccxt files a plain 400 with the network's errors, and a torn reply with the others.
+            on_the_way = isinstance(error, ccxt.NetworkError) or error.__cause__
+            if (400 <= status < 500 and status != 408) or (status < 400 and not on_the_way):
+                raise Refused(f"{self.name} refuses a request ({cause})") from None
             raise Outage(f"cannot reach {self.name} ({cause})") from None
 
     async def _fetch(self, url: str, *request: object) -> Any:

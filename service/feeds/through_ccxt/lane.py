@@ -211,7 +211,11 @@ class TimeLane(Lane):
             return asked + interval
         if not self._joined:
             # REST lags, so it is asked once more when it must hold all that the stream has missed.
-            return max(min(asked + interval, self._stream_from + settings.margin), self._not_before)
+            due = self._stream_from + settings.margin
+            # By then a busy coin's gap may have left REST's only page, so there is an earlier try.
+            if self._heard and asked < (sooner := self._stream_from + settings.margin // 3):
+                due = sooner
+            return max(min(asked + interval, due), self._not_before)
         # A subscription can die on a socket that still answers. Each look doubles the next wait.
         recent, patience = self._recent, HOUR
         if len(recent) > 5:
@@ -247,7 +251,7 @@ class TimeLane(Lane):
         merge = self._merge
         new = [trade for trade in page.trades if self._note(trade, streamed=False)]
         if page.lost:
-            start, end = page.lost
+            start, end = max(page.lost[0], self._certain), page.lost[1]
             if start < (end := end if checking else min(end, self._stream_from)):
                 merge.lost(self.symbol, start, end)
         self._certain = max(self._certain, page.whole)

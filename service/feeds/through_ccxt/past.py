@@ -44,8 +44,12 @@ async def trades_since(
             pages = _forwards(lambda at: fetch(at, later(at)), start, oldest, venue.keeps_all)
         else:
             pages = _only_the_latest(start, latest)
-        async for page in pages:
-            yield page
+        try:
+            async for page in pages:
+                yield page
+        except Refused as refusal:  # Asking for ever would keep the feed behind for ever.
+            log.warning("%s", refusal)
+            yield Page([], lost=(start, oldest.time + MILLISECOND))
     yield Page([], latest[-1].time)
 
 

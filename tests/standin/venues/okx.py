@@ -7,6 +7,7 @@ seconds is closed, and an error on it does not say which request it answers.
 
 import time
 from itertools import groupby
+from typing import ClassVar
 
 from tests.standin.venues.market import MINUTE, MS
 from tests.standin.venues.venue import Refusal, Venue
@@ -19,6 +20,7 @@ def _data(rows):
 class Okx(Venue):
     name, stream_path = "okx", "/ws/v5/public"
     limit = 20, 2
+    own_limits: ClassVar = {"/api/v5/market/trades": (100, 2), "/api/v5/market/candles": (40, 2)}
 
     def routes(self):
         return {

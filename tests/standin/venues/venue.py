@@ -4,9 +4,10 @@ import asyncio
 import json
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from email.utils import formatdate
+from typing import ClassVar
 
 from aiohttp import WSMsgType, web
 
@@ -51,6 +52,8 @@ class Venue:
     id_format = "{}-USDT"
     limit: tuple[int, float]
     """So many requests in so many seconds."""
+    own_limits: ClassVar = {}
+    """For the paths that are counted apart."""
     snapshot = 0
     """How many past trades a subscription begins with."""
     step = 0.05
@@ -76,7 +79,7 @@ class Venue:
         """How many of a coin's next orders the stream leaves out, or sends twice."""
         self.delays = {}
         """How late the stream sends a coin's fills."""
-        self._asked_at = []
+        self._asked_at = defaultdict(list)
 
     async def __aenter__(self):
         app = web.Application()
@@ -174,7 +177,7 @@ class Venue:
     async def _answer(self, request):
         self.requests.append(request.path)
         try:
-            self._admit()
+            self._admit(request.path)
             for pattern, route in self.routes().items():
                 if found := re.fullmatch(pattern, request.path):
                     return self._reply(200, route(request.query, *found.groups()))
@@ -182,12 +185,13 @@ class Venue:
         except Refusal as refusal:
             return self._reply(*refusal.args)
 
-    def _admit(self):
+    def _admit(self, path):
         if self.rest_down or self.answer_all:
             raise Refusal(*self.answer_all or (503, "Service unavailable"))
-        most, seconds = self.limit
-        self._asked_at = [*self._asked_at[-most:], time.monotonic()]
-        over = len(self._asked_at) > most and self._asked_at[-1] - self._asked_at[0] < seconds
+        most, seconds = self.own_limits.get(path, self.limit)
+        asked_at = self._asked_at[path if path in self.own_limits else ""]
+        asked_at[:] = [*asked_at[-most:], time.monotonic()]
+        over = len(asked_at) > most and asked_at[-1] - asked_at[0] < seconds
         if over:
             self.violations.append(f"more than {most} requests in {seconds}s")
         if over or self.rate_limited:

@@ -21,6 +21,7 @@ from tests.service.feeds.through_ccxt.following import (
 )
 from tests.standin.venues import Bitstamp, Bybit, Coinbase, Kraken, Kucoin, Market, Okx
 from tests.standin.venues.market import Fill
+from tests.standin.venues.venue import Refusal
 
 
 def among(*kinds):
@@ -105,6 +106,20 @@ async def test_a_snapshot_mends_a_short_break_with_no_request(kind):
         await asyncio.sleep(10)
         await feed.assert_true()
         assert venue.requests[asked:] == []
+
+
+@in_virtual_time
+async def test_a_busy_coins_short_break_is_refilled_before_it_leaves_bybits_only_page():
+    async with Bybit(markets(0.06, past=MINUTE, future=MINUTE)) as venue, following(venue) as feed:
+        start, known = await feed.catch_up(), feed.lost
+        venue.stream_down = True
+        venue.drop()
+        await asyncio.sleep(0.05)
+        venue.stream_down = False
+        await asyncio.sleep(5)
+        end = await feed.catch_up()
+        assert feed.volumes("BTCUSDT", start, end) == true_volumes(venue, "BTCUSDT", start, end)
+        assert feed.lost == known
 
 
 @each_venue
@@ -208,6 +223,20 @@ async def test_what_is_beyond_an_exchanges_memory_is_reported_lost(kind, monkeyp
         assert resumed == next(t.time for t in feed.ticks if t.symbol == symbol) + MILLISECOND
         assert feed.volumes(symbol, resumed, end) == true_volumes(venue, symbol, resumed, end)
         assert feed.volumes("ETHUSDT", 0, end) == true_volumes(venue, "ETHUSDT", since, end)
+
+
+@in_virtual_time
+async def test_past_trades_that_are_refused_are_reported_lost_and_not_asked_for_for_ever():
+    class Forgetful(Okx):
+        def _trades(self, query, history):
+            if history:
+                raise Refusal(400, {"code": "51000", "msg": "Parameter after error", "data": []})
+            return super()._trades(query, history)
+
+    since = NOW - 20 * MINUTE
+    async with Forgetful(markets(1, future=MINUTE)) as venue, following(venue, since) as feed:
+        assert feed.lost == [("BTCUSDT", since, feed.ticks[0].time + MILLISECOND)]
+        assert venue.requests.count("/api/v5/market/history-trades") == 1
 
 
 @each_venue
