@@ -3,7 +3,7 @@
 import pandas as pd
 
 from service.store.claims import Claim
-from service.store.coverage import RECORDED, Span, covered, uncover, without
+from service.store.coverage import RECORDED, Span, covered, uncover, uncovered, without
 from service.store.parts import CANDLES, EARLIEST, TICK_BARS, TICKS, Parts, WritableParts
 from service.store.series import bar_length
 from strategy.times import DAY, MINUTE, ceil, floor
@@ -32,7 +32,8 @@ def prune(parts: WritableParts, symbol: str, before: int, claims: list[Claim]) -
 def _due(parts: Parts, symbol: str, before: int, claims: list[Claim]) -> list[Span]:
     """Whole minutes only: the rest of a minute may hold imported ticks, or have been missed."""
     first = max([EARLIEST, *(claim.history_until for claim in claims if claim.holds(symbol))])
-    spans = covered(parts.db, symbol, first, before, RECORDED)
+    lacking = uncovered(covered(parts.db, symbol, first, before, True), first, before)
+    spans = without(covered(parts.db, symbol, first, before, RECORDED), lacking)
     for layer in parts.layers(symbol):
         # Candles under a minute would be read in place of the bars that are kept.
         if (bar_length(layer) or MINUTE) < MINUTE:
