@@ -60,7 +60,9 @@ class Exchange:
         self.venue = venue_of(self.name)
         options = {"defaultType": "spot", "fetchCurrencies": False, "tradesLimit": _TRADES_KEPT}
         own = _BINANCE if self.name.startswith("binance") else self.venue.config
-        config = ccxt.Exchange.deep_extend({"options": options}, own)
+        # While a request waits its turn, ccxt would wake a thousand times a second.
+        common = {"options": options, "tokenBucket": {"delay": 0.02}}
+        config = ccxt.Exchange.deep_extend(common, own)
         self.api = api = getattr(ccxt.pro, self.name)(config)
         for ability, what in _NEEDED.items():
             if not api.has.get(ability):

@@ -80,7 +80,7 @@ class TimeLane(Lane):
         if self._socket:  # ccxt dials again in silence if the link broke between two calls.
             self._leave("the trade stream was cut")
         self._socket = socket
-        socket.listeners.add(self)
+        socket.add(self)
 
     def vouch(self, asked: int) -> None:
         if self._refused_at:

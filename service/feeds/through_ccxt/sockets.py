@@ -42,6 +42,8 @@ class Socket:
     def __init__(self, client: Any, exchange: Exchange) -> None:
         self._client, self._exchange = client, exchange
         self.listeners: set[Listener] = set()
+        self._subscribed: set[str] = set()
+        """An error may name a coin that has since dropped out."""
         self.answered = False
         self._pong, self._unanswered = asyncio.Event(), None
         self._message: object = None
@@ -52,6 +54,10 @@ class Socket:
     @property
     def closed(self) -> bool:
         return self._exchange.api.clients.get(self._client.url) is not self._client
+
+    def add(self, listener: Listener) -> None:
+        self.listeners.add(listener)
+        self._subscribed.add(listener.symbol)
 
     def hang_up(self, cause: str) -> None:
         """Every call that waits on it fails, and the next one dials again."""
@@ -76,11 +82,10 @@ class Socket:
                 async with asyncio.timeout(silence):
                     if greeting and not self.answered:
                         await client.send(greeting)
-                    await (
-                        client.send(client.ping(client))
-                        if client.ping
-                        else client.connection.ping()
-                    )
+                    if client.ping:
+                        await client.send(client.ping(client))
+                    else:
+                        await client.connection.ping()
                     await self._pong.wait()
             except TimeoutError:
                 return self.hang_up(f"the trade stream has been silent for {silence:g}s")
@@ -123,15 +128,15 @@ class Socket:
             self._client.on_error(error)
 
     def _refuse(self, message: str) -> None:
-        def named(listener: Listener) -> bool:
-            names = "|".join(map(re.escape, self._exchange.names(listener.symbol)))
+        def named(symbol: str) -> bool:
+            names = "|".join(map(re.escape, self._exchange.names(symbol)))
             return bool(re.search(rf"(?<![^\W_])({names})(?![^\W_])", message, re.IGNORECASE))
 
-        blamed = list(filter(named, self.listeners))
-        for listener in blamed or self.listeners:
-            listener.refuse(
-                f"{self._exchange.name} refuses its stream: {message[:200]}", bool(blamed)
-            )
+        blamed = set(filter(named, self._subscribed))
+        cause = f"{self._exchange.name} refuses its stream: {message[:200]}"
+        for listener in self.listeners:
+            if listener.symbol in blamed or not blamed:
+                listener.refuse(cause, bool(blamed))
 
 
 class Sockets:

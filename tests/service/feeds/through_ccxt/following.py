@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from service.feeds import open_feed
-from strategy.times import HOUR, MILLISECOND, SECOND, floor, parse_time
+from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND, floor, parse_time
 from tests.standin.venues import FIVE, Market, virtual_time
 
 NOW = parse_time("2025-03-03T11:50:10")
@@ -26,10 +26,10 @@ def in_virtual_time(test):
     return run
 
 
-def markets(*every, past=HOUR, future=HOUR):
-    """A coin for each mean wait between orders, in seconds."""
+def markets(*every, past=None, future=5 * MINUTE):
+    """A coin for each mean wait between orders, in seconds. By default sixty orders are past."""
     return {
-        coin: Market.random(NOW - past, NOW + future, seconds, seed)
+        coin: Market.random(NOW - (past or int(seconds * MINUTE)), NOW + future, seconds, seed)
         for seed, (coin, seconds) in enumerate(zip(COINS, every, strict=False))
     }
 

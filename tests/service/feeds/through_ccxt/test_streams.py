@@ -216,7 +216,10 @@ async def test_a_long_downtime_is_paged_through_with_every_fill_at_a_page_edge(k
 async def test_what_is_beyond_an_exchanges_memory_is_reported_lost(kind, monkeypatch):
     monkeypatch.setattr("service.feeds.through_ccxt.past._MOST_PAGES_BACK", 2)
     since = NOW - 20 * MINUTE
-    async with kind(markets(1, 200, future=MINUTE)) as venue, following(venue, since) as feed:
+    async with (
+        kind(markets(1, 200, past=HOUR, future=MINUTE)) as venue,
+        following(venue, since) as feed,
+    ):
         end = await feed.catch_up()
         [(symbol, start, resumed)] = feed.lost
         assert (symbol, start) == ("BTCUSDT", since)
@@ -234,7 +237,7 @@ async def test_past_trades_that_are_refused_are_reported_lost_and_not_asked_for_
             return super()._trades(query, history)
 
     since = NOW - 20 * MINUTE
-    async with Forgetful(markets(1, future=MINUTE)) as venue, following(venue, since) as feed:
+    async with Forgetful(markets(1, past=HOUR)) as venue, following(venue, since) as feed:
         assert feed.lost == [("BTCUSDT", since, feed.ticks[0].time + MILLISECOND)]
         assert venue.requests.count("/api/v5/market/history-trades") == 1
 
@@ -338,7 +341,7 @@ async def test_a_symbol_may_be_in_any_script(kind):
 
 @in_virtual_time
 async def test_an_exchange_with_no_clock_is_timed_by_its_replies():
-    async with Bitstamp(markets(3, past=2 * HOUR)) as venue:
+    async with Bitstamp(markets(3, past=2 * HOUR, future=HOUR)) as venue:
         venue.skew = 5 * MINUTE
         async with following(venue, NOW) as feed:
             assert 0 <= venue.now - feed.last.now < 2 * SECOND
