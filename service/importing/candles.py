@@ -14,7 +14,7 @@ from service.store.agreement import is_start_of
 from strategy.arrays import Bools, Ints
 from strategy.bars import traded
 from strategy.errors import PennantError
-from strategy.times import DAY, MILLISECOND, MINUTE, SECOND, format_duration, iso
+from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, iso
 
 OFF_THE_CLOCK = "off the candles' clock"
 
@@ -75,10 +75,9 @@ def _length(times: Ints, named: int | None) -> int:
     usual = int(steps[counts.argmax()]) if total else 0
     # A stretch of candles that slipped off the clock makes an odd step at each of its ends.
     has_slipped = usual in _LENGTHS and counts[steps % usual != 0].sum() <= min(4, 0.4 * total)
-    if has_slipped and (
-        usual == named or not length or usual > 5 * length or length < MINUTE <= usual
-    ):
-        length = max(length, usual if counts.max() >= 0.6 * total else 0)
+    is_sure = usual == named or length < MINUTE <= usual or usual >= max(HOUR, 5 * length)
+    if has_slipped and (is_sure or not length) and counts.max() >= 0.6 * total:
+        length = max(length, usual)
     if not length:
         raise PennantError(
             f"its times, such as {iso(times[0])}, do not show how long its candles are; "

@@ -119,14 +119,7 @@ def _by_name(
         named[role] = named[role] or [c for _, c in ranked if role in (*PRICES, "volume")]
     found = {role: columns[0] for role, columns in named.items() if columns}
     kind = _kind(found | dict(given), options)
-    for role in set(_NEEDED[kind]) - given.keys():
-        titles = [re.sub(r"\.\d+$", "", header[column].strip().lower()) for column in named[role]]
-        cells = [table.sample[column] for column in named[role]]
-        if len(titles) > 1 and titles[0] == titles[1] and cells[0] != cells[1]:
-            raise PennantError(
-                f"two columns are named {titles[0][:40]!r}; choose one by its number, "
-                f"as in --column {role}={named[role][0] + 1}"
-            )
+    _check_rivals(table, {role: named[role] for role in _NEEDED[kind] if role not in given})
 
     for role in {"time", *MARKET_ROLES, *SIDE_ROLES} - {"exchange"}:
         found.pop(role, None)
@@ -151,6 +144,19 @@ def _by_name(
         if values := same or named["value"] or (figures if len(figures) == 1 else []):
             found["value"] = values[0]
     return found
+
+
+def _check_rivals(table: Table, named: Mapping[str, list[int]]) -> None:
+    """Two closes are of two coins or in two currencies, though two volumes need not be."""
+    for role, columns in named.items():
+        titles = [re.sub(r"\.\d+$", "", table.title(column).lower()) for column in columns[:2]]
+        names = {rank(title, role) if role in PRICES else title for title in titles}
+        if len(titles) > len(names) and table.sample[columns[0]] != table.sample[columns[1]]:
+            flags = " ".join(f"--column {r}={own[0] + 1}" for r, own in named.items() if own[1:])
+            raise PennantError(
+                f"two columns are named like {titles[0]!r}; choose by number, as in {flags} "
+                "for the first of each"
+            )
 
 
 def _market(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:

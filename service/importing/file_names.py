@@ -38,9 +38,9 @@ def read_symbol(text: str) -> Spelling:
     """Also as in `BINANCE:BTCUSDT.P`, `BTC/USDT:USDT` and `BINANCE_SPOT_BTC_USDT`."""
     text = re.sub(r"^(\w+?_(?:SPOT|PERP))_(?=\w+_)", r"\1:", text.strip().upper())
     parts = [text] if text.startswith(SIMULATED_PREFIX) else re.split(r":|(?<=\w{3})\.(?=\w)", text)
-    if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and "/" not in text:
+    if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and len(parts[0]) <= 6:
         parts = parts if is_pair(parts[0]) else ["".join(parts)]  # DOGE:USD
-    pairs = [part for part in parts if is_pair(part) or "/" in part]
+    pairs = [part for part in parts if is_pair(part) or re.search(r"\w[-/]\w", part)]
     name = pairs[0] if pairs else text.partition(":")[2] or text
     extras = [part for part in parts if part != name]
     symbol = normalise_symbol(name)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import lru_cache
@@ -29,6 +30,7 @@ _UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanos
 _ZONES = {"z": 0, "utc": 0, "gmt": 0, "est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6}
 _ZONES |= {"pst": -8, "pdt": -7, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "msk": 3}
 _ZONES |= {"hkt": 8, "sgt": 8, "jst": 9, "kst": 9}
+_DATE_LIKE = r"\d[-/:]|^20\d\d(0[1-9]|1[012])[0-3]\d([01]\d|2[0-3])$"
 # Days and zones repeat, so the libraries need read each only once.
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -137,7 +139,7 @@ def _in_range(counts: np.ndarray, unit: int) -> Bools:
 
 
 def _sample_counts(column: pa.Array) -> Ints:
-    is_dates = pc.match_substring_regex(column, r"\d[-/:]").true_count > len(column) / 2
+    is_dates = pc.match_substring_regex(column, _DATE_LIKE).true_count > len(column) / 2
     return np.full(len(column), NO_TIME) if is_dates else _from_counts(column)
 
 
@@ -229,12 +231,14 @@ def _ending(text: str) -> tuple[bool, bool, int, int]:
     """
     # An offset says it all, and dateutil would read GMT+9 as POSIX does, nine hours behind.
     text = re.sub(r"(gmt|utc)(?=[-+])|(?<=\d) ?([(\[].*|[a-z ]+)$|^-(?=[ap]m)", " ", text[:100])
-    try:
-        moment = dateutil.parser.parse(f"01:00 {text.upper()}", tzinfos=_offset)
-    except (ValueError, KeyError, OverflowError):
-        return False, False, 0, -1
-    offset, half = moment.utcoffset(), moment.hour - 1 if re.search(r"[ap]\.?m", text) else -1
-    return True, offset is not None, int(offset.total_seconds()) * SECOND if offset else 0, half
+    found = re.fullmatch(r"\s*([ap]m)?\s*([a-z]+|[-+]\d\d?:?(\d\d)?)?\s*", text)
+    with suppress(ValueError, KeyError):
+        moment = dateutil.parser.parse(f"01:00 {text.upper() if found else '?'}", tzinfos=_offset)
+        offset = moment.utcoffset()
+        if found and bool(found[2]) == (offset is not None):
+            ahead = int(offset.total_seconds()) * SECOND if offset else 0
+            return True, offset is not None, ahead, moment.hour - 1 if found[1] else -1
+    return False, False, 0, -1
 
 
 def _offset(name: str | None, seconds: int | None) -> int | None:

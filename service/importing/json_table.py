@@ -4,7 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any
 
@@ -78,6 +78,7 @@ def _shape(row: list[Any] | dict[str, Any]) -> int | tuple[str, ...]:
     return tuple(row) if isinstance(row, dict) else len(row)
 
 
+@lru_cache(maxsize=256)
 def _likeness_to_trades(shape: int | tuple[str, ...]) -> int:
     if isinstance(shape, int):
         return 2 * (shape >= 3)
@@ -146,7 +147,7 @@ def _wrapped_rows(value: Any, depth: int = 3) -> list[Any]:
     """The rows in a reply such as {"result": {"list": [...]}}."""
     if isinstance(value, list):
         return value if value and isinstance(value[0], list | dict) else []
-    if not isinstance(value, dict) or not depth:
+    if not isinstance(value, dict) or not depth or _likeness_to_trades(tuple(value)) >= 3:
         return []
     found = [rows for inner in value.values() if (rows := _wrapped_rows(inner, depth - 1))]
     if len(found) > 1:

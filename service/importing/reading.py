@@ -91,7 +91,9 @@ def read_source(source: Source, options: Options, file: IO[bytes], progress: Pro
             )
     _check_kept(report, sum(scratch.length for scratch in found.values()))
     report.notes += table.notes
-    own = next(iter(found)) or symbol_in(source.names) if len(found) == 1 else None
+    own = next(iter(found)) if len(found) == 1 else None
+    if len(found) == 1 and (own is None or own.isdecimal()):  # An id is no symbol.
+        own = symbol_in(source.names)
     by_symbol = _chosen(found, own, options, report)
     markets = {}
     for symbol, scratch in by_symbol.items():

@@ -24,9 +24,11 @@ _SATOSHIS = 1e-6
 def by_shape(table: Table, given: Mapping[str, int | None]) -> tuple[dict[str, int], Known]:
     """The known shape that the figures prove, or else only the time. `given` needs no proof."""
     chosen = {role: column for role, column in given.items() if column is not None}
+    # A line may end with its delimiter.
+    widths = {len(table.sample), len(table.sample) - (not any(table.sample[-1]))}
     fitting = []
     for known in KNOWN:
-        if len(roles := known.shape.split()) == len(table.sample):
+        if len(roles := known.shape.split()) in widths:
             own = {role: column for column, role in enumerate(roles) if role != "-"}
             own = {r: c for r, c in own.items() if r not in given and c not in chosen.values()}
             if _fits(table, own, own | chosen):
@@ -150,7 +152,7 @@ def _is_price_beside(price: Floats, size: Floats) -> bool:
         return True
     ours, theirs = _step(price), _step(size)
     if ours and theirs:
-        return theirs > 2 * ours
+        return theirs > 1.5 * ours
     if not ours and not theirs:  # A run in which nothing moves has no return to get wrong.
         return len(price) >= 20
     # What never changes may be the price of a quiet market, or the size of a fixed lot.

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from service.importing.column_names import rank
+from service.importing.column_names import is_known, plain, rank
 from service.importing.columns import recognise
 from service.importing.file_names import is_pair, is_ticker
 from service.importing.layouts import Layout
 from service.importing.options import Options
 from service.importing.table import Table
 from strategy.errors import PennantError
+from strategy.symbols import is_stablecoin, split_symbol
 
 Coins = dict[str, dict[int, str]]
 """Each coin's columns, and their titles without its name."""
@@ -68,18 +69,22 @@ def _coins(table: Table, options: Options) -> Coins:
         is_proven = len(coins) > 1 or is_named or any(map(is_pair, coins))
         if coins and is_proven and not (is_picked or has_own):
             return coins
-    pairs = {c: title for c, title in enumerate(header) if is_pair(title) and is_ticker(title)}
-    if len(pairs) < 2 or "value" in options.columns or "price" in options.columns:
+    pairs = {c: t for c, t in enumerate(header) if _is_market(t) and not _split(t)[0]}
+    if options.columns or not 2 <= len(pairs) >= len(header) - 1:
         return {}
-    if options.series:
-        return {title: {column: "value"} for column, title in pairs.items()}
-    if len(pairs) >= len(header) - 2 and not options.columns:
+    if not options.series:
         raise PennantError(
             f"it gives one figure a row for each of {', '.join(list(pairs.values())[:5])[:100]}, "
             "and a backtest needs opens, highs, lows and closes; export all four for each coin. "
             "If these are not prices, add --series NAME --delay DURATION"
         )
-    return {}
+    return {title: {column: "value"} for column, title in pairs.items()}
+
+
+def _is_market(title: str) -> bool:
+    """`price_usd` and `PriceUSD` are not."""
+    is_spelled = title.isupper() or (title.islower() and title.isalnum())
+    return is_spelled and is_pair(title) and not is_known(split_symbol(plain(title).upper())[0])
 
 
 def _split(title: str) -> tuple[str, str]:
@@ -89,8 +94,9 @@ def _split(title: str) -> tuple[str, str]:
 
 def _grouped(columns: Iterable[tuple[str, str]]) -> Coins:
     coins: Coins = defaultdict(dict)
-    for column, (coin, title) in enumerate(columns):
-        if is_ticker(coin):
+    for column, (name, title) in enumerate(columns):
+        coin = re.sub(r"\^|=X$|=", "", name)  # Yahoo's indices, currencies and futures
+        if is_ticker(coin) and (is_pair(coin) or not is_stablecoin(coin)):  # `Open (USD)`
             coins[coin][column] = title
     return coins
 

@@ -283,9 +283,27 @@ def test_a_wide_table_gives_each_coin_its_own_columns(pennant, write, form):
     assert_holds(pennant, candles(level=900), "BTCUSD")
 
 
-def test_columns_for_coins_that_are_not_named_are_not_guessed(pennant, write):
-    table = pd.concat([candles(), candles(level=40)[OHLCV].add_suffix(".1")], axis=1)
-    assert "two columns are named" in pennant.refusal("import", write(table.to_csv()))
+@pytest.mark.parametrize("ends", [("", ".1"), ("_btc", "_eth"), (" (USD)", " (EUR)")])
+def test_two_sets_of_prices_that_name_no_market_are_not_guessed(pennant, write, ends):
+    sets = (
+        candles(level=n).set_index("time").add_suffix(end)
+        for n, end in zip((500, 40), ends, strict=True)
+    )
+    pennant.advised("import", write(pd.concat(sets, axis=1).to_csv()))
+    assert_holds(pennant, candles())
+
+
+@pytest.mark.parametrize("unit", ["_USD", " (USD)"])
+def test_a_currency_or_an_id_is_not_taken_for_the_coin(pennant, write, unit):
+    rows = candles().rename(columns={name: name + unit for name in OHLCV[:4]})
+    pennant("import", write(rows.assign(symbol_id=7).to_csv(index=False)))
+    assert_holds(pennant, candles())
+
+
+def test_candles_are_read_with_a_delimiter_after_them_and_a_packed_hour(pennant, write):
+    rows = candles(step=3_600_000)
+    pennant("import", write(bare(dated(rows, "%Y%m%d%H")).replace("\n", ",\n")))
+    assert_holds(pennant, rows, bar=HOUR)
 
 
 def test_a_wide_table_of_one_figure_is_a_side_series_and_never_candles(pennant, write):
@@ -350,6 +368,7 @@ def test_each_sheet_of_a_workbook_is_read_as_a_file_is(pennant, write):
         ("BTCUSDT.BINANCE", "BTCUSDT"),
         ("KRAKEN_SPOT_BTC_EUR", "BTCEUR"),
         ("DOGE:USD", "DOGEUSD"),
+        ("BTC-XYZ:XYZ", "BTCXYZ"),
         ("NASDAQ:AAPL", "AAPL"),
         ("币安人生USDT", "币安人生USDT"),
     ],

@@ -133,6 +133,9 @@ FILES = {
     .to_parquet(),
     "json": json.dumps(RECORDS, indent=2),
     "jsonl": "\n".join(map(json.dumps, RECORDS)),
+    "python.json": json.dumps([row | {"fee": float("nan")} for row in RECORDS])[:-1] + ",]",
+    "commas.jsonl": "".join(json.dumps(row) + ",\n" for row in RECORDS),
+    "ccxt.jsonl": "\n".join(json.dumps(row | {"fees": [{"cost": 1}]}) for row in RECORDS),
     "reply.json": json.dumps({"code": 0, "result": {"list": RECORDS}}),
     "binance.json": json.dumps(
         [
@@ -201,6 +204,13 @@ def test_markets_are_kept_apart_whatever_names_them(pennant, write, header, ours
 @pytest.mark.parametrize("time", ["1741090000000", "1.7410897E+12", "00:30.0"])
 def test_times_that_a_spreadsheet_spoiled_are_refused(pennant, write, time):
     assert "spreadsheet" in pennant.refusal("import", write(HEADER + f"{time},1,1,buy\n" * 30))
+
+
+@pytest.mark.parametrize(
+    "time", ["03-04 12-30-00", "03-04 12:00 CST", "03-04 12.30", "02-30 12:00"]
+)
+def test_a_time_that_is_not_clear_is_never_read_as_another(pennant, write, time):
+    assert "as its time" in pennant.refusal("import", write(HEADER + f"2025-{time},1,1,buy\n"))
 
 
 def test_a_lone_comma_in_a_number_is_not_guessed(pennant, write):
