@@ -1,6 +1,6 @@
 """Market files as people have them, into the store.
 
-sources → tables → columns → rows → scratch → ticks, candles or side rows → store
+sources → tables → layouts → rows → scratch → ticks, candles or side rows → store → suspects
 """
 
 from service.importing.importer import import_paths

@@ -14,17 +14,17 @@ _LEAST_ROW_BYTES = 16
 
 
 def arrow_table(source: Source) -> Table:
-    first = next((batch for batch in _record_batches(source) if len(batch)), None)
+    first = next((batch for batch in _record_batches(source, SAMPLE_ROWS) if len(batch)), None)
     if first is None:
         raise PennantError("it holds no rows; export or download it again")
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
-        for batch in _record_batches(source):
+        for batch in _record_batches(source, BATCH_ROWS):
             yield partial(Batch, {column: batch.column(column) for column in types}, len(batch))
 
     names = first.schema.names
     is_unnamed = all(name.isdigit() for name in names)
-    sample = [_text(column[:SAMPLE_ROWS]) for column in first.columns]
+    sample = [_text(column) for column in first.columns]
     return Table([] if is_unnamed else [names], sample, batches)
 
 
@@ -35,7 +35,7 @@ def _text(column: pa.Array) -> list[str]:
         return [""] * len(column)
 
 
-def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
+def _record_batches(source: Source, rows: int) -> Iterator[pa.RecordBatch]:
     size, unpacked = source.path.stat().st_size, 0
     with source.open() as stream:
         if source.suffix in PARQUET:
@@ -43,8 +43,8 @@ def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
                 stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
             check_expansion(file.metadata.num_rows * _LEAST_ROW_BYTES, size)
-            for index, batch in enumerate(file.iter_batches(BATCH_ROWS)):
-                source.done = index * BATCH_ROWS / file.metadata.num_rows
+            for index, batch in enumerate(file.iter_batches(rows)):
+                source.done = index * rows / file.metadata.num_rows
                 yield batch
         else:
             file = pa.ipc.open_file(stream)
@@ -53,4 +53,4 @@ def _record_batches(source: Source) -> Iterator[pa.RecordBatch]:
                 batch = file.get_batch(index)
                 check_expansion(unpacked := unpacked + batch.nbytes, size)
                 batch.validate(full=True)
-                yield from (batch.slice(at, BATCH_ROWS) for at in range(0, len(batch), BATCH_ROWS))
+                yield from (batch.slice(at, rows) for at in range(0, len(batch), rows))

@@ -74,7 +74,8 @@ def sample_times(cells: list[str]) -> tuple[Clock, Ints]:
     """The reading that suits most of the cells, good enough to tell columns apart."""
     column = pa.array(cells, pa.string())
     best = Clock(True), _sample_counts(column)
-    for order in DATE_ORDERS:
+    may_be_dates = pc.match_substring_regex(column, r"20\d{6}|\w[-/. ]+\w+[-/., ]+\d").true_count
+    for order in DATE_ORDERS if may_be_dates else ():
         if (best[1] != NO_TIME).all():
             break
         times = Clock(False, order).read(column)

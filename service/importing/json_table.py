@@ -1,14 +1,14 @@
 """JSON rows, as lists or objects: in one array, one to a line, or inside an exchange's reply."""
 
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache, partial
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
-import ijson
 import pyarrow as pa
 
 from service.importing import limits
@@ -17,11 +17,10 @@ from service.importing.sources import Source
 from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, NoTableError, Table
 from strategy.errors import PennantError
 
-_BLOCK = 16_384
-_DEEPEST = 1_000
-_ARRAY_OF_ROWS = re.compile(r"\s*\[\s*[\[{\]]")
-_ROWS_WITH_COMMAS = re.compile(r"[\[{][^\[{\n]*[\]}],\s*[\[{]")
-_SPARE_COMMA = re.compile(r",\s*(?=[\]}])")
+# Numbers stay text, to be read as those of any other file are.
+_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_BETWEEN_ROWS = re.compile(r"[\s,]*")
+_ARRAY_OF_ROWS = re.compile(r"\s*\[(?=\s*[\[{\]])")
 
 
 def json_table(source: Source, encoding: str) -> Table:
@@ -42,36 +41,41 @@ def json_table(source: Source, encoding: str) -> Table:
 
     notes: list[str] = []
 
-    def is_other(row: Any) -> bool:
-        if isinstance(row, dict):
-            return not header or (row.keys() != keys and str(_kind(row)) not in kinds)
-        return bool(header)
-
     def batch(rows: list[Any], types: Mapping[int, pa.DataType]) -> Batch:
-        ragged = {
-            index: "" if is_other(row) else ", ".join(map(str, _listed(row)))
-            for index, row in enumerate(rows)
-            if is_other(row) or (not header and len(_listed(row)) != width)
-        }
-        if "" in ragged.values():
-            notes[:] = ["messages of other kinds are passed over"]
+        if header:
+            ragged = {
+                index: ""
+                for index, row in enumerate(rows)
+                if type(row) is not dict or (row.keys() != keys and str(_kind(row)) not in kinds)
+            }
+            notes[:] = notes or ["messages of other kinds are passed over"] * bool(ragged)
+        else:
+            ragged = {
+                index: str(row)
+                for index, row in enumerate(rows)
+                if type(row) is not list or len(row) != width
+            }
         whole = [row for index, row in enumerate(rows) if index not in ragged] if ragged else rows
-        columns = {}
-        for n in types:
-            cells = [row.get(header[n]) for row in whole] if header else [row[n] for row in whole]
-            text = ["" if c is None or type(c) in (list, dict) else str(c) for c in cells]
-            columns[n] = pa.array(text, pa.string())
-        return Batch(columns, len(rows), ragged)
+        columns = {
+            n: [row.get(header[n]) for row in whole] if header else [row[n] for row in whole]
+            for n in types
+        }
+        return Batch({n: _column(cells) for n, cells in columns.items()}, len(rows), ragged)
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
         rows = _rows(source, encoding)
         while some := list(islice(rows, BATCH_ROWS // 4)):
             yield partial(batch, some, types)
 
-    sample = batch(first, dict.fromkeys(range(width), pa.string())).columns.values()
-    return Table(
-        [header] if header else [], [column.to_pylist() for column in sample], batches, notes=notes
-    )
+    columns = batch(first, dict.fromkeys(range(width), pa.string())).columns.values()
+    sample = [column.to_pylist() for column in columns]
+    return Table([header] if header else [], sample, batches, notes=notes)
+
+
+def _column(cells: list[Any]) -> pa.Array:
+    if set(map(type, cells)) != {str}:
+        cells = ["" if one is None or isinstance(one, list | dict) else str(one) for one in cells]
+    return pa.array(cells, pa.string())
 
 
 def _shape(row: list[Any] | dict[str, Any]) -> int | tuple[str, ...]:
@@ -91,56 +95,41 @@ def _kind(message: dict[str, Any]) -> Any:
     return message.get("type", message.get("e"))
 
 
-def _listed(row: Any) -> list[Any]:
-    return row if isinstance(row, list) else [row]
+def _text_blocks(source: Source, encoding: str) -> Iterator[str]:
+    with source.open(encoding) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        yield from iter(lambda: text.read(limits.LINE_BYTES), "")
 
 
 def _rows(source: Source, encoding: str) -> Iterator[Any]:
     """Streams, since a pair's trades can be one array of gigabytes."""
-    with source.open(encoding) as stream, io.TextIOWrapper(stream, "utf-8-sig", "replace") as text:
-        start = text.read(_BLOCK)
-        blocks: Iterator[str] = chain([start], iter(partial(text.read, _BLOCK), ""))
-        is_array = bool(_ARRAY_OF_ROWS.match(start))
-        if _ROWS_WITH_COMMAS.match(start):
-            blocks, is_array = chain("[", blocks, "]"), True
-        values = ijson.sendable_list()
-        parser = ijson.items_coro(values, "item" if is_array else "", multiple_values=True)
-        size = depth = 0
+    blocks = _text_blocks(source, encoding)
+    text = next(blocks, "")
+    opening = _ARRAY_OF_ROWS.match(text)
+    at, is_open = (opening.end(), True) if opening else (0, False)
+    while True:
+        gap = _BETWEEN_ROWS.match(text, at)
+        at = gap.end() if gap else at
+        if is_open and text.startswith("]", at):
+            at, is_open = at + 1, False
+            continue
         try:
-            for block in _strict(blocks) if start.strip() else ():
-                size += len(block)
-                depth += sum(map(block.count, "[{")) - sum(map(block.count, "]}"))
-                if size > limits.LINE_BYTES + _BLOCK or depth > _DEEPEST:
-                    raise PennantError(
-                        f"a JSON row is corrupt, or over the limit of {limits.LINE_BYTES >> 20} "
-                        "MB; the file must be a list of trades or candles"
-                    )
-                if block:
-                    parser.send(block.encode())
-                if values:
-                    size = depth = 0
-                    for value in values:
-                        yield from (not is_array and _wrapped_rows(value)) or [value]
-                    values.clear()
-            if start.strip():
-                parser.close()
-        except ijson.JSONError as error:
-            where = " ".join(str(error).split()).partition("(right here)")[0][:120]
-            raise PennantError(
-                f"its JSON is cut short or corrupt ({where.strip()}); fix it or download it again"
-            ) from None
-
-
-def _strict(blocks: Iterator[str]) -> Iterator[str]:
-    """Without the NaN that Python writes, or the last comma that people do."""
-    rest = ""
-    for block in blocks:
-        text = rest + block
-        whole = text[:-100] + text[-100:].rstrip("-NaInfity, \t\r\n")
-        rest = text[len(whole) :]
-        whole = whole.replace("NaN", "null").replace("-Infinity", "null")
-        yield _SPARE_COMMA.sub("", whole.replace("Infinity", "null"))
-    yield rest
+            value, at = _DECODER.raw_decode(text, at)
+        except (json.JSONDecodeError, RecursionError):
+            if len(text) - at > limits.LINE_BYTES:
+                raise PennantError(
+                    f"a JSON row is corrupt, or over the limit of {limits.LINE_BYTES >> 20} MB; "
+                    "the file must be a list of trades or candles"
+                ) from None
+            if more := next(blocks, ""):
+                text, at = text[at:] + more, 0
+                continue
+            if is_open or at < len(text):
+                raise PennantError(
+                    f"its JSON is cut short or corrupt at {text[at : at + 30]!r}; "
+                    "fix it or download it again"
+                ) from None
+            return
+        yield from (not is_open and _wrapped_rows(value)) or [value]
 
 
 def _wrapped_rows(value: Any, depth: int = 3) -> list[Any]:

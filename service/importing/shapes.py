@@ -7,7 +7,7 @@ import numpy as np
 
 from service.importing.instants import NO_TIME, TIME_OF_DAY, sample_times
 from service.importing.layouts import KNOWN, Known
-from service.importing.numbers import mostly
+from service.importing.numbers import is_missing, mostly
 from service.importing.sides import SIDE_ROLES, are_side_words, are_sides
 from service.importing.table import Table
 from service.importing.ticks import is_few_steps
@@ -92,7 +92,9 @@ def _suits(table: Table, role: str, column: int, times: Ints) -> bool:
         return True
     if _is_near(table, column, times):
         return role == "close_time"
-    numbers = table.numbers(column)[table.filled(column)]
+    numbers = table.numbers(column)
+    if np.isnan(numbers).any():
+        numbers = numbers[[not is_missing(cell) for cell in table.sample[column]]]
     is_count = role in ("first_id", "last_id", "trades")
     return role != "close_time" and mostly(numbers % 1 == 0 if is_count else np.isfinite(numbers))
 

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
-import numpy as np
 import pyarrow as pa
 
 from service.importing.column_names import is_known
 from service.importing.instants import sample_times
-from service.importing.numbers import is_missing, sample_numbers
-from strategy.arrays import Bools, Floats, Ints
+from service.importing.numbers import sample_numbers
+from strategy.arrays import Floats, Ints
 from strategy.errors import PennantError
 
 SAMPLE_ROWS = 2_000
@@ -49,6 +48,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     preamble: str = ""
     """The text above the header."""
+    _numbers: dict[int, Floats] = field(default_factory=dict, init=False)
+    _times: dict[int, Ints] = field(default_factory=dict, init=False)
 
     @cached_property
     def header(self) -> list[str] | None:
@@ -59,16 +60,15 @@ class Table:
             default=None,
         )
 
-    @cached_property
-    def numbers(self) -> Callable[[int], Floats]:
-        return cache(lambda column: sample_numbers(self.sample[column]))
+    def numbers(self, column: int) -> Floats:
+        if column not in self._numbers:
+            self._numbers[column] = sample_numbers(self.sample[column])
+        return self._numbers[column]
 
-    @cached_property
-    def times(self) -> Callable[[int], Ints]:
-        return cache(lambda column: sample_times(self.sample[column])[1])
-
-    def filled(self, column: int) -> Bools:
-        return np.array([not is_missing(cell) for cell in self.sample[column]])
+    def times(self, column: int) -> Ints:
+        if column not in self._times:
+            self._times[column] = sample_times(self.sample[column])[1]
+        return self._times[column]
 
     def title(self, column: int) -> str:
         name = self.header[column].partition("/\ufffd")[0].strip() if self.header else ""

@@ -34,6 +34,7 @@ def text_table(source: Source, encoding: str) -> Table:
     lines = head.split("\n")[:SAMPLE_ROWS]
 
     # The right delimiter is the one that leaves figures, whatever commas lie inside them.
+    # csv.Sniffer is misled by titles, blank rows and decimal commas.
     counts = {mark: _figure_count(lines[:200], mark) for mark in ",;\t|" if mark in head + ","}
     delimiter = max(counts, key=lambda mark: (counts[mark], head.count(mark)))
     if not counts[delimiter] and _figure_count(lines[:200], " "):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import accumulate, permutations
 
 from service.importing.column_names import is_known, plain, rank
 from service.importing.columns import recognise
@@ -48,14 +49,10 @@ def layouts_of(table: Table, options: Options) -> list[Layout]:
 def _coins(table: Table, options: Options) -> Coins:
     header = table.header or []
     readings = [_grouped(map(_split, header))]
-    for row in table.headings:
-        if row is not header:
-            fields = [re.sub(r"\.\d+$", "", title) for title in header]
-            # A merged cell names the columns after it too.
-            names = [next((name for name in row[at::-1] if name), "") for at in range(len(row))]
-            readings.append(_grouped(zip(names, fields, strict=True)))
-    for coins in readings:
-        coins = {coin: own for coin, own in coins.items() if _is_whole(own.values(), options)}
+    for names, fields in permutations(map(_unmerged, table.headings), 2):
+        readings.append(_grouped(zip(names, fields, strict=True)))
+    for every in readings:
+        coins = {coin: own for coin, own in every.items() if _is_whole(own.values(), options)}
         titles = {title.lower() for own in coins.values() for title in own.values()}
         # Columns that are named by number or in full are those of one coin.
         is_picked = any(
@@ -68,6 +65,9 @@ def _coins(table: Table, options: Options) -> Coins:
         has_own = _is_whole((t for c, t in enumerate(header) if c not in owned), Options())
         is_proven = len(coins) > 1 or is_named or any(map(is_pair, coins))
         if coins and is_proven and not (is_picked or has_own):
+            for coin in every.keys() - coins.keys():
+                if plain(coin).upper() == options.symbol:
+                    raise PennantError(f"it lacks some of {coin}'s prices; export them all again")
             return coins
     pairs = {c: t for c, t in enumerate(header) if _is_market(t) and not _split(t)[0]}
     if options.columns or not 2 <= len(pairs) >= len(header) - 1:
@@ -85,6 +85,12 @@ def _is_market(title: str) -> bool:
     """`price_usd` and `PriceUSD` are not."""
     is_spelled = title.isupper() or (title.islower() and title.isalnum())
     return is_spelled and is_pair(title) and not is_known(split_symbol(plain(title).upper())[0])
+
+
+def _unmerged(heading: list[str]) -> list[str]:
+    """A merged cell names the columns after it too, and pandas numbers a repeated title."""
+    titles: Iterable[str] = accumulate(heading, lambda last, title: title or last)
+    return [re.sub(r"\.\d+$", "", title) for title in titles]
 
 
 def _split(title: str) -> tuple[str, str]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 
 import numpy as np
@@ -267,11 +268,13 @@ def side_by_side(form):
     if "{" in form:
         return table.set_axis([form.format(*pair) for pair in table], axis=1).to_csv()
     text = {"by ticker": table}.get(form, by_field).to_csv()
+    if form == "merged":
+        return re.sub(r"(,[A-Z]\w+)\1\1", r"\1,,", text)
     return pd.read_csv(io.StringIO(text)).to_csv(index=False) if form == "saved again" else text
 
 
 @pytest.mark.parametrize(
-    "form", ["by field", "by ticker", "saved again", "parquet", "{0}_{1}", "{1} {0}"]
+    "form", ["by field", "by ticker", "saved again", "merged", "parquet", "{0}_{1}", "{1} {0}"]
 )
 def test_a_wide_table_gives_each_coin_its_own_columns(pennant, write, form):
     path = write(side_by_side(form), "prices.parquet" if form == "parquet" else "prices.csv")
@@ -304,6 +307,11 @@ def test_candles_are_read_with_a_delimiter_after_them_and_a_packed_hour(pennant,
     rows = candles(step=3_600_000)
     pennant("import", write(bare(dated(rows, "%Y%m%d%H")).replace("\n", ",\n")))
     assert_holds(pennant, rows, bar=HOUR)
+
+
+def test_a_coin_that_lacks_prices_is_not_given_anothers(pennant, write):
+    table = candles().set_index("time").add_prefix("BTCUSD_").assign(ETHUSD_close=3)
+    assert "lacks" in pennant.refusal("import", write(table.to_csv()), "--symbol", "ETHUSD")
 
 
 def test_a_wide_table_of_one_figure_is_a_side_series_and_never_candles(pennant, write):

@@ -133,7 +133,8 @@ FILES = {
     .to_parquet(),
     "json": json.dumps(RECORDS, indent=2),
     "jsonl": "\n".join(map(json.dumps, RECORDS)),
-    "python.json": json.dumps([row | {"fee": float("nan")} for row in RECORDS])[:-1] + ",]",
+    "python.json": json.dumps([row | {"fee": float("nan"), "wei": 10**20} for row in RECORDS])[:-1]
+    + ",]",
     "commas.jsonl": "".join(json.dumps(row) + ",\n" for row in RECORDS),
     "ccxt.jsonl": "\n".join(json.dumps(row | {"fees": [{"cost": 1}]}) for row in RECORDS),
     "reply.json": json.dumps({"code": 0, "result": {"list": RECORDS}}),
