@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from service.feeds.through_ccxt.exchange import Exchange, Refused
 from service.feeds.through_ccxt.trades import Trade
-from strategy.times import HOUR, MILLISECOND, MINUTE, floor, iso
+from strategy.times import HOUR, MILLISECOND, MINUTE, SECOND, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +64,15 @@ async def _backwards(
     for _ in range(_MOST_PAGES_BACK):
         page = await before(oldest)
         yield Page(page)
-        if not page or page[0][:2] >= oldest[:2]:
-            if len(page) < _SMALLEST_PAGE:
-                return
-            break  # One instant fills the page, and hides what came before it.
-        if (oldest := page[0]).time < start:
+        if page and page[0][:2] < oldest[:2]:
+            oldest = page[0]
+        elif len(page) < _SMALLEST_PAGE:
+            return
+        else:  # Where paging is by the second, one that fills a page hides its own beginning.
+            second = floor(oldest.time, SECOND)
+            yield Page([], lost=(second, oldest.time + MILLISECOND))
+            oldest = oldest._replace(time=second - MILLISECOND)
+        if oldest.time < start:
             return
     yield Page([], lost=(start, oldest.time + MILLISECOND))
 

@@ -152,6 +152,7 @@ class Sockets:
         self._backoff = Backoff(settings.max_backoff)
         self._waiting: asyncio.Task[None] | None = None
         self._dialled_at = 0.0
+        self._addresses: object = None
 
     async def run(self) -> NoReturn:
         api = self._exchange.api
@@ -174,12 +175,16 @@ class Sockets:
         if not self._waiting or self._waiting.done():
             log.warning("Dialling again: %s", outage)
             broken = [self._open.pop(c) for c, socket in list(self._open.items()) if socket.closed]
+            options, wait = self._exchange.api.options, outage.wait
             if not all(socket.answered for socket in broken):
                 # KuCoin's address holds a token, which ccxt would use for ever.
-                self._exchange.api.options.pop("urls", None)
+                self._addresses = options.pop("urls", None)
+            elif not broken and self._addresses:
+                # REST has no new one to give, and the old one may be good after all.
+                options["urls"], self._addresses, wait = self._addresses, None, 0
             elif broken and time.monotonic() - self._dialled_at > _STEADY_SECONDS:
                 self._backoff.reset()
-            self._waiting = self._tasks.create_task(self._backoff.wait(outage.wait))
+            self._waiting = self._tasks.create_task(self._backoff.wait(wait))
         await asyncio.shield(self._waiting)
 
     def _client(self, url: str) -> Any:

@@ -229,6 +229,17 @@ async def test_what_is_beyond_an_exchanges_memory_is_reported_lost(kind, monkeyp
 
 
 @in_virtual_time
+async def test_a_second_too_crowded_for_coinbases_page_is_all_that_is_lost():
+    since, crowded = NOW - 2 * MINUTE, NOW - MINUTE
+    coins = markets(2, past=10 * MINUTE)
+    coins["BTC"].add(Fill(crowded + i * 5 * MILLISECOND, 100, 1, True) for i in range(150))
+    async with Coinbase(coins) as venue, following(venue, since) as feed:
+        [(symbol, start, end)] = feed.lost
+        assert crowded == start < end < crowded + SECOND
+        assert feed.volumes(symbol, 0, start) == true_volumes(venue, symbol, since, start)
+
+
+@in_virtual_time
 async def test_past_trades_that_are_refused_are_reported_lost_and_not_asked_for_for_ever():
     class Forgetful(Okx):
         def _trades(self, query, history):
@@ -320,6 +331,16 @@ async def test_kucoin_gets_a_new_token_when_the_old_one_is_no_good():
         await asyncio.sleep(10)
         assert (len(venue.tokens), feed.last.unread) == (1, {})
         await feed.assert_true()
+
+
+@in_virtual_time
+async def test_kucoin_goes_back_to_its_old_token_while_rest_gives_no_new_one():
+    async with Kucoin(markets(3)) as venue, following(venue) as feed:
+        venue.rate_limited = venue.stream_down = True
+        venue.drop()
+        await asyncio.sleep(1)
+        venue.stream_down = False
+        await until(lambda: not feed.last.unread, seconds=5)
 
 
 @in_virtual_time
