@@ -6,6 +6,7 @@ import random
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
+from service.feeds.pauses import PAUSES
 from service.feeds.protocol import FeedError, Unreachable
 from strategy.times import SECOND
 
@@ -15,6 +16,8 @@ log = logging.getLogger(__name__)
 OPENING_ATTEMPTS = 3
 _FIRST_WAIT = 0.1
 _LONGEST_PATIENCE = 90
+_BANS = {418: "has banned this address", 403: "has blocked this address at its firewall"}
+_UNSTATED_WAITS = {403: 300}
 
 
 class Outage(Exception):
@@ -33,9 +36,22 @@ def blocked(host: str) -> FeedError:
 
 
 def rate_limited(host: str, status: int, headers: Mapping[str, str]) -> Outage:
+    """For an answer that asks for a pause, which `heed_pause` then enforces."""
     asked = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
-    wait = int(asked) if asked.isdecimal() else 60
-    what = "has banned this address" if status == 418 else "asks for a pause"
+    wait = int(asked) if asked.isdecimal() else _UNSTATED_WAITS.get(status, 60)
+    PAUSES.note(host, status, wait)
+    return _paused(host, status, wait)
+
+
+def heed_pause(host: str | None = None) -> None:
+    """Raise an `Outage` while the host's pause lasts; with no host, while any ban does."""
+    for pause in PAUSES.standing():
+        if pause.host == host or (host is None and pause.status in _BANS):
+            raise _paused(pause.host, pause.status, pause.left)
+
+
+def _paused(host: str, status: int, wait: int) -> Outage:
+    what = _BANS.get(status, "asks for a pause")
     return Outage(f"{host} {what} for {wait}s (HTTP {status})", wait)
 
 

@@ -30,6 +30,9 @@ beyond the time that you wait for. Rate limits go by real time.
     skip(symbol, count)          leave its next trades out of the stream
     repeat(symbol, count)        send its next trades twice
     delay(symbol, seconds)       send its trades late, behind those of other symbols
+    misdate(symbol, time, by)    one trade bears a wrong time, on the stream and in REST
+    delist(symbol)               REST no longer knows it, and its stream falls silent
+    broken.add((endpoint, symbol))    REST answers 500 to these
     forget(symbol, ids)          REST no longer has these trades
     refuse(status, times, ...)   answer the next requests with 429, 418, 503...
     offline = True               cut every stream and hang up on every request

@@ -22,6 +22,11 @@ class StandIn:
         self.archive = Archive(self.markets, self.clock)
         self.weight_limit, self.ping_interval = weight_limit, ping_interval
         self.blocked = False
+        self.american = False
+        """As Binance.US, which knows fewer parameters."""
+        self.delisted = set()
+        self.broken = set()
+        """Pairs of an endpoint and a symbol, for which REST answers 500."""
         self.rest_lag = 0
         self.latency = 0
         """Seconds that each HTTP reply takes."""
@@ -139,9 +144,19 @@ class StandIn:
     def delay(self, symbol, seconds):
         self._stream.delays[symbol] = seconds
 
+    def misdate(self, symbol, time, by):
+        """Date the first trade at or after `time` wrongly. Returns its id."""
+        market = self.markets[symbol]
+        row = market.between(time // MS, 2**62).start
+        market.stamp[row] += by // MS
+        return int(market.id[row])
+
+    def delist(self, symbol):
+        self.delisted.add(symbol)
+
     def forget(self, symbol, ids):
         self.markets[symbol].forgotten.update(ids)
 
     def refuse(self, status, times=1, retry_after=1, endpoint=None):
-        """After a 429 or a 418, asking again within `retry_after` seconds is a violation."""
+        """After a 403, 418 or 429, asking again within `retry_after` seconds is a violation."""
         self._rest.refusals.extend([(status, retry_after, endpoint)] * times)

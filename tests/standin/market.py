@@ -42,6 +42,8 @@ class Market:
         given = np.asarray(ticks.get("id", -ones))
         self.id = given if (given >= 0).all() and (np.diff(given) == 1).all() else ones.cumsum()
         self.forgotten = set()
+        self.stamp = self.time.copy()
+        """What a trade's row says of its time, which need not be true."""
 
     def rows(self, index):
         """The columns a, p, q, f, l, T, m of the trades at `index`."""
@@ -53,7 +55,7 @@ class Market:
             np.where(void, 0, self.size[index]),
             np.where(void, -1, last - self.count[index] + 1),
             np.where(void, -1, last),
-            self.time[index],
+            self.stamp[index],
             self.sold[index],
         )
         return zip(*(column.tolist() for column in columns), strict=True)

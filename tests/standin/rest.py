@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import numpy as np
 
@@ -62,7 +62,10 @@ class RestServer(ThreadingHTTPServer):
         if status:
             return status, "<html>Request refused</html>", headers
         try:
-            if set(query) - PARAMETERS[name]:
+            if (name, query.get("symbol")) in self.exchange.broken:
+                return 500, "<html>Internal error</html>", headers
+            unlisted = {"showPermissionSets"} if self.exchange.american else set()
+            if set(query) - (PARAMETERS[name] - unlisted):
                 raise BadRequest(-1104, "Not all sent parameters were read.")
             endpoint = {
                 "time": self._time,
@@ -93,7 +96,7 @@ class RestServer(ThreadingHTTPServer):
             refusal = (429, math.ceil(self._window + 60 - now))
         else:
             return None, None
-        if refusal[0] in (418, 429):
+        if refusal[0] in (403, 418, 429):
             self._banned = (now, now + refusal[1])
         return refusal[:2]
 
@@ -102,10 +105,12 @@ class RestServer(ThreadingHTTPServer):
 
     def _exchange_info(self, query):
         named = [query["symbol"]] if "symbol" in query else json.loads(query.get("symbols", "[]"))
-        if " " in query.get("symbols", ""):
+        if {" ", "\\"} & set(query.get("symbols", "")):
             raise BadRequest(-1100, "Illegal characters found in parameter 'symbols'.")
         symbols = []
-        for symbol in named or self.exchange.markets:
+        for symbol in named or [
+            s for s in self.exchange.markets if s not in self.exchange.delisted
+        ]:
             self._market({"symbol": symbol})
             cut = -4 if symbol.endswith(("USDT", "USDC")) else -3
             assets = {"baseAsset": symbol[:cut], "quoteAsset": symbol[cut:]}
@@ -145,7 +150,7 @@ class RestServer(ThreadingHTTPServer):
         return "[" + ",".join(f"{{{each}}}" for each in fields) + "]"
 
     def _market(self, query):
-        if query.get("symbol") not in self.exchange.markets:
+        if query.get("symbol") not in self.exchange.markets.keys() - self.exchange.delisted:
             raise BadRequest(-1121, "Invalid symbol.")
         return self.exchange.markets[query["symbol"]]
 
@@ -169,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
         if exchange.offline:
             self.close_connection = True
             return
-        status, body, headers = self.server.answer(url.path, query)
+        status, body, headers = self.server.answer(unquote(url.path), query)
         body = body.encode() if isinstance(body, str) else body
         time.sleep(exchange.latency)
         self.send_response(status)

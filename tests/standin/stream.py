@@ -161,7 +161,7 @@ class Link:
         for number in np.unique(numbers):
             symbol = server.symbols[number]
             name = f"{symbol.lower()}@aggTrade"
-            if name not in self.names:
+            if name not in self.names or symbol in server.exchange.delisted:
                 continue
             places = np.flatnonzero(numbers == number)
             fields = server.exchange.markets[symbol].fields(rows[places])

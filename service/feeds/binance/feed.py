@@ -1,6 +1,7 @@
 """The direct Binance feed."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from urllib.parse import urlsplit
@@ -50,13 +51,24 @@ class BinanceFeed:
             attempts,
         )
         self._following: list[asyncio.Task[object]] = []
+        self._held: set[str] = set()
+        self._clock_offset = time.time_ns() - time.monotonic_ns()
 
     async def open(self, symbols: Sequence[str]) -> int:
         async def greet() -> int:
             await self._rest.check(symbols)
             return await self._rest.time()
 
-        return await first_contact(greet, self._settings.max_backoff)
+        now = await first_contact(greet, self._settings.max_backoff)
+        self.assume_time(now)
+        return now
+
+    def assume_time(self, now: int) -> None:
+        self._clock_offset = now - time.monotonic_ns()
+
+    def mind(self, symbols: Sequence[str]) -> None:
+        self._held.clear()
+        self._held.update(symbols)
 
     async def time(self) -> int:
         return await self._past.time()
@@ -74,7 +86,10 @@ class BinanceFeed:
     def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
         lanes = [IdLane(symbol, since) for symbol in symbols]
         merge = Merge(lanes, since, self._settings.reorder_window)
-        link = asyncio.create_task(stay_connected(merge, lanes, self._rest, self._settings))
+        merge.set_clock(time.monotonic_ns() + self._clock_offset)
+        link = asyncio.create_task(
+            stay_connected(merge, lanes, self._rest, self._settings, self._held)
+        )
         self._following = [*(task for task in self._following if not task.done()), link]
         return merge.batches(link)
 

@@ -3,8 +3,8 @@
 import time
 from collections import deque
 
-from service.feeds.binance.rest import PAGE, Rest
-from service.feeds.merge import Lane, Merge
+from service.feeds.binance.rest import PAGE, Rest, UnknownSymbol
+from service.feeds.merge import CLOCK_SLACK, Lane, Merge
 from service.feeds.outages import Backoff, Outage
 from service.feeds.protocol import Tick
 from service.feeds.settings import FeedSettings
@@ -22,32 +22,53 @@ class IdLane(Lane):
         self.last_time = 0
         self.heard_at = 0.0
         """When the stream last carried this symbol, on the monotonic clock."""
+        self.behind_at = time.monotonic()
+        """When it was last level."""
         self._since = since
         # The stream's trades beyond a gap. What falls off the old end is fetched again by REST.
         self._ahead: deque[Tick] = deque(maxlen=_AHEAD)
+        self._rejected: deque[int] = deque(maxlen=_AHEAD)
 
     @property
     def level(self) -> bool:
         return self.known_until is None
 
-    def hear(self, merge: Merge, tick: Tick) -> None:
-        if tick.id == self.next_id and not self._ahead and not self.full:
+    def hear(self, merge: Merge, tick: Tick) -> bool:
+        """Take a trade from the stream. Returns whether its time can be believed."""
+        if merge.ahead(tick.time):
+            # Its id stays open: REST may have the true time, and otherwise the refill skips it.
+            self._reject(merge, tick)
+            if self.level and tick.id >= self.next_id:
+                self.fall_behind(merge, self.last_time)
+            return False
+        if tick.id < self.next_id:
+            return True
+        if self.dropped:
+            merge.glimpse(tick)
+        elif tick.id == self.next_id and not self.full:
             self._accept(merge, tick)
-            if not self.level:
-                merge.advance(self, None)
-        elif tick.id >= self.next_id and not (self._ahead and tick.id <= self._ahead[-1].id):
-            self._ahead.append(tick)
+            self._splice(merge)
+            if not self._ahead:
+                self._draw_level(merge)
+        else:
+            merge.glimpse(tick)
+            if not (self._ahead and tick.id <= self._ahead[-1].id):
+                self._ahead.append(tick)
             if self.level:
                 self.fall_behind(merge, self.last_time)
             elif len(self._ahead) == 1:
                 self.changed.set()
+        return True
 
     def fall_behind(self, merge: Merge, known_until: int) -> None:
+        self.behind_at = time.monotonic()
         merge.advance(self, known_until)
         self.changed.set()
 
-    def lose_stream(self, merge: Merge) -> None:
+    def lose_stream(self, merge: Merge, cause: str) -> None:
         self._ahead.clear()
+        if not self.dropped:
+            merge.unread(self, cause)
         if self.level:
             self.fall_behind(merge, max(merge.watermark, self.last_time))
 
@@ -58,7 +79,7 @@ class IdLane(Lane):
         # REST lags. Only after this does it hold every trade from before the stream began.
         settled = time.monotonic() + settings.margin / SECOND
         backoff = Backoff(settings.max_backoff)
-        while True:
+        while not self.dropped:
             if not self.level and not self.full:
                 self._splice(merge)
             if self.level or self.full:
@@ -68,8 +89,13 @@ class IdLane(Lane):
             asked = time.monotonic()
             try:
                 at_head = await self._refill(merge, rest)
+            except UnknownSymbol as error:
+                merge.drop(self, str(error))
+                return
             except Outage as outage:
                 merge.report(self.symbol, str(outage))
+                if not self.level:
+                    merge.unread(self, str(outage))
                 await backoff.wait(outage.wait)
                 continue
             merge.report(self.symbol, None)
@@ -83,25 +109,31 @@ class IdLane(Lane):
             elif asked < settled:
                 await self.change(settled - time.monotonic())
             else:
-                merge.advance(self, None)
+                self._draw_level(merge)
 
     async def _refill(self, merge: Merge, rest: Rest) -> bool:
         """Take one page. Returns whether REST has no more."""
         if self.next_id < 0:
-            await self._locate(merge, rest)
+            last = await rest.last_trade(self.symbol, self._since)
+            self.next_id, self.last_time = last.id + 1 if last else 0, self._since
         page = await rest.trades_from(self.symbol, self.next_id)
-        for tick in page:
+        if any(merge.ahead(tick.time) for tick in page):
+            merge.set_clock(await rest.time())
+        at_head = len(page) < PAGE
+        # A stamp is also judged by the next trade's, so a full page's last row waits its turn.
+        for tick, after in zip(page, [*page[1:], *page[-1:] * at_head], strict=False):
+            if tick.id < self.next_id:
+                continue
+            if merge.ahead(tick.time) or self.last_time <= after.time < tick.time - CLOCK_SLACK:
+                self._reject(merge, tick)
+                self.next_id += tick.id == self.next_id
+                continue
             if tick.id > self.next_id > 0:
                 merge.lost(self.symbol, self.last_time, tick.time + MILLISECOND)
-            if tick.id >= self.next_id:
-                self._accept(merge, tick)
+            self._accept(merge, tick)
         if not self.level:
             merge.advance(self, self.last_time)
-        return len(page) < PAGE
-
-    async def _locate(self, merge: Merge, rest: Rest) -> None:
-        last = await rest.last_trade(self.symbol, self._since)
-        self.next_id, self.last_time = last.id + 1 if last else 0, self._since
+        return at_head
 
     def _splice(self, merge: Merge) -> None:
         """Join the stream's waiting trades on, if the gap before them has closed."""
@@ -109,10 +141,23 @@ class IdLane(Lane):
             while self._ahead and self._ahead[0].id <= self.next_id:
                 if (tick := self._ahead.popleft()).id == self.next_id:
                     self._accept(merge, tick)
-            merge.advance(self, self.last_time if self._ahead else None)
+            if self._ahead:
+                merge.advance(self, self.last_time)
+            else:
+                self._draw_level(merge)
+
+    def _draw_level(self, merge: Merge) -> None:
+        if not self.level:
+            merge.advance(self, None)
+            merge.unread(self, None)
 
     def _accept(self, merge: Merge, tick: Tick) -> None:
         self.next_id = tick.id + 1
         if tick.time >= self._since:
             merge.add(self, tick)
             self.last_time = max(self.last_time, tick.time)
+
+    def _reject(self, merge: Merge, tick: Tick) -> None:
+        if tick.id not in self._rejected:
+            self._rejected.append(tick.id)
+            merge.reject(tick.time)

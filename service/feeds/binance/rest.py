@@ -11,7 +11,7 @@ import httpx
 
 from service.feeds.binance.rows import MALFORMED, kline_table, tick_from
 from service.feeds.binance.weights import WeightBudget
-from service.feeds.outages import Outage, blocked, rate_limited
+from service.feeds.outages import Outage, blocked, heed_pause, rate_limited
 from service.feeds.protocol import FeedError, Tick
 from strategy.arrays import Floats
 from strategy.times import MILLISECOND, ceil
@@ -20,6 +20,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 PAGE = 1000
+PAUSING = (403, 418, 429)
+"""The statuses after which Binance must be left alone for a while."""
 _WEIGHTS = {"time": 1, "exchangeInfo": 20, "klines": 2, "aggTrades": 4}
 _INVALID_SYMBOL = -1121
 _REQUESTS_AT_ONCE = 16
@@ -45,9 +47,8 @@ class Rest:
     async def check(self, symbols: Sequence[str]) -> None:
         """Refuse unknown symbols by name, and learn the weight limit."""
         try:
-            listed = json.dumps(list(symbols), separators=(",", ":"))
-            query = {"symbols": listed, "showPermissionSets": "false"}
-            await self._get("exchangeInfo", query, self._read_info)
+            listed = json.dumps(list(symbols), separators=(",", ":"), ensure_ascii=False)
+            await self._get("exchangeInfo", {"symbols": listed}, self._read_info)
         except UnknownSymbol:
             # One unknown symbol fails the whole request, and the reply does not say which.
             unknown = [symbol for symbol in symbols if not await self._lists(symbol)]
@@ -101,13 +102,14 @@ class Rest:
         # The budget is asked last, so that no request is still queueing when a pause begins.
         async with self._slots:
             await self._budget.spend(_WEIGHTS[endpoint], self._share)
+            heed_pause(self._host)
             try:
                 reply = await self._client.get(f"{self._url}/api/v3/{endpoint}", params=query)
             except httpx.HTTPError as error:
                 cause = str(error).rstrip(".") or type(error).__name__
                 raise Outage(f"cannot reach {self._host} ({cause})") from None
             status = reply.status_code
-            if status in (418, 429):
+            if status in PAUSING:
                 outage = rate_limited(self._host, status, reply.headers)
                 self._budget.pause(outage.wait)
                 raise outage

@@ -5,18 +5,19 @@ import itertools
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from service.feeds.binance.lane import IdLane
-from service.feeds.binance.rest import Rest
+from service.feeds.binance.rest import PAUSING, Rest, UnknownSymbol
 from service.feeds.binance.rows import MALFORMED, tick_from
 from service.feeds.merge import Merge
-from service.feeds.outages import Backoff, Outage, blocked, rate_limited
+from service.feeds.outages import Backoff, Outage, blocked, heed_pause, rate_limited
 from service.feeds.protocol import Tick
 from service.feeds.settings import FeedSettings
 from service.feeds.together import together
@@ -27,44 +28,58 @@ log = logging.getLogger(__name__)
 # Dialling again at once only after this long keeps within 300 connections in five minutes.
 _STEADY_SECONDS = 5
 _AUDITED_WHEN_QUIET = 5
+_AUDITED_TRADES = 10
+_CLOCK_SECONDS = 0.5
+"""How long the stream waits for a reading of the exchange's clock."""
+_RECHECK_SECONDS = 5
+_ANSWER_SECONDS = 2
 
 
 async def stay_connected(
-    merge: Merge, lanes: Sequence[IdLane], rest: Rest, settings: FeedSettings
+    merge: Merge, lanes: Sequence[IdLane], rest: Rest, settings: FeedSettings, held: Collection[str]
 ) -> NoReturn:
     backoff = Backoff(settings.max_backoff)
     while True:
         connected = None
         try:
-            dialled = await rest.time()
-            merge.set_clock(dialled)
-            socket = await _dial(settings, [lane.symbol for lane in lanes])
+            # A pause or a fault of REST must not keep the stream's trades from the exits.
+            dialled = await _read_clock(merge, rest) or merge.watermark
+            socket = await _dial(settings, [lane.symbol for lane in lanes if not lane.dropped])
             connected = time.monotonic()
             try:
-                await _Connection(socket, merge, lanes, rest, settings).run(dialled)
+                await _Connection(socket, merge, lanes, rest, settings, held).run(dialled)
             finally:
                 socket.transport.abort()  # A dead link would never answer a goodbye.
         except Outage as outage:
             log.warning("Dialling again: %s", outage)
             merge.report("stream", str(outage))
             for lane in lanes:
-                lane.lose_stream(merge)
+                lane.lose_stream(merge, str(outage))
             if connected and time.monotonic() - connected > _STEADY_SECONDS:
                 backoff.reset()
             await backoff.wait(outage.wait)
 
 
+async def _read_clock(merge: Merge, rest: Rest) -> int | None:
+    with suppress(Outage, TimeoutError):
+        async with asyncio.timeout(_CLOCK_SECONDS):
+            merge.set_clock(now := await rest.time())
+            return now
+    return None
+
+
 async def _dial(settings: FeedSettings, symbols: Sequence[str]) -> ClientConnection:
     host = urlsplit(settings.stream_url).netloc
-    streams = "/".join(f"{symbol.lower()}@aggTrade" for symbol in symbols)
+    streams = "/".join(f"{quote(symbol.lower())}@aggTrade" for symbol in symbols)
     url = f"{settings.stream_url}/stream?streams={streams}"
+    heed_pause(host)
     try:
         return await connect(url, compression=None, ping_interval=None, max_queue=1024)
     except InvalidStatus as refusal:
         status = refusal.response.status_code
         if status == 451:
             raise blocked(host) from None
-        if status in (418, 429):
+        if status in PAUSING:
             raise rate_limited(host, status, dict(refusal.response.headers.raw_items())) from None
         raise Outage(f"{host} answered HTTP {status}") from None
     except (OSError, EOFError, WebSocketException) as error:
@@ -79,12 +94,15 @@ class _Connection:
         lanes: Sequence[IdLane],
         rest: Rest,
         settings: FeedSettings,
+        held: Collection[str],
     ) -> None:
         self._socket, self._merge, self._rest, self._settings = socket, merge, rest, settings
         self._lanes = {lane.symbol: lane for lane in lanes}
-        self._rota = itertools.cycle(lanes)
-        self._heard_at = time.monotonic()
+        self._held = held
+        self._recheck_at = 0.0
+        self._heard_at = self._asked_at = time.monotonic()
         self._echo = asyncio.Event()
+        self._echo.set()
 
     async def run(self, dialled: int) -> None:
         """Until an `Outage`."""
@@ -96,7 +114,7 @@ class _Connection:
             lane.keep_level(merge, self._rest, settings, dialled) for lane in self._lanes.values()
         ]
         try:
-            await together([self._read(), self._beat(), self._watch_for_silence(), *refills])
+            await together([self._read(), self._beat(), self._watch(), *refills])
         except ConnectionClosed:
             raise Outage("the trade stream was cut") from None
 
@@ -111,11 +129,22 @@ class _Connection:
                 raise Outage("the trade stream sent a message that is not Binance's") from None
             if tick and (lane := self._lanes.get(tick.symbol)):
                 # A slow consumer is waited for. A long refill is not: the lane drops behind.
-                while lane.full and all(each.level for each in self._lanes.values()):
+                while lane.full and all(each.level for each in self._followed):
                     await asyncio.sleep(0.002)
+                if merge.ahead(tick.time) and self._heard_at >= self._recheck_at:
+                    await self._recheck_clock(tick.time)
                 lane.heard_at = self._heard_at
-                lane.hear(merge, tick)
-                merge.reached(tick.time)
+                if lane.hear(merge, tick):
+                    merge.reached(tick.time)
+
+    async def _recheck_clock(self, stamp: int) -> None:
+        """It may be the last reading that is wrong, and not the stamp."""
+        if not await _read_clock(self._merge, self._rest) or self._merge.ahead(stamp):
+            self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+
+    @property
+    def _followed(self) -> list[IdLane]:
+        return [lane for lane in self._lanes.values() if not lane.dropped]
 
     def _trade_in(self, message: str | bytes) -> Tick | None:
         reply = json.loads(message)
@@ -129,10 +158,19 @@ class _Connection:
             self._echo.set()
         return None
 
-    async def _watch_for_silence(self) -> None:
-        limit = self._settings.silence / SECOND
+    async def _watch(self) -> None:
+        """For a link that has gone silent, and for a gap that stays open."""
+        limit, beat = self._settings.silence / SECOND, self._settings.heartbeat / SECOND
+        patience = max(beat, _ANSWER_SECONDS)
         while (left := self._heard_at + limit - time.monotonic()) > 0:
-            await asyncio.sleep(left)
+            await asyncio.sleep(min(left, beat))
+            now = time.monotonic()
+            mute = not self._echo.is_set() and now - max(self._asked_at, self._heard_at) > patience
+            for lane in self._followed:
+                if lane.level:
+                    self._merge.unread(lane, "the trade stream is not answering" if mute else None)
+                elif now - lane.behind_at > beat:
+                    self._merge.unread(lane, "some of its trades are still to be fetched")
         raise Outage(f"the trade stream has been silent for {limit:g}s")
 
     async def _beat(self) -> None:
@@ -145,32 +183,34 @@ class _Connection:
             began = time.monotonic()
             await asyncio.sleep(self._settings.heartbeat / SECOND)
             quiet = all(lane.heard_at < began for lane in self._lanes.values())
-            proven, awaited = await self._audit(quiet, began)
+            proven, awaited = await self._audit(quiet, began, number)
             self._echo.clear()
+            self._asked_at = time.monotonic()
             await self._socket.send(json.dumps({"method": "LIST_SUBSCRIPTIONS", "id": number}))
             await self._echo.wait()
             for tick in awaited:
                 lane = self._lanes[tick.symbol]
-                if lane.level and lane.next_id <= tick.id:
+                if lane.level and not lane.dropped and lane.next_id <= tick.id:
                     if quiet:
                         raise Outage("the trade stream is holding trades back")
                     lane.fall_behind(self._merge, lane.last_time)
             if quiet:
                 self._merge.reached(proven)
 
-    async def _audit(self, quiet: bool, began: float) -> tuple[int, list[Tick]]:
+    async def _audit(self, quiet: bool, began: float, turn: int) -> tuple[int, list[Tick]]:
         """A time that the stream should have reached, and earlier trades yet to come by it."""
-        busiest = sorted(self._lanes.values(), key=lambda lane: -lane.last_time)
-        chosen = {next(self._rota), *busiest[: _AUDITED_WHEN_QUIET if quiet else 0]}
-        lanes = [lane for lane in chosen if lane.level and lane.heard_at < began]
+        followed = self._followed
+        silent = [lane for lane in followed if lane.level and lane.heard_at < began]
+        held = [lane for lane in silent if lane.symbol in self._held]
+        busiest = sorted(followed, key=lambda lane: -lane.last_time)
+        chosen = {rota[turn % len(rota)] for rota in (followed, held) if rota}
+        chosen.update(busiest[: _AUDITED_WHEN_QUIET if quiet else 0])
         try:
             # The stream must go on being checked while REST is paused or down.
             async with asyncio.timeout(self._settings.silence / SECOND / 2):
                 now = await self._rest.time()
                 self._merge.set_clock(now)
-                pages = await together(
-                    self._rest.trades_from(lane.symbol, lane.next_id, 1) for lane in lanes
-                )
+                pages = await together(self._unheard(lane) for lane in silent if lane in chosen)
         except (Outage, TimeoutError) as error:
             cause = str(error) or "the exchange's clock cannot be read"
             self._merge.report("heartbeat", cause if quiet else None)
@@ -178,3 +218,11 @@ class _Connection:
         self._merge.report("heartbeat", None)
         proven = now - self._settings.margin
         return proven, [tick for page in pages for tick in page if tick.time <= proven]
+
+    async def _unheard(self, lane: IdLane) -> list[Tick]:
+        """The lane's next trades. One alone might be misdated, and hide those after it."""
+        try:
+            return await self._rest.trades_from(lane.symbol, lane.next_id, _AUDITED_TRADES)
+        except UnknownSymbol as error:
+            self._merge.drop(lane, str(error))
+            return []
