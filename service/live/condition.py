@@ -1,13 +1,18 @@
 """How the service itself is doing: its status, and the checks behind it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from service.config.schema import Config
+from service.feeds.protocol import Batch
 from service.live.fits import Fits
+from service.live.journal import Journal
 from service.live.messages import Status
 from strategy.checks import Check, check
 from strategy.forecasting.rolling import fit_time
-from strategy.times import MINUTE, SECOND, ceil, floor, format_duration, iso
+from strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
+
+_WORTH_A_WARNING = 50 * MILLISECOND
 
 
 @dataclass(frozen=True)
@@ -20,25 +25,62 @@ class Condition:
 
 
 def live_condition(
-    config: Config, now: int, lag: int, problem: str | None, fits: Fits, disk: Check
+    config: Config, now: int, lag: int, news: Batch, fits: Fits, disk: Check, journal: Journal
 ) -> Condition:
-    detail = "Seconds that the feed is behind the exchange"
-    feed = check("feed_lag", lag / SECOND, "at most", config.signals.max_lag / SECOND, detail)
+    feed, writable = feed_check(config, lag), journal_check(journal)
+    problem = news.problem or next(iter(_late_coins(news)), None)
     due = fit_time(config, floor(now, config.data.bar))
     overdue = 0 if fits.has_tried(due) else now - due - config.model.delay
     detail = "Seconds since the model expired with no newer one fitted"
     model = check("model_overdue", overdue / SECOND, "at most", 0, detail)
 
-    checks = [feed, model, disk]
-    if not feed.passed:
+    checks = [feed, model, disk, writable]
+    if journal.error:
+        trouble = f"the journal cannot be written: {journal.error}"
+    elif not feed.passed:
         trouble = f"the feed is behind: by {lag / SECOND:.0f}s{f'; {problem}' if problem else ''}"
     elif not disk.passed:
         trouble = "the disk is nearly full: free some space for the data folder"
+    elif not writable.passed:
+        trouble = "the journal has no reserve: it is made as soon as the data folder takes 4 MB"
     elif not model.passed:
         trouble = f"the model has expired: {fits.error or f'the fit for {iso(due)} is not ready'}"
     else:
         return Condition("ok", None, checks, lag)
     return Condition("stale", f"Buys are paused because {trouble}", checks, lag)
+
+
+def feed_check(config: Config, lag: int) -> Check:
+    detail = "Seconds that the feed is behind the exchange"
+    return check("feed_lag", lag / SECOND, "at most", config.signals.max_lag / SECOND, detail)
+
+
+def journal_check(journal: Journal) -> Check:
+    detail = "1 while the journal can be written and has its reserve, so that a sell will fit"
+    return check("journal", journal.has_reserve and not journal.error, "at least", 1, detail)
+
+
+def unread(news: Batch, held: Collection[str]) -> str | None:
+    """Why a line could be crossed unseen, if it could."""
+    for symbol in held:
+        if cause := news.dropped.get(symbol):
+            return f"{symbol} is held but gone from the exchange: {cause}"
+        if cause := news.unread.get(symbol):
+            return f"{symbol} is held but its trades are not being read: {cause}"
+    return None
+
+
+def feed_warnings(news: Batch) -> list[str]:
+    gone = [f"{symbol} is no longer followed: {cause}" for symbol, cause in news.dropped.items()]
+    return gone + _late_coins(news)
+
+
+def _late_coins(news: Batch) -> list[str]:
+    return [
+        f"{symbol}'s trades are arriving {late / SECOND:.2f}s behind the other coins'"
+        for symbol, late in news.lateness.items()
+        if late >= _WORTH_A_WARNING
+    ]
 
 
 def short_history(now: int, ready: int) -> str:

@@ -9,5 +9,8 @@ LEAST_FREE_MB = 100
 
 
 def disk_check(root: Path) -> Check:
-    free = shutil.disk_usage(root).free // 10**6
+    try:
+        free = shutil.disk_usage(root).free // 10**6
+    except OSError:  # The folder is gone, or its disk is. Exits must go on.
+        free = None
     return check("disk", free, "at least", LEAST_FREE_MB, "Megabytes free for the data folder")

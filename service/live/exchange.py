@@ -2,28 +2,39 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Sequence
+import time
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import replace
+
+import pandas as pd
 
 from service.config.schema import LIVE_SYMBOLS, Config
 from service.feeds import open_feed
 from service.feeds.history import fill_candles
-from service.feeds.protocol import Feed, FeedError, Unreachable
+from service.feeds.outages import Outage, heed_pause
+from service.feeds.pauses import PAUSES
+from service.feeds.protocol import Feed, FeedError, Unreachable, Vigilant
 from service.feeds.sources import source_name
+from service.feeds.together import together
+from service.live import set_back
 from service.live.disk import disk_check
-from service.live.ledger import Ledger
 from service.live.messages import MarketKind
 from service.live.recorder import Recorder
+from service.live.refills import Refills, candles_of
 from service.live.source import Delivery, StartOver
 from service.live.ticks import from_feed
+from service.live.trader import Trader
 from service.progress import Progress
-from service.store import Store
+from service.store import Store, misdated
 from strategy.errors import PennantError
-from strategy.times import HOUR, MINUTE, SECOND, floor
+from strategy.times import HOUR, MINUTE, SECOND, floor, iso
 
 log = logging.getLogger(__name__)
 
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
+_GREETING_SECONDS = 5
+"""How long a position that is held waits for REST before it turns to the stream alone."""
 
 
 class Exchange:
@@ -36,6 +47,7 @@ class Exchange:
         self.symbols = _wanted(config)
         self._feed: Feed | None = None
         self._recorder: Recorder | None = None
+        PAUSES.keep_in(store.root / "journals" / "pauses.json")
 
     @property
     def warning(self) -> str | None:
@@ -58,64 +70,95 @@ class Exchange:
         return symbols
 
     async def open(
-        self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
+        self, config: Config, followed: Sequence[str], trader: Trader, progress: Progress
     ) -> tuple[int, int]:
         self.symbols, self._settings = _wanted(config), config.feed  # An edit may have been undone.
         self._feed = feed = open_feed(config.feed)
+        self._ledger = ledger = trader.ledger
+        self._followed = followed
+        self._gone: dict[str, str] = {}
         if ledger.exchange not in ("", feed.source):
             raise PennantError(
                 f"the live service in {self._store.root} followed {ledger.exchange}, and two "
                 f"exchanges are never spliced; use another --data folder for {feed.source}"
             )
         progress(f"Calling {feed.source}", 0)
-        while True:
-            try:
-                now = await self._greet(feed, followed)
-                break
-            except Unreachable as error:
-                if not ledger.followed:
-                    raise
-                # Clients may hold a position, so the API must stay up.
-                progress(f"Waiting for the exchange: {error}", 0)
-                await asyncio.sleep(config.feed.max_backoff / SECOND)
+        self._leaps = [] if ledger.inspected else set_back.skipped(trader.spans())
+        now = await self._reach(feed, progress)
+        self._clock_read = now is not None
+        if now is None:
+            assert isinstance(feed, Vigilant)
+            feed.assume_time(now := time.time_ns() + ledger.clock_offset)
+        elif set_back.is_ahead(ledger, now):
+            log.warning("The journal had run ahead to %s, and is set back", iso(ledger.followed))
+            set_back.set_back(ledger, now, self._leaps)
+            trader.forget_after(now)
+            ledger.inspected = False
+        elif self._leaps:
+            set_back.set_back(ledger, now, self._leaps)
 
         bar = self._bar = config.data.bar
-        since = floor(min(ledger.recorded, ledger.decided), bar)
+        since = min(ledger.recorded, ledger.decided)
+        since = floor(min(since, ledger.checkpoint.clock) if ledger.checkpoint else since, bar)
         if not since or (now - since > TICK_CATCH_UP + bar and not bar % MINUTE):
             since = floor(now, bar)
         ledger.exchange, ledger.recorded = feed.source, since
-        self._recorder = Recorder(self._store, feed.source, self._listed, ledger)
+        self._clock_offset = now - time.monotonic_ns()
+        self._recorder = Recorder(self._store, feed.source, followed, ledger)
+        self._refills = Refills(feed, self._store, self._recorder)
         return since, now
 
     async def fetch(self, symbols: Sequence[str], start: int, end: int, progress: Progress) -> None:
         assert self._feed and self._recorder
-        if self._bar % MINUTE:  # One-minute candles cannot make such bars; only ticks can.
-            return
-        listed = [symbol for symbol in symbols if symbol in self._listed]
         # Imported files are checked against these candles before ticks may be added to them.
         async with self._recorder.turn:
-            await fill_candles(self._feed, self._store, listed, start, end, progress)
+            if self._clock_read and not self._ledger.inspected:
+                await asyncio.to_thread(self._repair_store, self._feed.source)
+                self._ledger.inspected = True
+            # One-minute candles cannot make other bars; only ticks can.
+            while not self._bar % MINUTE:
+                listed = self._listed(symbols)
+                try:
+                    return await fill_candles(self._feed, self._store, listed, start, end, progress)
+                except FeedError:
+                    if listed == self._listed(symbols):
+                        raise
+
+    async def candles(
+        self, symbols: Sequence[str], start: int, end: int
+    ) -> Mapping[str, pd.DataFrame]:
+        assert self._feed
+        listed = self._listed(symbols)
+        found = await together(candles_of(self._feed, symbol, start, end) for symbol in listed)
+        return dict(zip(listed, found, strict=True))
+
+    async def refilled(self, closed: int) -> bool:
+        return not self._bar % MINUTE and await self._refills.landed(closed)
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
         assert self._feed and self._recorder
-        coins, recorder = {symbol: i for i, symbol in enumerate(self._listed)}, self._recorder
-        recording = asyncio.create_task(recorder.run())
+        feed, recorder, ledger = self._feed, self._recorder, self._ledger
+        coins = {symbol: i for i, symbol in enumerate(self._followed)}
+        mind = feed.mind if isinstance(feed, Vigilant) else None
+        tasks = [asyncio.create_task(work) for work in (recorder.run(), self._refills.run())]
         try:
-            async for batch in self._feed.follow(self._listed, since):
-                delivery = Delivery(
-                    from_feed(batch.ticks, coins),
-                    batch.until,
-                    batch.now,
-                    problem=batch.problem,
-                    gap=batch.gap,
-                    set_aside=batch.set_aside,
-                )
+            async for batch in feed.follow(self._listed(self._followed), since):
+                self._clock_offset = batch.now - time.monotonic_ns()
+                if self._gone or batch.dropped:
+                    self._gone = {**self._gone, **batch.dropped}
+                    batch = replace(batch, dropped=self._gone)
+                ticks = from_feed(batch.ticks, coins)
+                delivery = Delivery(ticks, batch.until, batch.now, gap=batch.gap, batch=batch)
                 recorder.add(delivery)
+                self._refills.want(batch.lost)
                 yield delivery
+                if mind:
+                    mind(list(ledger.held.weights) if ledger.held else [])
                 if recorder.overflowed and disk_check(self._store.root).passed:
-                    raise StartOver("There is room on the disk again")
+                    raise StartOver("The store can take ticks again")
         finally:
-            recording.cancel()
+            for task in tasks:
+                task.cancel()
 
     def fit_horizon(self, closed: int) -> int:
         return closed
@@ -132,17 +175,61 @@ class Exchange:
             await self._recorder.close()
         self._feed = self._recorder = None
 
-    async def _greet(self, feed: Feed, followed: Sequence[str]) -> int:
-        self._listed = followed
+    def _listed(self, symbols: Sequence[str]) -> list[str]:
+        return [symbol for symbol in symbols if symbol not in self._gone]
+
+    async def _reach(self, feed: Feed, progress: Progress) -> int | None:
+        """The exchange's time; None if REST cannot say, and a position must not wait for it."""
+        hurried = bool(self._ledger.held) and isinstance(feed, Vigilant)
+        while True:
+            try:
+                async with asyncio.timeout(_GREETING_SECONDS if hurried else None):
+                    return await self._greet(feed)
+            except (Unreachable, TimeoutError) as error:
+                if hurried:
+                    log.warning("Going by the trade stream alone: %s", str(error) or "REST is slow")
+                    return None
+                if not self._ledger.followed:
+                    raise
+                # Clients may hold a position, so the API must stay up.
+                progress(f"Waiting for the exchange: {error}", 0)
+                await asyncio.sleep(self._settings.max_backoff / SECOND)
+
+    async def _greet(self, feed: Feed) -> int:
+        if not isinstance(feed, Vigilant):  # Such a feed heeds the pauses of its hosts itself.
+            try:
+                heed_pause()
+            except Outage as ban:
+                raise Unreachable(str(ban)) from None
         try:
-            return await feed.open(followed)
+            return await feed.open(self._followed)
         except FeedError as error:
-            if isinstance(error, Unreachable) or len(followed) == len(self.symbols):
+            if isinstance(error, Unreachable) or not self._ledger.followed:
                 raise
-            # A held coin that was delisted must not keep the service from starting.
-            log.warning("A held coin cannot be followed, and will be sold at its apex: %s", error)
-        self._listed = self.symbols
-        return await feed.open(self.symbols)
+            # A coin that was delisted must not keep the others from being followed.
+            for symbol in self._followed:
+                try:
+                    await feed.open([symbol])
+                except Unreachable:
+                    raise
+                except FeedError as refusal:
+                    self._gone[symbol] = str(refusal)
+            listed = self._listed(self._followed)
+            misspelt = not self._ledger.held and self._gone.keys() - await self._stored()
+            if misspelt or not listed:
+                raise
+        for symbol, cause in self._gone.items():
+            log.warning("%s is no longer followed: %s", symbol, cause)
+        return await feed.open(listed)
+
+    async def _stored(self) -> set[str]:
+        return {series.symbol for series in await asyncio.to_thread(self._store.series)}
+
+    def _repair_store(self, source: str) -> None:
+        now = time.monotonic_ns() + self._clock_offset + MINUTE
+        suspects = [end for _, end in self._leaps]
+        for symbol, stamps in misdated.repair(self._store.root, source, now, suspects).items():
+            log.warning("Removed trades of %s misdated to %s", symbol, ", ".join(map(iso, stamps)))
 
 
 def _wanted(config: Config) -> tuple[str, ...]:

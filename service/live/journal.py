@@ -1,26 +1,34 @@
 """The SQLite file in which a decision, its events and the ledger land together or not at all."""
 
+import errno
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from service.live.entry import Entry
 from service.live.ledger import Ledger
-from service.live.messages import ClosedTrade, Event, MarketKind, Performance, Span, SpanCause
+from service.live.messages import ClosedTrade, Event, MarketKind, Performance, Span
+from service.live.reserve import Reserve
 from strategy.errors import PennantError
-from strategy.times import MINUTE, to_datetime
+from strategy.times import to_datetime
 
 FORMAT_VERSION = 1
-_RESERVE_BYTES = 4 * 2**20
-_CURVE_POINTS = 1500
 _SHOWN = 200
-_SPAN_JOIN = 5 * MINUTE
+_EVENTS_IN_MEMORY = 100
+_EXIT_WAIT_SECONDS = 2
+"""How long an exit waits for a disk that does not answer."""
+_LOCK_WAIT_MILLISECONDS = 250
+_RETRY_SECONDS = 1
 _LEDGER = TypeAdapter(Ledger)
 
 _TABLES = f"""
@@ -39,27 +47,6 @@ CREATE TABLE webhooks (target TEXT PRIMARY KEY, delivered INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-
-
-class DecisionRow(NamedTuple):
-    time: int
-    outcome: str
-    model: str | None
-    inputs: str
-    checks: str
-
-
-@dataclass
-class Entry:
-    """What has happened since the last write."""
-
-    events: list[Event] = field(default_factory=list)
-    decisions: list[DecisionRow] = field(default_factory=list)
-    trades: list[ClosedTrade] = field(default_factory=list)
-    spans: list[tuple[int, int, SpanCause]] = field(default_factory=list)
-    worth: tuple[int, float, float, float] | None = None
-    forget_before: int = 0
-    """Decisions older than this go, unless they bought."""
 
 
 class JournalReader:
@@ -95,108 +82,174 @@ class JournalReader:
 
 
 class Journal(JournalReader):
-    """The one writer. It gives up a reserve file when the disk fills, so that exits still fit."""
+    """The one writer. The disk is touched on a thread of its own, so that it can be given up on."""
 
     def __init__(self, path: Path, fresh: bool = False) -> None:
         super().__init__(path)
-        self._reserve = path.with_suffix(".reserve")
         with _explained(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             self._lock = _lock(path)
+            self._reserve = Reserve(path.with_suffix(".reserve"), self._lock)
             if fresh:
                 _remove_database(path)
-            self._db = sqlite3.connect(path, check_same_thread=False)
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise PennantError(
-                    f"the journal {path} has format version {version}, and this Pennant reads up "
-                    f"to {FORMAT_VERSION}; upgrade Pennant, or use another --data folder"
-                )
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = FULL")
-            self._db.execute("PRAGMA wal_autocheckpoint = 250")
-            if not version:
-                self._db.executescript(_TABLES)
-        with suppress(OSError):
-            self._reserve.write_bytes(os.urandom(_RESERVE_BYTES))  # Random: it cannot be squeezed.
+            self._with_room(self._connect)
+        self._reserve.make()
+        self.error: str | None = None
+        """Why the last write failed, until one succeeds."""
+        self._disk = ThreadPoolExecutor(1, "journal")
+        self._last_write: Future[None] | None = None
+        self._tended: Future[None] | None = None
+        self._retry_at = 0.0
+        self._ledger: str | None = None
+        self._backlog: Entry | None = None
+        self._latest: deque[Event] = deque(maxlen=_EVENTS_IN_MEMORY)
+        self._cursors: dict[str, int] = {}
+        self._saved_cursors: dict[str, int] = {}
+
+    @property
+    def has_reserve(self) -> bool:
+        return self._reserve.whole
+
+    def events(self, after: int, limit: int) -> list[Event]:
+        """The newest come from memory: they may not be on disk, and a read can fail too."""
+        latest = [event for event in self._latest.copy() if event.id > after]
+        older = min(limit, latest[0].id - after - 1) if latest else limit
+        return ((super().events(after, older) if older else []) + latest)[:limit]
 
     def load(self) -> tuple[Ledger, Event | None]:
-        """The ledger, and the last event."""
+        """The ledger and the last event, with whatever is still to be written."""
         with _explained(self.path):
-            ledger = self._db.execute("SELECT body FROM ledger").fetchone()
-            last = self._db.execute("SELECT body FROM events ORDER BY id DESC").fetchone()
-            return (
-                _LEDGER.validate_json(ledger[0]) if ledger else Ledger(),
-                Event.model_validate_json(last[0]) if last else None,
-            )
+            if self._ledger is None:
+                row = self._db.execute("SELECT body FROM ledger").fetchone()
+                self._ledger = row[0] if row else _LEDGER.dump_json(Ledger()).decode()
+                for (body,) in self._db.execute("SELECT body FROM events ORDER BY id DESC LIMIT 1"):
+                    self._latest.append(Event.model_validate_json(body))
+                self._cursors = dict(self._db.execute("SELECT target, delivered FROM webhooks"))
+                self._saved_cursors = self._cursors
+            return _LEDGER.validate_json(self._ledger), self._latest[-1] if self._latest else None
 
-    def write(self, ledger: Ledger, entry: Entry) -> None:
-        with _explained(self.path):
-            try:
-                self._write(ledger, entry)
-            except sqlite3.OperationalError:
-                self._reserve.unlink(missing_ok=True)
-                self._write(ledger, entry)
+    def unwritten_sell(self) -> Event | None:
+        """One that an earlier process published, and ended before it could write."""
+        sell, last = self._reserve.noted(), self.load()[1]
+        if sell and last and (sell.id, sell.position_id) == (last.id + 1, last.position_id):
+            return sell
+        return None
+
+    def write(self, ledger: Ledger, entry: Entry, seconds: float | None = None) -> None:
+        """For what must not be published unless it is on disk. On failure, it never happened."""
+        self._load_once()
+        body = _LEDGER.dump_json(ledger).decode()
+        self._save(body, self._backlog.followed_by(entry) if self._backlog else entry, seconds)
+        if self.error:
+            self._backlog = self._backlog or Entry()  # To undo it, should it have landed after all.
+            raise PennantError(self.error)
+        self._ledger = body
+        self._latest.extend(entry.events)
+
+    def keep(self, ledger: Ledger, entry: Entry) -> None:
+        """For what must be published whatever the disk does. It is written as soon as it can be."""
+        self._load_once()
+        self._ledger = _LEDGER.dump_json(ledger).decode()
+        self._backlog = self._backlog.followed_by(entry) if self._backlog else entry
+        self._latest.extend(entry.events)
+        if entry.events or time.monotonic() >= self._retry_at:
+            self._save(self._ledger, self._backlog, _EXIT_WAIT_SECONDS)
+        if self.error and entry.events:
+            self._reserve.note(entry.events[-1])
+            self._disk.submit(self._reserve.sync)
+
+    def tend(self) -> None:
+        """Call often: it writes what is waiting, and makes the reserve again once there is room."""
+        if self._backlog and self._ledger and time.monotonic() >= self._retry_at:
+            self._save(self._ledger, self._backlog, _EXIT_WAIT_SECONDS)
+        if not self.error and not self.has_reserve and _idle(self._tended):
+            self._tended = self._disk.submit(self._reserve.make)
 
     def delivered(self, targets: list[str], latest: int) -> list[int]:
         """The last event that each webhook has taken. A new one starts after `latest`."""
-        with _explained(self.path), self._db as db:
-            known = dict(db.execute("SELECT target, delivered FROM webhooks"))
-            cursors = [known.get(target, latest) for target in targets]
-            if targets:
-                db.execute("DELETE FROM webhooks")
-                rows = zip(targets, cursors, strict=True)
-                db.executemany("INSERT INTO webhooks VALUES (?, ?)", rows)
-        return cursors
+        self._load_once()
+        if targets:
+            self._cursors = {target: self._cursors.get(target, latest) for target in targets}
+            wait([self._disk.submit(self._write_cursors)], _EXIT_WAIT_SECONDS)
+        return [self._cursors[target] for target in targets]
 
     def note_delivery(self, target: str, event_id: int) -> None:
-        # If this is lost the event is sent again, which receivers must expect anyway.
-        with suppress(sqlite3.OperationalError), self._db as db:
-            db.execute("UPDATE webhooks SET delivered = ? WHERE target = ?", (event_id, target))
+        self._cursors = self._cursors | {target: event_id}
+        self._disk.submit(self._write_cursors)
 
     def close(self) -> None:
+        if self._backlog and self._ledger:
+            self._save(self._ledger, self._backlog, _EXIT_WAIT_SECONDS)
+        self._disk.shutdown()
         self._db.close()
-        self._reserve.unlink(missing_ok=True)
+        self._reserve.give_up()
         os.close(self._lock)
 
-    def _write(self, ledger: Ledger, entry: Entry) -> None:
+    def _load_once(self) -> None:
+        if self._ledger is None:
+            self.load()
+
+    def _connect(self) -> None:
+        self._db = db = sqlite3.connect(self.path, check_same_thread=False)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise PennantError(
+                f"the journal {self.path} has format version {version}, and this Pennant reads up "
+                f"to {FORMAT_VERSION}; upgrade Pennant, or use another --data folder"
+            )
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
+        db.execute("PRAGMA wal_autocheckpoint = 250")
+        if not version:
+            db.executescript(_TABLES)
+        db.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MILLISECONDS}")
+
+    def _save(self, ledger: str, entry: Entry, seconds: float | None) -> None:
+        """Sets or clears `error`."""
+        error: str | None = f"cannot use the journal {self.path}: its disk is not answering"
+        if _idle(self._last_write):
+            last_id = max([0, *(event.id for event in (*self._latest, *entry.events))])
+            job = partial(self._write, ledger, entry, last_id)
+            self._last_write = self._disk.submit(self._with_room, job)
+            if wait([self._last_write], seconds).done:
+                try:
+                    with _explained(self.path):
+                        self._last_write.result()
+                    error = self._backlog = None
+                except PennantError as failure:
+                    error = str(failure)
+        self.error, self._retry_at = error, time.monotonic() + _RETRY_SECONDS if error else 0
+
+    def _with_room(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except sqlite3.OperationalError as error:
+            # A quota, or no room for the index of the write-ahead log, shows as an I/O error.
+            if _code(error) not in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise
+            self._reserve.give_up()
+            job()
+
+    def _write(self, ledger: str, entry: Entry, last_id: int) -> None:
         with self._db as db:
-            db.execute("REPLACE INTO ledger VALUES (1, ?)", (_LEDGER.dump_json(ledger).decode(),))
-            for event in entry.events:
-                db.execute("INSERT INTO events VALUES (?, ?)", (event.id, event.model_dump_json()))
-            db.executemany("INSERT OR IGNORE INTO decisions VALUES (?,?,?,?,?)", entry.decisions)
-            db.execute(
-                "DELETE FROM decisions WHERE time < ? AND outcome != 'buy'", (entry.forget_before,)
-            )
-            for trade in entry.trades:
-                # After a downtime a position ends twice: for real, and as the bare rule had it.
-                verb = "REPLACE" if trade.real else "INSERT OR IGNORE"
-                row = trade.position_id, trade.model_dump_json()
-                db.execute(f"{verb} INTO trades VALUES (?, ?)", row)
-            for span in entry.spans:
-                self._add_span(*span)
-            if entry.worth:
-                self._add_point(entry.worth)
+            db.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger,))
+            db.execute("DELETE FROM events WHERE id > ?", (last_id,))
+            entry.write(db)
+        self._write_cursors()
 
-    def _add_span(self, start: int, end: int, cause: SpanCause) -> None:
-        joined = self._db.execute(
-            "UPDATE spans SET start = min(start, ?), stop = max(stop, ?) "
-            "WHERE cause = ? AND stop >= ?",
-            (start, end, cause, start - _SPAN_JOIN),
-        )
-        if not joined.rowcount:
-            self._db.execute("INSERT INTO spans VALUES (?, ?, ?)", (start, end, cause))
+    def _write_cursors(self) -> None:
+        # If this is lost an event is sent again, which receivers must expect anyway.
+        if (cursors := self._cursors) != self._saved_cursors:
+            with suppress(sqlite3.Error):
+                with self._db as db:
+                    db.execute("DELETE FROM webhooks")
+                    db.executemany("INSERT INTO webhooks VALUES (?, ?)", cursors.items())
+                self._saved_cursors = cursors
 
-    def _add_point(self, point: tuple[int, float, float, float]) -> None:
-        self._db.execute("INSERT OR IGNORE INTO curve VALUES (NULL, ?, ?, ?, ?)", point)
-        count, first = self._db.execute("SELECT count(*), min(time) FROM curve").fetchone()
-        if count > _CURVE_POINTS:
-            step = 2 * (point[0] - first) // _CURVE_POINTS + 1
-            self._db.execute(
-                "DELETE FROM curve WHERE time < ? "
-                "AND n NOT IN (SELECT min(n) FROM curve GROUP BY (time - ?) / ?)",
-                (point[0], first, step),
-            )
+
+def _idle(job: Future[None] | None) -> bool:
+    return job is None or job.done()
 
 
 def discard(path: Path) -> None:
@@ -234,13 +287,29 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
-        raise PennantError(
-            f"cannot use the journal {path}: {getattr(error, 'strerror', None) or error}. Nothing "
-            "that was published is lost; make sure that the folder is writable and has free "
-            "space, and start again"
-        ) from error
+        raise PennantError(f"cannot use the journal {path}: {_cause(error)}") from error
     except (sqlite3.DatabaseError, ValidationError) as error:
         raise PennantError(
             f"the journal {path} is damaged; restore it from a backup, or move it away to start "
             "flat, with event ids from 1"
         ) from error
+
+
+def _cause(error: sqlite3.OperationalError | OSError) -> str:
+    """With the way out. SQLite words many causes alike, so the system is asked as well."""
+    said, code = getattr(error, "strerror", None) or str(error), _code(error)
+    if code == sqlite3.SQLITE_FULL or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT):
+        return f"{said}; make some free space for the data folder"
+    if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        return "another program has locked it; close that program"
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as refusal:
+        if refusal.errno in (errno.EMFILE, errno.ENFILE):
+            return "too many files are open; raise the limit (ulimit -n)"
+    return f"{said}; check that its folder is there and can be written to"
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -1,6 +1,6 @@
 """Everything that the service must remember to carry on after a restart."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from strategy.checks import Check
 from strategy.engine import Books, Trade
@@ -32,6 +32,10 @@ class Ledger:
     basket: dict[str, tuple[float, float] | None] = field(default_factory=dict)
     """For buy-and-hold: each coin's first and latest price."""
     finished: bool = False
+    checkpoint: Position | None = None
+    """Live: the held position a while ago. Trades that were still on their way count from here."""
+    inspected: bool = False
+    """Live: whether the store has been searched for the marks of a trade that was dated ahead."""
 
     @property
     def held(self) -> Position | None:
@@ -51,3 +55,8 @@ class Ledger:
 def position_id(position: Position) -> int:
     """The second of the buy signal, so that no restart and no lost journal can reuse an id."""
     return position.signal_time // SECOND
+
+
+def copy_of(position: Position) -> Position:
+    """One that can be followed by itself."""
+    return replace(position, legs=[replace(leg) for leg in position.legs], path=position.path[:])

@@ -14,21 +14,27 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from service.config.schema import Config
 from service.feeds.protocol import FeedError
 from service.feeds.together import together
-from service.history import load_market, stored_ticks
 from service.live import view
 from service.live.board import Board, Snapshot
-from service.live.condition import Condition, live_condition, on_time, short_history
+from service.live.condition import (
+    Condition,
+    feed_check,
+    feed_warnings,
+    journal_check,
+    live_condition,
+    on_time,
+    short_history,
+    unread,
+)
 from service.live.disk import disk_check
+from service.live.exit_path import ExitPath
 from service.live.fits import Fits
 from service.live.journal import Journal
 from service.live.recent import Recent
-from service.live.source import Delivery, Source, StartOver
-from service.live.ticks import TickBuffer
+from service.live.source import Source, StartOver
 from service.live.trader import Trader
 from service.live.view import Evidence
 from service.live.warm_up import first_forecast, load_libraries, paper_books
@@ -41,8 +47,7 @@ from strategy.forecasting.rolling import fit_time, fit_times, history_start
 from strategy.gates import gates
 from strategy.market import Market
 from strategy.outlook import Outlook, outlook_memory
-from strategy.tape import Tape
-from strategy.times import HOUR, SECOND, ceil, floor, from_datetime, iso
+from strategy.times import HOUR, SECOND, ceil, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -69,28 +74,26 @@ class Loop:
         self._source, self._store, self._symbols = source, store, symbols
         self._config, self._settings, self._board = config, config().strategy, board
         self._live, self._bar = source.end is None, self._settings.data.bar
-        self._trader = Trader(journal, source.market, config)
+        self._journal, self._trader = journal, Trader(journal, source.market, config)
         self._ledger = ledger = self._trader.ledger
         # A coin that was dropped from the settings is followed for as long as it is held.
-        self._held = {leg.symbol for trade in ledger.open_trades for leg in trade.position.legs}
-        self._followed = (*symbols, *sorted(self._held - set(symbols)))
-        self._ticks = TickBuffer(self._followed)
+        held = {leg.symbol for trade in ledger.open_trades for leg in trade.position.legs}
+        self._followed = (*symbols, *sorted(held - set(symbols)))
         self._recent = Recent.empty(self._settings, symbols)
-        self._no_candles = self._recent.market
-        self._candles: Market | None = None
+        nothing = self._recent.market
+        self._exits = ExitPath(
+            self._trader, self._followed, nothing, config, board.measures, self._live
+        )
         self._worker = Worker("fitting")
         self._fits = Fits(self._worker, source, store, symbols, self._settings, board.measures)
-        self._evidence = Evidence.of(self._trader.engine, ledger.decided, self._no_candles, None)
+        self._evidence = Evidence.of(self._trader.engine, ledger.decided, nothing, None)
         self._disk = disk_check(store.root)
 
         self._stage: str | None = "Starting"
         self._warm_until = 0
-        self._problem: str | None = None
         self._fault: str | None = None
         self._deciding_since: float | None = None
         self._wall_lead = time.time_ns() - time.monotonic_ns()
-        self._started = self._until = 0
-        self._behind_since: float | None = time.monotonic() if self._live else None
         guess = time.time_ns() + ledger.clock_offset
         self._set_clock(guess if self._live else max(ledger.followed, source.start))
         self._bars_due = asyncio.Event()
@@ -124,7 +127,8 @@ class Loop:
     async def _trade_live(self) -> None:
         try:
             since = await self._open()
-            await together([self._follow(since), self._keep_deciding(since)])
+            mend = self._exits.mend(self._source.candles, lambda: self._now)
+            await together([self._follow(since), self._keep_deciding(since), mend])
         except FeedError as error:
             # No price will come again, but the apex can still sell by the clock.
             self._fault = str(error)
@@ -135,8 +139,7 @@ class Loop:
     async def _open(self) -> int:
         """Pick up where the journal left off. Returns the close from which ticks will come."""
         ledger, trader = self._ledger, self._trader
-        since, now = await self._source.open(self._config(), self._followed, ledger, self._report)
-        self._started, self._until = now, since
+        since, now = await self._source.open(self._config(), self._followed, trader, self._report)
         self._set_clock(now)
         text = f"{self._settings.model_dump_json()}{self._symbols}"
         basis = hashlib.sha256(text.encode()).hexdigest()[:16]
@@ -147,83 +150,39 @@ class Loop:
             trader.resume(now)
         if basis != ledger.basis or since > ledger.decided or not ledger.warm:
             trader.rebase(basis, since)
-        if (clock := min((t.position.clock for t in ledger.open_trades), default=since)) < since:
-            held, first = sorted(self._held), floor(clock, self._bar)
-            try:
-                await self._source.fetch(held, first, since, self._report)
-                tape = await asyncio.to_thread(self._stored_tape, held, first, since)
-            except PennantError as error:
-                if not self._must_stay_up:
-                    raise
-                log.error("The position goes on without the prices of the downtime: %s", error)
-                tape = self._tape
-            trader.follow(tape, since)
+        self._exits.begin(since, now)
         self._publish()
         return since
-
-    def _stored_tape(self, symbols: list[str], start: int, end: int) -> Tape:
-        market = load_market(self._store, symbols, self._bar, start, end + 1)
-        return Tape(market, stored_ticks(self._store, symbols, self._bar))
 
     # The exit path.
 
     async def _follow(self, since: int) -> None:
         async with aclosing(self._source.deliveries(since)) as deliveries:
             async for delivery in deliveries:
-                self._take(delivery)
+                self._notice_sleep()
+                self._set_clock(delivery.now)
+                self._exits.take(delivery, self._now)
+                self._fits.allow(self._source.fit_horizon(self._closable))
                 if self._live:
+                    self._ledger.clock_offset = delivery.now - time.time_ns()
                     self._publish()
                     self._bars_due.set()
                 else:  # A stored market can wait, so it never gets ahead of the decisions.
                     await self._close_bars()
                     self._publish()
 
-    def _take(self, delivery: Delivery) -> None:
-        self._notice_sleep()
-        ticks, measures = delivery.ticks, self._board.measures
-        if late := int(np.searchsorted(ticks["time"], self._until)):
-            measures.stragglers.inc(late)
-            self._trader.mark(int(ticks["time"][0]), self._until, "straggler")
-        if delivery.gap:
-            self._trader.mark(*delivery.gap, "gap")
-        measures.ticks.inc(len(ticks))
-        measures.set_aside.inc(delivery.set_aside)
-        self._ticks.add(ticks)
-        self._candles, self._problem = delivery.candles, delivery.problem
-        self._set_clock(delivery.now)
-        self._until = max(self._until, delivery.until)
-        if self._live:
-            self._ledger.clock_offset = delivery.now - time.time_ns()
-            self._mind_the_lag()
-        self._fits.allow(self._source.fit_horizon(self._closable))
-        self._trader.follow(self._tape, self._until)
-        # More trades may yet share the newest instant, so it is read early only for an exit.
-        newest = len(ticks) and ticks["time"][-1] == self._until
-        if newest and self._trader.would_sell(self._tape, self._until + 1):
-            self._until += 1
-            self._trader.follow(self._tape, self._until)
-
-    def _mind_the_lag(self) -> None:
-        """While the feed is behind, an exit that it reveals is held until it shows the price."""
-        now = self._now
-        if now - self._until > self._config().signals.max_lag:
-            self._behind_since = self._behind_since or time.monotonic()
-            self._trader.resume(now)
-            if self._until > self._started > 0:
-                self._trader.mark(self._until, now, "stale_feed")
-        elif self._behind_since:
-            self._behind_since = None
-            self._trader.resume(max(self._until, self._started))
-
     async def _pulse(self) -> None:
+        exits = self._exits
         while True:
             await asyncio.sleep(_PULSE_SECONDS)
             self._notice_sleep()
             if self._live:
                 self._disk = disk_check(self._store.root)
-                if self._started:
-                    self._mind_the_lag()
-                if self._behind_since and time.monotonic() - self._behind_since > _BLIND_SECONDS:
+                self._journal.tend()
+                if exits.started:
+                    exits.mind_the_lag(self._now)
+                    exits.look_ahead(self._now)
+                if exits.behind_since and time.monotonic() - exits.behind_since > _BLIND_SECONDS:
                     self._trader.sell_if_due(self._now)
             self._publish()
 
@@ -235,6 +194,9 @@ class Loop:
                 if self._stage:
                     await self._warm_up(since)
                 await self._close_bars()
+                if await self._source.refilled(closed := self._recent.closed):
+                    whole = await asyncio.to_thread(self._recent.loaded, self._store, closed)
+                    self._recent = replace(self._recent, market=whole.market)
             except PennantError as error:
                 if not self._must_stay_up:
                     raise
@@ -247,11 +209,11 @@ class Loop:
 
     @property
     def _must_stay_up(self) -> bool:
-        """Clients hold a position, or may not yet have seen its sell."""
+        """Clients hold a position, or its sell may not have reached them or the disk."""
         if not self._live or self._keep_edit:
             return False
-        last = self._trader.last_event
-        return bool(self._ledger.held or (last and self._now < from_datetime(last.valid_until)))
+        standing = self._now < self._trader.stands_until(self._now)
+        return bool(self._ledger.held or standing or self._journal.error)
 
     async def _warm_up(self, since: int) -> None:
         settings, store, symbols = self._settings, self._store, self._symbols
@@ -285,18 +247,22 @@ class Loop:
             self._trader.adopt(await self._worker.run(job, report))
         else:
             self._trader.adopt(replace(self._ledger.books, trades=[], record=[]))
-        self._trader.follow(self._tape, self._until)
+        self._exits.follow()
 
     async def _close_bars(self) -> None:
+        exits = self._exits
         while (start := self._recent.closed) < self._closable:
             end = min(self._closable, start + ceil(HOUR, self._bar))
             self._deciding_since = time.monotonic()
-            ticks = self._ticks.copy(start, end)
-            recent = await asyncio.to_thread(self._recent.extended, ticks, self._candles, end)
+            if start < exits.ticks.whole_from:
+                raise StartOver("Too many ticks were waiting for a decision")
+            ticks = exits.ticks.copy(start, end)
+            recent = await asyncio.to_thread(self._recent.extended, ticks, exits.candles, end)
             outlook = await self._forecast(recent, start + self._bar)
-            self._trader.decide(outlook, self._tape, self._until, self._vetoes)
+            outlook.buyable[:, [coin in exits.news.dropped for coin in outlook.symbols]] = False
+            self._trader.decide(outlook, exits.follow, exits.until, self._vetoes)
             self._deciding_since = None
-            self._ticks.forget_before(end)
+            exits.forget_before(end)
             if self._fits.error and not outlook.forecasts.fit_times.all():
                 self._trader.mark(start, end, "no_fit")
             self._weigh_evidence()
@@ -325,7 +291,10 @@ class Loop:
         if not self._live:
             return []
         self._notice_sleep()
-        return [on_time(self._config(), close, self._now, self._started), self._disk]
+        config, now, exits = self._config(), self._now, self._exits
+        lateness = feed_check(config, max(exits.news.lateness.values(), default=0))
+        timely = on_time(config, close, now, exits.started)
+        return [timely, lateness, self._disk, journal_check(self._journal)]
 
     async def _show_the_end(self) -> None:
         self._recent = await asyncio.to_thread(
@@ -346,6 +315,7 @@ class Loop:
         self._trader.commit()
         now, condition, recent = self._now, self._condition(), self._recent
         warnings = [*self._board.warnings.values(), *filter(None, [self._source.warning])]
+        warnings += feed_warnings(self._exits.news)
         signals = view.signals(
             self._trader,
             self._config(),
@@ -365,8 +335,8 @@ class Loop:
     def _condition(self) -> Condition:
         if self._ledger.finished:
             return Condition("finished")
-        now, condition = self._now, Condition("ok")
-        lag = max(0, now - self._until) if self._live and self._started else None
+        now, condition, exits, held = self._now, Condition("ok"), self._exits, self._ledger.held
+        lag = exits.lag(now) if self._live and exits.started else None
         if self._fault:
             cause = f"Buys are paused because of an error: {self._fault}"
             return Condition("stale", cause, lag=lag)
@@ -374,7 +344,11 @@ class Loop:
             return Condition("warming_up", self._stage, lag=lag)
         if lag is not None:
             config = self._config()
-            condition = live_condition(config, now, lag, self._problem, self._fits, self._disk)
+            condition = live_condition(
+                config, now, lag, exits.news, self._fits, self._disk, self._journal
+            )
+            if blind := unread(exits.news, held.weights if held else ()):
+                return replace(condition, status="stale", cause=blind)
             busy = time.monotonic() - self._deciding_since if self._deciding_since else 0
             if busy > _STUCK_SECONDS and not condition.cause:
                 cause = f"Buys are paused because no decision has been made: for {busy:.0f}s"
@@ -407,12 +381,8 @@ class Loop:
     def _closable(self) -> int:
         """The last close whose bar is final. A replay decides nothing at its very end."""
         if self._source.end is None:
-            return floor(self._until - self._config().signals.grace, self._bar)
-        return floor(min(self._until, self._source.end - 1), self._bar)
-
-    @property
-    def _tape(self) -> Tape:
-        return Tape(self._candles or self._no_candles, self._ticks.prices)
+            return floor(self._exits.until - self._config().signals.grace, self._bar)
+        return floor(min(self._exits.until, self._source.end - 1), self._bar)
 
 
 def _side_names(market: Market) -> set[tuple[str, str | None]]:

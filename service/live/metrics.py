@@ -32,4 +32,5 @@ class Metrics:
         self.ticks = counter("ticks", "Ticks taken in")
         self.stragglers = counter("stragglers", "Ticks that came after their time had been read")
         self.set_aside = counter("set_aside", "Rows with no real price or size")
+        self.rejected = counter("rejected", "Trades that were dated ahead")
         self.webhooks = counter("webhook_attempts", "Posts to webhooks", "result")

@@ -3,23 +3,25 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+
+import pandas as pd
 
 from service.config.schema import Config
 from service.history import check_range, choose_symbols, load_market
 from service.live.journal import Journal, discard
-from service.live.ledger import Ledger
 from service.live.messages import MarketKind
 from service.live.source import Delivery
 from service.live.ticks import Ticks, from_frames, within
+from service.live.trader import Trader
 from service.progress import Progress
 from service.store import Store
 from strategy.forecasting.rolling import fit_time
 from strategy.market import Market
 from strategy.symbols import SIMULATED_PREFIX
-from strategy.times import DAY, HOUR, SECOND, ceil, floor, to_datetime
+from strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, floor, to_datetime
 
 HURRY = 10
 _READ_SPAN = 6 * HOUR
@@ -73,8 +75,9 @@ class Replay:
         return await asyncio.to_thread(self._check, config)
 
     async def open(
-        self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
+        self, config: Config, followed: Sequence[str], trader: Trader, progress: Progress
     ) -> tuple[int, int]:
+        ledger = trader.ledger
         self._followed, self._ledger, self._bar = followed, ledger, config.data.bar
         self._last_fit = fit_time(config, floor(self._end - 1, self._bar))
         self._valid_for = config.signals.valid_for
@@ -83,6 +86,16 @@ class Replay:
 
     async def fetch(self, symbols: Sequence[str], start: int, end: int, progress: Progress) -> None:
         """The store is all that there is."""
+
+    async def candles(
+        self, symbols: Sequence[str], start: int, end: int
+    ) -> Mapping[str, pd.DataFrame]:
+        return {
+            s: await asyncio.to_thread(self._store.bars, s, MINUTE, start, end) for s in symbols
+        }
+
+    async def refilled(self, closed: int) -> bool:
+        return False
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
         bar, until, clock = self._bar, since, max(since, self.start, self._ledger.followed)

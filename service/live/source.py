@@ -1,13 +1,16 @@
 """All that differs between live, a replay and the demo: where prices and the time come from."""
 
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import pandas as pd
+
 from service.config.schema import Config
-from service.live.ledger import Ledger
+from service.feeds.protocol import Batch
 from service.live.messages import MarketKind
 from service.live.ticks import Ticks
+from service.live.trader import Trader
 from service.progress import Progress
 from strategy.market import Market
 
@@ -25,9 +28,9 @@ class Delivery:
     now: int
     candles: Market | None = None
     """The stored bars that it completes, if any of them has no ticks behind it."""
-    problem: str | None = None
     gap: tuple[int, int] | None = None
-    set_aside: int = 0
+    batch: Batch | None = None
+    """From an exchange: all else that its feed has to say."""
 
 
 class Source(Protocol):
@@ -44,12 +47,20 @@ class Source(Protocol):
         """The coins to trade under an edited config, or the reason that it cannot be used."""
 
     async def open(
-        self, config: Config, followed: Sequence[str], ledger: Ledger, progress: Progress
+        self, config: Config, followed: Sequence[str], trader: Trader, progress: Progress
     ) -> tuple[int, int]:
         """The bar close from which to deliver, and the time now."""
 
     async def fetch(self, symbols: Sequence[str], start: int, end: int, progress: Progress) -> None:
         """Put into the store whatever history it lacks and can be had."""
+
+    async def candles(
+        self, symbols: Sequence[str], start: int, end: int
+    ) -> Mapping[str, pd.DataFrame]:
+        """The one-minute candles that open in [start, end), for a span that has no ticks."""
+
+    async def refilled(self, closed: int) -> bool:
+        """Whether the store has gained bars before `closed` that no delivery brought."""
 
     def deliveries(self, since: int) -> AsyncGenerator[Delivery]: ...
 

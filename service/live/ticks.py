@@ -1,6 +1,6 @@
 """Every followed coin's newest ticks, in one array, so that the cost does not grow with coins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ Ticks = NDArray[np.void]
 _FIELDS = {"id": "i8", "price": "f8", "size": "f8", "trades": "i4", "side": "i1"}
 TICK = np.dtype([("time", "i8"), *_FIELDS.items(), ("coin", "i2")], align=True)
 NO_TICKS: Ticks = np.empty(0, TICK)
+_MOST_UNREAD = 4_000_000
+_MOST_SPARED = 500_000
 
 
 def from_feed(ticks: Sequence[Tick], coins: Mapping[str, int]) -> Ticks:
@@ -69,10 +71,15 @@ class TickBuffer:
     def __init__(self, symbols: Sequence[str]) -> None:
         self._coins = {symbol: coin for coin, symbol in enumerate(symbols)}
         self._room, self._held = NO_TICKS, NO_TICKS
+        self.whole_from = 0
+        """Ticks before this had to be dropped, as no bar was being closed."""
 
     def add(self, ticks: Ticks) -> None:
         if not len(ticks):
             return
+        if len(self._held) > _MOST_UNREAD:
+            self.whole_from = int(self._held["time"][len(self._held) // 4]) + 1
+            self.forget_before(self.whole_from)
         old, total = len(self._held), len(self._held) + len(ticks)
         if total > len(self._room):
             self._room = np.empty(2 * total, TICK)
@@ -92,5 +99,13 @@ class TickBuffer:
         ticks = ticks[ticks["coin"] == self._coins[symbol]]
         return ticks["time"], ticks["price"]
 
-    def forget_before(self, time: int) -> None:
-        self._room = self._held = self._held[np.searchsorted(self._held["time"], time) :].copy()
+    def forget_before(self, time: int, spare: Collection[str] = (), since: int = 0) -> int:
+        """Spare some coins' ticks from `since` on, as far as there is room. Returns from when."""
+        old = within(self._held, since, time)
+        old = old[np.isin(old["coin"], [self._coins[symbol] for symbol in spare])]
+        if len(old) > _MOST_SPARED:
+            since = int(old["time"][-_MOST_SPARED]) + 1
+            old = within(old, since, time)
+        new = self._held[np.searchsorted(self._held["time"], time) :]
+        self._room = self._held = join([old, new])
+        return since

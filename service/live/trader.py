@@ -4,22 +4,27 @@ import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from service.config.schema import Config
-from service.live.journal import DecisionRow, Entry, Journal
-from service.live.ledger import position_id
-from service.live.messages import ClosedTrade, Event, MarketKind, SpanCause
+from service.live.entry import DecisionRow, Entry
+from service.live.journal import Journal
+from service.live.ledger import copy_of, position_id
+from service.live.messages import ClosedTrade, Event, MarketKind, Span, SpanCause
 from strategy.arrays import Floats
 from strategy.checks import Check, all_pass
 from strategy.engine import Books, Decision, Engine, Trade
+from strategy.errors import PennantError
 from strategy.outlook import Outlook
-from strategy.position import Position
+from strategy.position import Position, Reason, SellSignal
 from strategy.tape import Tape
-from strategy.times import iso, to_datetime
+from strategy.times import from_datetime, iso, to_datetime
 
 log = logging.getLogger(__name__)
+
+_BUY_WAIT_SECONDS = 10
 
 
 class Trader:
@@ -33,6 +38,22 @@ class Trader:
         self._entry = Entry()
         self._lines: list[str] = []
         self._unsaved = False
+        if sell := journal.unwritten_sell():
+            self._recall(sell)
+
+    @property
+    def open_trades(self) -> list[Trade]:
+        return self._open
+
+    def spans(self) -> list[Span]:
+        return self._journal.spans()
+
+    def stands_until(self, now: int) -> int:
+        """When the last event lapses. One that a bad stamp has dated ahead does not stand."""
+        last = self.last_event
+        if last is None or from_datetime(last.time) > now + self._config().signals.valid_for:
+            return 0
+        return from_datetime(last.valid_until)
 
     def rebase(self, basis: str, since: int) -> None:
         """Start a new paper record, to be warmed up to `since`. What is held stays as it is."""
@@ -58,7 +79,7 @@ class Trader:
     def would_sell(self, tape: Tape, until: int) -> bool:
         if (held := self.ledger.held) is None:
             return False
-        trial = replace(held, legs=[replace(leg) for leg in held.legs], path=[])
+        trial = copy_of(held)
         trial.follow(tape, until)
         return trial.sell is not None
 
@@ -66,6 +87,22 @@ class Trader:
         """A real exit that is found before `now` will be issued at `now`, marked late."""
         self.engine.resume(now)
         self._open = self.ledger.open_trades
+
+    def sell_as(self, sold: Position) -> None:
+        """Take a copy of the held position that has met its exit off the tape of ordered trades.
+
+        The paper and bare books stay on that tape.
+        """
+        self.resume(0)
+        next(t for t in self._open if t.real and not t.position.sell).position = sold
+        self._take_stock()
+
+    def forget_after(self, time: int) -> None:
+        """The ledger has been set back to this time. Do the same to the journal's other tables."""
+        kept = {id(trade) for trade in self.ledger.books.trades}
+        self._open = [trade for trade in self._open if id(trade) in kept]
+        self._entry.forget_after = time
+        self._take_stock()
 
     def sell_if_due(self, now: int) -> None:
         """With no prices to go by, an exit that is already known to be due must still go out."""
@@ -76,9 +113,13 @@ class Trader:
                 self._take_stock()
 
     def decide(
-        self, outlook: Outlook, tape: Tape, until: int, vetoes: Callable[[int], list[Check]]
+        self,
+        outlook: Outlook,
+        follow: Callable[[], None],
+        until: int,
+        vetoes: Callable[[int], list[Check]],
     ) -> None:
-        """Decide at each new row, and follow whatever is bought up to `until`."""
+        """Decide at each new row, and `follow` whatever is bought up to `until`."""
         times, settings = outlook.times, self.engine.settings
         prices = outlook.market.prices(times[0], times[-1] + 1, settings.data.stale_after)
         for row, time in enumerate(times):
@@ -92,7 +133,7 @@ class Trader:
                 self.ledger.reasons = decision.checks
             if trade := decision.trade:
                 self._opened(trade, decision.checks, objections)
-                self.follow(tape, until)
+                follow()
         self._entry.forget_before = times[-1] - self._config().signals.keep_decisions
         self._value(outlook.symbols, prices, until)
 
@@ -112,29 +153,61 @@ class Trader:
             start, end = min(start, before[0]), max(end, before[1])
         spans.append((start, end, cause))
 
-    def commit(self, always: bool = False) -> list[Event]:
-        """Make all that has happened durable, and return the events among it."""
+    def commit(self, always: bool = False) -> None:
+        """Journal all that has happened. Live, a sell does not wait for a journal that fails."""
         if not (self._unsaved or always):
-            return []
-        self._journal.write(self.ledger, self._entry)
-        events, lines = self._entry.events, self._lines
-        self._entry, self._lines, self._unsaved = Entry(), [], False
-        for line in lines:
+            return
+        if self._market == "live":
+            self._journal.keep(self.ledger, self._entry)
+        else:
+            self._journal.write(self.ledger, self._entry)
+        self._journalled()
+
+    def _journalled(self) -> None:
+        for line in self._lines:
             log.info("%s", line)
-        return events
+        self._entry, self._lines, self._unsaved = Entry(), [], False
+
+    def _recall(self, sell: Event) -> None:
+        """Clients have seen this sell, so it stands, under its own id."""
+        assert self.ledger.held
+        sold = copy_of(self.ledger.held)
+        reason = cast(Reason, sell.reason)
+        sold.sell = SellSignal(from_datetime(sell.time), reason, sell.prices, sell.late)
+        self.last_event = sell
+        self._entry.events.append(sell)
+        self.sell_as(sold)
+
+    def _buy(self, trade: Trade) -> None:
+        """Only a buy that is on disk is published: after a crash, its sell must still come."""
+        position, before = trade.position, self.last_event
+        time, lines = position.signal_time, position.triangle
+        prices = {leg.symbol: leg.signal_price for leg in position.legs}
+        self._announce(position, time, self.engine.settings.rule.entry, prices)
+        if self._market == "live":
+            try:
+                self._journal.write(self.ledger, self._entry, _BUY_WAIT_SECONDS)
+            except PennantError as error:
+                log.error("A buy was not published: %s", error)
+                self._entry = replace(self._entry, events=self._entry.events[:-1])
+                *others, row = self._entry.decisions
+                self._entry.decisions = [*others, row._replace(outcome="paper")]
+                self._entry.spans = [*self._entry.spans, (time, time + lines.apex, "missed_buy")]
+                self.last_event, trade.real = before, False
+                return
+            self._journalled()
+        self._lines.append(
+            f"BUY   {iso(time)}  {describe(position.weights)}  lines "
+            f"{lines.profit_line:+.2%} / {lines.loss_line:+.2%}"
+        )
+        self._unsaved = True
 
     def _opened(self, trade: Trade, checks: list[Check], vetoes: list[Check]) -> None:
         self._open.append(trade)
         position = trade.position
         time, failed = position.signal_time, [one for one in checks if not one.passed]
         if trade.real:
-            prices = {leg.symbol: leg.signal_price for leg in position.legs}
-            self._announce(position, time, self.engine.settings.rule.entry, prices)
-            lines = position.triangle
-            self._lines.append(
-                f"BUY   {iso(time)}  {describe(position.weights)}  lines "
-                f"{lines.profit_line:+.2%} / {lines.loss_line:+.2%}"
-            )
+            self._buy(trade)
         elif trade.bare:
             why = ", ".join(one.name for one in failed) or "the open position"
             self._lines.append(f"paper {iso(time)}  {describe(position.weights)}  stopped by {why}")

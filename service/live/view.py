@@ -23,7 +23,7 @@ from strategy.engine import Engine
 from strategy.forecasting.forecasts import Forecasts
 from strategy.market import Market
 from strategy.position import Position
-from strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
+from strategy.times import DAY, MINUTE, SECOND, ceil, to_datetime
 
 _PATH_POINTS = 500
 
@@ -78,7 +78,7 @@ def signals(
 ) -> Signals:
     ledger, last, status = trader.ledger, trader.last_event, condition.status
     held, bare = ledger.held, ledger.bare_held
-    stands_until = from_datetime(last.valid_until) if last else 0
+    stands_until = trader.stands_until(now)
     action = _action(held, now < stands_until, status)
     bare_since = bare.signal_time if bare else ledger.bare_sold_at
     bare_action = _action(bare, now < bare_since + config.signals.valid_for, status)

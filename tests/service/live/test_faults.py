@@ -151,7 +151,7 @@ def test_edits_that_fail_in_the_warm_up_are_undone_whole_and_offline(store, monk
             config.write_text(f"symbols: [{symbols}]\n{hook}")
             service.wait(lambda _, count=count: len(reached) == count)
         fail.set()
-        service.wait(lambda signals: "Waiting for the exchange" in signals.message)
+        service.wait(lambda signals: "rejected" in "".join(signals.warnings))
         assert (service.service.config, service.service._urls) == (before, ())
         exchange.offline = False
         signals = service.wait(lambda signals: signals.status == "ok")

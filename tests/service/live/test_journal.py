@@ -3,7 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from service.live.journal import DecisionRow, Entry, Journal
+from service.live.entry import DecisionRow, Entry
+from service.live.journal import Journal
 from service.live.ledger import Ledger
 from service.live.messages import Event
 from strategy.errors import PennantError

@@ -292,7 +292,8 @@ def test_with_no_network_a_first_start_fails_but_a_restart_serves_its_position(s
             buy(exchange, service)
         exchange.offline = True
         with live(store, exchange) as service:
-            signals = service.wait(lambda signals: "Waiting for the exchange" in signals.message)
+            signals = service.wait(lambda signals: signals.feed_lag_seconds is not None)
+            assert not service.board.health().healthy
             assert (signals.action, signals.target_weights) == ("hold", {COIN: 1})
             exchange.offline = False
             service.wait(lambda signals: signals.status == "ok")

@@ -1,0 +1,66 @@
+"""Candles into the store for the minutes whose trades the exchange could not give back."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Mapping
+
+import pandas as pd
+
+from service.feeds.protocol import Feed
+from service.live.recorder import Recorder
+from service.store import Store
+from service.store.frames import no_bars
+from strategy.errors import PennantError
+from strategy.times import MINUTE, ceil, floor
+
+log = logging.getLogger(__name__)
+
+_MOST_WAITING = 10_000
+
+
+async def candles_of(feed: Feed, symbol: str, start: int, end: int) -> pd.DataFrame:
+    pages = [page async for page in feed.candles(symbol, start, end)]
+    return pd.concat(pages, ignore_index=True) if pages else no_bars()
+
+
+class Refills:
+    def __init__(self, feed: Feed, store: Store, recorder: Recorder) -> None:
+        self._feed, self._store, self._recorder = feed, store, recorder
+        self._wanted: deque[tuple[str, int, int]] = deque(maxlen=_MOST_WAITING)
+        self._news = asyncio.Event()
+        self._stored_until = 0
+
+    def want(self, lost: Mapping[str, tuple[int, int]]) -> None:
+        for symbol, (start, end) in lost.items():
+            # A minute that has some ticks keeps them: a candle would contradict them.
+            if (start := ceil(start, MINUTE)) < (end := floor(end, MINUTE)):
+                self._wanted.append((symbol, start, end))
+                self._news.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            while self._wanted:
+                symbol, start, end = self._wanted.popleft()
+                try:
+                    candles = {symbol: await candles_of(self._feed, symbol, start, end)}
+                    async with self._recorder.turn:
+                        source = self._feed.source
+                        await asyncio.to_thread(self._store.add_candles, candles, MINUTE, source)
+                    self._stored_until = max(self._stored_until, end)
+                except PennantError as error:
+                    log.warning("A gap in %s stays without candles: %s", symbol, error)
+
+    async def landed(self, closed: int) -> bool:
+        """True once for each refill, when the store holds it and all else before `closed`."""
+        if not 0 < (until := self._stored_until) <= closed or self._recorder.error:
+            return False
+        try:
+            await self._recorder.flush()
+        except PennantError:
+            return False
+        if until == self._stored_until:
+            self._stored_until = 0
+        return True
