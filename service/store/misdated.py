@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from service.store import catalogue
-from service.store.coverage import Span, covered
+from service.store.coverage import RECORDED, Span, covered, uncover
 from service.store.frames import bars_of
 from service.store.parts import EARLIEST, LATEST, TICK_BARS, TICKS, Parts, WritableParts
 from strategy.times import MILLISECOND, MINUTE, ceil, floor
@@ -41,7 +41,8 @@ def repair(root: Path, source: str, now: int, suspects: Sequence[int]) -> dict[s
                     for stamp, tick_id in stamps:
                         _remove(writable, symbol, stamp, tick_id)
                     for hole in holes:
-                        _uncover(writable, symbol, *hole)
+                        for kind in (False, True, RECORDED):
+                            uncover(db, symbol, *hole, kind)
                 writable.commit()
             finally:
                 writable.close()
@@ -108,12 +109,3 @@ def _remove(parts: WritableParts, symbol: str, stamp: int, tick_id: int) -> None
                 parts.replace(symbol, layer, rows[~wrong])
     if (others := parts.read(symbol, TICKS, minute, minute + MINUTE)) is not None:
         parts.replace(symbol, TICK_BARS, bars_of(others, MINUTE))
-
-
-def _uncover(parts: WritableParts, symbol: str, start: int, end: int) -> None:
-    for kind in (False, True):
-        for first, stop in covered(parts.db, symbol, start, end, kind):
-            key = symbol, kind, first
-            parts.db.execute("DELETE FROM coverage WHERE (symbol, ticks, start) = (?, ?, ?)", key)
-            sides = [(symbol, kind, a, b) for a, b in ((first, start), (end, stop)) if a < b]
-            parts.db.executemany("INSERT INTO coverage VALUES (?, ?, ?, ?)", sides)

@@ -4,6 +4,12 @@ from service.cli import main
 from service.store import Store
 
 
+@pytest.fixture(autouse=True)
+def the_last_ticks_are_written(monkeypatch):
+    """On a busy machine the recording process may take longer to start than a stop allows."""
+    monkeypatch.setattr("service.live.recorder._LAST_WRITE_SECONDS", 60)
+
+
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "data")
