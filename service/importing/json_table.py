@@ -3,16 +3,25 @@
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from pennant.service.importing import limits
+from pennant.service.importing.column_names import NAMES, plain
 from pennant.service.importing.sources import Source
-from pennant.service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
+from pennant.service.importing.table import (
+    BATCH_ROWS,
+    SAMPLE_ROWS,
+    Batch,
+    Batches,
+    NoTableError,
+    Table,
+)
 from pennant.strategy.errors import PennantError
 
 # Numbers stay text, to be read as those of any other file are.
@@ -23,34 +32,74 @@ _ARRAY_OF_ROWS = re.compile(r"\s*\[(?=\s*[\[{\]])")
 
 def json_table(source: Source, encoding: str) -> Table:
     first = list(islice(_rows(source, encoding), SAMPLE_ROWS))
-    if not first or not isinstance(first[0], list | dict) or not first[0]:
-        raise PennantError("it holds no rows; JSON must be a list of trades or candles")
-    header = list(first[0]) if isinstance(first[0], dict) else None
-    width = len(first[0])
-    is_by_column = header and all(isinstance(first[0][key], list | dict) for key in header)
+    shapes = Counter(map(_shape, (row for row in first if row and isinstance(row, list | dict))))
+    if not shapes:
+        raise NoTableError("it holds no rows; JSON must be a list of trades or candles")
+    # A recorded stream also holds greetings, heartbeats and orders.
+    shape = max(shapes, key=lambda shape: (_likeness_to_trades(shape), shapes[shape]))
+    header, width = (None, shape) if isinstance(shape, int) else (list(shape), len(shape))
+    usual: list[Any] = [
+        row for row in first if isinstance(row, list | dict) and _shape(row) == shape
+    ]
+    is_by_column = header and all(isinstance(cell, list | dict) for cell in usual[0].values())
     if is_by_column or width > limits.COLUMNS:
         raise PennantError("JSON must hold a list of rows; from pandas, use orient='records'")
+    keys, kinds = set(header or ()), [*{str(_kind(row)) for row in usual if header}]
+
+    notes: list[str] = []
 
     def batch(rows: list[Any], types: Mapping[int, pa.DataType]) -> Batch:
         if header:
-            rows = [list(map(row.get, header)) if isinstance(row, dict) else None for row in rows]
-        fits = [isinstance(row, list) and len(row) == width for row in rows]
-        ragged = {index: str(rows[index]) for index, fit in enumerate(fits) if not fit}
-        whole = [row for row, fit in zip(rows, fits, strict=True) if fit]
-        columns = {n: pa.array([_text(row[n]) for row in whole], pa.string()) for n in types}
-        return Batch(columns, len(rows), ragged)
+            ragged = {
+                index: ""
+                for index, row in enumerate(rows)
+                if type(row) is not dict or (row.keys() != keys and str(_kind(row)) not in kinds)
+            }
+            notes[:] = notes or ["messages of other kinds are passed over"] * bool(ragged)
+        else:
+            ragged = {
+                index: str(row)
+                for index, row in enumerate(rows)
+                if type(row) is not list or len(row) != width
+            }
+        whole = [row for index, row in enumerate(rows) if index not in ragged] if ragged else rows
+        columns = {
+            n: [row.get(header[n]) for row in whole] if header else [row[n] for row in whole]
+            for n in types
+        }
+        return Batch({n: _column(cells) for n, cells in columns.items()}, len(rows), ragged)
 
     def batches(types: Mapping[int, pa.DataType]) -> Batches:
         rows = _rows(source, encoding)
         while some := list(islice(rows, BATCH_ROWS // 4)):
             yield partial(batch, some, types)
 
-    sample = batch(first, dict.fromkeys(range(width), pa.string())).columns.values()
-    return Table(header, [column.to_pylist() for column in sample], batches)
+    columns = batch(first, dict.fromkeys(range(width), pa.string())).columns.values()
+    sample = [column.to_pylist() for column in columns]
+    return Table([header] if header else [], sample, batches, notes=notes)
 
 
-def _text(value: Any) -> str:
-    return "" if value is None or isinstance(value, list | dict) else str(value)
+def _column(cells: list[Any]) -> pa.Array:
+    if set(map(type, cells)) != {str}:
+        cells = ["" if one is None or isinstance(one, list | dict) else str(one) for one in cells]
+    return pa.array(cells, pa.string())
+
+
+def _shape(row: list[Any] | dict[str, Any]) -> int | tuple[str, ...]:
+    return tuple(row) if isinstance(row, dict) else len(row)
+
+
+@lru_cache(maxsize=256)
+def _likeness_to_trades(shape: int | tuple[str, ...]) -> int:
+    if isinstance(shape, int):
+        return 2 * (shape >= 3)
+    names = set(map(plain, shape))
+    roles = ("time", "price", "size", "open", "value")
+    return sum(not names.isdisjoint(NAMES[role]) for role in roles) + ("tradeid" in names)
+
+
+def _kind(message: dict[str, Any]) -> Any:
+    return message.get("type", message.get("e"))
 
 
 def _text_blocks(source: Source, encoding: str) -> Iterator[str]:
@@ -94,7 +143,7 @@ def _wrapped_rows(value: Any, depth: int = 3) -> list[Any]:
     """The rows in a reply such as {"result": {"list": [...]}}."""
     if isinstance(value, list):
         return value if value and isinstance(value[0], list | dict) else []
-    if not isinstance(value, dict) or not depth:
+    if not isinstance(value, dict) or not depth or _likeness_to_trades(tuple(value)) >= 3:
         return []
     found = [rows for inner in value.values() if (rows := _wrapped_rows(inner, depth - 1))]
     if len(found) > 1:

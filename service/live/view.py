@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from pennant.strategy.position import Position
-
 from pennant.service.config.schema import Config
 from pennant.service.live.condition import Condition
 from pennant.service.live.ledger import position_id
@@ -24,7 +22,8 @@ from pennant.strategy.checks import Check, check
 from pennant.strategy.engine import Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
-from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, from_datetime, to_datetime
+from pennant.strategy.position import Position
+from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, to_datetime
 
 _PATH_POINTS = 500
 
@@ -79,7 +78,7 @@ def signals(
 ) -> Signals:
     ledger, last, status = trader.ledger, trader.last_event, condition.status
     held, bare = ledger.held, ledger.bare_held
-    stands_until = from_datetime(last.valid_until) if last else 0
+    stands_until = trader.stands_until(now)
     action = _action(held, now < stands_until, status)
     bare_since = bare.signal_time if bare else ledger.bare_sold_at
     bare_action = _action(bare, now < bare_since + config.signals.valid_for, status)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pennant.service.feeds.through_ccxt.exchange import Exchange, Refused
 from pennant.service.feeds.through_ccxt.trades import Trade
-from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, floor, iso
+from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, SECOND, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,12 @@ async def trades_since(
             pages = _forwards(lambda at: fetch(at, later(at)), start, oldest, venue.keeps_all)
         else:
             pages = _only_the_latest(start, latest)
-        async for page in pages:
-            yield page
+        try:
+            async for page in pages:
+                yield page
+        except Refused as refusal:  # Asking for ever would keep the feed behind for ever.
+            log.warning("%s", refusal)
+            yield Page([], lost=(start, oldest.time + MILLISECOND))
     yield Page([], latest[-1].time)
 
 
@@ -60,11 +64,15 @@ async def _backwards(
     for _ in range(_MOST_PAGES_BACK):
         page = await before(oldest)
         yield Page(page)
-        if not page or page[0][:2] >= oldest[:2]:
-            if len(page) < _SMALLEST_PAGE:
-                return
-            break  # One instant fills the page, and hides what came before it.
-        if (oldest := page[0]).time < start:
+        if page and page[0][:2] < oldest[:2]:
+            oldest = page[0]
+        elif len(page) < _SMALLEST_PAGE:
+            return
+        else:  # Where paging is by the second, one that fills a page hides its own beginning.
+            second = floor(oldest.time, SECOND)
+            yield Page([], lost=(second, oldest.time + MILLISECOND))
+            oldest = oldest._replace(time=second - MILLISECOND)
+        if oldest.time < start:
             return
     yield Page([], lost=(start, oldest.time + MILLISECOND))
 

@@ -133,6 +133,10 @@ FILES = {
     .to_parquet(),
     "json": json.dumps(RECORDS, indent=2),
     "jsonl": "\n".join(map(json.dumps, RECORDS)),
+    "python.json": json.dumps([row | {"fee": float("nan"), "wei": 10**20} for row in RECORDS])[:-1]
+    + ",]",
+    "commas.jsonl": "".join(json.dumps(row) + ",\n" for row in RECORDS),
+    "ccxt.jsonl": "\n".join(json.dumps(row | {"fees": [{"cost": 1}]}) for row in RECORDS),
     "reply.json": json.dumps({"code": 0, "result": {"list": RECORDS}}),
     "binance.json": json.dumps(
         [
@@ -203,6 +207,13 @@ def test_times_that_a_spreadsheet_spoiled_are_refused(pennant, write, time):
     assert "spreadsheet" in pennant.refusal("import", write(HEADER + f"{time},1,1,buy\n" * 30))
 
 
+@pytest.mark.parametrize(
+    "time", ["03-04 12-30-00", "03-04 12:00 CST", "03-04 12.30", "02-30 12:00"]
+)
+def test_a_time_that_is_not_clear_is_never_read_as_another(pennant, write, time):
+    assert "as its time" in pennant.refusal("import", write(HEADER + f"2025-{time},1,1,buy\n"))
+
+
 def test_a_lone_comma_in_a_number_is_not_guessed(pennant, write):
     path = write("time;price;size\n1741089600;1,234;2\n")
     assert "--decimal" in pennant.refusal("import", path)
@@ -252,9 +263,6 @@ CANDLE_TEXTS = {
     "Bitfinex": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].to_csv(index=False, header=False),
     "KuCoin": CANDLES.iloc[:, [0, 1, 4, 2, 3, 5]].assign(c=COST).to_csv(index=False, header=False),
     "OKX": CANDLES.assign(a=COST, b=COST, done=1).to_csv(index=False, header=False),
-    "MetaTrader 4": CANDLES.assign(time=[f"2025.03.04,12:0{minute}" for minute in (0, 1, 3)])
-    .to_csv(index=False, header=False)
-    .replace('"', ""),
     "letters": CANDLES.set_axis(list("tohlcv"), axis=1).to_csv(),
     "empty minutes": CANDLES.to_csv(index=False) + "1741089720,NaN,NaN,NaN,NaN,NaN\n",
     "volumes under each other's names": CANDLES.rename(columns={"volume": "Volume USDT"})

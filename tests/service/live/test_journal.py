@@ -3,7 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from pennant.service.live.journal import DecisionRow, Entry, Journal
+from pennant.service.live.entry import DecisionRow, Entry
+from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.messages import Event
 from pennant.strategy.errors import PennantError

@@ -1,9 +1,12 @@
 """ccxt's own classes following the stand-ins, through every fault that those know."""
 
 import asyncio
+import os
+import random
 
 import pytest
 
+from pennant.service.feeds import open_feed
 from pennant.service.feeds.protocol import FeedError
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
 from tests.service.feeds.through_ccxt.following import (
@@ -18,6 +21,7 @@ from tests.service.feeds.through_ccxt.following import (
 )
 from tests.standin.venues import Bitstamp, Bybit, Coinbase, Kraken, Kucoin, Market, Okx
 from tests.standin.venues.market import Fill
+from tests.standin.venues.venue import Refusal
 
 
 def among(*kinds):
@@ -102,6 +106,20 @@ async def test_a_snapshot_mends_a_short_break_with_no_request(kind):
         await asyncio.sleep(10)
         await feed.assert_true()
         assert venue.requests[asked:] == []
+
+
+@in_virtual_time
+async def test_a_busy_coins_short_break_is_refilled_before_it_leaves_bybits_only_page():
+    async with Bybit(markets(0.06, past=MINUTE, future=MINUTE)) as venue, following(venue) as feed:
+        start, known = await feed.catch_up(), feed.lost
+        venue.stream_down = True
+        venue.drop()
+        await asyncio.sleep(0.05)
+        venue.stream_down = False
+        await asyncio.sleep(5)
+        end = await feed.catch_up()
+        assert feed.volumes("BTCUSDT", start, end) == true_volumes(venue, "BTCUSDT", start, end)
+        assert feed.lost == known
 
 
 @each_venue
@@ -198,13 +216,41 @@ async def test_a_long_downtime_is_paged_through_with_every_fill_at_a_page_edge(k
 async def test_what_is_beyond_an_exchanges_memory_is_reported_lost(kind, monkeypatch):
     monkeypatch.setattr("pennant.service.feeds.through_ccxt.past._MOST_PAGES_BACK", 2)
     since = NOW - 20 * MINUTE
-    async with kind(markets(1, 200, future=MINUTE)) as venue, following(venue, since) as feed:
+    async with (
+        kind(markets(1, 200, past=HOUR, future=MINUTE)) as venue,
+        following(venue, since) as feed,
+    ):
         end = await feed.catch_up()
         [(symbol, start, resumed)] = feed.lost
         assert (symbol, start) == ("BTCUSDT", since)
         assert resumed == next(t.time for t in feed.ticks if t.symbol == symbol) + MILLISECOND
         assert feed.volumes(symbol, resumed, end) == true_volumes(venue, symbol, resumed, end)
         assert feed.volumes("ETHUSDT", 0, end) == true_volumes(venue, "ETHUSDT", since, end)
+
+
+@in_virtual_time
+async def test_a_second_too_crowded_for_coinbases_page_is_all_that_is_lost():
+    since, crowded = NOW - 2 * MINUTE, NOW - MINUTE
+    coins = markets(2, past=10 * MINUTE)
+    coins["BTC"].add(Fill(crowded + i * 5 * MILLISECOND, 100, 1, True) for i in range(150))
+    async with Coinbase(coins) as venue, following(venue, since) as feed:
+        [(symbol, start, end)] = feed.lost
+        assert crowded == start < end < crowded + SECOND
+        assert feed.volumes(symbol, 0, start) == true_volumes(venue, symbol, since, start)
+
+
+@in_virtual_time
+async def test_past_trades_that_are_refused_are_reported_lost_and_not_asked_for_for_ever():
+    class Forgetful(Okx):
+        def _trades(self, query, history):
+            if history:
+                raise Refusal(400, {"code": "51000", "msg": "Parameter after error", "data": []})
+            return super()._trades(query, history)
+
+    since = NOW - 20 * MINUTE
+    async with Forgetful(markets(1, past=HOUR)) as venue, following(venue, since) as feed:
+        assert feed.lost == [("BTCUSDT", since, feed.ticks[0].time + MILLISECOND)]
+        assert venue.requests.count("/api/v5/market/history-trades") == 1
 
 
 @each_venue
@@ -288,6 +334,16 @@ async def test_kucoin_gets_a_new_token_when_the_old_one_is_no_good():
 
 
 @in_virtual_time
+async def test_kucoin_goes_back_to_its_old_token_while_rest_gives_no_new_one():
+    async with Kucoin(markets(3)) as venue, following(venue) as feed:
+        venue.rate_limited = venue.stream_down = True
+        venue.drop()
+        await asyncio.sleep(1)
+        venue.stream_down = False
+        await until(lambda: not feed.last.unread, seconds=5)
+
+
+@in_virtual_time
 async def test_the_stream_url_of_the_settings_outranks_the_one_that_kucoin_hands_out():
     async with Kucoin(markets(3)) as venue, Kucoin({}) as other:
         venue.endpoint = other.host
@@ -306,7 +362,7 @@ async def test_a_symbol_may_be_in_any_script(kind):
 
 @in_virtual_time
 async def test_an_exchange_with_no_clock_is_timed_by_its_replies():
-    async with Bitstamp(markets(3, past=2 * HOUR)) as venue:
+    async with Bitstamp(markets(3, past=2 * HOUR, future=HOUR)) as venue:
         venue.skew = 5 * MINUTE
         async with following(venue, NOW) as feed:
             assert 0 <= venue.now - feed.last.now < 2 * SECOND
@@ -352,3 +408,34 @@ async def test_a_geo_block_that_begins_later_is_final_once_the_stream_is_gone(an
                 venue.drop()
                 await asyncio.sleep(60)
         assert venue.dials > 1
+
+
+@pytest.mark.parametrize("name", ["bitfinex", "cryptocom", "gemini"])
+@in_virtual_time
+async def test_no_exchange_is_refused_for_lacking_a_clock(name):
+    async with Bitstamp({}) as venue:
+        await open_feed(venue.settings(exchange=name)).close()
+
+
+@each_venue
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PENNANT_SEEDS", 1))))
+@in_virtual_time
+async def test_faults_at_random_lose_no_fill_in_silence_and_count_none_twice(kind, seed):
+    rng = random.Random(seed)
+    async with kind(markets(2, 8, 60)) as venue, following(venue) as feed:
+        for _ in range(15):
+            venue.rate_limited, venue.stream_down = rng.random() < 0.3, rng.random() < 0.2
+            venue.rest_down = rng.random() < 0.15
+            venue.repeats[rng.choice(list(venue.markets))] += 2
+            rng.choice([venue.drop, venue.drop, venue.silence, venue.mute, list])()
+            await asyncio.sleep(rng.expovariate(1 / 4))
+        venue.rate_limited = venue.stream_down = venue.rest_down = False
+        venue.drop()
+        await asyncio.sleep(5)
+        end = await feed.catch_up()
+    for symbol in venue.symbols:
+        ours, true = feed.volumes(symbol, 0, end), true_volumes(venue, symbol, feed.since, end)
+        lost = [range(start, stop) for coin, start, stop in feed.lost if coin == symbol]
+        assert not ours - true
+        assert all(any(moment in span for span in lost) for moment, *_ in true - ours)
+        assert not lost or kind in (Bybit, Kucoin)
