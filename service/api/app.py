@@ -16,12 +16,12 @@ from pennant.service.api.envelope import enveloped
 from pennant.service.api.jobs import JobQueue
 from pennant.service.api.limits import MAX_BODY_BYTES
 from pennant.service.api.problems import explain_problems, refusals
-from pennant.service.api.settings import ServerSettings
 from pennant.service.api.signal_routes import signal_routes
 from pennant.service.api.view_routes import view_routes
 from pennant.service.config.schema import Config
-from pennant.service.live.messages import Publisher
+from pennant.service.config.server import ServerSettings
 from pennant.service.page.routes import add_page
+from pennant.service.schemas import Publisher
 from pennant.service.store import Store
 
 

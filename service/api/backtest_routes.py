@@ -15,8 +15,8 @@ from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import Job, JobQueue, JobStatus
 from pennant.service.api.order import Order
 from pennant.service.api.problems import refusals
-from pennant.service.api.settings import ServerSettings
 from pennant.service.config.schema import Config
+from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
 from pennant.strategy.results.result import Result
 from pennant.strategy.schema import Schema

@@ -18,7 +18,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pennant.service.api.open_files import Allowance
 from pennant.service.api.problems import Problem
-from pennant.service.live.messages import MarketKind
+from pennant.service.schemas import MarketKind
 
 _GRACE_SECONDS = 0.1
 """For a new connection to send its request."""

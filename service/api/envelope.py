@@ -5,7 +5,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pennant.service.api.limits import MAX_BODY_BYTES
 from pennant.service.api.problems import TOO_LARGE, refusal
-from pennant.service.live.messages import MarketKind
+from pennant.service.schemas import MarketKind
 
 
 def enveloped(app: ASGIApp, market: MarketKind) -> ASGIApp:

@@ -16,7 +16,7 @@ from typing import Literal
 from fastapi import HTTPException
 
 from pennant.service.api.order import Order
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ No single setting makes a job huge; their product does. So the limits are on est
 
 import math
 
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import Settings

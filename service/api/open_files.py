@@ -3,7 +3,7 @@
 import resource
 from dataclasses import dataclass
 
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
 
 _OWN_FILES = 256

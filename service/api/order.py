@@ -7,11 +7,11 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from pennant.service.api.limits import check_size
-from pennant.service.api.settings import ServerSettings
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
+from pennant.service.config.feed import FeedSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
-from pennant.service.feeds.settings import FeedSettings
+from pennant.service.config.server import ServerSettings
 from pennant.service.history import check_range, choose_symbols
 from pennant.service.store import IMPORTED, SIMULATED, Store
 from pennant.strategy.settings import Settings

@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from pennant.service.api.limits import MAX_BODY_BYTES
-from pennant.service.live.messages import MarketKind
+from pennant.service.schemas import MarketKind
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
 

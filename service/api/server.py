@@ -16,9 +16,9 @@ from pennant.service.api.app import create_app
 from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import JobQueue
 from pennant.service.api.open_files import share_open_files
-from pennant.service.api.settings import ServerSettings
 from pennant.service.config.schema import Config
-from pennant.service.live.messages import Publisher
+from pennant.service.config.server import ServerSettings
+from pennant.service.schemas import Publisher
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 

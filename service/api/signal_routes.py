@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pennant.service.api import examples
 from pennant.service.api.connections import Connections
 from pennant.service.api.problems import reading_the_disk, refusals
-from pennant.service.live.messages import Event, Health, MarketKind, Publisher, Signals
+from pennant.service.schemas import Event, Health, MarketKind, Publisher, Signals
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
 

@@ -9,7 +9,7 @@ from fastapi import APIRouter, HTTPException, Query
 from pennant.service.api import examples
 from pennant.service.api.problems import reading_the_disk, refusals
 from pennant.service.config.schema import Config
-from pennant.service.live.messages import Chart, MarketKind, Performance, Publisher
+from pennant.service.schemas import Chart, MarketKind, Performance, Publisher
 from pennant.service.store import Store
 from pennant.strategy.schema import Schema
 from pennant.strategy.settings import PRESETS

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.cache import ForecastCache
 from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
 from pennant.service.history import StoredHistory, check_range, choose_symbols

@@ -7,7 +7,7 @@ import httpx
 
 from pennant.service.checkup.finding import Finding
 from pennant.service.config.secrets import WEBHOOK_SECRET, read_secret
-from pennant.service.live.settings import SignalSettings
+from pennant.service.config.signals import SignalSettings
 from pennant.service.live.webhooks import targets
 from pennant.strategy.errors import PennantError
 

@@ -12,7 +12,7 @@ from pennant.service.config.schema import Config
 from pennant.service.drafts import temporary_folder
 from pennant.service.live.logs import start_logging
 from pennant.service.live.replay import HURRY, Replay
-from pennant.service.live.running import serve
+from pennant.service.serve import serve
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import MAX_COINS

@@ -12,7 +12,7 @@ from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal, JournalReader
 from pennant.service.live.logs import start_logging
 from pennant.service.live.replay import Replay
-from pennant.service.live.running import serve
+from pennant.service.serve import serve
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import from_datetime, iso, parse_range

@@ -6,13 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from pennant.service.api.settings import ServerSettings
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
+from pennant.service.config.feed import FeedSettings
 from pennant.service.config.keys import merged, with_overrides
+from pennant.service.config.server import ServerSettings
 from pennant.service.config.shipped import SHIPPED
-from pennant.service.feeds.settings import FeedSettings
-from pennant.service.live.settings import SignalSettings, StoreSettings
-from pennant.service.tuning.settings import TuneSettings
+from pennant.service.config.signals import SignalSettings, StoreSettings
+from pennant.service.config.tune import TuneSettings
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, Settings
 from pennant.strategy.settings_model import SettingsModel, Symbol

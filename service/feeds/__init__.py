@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pennant.service.feeds.settings import FeedSettings
+from pennant.service.config.feed import FeedSettings
 from pennant.strategy.errors import PennantError
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ import logging
 import time
 from collections.abc import Sequence
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.history import fill_candles, fill_ticks
 from pennant.service.feeds.protocol import Unreachable
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.sources import source_name
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store

@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from pennant.service.feeds.settings import FeedSettings
+from pennant.service.config.feed import FeedSettings
 
 _BINANCE_TERMS = (
     "Binance licenses its public data for non-commercial use only (CC BY-NC-SA 4.0): no paid "

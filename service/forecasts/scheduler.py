@@ -10,7 +10,7 @@ from pennant.service.backtests.pools.cluster import ClusterPool
 from pennant.service.backtests.pools.inline import InlinePool
 from pennant.service.backtests.pools.processes import ProcessPool
 from pennant.service.backtests.pools.protocol import Pool
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.blocks import (
     Block,
     covering,

@@ -13,8 +13,8 @@ from prometheus_client import generate_latest
 from pydantic import ValidationError
 
 from pennant.service.live.journal import JournalReader
-from pennant.service.live.messages import Action, Chart, Event, Health, Performance, Signals
 from pennant.service.live.metrics import Metrics
+from pennant.service.schemas import Action, Chart, Event, Health, Performance, Signals
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from pennant.service.live.ledger import copy_of
 from pennant.strategy.position import Position
+
+from pennant.service.live.ledger import copy_of
 from pennant.strategy.times import MINUTE, SECOND
 
 _APART = SECOND

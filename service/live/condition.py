@@ -7,9 +7,9 @@ from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.fits import Fits
 from pennant.service.live.journal import Journal
-from pennant.service.live.messages import Status
+from pennant.service.schemas import Status
 from pennant.strategy.checks import Check, check
-from pennant.strategy.forecasting.rolling import fit_time
+from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
 
 _WORTH_A_WARNING = 50 * MILLISECOND

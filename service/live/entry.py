@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pennant.service.live.messages import ClosedTrade, Event, SpanCause
+from pennant.service.schemas import ClosedTrade, Event, SpanCause
 from pennant.strategy.times import MINUTE, SECOND
 
 _CURVE_POINTS = 1500

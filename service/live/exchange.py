@@ -18,13 +18,13 @@ from pennant.service.feeds.protocol import Feed, FeedError, Unreachable, Vigilan
 from pennant.service.feeds.sources import source_name
 from pennant.service.live import set_back
 from pennant.service.live.disk import disk_check
-from pennant.service.live.messages import MarketKind
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.refills import Refills, candles_of
 from pennant.service.live.source import Delivery, StartOver
 from pennant.service.live.ticks import from_feed
 from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
+from pennant.service.schemas import MarketKind
 from pennant.service.store import Store, misdated
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from pennant.strategy.position import Position
 
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
@@ -17,7 +18,6 @@ from pennant.service.live.ticks import TickBuffer, Ticks
 from pennant.service.live.trader import Trader
 from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.market import Market
-from pennant.strategy.position import Position
 from pennant.strategy.tape import Tape
 
 

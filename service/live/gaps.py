@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from pennant.strategy.position import Position
 
 from pennant.service.store.frames import no_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market import Market
-from pennant.strategy.position import Position
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, iso
 

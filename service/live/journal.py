@@ -17,8 +17,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from pennant.service.live.entry import Entry
 from pennant.service.live.ledger import Ledger
-from pennant.service.live.messages import ClosedTrade, Event, MarketKind, Performance, Span
 from pennant.service.live.reserve import Reserve
+from pennant.service.schemas import ClosedTrade, Event, MarketKind, Performance, Span
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import to_datetime
 

@@ -3,7 +3,7 @@
 import logging
 import time
 
-from pennant.service.live.messages import MarketKind
+from pennant.service.schemas import MarketKind
 
 
 def start_logging(market: MarketKind) -> None:

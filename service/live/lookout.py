@@ -10,12 +10,12 @@ from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
+from pennant.strategy.position import Position
 
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.gaps import Gaps, trades_only
 from pennant.service.live.ledger import copy_of
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.position import Position
 from pennant.strategy.tape import Tape, ticks_within
 from pennant.strategy.times import SECOND
 

@@ -14,6 +14,8 @@ from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
+from pennant.strategy.outlook import Outlook, outlook_memory
+
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import FeedError
@@ -43,10 +45,9 @@ from pennant.service.store import Store
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.rolling import fit_time, fit_times, history_start
+from pennant.strategy.forecasting.walk_forward import fit_time, fit_times, history_start
 from pennant.strategy.gates import gates
 from pennant.strategy.market import Market
-from pennant.strategy.outlook import Outlook, outlook_memory
 from pennant.strategy.times import HOUR, SECOND, ceil, floor, iso
 
 log = logging.getLogger(__name__)

@@ -12,11 +12,11 @@ import pandas as pd
 from pennant.service.config.schema import Config
 from pennant.service.history import check_range, choose_symbols, load_market
 from pennant.service.live.journal import Journal, discard
-from pennant.service.live.messages import MarketKind
 from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import Ticks, from_frames, within
 from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
+from pennant.service.schemas import MarketKind
 from pennant.service.store import Store
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.market import Market

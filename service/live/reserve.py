@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from pennant.service.live.disk import disk_check
-from pennant.service.live.messages import Event
+from pennant.service.schemas import Event
 
 _RESERVE_BYTES = 4 * 2**20
 _NOTE_BYTES = 2**16

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pennant.service.live.ledger import Ledger
-from pennant.service.live.messages import Span
+from pennant.service.schemas import Span
 from pennant.strategy.times import MINUTE, from_datetime
 
 

@@ -8,10 +8,10 @@ import pandas as pd
 
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
-from pennant.service.live.messages import MarketKind
 from pennant.service.live.ticks import Ticks
 from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
+from pennant.service.schemas import MarketKind
 from pennant.strategy.market import Market
 
 

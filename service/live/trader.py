@@ -7,18 +7,18 @@ from dataclasses import replace
 from typing import cast
 
 import numpy as np
+from pennant.strategy.outlook import Outlook
+from pennant.strategy.position import Position, Reason, SellSignal
 
 from pennant.service.config.schema import Config
 from pennant.service.live.entry import DecisionRow, Entry
 from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import copy_of, position_id
-from pennant.service.live.messages import ClosedTrade, Event, MarketKind, Span, SpanCause
+from pennant.service.schemas import ClosedTrade, Event, MarketKind, Span, SpanCause
 from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check, all_pass
 from pennant.strategy.engine import Books, Decision, Engine, Trade
 from pennant.strategy.errors import PennantError
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.position import Position, Reason, SellSignal
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import from_datetime, iso, to_datetime
 

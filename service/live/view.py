@@ -3,10 +3,13 @@
 import math
 from dataclasses import dataclass
 
+from pennant.strategy.position import Position
+
 from pennant.service.config.schema import Config
 from pennant.service.live.condition import Condition
 from pennant.service.live.ledger import position_id
-from pennant.service.live.messages import (
+from pennant.service.live.trader import Trader, describe
+from pennant.service.schemas import (
     Action,
     BareSignal,
     CoinForecast,
@@ -17,12 +20,10 @@ from pennant.service.live.messages import (
     Signals,
     Status,
 )
-from pennant.service.live.trader import Trader, describe
 from pennant.strategy.checks import Check, check
 from pennant.strategy.engine import Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
-from pennant.strategy.position import Position
 from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, to_datetime
 
 _PATH_POINTS = 500

@@ -9,7 +9,7 @@ import numpy as np
 from pennant.strategy.outlook import Outlook
 
 from pennant.service.backtests.run import stretches
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.history import stored_ticks
 from pennant.service.live.worker import Tell
 from pennant.service.store import Store

@@ -14,11 +14,11 @@ import httpx
 
 from pennant.service.concurrency import run_all
 from pennant.service.config.secrets import WEBHOOK_SECRET, read_secret
+from pennant.service.config.signals import SignalSettings
 from pennant.service.feeds.outages import Backoff
 from pennant.service.live.board import Board
 from pennant.service.live.journal import Journal
-from pennant.service.live.messages import Event, MarketKind
-from pennant.service.live.settings import SignalSettings
+from pennant.service.schemas import Event, MarketKind
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import SECOND
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from pennant.service.tuning.ranges import Changes
+from pennant.service.config.ranges import Changes
 from pennant.strategy.results.result import SideSeriesUse, Summary
 from pennant.strategy.tuning.score import Outcome
 

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from pennant.service.tuning.ranges import Changes
+from pennant.service.config.ranges import Changes
 from pennant.service.tuning.study import Study
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import Settings

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import flattened, merged, with_overrides
+from pennant.service.config.tune import TuneSettings
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
 from pennant.service.tuning.findings import Candidate, Searched, TuneResult
 from pennant.service.tuning.records import open_records
 from pennant.service.tuning.search import search
-from pennant.service.tuning.settings import TuneSettings
 from pennant.service.tuning.study import plan_study
 from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError

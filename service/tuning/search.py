@@ -20,11 +20,11 @@ from optuna.distributions import (
 from pennant.service.backtests.pools.inline import InlinePool
 from pennant.service.backtests.pools.processes import ProcessPool
 from pennant.service.backtests.pools.protocol import Pool
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
+from pennant.service.config.ranges import Between, Changes, Choices, read_range
+from pennant.service.config.tune import TuneSettings
 from pennant.service.progress import Progress
-from pennant.service.tuning.ranges import Between, Changes, Choices, read_range
 from pennant.service.tuning.records import Records
-from pennant.service.tuning.settings import TuneSettings
 from pennant.service.tuning.study import Study
 from pennant.service.tuning.trial import run_trial
 from pennant.strategy.errors import PennantError

@@ -7,6 +7,8 @@ from hashlib import sha256
 from typing import Any
 
 from pennant.service.config.keys import with_overrides
+from pennant.service.config.ranges import Changes, read_range
+from pennant.service.config.tune import TuneSettings
 from pennant.service.forecasts.fingerprint import (
     bars_digest,
     code_version,
@@ -15,8 +17,6 @@ from pennant.service.forecasts.fingerprint import (
 )
 from pennant.service.history import StoredHistory, check_range, choose_symbols, load_market
 from pennant.service.store import Store
-from pennant.service.tuning.ranges import Changes, read_range
-from pennant.service.tuning.settings import TuneSettings
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import Triangle
 from pennant.strategy.forecasting.models import forecaster_of

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
+from pennant.service.config.ranges import Changes
 from pennant.service.history import StoredHistory
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
-from pennant.service.tuning.ranges import Changes
 from pennant.service.tuning.study import Study
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine

@@ -19,7 +19,7 @@ from pennant.service.checkup.stream import excess
 from pennant.service.cli import check, main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.feeds.protocol import Tick
-from pennant.service.live.settings import SignalSettings
+from pennant.service.config.signals import SignalSettings
 from pennant.service.store import Store
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE
 from tests.service.live.harness import as_options

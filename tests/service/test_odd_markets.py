@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.history import StoredHistory, choose_symbols, load_market
 from pennant.service.store import IMPORTED, Store

@@ -6,7 +6,7 @@ from collections import deque
 
 import pandas as pd
 
-from pennant.service.feeds.settings import FeedSettings
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.sources import source_name
 from tests.standin.archive import Archive
 from tests.standin.clock import Clock

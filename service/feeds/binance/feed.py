@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import httpx
 import pandas as pd
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.archive import Archive
 from pennant.service.feeds.binance.lane import IdLane
 from pennant.service.feeds.binance.past import BinanceHistory
@@ -18,7 +19,6 @@ from pennant.service.feeds.binance.weights import WeightBudget
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import first_contact
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.sources import is_binance, source_name
 
 # History leaves room for the live link, which may be another process on the same address.

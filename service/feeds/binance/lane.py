@@ -3,11 +3,11 @@
 import time
 from collections import deque
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.rest import PAGE, Rest, UnknownSymbol
 from pennant.service.feeds.merge import CLOCK_SLACK, Lane, Merge
 from pennant.service.feeds.outages import Backoff, Outage
 from pennant.service.feeds.protocol import Tick
-from pennant.service.feeds.settings import FeedSettings
 from pennant.strategy.times import MILLISECOND, SECOND
 
 _AHEAD = 2 * PAGE

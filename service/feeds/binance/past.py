@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from pennant.service.concurrency import run_all
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding
 from pennant.service.feeds.binance.rest import PAGE, Rest
 from pennant.service.feeds.binance.rows import candles_from, frame_of
 from pennant.service.feeds.outages import retry
 from pennant.service.feeds.protocol import Tick
-from pennant.service.feeds.settings import FeedSettings
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, floor
 

@@ -14,13 +14,13 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from pennant.service.concurrency import run_all
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.lane import IdLane
 from pennant.service.feeds.binance.rest import PAUSING, Rest, UnknownSymbol
 from pennant.service.feeds.binance.rows import MALFORMED, tick_from
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import Backoff, Outage, blocked, heed_pause, rate_limited
 from pennant.service.feeds.protocol import Tick
-from pennant.service.feeds.settings import FeedSettings
 from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)

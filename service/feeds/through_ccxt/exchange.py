@@ -17,9 +17,9 @@ from urllib.parse import quote, urlsplit
 import ccxt
 import ccxt.pro
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.outages import Outage, blocked, rate_limited
 from pennant.service.feeds.protocol import FeedError
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.through_ccxt.trades import Trade, read_trades
 from pennant.service.feeds.through_ccxt.venues import Params, venue_of
 from pennant.strategy.times import MILLISECOND, from_datetime

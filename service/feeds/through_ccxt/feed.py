@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from pennant.service.concurrency import run_all
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import Outage, first_contact, retry
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
 from pennant.service.feeds.through_ccxt.lane import TimeLane

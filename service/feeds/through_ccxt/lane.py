@@ -8,10 +8,10 @@ from collections import deque
 from contextlib import aclosing
 
 from pennant.service.concurrency import run_all
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.merge import Lane, Merge
 from pennant.service.feeds.outages import Backoff, Outage
 from pennant.service.feeds.protocol import FeedError
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange
 from pennant.service.feeds.through_ccxt.past import Page, trades_since
 from pennant.service.feeds.through_ccxt.sockets import Socket, Sockets

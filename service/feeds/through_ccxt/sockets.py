@@ -12,8 +12,8 @@ from typing import Any, NoReturn, Protocol
 
 import ccxt
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.outages import Backoff, Outage
-from pennant.service.feeds.settings import FeedSettings
 from pennant.service.feeds.through_ccxt.exchange import Exchange
 from pennant.strategy.times import SECOND
 

@@ -13,7 +13,7 @@ from pennant.service.api import examples
 from pennant.service.api.server import Server
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
-from pennant.service.live.messages import Chart, Event, Health, Performance, Signals
+from pennant.service.schemas import Chart, Event, Health, Performance, Signals
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range

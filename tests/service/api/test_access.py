@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from pennant.service.api.server import Server
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
 from tests.service.api.served import RANGE, job_processes, serving
 

@@ -8,7 +8,7 @@ import pytest
 
 from pennant.service.api import open_files
 from pennant.service.api.server import Server
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
 from tests.service.api.served import SLOW_JOB, busy_job, serving
 

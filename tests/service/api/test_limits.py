@@ -1,7 +1,7 @@
 import pytest
 
 from pennant.service.api.limits import check_size
-from pennant.service.api.settings import ServerSettings
+from pennant.service.config.server import ServerSettings
 from pennant.service.config.keys import with_overrides
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import PRESETS, Settings

@@ -6,7 +6,7 @@ from pennant.service.api import examples
 from pennant.service.api.backtest_routes import BacktestRequest, JobView
 from pennant.service.api.signal_routes import History
 from pennant.service.api.view_routes import Coverage, CurrentSettings
-from pennant.service.live.messages import Chart, Health, Performance, Signals
+from pennant.service.schemas import Chart, Health, Performance, Signals
 
 
 def test_every_example_is_a_whole_valid_message():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pennant.service.api import examples
-from pennant.service.live.messages import Signals
+from pennant.service.schemas import Signals
 from pennant.strategy.errors import PennantError
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
 from pennant.strategy.bars import bars_from_ticks

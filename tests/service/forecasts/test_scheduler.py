@@ -9,7 +9,7 @@ import pytest
 
 import pennant
 from pennant.service.backtests.run import run_backtest
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.forecasts import blocks, fingerprint
 from pennant.service.forecasts.fitting import fit_blocks

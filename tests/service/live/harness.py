@@ -17,7 +17,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
 from pennant.service.live.replay import Replay
-from pennant.service.live.running import Service
+from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
 
 # A rule that is cheap to fit and buys whenever it is flat.

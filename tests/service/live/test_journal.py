@@ -6,7 +6,7 @@ import pytest
 from pennant.service.live.entry import DecisionRow, Entry
 from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import Ledger
-from pennant.service.live.messages import Event
+from pennant.service.schemas import Event
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, from_datetime, parse_time, to_datetime
 

@@ -21,7 +21,7 @@ from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.loop import Loop
-from pennant.service.live.messages import Event
+from pennant.service.schemas import Event
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.trader import Trader
 from pennant.strategy.engine import Books, Trade

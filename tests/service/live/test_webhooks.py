@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from pennant.service.config.loading import ConfigSource
-from pennant.service.live.messages import Event
-from pennant.service.live.settings import SignalSettings
+from pennant.service.schemas import Event
+from pennant.service.config.signals import SignalSettings
 from pennant.service.live.webhooks import targets
 from pennant.service.store import SIMULATED
 from pennant.strategy.errors import PennantError

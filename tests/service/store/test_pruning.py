@@ -3,7 +3,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pennant.service.backtests.run import run_backtest
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.bars import bars_from_ticks, nanoseconds

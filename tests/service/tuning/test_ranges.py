@@ -3,7 +3,7 @@ import pytest
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
-from pennant.service.tuning.ranges import Between, Choices, read_range
+from pennant.service.config.ranges import Between, Choices, read_range
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
 

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.cli import main
 from pennant.service.config.keys import with_overrides
 from pennant.service.config.loading import ConfigSource
@@ -12,7 +12,7 @@ from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.tuning import search, trial
 from pennant.service.tuning.run import run_tuning
-from pennant.service.tuning.settings import TuneSettings
+from pennant.service.config.tune import TuneSettings
 from pennant.service.tuning.study import plan_study
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 from aiohttp import WSMsgType, web
 
-from pennant.service.feeds.settings import FeedSettings
+from pennant.service.config.feed import FeedSettings
 from tests.standin.venues.market import SECOND
 
 

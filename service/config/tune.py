@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from pennant.service.tuning.ranges import read_range
+from pennant.service.config.ranges import read_range
 from pennant.strategy.settings_model import SettingsModel
 
 
