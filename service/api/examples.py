@@ -84,6 +84,58 @@ HISTORY = {
         }
     ],
 }
+PORTFOLIO = {
+    "as_of": _NOW,
+    "status": "ok",
+    "market": "simulated",
+    "target_weights": {},
+    "cash": 1,
+    "orders": [
+        {
+            "strategy": "dip",
+            "symbol": "SIM.A",
+            "price": 91.6,
+            "weight": 0.02,
+            "valid_until": "2025-05-20T15:00:00Z",
+        }
+    ],
+    "strategies": [
+        {
+            "name": "dip",
+            "status": "ok",
+            "capital": 0.4,
+            "needs": None,
+            "risks": ["dip sells crash insurance."],
+            "brake": {"max_drawdown": 0.25, "drawdown": 0, "engaged": False},
+            "live": None,
+            "backtest": None,
+            "target_weights": {},
+            "last_event_id": 12,
+        }
+    ],
+    "last_event_id": 12,
+    "message": "Stay in cash, and rest 1 bid.",
+    "positions": [],
+    "live": None,
+    "backtest": None,
+}
+FORECASTS = {
+    "as_of": _NOW,
+    "market": "simulated",
+    "forecasts": [
+        {
+            "symbol": "SIM.A",
+            "strategy": "threshold",
+            "horizon": "30min",
+            "start": _NOW,
+            "end": "2025-05-20T15:01:00Z",
+            "price": 101.25,
+            "max_up": {"mean": 0.012, "q50": 0.009, "q90": 0.027, "q99": 0.055},
+            "max_drop": {"mean": 0.006, "q50": 0.004, "q90": 0.014, "q99": 0.03},
+            "trend_score": None,
+        }
+    ],
+}
 HEALTHY = {"healthy": True, "status": "ok", "market": "simulated", "cause": None}
 CHART = {
     "market": "simulated",

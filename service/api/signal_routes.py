@@ -10,14 +10,23 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from pennant.service.api import examples
 from pennant.service.api.connections import Connections
+from pennant.service.api.named_strategy import UNKNOWN, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
-from pennant.service.schemas import Event, Health, MarketKind, Publisher, Signals
+from pennant.service.schemas import (
+    Event,
+    Health,
+    LatestForecasts,
+    MarketKind,
+    Portfolio,
+    Publisher,
+    Signals,
+)
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
 
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
-_FOREIGN_ID = {409: "The id is from another journal"}
+_FOREIGN_ID = UNKNOWN | {409: "The id is from another journal"}
 _NO_HISTORY = refusals(_FOREIGN_ID | {503: "The journal cannot be read"})
 _NO_STREAM = refusals(_FOREIGN_ID | {503: "Too many streams, or the journal cannot be read"})
 _PAGE = 100
@@ -34,9 +43,11 @@ def signal_routes(
 ) -> APIRouter:
     router = APIRouter(tags=["Signals"])
 
-    def reached(seen: int) -> int:
+    named = Depends(named_strategy(publisher))
+
+    def reached(seen: int, strategy: str) -> int:
         # Waiting for this journal to catch up would drop its events in silence.
-        if seen > (newest := publisher.signals().last_event_id):
+        if seen > (newest := publisher.signals(strategy).last_event_id):
             raise HTTPException(
                 409,
                 f"event {seen} is not in this {market} journal, whose last is {newest}; "
@@ -44,29 +55,44 @@ def signal_routes(
             )
         return seen
 
-    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)})
-    async def signals() -> Signals:
+    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)} | refusals(UNKNOWN))
+    async def signals(strategy: Annotated[str, named]) -> Signals:
         """What to hold now, and why. Polling is safe at any rate."""
-        return publisher.signals()
+        return publisher.signals(strategy)
+
+    @router.get("/portfolio", responses={200: examples.shown(examples.PORTFOLIO)})
+    async def portfolio() -> Portfolio:
+        """What to hold and which bids to rest, for the strategies with capital as one account."""
+        return publisher.portfolio()
+
+    @router.get("/forecasts", responses={200: examples.shown(examples.FORECASTS)})
+    async def forecasts() -> LatestForecasts:
+        """Each coin's largest rise and fall over each horizon: the mean, and three quantiles."""
+        return publisher.forecasts()
 
     @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _NO_HISTORY)
     def history(
+        strategy: Annotated[str, named],
         after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
         limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
     ) -> History:
-        """Each buy and sell, once. To page on, pass the last id as `after`."""
+        """Each event, once. To page on, pass the last id as `after`."""
         with reading_the_disk():
-            return History(market=market, events=publisher.events(reached(after), limit))
+            events = publisher.events(reached(after, strategy), limit, strategy)
+        return History(market=market, events=events)
 
     async def resume_from(
+        strategy: Annotated[str, named],
         after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
         last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
     ) -> int:
-        newest = publisher.signals().last_event_id
+        newest = publisher.signals(strategy).last_event_id
         # A client that reconnects repeats its first URL, so the header is the newer of the two.
-        seen = reached(next(one for one in (last_event_id, after, newest) if one is not None))
+        seen = reached(
+            next(one for one in (last_event_id, after, newest) if one is not None), strategy
+        )
         with reading_the_disk():  # Once a stream has begun, it can only end.
-            publisher.events(seen, _PAGE)
+            publisher.events(seen, _PAGE, strategy)
         return seen
 
     async def take_a_place(request: Request) -> AsyncIterator[None]:
@@ -79,8 +105,10 @@ def signal_routes(
         responses=_NO_STREAM,
         dependencies=[Depends(take_a_place)],
     )
-    async def stream(after: Annotated[int, Depends(resume_from)]) -> AsyncIterable[ServerSentEvent]:
-        """Each buy and sell as it happens, as server-sent events whose data is the history's.
+    async def stream(
+        strategy: Annotated[str, named], after: Annotated[int, Depends(resume_from)]
+    ) -> AsyncIterable[ServerSentEvent]:
+        """Each event as it happens, as server-sent events whose data is the history's.
 
         It starts after `Last-Event-ID`, or else after `after`, or else now.
         """
@@ -88,14 +116,14 @@ def signal_routes(
         yield ServerSentEvent(comment=f"market: {market}", id=str(after), retry=1000)
         while not closing.is_set():
             try:
-                events = publisher.events(after, _PAGE)
+                events = publisher.events(after, _PAGE, strategy)
             except PennantError:  # The client comes back, and is told why.
                 return
             for event in events:
                 yield ServerSentEvent(data=event, id=str(event.id))
                 after = event.id
             waits = [
-                asyncio.create_task(publisher.wait_for_event(after)),
+                asyncio.create_task(publisher.wait_for_event(after, strategy)),
                 asyncio.create_task(closing.wait()),
             ]
             try:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query
 
 from pennant.service.api import examples
+from pennant.service.api.named_strategy import UNKNOWN, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
 from pennant.service.config.schema import Config
 from pennant.service.schemas import Chart, MarketKind, Performance, Publisher
@@ -45,18 +46,21 @@ def view_routes(
     publisher: Publisher, market: MarketKind, config: Callable[[], Config], store: Store
 ) -> APIRouter:
     router = APIRouter(tags=["Charts and settings"])
+    named = Depends(named_strategy(publisher))
 
     @router.get(
         "/chart",
-        responses={200: examples.shown(examples.CHART)} | refusals({404: "No such symbol"}),
+        responses={200: examples.shown(examples.CHART)}
+        | refusals({404: "No such symbol or strategy"}),
     )
     def chart(
+        strategy: Annotated[str, named],
         symbol: Annotated[str, Query(max_length=60, examples=["BTCUSDT"])],
         bars: Annotated[int, Query(ge=1, le=1440)] = 240,
     ) -> Chart:
         """One coin's latest bars, with the forecast made at each close."""
         symbol = normalise_symbol(symbol)
-        if found := publisher.chart(symbol, bars):
+        if found := publisher.chart(symbol, bars, strategy):
             return found
         raise HTTPException(
             404, f"{symbol} is not followed; `forecasts` in /signals names the coins that are"
@@ -65,12 +69,12 @@ def view_routes(
     @router.get(
         "/performance",
         responses={200: examples.shown(examples.PERFORMANCE)}
-        | refusals({503: "The journal cannot be read"}),
+        | refusals(UNKNOWN | {503: "The journal cannot be read"}),
     )
-    def performance() -> Performance:
+    def performance(strategy: Annotated[str, named]) -> Performance:
         """What following the signals would have earned so far, beside the bare rule and holding."""
         with reading_the_disk():
-            return publisher.performance()
+            return publisher.performance(strategy)
 
     @router.get(
         "/data",

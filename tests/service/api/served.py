@@ -13,7 +13,15 @@ from pennant.service.api import examples
 from pennant.service.api.server import Server
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
-from pennant.service.schemas import Chart, Event, Health, Performance, Signals
+from pennant.service.schemas import (
+    Chart,
+    Event,
+    Health,
+    LatestForecasts,
+    Performance,
+    Portfolio,
+    Signals,
+)
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
@@ -41,30 +49,47 @@ class FakePublisher:
         self.journal = []
         self.cause = None
 
-    def publish(self, action):
-        fields = examples.HISTORY["events"][0] | {"id": len(self.journal) + 1, "action": action}
-        self.journal.append(Event(**fields))
+    def publish(self, action, strategy="threshold"):
+        fields = examples.HISTORY["events"][0] | {
+            "id": len(self._of(strategy)) + 1,
+            "action": action,
+        }
+        self.journal.append(Event(**fields, strategy=strategy))
 
-    def signals(self):
-        return Signals(**self.state | {"last_event_id": len(self.journal)})
+    def _of(self, strategy):
+        return [event for event in self.journal if event.strategy == strategy]
 
-    def events(self, after, limit):
-        return self.journal[after : after + limit]
+    def names(self):
+        return ["threshold", "dip", "portfolio"]
 
-    async def wait_for_event(self, after):
-        while len(self.journal) <= after:
+    def portfolio(self):
+        return Portfolio(**examples.PORTFOLIO)
+
+    def forecasts(self):
+        return LatestForecasts(**examples.FORECASTS)
+
+    def signals(self, strategy="threshold"):
+        return Signals(
+            **self.state | {"last_event_id": len(self._of(strategy)), "strategy": strategy}
+        )
+
+    def events(self, after, limit, strategy="threshold"):
+        return self._of(strategy)[after : after + limit]
+
+    async def wait_for_event(self, after, strategy="threshold"):
+        while len(self._of(strategy)) <= after:
             await asyncio.sleep(0.01)
 
     def health(self):
         status = "stale" if self.cause else "ok"
         return Health(healthy=not self.cause, status=status, market="simulated", cause=self.cause)
 
-    def chart(self, symbol, bars):
+    def chart(self, symbol, bars, strategy="threshold"):
         followed = symbol in self.state["forecasts"]
         return Chart(**examples.CHART | {"symbol": symbol}) if followed else None
 
-    def performance(self):
-        return Performance(**examples.PERFORMANCE)
+    def performance(self, strategy="threshold"):
+        return Performance(**examples.PERFORMANCE, strategy=strategy)
 
     def metrics(self):
         return b"pennant_feed_lag_seconds 0.2\n"

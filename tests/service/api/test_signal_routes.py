@@ -33,6 +33,27 @@ def test_history_pages_by_id(served):
     assert [(one["id"], one["action"]) for one in events] == [(2, "sell"), (3, "buy")]
 
 
+def test_another_strategys_events_are_given_only_when_it_is_named(served):
+    with (
+        served.client.stream("GET", "/signals/stream") as plain,
+        served.client.stream("GET", "/signals/stream?strategy=dip") as named,
+    ):
+        served.publisher.publish("bids", "dip")
+        publish(served, "buy")
+        firsts = [next(events_of(reply.iter_lines())) for reply in (plain, named)]
+    assert [(one["id"], one["action"]) for one in firsts] == [(1, "buy"), (1, "bids")]
+    assert served.client.get("/signals/history").json()["events"] == firsts[:1]
+    assert served.client.get("/signals/history?strategy=dip").json()["events"] == firsts[1:]
+    assert served.client.get("/performance?strategy=dip").json()["strategy"] == "dip"
+
+
+def test_a_strategy_that_is_not_running_is_refused_with_those_that_are(served):
+    for path in ("/signals", "/signals/history", "/signals/stream", "/performance", "/chart"):
+        reply = served.client.get(path, params={"strategy": "dips", "symbol": "SIM.A"})
+        assert reply.status_code == 404
+        assert "threshold, dip, portfolio" in reply.json()["detail"]
+
+
 def test_a_bad_page_size_names_the_limit(served):
     reply = served.client.get("/signals/history?limit=10001")
     assert reply.status_code == 422
@@ -106,6 +127,7 @@ def test_settings_are_the_strategys_and_hold_no_url(served):
 
 def test_every_reply_of_a_simulated_market_says_so(served):
     paths = "/signals /signals/history /health /chart?symbol=SIM.A /performance /data /settings"
+    paths += " /portfolio /forecasts"
     for path in [*paths.split(), "/backtest", "/backtest/nothing", "/nowhere"]:
         reply = served.client.get(path)
         assert reply.json()["market"] == reply.headers["pennant-market"] == "simulated", path
@@ -121,7 +143,7 @@ def test_the_documented_client_skips_a_late_entry_and_survives_a_missed_sell(ser
 
     polls = [polled("hold", 1), polled("buy", 2), polled("buy", 2), polled("buy", 3)]
     polls.append(polled("wait", None, "finished"))
-    served.publisher.signals = lambda: polls.pop(0)
+    served.publisher.signals = lambda *_: polls.pop(0)
     (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
     command = [sys.executable, "-c", source, served.server.url]
     output = subprocess.run(command, capture_output=True, text=True, timeout=120, env={}).stdout
