@@ -53,8 +53,9 @@ class Record:
             return cls(len(returns), float(returns[0]) if trades else None, None, drawdown, None)
         mean, worst = float(returns.mean()), min(returns.min(), *(one.worst for one in counted))
         # Many small wins and rare large losses look steady whenever the losses are late. Had they
-        # come as often as they must with no edge, they would have added this much variance.
-        unseen = max(mean, 0) * max(-worst - returns.max(), 0)
+        # come as often as they must with no edge, they would have added this much variance. For
+        # trades that either win one sum or lose another, this makes it the score test.
+        unseen = max(mean, 0) * max(mean - worst - returns.max(), 0)
         error = math.sqrt((returns.var(ddof=1) + unseen) / len(returns))
         return cls(len(returns), mean, mean / max(error, 1e-9), drawdown, error)
 

@@ -43,7 +43,7 @@ class Leg:
     """The same, had there been no fee, spread or slippage."""
     written_off: bool = False
 
-    def growth(self, price: float) -> float:
+    def price_ratio(self, price: float) -> float:
         """What the leg's share would have become at `price`. One that never filled stays cash."""
         return price / self.entry if self.entry else 1.0
 
@@ -58,5 +58,5 @@ class Leg:
     def sell(self, units: float, price: float, terms: Terms) -> None:
         basis = self.basis * (units / self.units)
         self.net += units * terms.received - basis
-        self.gross += basis * (self.growth(price) - 1)
+        self.gross += basis * (self.price_ratio(price) - 1)
         self.units, self.basis, self.exit = self.units - units, self.basis - basis, price

@@ -99,7 +99,7 @@ class Position:
     @property
     def gross_return(self) -> float:
         """On its stake, before fee, spread and slippage; what is held counts at the last prices."""
-        gains = (x.gross + x.basis * (x.growth(x.quote.last) - 1) for x in self.legs)
+        gains = (x.gross + x.basis * (x.price_ratio(x.quote.last) - 1) for x in self.legs)
         return sum(gains) / self.stake if self.stake else 0.0
 
     @property
@@ -115,5 +115,5 @@ class Position:
         """What the lines are measured against: the weighted return since the entry prices."""
         total = share = 0.0
         for leg, price in zip(self.legs, prices, strict=True):
-            total, share = total + leg.weight * (leg.growth(price) - 1), share + leg.weight
+            total, share = total + leg.weight * (leg.price_ratio(price) - 1), share + leg.weight
         return total / share

@@ -44,12 +44,12 @@ def failed(checks):
 
 
 def test_a_record_has_students_statistics_and_its_present_drawdown():
-    returns = [0.25, -0.5, 0.2, 0.1]
+    returns = [0.5, -0.25, 0.2, 0.1]
     record, test = Record.of(closed(returns)), stats.ttest_1samp(returns, 0)
-    assert (record.trades, record.net_mean) == (4, pytest.approx(0.0125))
+    assert (record.trades, record.net_mean) == (4, pytest.approx(0.1375))
     assert record.t_statistic == pytest.approx(test.statistic)
     assert record.interval == pytest.approx(tuple(test.confidence_interval()))
-    assert record.drawdown == pytest.approx(1 - 0.5 * 1.2 * 1.1)
+    assert record.drawdown == pytest.approx(1 - 0.75 * 1.2 * 1.1)
 
 
 @pytest.mark.parametrize(
