@@ -3,7 +3,7 @@
 import pytest
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.backtests.settings import ComputeSettings
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.history import StoredHistory
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.bars import as_bars, coarsen
