@@ -5,11 +5,14 @@ import logging
 import time
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from service.checkup import history, stream
 from service.checkup.finding import Finding, Report
 from service.config.schema import LIVE_SYMBOLS, Config
 from service.feeds import open_feed
+from service.feeds.outages import Outage, heed_pause
+from service.feeds.pauses import PAUSES
 from service.feeds.protocol import Feed
 from service.feeds.sources import source_name
 from strategy.errors import PennantError
@@ -23,7 +26,7 @@ _CLOCK_SLACK = 2 * SECOND
 """Some exchanges tell only the second, and the answer takes time to come."""
 
 
-def check_exchange(config: Config, seconds: float, report: Report) -> None:
+def check_exchange(root: Path, config: Config, seconds: float, report: Report) -> None:
     """Meant for a process of its own: the feed's warnings become findings."""
 
     class Relay(logging.Handler):
@@ -32,7 +35,13 @@ def check_exchange(config: Config, seconds: float, report: Report) -> None:
                 report(Finding("warning", "Feed's log", record.getMessage()))
 
     logging.getLogger("service.feeds").addHandler(Relay(logging.WARNING))
-    asyncio.run(try_exchange(config, seconds, report))
+    PAUSES.keep_in(root / "journals" / "pauses.json")
+    try:
+        heed_pause()
+    except Outage as ban:
+        report(Finding("fault", TOPIC, f"{ban}; wait until then, as asking would lengthen it"))
+    else:
+        asyncio.run(try_exchange(config, seconds, report))
 
 
 async def try_exchange(config: Config, seconds: float, report: Report) -> None:

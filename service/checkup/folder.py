@@ -1,4 +1,4 @@
-"""Whether the live service could use the data folder. Nothing in it is created or changed."""
+"""Whether the live service could use the data folder. Nothing in it is changed."""
 
 import fcntl
 import os

@@ -55,7 +55,7 @@ def _system(config: Config) -> Finding:
 
 async def _check_the_world(root: Path, config: Config, report: Report) -> None:
     of_folder = partial(folder.check_folder, root, config)
-    of_exchange = partial(exchange.check_exchange, config, _EXCHANGE_SECONDS)
+    of_exchange = partial(exchange.check_exchange, root, config, _EXCHANGE_SECONDS)
     await asyncio.gather(
         _apart(
             of_folder, [folder.TOPIC], "its disk, or another command that has it locked", report

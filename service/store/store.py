@@ -43,13 +43,6 @@ class Store:
             ticks = parts.read(symbol, TICKS, start, end)
         return published(no_ticks() if ticks is None else ticks)
 
-    def last_tick(self, symbol: str) -> tuple[int, int] | None:
-        """The newest tick's time and id."""
-        with self._reading() as parts:
-            for part in parts.neighbours(symbol, TICKS, LATEST, 1):
-                return part.last, parts.last_id(part)
-        return None
-
     def missing(self, symbol: str, start: int, end: int, ticks: bool = False) -> list[Span]:
         """The spans of [start, end) that no source has covered, at all or with ticks."""
         with self._reading() as parts:

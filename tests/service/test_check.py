@@ -18,6 +18,7 @@ from service.checkup.folder import check_folder
 from service.checkup.stream import excess
 from service.cli import check, main
 from service.config.loading import ConfigSource
+from service.feeds.pauses import Pauses
 from service.feeds.protocol import Tick
 from service.live.settings import SignalSettings
 from service.store import Store
@@ -95,6 +96,16 @@ def test_a_refusal_is_passed_on_with_its_way_out(capsys, blocked, symbols, compl
     assert status == 1
     assert complaint in lines["Exchange"]
     assert "Stream" not in lines
+
+
+def test_an_exchange_that_has_banned_the_service_is_left_alone(capsys):
+    Path("pennant-data/journals").mkdir(parents=True)
+    (pauses := Pauses()).keep_in(Path("pennant-data/journals/pauses.json"))
+    with binance(history=HOUR) as exchange:
+        pauses.note(exchange.values()["rest_url"].removeprefix("http://"), 418, 3600)
+        status, lines = checked(capsys, exchange.assignments())
+    assert (status, list(exchange.requests)) == (1, [])
+    assert "has banned this address" in lines["Exchange"] and "wait" in lines["Exchange"]
 
 
 def test_it_ends_though_the_exchange_and_the_store_both_hang(capsys, monkeypatch):

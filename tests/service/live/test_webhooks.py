@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from service.config.loading import ConfigSource
+from service.live.journal import Journal
 from service.live.messages import Event
 from service.live.settings import SignalSettings
 from service.live.webhooks import targets
@@ -57,9 +58,11 @@ def test_an_event_that_cannot_be_read_waits_and_the_service_goes_on(store, recei
     store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
     url, readable = f"http://127.0.0.1:{receiver.server_port}", threading.Event()
     settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
-    parse = Event.model_validate_json
+    read = Journal.events
     monkeypatch.setattr(
-        Event, "model_validate_json", lambda body: parse(body if readable.is_set() else body[:9])
+        Journal,
+        "events",
+        lambda *query: read(*query) if readable.is_set() else [Event.model_validate_json("{")],
     )
     with Running(store, settings, (START, START + 3 * HOUR, None)) as service:
         signals = service.wait(lambda signals: signals.warnings and signals.status == "finished")
