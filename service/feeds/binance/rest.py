@@ -38,7 +38,7 @@ class Rest:
         self, client: httpx.AsyncClient, url: str, budget: WeightBudget, share: float
     ) -> None:
         self._client, self._url, self._budget, self._share = client, url, budget, share
-        self._host = urlsplit(url).netloc
+        self.host = urlsplit(url).netloc
         self._slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
     async def time(self) -> int:
@@ -53,7 +53,7 @@ class Rest:
             # One unknown symbol fails the whole request, and the reply does not say which.
             unknown = [symbol for symbol in symbols if not await self._lists(symbol)]
             raise UnknownSymbol(
-                f"{self._host} has no spot market called {', '.join(unknown)}; "
+                f"{self.host} has no spot market called {', '.join(unknown)}; "
                 "check the spelling in --symbols or config.yaml (BTCUSDT, say)"
             ) from None
 
@@ -102,32 +102,32 @@ class Rest:
         # The budget is asked last, so that no request is still queueing when a pause begins.
         async with self._slots:
             await self._budget.spend(_WEIGHTS[endpoint], self._share)
-            heed_pause(self._host)
+            heed_pause(self.host)
             try:
                 reply = await self._client.get(f"{self._url}/api/v3/{endpoint}", params=query)
             except httpx.HTTPError as error:
                 cause = str(error).rstrip(".") or type(error).__name__
-                raise Outage(f"cannot reach {self._host} ({cause})") from None
+                raise Outage(f"cannot reach {self.host} ({cause})") from None
             status = reply.status_code
             if status in PAUSING:
-                outage = rate_limited(self._host, status, reply.headers)
+                outage = rate_limited(self.host, status, reply.headers)
                 self._budget.pause(outage.wait)
                 raise outage
         if status == 451:
-            raise blocked(self._host)
+            raise blocked(self.host)
         try:
             self._budget.observe(int(reply.headers.get("X-MBX-USED-WEIGHT-1M", 0)))
             if status == 200:
                 return read(reply.json())
             code = reply.json()["code"] if status == 400 else None
         except MALFORMED:
-            raise Outage(f"{self._host} sent a reply that is not Binance's") from None
+            raise Outage(f"{self.host} sent a reply that is not Binance's") from None
         if code == _INVALID_SYMBOL:
             raise UnknownSymbol(
-                f"{self._host} has no spot market called {query.get('symbol')}; "
+                f"{self.host} has no spot market called {query.get('symbol')}; "
                 "take it out of --symbols or config.yaml"
             )
-        raise Outage(f"{self._host} answered HTTP {status}" + (f", code {code}" if code else ""))
+        raise Outage(f"{self.host} answered HTTP {status}" + (f", code {code}" if code else ""))
 
 
 def _milliseconds(time: int) -> int:

@@ -62,6 +62,7 @@ async def stay_connected(
 
 async def _read_clock(merge: Merge, rest: Rest) -> int | None:
     with suppress(Outage, TimeoutError):
+        heed_pause(rest.host)
         async with asyncio.timeout(_CLOCK_SECONDS):
             merge.set_clock(now := await rest.time())
             return now

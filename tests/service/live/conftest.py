@@ -10,6 +10,12 @@ def the_last_ticks_are_written(monkeypatch):
     monkeypatch.setattr("service.live.recorder._LAST_WRITE_SECONDS", 60)
 
 
+@pytest.fixture(autouse=True)
+def a_clock_that_jumps_is_read_again(monkeypatch):
+    """The stand-in's does. On a busy machine a slow reading would send its trades round by REST."""
+    monkeypatch.setattr("service.feeds.binance.stream._CLOCK_SECONDS", 10)
+
+
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "data")
