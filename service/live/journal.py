@@ -99,7 +99,7 @@ class Journal(JournalReader):
         self._disk = ThreadPoolExecutor(1, "journal")
         self._last_write: Future[None] | None = None
         self._tended: Future[None] | None = None
-        self._retry_at = 0.0
+        self._retry_at, self._keeping = 0.0, False
         self._ledger: str | None = None
         self._backlog: Entry | None = None
         self._latest: deque[Event] = deque(maxlen=_EVENTS_IN_MEMORY)
@@ -111,7 +111,9 @@ class Journal(JournalReader):
         return self._reserve.whole
 
     def events(self, after: int, limit: int) -> list[Event]:
-        """The newest come from memory: they may not be on disk, and a read can fail too."""
+        """Once `keep` is in use the newest come from memory, as they may not be on disk."""
+        if not self._keeping:
+            return super().events(after, limit)
         latest = [event for event in self._latest.copy() if event.id > after]
         older = min(limit, latest[0].id - after - 1) if latest else limit
         return ((super().events(after, older) if older else []) + latest)[:limit]
@@ -149,7 +151,7 @@ class Journal(JournalReader):
     def keep(self, ledger: Ledger, entry: Entry) -> None:
         """For what must be published whatever the disk does. It is written as soon as it can be."""
         self._load_once()
-        self._ledger = _LEDGER.dump_json(ledger).decode()
+        self._ledger, self._keeping = _LEDGER.dump_json(ledger).decode(), True
         self._backlog = self._backlog.followed_by(entry) if self._backlog else entry
         self._latest.extend(entry.events)
         if entry.events or time.monotonic() >= self._retry_at:
