@@ -248,10 +248,7 @@ class Exchange:
                 f"{self.name} does not serve this country or network (HTTP 403); set feed.exchange "
                 "to an exchange that does, such as kraken or coinbase (see docs/exchanges.md)"
             )
-        wait = self.venue.ban
-        return self._pause(
-            Outage(f"{self.name} has banned this address for {wait}s (HTTP 403)", wait)
-        )
+        return self._pause(rate_limited(self.name, 403, {"retry-after": str(self.venue.ban)}))
 
     def _pause(self, outage: Outage) -> Outage:
         self._paused = str(outage)

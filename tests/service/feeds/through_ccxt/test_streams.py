@@ -389,7 +389,7 @@ async def test_bybits_ban_is_sat_out_and_is_not_called_a_geo_block():
     async with Bybit(markets(30)) as venue, following(venue) as feed:
         venue.answer_all = Bybit.BAN
         venue.drop()
-        await until(lambda: "banned this address for 600s (HTTP 403)" in (feed.last.problem or ""))
+        await until(lambda: "for 600s (HTTP 403)" in (feed.last.problem or ""))
         venue.answer_all, asked = None, len(venue.requests)
         await asyncio.sleep(60)
         assert (venue.requests[asked:], feed.last.unread) == ([], {})

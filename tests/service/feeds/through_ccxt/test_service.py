@@ -1,0 +1,31 @@
+"""The whole live service on each of the five exchanges, with five thin coins.
+
+`benchmarks/venues.py` runs the same for an hour.
+"""
+
+import asyncio
+
+from service.store import Store
+from strategy.times import MINUTE
+from tests.service.feeds.through_ccxt.following import each_venue, five_thin_coins, in_virtual_time
+from tests.service.feeds.through_ccxt.scenes import FAULTS, serving, stay, stop, stored_and_true
+
+
+@each_venue
+@in_virtual_time
+async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(kind, tmp_path):
+    store = Store(tmp_path / "data")
+    async with kind(five_thin_coins()) as venue:
+        async with serving(store, venue) as service:
+            calm = await stay(service, venue, 2 * MINUTE)
+            assert (set(calm.statuses), calm.requests) == ({"ok"}, 0)
+            for fault in FAULTS:
+                sell, seconds = await stop(service, venue, fault)
+                assert sell.reason == "stop_loss"
+                assert seconds < fault.seconds, fault.name
+            end = venue.now
+            await asyncio.sleep(20)
+            assert service.board.signals().status == "ok"
+        stored, true = stored_and_true(store, venue, end)
+        assert stored == true
+        assert venue.violations == []
