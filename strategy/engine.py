@@ -136,7 +136,7 @@ class Engine:
         books, time, self._failure = self.books, market.times[row], self._unprepared
         flat_plan = None
         if self.strategy.record_window:
-            flat_plan = _once(partial(self._ask_rule, market, row, [Book()]))
+            flat_plan = _once(lambda: self._ask_rule(market, row, [Book()]))
             self._decide_on_paper(market, row, flat_plan)
         if time < books.start:
             return None
@@ -245,7 +245,8 @@ class Engine:
         self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None] | None
     ) -> None:
         books, today = self.books, floor(market.times[row], DAY)
-        books.shadows.setdefault(today, Book())
+        if today not in books.shadows:
+            books.shadows[today] = Book()
         for day, shadow in books.shadows.items():
             if self.strategy.exit.revises:
                 self._revise(market, row, shadow)

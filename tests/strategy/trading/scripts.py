@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import MINUTE
@@ -12,6 +14,10 @@ from tests.strategy.markets import T0, Run, code_of, settings_with, tape_of
 class Script(Rule):
     answers: dict[int, Any]
     """By the number of the close, counted from T0."""
+
+    def screen(self, times, columns, settings):
+        """So that the books cross the closes between in one go."""
+        return {"script": 0.5 - np.isin((times - T0) // settings.data.bar, list(self.answers))}
 
     def decide(self, view):
         return self.answers.get((view.time - T0) // view.settings.data.bar)

@@ -82,8 +82,7 @@ def test_on_ticks_a_buy_waits_for_the_sale_that_pays_for_it():
 def test_a_later_stop_of_what_was_trimmed_does_not_hold_up_the_buy():
     frames = FLAT | {"B": candles(50, 50, 50, 50, 50, 50, 50, 48)}
     changes = {"exit.kind": "lines", "exit.options": {"stop_loss": 0.02}}
-    run = played(frames, {1: {"B": 1}, 5: {"A": 0.5, "B": 0.5}}, changes, bars=6)
-    run.engine.advance(tape_of(frames), at(20))
+    run = played(frames, {1: {"B": 1}, 5: {"A": 0.5, "B": 0.5}}, changes)
     assert fills_of(run)[1:] == [
         (5, "sell", "B", 50, 0.5),
         (5, "buy", "A", 100, 0.5),
