@@ -1,6 +1,7 @@
 """`pennant data`."""
 
 import argparse
+from math import lcm
 
 from pennant.service.config.schema import Config
 from pennant.service.store import Series, Store
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
 
 
 def _price_row(store: Store, series: Series) -> list[str]:
-    spans = store.missing(series.symbol, series.first, series.last)
+    spans = store.missing(series.symbol, series.first, series.last, bar=lcm(*series.lengths))
     missing = sum(end - start for start, end in spans if end - start >= series.bar)
     return [
         series.symbol,

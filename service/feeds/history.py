@@ -2,29 +2,52 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from functools import partial
 
 import pandas as pd
 
 from pennant.service.concurrency import run_all
-from pennant.service.feeds.protocol import Feed, FeedError, FullHistory
+from pennant.service.feeds.protocol import INTERVALS, Feed, FeedError, FullHistory
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
+from pennant.service.store.coverage import joined, without
+from pennant.service.store.parts import LATEST
 from pennant.strategy.bars import nanoseconds, valid_ticks
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 
 log = logging.getLogger(__name__)
 
 Span = tuple[int, int]
+Wanted = Mapping[str, Sequence[Span]]
 Pages = Callable[[str, int, int], AsyncIterator[pd.DataFrame]]
 _SYMBOLS_AT_ONCE = {False: 8, True: 3}
 
 
+def candle_length(bar: int) -> int:
+    """The longest of the exchanges' candles that can make such bars."""
+    return max((length for length in INTERVALS if not bar % length), default=MINUTE)
+
+
 async def fill_candles(
-    feed: Feed, store: Store, symbols: Sequence[str], start: int, end: int, progress: Progress
+    feed: Feed,
+    store: Store,
+    symbols: Sequence[str],
+    start: int,
+    end: int,
+    progress: Progress,
+    bar: int = MINUTE,
 ) -> None:
-    """Store the one-minute candles of [start, end) that the store lacks and the exchange has."""
-    await _Fill(feed, feed.candles, store, False, progress).run(symbols, start, end)
+    """Store the candles that the bars in [start, end) lack, as far as the exchange has them."""
+    await fill_spans(feed, store, {symbol: [(start, end)] for symbol in symbols}, progress, bar)
+
+
+async def fill_spans(
+    feed: Feed, store: Store, wanted: Wanted, progress: Progress, bar: int
+) -> None:
+    """`fill_candles`, with each symbol's own spans."""
+    pages = partial(feed.candles, bar=candle_length(bar))
+    await _Fill(feed, pages, store, False, bar, progress).run(wanted)
 
 
 async def fill_ticks(
@@ -36,55 +59,62 @@ async def fill_ticks(
             f"past ticks can be had from binance only, not from {feed.source}; leave out --ticks "
             "for candles, or load the exchange's own files with `pennant import`"
         )
-    await _Fill(feed, feed.trades, store, True, progress).run(symbols, start, end)
+    wanted = {symbol: [(start, end)] for symbol in symbols}
+    await _Fill(feed, feed.trades, store, True, MINUTE, progress).run(wanted)
+
+
+def to_fetch(store: Store, wanted: Wanted, bar: int, now: int, ticks: bool = False) -> Wanted:
+    """What is missing and may be had, in whole candles that have closed by `now`."""
+    length, found = candle_length(bar), {}
+    for symbol, spans in wanted.items():
+        missing = [gap for span in spans for gap in store.missing(symbol, *span, ticks, bar)]
+        whole = joined(
+            (floor(a, length), min(ceil(b, length), floor(now, length))) for a, b in missing
+        )
+        if whole and (whole := without(whole, store.forgotten(symbol, length))):
+            found[symbol] = whole
+    return found
 
 
 class _Fill:
     def __init__(
-        self, feed: Feed, pages: Pages, store: Store, ticks: bool, progress: Progress
+        self, feed: Feed, pages: Pages, store: Store, ticks: bool, bar: int, progress: Progress
     ) -> None:
         self._feed, self._pages, self._store = feed, pages, store
-        self._ticks, self._progress = ticks, progress
-        self._stage = f"Fetching {'ticks' if ticks else 'candles'} from {feed.source}"
+        self._ticks, self._bar, self._progress = ticks, bar, progress
         self._slots = asyncio.Semaphore(_SYMBOLS_AT_ONCE[ticks])
         self._writing = asyncio.Lock()
         self._wanted = self._done = 0
 
-    async def run(self, symbols: Sequence[str], start: int, end: int) -> None:
-        spans = await asyncio.to_thread(self._missing, symbols, start, end)
-        if any(spans.values()) and isinstance(self._feed, FullHistory):
+    @property
+    def _length(self) -> int:
+        return candle_length(self._bar)
+
+    async def run(self, wanted: Wanted) -> None:
+        missing = partial(to_fetch, self._store, bar=self._bar, ticks=self._ticks)
+        if spans := await asyncio.to_thread(missing, wanted, now=LATEST):
             # What has not happened yet must not be recorded as having had no trades.
-            end = min(end, floor(await self._feed.time(), MINUTE))
-            spans = await asyncio.to_thread(self._missing, symbols, start, end)
+            now = floor(await self._feed.time(), self._length)
+            spans = {s: without(list(each), [(now, LATEST)]) for s, each in spans.items()}
         self._wanted = sum(b - a for each in spans.values() for a, b in each)
         if self._wanted:
-            self._progress(self._stage, 0)
-            await self._check_imported([symbol for symbol in symbols if spans[symbol]])
+            self._advance(0)
+            await self._check_imported([symbol for symbol in spans if spans[symbol]])
             await run_all(self._fill(symbol, each) for symbol, each in spans.items())
-
-    def _missing(self, symbols: Sequence[str], start: int, end: int) -> dict[str, list[Span]]:
-        """In whole minutes."""
-        found: dict[str, list[Span]] = {symbol: [] for symbol in symbols}
-        for symbol, spans in found.items():
-            for a, b in self._store.missing(symbol, start, end, self._ticks):
-                a, b = floor(a, MINUTE), ceil(b, MINUTE)
-                if spans and a <= spans[-1][1]:
-                    a = spans.pop()[0]
-                spans.append((a, b))
-        return found
 
     async def _check_imported(self, symbols: Sequence[str]) -> None:
         """The store lets an exchange add to imported files only once they agree on some bars."""
         for series in await asyncio.to_thread(self._store.series):
             if series.symbol in symbols and series.source == IMPORTED:
                 start = max(series.first, series.last - max(DAY // 2, 3 * series.bar))
-                pages = [p async for p in self._feed.candles(series.symbol, start, series.last)]
-                if pages:
-                    shared = {series.symbol: pd.concat(pages)}
+                length = candle_length(series.bar)
+                pages = self._feed.candles(series.symbol, start, series.last, length)
+                if found := [page async for page in pages]:
+                    shared = {series.symbol: pd.concat(found)}
                     source = self._feed.source
-                    await asyncio.to_thread(self._store.add_candles, shared, MINUTE, source)
+                    await asyncio.to_thread(self._store.add_candles, shared, length, source)
 
-    async def _fill(self, symbol: str, spans: list[Span]) -> None:
+    async def _fill(self, symbol: str, spans: Sequence[Span]) -> None:
         async with self._slots:
             for start, end in spans:
                 await self._fill_span(symbol, start, end)
@@ -99,13 +129,20 @@ class _Fill:
             times = nanoseconds(page["time"])
             covered_from = int(times[0]) if covered_from is None else covered_from
             # More trades may share the last one's millisecond.
-            until = int(times[-1]) + (0 if self._ticks else MINUTE)
+            until = int(times[-1]) + (0 if self._ticks else self._length)
             await self._write(symbol, page, (covered_from, until))
             self._advance(until - reached)
             reached = until
         if whole and reached < end:
             await self._write(symbol, None, (start, end))
+        elif not whole and self._length > MINUTE:
+            await asyncio.to_thread(self._note_oldest, symbol, start, covered_from or end)
         self._advance(end - reached)
+
+    def _note_oldest(self, symbol: str, start: int, first: int) -> None:
+        """Silence counts only before a candle that was given: otherwise it may be a fault."""
+        if start < first and not self._store.missing(symbol, first, first + 1, bar=self._length):
+            self._store.mark_forgotten(symbol, self._length, start, first)
 
     async def _write(self, symbol: str, page: pd.DataFrame | None, covers: Span) -> None:
         def write() -> None:
@@ -115,12 +152,13 @@ class _Fill:
                         log.info("Set aside %d voided or unpriced trades of %s", set_aside, symbol)
                     change.add_ticks(symbol, page, covers)
                 elif page is not None:
-                    change.add_candles(symbol, page, MINUTE)
-                change.mark_covered(symbol, *covers, self._ticks)
+                    change.add_candles(symbol, page, self._length)
+                change.mark_covered(symbol, *covers, self._ticks, self._length)
 
         async with self._writing:
             await asyncio.to_thread(write)
 
     def _advance(self, duration: int) -> None:
         self._done += duration
-        self._progress(self._stage, self._done / self._wanted)
+        what = "ticks" if self._ticks else f"{INTERVALS[self._length]} candles"
+        self._progress(f"Fetching {what} from {self._feed.source}", self._done / self._wanted)

@@ -6,7 +6,12 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
+from pennant.service.feeds.listing import Listing
 from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, HOUR, MINUTE
+
+INTERVALS = {MINUTE: "1m", HOUR: "1h", DAY: "1d"}
+"""The candles that are fetched, by the names that Binance and ccxt give them."""
 
 
 class FeedError(PennantError):
@@ -74,10 +79,18 @@ class Feed(Protocol):
     """Names the market in the store, such as `binance`, so that two are never spliced."""
 
     async def open(self, symbols: Sequence[str]) -> int:
-        """Check the link and the symbols, and return the exchange's time."""
+        """Check the link and the symbols, if any, and return the exchange's time."""
 
-    def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
-        """Pages of the closed one-minute candles that open in [start, end), as bars frames."""
+    async def time(self) -> int:
+        """The exchange's time."""
+
+    async def listings(self) -> Mapping[str, Listing]:
+        """Every spot pair, asked afresh; delisted ones too, where the exchange tells."""
+
+    def candles(
+        self, symbol: str, start: int, end: int, bar: int = MINUTE
+    ) -> AsyncIterator[pd.DataFrame]:
+        """Pages of the closed candles that open in [start, end), as bars frames."""
 
     def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
         """Every trade from `since` on, for ever."""
@@ -100,11 +113,18 @@ class Vigilant(Protocol):
 
 
 @runtime_checkable
+class Paced(Protocol):
+    """A feed whose requests wait their turn, so that asking about every pair can take long."""
+
+    seconds_a_request: float
+
+    async def turnover(self) -> Mapping[str, float]:
+        """Each pair's quote volume over the last day. Empty if the exchange does not tell."""
+
+
+@runtime_checkable
 class FullHistory(Protocol):
     """A feed that can give back its whole past: where it has nothing, nothing was traded."""
-
-    async def time(self) -> int:
-        """The exchange's time."""
 
     def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         """Pages of the trades in [start, end), as ticks frames."""

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pennant.service.store import frames, side_tables
 from pennant.service.store.agreement import compare, with_true_volumes
-from pennant.service.store.coverage import Span, cover, covered, wholly_inside
+from pennant.service.store.coverage import Span, cover, covered, covered_for, wholly_inside
 from pennant.service.store.parts import (
     CANDLES,
     EARLIEST,
@@ -107,7 +107,7 @@ class Change:
             merged = pd.concat([fresh, stored]).drop_duplicates("time").sort_values("time")
         if len(fresh):
             self._parts.replace(symbol, layer, within(merged, *time_span(fresh)))
-        self.mark_covered(symbol, first, last - 1 + bar)
+        self.mark_covered(symbol, first, last - 1 + bar, bar=bar)
         return Added(len(fresh), differing)
 
     def add_side_rows(self, name: str, symbol: str | None, rows: pd.DataFrame, delay: int) -> Added:
@@ -131,9 +131,11 @@ class Change:
         join_market(self._db, symbol, market, symbol in self._new, is_vouched)
         self._new.discard(symbol)
 
-    def mark_covered(self, symbol: str, start: int, end: int, ticks: bool = False) -> None:
+    def mark_covered(
+        self, symbol: str, start: int, end: int, ticks: bool = False, bar: int = MINUTE
+    ) -> None:
         self._admit(symbol)
-        cover(self._db, symbol, start, end, ticks)
+        cover(self._db, symbol, start, end, ticks, bar)
 
     def finish(self) -> None:
         for symbol, (held, _) in self._unproven.items():
@@ -145,7 +147,7 @@ class Change:
             if not has_prices(self._db, symbol):
                 self._new.add(symbol)
             if (held := admit(self._db, symbol, self._source)) != self._source:
-                self._unproven[symbol] = held, covered(self._db, symbol, EARLIEST, LATEST, False)
+                self._unproven[symbol] = held, covered_for(self._db, symbol, EARLIEST, LATEST, None)
 
     def _prove(self, symbol: str, minutes: Ints) -> None:
         """Take note of minutes, counted from 1970, in which this change agrees with the store."""
@@ -167,6 +169,10 @@ class Change:
             if other_length is None or layer == other == TICK_BARS:
                 continue
             bar = lcm(length, other_length)
+            is_trusted = self._source != IMPORTED and symbol not in self._unproven
+            # Around a halt, an exchange's hours and days need not add up to each other.
+            if is_trusted and bar > MINUTE and length != other_length:
+                continue
             first, last = time_span(bars)
             stored = self._parts.read(symbol, other, floor(first, bar), ceil(last, bar))
             if stored is None:
@@ -181,7 +187,7 @@ class Change:
                 new_whole &= opens + bar < last  # The last candle may have been forming.
             old_whole = self._whole(symbol, other, old["time"].to_numpy(), bar, other_length)
             # An exchange's own small slips must not stop a live service.
-            allowed = 0 if self._source == IMPORTED or symbol in self._unproven else 2
+            allowed = 2 if is_trusted else 0
             overlap = compare(symbol, old, new, old_whole, new_whole, allowed)
             self._prove(symbol, overlap.agreeing // MINUTE)
             differing += overlap.differing

@@ -1,23 +1,29 @@
-"""The spans that a source has answered for, even if with no trades."""
+"""The spans that a source has answered for, even if with no trades.
+
+Each span has a kind: False for bars of a minute or less, True for ticks, `RECORDED`, the length of
+longer candles, or minus a length for candles that an exchange was asked for and no longer has.
+"""
 
 import sqlite3
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
 
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.times import MINUTE
 
 Span = tuple[int, int]
 
 RECORDED = 2
-"""A kind of span, beside False for bars and True for ticks: only the live service covered it."""
+"""Only the live service covered it."""
 
 
-def cover(db: sqlite3.Connection, symbol: str, start: int, end: int, ticks: bool) -> None:
+def cover(db: sqlite3.Connection, symbol: str, start: int, end: int, ticks: bool, bar: int) -> None:
     """Record [start, end). What ticks cover is covered for bars too."""
     if start >= end:
         return
-    for kind in {False, ticks}:
+    for kind in {False, ticks} if ticks or bar <= MINUTE else {bar}:
         add_span(db, symbol, start, end, kind)
     if ticks:  # So an import is never pruned. The live service marks its own spans afterwards.
         uncover(db, symbol, start, end, RECORDED)
@@ -45,6 +51,29 @@ def covered(db: sqlite3.Connection, symbol: str, start: int, end: int, ticks: in
         "WHERE symbol = ? AND ticks = ? AND stop > ? AND start < ? ORDER BY start",
         (symbol, ticks, int(start), int(end)),
     ).fetchall()
+
+
+def covered_for(
+    db: sqlite3.Connection, symbol: str, start: int, end: int, bar: int | None
+) -> list[Span]:
+    """The same for all that can make bars of length `bar`, or of any length."""
+    rows = db.execute(
+        "SELECT ticks, start, stop FROM coverage "
+        "WHERE symbol = ? AND (ticks = 0 OR ticks > ?) AND stop > ? AND start < ?",
+        (symbol, MINUTE, int(start), int(end)),
+    )
+    return joined((a, b) for length, a, b in rows if not (length and bar and bar % length))
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that touch made one."""
+    found: list[Span] = []
+    for start, end in sorted(spans):
+        if found and start <= found[-1][1]:
+            found[-1] = found[-1][0], max(found[-1][1], end)
+        elif start < end:
+            found.append((start, end))
+    return found
 
 
 def uncovered(spans: list[Span], start: int, end: int) -> list[Span]:

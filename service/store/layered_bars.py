@@ -6,41 +6,52 @@ import pandas as pd
 from pennant.service.store.coverage import covered, wholly_inside
 from pennant.service.store.frames import bars_of, coarser, no_bars
 from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
-from pennant.service.store.series import bar_length
+from pennant.service.store.series import bar_length, is_imported
 from pennant.strategy.arrays import Bools
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import MINUTE, ceil, floor, format_duration
+from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration
 
 
 def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
     """The bars that open in [start, end). Finer data wins wherever it holds the whole bar."""
     start, end = ceil(start, bar), ceil(end, bar)
-    candles, too_coarse = no_bars(), []
-    ticks = _tick_bars(parts, symbol, bar, start, end)
     layers = {bar_length(name) or 0: name for name in parts.layers(symbol) if CANDLES in name}
-    for length in sorted(layers, reverse=True):
-        if bar % length:
-            too_coarse += [length] if parts.find(symbol, layers[length], start, end) else []
-        elif (rows := parts.read(symbol, layers[length], start, end)) is not None:
-            if length != bar and MINUTE % length == bar % MINUTE == 0:
-                # Ticks and candles can each hold some of the minutes of a longer bar.
-                minutes = _tick_bars(parts, symbol, MINUTE, start, end)
-                rows = _under_ticks(parts, symbol, coarser(rows, length, MINUTE), minutes, MINUTE)
-                length = MINUTE
-                # Ticks alone cannot make a bar with such a minute, however little was traded in it.
-                beyond = rows["time"][~rows["from_ticks"] & (rows["volume"] > 0)]
-                ticks = ticks[~ticks["time"].isin(beyond // bar * bar)]
-            finer = coarser(rows, length, bar)
-            candles = _overlay(candles, finer, np.zeros(len(finer), bool))
-
-    bars = _under_ticks(parts, symbol, candles, ticks, bar)
-    if bars.empty and too_coarse:
-        length_text = format_duration(too_coarse[-1])
-        raise PennantError(
-            f"{symbol} is stored as {length_text} candles, which cannot make bars of data.bar = "
-            f"{format_duration(bar)}; add --set data.bar={length_text}, or import finer data"
-        )
+    bars = _layered(parts, symbol, layers, bar, start, end)
+    for length in sorted(layers) if bars.empty else ():
+        # An exchange's days and hours are fetched more widely than its finer candles, on purpose.
+        is_gap = length in (HOUR, DAY) and not is_imported(parts.db, symbol)
+        if bar % length and not is_gap and parts.find(symbol, layers[length], start, end):
+            length_text = format_duration(length)
+            raise PennantError(
+                f"{symbol} is stored as {length_text} candles, which cannot make bars of data.bar "
+                f"= {format_duration(bar)}; add --set data.bar={length_text}, or import finer data"
+            )
     return bars
+
+
+def _layered(
+    parts: Parts, symbol: str, layers: dict[int, str], bar: int, start: int, end: int
+) -> pd.DataFrame:
+    candles, ticks = no_bars(), _tick_bars(parts, symbol, bar, start, end)
+    lengths = sorted(length for length in layers if not bar % length)
+    while lengths:
+        length = lengths.pop()
+        # Each layer can hold some of the hours, or some of the minutes, of a longer bar.
+        step = MINUTE if MINUTE % length == bar % MINUTE == 0 else length
+        if step < bar and not step % MINUTE:
+            rows = _layered(parts, symbol, layers, step, start, end)
+            lengths = [other for other in lengths if step % other]
+            # Ticks alone cannot make a bar with such a part, however little was traded in it.
+            beyond = rows["time"][~rows["from_ticks"] & (rows["volume"] > 0)]
+            ticks = ticks[~ticks["time"].isin(beyond // bar * bar)]
+        elif (found := parts.read(symbol, layers[length], start, end)) is not None:
+            rows, step = found, length
+        else:
+            continue
+        if len(rows):
+            finer = coarser(rows, step, bar)
+            candles = _overlay(candles, finer, np.zeros(len(finer), bool))
+    return _under_ticks(parts, symbol, candles, ticks, bar)
 
 
 def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:

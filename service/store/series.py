@@ -100,6 +100,11 @@ def admit(db: sqlite3.Connection, symbol: str, source: str) -> str:
     return str(row[0])
 
 
+def is_imported(db: sqlite3.Connection, symbol: str) -> bool:
+    query = "SELECT 1 FROM series WHERE symbol = ? AND source = ?"
+    return bool(db.execute(query, (symbol, IMPORTED)).fetchone())
+
+
 def has_prices(db: sqlite3.Connection, symbol: str) -> bool:
     query = "SELECT 1 FROM parts WHERE symbol = ? AND layer NOT LIKE 'side:%'"
     return bool(db.execute(query, (symbol,)).fetchone())

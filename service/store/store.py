@@ -11,12 +11,21 @@ import pandas as pd
 from pennant.service.store import catalogue, pruning, removal, side_tables
 from pennant.service.store.change import Change
 from pennant.service.store.claims import standing_claims
-from pennant.service.store.coverage import RECORDED, Span, add_span, covered, uncovered, without
+from pennant.service.store.coverage import (
+    RECORDED,
+    Span,
+    add_span,
+    covered,
+    covered_for,
+    uncovered,
+    without,
+)
 from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from pennant.service.store.series import Series, list_series
 from pennant.strategy.side_series import SideSeries
+from pennant.strategy.times import MINUTE
 
 
 @dataclass(frozen=True)
@@ -43,10 +52,26 @@ class Store:
             ticks = parts.read(symbol, TICKS, start, end)
         return published(no_ticks() if ticks is None else ticks)
 
-    def missing(self, symbol: str, start: int, end: int, ticks: bool = False) -> list[Span]:
-        """The spans of [start, end) that no source has covered, at all or with ticks."""
+    def missing(
+        self, symbol: str, start: int, end: int, ticks: bool = False, bar: int = MINUTE
+    ) -> list[Span]:
+        """The spans of [start, end) not covered with ticks, or not finely enough for `bar`."""
         with self._reading() as parts:
-            return uncovered(covered(parts.db, symbol, start, end, ticks), start, end)
+            terms = parts.db, symbol, start, end
+            return uncovered(
+                covered(*terms, True) if ticks else covered_for(*terms, bar), start, end
+            )
+
+    def forgotten(self, symbol: str, bar: int) -> list[Span]:
+        """The spans for which the exchange has turned out to have no such candles."""
+        with self._reading() as parts:
+            return covered(parts.db, symbol, EARLIEST, LATEST, -bar)
+
+    def mark_forgotten(self, symbol: str, bar: int, start: int, end: int) -> None:
+        """They stay missing, but need not be asked for again."""
+        with self._writing() as parts:
+            add_span(parts.db, symbol, start, end, -bar)
+            parts.commit()
 
     def side_series(self) -> list[SideSeries]:
         with self._reading() as parts:

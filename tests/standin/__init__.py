@@ -16,6 +16,7 @@ It runs on threads of its own, so it serves plain tests, asyncio tests and subpr
 the real exchange, times are cut to milliseconds, numbers to eight places, and an unknown side is a
 buy. Ids are kept if they rise by one, and are otherwise numbered from 1. A price of zero makes a
 voided row. `exchange.ticks(symbol)` gives the trades as they are served: compare against those.
+Klines of a minute, an hour and a day follow from them; `ticks_of` gives years of hours cheaply.
 
 **The clock** stands still until told otherwise. A trade exists once the clock has reached it. In a
 quiet market a feed's `until` stays `feed.margin` (200ms here) behind the clock, so step a little
@@ -32,6 +33,8 @@ beyond the time that you wait for. Rate limits go by real time.
     delay(symbol, seconds)       send its trades late, behind those of other symbols
     misdate(symbol, time, by)    one trade bears a wrong time, on the stream and in REST
     delist(symbol)               REST no longer knows it, and its stream falls silent
+    stop(symbol)                 after its last trade it is listed as BREAK, and keeps its past
+    filters[symbol] = [...]      its own tick size or price band, in exchangeInfo's words
     broken.add((endpoint, symbol))    REST answers 500 to these
     forget(symbol, ids)          REST no longer has these trades
     refuse(status, times, ...)   answer the next requests with 429, 418, 503...
@@ -45,6 +48,6 @@ beyond the time that you wait for. Rate limits go by real time.
 """
 
 from tests.standin.exchange import StandIn
-from tests.standin.market import random_ticks
+from tests.standin.market import random_ticks, ticks_of
 
-__all__ = ["StandIn", "random_ticks"]
+__all__ = ["StandIn", "random_ticks", "ticks_of"]

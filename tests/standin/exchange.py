@@ -25,6 +25,8 @@ class StandIn:
         self.american = False
         """As Binance.US, which knows fewer parameters."""
         self.delisted = set()
+        self.filters = {}
+        """By symbol: exchangeInfo filters, which replace the usual ones of their type."""
         self.broken = set()
         """Pairs of an endpoint and a symbol, for which REST answers 500."""
         self.rest_lag = 0
@@ -79,10 +81,10 @@ class StandIn:
         market = self.markets[symbol]
         return market.trades(market.between(-(-start // MS), -(-end // MS)))
 
-    def bars(self, symbol, start=0, end=2**62):
-        """The one-minute bars that have a trade in [start, end)."""
+    def bars(self, symbol, start=0, end=2**62, bar=60 * 10**9):
+        """The bars that have a trade in [start, end)."""
         market = self.markets[symbol]
-        bars = market.minutes(market.between(start // MS, end // MS))
+        bars = market.minutes(market.between(start // MS, end // MS), bar // MS)
         bars = bars.assign(
             time=pd.to_datetime(bars.index * MS, utc=True),
             vwap=bars["quote"] / bars["volume"],
@@ -153,6 +155,9 @@ class StandIn:
 
     def delist(self, symbol):
         self.delisted.add(symbol)
+
+    def stop(self, symbol):
+        self.markets[symbol].stopped = True
 
     def forget(self, symbol, ids):
         self.markets[symbol].forgotten.update(ids)

@@ -1,12 +1,11 @@
 """One symbol's trades, and the klines that follow from them. It shares no code with the product."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 
 MS = 1_000_000
 MINUTE_MS = 60_000
+INTERVALS = {"1m": MINUTE_MS, "1h": 60 * MINUTE_MS, "1d": 1440 * MINUTE_MS}
 
 
 def random_ticks(start, end, count, seed=0, price=100.0):
@@ -21,6 +20,19 @@ def random_ticks(start, end, count, seed=0, price=100.0):
             "size": (rng.exponential(1, count) + 0.001).round(3),
             "side": rng.choice([-1, 1], count),
             "trades": rng.integers(1, 4, count),
+        }
+    )
+
+
+def ticks_of(candles, bar):
+    """Four trades that make each candle, so that years of hours cost little."""
+    prices = candles[["open", "low", "high", "close"]].to_numpy()
+    opens = pd.DatetimeIndex(candles["time"]).as_unit("ns").asi8
+    return pd.DataFrame(
+        {
+            "time": pd.to_datetime((opens[:, None] + np.arange(4) * (bar // 4)).ravel(), utc=True),
+            "price": prices.ravel(),
+            "size": np.repeat(candles["volume"].to_numpy() / 4, 4),
         }
     )
 
@@ -44,6 +56,9 @@ class Market:
         self.forgotten = set()
         self.stamp = self.time.copy()
         """What a trade's row says of its time, which need not be true."""
+        self.stopped = False
+        """Its status is BREAK once its last trade is past, and it has no klines after that."""
+        self._candles = {}
 
     def rows(self, index):
         """The columns a, p, q, f, l, T, m of the trades at `index`."""
@@ -86,13 +101,13 @@ class Market:
         )
         return frame[(frame["price"] > 0) & (frame["size"] > 0)].reset_index(drop=True)
 
-    def minutes(self, index=slice(None)):
-        """A row for each minute that has a trade, indexed by its open."""
+    def minutes(self, index=slice(None), length=MINUTE_MS):
+        """A row for each minute, or other `length`, that has a trade, indexed by its open."""
         trades = self.trades(index)
         trades["quote"] = trades["price"] * trades["size"]
         trades["bought"] = trades["size"] * (trades["side"] > 0)
         trades["bought_quote"] = trades["quote"] * (trades["side"] > 0)
-        opens = pd.DatetimeIndex(trades["time"]).as_unit("ms").asi8 // MINUTE_MS * MINUTE_MS
+        opens = pd.DatetimeIndex(trades["time"]).as_unit("ms").asi8 // length * length
         return trades.groupby(opens).agg(
             open=("price", "first"),
             high=("price", "max"),
@@ -105,24 +120,26 @@ class Market:
             bought_quote=("bought_quote", "sum"),
         )
 
-    @cached_property
-    def _all_minutes(self):
-        return self.minutes()
+    def _all(self, length):
+        if length not in self._candles:
+            self._candles[length] = self.minutes(length=length)
+        return self._candles[length]
 
-    def opens(self, start, end):
-        """The minutes in [start, end] that have a kline: from the listing on, halts apart."""
-        if self._all_minutes.empty:
+    def opens(self, start, end, length=MINUTE_MS):
+        """The times in [start, end] that open a kline: from the listing on, halts apart."""
+        known = self._all(length).index
+        if known.empty:
             return np.array([], dtype=np.int64)
-        first = max(-(-start // MINUTE_MS) * MINUTE_MS, self._all_minutes.index[0])
-        opens = np.arange(first, end + 1, MINUTE_MS)
-        return opens[~self._halted(opens)]
+        end = min(end, known[-1]) if self.stopped else end
+        opens = np.arange(max(-(-start // length) * length, known[0]), end + 1, length)
+        return opens[~self._halted(opens) | ((length > MINUTE_MS) & np.isin(opens, known))]
 
-    def klines(self, opens, now):
+    def klines(self, opens, now, length=MINUTE_MS):
         """Rows as REST gives them. The one that holds `now` is still forming."""
-        known = self._all_minutes
+        known = self._all(length)
         values = known.reindex(opens).to_numpy(float, copy=True)
-        if len(opens) and opens[-1] + MINUTE_MS > now:
-            forming = self.minutes(self.between(opens[-1], now + 1))
+        if len(opens) and opens[-1] + length > now:
+            forming = self.minutes(self.between(opens[-1], now + 1), length)
             values[-1] = forming.to_numpy(float)[0] if len(forming) else np.nan
         empty = np.isnan(values[:, 0])
         before = np.maximum(np.searchsorted(known.index, opens[empty]) - 1, 0)
@@ -131,7 +148,7 @@ class Market:
         rows = []
         for time, row in zip(opens.tolist(), values.tolist(), strict=True):
             text = [f"{value:.8f}" for value in row]
-            close_time = time + MINUTE_MS - 1
+            close_time = time + length - 1
             rows.append([time, *text[:5], close_time, text[5], int(row[6]), *text[7:], "0"])
         return rows
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import numpy as np
 
-from tests.standin.market import MS
+from tests.standin.market import INTERVALS, MS
 
 WEIGHTS = {"time": 1, "exchangeInfo": 20, "klines": 2, "aggTrades": 4}
 PARAMETERS = {
@@ -19,6 +19,29 @@ PARAMETERS = {
     "klines": {"symbol", "interval", "startTime", "endTime", "limit"},
     "aggTrades": {"symbol", "fromId", "startTime", "endTime", "limit"},
 }
+FILTERS = [
+    {
+        "filterType": "PRICE_FILTER",
+        "minPrice": "0.00010000",
+        "maxPrice": "1000000.00000000",
+        "tickSize": "0.00010000",
+    },
+    {
+        "filterType": "LOT_SIZE",
+        "minQty": "0.00100000",
+        "maxQty": "9000000.00000000",
+        "stepSize": "0.00100000",
+    },
+    {
+        "filterType": "PERCENT_PRICE_BY_SIDE",
+        "bidMultiplierUp": "5",
+        "bidMultiplierDown": "0.2",
+        "askMultiplierUp": "5",
+        "askMultiplierDown": "0.2",
+        "avgPriceMins": 5,
+    },
+    {"filterType": "NOTIONAL", "minNotional": "5.00000000", "maxNotional": "9000000.00000000"},
+]
 BLOCKED = '{"code":0,"msg":"Service unavailable from a restricted location."}'
 # Requests that were on their way when a 429 went out are not the client's fault.
 IN_FLIGHT_SECONDS = 0.7
@@ -111,10 +134,19 @@ class RestServer(ThreadingHTTPServer):
         for symbol in named or [
             s for s in self.exchange.markets if s not in self.exchange.delisted
         ]:
-            self._market({"symbol": symbol})
+            market = self._market({"symbol": symbol})
+            is_over = market.stopped and market.time[-1] < self.exchange.clock.now // MS
+            filters = {f["filterType"]: f for f in FILTERS + self.exchange.filters.get(symbol, [])}
             cut = -4 if symbol.endswith(("USDT", "USDC")) else -3
             assets = {"baseAsset": symbol[:cut], "quoteAsset": symbol[cut:]}
-            symbols.append({"symbol": symbol, "status": "TRADING", **assets, "filters": []})
+            symbols.append(
+                {
+                    "symbol": symbol,
+                    "status": "BREAK" if is_over else "TRADING",
+                    **assets,
+                    "filters": list(filters.values()),
+                }
+            )
         limit = {"rateLimitType": "REQUEST_WEIGHT", "interval": "MINUTE", "intervalNum": 1}
         return json.dumps(
             {
@@ -128,13 +160,13 @@ class RestServer(ThreadingHTTPServer):
 
     def _klines(self, query):
         market, now = self._market(query), self._database_time()
-        if query.get("interval") != "1m":
+        if not (length := INTERVALS.get(query.get("interval"))):
             raise BadRequest(-1120, "Invalid interval.")
         end = min(int(query.get("endTime", now)), now)
-        opens = _page(market.opens(int(query.get("startTime", 0)), end), query)
+        opens = _page(market.opens(int(query.get("startTime", 0)), end, length), query)
         if self.exchange.kline_depth:
-            opens = market.opens(now - self.exchange.kline_depth * 60_000 + 1, now)
-        return json.dumps(market.klines(opens, now))
+            opens = market.opens(now - self.exchange.kline_depth * length + 1, now, length)
+        return json.dumps(market.klines(opens, now, length))
 
     def _trades(self, query):
         market, now = self._market(query), self._database_time()

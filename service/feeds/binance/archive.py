@@ -15,6 +15,7 @@ import httpx
 import pandas as pd
 
 from pennant.service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from, kline_table
+from pennant.service.feeds.protocol import INTERVALS
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +45,9 @@ class Archive:
         self._slots = asyncio.Semaphore(_FILES_AT_ONCE)
         self._unreachable_until = 0.0
 
-    def candles(self, symbol: str, file: File) -> AsyncGenerator[pd.DataFrame]:
-        path = f"{file.period}/klines/{symbol}/1m/{symbol}-1m-{file.date}.zip"
+    def candles(self, symbol: str, file: File, bar: int) -> AsyncGenerator[pd.DataFrame]:
+        interval = INTERVALS[bar]
+        path = f"{file.period}/klines/{symbol}/{interval}/{symbol}-{interval}-{file.date}.zip"
         return self._pages(path, lambda rows: candles_from(kline_table(rows)))
 
     def trades(self, symbol: str, file: File) -> AsyncGenerator[pd.DataFrame]:

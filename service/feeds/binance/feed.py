@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -16,10 +16,12 @@ from pennant.service.feeds.binance.past import BinanceHistory
 from pennant.service.feeds.binance.rest import Rest
 from pennant.service.feeds.binance.stream import stay_connected
 from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import first_contact
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
 from pennant.service.feeds.sources import is_binance, source_name
+from pennant.strategy.times import MINUTE
 
 # History leaves room for the live link, which may be another process on the same address.
 _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
@@ -56,7 +58,8 @@ class BinanceFeed:
 
     async def open(self, symbols: Sequence[str]) -> int:
         async def greet() -> int:
-            await self._rest.check(symbols)
+            if symbols:
+                await self._rest.check(symbols)
             return await self._rest.time()
 
         now = await first_contact(greet, self._settings.max_backoff)
@@ -73,8 +76,13 @@ class BinanceFeed:
     async def time(self) -> int:
         return await self._past.time()
 
-    def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
-        return self._past.candles(symbol, start, end)
+    async def listings(self) -> Mapping[str, Listing]:
+        return await self._past.listings()
+
+    def candles(
+        self, symbol: str, start: int, end: int, bar: int = MINUTE
+    ) -> AsyncIterator[pd.DataFrame]:
+        return self._past.candles(symbol, start, end, bar)
 
     def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         return self._past.trades(symbol, start, end)

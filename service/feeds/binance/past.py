@@ -15,10 +15,12 @@ from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding
 from pennant.service.feeds.binance.rest import PAGE, Rest
 from pennant.service.feeds.binance.rows import candles_from, frame_of
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import retry
 from pennant.service.feeds.protocol import Tick
+from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import nanoseconds
-from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, floor
+from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -28,6 +30,7 @@ _PERIODS: tuple[Period, ...] = ("monthly", "daily")
 _WORTH_FOR_CANDLES = {"monthly": 3 * DAY, "daily": DAY}
 _WORTH_FOR_TRADES = {"monthly": 20 * DAY, "daily": HOUR}
 _AT_ONCE = 8
+_LONG_PAGES_AT_ONCE = 12
 _REST_TRADES_A_PAGE = 20_000
 
 
@@ -37,27 +40,37 @@ class BinanceHistory:
     ) -> None:
         self._rest, self._archive = rest, archive
         self._settings, self._attempts = settings, attempts
+        self._now = 0
 
     async def time(self) -> int:
-        return await self._ask(self._rest.time)
+        self._now = await self._ask(self._rest.time)
+        return self._now
 
-    async def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
-        now = await self.time()
-        end = min(end, floor(now, MINUTE))
+    async def listings(self) -> dict[str, Listing]:
+        return await self._ask(self._rest.listings)
+
+    async def candles(
+        self, symbol: str, start: int, end: int, bar: int
+    ) -> AsyncIterator[pd.DataFrame]:
+        # Hundreds of pairs are asked for their days, and one reading of the clock does for all.
+        is_past = bar > MINUTE and end + self._settings.margin <= self._now
+        now = self._now if is_past else await self.time()
+        end = min(end, floor(now, bar))
         await self._settle(end, now)
         if start >= end:
             return
-        # Years may lie between `start` and the listing.
-        first = await self._ask(partial(self._rest.klines, symbol, start, end, 1))
-        for start in nanoseconds(candles_from(first)["time"]).tolist():
-            async for page in self._candles(symbol, start, end, now, _PERIODS):
-                # For some weeks of 2017 and 2018 Binance's candles were off the minute.
-                sound = nanoseconds(page["time"]) % MINUTE == 0
-                sound &= (page[["open", "high", "low", "close"]].to_numpy() > 0).all(axis=1)
-                if odd := int((~sound).sum()):
-                    log.warning("Set aside %d unpriced or off-minute candles of %s", odd, symbol)
-                if sound.any():
-                    yield page[sound].reset_index(drop=True)
+        if bar == MINUTE:
+            pages = self._minutes(symbol, start, end, now)
+        else:
+            pages = self._long_candles(symbol, start, end, bar)
+        async for page in pages:
+            # For some weeks of 2017 and 2018 Binance's candles were off the minute.
+            sound = nanoseconds(page["time"]) % bar == 0
+            sound &= (page[["open", "high", "low", "close"]].to_numpy() > 0).all(axis=1)
+            if odd := int((~sound).sum()):
+                log.warning("Set aside %d unpriced or off-minute candles of %s", odd, symbol)
+            if sound.any():
+                yield page[sound].reset_index(drop=True)
 
     async def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         now = await self.time()
@@ -87,6 +100,28 @@ class BinanceHistory:
             if next_id != coming.id:
                 after = await self._ask(partial(self._rest.trades_from, symbol, next_id, 1))
                 coming = after[0] if after else None
+
+    async def _minutes(
+        self, symbol: str, start: int, end: int, now: int
+    ) -> AsyncIterator[pd.DataFrame]:
+        # Years may lie between `start` and the listing.
+        first = await self._ask(partial(self._rest.klines, symbol, start, end, 1))
+        for start in nanoseconds(candles_from(first)["time"]).tolist():
+            async for page in self._candles(symbol, start, end, now, _PERIODS):
+                yield page
+
+    async def _long_candles(
+        self, symbol: str, start: int, end: int, bar: int
+    ) -> AsyncIterator[pd.DataFrame]:
+        """From REST, where one request brings more hours than a monthly file and its checksum."""
+        while start < end:
+            pages: list[Floats] = []
+            while start < end and len(pages) < _LONG_PAGES_AT_ONCE:
+                page = await self._ask(partial(self._rest.klines, symbol, start, end, bar=bar))
+                pages.append(page)
+                is_full = len(page) == PAGE
+                start = floor(int(page[-1, 0]) * MILLISECOND, bar) + bar if is_full else end
+            yield candles_from(np.concatenate(pages))
 
     async def _candles(
         self, symbol: str, start: int, end: int, now: int, periods: Sequence[Period]
@@ -125,7 +160,7 @@ class BinanceHistory:
             return []
         return [
             page[((times := nanoseconds(page["time"])) >= start) & (times < end)]
-            async for page in self._archive.candles(symbol, file)
+            async for page in self._archive.candles(symbol, file, MINUTE)
         ]
 
     async def _rest_candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:

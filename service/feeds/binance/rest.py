@@ -9,12 +9,15 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from pennant.service.feeds.binance.filters import listing_from
 from pennant.service.feeds.binance.rows import MALFORMED, kline_table, tick_from
 from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, blocked, heed_pause, rate_limited
-from pennant.service.feeds.protocol import FeedError, Tick
+from pennant.service.feeds.protocol import INTERVALS, FeedError, Tick
+from pennant.service.feeds.sources import is_binance
 from pennant.strategy.arrays import Floats
-from pennant.strategy.times import MILLISECOND, ceil
+from pennant.strategy.times import MILLISECOND, MINUTE, ceil
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -57,9 +60,27 @@ class Rest:
                 "check the spelling in --symbols or config.yaml (BTCUSDT, say)"
             ) from None
 
-    async def klines(self, symbol: str, start: int, end: int, limit: int = PAGE) -> Floats:
+    async def listings(self) -> dict[str, Listing]:
+        """Delisted pairs stay in the list, with the status BREAK."""
+
+        def read(info: Any) -> dict[str, Listing]:
+            self._read_limit(info)
+            return {market["symbol"]: listing_from(market) for market in info["symbols"]}
+
+        # The permissions are most of the reply's megabytes. Binance.US cannot leave them out.
+        brief = {"showPermissionSets": "false"} if is_binance(self._url) else {}
+        return await self._get("exchangeInfo", brief, read)
+
+    async def klines(
+        self, symbol: str, start: int, end: int, limit: int = PAGE, bar: int = MINUTE
+    ) -> Floats:
         """The oldest klines that open in [start, end), even one that is still forming."""
-        query = {"symbol": symbol, "interval": "1m", "limit": limit, **_bounds(start, end)}
+        query = {
+            "symbol": symbol,
+            "interval": INTERVALS[bar],
+            "limit": limit,
+            **_bounds(start, end),
+        }
         return await self._get("klines", query, kline_table)
 
     async def trades_from(self, symbol: str, first_id: int, limit: int = PAGE) -> list[Tick]:
@@ -90,10 +111,13 @@ class Rest:
             return False
         return True
 
-    def _read_info(self, info: Any) -> None:
+    def _read_limit(self, info: Any) -> None:
         for rule in info["rateLimits"]:
             if (rule["rateLimitType"], rule["interval"]) == ("REQUEST_WEIGHT", "MINUTE"):
                 self._budget.limit = int(rule["limit"]) // int(rule["intervalNum"])
+
+    def _read_info(self, info: Any) -> None:
+        self._read_limit(info)
         for market in info["symbols"]:
             if market["status"] != "TRADING":
                 log.warning("%s is not trading now (%s)", market["symbol"], market["status"])

@@ -18,8 +18,10 @@ import ccxt
 import ccxt.pro
 
 from pennant.service.config.feed import FeedSettings
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, blocked, rate_limited
-from pennant.service.feeds.protocol import FeedError
+from pennant.service.feeds.protocol import INTERVALS, FeedError
+from pennant.service.feeds.through_ccxt.limits import listing_from
 from pennant.service.feeds.through_ccxt.trades import Trade, read_trades
 from pennant.service.feeds.through_ccxt.venues import Params, venue_of
 from pennant.strategy.times import MILLISECOND, from_datetime
@@ -119,7 +121,31 @@ class Exchange:
                 f"{self.name} has no spot market called {', '.join(unknown)}; name its own in "
                 "--symbols or config.yaml" + (f" ({guesses[0]}, say)" if guesses else "")
             )
-        self._chosen = symbols
+        self._chosen = symbols or list(self._markets)
+
+    async def listings(self) -> dict[str, Listing]:
+        # Not `load_markets`, for which the streams would wait.
+        markets = {m["symbol"]: m for m in await self._call("fetch_markets") if m["spot"]}
+        if not markets:
+            raise Outage(f"{self.name} lists no markets")
+        if markets.keys() - self.api.markets.keys():
+            self.api.set_markets(list((self.api.markets | markets).values()))
+        names = _by_symbol(markets.values())
+        self._markets = names | self._markets
+        return {symbol: listing_from(markets[name], self.api) for symbol, name in names.items()}
+
+    async def turnover(self) -> dict[str, float]:
+        if not self.api.has.get("fetchTickers"):
+            return {}
+        try:
+            tickers = await self._call("fetch_tickers")
+        except Refused:
+            return {}
+        return {
+            symbol: ticker["quoteVolume"] or (ticker["baseVolume"] or 0) * (ticker["last"] or 0)
+            for symbol, name in self._markets.items()
+            if (ticker := tickers.get(name))
+        }
 
     async def check_listed(self, symbol: str) -> None:
         """Each exchange refuses an unknown market in its own way, so only its list is believed."""
@@ -148,9 +174,9 @@ class Exchange:
         self._clock_offset = reading - time.monotonic_ns()
         return reading
 
-    async def candles(self, symbol: str, start: int) -> Any:
+    async def candles(self, symbol: str, start: int, bar: int) -> Any:
         since = start // MILLISECOND
-        return await self._ask("fetch_ohlcv", symbol, "1m", since, self.candles_a_page)
+        return await self._ask("fetch_ohlcv", symbol, INTERVALS[bar], since, self.candles_a_page)
 
     async def trades(
         self, symbol: str, start: int | None = None, params: Params | None = None

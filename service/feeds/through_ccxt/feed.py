@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,9 +13,10 @@ import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.config.feed import FeedSettings
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import Outage, first_contact, retry
-from pennant.service.feeds.protocol import Batch, FeedError, Tick
+from pennant.service.feeds.protocol import INTERVALS, Batch, FeedError, Tick
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
 from pennant.service.feeds.through_ccxt.lane import TimeLane
@@ -39,21 +40,41 @@ class CcxtFeed:
         self._exchange = Exchange(settings)
         self._ask = partial(retry, longest=settings.max_backoff, attempts=attempts)
         self._following: list[asyncio.Task[object]] = []
+        self._now = 0
+        self.seconds_a_request: float = self._exchange.api.rateLimit / 1000
 
     async def open(self, symbols: Sequence[str]) -> int:
         check, longest = partial(self._exchange.check, symbols), self._settings.max_backoff
         await first_contact(check, longest)
         return await first_contact(self._exchange.time, longest)
 
-    async def candles(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
-        now = await self._ask(self._exchange.time)
-        start, end = ceil(start, MINUTE), min(end, floor(now, MINUTE))
+    async def time(self) -> int:
+        self._now = await self._ask(self._exchange.time)
+        return self._now
+
+    async def listings(self) -> Mapping[str, Listing]:
+        return await self._ask(self._exchange.listings)
+
+    async def turnover(self) -> Mapping[str, float]:
+        return await self._ask(self._exchange.turnover)
+
+    async def candles(
+        self, symbol: str, start: int, end: int, bar: int = MINUTE
+    ) -> AsyncIterator[pd.DataFrame]:
+        # Many pairs are asked for their days, and one reading of the clock does for all.
+        now = self._now if end + self._settings.margin <= self._now else await self.time()
+        start, end = ceil(start, bar), min(end, floor(now, bar))
         # The last candle may still be on its way into the exchange's database.
         await asyncio.sleep(max(0, end + self._settings.margin - now) / SECOND)
-        page_at, size = partial(self._candle_page, symbol), self._exchange.candles_a_page
+        page_at, size = partial(self._candle_page, symbol, bar), self._exchange.candles_a_page
         rows: list[Any] = []
         try:
-            async for page in candles_between(page_at, size, symbol, start, end):
+            async for page in candles_between(page_at, size, symbol, start, end, bar):
+                if any(row[0] * MILLISECOND % bar for row in page):
+                    raise FeedError(
+                        f"{self.source}'s {INTERVALS[bar]} candles do not keep to the UTC clock; "
+                        "choose another feed.exchange, or strategies with a shorter data.bar"
+                    )
                 rows += page
                 if len(rows) >= _CANDLES_A_PAGE:
                     yield _bars(rows)
@@ -96,12 +117,12 @@ class CcxtFeed:
             with suppress(Outage, FeedError):
                 merge.set_clock(await self._exchange.time())
 
-    async def _candle_page(self, symbol: str, start: int) -> Any:
+    async def _candle_page(self, symbol: str, bar: int, start: int) -> Any:
         """Outages are outlasted. A refusal is believed the second time."""
 
         async def attempt() -> Any:
             try:
-                return await self._exchange.candles(symbol, start)
+                return await self._exchange.candles(symbol, start, bar)
             except Refused as refusal:
                 return refusal
 

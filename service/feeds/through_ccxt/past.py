@@ -101,29 +101,29 @@ async def _forwards(
 
 
 async def candles_between(
-    page_at: Callable[[int], Awaitable[Any]], size: int, symbol: str, start: int, end: int
+    page_at: Callable[[int], Awaitable[Any]], size: int, symbol: str, start: int, end: int, bar: int
 ) -> AsyncIterator[list[Any]]:
     """Pages of ccxt's rows. `page_at` raises `Refused` for a time that is not to be had."""
     while start < end:
         try:
             page = await page_at(start)
         except Refused as refusal:
-            start, page = await _oldest_allowed(page_at, start, end)
+            start, page = await _oldest_allowed(page_at, start, end, bar)
             log.warning("%s has no candles before %s: %s", symbol, iso(start), refusal)
         yield [row for row in page if start <= row[0] * MILLISECOND < end]
         # An empty page may mean only that the coin was not listed yet.
-        start = max(start, page[-1][0] * MILLISECOND) + MINUTE if page else start + size * MINUTE
+        start = max(start, page[-1][0] * MILLISECOND) + bar if page else start + size * bar
 
 
 async def _oldest_allowed(
-    page_at: Callable[[int], Awaitable[Any]], refused: int, end: int
+    page_at: Callable[[int], Awaitable[Any]], refused: int, end: int, bar: int
 ) -> tuple[int, Any]:
-    """A start and its page, found by halving. If the last minute is refused too, `end`."""
-    allowed, page, guess = end, [], end - MINUTE
+    """A start and its page, found by halving. If the last candle is refused too, `end`."""
+    allowed, page, guess = end, [], end - bar
     while guess > refused:
         try:
             page, allowed = await page_at(guess), guess
         except Refused:
             refused = guess
-        guess = floor((refused + allowed) // 2, MINUTE)
+        guess = floor((refused + allowed) // 2, bar)
     return allowed, page

@@ -6,7 +6,7 @@ ids, so these rise by one only within an order. HTTP 403 is both its ban and its
 
 import time
 
-from tests.standin.venues.market import MINUTE, MS
+from tests.standin.venues.market import DAY, HOUR, MINUTE, MS
 from tests.standin.venues.venue import Refusal, Venue
 
 
@@ -46,13 +46,28 @@ class Bybit(Venue):
         return self._result({"category": "spot", "list": rows})
 
     def _instruments(self, query):
-        fields = {"quoteCoin": "USDT", "status": "Trading"}
+        fields = {
+            "quoteCoin": "USDT",
+            "priceFilter": {"tickSize": "0.0001"},
+            "lotSizeFilter": {"basePrecision": "0.001", "minOrderQty": "0.001", "minOrderAmt": "5"},
+        }
         spot = self.listed if query["category"] == "spot" else {}
-        return self._list([{"symbol": name, "baseCoin": c, **fields} for name, c in spot.items()])
+        return self._list(
+            [
+                {
+                    "symbol": name,
+                    "baseCoin": c,
+                    "status": "Closed" if c in self.stopped else "Trading",
+                    **fields,
+                }
+                for name, c in spot.items()
+            ]
+        )
 
     def _candles(self, query):
-        start = int(query["start"]) * MS // MINUTE * MINUTE
-        rows = self.known_candles(query["symbol"], start, self.now, empty=True)
+        bar = {"1": MINUTE, "60": HOUR, "D": DAY}[query["interval"]]
+        start = int(query["start"]) * MS // bar * bar
+        rows = self.known_candles(query["symbol"], start, self.now, empty=True, bar=bar)
         rows = rows[: min(int(query.get("limit", 200)), 1000)][::-1]
         return self._list([[str(opened // MS), *map(str, rest), "0"] for opened, *rest in rows])
 

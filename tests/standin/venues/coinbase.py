@@ -7,7 +7,7 @@ trade has no candle. The docs give no page size for trades, so this one is small
 
 import time
 
-from tests.standin.venues.market import MINUTE, SECOND, iso
+from tests.standin.venues.market import DAY, HOUR, MINUTE, SECOND, iso
 from tests.standin.venues.venue import Refusal, Venue
 
 _PRODUCTS = "/api/v3/brokerage/market/products"
@@ -37,18 +37,34 @@ class Coinbase(Venue):
         return Refusal(400, {"error": "INVALID_ARGUMENT", "message": "ProductID is invalid"})
 
     def _products(self, query):
-        fields = {"quote_currency_id": "USDT", "product_type": "SPOT", "trading_disabled": False}
+        fields = {
+            "quote_currency_id": "USDT",
+            "product_type": "SPOT",
+            "price_increment": "0.0001",
+            "base_increment": "0.001",
+            "base_min_size": "0.001",
+            "quote_min_size": "5",
+        }
         spot = self.listed if query.get("product_type", "SPOT") == "SPOT" else {}
-        rows = [{"product_id": name, "base_currency_id": c, **fields} for name, c in spot.items()]
+        rows = [
+            {
+                "product_id": name,
+                "base_currency_id": c,
+                "trading_disabled": c in self.stopped,
+                **fields,
+            }
+            for name, c in spot.items()
+        ]
         return {"products": rows, "num_products": len(rows)}
 
     def _candles(self, query, product):
         start, end = (int(query[name]) * SECOND for name in ("start", "end"))
-        if end - start > 350 * MINUTE:
+        bar = {"ONE_MINUTE": MINUTE, "ONE_HOUR": HOUR, "ONE_DAY": DAY}[query["granularity"]]
+        if end - start > 350 * bar:
             message = "number of candles requested should be less than 350"
             raise Refusal(400, {"error": "INVALID_ARGUMENT", "message": message})
         names = "start", "open", "high", "low", "close", "volume"
-        rows = self.known_candles(product, start, end, empty=False)[::-1]
+        rows = self.known_candles(product, start, end, empty=False, bar=bar)[::-1]
         texts = (map(str, (opened // SECOND, *rest)) for opened, *rest in rows)
         return {"candles": [dict(zip(names, row, strict=True)) for row in texts]}
 

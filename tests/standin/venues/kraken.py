@@ -6,7 +6,7 @@ seconds, its errors come with HTTP 200, and it has its own names for the oldest 
 
 import time
 
-from tests.standin.venues.market import MINUTE, SECOND, iso
+from tests.standin.venues.market import DAY, MINUTE, SECOND, iso
 from tests.standin.venues.venue import Refusal, Venue
 
 _OLD_NAMES = {"BTC": "XBT"}
@@ -34,6 +34,7 @@ class Kraken(Venue):
             "/0/public/Assets": self._assets,
             "/0/public/AssetPairs": self._pairs,
             "/0/public/OHLC": self._candles,
+            "/0/public/Ticker": self._tickers,
             "/0/public/Trades": self._trades,
         }
 
@@ -49,23 +50,45 @@ class Kraken(Venue):
         return _result({_asset(c): {"altname": _OLD_NAMES.get(c, c), **fields} for c in coins})
 
     def _pairs(self, _):
-        fields = {"quote": "USDT", "pair_decimals": 4, "lot_decimals": 8, "status": "online"}
+        fields = {
+            "quote": "USDT",
+            "pair_decimals": 4,
+            "lot_decimals": 8,
+            "ordermin": "0.001",
+            "costmin": "5",
+        }
         return _result(
             {
-                pair: {"altname": pair, "wsname": f"{pair[:-4]}/USDT", "base": _asset(c), **fields}
+                pair: {
+                    "altname": pair,
+                    "wsname": f"{pair[:-4]}/USDT",
+                    "base": _asset(c),
+                    "status": "cancel_only" if c in self.stopped else "online",
+                    **fields,
+                }
                 for pair, c in self.listed.items()
             }
         )
 
     def _candles(self, query):
-        start = max(int(query.get("since", 0)) * SECOND + 1, self.now - 720 * MINUTE)
+        bar = int(query.get("interval", 1)) * MINUTE
+        start = max(int(query.get("since", 0)) * SECOND + 1, self.now - 720 * bar)
         rows = [
             [opened // SECOND, *map(str, prices), str(prices[-1]), str(volume), int(volume > 0)]
             for opened, *prices, volume in self.known_candles(
-                query["pair"], start, self.now, empty=True
+                query["pair"], start, self.now, empty=True, bar=bar
             )
         ]
         return _result({query["pair"]: rows, "last": rows[-1][0] if rows else 0})
+
+    def _tickers(self, _):
+        found = {}
+        for pair, coin in self.listed.items():
+            if fills := self.markets[coin].between(self.now - DAY, self.now):
+                price, volume = str(fills[-1].price), str(sum(fill.size for fill in fills))
+                found[pair] = {name: [price, price, price] for name in "abcplh"}
+                found[pair] |= {"v": [volume, volume], "o": price}
+        return _result(found)
 
     def _trades(self, query):
         fills, count = self.known_fills(query["pair"]), min(int(query.get("count", 1000)), 1000)

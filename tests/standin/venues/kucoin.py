@@ -7,7 +7,7 @@ no candle, and a candle's close comes before its high and low.
 
 import time
 
-from tests.standin.venues.market import MS, SECOND
+from tests.standin.venues.market import DAY, HOUR, MINUTE, MS, SECOND
 from tests.standin.venues.venue import Refusal, Venue
 
 _PING_SECONDS, _PATIENCE_SECONDS = 18, 10
@@ -57,11 +57,25 @@ class Kucoin(Venue):
         return Refusal(200, {"code": "400100", "msg": "Unsupported trading pair."})
 
     def _symbols(self, _):
-        return _data([{"symbol": name, "enableTrading": True} for name in self.listed])
+        fields = {
+            "priceIncrement": "0.0001",
+            "baseIncrement": "0.001",
+            "baseMinSize": "0.001",
+            "quoteMinSize": "5",
+        }
+        return _data(
+            [
+                {"symbol": name, "enableTrading": coin not in self.stopped, **fields}
+                for name, coin in self.listed.items()
+            ]
+        )
 
     def _candles(self, query):
         start, end = (int(query[name]) * SECOND for name in ("startAt", "endAt"))
-        rows = self.known_candles(query["symbol"], start, end - 1, empty=False)[::-1][:1500]
+        bar = {"1min": MINUTE, "1hour": HOUR, "1day": DAY}[query["type"]]
+        rows = self.known_candles(query["symbol"], start, end - 1, empty=False, bar=bar)[::-1][
+            :1500
+        ]
         return _data(
             [
                 [*map(str, (opened // SECOND, first, last, high, low, volume)), "0"]

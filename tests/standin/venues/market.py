@@ -8,6 +8,7 @@ from itertools import groupby
 from operator import attrgetter
 
 MS, SECOND, MINUTE = 10**6, 10**9, 60 * 10**9
+HOUR, DAY = 60 * MINUTE, 1440 * MINUTE
 _TIME = attrgetter("time")
 
 
@@ -76,15 +77,15 @@ class Market:
     def between(self, start, end):
         return self.fills[self.count(start) : self.count(end)]
 
-    def candles(self, start, end, now, *, empty):
-        """(open time, open, high, low, close, volume) of the minutes that open in [start, end].
+    def candles(self, start, end, now, *, empty, bar=MINUTE):
+        """(open time, open, high, low, close, volume) of the bars that open in [start, end].
 
-        The one that holds `now` is still forming. With `empty`, minutes with no trade count too.
+        The one that holds `now` is still forming. With `empty`, bars with no trade count too.
         """
         rows = []
-        listed = self.fills[0].time // MINUTE * MINUTE if self.fills else now + 1
-        for time in range(max(-(-start // MINUTE) * MINUTE, listed), min(end, now) + 1, MINUTE):
-            if fills := self.between(time, min(time + MINUTE, now + 1)):
+        listed = self.fills[0].time // bar * bar if self.fills else now + 1
+        for time in range(max(-(-start // bar) * bar, listed), min(end, now) + 1, bar):
+            if fills := self.between(time, min(time + bar, now + 1)):
                 prices, volume = [f.price for f in fills], round(sum(f.size for f in fills), 8)
                 rows.append((time, prices[0], max(prices), min(prices), prices[-1], volume))
             elif empty and (earlier := self.count(time)):

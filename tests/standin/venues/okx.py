@@ -9,7 +9,7 @@ import time
 from itertools import groupby
 from typing import ClassVar
 
-from tests.standin.venues.market import MINUTE, MS
+from tests.standin.venues.market import DAY, HOUR, MINUTE, MS
 from tests.standin.venues.venue import Refusal, Venue
 
 
@@ -37,16 +37,36 @@ class Okx(Venue):
         return Refusal(200, {"code": "51001", "msg": "Instrument ID does not exist", "data": []})
 
     def _instruments(self, query):
-        fields = {"instType": "SPOT", "quoteCcy": "USDT", "state": "live"}
+        fields = {
+            "instType": "SPOT",
+            "quoteCcy": "USDT",
+            "tickSz": "0.0001",
+            "lotSz": "0.001",
+            "minSz": "0.001",
+        }
         spot = self.listed if query["instType"] == "SPOT" else {}
-        return _data([{"instId": name, "baseCcy": coin, **fields} for name, coin in spot.items()])
-
-    def _candles(self, query, history):
-        start = max(int(query["before"]) * MS + 1, 0 if history else self.now - 1440 * MINUTE)
-        rows = self.known_candles(query["instId"], start, int(query["after"]) * MS - 1, empty=True)
         return _data(
             [
-                [str(opened // MS), *map(str, rest), "0", "0", str(int(opened + MINUTE < self.now))]
+                {
+                    "instId": name,
+                    "baseCcy": coin,
+                    "state": "suspend" if coin in self.stopped else "live",
+                    **fields,
+                }
+                for name, coin in spot.items()
+            ]
+        )
+
+    def _candles(self, query, history):
+        # A plain 1D would be Hong Kong's day.
+        bar = {"1m": MINUTE, "1H": HOUR, "1Dutc": DAY}[query["bar"]]
+        start = max(int(query["before"]) * MS + 1, 0 if history else self.now - 1440 * bar)
+        rows = self.known_candles(
+            query["instId"], start, int(query["after"]) * MS - 1, empty=True, bar=bar
+        )
+        return _data(
+            [
+                [str(opened // MS), *map(str, rest), "0", "0", str(int(opened + bar < self.now))]
                 for opened, *rest in rows[::-1][: min(int(query.get("limit", 100)), 300)]
             ]
         )

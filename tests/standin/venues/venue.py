@@ -12,7 +12,7 @@ from typing import ClassVar
 from aiohttp import WSMsgType, web
 
 from pennant.service.config.feed import FeedSettings
-from tests.standin.venues.market import SECOND
+from tests.standin.venues.market import MINUTE, SECOND
 
 
 class Refusal(Exception):
@@ -73,6 +73,8 @@ class Venue:
         self.answer_all = None
         """A status and a body for every request."""
         self.delisted = set()
+        self.stopped = set()
+        """Coins that are still in its list, marked as not trading."""
         self.barred = set()
         """Listed coins to which a subscription is refused all the same."""
         self.skips, self.repeats = Counter(), Counter()
@@ -150,8 +152,10 @@ class Venue:
         """Those that REST has heard of, oldest first."""
         return self._market(market_id).between(0, self.now - self.rest_lag)
 
-    def known_candles(self, market_id, start, end, *, empty):
-        return self._market(market_id).candles(start, end, self.now - self.rest_lag, empty=empty)
+    def known_candles(self, market_id, start, end, *, empty, bar=MINUTE):
+        return self._market(market_id).candles(
+            start, end, self.now - self.rest_lag, empty=empty, bar=bar
+        )
 
     def subscribe(self, link, coin):
         """The fills that are past, or None if it is refused."""

@@ -1,0 +1,161 @@
+"""Fetching what strategies with a universe read: every pair's days, and its members' own bars."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from pennant.service.feeds.history import Wanted, fill_spans
+from pennant.service.feeds.listing import Listing
+from pennant.service.feeds.protocol import Feed, FeedError, FullHistory, Paced
+from pennant.service.history import StoredHistory
+from pennant.service.progress import Progress
+from pennant.service.store import Store
+from pennant.service.store.coverage import joined
+from pennant.service.universe import find_members
+from pennant.strategy.parts import Strategy
+from pennant.strategy.symbols import split_symbol
+from pennant.strategy.times import DAY, ceil, floor, format_duration, month_start, months_of
+from pennant.strategy.universe import NOTICE, Members, is_coin, ranking_start
+
+log = logging.getLogger(__name__)
+
+QUOTE = "USDT"
+_TIME_TO_SELL = 7 * DAY
+_RANKING_SECONDS = 60
+
+
+async def fill_universe(
+    feed: Feed,
+    store: Store,
+    strategies: Sequence[Strategy],
+    symbols: Sequence[str],
+    start: int,
+    end: int,
+    progress: Progress,
+    *,
+    quote: str = QUOTE,
+    hurry: bool = True,
+) -> dict[str, Members]:
+    """Store what the decisions in [start, end) read, and return each strategy's members.
+
+    The feed must be open. Strategies without `universe.top` are left out. Empty `symbols` means
+    every pair in `quote`. `end` may lie ahead: a month is included once its ranking can be known.
+    In a `hurry`, a slow exchange is asked only about the pairs that are busiest today.
+    """
+    strategies = [one for one in strategies if one.settings.universe.top]
+    if not strategies:
+        return {}
+    listings, now = await feed.listings(), await feed.time()
+    end = min(end, now + NOTICE)
+    if symbols:
+        quote = split_symbol(symbols[0])[1] or quote
+    asked = [s for s in symbols if s in listings] if symbols else _pairs(feed, listings, quote)
+    if hurry and not symbols and isinstance(feed, Paced):
+        asked = await _shortlist(feed, asked, strategies)
+    stored = [s.symbol for s in await asyncio.to_thread(store.series)]
+    pool = symbols or sorted({*asked, *(s for s in stored if split_symbol(s)[1] == quote)})
+    await fill_spans(feed, store, ranking_days(strategies, asked, start, end), progress, DAY)
+
+    progress("Ranking the coins by volume", 0)
+    members = await asyncio.to_thread(stored_members, store, strategies, pool, start, end)
+    for bar, wanted in member_spans(strategies, members, f"BTC{quote}", start, end).items():
+        listed = {symbol: spans for symbol, spans in wanted.items() if symbol in listings}
+        await fill_spans(feed, store, listed, progress, bar)
+        if short := await asyncio.to_thread(lacking, store, listed, bar, now):
+            log.warning("%s %s", feed.source, _shortfall(bar, len(listed), short))
+    return members
+
+
+def ranking_days(
+    strategies: Sequence[Strategy], symbols: Sequence[str], start: int, end: int
+) -> Wanted:
+    spans = []
+    for one in strategies:
+        months = months_of(one.universe_start(start), end)
+        spans.append((ranking_start(one.settings.universe, months[0]) - DAY, months[-1] - NOTICE))
+    return {symbol: joined(spans) for symbol in symbols if is_coin(symbol)}
+
+
+def stored_members(
+    store: Store, strategies: Sequence[Strategy], symbols: Sequence[str], start: int, end: int
+) -> dict[str, Members]:
+    history = StoredHistory(store)
+    if stored := sorted(filter(is_coin, history.spans().keys() & set(symbols))):
+        return find_members(history, stored, strategies, start, end)
+    return {
+        one.name: dict.fromkeys(months_of(one.universe_start(start), end), ()) for one in strategies
+    }
+
+
+def member_spans(
+    strategies: Sequence[Strategy], members: Mapping[str, Members], btc: str, start: int, end: int
+) -> dict[int, Wanted]:
+    """By bar, shortest first, since shorter bars make longer ones."""
+    found: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
+    for one in strategies:
+        settings, oldest = one.settings, one.data_start(start)
+        spans, bar = found[settings.data.bar], settings.data.bar
+        after = _TIME_TO_SELL + one.longest_hold + settings.model.horizon
+        spans[btc].append((floor(start - one.market_lookback, DAY), end))
+        for month, coins in members[one.name].items():
+            first = floor(max(oldest, one.data_start(month)) - bar, DAY)
+            last = min(end, ceil(month_start(month + 32 * DAY) + after, DAY))
+            for symbol in coins:
+                spans[symbol].append((first, last))
+    return {bar: {s: joined(each) for s, each in found[bar].items()} for bar in sorted(found)}
+
+
+def lacking(store: Store, wanted: Wanted, bar: int, now: int) -> Wanted:
+    """What the store has no answer for, among the bars that have closed since a coin's first."""
+    firsts = {series.symbol: series.first for series in store.series()}
+    found = {
+        symbol: [
+            span
+            for a, b in spans
+            # A coin's first day may have begun before its first trade.
+            for span in store.missing(
+                symbol, max(a, firsts.get(symbol, a - DAY) + DAY), floor(min(b, now), bar), bar=bar
+            )
+        ]
+        for symbol, spans in wanted.items()
+    }
+    return {symbol: spans for symbol, spans in found.items() if spans}
+
+
+def _shortfall(bar: int, coins: int, short: Wanted) -> str:
+    most = max(sum(b - a for a, b in spans) for spans in short.values())
+    names = ", ".join(sorted(short)[:5]) + ", ..." * (len(short) > 5)
+    return (
+        f"lacks up to {ceil(most, DAY) // DAY:,} days of the {format_duration(bar)} candles wanted "
+        f"for {len(short)} of {coins} coins ({names}); the strategies go on with what there is"
+    )
+
+
+def _pairs(feed: Feed, listings: Mapping[str, Listing], quote: str) -> list[str]:
+    # Other exchanges refuse to say anything about a pair that they have stopped.
+    remembers = isinstance(feed, FullHistory)
+    pairs = [
+        symbol
+        for symbol, listing in listings.items()
+        if listing.quote == quote and (listing.trading or remembers) and is_coin(symbol)
+    ]
+    if not pairs:
+        raise FeedError(
+            f"{feed.source} lists no coin in {quote}; name its pairs in --symbols or config.yaml"
+        )
+    return sorted(pairs)
+
+
+async def _shortlist(feed: Paced, pairs: list[str], strategies: Sequence[Strategy]) -> list[str]:
+    largest = max(one.settings.universe.top or 0 for one in strategies)
+    count = max(2 * largest, int(_RANKING_SECONDS / feed.seconds_a_request))
+    if len(pairs) <= count or not (volumes := await feed.turnover()):
+        return pairs
+    log.warning(
+        "This exchange answers slowly, so the universe is drawn from the %d of its %d pairs that "
+        "are busiest today; `pennant download --top` fetches them all",
+        count,
+        len(pairs),
+    )
+    return sorted(pairs, key=lambda symbol: -volumes.get(symbol, 0))[:count]
