@@ -2,14 +2,9 @@
 
 from typing import ClassVar
 
-from pennant.strategy.plugins import Plugin
-from pennant.strategy.settings import Settings
+from pennant.strategy.plugins import BarReader
 
 
-class Adviser(Plugin):
+class Adviser(BarReader):
     uses_forecasts: ClassVar[bool] = False
     """Whether it reads `max_up`, `max_drop` or `sigma`. If nothing does, no model is fitted."""
-
-    def lookback(self, settings: Settings) -> int:
-        """The most bars that it looks back."""
-        return 100

@@ -100,7 +100,7 @@ class Engine:
             if self.strategy.has_indicators:
                 span = market.market, settings, market.times[0], market.times[-1] + 1
                 compute = partial(rule.indicators, settings=settings)
-                found = indicators.computed(compute, rule.lookback(settings), *span)
+                found = indicators.computed(compute, rule.bars_back(settings), *span)
             misses = rule.screen(times, {**market.columns, **found}, settings)
             return found, {n: np.broadcast_to(miss, times.shape) for n, miss in misses.items()}
 

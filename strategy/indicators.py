@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import PUBLIC_COLUMNS, timestamps
+from pennant.strategy.bars import PUBLIC_COLUMNS, nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market import Market
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins import BarReader
 from pennant.strategy.screening import screened, unbroken_spans
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, floor
@@ -48,6 +48,9 @@ class Bars:
         )
         return np.where(self._bars.traded, self._bars[column], empty)
 
+    def __getitem__(self, column: str) -> pd.DataFrame:
+        return getattr(self, column)
+
     def __getattr__(self, column: str) -> pd.DataFrame:
         if column not in PUBLIC_COLUMNS:
             raise AttributeError(f"a bar has no {column!r}; it has {', '.join(PUBLIC_COLUMNS)}")
@@ -56,13 +59,8 @@ class Bars:
         )
 
 
-class Feature(Plugin):
+class Feature(BarReader):
     """A column for the models to learn from. Name it under `model.features`."""
-
-    @property
-    @abstractmethod
-    def lookback(self) -> int:
-        """How many bars before a row its value needs."""
 
     @abstractmethod
     def compute(self, bars: Bars) -> Any:
@@ -72,7 +70,7 @@ class Feature(Plugin):
 def reach(lookback: int, settings: Settings) -> int:
     """How much market `computed` needs before its first row."""
     bar = settings.data.bar
-    return _period(lookback, bar) + (lookback + 1) * bar + settings.data.stale_after
+    return period_of(lookback, bar) + (lookback + 1) * bar + settings.data.stale_after
 
 
 def computed(
@@ -88,7 +86,7 @@ def computed(
     Each row is worked out from a first bar that its own time fixes, so that even a running average
     gives the same bits in a backtest and live.
     """
-    bar, period = market.bar, _period(lookback, market.bar)
+    bar, period = market.bar, period_of(lookback, market.bar)
     parts: list[dict[str, Floats]] = []
     for span in unbroken_spans(market, ceil(start, bar), end):
         edges = [span[0], *range(floor(span[0], period) + period, span[1], period), span[1]]
@@ -97,17 +95,26 @@ def computed(
             seen = screened(market, first, oldest - settings.data.stale_after, last)
             bars = Bars(replace(seen, side_series=()), settings, oldest, last)
             skip = (first - oldest) // bar
-            parts.append({n: _table(n, found, bars)[skip:] for n, found in compute(bars).items()})
+            if not isinstance(columns := compute(bars), Mapping):
+                raise PennantError(
+                    f"it gave a {type(columns).__name__}, and must give tables by name, "
+                    "like {'average': bars.close.rolling(20).mean()}"
+                )
+            parts.append({n: _table(n, found, bars)[skip:] for n, found in columns.items()})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
-def _period(lookback: int, bar: int) -> int:
+def period_of(lookback: int, bar: int) -> int:
+    """Rows are worked out this much at a time, on the UTC clock."""
     return ceil(max(lookback, 720) * bar, DAY)
 
 
 def _table(name: str, found: Any, bars: Bars) -> Floats:
     if isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
         found = found[list(bars.symbols)]
+    stamped = isinstance(getattr(found, "index", None), pd.DatetimeIndex)
+    if stamped and len(found) == len(bars.times) and (nanoseconds(found.index) != bars.times).any():
+        raise PennantError(f"{name} has other times than the bars; keep the index of bars.close")
     table, shape = np.asarray(found, float), (len(bars.times), len(bars.symbols))
     if table.shape not in (shape, shape[:1]):
         raise PennantError(

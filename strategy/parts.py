@@ -82,7 +82,7 @@ class Strategy:
     @cached_property
     def lookback(self) -> int:
         """In bars."""
-        return max(int(part.lookback(self.settings)) for part in self.advisers)
+        return max(part.bars_back(self.settings) for part in self.advisers)
 
     @cached_property
     def record_window(self) -> int:
@@ -108,7 +108,7 @@ class Strategy:
         data = self.settings.data
         spans = [self.lookback * data.bar, self.settings.costs.spread_window]
         if self.has_indicators:
-            spans.append(indicators.reach(self.rule.lookback(self.settings), self.settings))
+            spans.append(indicators.reach(self.rule.bars_back(self.settings), self.settings))
         return max(spans) + data.stale_after + 2 * data.bar
 
     def warm_up_start(self, start: int) -> int:

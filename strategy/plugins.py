@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ConfigDict, ValidationError, model_validator
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import Settings
@@ -16,9 +16,32 @@ from pennant.strategy.settings_model import SettingsModel
 class Plugin(SettingsModel):
     """Its fields are its own settings. It is frozen: what it says must follow from what it sees."""
 
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
     @property
     def built_in(self) -> bool:
         return type(self).__module__.startswith("pennant.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_written_defaults(cls, options: Any) -> Any:
+        """So that `hold: Duration = "4h"` means what it would in the config file."""
+        written = {n: f.default for n, f in cls.model_fields.items() if isinstance(f.default, str)}
+        return written | options if isinstance(options, dict) else options
+
+
+class BarReader(Plugin):
+    """Its `lookback` is how many bars before this one it needs: 100, unless it says otherwise.
+
+    That may be an option, a property, or a method that takes the settings.
+    """
+
+    def bars_back(self, settings: Settings) -> int:
+        lookback = getattr(self, "lookback", 100)
+        bars = lookback(settings) if callable(lookback) else lookback
+        if not (bars >= 0 and bars == int(bars)):
+            raise PennantError(f"lookback must be a whole number of bars, not {bars!r}")
+        return int(bars)
 
 
 class PluginError(PennantError):
@@ -47,18 +70,24 @@ def create(
             f"{key} names {name[:40]!r}, which is no built-in {what} and is not under plugins in "
             f"the config file; {known}"
         )
+    if isinstance(found, kind):  # A program made it already.
+        if not options:
+            return found
+        found, options = type(found), {**found.model_dump(), **options}
     if not (isinstance(found, type) and issubclass(found, kind)):
         raise PennantError(
             f"{key} names {name}, which must be a subclass of pennant.{kind.__name__}"
         )
     try:
-        return found.model_validate(options)
+        return found.model_validate(dict(options))
     except ValidationError as error:
         problem = error.errors()[0]
         option = ".".join(map(str, problem["loc"]))[:60]
         message = problem["msg"].replace("Input should", "must", 1).removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             message = f"is not one of its options: {', '.join(found.model_fields) or 'it has none'}"
+        elif problem["type"] == "missing":
+            message = "has no default, so it needs a value among the options"
         raise PennantError(f"the {what} {name}: {option} {message}".replace("  ", " ")) from None
     except TypeError as error:  # An abstract method was left out.
         raise PennantError(f"the {what} {name} is not complete: {error}") from None
@@ -72,13 +101,15 @@ def blamed(who: str) -> Iterator[None]:
     except PluginError:
         raise
     except (Exception, SystemExit) as error:
-        frames = [
-            frame
-            for frame, _ in traceback.walk_tb(error.__traceback__)
+        lines = [
+            (frame.f_code.co_filename, line)
+            for frame, line in traceback.walk_tb(error.__traceback__)
             if frame.f_globals.get("__name__", "").partition(".")[0]
             not in ("pennant", "contextlib")
         ]
-        place = f" ({frames[0].f_code.co_filename}, line {frames[0].f_lineno})" if frames else ""
+        # The deepest line of the user's own file, and not of a library that it called.
+        own = [f" ({file}, line {line})" for file, line in lines if file == lines[0][0]]
+        place = own[-1] if own else ""
         cause = (
             str(error) if isinstance(error, PennantError) else f"{type(error).__name__}: {error}"
         )
@@ -97,7 +128,8 @@ class Caller:
             with blamed(who):
                 return question()
 
-        return self.run(who, answer)
+        return self.run(who, answer, id(plugin))
 
-    def run(self, who: str, work: Callable[[], T]) -> T:
+    def run(self, who: str, work: Callable[[], T], instance: int = 0) -> T:
+        """`instance` tells apart plug-ins of one name, such as two strategies' rules."""
         return work()

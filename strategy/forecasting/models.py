@@ -71,7 +71,9 @@ class FeatureSet:
         self._custom = custom_features(settings) if forecaster.reads_features else {}
         data = settings.data
         self._own_lookback = forecaster.lookback(settings) + data.stale_after + 2 * data.bar
-        reaches = [indicators.reach(one.lookback, settings) for one in self._custom.values()]
+        reaches = [
+            indicators.reach(one.bars_back(settings), settings) for one in self._custom.values()
+        ]
         self.lookback = max([self._own_lookback, *reaches])
         """How much market it needs before its first row."""
 
@@ -101,7 +103,7 @@ class FeatureSet:
             with blamed(f"the feature {name}"):
                 compute = partial(columns_of, name, feature)
                 table |= indicators.computed(
-                    compute, feature.lookback, market, settings, start, end
+                    compute, feature.bars_back(settings), market, settings, start, end
                 )
         if len(parts) == 1 and not table:
             return parts[0]

@@ -49,13 +49,14 @@ class RegressorForecaster(Forecaster):
             return None
         rows, targets, _ = known.table(history.settings)
         medians = np.nanmedian(np.where(np.isnan(rows).all(axis=0), 0, rows), axis=0)
+        rows = _filled(rows, medians)
         models, gain = [], np.zeros(len(medians))
         for target in targets.T:
             models.append(model := self.regressor(**self.parameters))
             # Left to chance, a fit would differ between a backtest and live.
             if getattr(model, "random_state", 0) is None:
                 model.random_state = history.settings.model.seed
-            model.fit(_filled(rows, medians), target)
+            model.fit(rows, target)
             gain += getattr(model, "feature_importances_", 0)
         shares = zip(known.features.names, gain.tolist(), strict=True)
         return Regressors(tuple(models), medians, {n: g / gain.sum() for n, g in shares if g})
@@ -70,6 +71,10 @@ def _typed(value: Any) -> Any:
     """The config file leaves every value as text, and a regressor does not convert its own."""
     if isinstance(value, list | tuple):
         return [_typed(one) for one in value]
+    if isinstance(value, dict):
+        return {name: _typed(one) for name, one in value.items()}
+    if value == "None":
+        return None
     if isinstance(value, str):
         with suppress(ValueError):
             return json.loads(value.lower() if value in ("True", "False") else value)
