@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pennant.strategy.driver import Chunk, Driver
+from pennant.strategy.driver import Chunk, Driver, Vetoes
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
@@ -107,8 +107,8 @@ class Backtest:
                 self._driver.follow(book, shares, change)
             self._entries[name] = entry
 
-    def add(self, chunks: Mapping[str, Chunk], until: int) -> None:
-        for name, done in self._driver.run(chunks, until).items():
+    def add(self, chunks: Mapping[str, Chunk], until: int, vetoes: Vetoes | None = None) -> None:
+        for name, done in self._driver.run(chunks, until, vetoes).items():
             self._tallies[name].add(chunks[name], done, until)
         for entry in self._entries.values():
             if chunk := chunks.get(entry.finest):
