@@ -9,7 +9,9 @@ from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.progress import Progress, silent
 from pennant.strategy.backtest import Outcome
+from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.lookahead.probe import own_plugins
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.result import Comparison, Result
 from pennant.strategy.settings import PORTFOLIO, THRESHOLD, Settings
@@ -39,6 +41,15 @@ class Choice:
     @property
     def strategies(self) -> list[Strategy]:
         return [Strategy.of(settings, name) for name, settings in self.settings.items()]
+
+    def with_plugins(self) -> list[Strategy]:
+        """Those that a test for look-ahead has something to do in."""
+        if not (found := list(filter(own_plugins, self.strategies))):
+            raise PennantError(
+                f"there is no plug-in of yours to test in {', '.join(self.settings)}; name one "
+                "under plugins in the config file, and use it in a strategy"
+            )
+        return found
 
     def data_start(self, start: int) -> int:
         return min(strategy.data_start(start) for strategy in self.strategies)

@@ -26,6 +26,7 @@ COMMANDS = {
     "check": ("check", "try the exchange, the data folder and the alert settings"),
     "backtest": ("backtest", "see what the signals would have earned, after costs"),
     "tune": ("tune", "search for better settings, and test whether they beat luck"),
+    "lookahead": ("lookahead", "test your own plug-ins for reading the future"),
     "import": ("import_files", "read tick, candle or side-series files into the store"),
     "download": ("download", "fetch history from the exchange"),
     "data": ("data", "list what the store holds"),

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from pennant.service.backtests.choice import Choice, reply
 from pennant.service.backtests.run import Workbench
+from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
 from pennant.service.drafts import saving
 from pennant.service.feeds.download import fetch_missing
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     symbols = choose_symbols(StoredHistory(store), config.symbols)
     with (
         claiming(store.root, Claim("a backtest", symbols, end)),
+        chatter_to_stderr(),
         progress_bar() as progress,
         _table_file(args.forecasts, named=len(choice.strategies) > 1) as save,
     ):

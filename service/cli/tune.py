@@ -13,6 +13,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
@@ -60,7 +61,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         raise PennantError(f"cannot write {args.output}; name a file in a folder that exists")
     store = Store(args.data)
     symbols = choose_symbols(StoredHistory(store), config.symbols)
-    with progress_bar() as progress:
+    with chatter_to_stderr(), progress_bar() as progress:
         fetch_missing(
             config.feed,
             store,

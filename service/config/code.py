@@ -1,10 +1,9 @@
 """Users' code: from a Python file, from an installed package, or handed over by a program."""
 
-import inspect
 import sys
 from dataclasses import dataclass, field
 from hashlib import sha256
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from operator import attrgetter
@@ -12,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from uuid import uuid4
 
+from pennant.service.config.code_digest import file_digest, module_digest
 from pennant.strategy.errors import PennantError
 
 ENTRY_POINTS = "pennant.plugins"
@@ -25,18 +25,8 @@ class FileCode:
     path: str
     attribute: str
     source: bytes = field(repr=False)
+    digest: str
     portable = True
-
-    @property
-    def digest(self) -> str:
-        module = self._module()
-        libraries = {
-            getattr(x, "__module__", None) or getattr(x, "__name__", "")
-            for x in vars(module).values()
-        }
-        tops = sorted({str(name).partition(".")[0] for name in libraries})
-        versions = [(top, getattr(sys.modules.get(top), "__version__", None)) for top in tops]
-        return sha256(self.source + repr((self.attribute, versions)).encode()).hexdigest()
 
     def load(self) -> object:
         return _attribute(self._module(), self.attribute, self.path)
@@ -45,10 +35,11 @@ class FileCode:
         from pennant.strategy.plugins import blamed
 
         # Under a name of its own: a user's file may well be called strategy.py or random.py.
-        name = f"pennant_plugin_{sha256(self.source).hexdigest()[:16]}"
+        name = f"pennant_plugin_{sha256(self.path.encode() + self.source).hexdigest()[:16]}"
         if name not in sys.modules:
             sys.modules[name] = module = ModuleType(name)
             module.__file__ = self.path
+            _look_beside(Path(self.path))
             try:
                 with blamed(f"loading {self.path}"):
                     exec(compile(self.source, self.path, "exec", dont_inherit=True), vars(module))
@@ -78,17 +69,8 @@ class GivenCode:
 
     value: object
     portable = False
-    _unique: str = field(default_factory=lambda: uuid4().hex, compare=False)
-
-    @property
-    def digest(self) -> str:
-        """Its file's content or, with no file, something that no cached forecast can match."""
-        module = inspect.getmodule(self.value)
-        path = getattr(module, "__file__", None)
-        # A class that a function made may depend on that function's arguments.
-        if not path or "<locals>" in (name := getattr(self.value, "__qualname__", "<locals>")):
-            return self._unique
-        return sha256(name.encode() + Path(path).read_bytes()).hexdigest()
+    digest: str = field(default_factory=lambda: uuid4().hex)
+    """It may depend on any variable of the program, so no earlier forecast can be trusted."""
 
     def load(self) -> object:
         return self.value
@@ -114,16 +96,22 @@ def find_code(name: str, where: str, folder: Path) -> FileCode | InstalledCode:
             raise PennantError(f"plugins.{name}: cannot read {path}: {error.strerror}") from None
         if len(source) > MAX_BYTES:
             raise PennantError(f"plugins.{name}: {path} is over 1 MB; install it as a package")
-        return FileCode(str(path), attribute, source)
+        _look_beside(path)
+        return FileCode(str(path), attribute, source, file_digest(attribute, source))
     top = place.partition(".")[0]
-    if not top.isidentifier() or (package := find_spec(top)) is None:
-        raise PennantError(f"plugins.{name}: {top[:60]} is not installed in Pennant's environment")
-    folders = package.submodule_search_locations or ()
-    files = [path for folder_name in folders for path in sorted(Path(folder_name).rglob("*.py"))]
-    digest = sha256(where.encode())
-    for path in files or filter(Path.is_file, [Path(package.origin or "")]):
-        digest.update(path.read_bytes())
-    return InstalledCode(place, attribute, digest.hexdigest())
+    if not top.isidentifier() or find_spec(top) is None:
+        raise PennantError(
+            f"plugins.{name}: {top[:60]} is not installed in Pennant's environment; install it, "
+            "or name a file that ends in .py"
+        )
+    return InstalledCode(place, attribute, module_digest(f"{place}:{attribute}", top))
+
+
+def _look_beside(path: Path) -> None:
+    """A file may import its neighbours. They come last, so that none can hide a library."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    invalidate_caches()
 
 
 def _attribute(module: ModuleType, name: str, place: str) -> object:

@@ -1,19 +1,23 @@
 """Settings as nested mappings: laying one over another, checking the result, and walking it."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import Chosen
 
 Checked = TypeVar("Checked", bound=BaseModel)
 
 _WHOLE = ("ranges",)
 """Mappings that are replaced whole, and whose keys may hold dots."""
 _CHOICES = {"rule": "entry", "exit": "kind", "model": "recipe"}
+_LISTED = ("gates", "features")
+"""Mappings that may be written as a list of names."""
 _DEEPEST = 12
 
 
@@ -26,6 +30,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) 
         name, dot, rest = str(key).partition(".")
         value, old = {rest: value} if dot else value, result.get(name)
         if isinstance(value, Mapping) and name not in _WHOLE:
+            if name in _LISTED and old and not isinstance(old, Mapping):
+                with suppress(ValidationError):
+                    old = TypeAdapter(Chosen).validate_python(old)
             result[name] = merged(old if isinstance(old, Mapping) else {}, value, depth + 1)
         elif value is not None or not isinstance(
             old, Mapping
@@ -43,17 +50,21 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def changed(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `merged`, but choosing another rule, exit or model drops the last one's options."""
+    changes, values = merged({}, overrides), dict(values)
+    for section, key in _CHOICES.items():
+        old, new = values.get(section), changes.get(section)
+        both = isinstance(old, Mapping) and isinstance(new, Mapping) and key in old and key in new
+        if both and values[section][key] != changes[section][key]:
+            values[section] = {**values[section], "options": {}}
+    return merged(values, changes)
+
+
 def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """Change a strategy's settings, by dotted or nested keys. Nothing else can be reached."""
-    changes, values = merged({}, overrides), settings.model_dump(include=set(Settings.model_fields))
-    for section, key in _CHOICES.items():
-        chosen = changes.get(section)
-        if (
-            isinstance(chosen, Mapping)
-            and chosen.get(key, values[section][key]) != values[section][key]
-        ):
-            values[section]["options"] = {}  # They were another plug-in's.
-    return checked(Settings, merged(values, changes)).with_code(settings.code)
+    values = settings.model_dump(include=set(Settings.model_fields))
+    return checked(Settings, changed(values, overrides)).with_code(settings.code)
 
 
 def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:

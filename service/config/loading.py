@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pennant.service.config.code import FileCode, find_code
-from pennant.service.config.keys import checked, flattened, merged
+from pennant.service.config.keys import changed, checked, flattened, merged
 from pennant.service.config.schema import Config
 from pennant.service.config.yaml_text import parse_yaml, read_yaml
 from pennant.strategy.errors import PennantError
@@ -33,12 +33,12 @@ class ConfigSource:
     def path(self) -> Path:
         return self.file or DEFAULT_FILE
 
-    def load(self, changes: Mapping[str, Any] | None = None) -> Config:
+    def load(self, *changes: Mapping[str, Any]) -> Config:
         """`changes` count as further assignments."""
         values = merged({}, read_yaml(self.path)) if self.file or self.path.exists() else {}
         if self.preset:
             preset = PRESETS[self.preset]
-            values = merged(
+            values = changed(
                 values, {k: v for k, v in preset.items() if k != "guard" or not self.live}
             )
         assigned: dict[str, Any] = {}
@@ -47,19 +47,22 @@ class ConfigSource:
             if not equals:
                 raise PennantError(f"--set needs key=value, like costs.fee=0.001: {assignment!r}")
             assigned = merged(assigned, {key.strip(): parse_yaml(text, f"--set {key}")})
-        assigned = merged(assigned, changes or {})
+        for more in changes:
+            assigned = changed(assigned, more)
         own = {
             name: assigned.pop(name)
             for name in Settings.model_fields
             if name in assigned and self.strategies
         }
-        values = merged(values, assigned)
+        values = changed(values, assigned)
         if self.preset == "spo" and not values.get("symbols"):
             values["symbols"] = ["ETHUSDT"]
         config = checked(Config, values)
         if own:
-            changed = dict.fromkeys(config.members(self.strategies), own)
-            config = checked(Config, merged(config.model_dump(), {"strategies": changed}))
+            values = config.model_dump()
+            for name in config.members(self.strategies):
+                values["strategies"][name] = changed(values["strategies"][name], own)
+            config = checked(Config, values)
         code = {
             name: find_code(name, where, self.path.parent) for name, where in config.plugins.items()
         }

@@ -3,13 +3,17 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+
+from pydantic import ValidationError
 
 from pennant.service.config.ranges import Changes
 from pennant.service.tuning.study import Study
 from pennant.strategy.errors import PennantError
+from pennant.strategy.lookahead.probe import own_plugins
+from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
 from pennant.strategy.tuning.score import Outcome
 from pennant.strategy.tuning.sharpe import Sharpe
@@ -46,10 +50,14 @@ class Records:
         """Note a test on the held-out period. Gives how many winners, of any study of these
         coins, have been tested on some of it: each is another chance to pass by luck."""
         period = ",".join(self._study.symbols), *self._study.split.held_out
-        row = *period, winner.model_dump_json()
+        # An edit to a plug-in makes another winner, even with the same settings.
+        code = {name: winner.code[name].digest for name in own_plugins(Strategy.of(winner))}
+        row = *period, json.dumps(winner.model_dump(mode="json") | {"code": code})
         self._db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", row)
-        query = "SELECT count(*) FROM looks WHERE symbols = ? AND last > ? AND first < ?"
-        return int(self._db.execute(query, period).fetchone()[0])
+        query = (
+            "SELECT first, last, settings FROM looks WHERE symbols = ? AND last > ? AND first < ?"
+        )
+        return len({(*span, _meaning(text)) for *span, text in self._db.execute(query, period)})
 
 
 @contextmanager
@@ -64,6 +72,15 @@ def open_records(path: Path, study: Study) -> Iterator[Records]:
             f"cannot keep the search's record in {path} ({error}); make it writable or, if it is "
             "damaged, delete it to start afresh"
         ) from None
+
+
+def _meaning(text: str) -> str:
+    """A winner that was noted before some setting existed is still the same winner."""
+    values = json.loads(text)
+    code = values.pop("code", {})
+    with suppress(ValidationError):
+        values = Settings.model_validate(values).model_dump(mode="json")
+    return json.dumps([values, code], sort_keys=True)
 
 
 def _text(changes: Changes) -> str:

@@ -14,6 +14,7 @@ from pennant.service.tuning.search import search
 from pennant.service.tuning.study import plan_study
 from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.models import custom_features
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.result import Result, SideSeriesUse
@@ -45,6 +46,9 @@ def run_tuning(
             *study.split.held_out,
             progress=lambda _, done: progress("Testing on the held-out period", done),
         )[name]
+        _, _, failure = found.result.verdict.partition("No verdict: ")
+        if failure and not no_verdict(found.result.side_series):
+            raise PennantError(f"in the held-out period, {failure}")
         held_out = Outcome.of(found.track if study.gated else found.ungated, [study.split.held_out])
         return _candidate(who, tune, searched, found.result), found.result, held_out
 
@@ -104,6 +108,10 @@ def _candidate(who: Settings, tune: TuneSettings, searched: Outcome, result: Res
     chosen = {
         "rule": {"options": strategy.rule.model_dump(mode="json")},
         "exit": {"options": strategy.exit.model_dump(mode="json")},
+        "gates": {name: gate.model_dump(mode="json") for name, gate in strategy.gates.items()},
+        "model": {
+            "features": {n: f.model_dump(mode="json") for n, f in custom_features(who).items()}
+        },
     }
     values = flattened(merged(who.model_dump(mode="json"), chosen))
     return Candidate(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any
 
+from pennant.service.backtests.run import PLUGIN_SECONDS
 from pennant.service.config.keys import with_overrides
 from pennant.service.config.ranges import Changes, read_range
 from pennant.service.config.tune import TuneSettings
@@ -16,10 +17,13 @@ from pennant.service.forecasts.fingerprint import (
     side_inputs,
 )
 from pennant.service.history import StoredHistory, check_range, choose_symbols, load_market
+from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import Triangle
 from pennant.strategy.forecasting.models import forecaster_of
+from pennant.strategy.lookahead.columns import refuse_leaks
+from pennant.strategy.lookahead.probe import Probe
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.result import SideSeriesUse
@@ -78,6 +82,10 @@ def plan_study(
     for interval in (*split.intervals, split.held_out):
         check_range(history, symbols, strategy, *interval)
 
+    caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
+    for one in extremes:
+        refuse_leaks(Probe(history, one, symbols, split.searched, caller))
+
     # Several settings can reach further back together than any does alone, but never by more
     # than the sum.
     usual, *others = (one.data_start(start) for one in extremes)
@@ -104,6 +112,8 @@ def _check_switched_on(strategy: Strategy, tune: TuneSettings) -> None:
     for key in tune.ranges:
         section = key.partition(".")[0]
         if (
+            section == "model" and not strategy.uses_forecasts and "rule.entry" not in tune.ranges
+        ) or (
             key.startswith(_THRESHOLD_ONLY)
             and not isinstance(strategy.rule, Threshold)
             and not (key.startswith("rule.") and isinstance(strategy.exit, Triangle))
@@ -113,6 +123,16 @@ def _check_switched_on(strategy: Strategy, tune: TuneSettings) -> None:
                 f"searching {key} would change nothing in {strategy.name}; list its own settings "
                 "under tune.ranges, like rule.options.period: [5, 30]"
             )
+        if key.startswith(("rule.options.", "exit.options.")):
+            part, choice = (
+                (strategy.rule, "entry") if section == "rule" else (strategy.exit, "kind")
+            )
+            options = type(part).model_fields
+            if key.split(".")[2] not in options and f"{section}.{choice}" not in tune.ranges:
+                raise PennantError(
+                    f"tune.ranges has {key}, but the options of {strategy.name}'s {section} are: "
+                    f"{', '.join(options) or 'none'}"
+                )
         for owner in (section, "guard") if section in _GATES else (section,):
             on = getattr(getattr(settings, owner), "enabled", True)
             if not on and f"{owner}.enabled" not in tune.ranges:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from pennant.service.backtests.run import Workbench
+from pennant.service.backtests.run import PLUGIN_SECONDS, Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.ranges import Changes
 from pennant.service.history import StoredHistory
@@ -13,9 +13,9 @@ from pennant.service.progress import Progress, silent
 from pennant.service.tuning.study import Study
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
-from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import PluginError
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import Settings
 from pennant.strategy.tuning.score import Outcome
@@ -27,7 +27,11 @@ def run_trial(
     study: Study, compute: ComputeSettings, number: int, changes: Changes
 ) -> Iterator[tuple[int, Outcome]]:
     """As a job for a pool."""
-    yield number, outcome_of(study, compute, study.scored_settings(changes))
+    try:
+        yield number, outcome_of(study, compute, study.scored_settings(changes))
+    except PluginError as error:
+        values = ", ".join(f"{key}={value}" for key, value in changes.items())
+        raise PluginError(f"with {values}, {error}") from None
 
 
 def outcome_of(
@@ -44,13 +48,16 @@ def outcome_of(
         held.chunks = [(chunks[study.name], until) for chunks, until in found]
         held.first, held.lookback = first, strategy.market_lookback
 
-    engine, track = Engine(strategy, Books(start), PatientCaller()), Track(start)
+    engine, track = (
+        Engine(strategy, Books(start), PatientCaller(PLUGIN_SECONDS, for_good=True)),
+        Track(start),
+    )
     driver, book = Driver([engine]), engine.books.published
     for chunk, until in held.chunks:
         chunks = {study.name: replace(chunk, forecasts=chunk.forecasts.between(first, end))}
         for decision in driver.run(chunks, until)[study.name].decisions:
             if decision.failure:
-                raise PennantError(decision.failure)
+                raise PluginError(decision.failure)
         track.add(chunk.market, until, book.take_events())
     driver.finish(end)
     track.finish(end, book.take_events())

@@ -1,0 +1,147 @@
+"""Look-ahead and hidden state in what rules, gates and exits say at each close."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pennant.strategy.driver import Chunk, Driver
+from pennant.strategy.engine import Books, Decision, Engine
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.walk_forward import forecast, history_start
+from pennant.strategy.lookahead.probe import Leak, Probe
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plan import Plan
+from pennant.strategy.plugins import Caller, Plugin, PluginError
+from pennant.strategy.times import iso
+
+T = TypeVar("T")
+
+_WINDOW_BARS, _CUTS_A_WINDOW = 200, 5
+_STATE = (
+    "is {0} when it is asked with no memory of earlier bars, and {1} otherwise. It keeps state or "
+    "draws random numbers, so a restart would change it; work everything out from the view"
+)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    time: int
+    plugin: str
+    figures: dict[str, str]
+    failure: str | None = None
+
+
+class _Witness(Caller):
+    """Notes what a user's plug-ins say. A forgetful one wipes their memory before each question."""
+
+    def __init__(self, caller: Caller, strategy: Strategy, forgetful: bool) -> None:
+        self._caller, self._forgetful, settings = caller, forgetful, strategy.settings
+        kind = strategy.rule.default_exit if settings.exit.kind == "default" else settings.exit.kind
+        self._names = {id(gate): f"the gate {name}" for name, gate in strategy.gates.items()} | {
+            id(strategy.rule): f"the rule {settings.rule.entry}",
+            id(strategy.exit): f"the exit {kind}",
+        }
+        self._new = {id(part): deepcopy(part) for part in strategy.advisers}
+        self.time = 0
+        self.answers: list[_Answer] = []
+
+    def ask(self, plugin: Plugin, question: Callable[[], T]) -> T:
+        if plugin.built_in or not self.time:
+            return self._caller.ask(plugin, question)
+        if self._forgetful:
+            plugin.__setstate__(deepcopy(self._new[id(plugin)]).__getstate__())
+        name = self._names[id(plugin)]
+        try:
+            answer = self._caller.ask(plugin, question)
+        except PluginError as error:
+            self.answers.append(_Answer(self.time, name, {"its answer": "an error"}, str(error)))
+            raise
+        self.answers.append(_Answer(self.time, name, dict(_figures(answer, ""))))
+        return answer
+
+
+class _Examiner(Engine):
+    """Asks the gates and the exit at every close, however seldom the rule buys."""
+
+    def __init__(self, strategy: Strategy, start: int, witness: _Witness) -> None:
+        super().__init__(strategy, Books(start), witness)
+        self._witness = witness
+
+    def decide(self, market: MarketView, row: int, *others: Any) -> Decision | None:
+        self._witness.time = market.times[row]
+        for coin in np.flatnonzero(market.prices[row] > 0)[:1]:
+            self.gate_checks(market, row, weights := {market.symbols[coin]: 1.0})
+            self.instruction(market, row, Plan()).lines(weights)
+        decision = super().decide(market, row, *others)
+        if decision and decision.failure and not self._witness.answers:
+            raise PluginError(decision.failure)
+        return decision
+
+
+def decision_leaks(probe: Probe, cuts: int) -> list[Leak]:
+    strategy, settings = probe.strategy, probe.strategy.settings
+    if all(part.built_in for part in strategy.advisers):
+        return []
+    windows = list(probe.windows(-(-cuts // _CUTS_A_WINDOW), _WINDOW_BARS))
+    for window in windows:
+        span = window[0], window[-1] + 1
+        forecasts = Forecasts.blank(tuple(sorted(probe.symbols)), window.step, *span)
+        if strategy.uses_forecasts:
+            market = probe.market(history_start(settings, window[0]), window[-1])
+            forecasts = forecast(market, settings, *span)
+        instants = probe.instants(window, -(-cuts // len(windows)))
+        parts = {last: _answers(probe, forecasts, last) for last in instants}
+        whole = _answers(probe, forecasts, window[-1])
+        for last, part in parts.items():
+            story = f"is {{0}} if the data ends at {iso(last)}, and {{1}} if it goes on"
+            story += "; it reads later bars, or keeps state outside itself"
+            if leak := _changed(part, [one for one in whole if one.time <= last], story):
+                return [leak]
+        if leak := _changed(_answers(probe, forecasts, window[-1], forgetful=True), whole, _STATE):
+            return [leak]
+        if failure := next((answer.failure for answer in whole if answer.failure), None):
+            raise PluginError(failure)
+    return []
+
+
+def _answers(
+    probe: Probe, forecasts: Forecasts, last: int, forgetful: bool = False
+) -> list[_Answer]:
+    start, given = int(forecasts.times[0]), probe.strategy
+    strategy = Strategy(
+        given.name, given.settings, *deepcopy((given.rule, given.exit, given.gates))
+    )
+    market = probe.market(start - strategy.market_lookback, last)
+    chunk = Chunk(market, forecasts.between(start, last + 1), probe.history.tape(market))
+    witness = _Witness(probe.caller, strategy, forgetful)
+    Driver([_Examiner(strategy, start, witness)]).run({given.name: chunk}, last, every_close=True)
+    return witness.answers
+
+
+def _changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> Leak | None:
+    """Only the first difference has a sure cause: the rest may follow from it."""
+    for one, other in zip(some, others, strict=False):
+        for name in one.figures | other.figures:
+            if one.figures.get(name) == other.figures.get(name):
+                continue
+            values = (answer.figures.get(name, "absent") for answer in (one, other))
+            return Leak(one.plugin, name, one.time, story.format(*values))
+    return None
+
+
+def _figures(answer: object, name: str) -> Iterator[tuple[str, str]]:
+    """An answer of any shape, as named figures."""
+    if is_dataclass(answer):
+        answer = {field.name: getattr(answer, field.name) for field in fields(answer)}
+    if isinstance(answer, Mapping):
+        for key, value in answer.items():
+            yield from _figures(value, f"{name}.{key}".lstrip("."))
+    elif isinstance(answer, list | tuple | np.ndarray):
+        for index, value in enumerate(answer):
+            yield from _figures(value, f"{name or 'its answer'}[{index}]")
+    else:
+        yield name or "its answer", f"{answer:.7g}" if isinstance(answer, float) else str(answer)

@@ -1,0 +1,82 @@
+"""The data that a test for look-ahead cuts, and what it finds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pennant.strategy.arrays import Bools, Floats
+from pennant.strategy.history import History
+from pennant.strategy.market import Market
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import Caller
+from pennant.strategy.times import ceil, iso
+
+
+@dataclass(frozen=True)
+class Leak:
+    plugin: str
+    """Like `the feature momentum`."""
+    column: str
+    time: int
+    """The close whose value changed."""
+    story: str
+
+    def __str__(self) -> str:
+        return f"{self.plugin}: {self.column} at {iso(self.time)} {self.story}"
+
+
+@dataclass(frozen=True)
+class Probe:
+    history: History
+    strategy: Strategy
+    symbols: tuple[str, ...]
+    span: tuple[int, int]
+    caller: Caller
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def windows(self, count: int, bars: int) -> Iterator[range]:
+        """Runs of closes, each drawn from its own part of the span, where there is data."""
+        bar, spans = self.strategy.settings.data.bar, self.history.spans()
+        held = [spans[symbol] for symbol in self.symbols if spans[symbol][1]]
+        start = max(self.span[0], min(first for first, _ in held) + 1)
+        end = min(self.span[1], max(last for _, last in held) + 1)
+        closes = range(ceil(start, bar), end, bar)
+        count = min(count, -(-len(closes) // bars))
+        for part in range(count):
+            share = closes[len(closes) * part // count : len(closes) * (part + 1) // count]
+            first = int(self.random.integers(max(len(share) - bars, 0) + 1))
+            if len(window := share[first : first + bars]) > 1:
+                yield window
+
+    def instants(self, window: range, count: int) -> list[int]:
+        """Oldest first, so that nothing kept from an earlier run holds a later one's future."""
+        rows = self.random.choice(len(window) - 1, min(count, len(window) - 1), replace=False)
+        return [window[row] for row in sorted(rows)]
+
+    def market(self, start: int, last: int) -> Market:
+        """Read afresh, with nothing that became known after the close `last`."""
+        bar = self.strategy.settings.data.bar
+        return ending(self.history.market(self.symbols, bar, start, last + 1), last)
+
+
+def own_plugins(strategy: Strategy) -> list[str]:
+    """The names of the user's plug-ins that it runs."""
+    settings, kind = strategy.settings, strategy.settings.exit.kind
+    names = [settings.rule.entry, strategy.rule.default_exit if kind == "default" else kind]
+    names += settings.gates
+    if strategy.uses_forecasts:
+        names += [settings.model.recipe, *settings.model.features]
+    return [name for name in dict.fromkeys(names) if name in settings.code]
+
+
+def ending(market: Market, last: int) -> Market:
+    sides = tuple(series.between(0, last) for series in market.side_series)
+    return replace(market.within(market.first, last + 1), side_series=sides)
+
+
+def differs(one: Floats, other: Floats) -> Bools:
+    """By more than the rounding of a sum that was taken in another order."""
+    size = np.abs(one[np.isfinite(one)])
+    noise = 1e-7 * float(np.median(size)) if size.size else 0
+    return ~np.isclose(one, other, rtol=1e-6, atol=noise + 1e-15, equal_nan=True)
