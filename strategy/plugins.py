@@ -73,7 +73,7 @@ def create(
     if isinstance(found, kind):  # A program made it already.
         if not options:
             return found
-        found, options = type(found), {**found.model_dump(), **options}
+        found, options = type(found), {**Plugin.model_dump(found), **options}
     if not (isinstance(found, type) and issubclass(found, kind)):
         raise PennantError(
             f"{key} names {name}, which must be a subclass of pennant.{kind.__name__}"

@@ -28,6 +28,8 @@ class Weights(Rule):
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
         """`frame` has a time index and a column for each coin. A missing weight is zero."""
+        if not isinstance(frame, pd.DataFrame):
+            raise PennantError("weights must be a DataFrame, with a column for each coin")
         if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or frame.empty:
             raise PennantError("weights need rows, with the time of each as a DatetimeIndex")
         symbols = tuple(normalise_symbol(str(name)) for name in frame.columns)
@@ -49,6 +51,15 @@ class Weights(Rule):
     @property
     def symbols(self) -> tuple[str, ...]:
         return self._symbols
+
+    @property
+    def first(self) -> int:
+        return int(self._times[0])
+
+    def standing(self, symbol: str, times: Ints) -> Floats:
+        """The coin's weight at each of these closes."""
+        weights = np.append(0, self._table[:, self._symbols.index(symbol)])
+        return weights[self._times.searchsorted(times, side="right")]
 
     def lookback(self, settings: Settings) -> int:
         return 0

@@ -1,0 +1,110 @@
+"""A program's arguments, read as the command line's would be."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from datetime import date
+from functools import partial
+from itertools import chain, count
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+
+from pennant.service.config.code import GivenCode
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.strategy.errors import PennantError
+from pennant.strategy.exits import EXITS, Exit
+from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.models import FORECASTERS
+from pennant.strategy.gates.gate import Gate
+from pennant.strategy.indicators import Feature
+from pennant.strategy.rules import RULES
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import PRESETS, Code
+
+Time = str | date
+"""Like `2025-05-20` or `2025-05-20T14:30`, or a date or a timestamp. With no zone it is UTC."""
+
+
+class Setup(TypedDict, total=False):
+    """The keywords that say what to run. A plug-in is a class, an instance or a setting's name."""
+
+    symbols: str | Sequence[str]
+    """By default the config's or, with none there, every coin."""
+    config: str | PathLike[str]
+    """By default `config.yaml` in the working folder, if there is one."""
+    preset: str
+    settings: Mapping[str, Any]
+    """By dotted or nested key. They beat the config file, and a named strategy's own."""
+    rule: Rule | type[Rule] | str
+    exit: Exit | type[Exit] | str
+    gates: Sequence[Gate | type[Gate] | str]
+    features: Sequence[Feature | type[Feature] | str]
+    forecaster: Forecaster | Callable[..., Any] | str | object
+    """Or a scikit-learn-style regressor."""
+
+
+_TAKEN = {*RULES, *EXITS, *FORECASTERS, "default", "guard", "cooldown", "filter"}
+_KEYS = {
+    "rule": "rule.entry",
+    "exit": "exit.kind",
+    "forecaster": "model.recipe",
+    "gates": "gates",
+    "features": "model.features",
+}
+
+
+def read_setup(
+    setup: Setup, strategies: Sequence[str], defaults: Mapping[str, Any] | None = None
+) -> Config:
+    """`defaults` lie between the config file and `settings`."""
+    if unknown := setup.keys() - Setup.__annotations__.keys():
+        raise TypeError(
+            f"there is no keyword {min(unknown)}; there are {', '.join(Setup.__annotations__)}"
+        )
+    given: dict[str, Any] = {name: value for name, value in setup.items() if value is not None}
+    if given.get("preset", "paper") not in PRESETS:
+        raise PennantError(f"preset must be {' or '.join(PRESETS)}")
+    if not isinstance(settings := given.get("settings", {}), Mapping):
+        raise PennantError("settings must be a mapping, like {'costs.fee': 0.001}")
+    changes, code = dict(defaults or {}), dict[str, Code]()
+    for keyword, key in _KEYS.items():
+        if (value := given.get(keyword)) is None:
+            continue
+        if keyword in ("gates", "features"):
+            listed = value if isinstance(value, list | tuple) else [value]
+            changes[key] = [_name(one, code) for one in listed]
+        else:
+            changes[key] = _name(value, code)
+    if (symbols := given.get("symbols")) is not None:
+        changes["symbols"] = symbols if isinstance(symbols, str) else list(symbols)
+    file = Path(given["config"]) if "config" in given else None
+    source = ConfigSource(file, given.get("preset"), strategies=tuple(strategies))
+    config = source.load(changes, _plain(settings))
+    return config.with_code({**config.code, **code})
+
+
+def _name(plugin: Any, code: dict[str, Code]) -> str:
+    """Put it in `code`, under its class's name in snake case."""
+    if isinstance(plugin, str):
+        return plugin
+    own = getattr(plugin, "__name__", type(plugin).__name__)
+    stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", own).lower()
+    numbered = chain([stem], (f"{stem}_{number}" for number in count(2)))
+    name = next(one for one in numbered if one not in code and one not in _TAKEN)
+    if hasattr(plugin, "fit") and not isinstance(plugin, type):
+        plugin = partial(deepcopy, plugin)  # Each fit needs a regressor of its own.
+    code[name] = GivenCode(plugin)
+    return name
+
+
+def _plain(value: Any) -> Any:
+    """A loop over `np.arange` gives numbers that are not Python's."""
+    if isinstance(value, Mapping):
+        return {key: _plain(one) for key, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(one) for one in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

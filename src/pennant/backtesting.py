@@ -1,0 +1,133 @@
+"""Backtests and the test for look-ahead, for programs and notebooks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from pennant.arguments import Setup, Time, read_setup
+from pennant.data import Data, from_frames
+from pennant.run import Run
+from pennant.service.backtests.choice import Choice
+from pennant.service.config.code import GivenCode
+from pennant.strategy.bars import timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.history import History
+from pennant.strategy.results.timing import share_as_good, shifted_gains
+from pennant.strategy.rules.weights import Weights
+from pennant.strategy.screening import Closes
+from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.times import iso
+
+Prices = Data | Mapping[str, pd.DataFrame]
+
+_WEIGHTS = "weights"
+_AS_GIVEN = {
+    "rule.entry": _WEIGHTS,
+    "exit.kind": "rule",
+    "sizing": {"band": 0, "exposure": 1},
+    "guard.enabled": False,
+    "gates": [],
+    "model.features": [],
+}
+
+
+def backtest(
+    data: Prices,
+    start: Time | None = None,
+    end: Time | None = None,
+    *,
+    strategy: str = THRESHOLD,
+    weights: pd.DataFrame | None = None,
+    **setup: Unpack[Setup],
+) -> Run:
+    """Decide in [start, end), by default over all the data. Earlier rows are the warm-up.
+
+    `data` comes from `open_store`, or is a DataFrame for each symbol. `strategy` is one of the
+    config's, or `portfolio`. The other keywords are `symbols`, `config`, `preset`, `settings`, and
+    the plug-ins `rule`, `exit`, `gates`, `features` and `forecaster`.
+
+    `weights` takes the place of a rule: a column for each coin, with its share of the equity. A row
+    is ordered at the first bar close at or after its time, so **stamp it with the moment at which
+    it could be known**. That is a bar's close, and never its open.
+    """
+    if weights is None:
+        return compare(data, start, end, strategies=[strategy], **setup)[strategy]
+    if strategy != THRESHOLD or "rule" in setup:
+        raise PennantError("weights take the place of a rule and a strategy; give only one")
+    rule = Weights.of(weights)
+    config = read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols})
+    if lacking := sorted(set(rule.symbols) - set(config.symbols)):
+        raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
+    settings = config.strategy.with_code({**config.code, _WEIGHTS: GivenCode(rule)})
+    choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
+    with _opened(data).workbench(config, start or iso(rule.first), end) as (bench, symbols, span):
+        outcome = choice.run(bench, symbols, *span)[_WEIGHTS]
+        luck = _luck(bench.history, rule, settings.data.bar, *span)
+    notes = [
+        "Each row of weights was ordered at the first bar close at or after its time. A row that "
+        "is stamped before it could be known, as with a candle's open, makes these figures false.",
+        f"Moved round the range to every other start, the same weights earned as much before costs "
+        f"in {luck:.1%} of cases. Above 5%, luck could explain their timing.",
+    ]
+    result = outcome.result.model_copy(update={"notes": [*notes, *outcome.result.notes]})
+    return Run(replace(outcome, result=result), luck)
+
+
+def compare(
+    data: Prices,
+    start: Time | None = None,
+    end: Time | None = None,
+    *,
+    strategies: Sequence[str],
+    **setup: Unpack[Setup],
+) -> dict[str, Run]:
+    """Several strategies in one pass, by name. The keywords of `backtest` apply to each."""
+    names = [strategies] if isinstance(strategies, str) else list(strategies) or [THRESHOLD]
+    config = read_setup(setup, names)
+    choice = Choice.of(config, names)
+    with _opened(data).workbench(config, start, end) as (bench, symbols, span):
+        outcomes = choice.run(bench, symbols, *span)
+    return {name: Run(outcome) for name, outcome in outcomes.items()}
+
+
+def lookahead(
+    data: Prices,
+    start: Time | None = None,
+    end: Time | None = None,
+    *,
+    strategy: str = THRESHOLD,
+    cuts: int = 20,
+    seed: int = 0,
+    **setup: Unpack[Setup],
+) -> pd.DataFrame:
+    """A row for each plug-in whose past changes when the data is cut off. Empty if none does."""
+    config = read_setup(setup, [strategy])
+    with _opened(data).workbench(config, start, end) as (bench, symbols, span):
+        leaks = [
+            asdict(leak)
+            for one in Choice.of(config, [strategy]).with_plugins()
+            for leak in bench.leaks(one, symbols, span, cuts, seed)
+        ]
+    frame = pd.DataFrame(leaks, columns=["plugin", "column", "time", "story"])
+    return frame.assign(time=timestamps(frame["time"].to_numpy(np.int64)))
+
+
+def _opened(data: Prices) -> Data:
+    return data if isinstance(data, Data) else from_frames(data)
+
+
+def _luck(history: History, rule: Weights, bar: int, start: int, end: int) -> float:
+    """A coin at a time, so that memory does not grow with their number."""
+    spans = [history.spans()[symbol] for symbol in rule.symbols]
+    start, end = max(start, min(a for a, _ in spans)), min(end, max(b for _, b in spans))
+    gains = np.zeros(1)
+    for symbol in rule.symbols:
+        bars = history.market([symbol], bar, start, end + 1).between(start, end + 1)
+        if len(bars) > 1:
+            closes = Closes().add(bars)[:, 0]
+            returns = np.nan_to_num(closes[1:] / closes[:-1] - 1)
+            gains = gains + shifted_gains(rule.standing(symbol, bars.times[:-1]), returns)
+    return share_as_good(gains)

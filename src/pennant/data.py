@@ -1,0 +1,199 @@
+"""Prices to work on, from a store or from DataFrames, and what the models make of them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+import pandas as pd
+
+from pennant.arguments import Setup, Time, read_setup
+from pennant.service.backtests.run import Workbench
+from pennant.service.config.keys import with_overrides
+from pennant.service.config.schema import Config
+from pennant.service.history import StoredHistory, check_range, choose_symbols
+from pennant.service.store import Claim, Store, claiming
+from pennant.strategy import simulation
+from pennant.strategy.bars import PUBLIC_COLUMNS, timestamps
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
+from pennant.strategy.frames import Frames
+from pennant.strategy.history import History
+from pennant.strategy.indicators import Bars
+from pennant.strategy.parts import Strategy
+from pennant.strategy.screening import without_suspects
+from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.side_series import SideSeries
+from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
+
+_MAX_SIMULATED_DAYS = 4000
+
+
+class Data:
+    """Get one from `open_store` or `from_frames`. Nothing here downloads.
+
+    Every table is indexed by `close_time`: the moment from which its row could be known. A range is
+    the closes in [start, end), and by default all that there are.
+    """
+
+    def __init__(self, folder: Path, frames: Frames | None = None) -> None:
+        self._folder, self._frames = folder, frames
+
+    def __repr__(self) -> str:
+        return f"<pennant.Data: {', '.join(self.symbols)}>"
+
+    @property
+    def symbols(self) -> list[str]:
+        return sorted(self._history().spans())
+
+    def coverage(self) -> pd.DataFrame:
+        """By symbol: the first open and the last close."""
+        spans = dict(sorted(self._history().spans().items()))
+        start, end = np.reshape(list(spans.values()), (-1, 2)).T
+        columns = {"start": timestamps(start), "end": timestamps(end)}
+        return pd.DataFrame(columns, pd.Index(list(spans), name="symbol"))
+
+    def bars(
+        self, symbol: str, start: Time | None = None, end: Time | None = None, bar: str = "1min"
+    ) -> pd.DataFrame:
+        """One coin's bars that saw a trade, as stored. The column `time` is each bar's open."""
+        history, length = self._history(), _of_bar(bar).data.bar
+        symbols = choose_symbols(history, [normalise_symbol(symbol)])
+        market = history.market(symbols, length, *self.span(symbols, start, end, closed=True))
+        columns = {name: market[name][:, 0] for name in PUBLIC_COLUMNS}
+        index = timestamps(market.times).rename("close_time")
+        frame = pd.DataFrame({"time": timestamps(market.times - length), **columns}, index)
+        return frame[market.traded[:, 0]]
+
+    def prices(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        bar: str = "1min",
+        symbols: Sequence[str] = (),
+        column: str = "close",
+    ) -> pd.DataFrame:
+        """A column for each coin, without suspect prices. NaN where a coin is stale."""
+        history, settings = self._history(), _of_bar(bar)
+        names = symbols.split(",") if isinstance(symbols, str) else symbols
+        symbols = choose_symbols(history, [normalise_symbol(name) for name in names])
+        first, last = self.span(symbols, start, end, closed=True)
+        market = history.market(symbols, settings.data.bar, first - settings.data.stale_after, last)
+        bars = Bars(without_suspects(market), settings, first, last)
+        index = timestamps(bars.times).rename("close_time")
+        return pd.DataFrame(bars.array(column), index, list(symbols))
+
+    def features(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        strategy: str = THRESHOLD,
+        **setup: Unpack[Setup],
+    ) -> pd.DataFrame:
+        """What that strategy's model sees, yours included, by close and symbol."""
+        config, history = read_setup(setup, [strategy]), self._history()
+        settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
+        first, last = self.span(symbols, start, end, closed=True)
+        make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
+        times = timestamps(np.arange(ceil(first, bar), last, bar))
+        if times.empty:
+            raise PennantError(f"no bar of {format_duration(bar)} closes in that range; widen it")
+        found = make(history.market(symbols, bar, first - make.lookback, last), first, last)
+        index = pd.MultiIndex.from_product([times, symbols], names=["close_time", "symbol"])
+        return pd.DataFrame(found.values.reshape(len(index), -1), index, list(found.names))
+
+    def forecasts(
+        self,
+        start: Time | None = None,
+        end: Time | None = None,
+        strategy: str = THRESHOLD,
+        **setup: Unpack[Setup],
+    ) -> pd.DataFrame:
+        """`max_up` and `max_drop` by close and symbol, out of sample and through the cache."""
+        config = read_setup(setup, [strategy])
+        reader = {"rule.entry": THRESHOLD, "exit.kind": "default", "gates": []}
+        settings = with_overrides(config.settings_of(strategy), reader)
+        with self.workbench(config, start, end) as (bench, symbols, span):
+            settings.check_runnable(len(symbols))
+            check_range(bench.history, symbols, Strategy.of(settings), *span)
+            parts = [found.to_frame() for _, found in bench.forecasts(settings, symbols, span)]
+        if not parts:
+            raise PennantError("no bar closes in that range; widen it")
+        frame = pd.concat(parts).rename(columns={"time": "close_time"})
+        return frame.set_index(["close_time", "symbol"])
+
+    def span(
+        self, symbols: Sequence[str], start: Time | None, end: Time | None, closed: bool = False
+    ) -> tuple[int, int]:
+        """A range in nanoseconds. With `closed`, it is held to the closes that there are."""
+        spans = [span for name, span in self._history().spans().items() if name in symbols]
+        if not (spans := [span for span in spans if span[1]]):
+            raise PennantError(f"there are no prices for {', '.join(symbols)}")
+        first, last = min(a for a, _ in spans), max(b for _, b in spans)
+        low, high = parse_range(str(start or iso(first)), str(end or iso(last + 1000 * closed)))
+        if high <= first or low > last:
+            raise PennantError(
+                f"there is no data from {iso(low)} to {iso(high)}; "
+                f"it covers {iso(first)} to {iso(last)}"
+            )
+        return (max(low, first + 1), min(high, last + 1)) if closed else (low, high)
+
+    @contextmanager
+    def workbench(
+        self, config: Config, start: Time | None, end: Time | None
+    ) -> Iterator[tuple[Workbench, tuple[str, ...], tuple[int, int]]]:
+        """For a run over a range, which nothing is deleted from meanwhile."""
+        history = self._history()
+        symbols = choose_symbols(history, config.symbols)
+        span = self.span(symbols, start, end)
+        claim = Claim("a backtest", symbols, span[1])
+        with nullcontext() if self._frames else claiming(self._folder, claim):
+            yield Workbench(history, self._folder, config.compute), symbols, span
+
+    def _history(self) -> History:
+        """A store is looked at afresh each time, since an import may have added to it."""
+        return self._frames or StoredHistory(Store(self._folder))
+
+
+def open_store(folder: str | PathLike[str] = "pennant-data") -> Data:
+    """The folder that `pennant import` or `pennant download` filled."""
+    path = Path(folder).expanduser().resolve()
+    if not (path.is_dir() and Store(path).series()):
+        raise PennantError(
+            f"there are no prices in {path}; name the folder that `pennant import` or "
+            "`pennant download` filled"
+        )
+    return Data(path)
+
+
+def from_frames(
+    frames: Mapping[str, pd.DataFrame],
+    side_series: Sequence[SideSeries] = (),
+    folder: str | PathLike[str] = "pennant-data",
+) -> Data:
+    """A DataFrame for each symbol. Forecasts are cached under `folder`, and nothing else is kept.
+
+    Ticks have `time`, `price`, `size` and perhaps `side`. Candles have `time` (the open), `open`,
+    `high`, `low`, `close` and `volume`. `time` may be the index.
+    """
+    tables = list(frames.values()) if isinstance(frames, Mapping) else []
+    if not (tables and all(isinstance(table, pd.DataFrame) for table in tables)):
+        raise PennantError("give a DataFrame for each symbol, like {'BTCUSDT': candles}")
+    return Data(Path(folder).expanduser().resolve(), Frames(frames, side_series))
+
+
+def simulate(
+    start: Time, end: Time, coins: int = 4, edge: float = 0.0, seed: int = 0
+) -> dict[str, pd.DataFrame]:
+    """Ticks of a made-up market, by symbol. With `edge` at 0, nothing foretells its direction."""
+    first, last = parse_range(str(start), str(end))
+    if not 0 < coins * (last - first) <= _MAX_SIMULATED_DAYS * DAY:
+        raise PennantError(f"coins times days must be above 0 and at most {_MAX_SIMULATED_DAYS:,}")
+    return simulation.simulate(first, last, coins, edge, seed)
+
+
+def _of_bar(bar: str) -> Settings:
+    return with_overrides(Settings(), {"data.bar": bar})

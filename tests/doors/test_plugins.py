@@ -1,0 +1,279 @@
+"""Users' code, named in the config file."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pennant
+from pennant.service.backtests import run
+from pennant.service.cli import main
+from pennant.service.config.keys import with_overrides
+from pennant.service.config.loading import ConfigSource, refuse_outside_changes
+from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
+
+TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-09"]
+SEARCH = {"trials": 3, "intervals": 2, "min_trades": 1}
+SOURCE = """
+class Trend(pennant.Rule):
+    lookback: int = 12
+    def indicators(self, bars, settings):
+        print("chatter")
+        return {"rise": bars.close.pct_change(self.lookback)}
+    def decide(self, view):
+        return (view.series("rise") > 0) / 2
+
+class Range(pennant.Feature):
+    bars: int = 3
+    def compute(self, bars):
+        return (bars.high / bars.low).rolling(self.bars).mean()
+"""
+PLUGINS = {"trend": "own.py:Trend", "range": "own.py:Range"}
+LEARNING = {"model.recipe": "ridge", "model.options": {"alpha": 5}, "model.features": ["range"]}
+RIDGE = {"ridge": "sklearn.linear_model:Ridge"}
+
+
+def forecasts(**settings):
+    return pennant.open_store().forecasts(*SPAN, settings=settings)
+
+
+def cached(store):
+    return len(list((store / "cache").glob("*.forecasts")))
+
+
+def test_a_file_a_module_and_an_entry_point_give_one_result(store, tmp_path, capsys):
+    configure(SOURCE)
+    Path("site/own-1.dist-info").mkdir(parents=True)
+    Path("site/own_rules.py").write_text(Path("own.py").read_text())
+    Path("site/own-1.dist-info/METADATA").write_text("Name: own\nVersion: 1\n")
+    Path("site/own-1.dist-info/entry_points.txt").write_text(
+        "[pennant.plugins]\nmine = own_rules:Trend\n"
+    )
+    sys.path.append(str(tmp_path / "site"))
+    found = [
+        printed(capsys, "backtest", *RANGE, "--set=rule.entry=x", f"--set=plugins.x={where}")
+        for where in ("own.py:Trend", "own_rules:Trend", "mine")
+    ]
+    assert found[0] == found[1] == found[2]
+    assert found[0]["summary"]["trades"] > 10
+
+
+def test_an_edit_to_the_source_or_to_what_it_imports_misses_the_cache(store):
+    Path("own_scale.py").write_text("SCALE = 1")
+    configure("from own_scale import SCALE\n" + SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
+    first, blocks = forecasts(), cached(store)
+    assert forecasts().equals(first)
+    assert cached(store) == blocks > 0
+    Path("own.py").write_text(Path("own.py").read_text().replace("mean()", "max()"))
+    assert not forecasts().equals(first)
+    Path("own_scale.py").write_text("SCALE = 2")
+    forecasts()
+    assert cached(store) == 3 * blocks
+    assert not forecasts(**{"model.options.alpha": 1e6}).equals(first)
+
+
+def test_workers_and_a_cluster_run_the_source_that_they_are_sent(store):
+    distributed = pytest.importorskip("distributed")
+    configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING, **{"compute.cache_megabytes": 0})
+    alone = forecasts()
+    assert forecasts(**{"compute.workers": 2}).equals(alone)
+    terms = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(host="127.0.0.1", **terms) as cluster:
+        assert forecasts(**{"compute.scheduler": cluster.scheduler_address}).equals(alone)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_search_over_a_rules_options_writes_a_config_that_runs_anywhere(store, capsys, workers):
+    own = {"rule": {"entry": "trend"}}
+    search = SEARCH | {"ranges": {"rule.options.lookback": [4, 40]}}
+    configure(SOURCE, plugins=PLUGINS, strategies={"mine": own}, tune=search)
+    Path("elsewhere").mkdir()
+    words = ["--strategy=mine", f"--set=compute.workers={workers}", "--output=elsewhere/won.yaml"]
+    found = printed(capsys, *TUNE, *words)
+    assert found["current"]["values"] == {"rule.options.lookback": 12}
+    start, end = found["held_out"]
+    again = pennant.backtest(
+        pennant.open_store(), start, end, strategy="mine", config="elsewhere/won.yaml"
+    )
+    assert again.result.summary.net_return == found["winner"]["held_out"]["net_return"] != 0
+
+
+def test_a_search_reaches_features_and_regressors(store, capsys):
+    ranges = {"model.features.range.bars": [2, 9], "model.options.alpha": [0.1, 1000.0]}
+    configure(SOURCE, plugins=PLUGINS | RIDGE, tune=SEARCH | {"ranges": ranges}, **LEARNING)
+    found = printed(capsys, *TUNE)
+    assert found["current"]["values"]["model.features.range.bars"] == 3
+    assert found["winner"]["search"]["score"] != found["current"]["search"]["score"]
+
+
+def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
+    search = SEARCH | {"ranges": {"rule.options.lookback": [4, 40]}}
+    counted = []
+    for source in (SOURCE, SOURCE, SOURCE.replace("/ 2", "* 0.5")):
+        configure(source, plugins=PLUGINS, tune=search, **{"rule.entry": "trend"})
+        counted.append("2 winners have now" in str(printed(capsys, *TUNE)["notes"]))
+    assert counted == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--set=rule.entry=trnd"], "did you mean trend"),
+        (["--set=rule.options.lookback=long"], "the rule trend: lookback must be a valid integer"),
+        (["--set=rule.options.lookback=-1"], "lookback must be a whole number of bars"),
+        (["--set=rule.entry=range"], "must be a subclass of pennant.Rule"),
+        (["--set=plugins.trend=gone.py:Trend"], "cannot read"),
+        (["--set=plugins.trend=own.py:Trnd"], "has nothing called Trnd"),
+        (["--set=plugins.trend=own.py"], "must be like my_rule.py:MyRule"),
+        (["--set=plugins.trend=not_there:Trend"], "not_there is not installed"),
+        (["--set=model.recipe=ridge", "--set=model.options.alfa=1"], "argument 'alfa'"),
+    ],
+)
+def test_a_mistake_is_named(store, capsys, words, message):
+    configure(SOURCE, plugins=PLUGINS | RIDGE, **{"rule.entry": "trend"})
+    assert main(["backtest", *RANGE, *words]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [("rule.options.lookbak", "are: lookback"), ("model.trees", "change nothing")],
+)
+def test_a_search_that_could_change_nothing_is_refused(store, capsys, key, message):
+    configure(SOURCE, plugins=PLUGINS, tune={"ranges": {key: [2, 9]}}, **{"rule.entry": "trend"})
+    assert main(TUNE) == 1
+    assert message in capsys.readouterr().err
+
+
+FAULTY = """
+def fault(time):
+    while time >= 1736208000e9:  # 2025-01-07
+        {fault}
+
+class Rule(pennant.Rule):
+    default_exit = "triangle"
+    def decide(self, view):
+        fault(view.time)
+        return dict.fromkeys(view.symbols, 0.5)
+
+class Gate(pennant.Gate):
+    def check(self, view, weights, record):
+        fault(view.time)
+        return True
+
+class Exit(pennant.Exit):
+    def lines(self, view, weights):
+        fault(view.time)
+        return pennant.Lines(time_limit=3600 * 10**9)
+
+class Feature(pennant.Feature):
+    def compute(self, bars):
+        fault(bars.times[-1])
+        return bars.volume
+
+class Forecaster(pennant.Forecaster):
+    def build(self, history, time):
+        fault(time)
+"""
+DOORS = {
+    "Rule": {"rule.entry": "own"},
+    "Gate": {"gates": ["own"]},
+    "Exit": {"exit.kind": "own"},
+    "Feature": {"model.features": ["own"]},
+    "Forecaster": {"model.recipe": "own"},
+}
+
+
+@pytest.mark.parametrize("door", DOORS)
+@pytest.mark.parametrize("fault", ["1 / 0", "pass"], ids=["raises", "hangs"])
+def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, door, fault):
+    if fault == "pass":
+        monkeypatch.setattr(run, "FIT_SECONDS" if door == "Forecaster" else "PLUGIN_SECONDS", 1)
+    strategies = {"faulty": DOORS[door] | {"capital": 0.5}, "threshold": {"capital": 0.5}}
+    configure(FAULTY.format(fault=fault), plugins={"own": f"own.py:{door}"}, strategies=strategies)
+    data = pennant.open_store()
+    runs = pennant.compare(data, *SPAN, strategies=["faulty", "threshold", "portfolio"])
+    cause = "has hung" if fault == "pass" else "own.py, line 6): ZeroDivisionError"
+    for name in ("faulty", "portfolio"):
+        assert "No verdict" in runs[name].verdict
+        assert cause in runs[name].verdict
+    trades = runs["faulty"].trades
+    assert (trades.signal_time < "2025-01-07").all()
+    assert (trades.exit_time < "2025-01-07T02:00").all()
+    assert len(trades) or door in ("Feature", "Forecaster")
+    assert runs["threshold"].trades.equals(pennant.backtest(data, *SPAN).trades)
+
+
+def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monkeypatch):
+    monkeypatch.setattr(run, "PLUGIN_SECONDS", 1)
+    source = SOURCE.replace(
+        "        return (view", "        while self.lookback == 5: 0\n        return (view"
+    )
+    strategies = {"stuck": {"rule.options.lookback": 5}}
+    configure(source, plugins=PLUGINS, strategies=strategies, **{"rule.entry": "trend"})
+    runs = pennant.compare(pennant.open_store(), *SPAN, strategies=["stuck", "threshold"])
+    assert ["has hung" in one.verdict for one in runs.values()] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"plugins": {"x": "own.py:Trend"}},
+        {"plugins.x": "own.py:Trend"},
+        {"strategies.x.rule.entry": "trend"},
+        {"compute.scheduler": "tcp://127.0.0.1:1"},
+        {"model.options.alpha": 1},
+        {"model": {"options": {"more": {"deep": 1}}}},
+        {"_code": {"x": "own.py:Trend"}},
+        {"rule.entry": "own.py:Trend"},
+        {"model.recipe": "sklearn.linear_model:Lasso"},
+        {"gates": ["own.py:Trend"]},
+    ],
+    ids=str,
+)
+def test_a_request_cannot_name_code(changes):
+    configure("open('ran', 'w').close()\n" + SOURCE, plugins=RIDGE, **{"model.recipe": "ridge"})
+    settings = ConfigSource().load().strategy
+    with pytest.raises(pennant.PennantError):
+        refuse_outside_changes(settings, changes)
+        run.Strategy.of(with_overrides(settings, changes))
+    assert not Path("ran").exists()
+
+
+def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options():
+    configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
+    settings = ConfigSource().load().strategy
+    for changes in (settings.model_dump(mode="json"), {"rule.entry": "trend", "costs.fee": 0}):
+        refuse_outside_changes(settings, changes)
+
+
+def test_an_assignment_keeps_the_other_features_and_drops_another_rules_options():
+    configure(**{"model.features": ["a", "b"], "rule.entry": "x", "rule.options.period": 3})
+    config = ConfigSource(assignments=("model.features.a.bars=2", "rule.entry=y")).load()
+    assert config.model.features == {"a": {"bars": "2"}, "b": {}}
+    assert config.rule.options == {}
+
+
+def test_the_examples_are_short_trade_and_read_no_future(store):
+    assert all(len(f.read_text().splitlines()) < 30 for f in CHECKOUT.glob("examples/*.py"))
+    quick = {"data.bar": "5min", "model": {"window": "2d", "refit": "12h", "rebuild": "1d"}}
+    quick |= {"rule.up_multiple": 0.2, "model.min_leaf": 10, "compute.workers": 1}
+    terms = {"config": CHECKOUT / "examples/config.yaml", "settings": quick}
+    data = pennant.open_store()
+    runs = pennant.compare(data, *SPAN, strategies=["rsi", "surge", "boosted"], **terms)
+    for name, one in runs.items():
+        assert len(one.bare_trades) > 5
+        assert "No verdict" not in one.verdict
+        assert pennant.lookahead(data, *SPAN, strategy=name, cuts=4, **terms).empty
+    assert "volume_surge" in runs["surge"].result.importance
+
+
+def test_lightgbm_by_name_leaves_the_json_clean(store):
+    own = {"model.recipe": "lgbm", "model.options": {"n_estimators": 5, "learning_rate": "1e-1"}}
+    configure(plugins={"lgbm": "lightgbm:LGBMRegressor"}, **own)
+    words = [sys.executable, "-m", "pennant", "backtest", *RANGE, "--json"]
+    done = subprocess.run(words, capture_output=True, text=True, check=True)
+    result = run.Result.model_validate_json(done.stdout)
+    assert result.importance
+    assert result.summary.trades
