@@ -24,7 +24,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.plugins import Plugin, PluginError, blamed
 from pennant.strategy.rules.rule import Rule
-from pennant.strategy.times import floor, iso
+from pennant.strategy.times import ceil, floor, iso
 
 _WINDOW_BARS, _CUTS_A_WINDOW, _LONG_LOOKBACK = 1500, 4, 5000
 
@@ -207,18 +207,26 @@ def _any_forecasts(market: Market, start: int, end: int) -> Forecasts:
 
 
 def _forecast_leak(probe: Probe, cuts: int) -> Leak | None:
-    """Every cut costs two fits, so there are fewer."""
+    """The data is cut just as a fit takes effect, since later it would hold what the fit read.
+
+    Every cut costs two fits, so there are fewer.
+    """
     settings = probe.strategy.settings
-    if not probe.strategy.uses_forecasts or forecaster_of(settings).built_in:
+    if not probe.strategy.uses_forecasts or (forecaster := forecaster_of(settings)).built_in:
         return None
-    name, bar = f"the forecaster {settings.model.recipe}", settings.data.bar
-    for window in probe.windows(-(-cuts // 8), 2 * max(settings.model.refit // bar, 4)):
-        (last,), tables = probe.instants(window, 1), []
+    model, bar = settings.model, settings.data.bar
+    name, clocks = f"the forecaster {model.recipe}", (forecaster.rebuild(settings), model.refit)
+    drawn = [window[-1] for window in probe.windows(-(-cuts // 8), 2)]
+    for fit in sorted({floor(time, clock) for time in drawn for clock in clocks}):
+        last, tables = ceil(fit + model.delay, bar), []
+        window = range(last, last + max(model.refit, 2 * bar), bar)
         for end, known in ((last, last), (window[-1], window[-1] + _WINDOW_BARS * bar)):
-            market = probe.market(history_start(settings, window[0]), known)
+            if not len(market := probe.market(history_start(settings, last), known)):
+                break
             with blamed(name):
-                values = forecast(market, settings, window[0], end + 1).values
+                values = forecast(market, settings, last, end + 1).values
             tables.append({"max_up": values[..., 0], "max_drop": values[..., 1]})
-        if leak := _changed(name, probe, window, tables[1], tables[0], last):
-            return leak
+        else:
+            if leak := _changed(name, probe, window, tables[1], tables[0], last):
+                return leak
     return None

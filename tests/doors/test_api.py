@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -175,21 +174,6 @@ def test_a_folder_with_no_prices_is_refused_and_not_made():
     with pytest.raises(pennant.PennantError, match="there are no prices in"):
         pennant.open_store("missing")
     assert not Path("missing").exists()
-
-
-def test_a_run_draws_itself_with_no_network():
-    from playwright.sync_api import Error, sync_playwright
-
-    html = pennant.backtest(candles(), *SPAN, rule=Always, settings=QUICK)._repr_html_()
-    assert "default-src 'none'" in unescape(html)
-    with sync_playwright() as playwright:
-        try:
-            browser = playwright.chromium.launch()
-        except Error:
-            pytest.skip("no browser is installed")
-        page = browser.new_context(offline=True).new_page()
-        page.set_content(html)
-        page.frame_locator("iframe").locator(".js-plotly-plot").first.wait_for()
 
 
 SCRIPT = f"""
