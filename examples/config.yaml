@@ -5,6 +5,8 @@ plugins:
   boosted: boosted.py:Boosted  # Needs lightgbm.
 
 strategies:
+  trend: {capital: 0}  # The built-in strategies make room in the portfolio.
+  dip: {capital: 0}
   rsi:
     capital: 0.5
     data.bar: 15min

@@ -61,8 +61,10 @@ def create(
     options: Mapping[str, Any],
 ) -> P:
     """The plug-in that the setting `key` names, with its options checked."""
-    found = settings.code[name].load() if name in settings.code else built_in.get(name)
+    found: Any = settings.code[name].load() if name in settings.code else built_in.get(name)
     what = kind.__name__.lower()
+    if name in built_in and name in settings.code:
+        raise PennantError(f"plugins.{name} has the name of a built-in {what}; choose another")
     if found is None:
         guess = get_close_matches(name, [*built_in, *settings.code], 1)
         known = f"did you mean {guess[0]}?" if guess else f"try {', '.join(built_in) or 'your own'}"
@@ -73,7 +75,9 @@ def create(
     if isinstance(found, kind):  # A program made it already.
         if not options:
             return found
-        found, options = type(found), {**Plugin.model_dump(found), **options}
+        made: Plugin = found
+        options = {**made.model_dump(), **options}
+        found = type(made)
     if not (isinstance(found, type) and issubclass(found, kind)):
         raise PennantError(
             f"{key} names {name}, which must be a subclass of pennant.{kind.__name__}"

@@ -159,13 +159,13 @@ class Workbench:
         decided = decision_leaks(probe, cuts)
         return column_leaks(probe, cuts) or decided
 
-    def forecasts(
+    def _forecasts(
         self,
         settings: Settings,
         symbols: Sequence[str],
         span: tuple[int, int],
-        lookback: int = 0,
-        progress: Progress = silent,
+        lookback: int,
+        progress: Progress,
     ) -> Generator[tuple[Market, Forecasts]]:
         """Through the cache, each with the bars from `lookback` before them."""
         if self.compute.cache_megabytes:
@@ -210,7 +210,9 @@ class Workbench:
         reached, end = span
         if group[0].uses_forecasts and not all(one.name in (failures or ()) for one in group):
             try:
-                with closing(self.forecasts(settings, symbols, span, lookback, progress)) as stream:
+                with closing(
+                    self._forecasts(settings, symbols, span, lookback, progress)
+                ) as stream:
                     for market, found in stream:
                         reached = int(found.times[-1]) + 1
                         yield market, found

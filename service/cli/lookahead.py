@@ -6,9 +6,11 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
+from pennant.service.config.shipped import SHIPPED
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.lookahead.probe import own_plugins
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import parse_range
 
 
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="default: every strategy that has a plug-in",
+        help="default: your strategies that have a plug-in",
     )
     parser.add_argument("--cuts", type=int, default=20, metavar="N", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for other instants")
@@ -31,7 +33,13 @@ def run(args: argparse.Namespace, config: Config) -> None:
     span = parse_range(args.start, args.end)
     choice = Choice.of(config, args.source.strategies or list(config.strategies))
     bench, faulty = Workbench.of(Store(args.data), config.compute), []
-    for strategy in choice.with_plugins():
+    strategies = choice.with_plugins()
+    if not args.source.strategies:
+        # The slow built-in strategies inherit the top level's plug-ins, but need months of data.
+        own = [one for one in strategies if one.name == THRESHOLD or one.name not in SHIPPED]
+        covered = {name for one in own for name in own_plugins(one)}
+        strategies = [s for s in strategies if s in own or not covered >= {*own_plugins(s)}]
+    for strategy in strategies:
         with chatter_to_stderr():
             leaks = bench.leaks(strategy, config.symbols, span, args.cuts, args.seed)
         clean = f"no look-ahead found in {', '.join(own_plugins(strategy))}"

@@ -29,6 +29,8 @@ _AS_GIVEN = {
     "exit.kind": "rule",
     "sizing": {"band": 0, "exposure": 1},
     "guard.enabled": False,
+    "brake.max_drawdown": None,
+    "universe.top": None,
     "gates": [],
     "model.features": [],
 }

@@ -15,6 +15,7 @@ from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.store import Claim, Store, claiming
+from pennant.service.universe import WithMembers, find_members
 from pennant.strategy import simulation
 from pennant.strategy.bars import PUBLIC_COLUMNS, timestamps
 from pennant.strategy.errors import PennantError
@@ -30,6 +31,8 @@ from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
 
 _MAX_SIMULATED_DAYS = 4000
+_READER = {"rule.entry": THRESHOLD, "exit.kind": "default", "gates": [], "guard.enabled": False}
+"""A strategy's model, under a rule that reads it and needs no warm-up."""
 
 
 class Data:
@@ -97,6 +100,9 @@ class Data:
         config, history = read_setup(setup, [strategy]), self._history()
         settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
         first, last = self.span(symbols, start, end, closed=True)
+        one = Strategy.of(with_overrides(settings, _READER), strategy)
+        for members in find_members(history, symbols, [one], first, last).values():
+            history = WithMembers(history, members)
         make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
         times = timestamps(np.arange(ceil(first, bar), last, bar))
         if times.empty:
@@ -114,12 +120,12 @@ class Data:
     ) -> pd.DataFrame:
         """`max_up` and `max_drop` by close and symbol, out of sample and through the cache."""
         config = read_setup(setup, [strategy])
-        reader = {"rule.entry": THRESHOLD, "exit.kind": "default", "gates": []}
-        settings = with_overrides(config.settings_of(strategy), reader)
+        settings = with_overrides(config.settings_of(strategy), _READER)
         with self.workbench(config, start, end) as (bench, symbols, span):
-            settings.check_runnable(len(symbols))
-            check_range(bench.history, symbols, Strategy.of(settings), *span)
-            parts = [found.to_frame() for _, found in bench.forecasts(settings, symbols, span)]
+            (one := Strategy.of(settings, strategy)).check_runnable(len(symbols))
+            check_range(bench.history, symbols, one, *span)
+            found = bench.chunks([one], symbols, *span)
+            parts = [chunks[strategy].forecasts.to_frame() for chunks, _ in found]
         if not parts:
             raise PennantError("no bar closes in that range; widen it")
         frame = pd.concat(parts).rename(columns={"time": "close_time"})

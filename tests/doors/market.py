@@ -34,6 +34,8 @@ def candles():
 def configure(source="", **settings):
     """Write own.py, and a config.yaml that may name it."""
     Path("own.py").write_text(f"import numpy as np\nimport pennant\n{source}")
+    room = {"trend": {"capital": 0}, "dip": {"capital": 0}}
+    settings["strategies"] = room | settings.get("strategies", {})
     Path("config.yaml").write_text(yaml.safe_dump(QUICK | settings, sort_keys=False))
 
 

@@ -27,6 +27,6 @@ def test_the_page_on_writing_a_strategy(store, capsys):
         for line in lines if language == "sh" else ():
             assert main([*line.split()[1:], "--set=compute.workers=1"]) == 0
     output = capsys.readouterr().out
-    assert "no look-ahead found in trend, bracket, weekdays" in output
+    assert "no look-ahead found in rising, bracket, weekdays" in output
     assert "No verdict" not in output
     assert Path("tuned.yaml").exists()

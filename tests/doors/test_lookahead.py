@@ -172,3 +172,10 @@ def test_a_search_is_refused_if_one_end_of_a_range_leaks(store, capsys):
     configure(SOURCE, plugins={"moved": "own.py:Moved"}, tune=search, **{"model.features": "moved"})
     assert main(["tune", "--start=2025-01-04", "--end=2025-01-09"]) == 1
     assert "the feature moved" in capsys.readouterr().err
+
+
+def test_a_gate_at_the_top_level_is_tested_without_months_of_data(store, capsys):
+    source = "class Open(pennant.Gate):\n    def check(self, view, weights, record): return True"
+    configure(source, plugins={"open": "own.py:Open"}, gates=["open"])
+    assert main(["lookahead", "--cuts=1"]) == 0
+    assert capsys.readouterr().out == "threshold: no look-ahead found in open\n"

@@ -16,7 +16,7 @@ from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
 TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-09"]
 SEARCH = {"trials": 3, "intervals": 2, "min_trades": 1}
 SOURCE = """
-class Trend(pennant.Rule):
+class Rising(pennant.Rule):
     lookback: int = 12
     def indicators(self, bars, settings):
         print("chatter")
@@ -29,7 +29,7 @@ class Range(pennant.Feature):
     def compute(self, bars):
         return (bars.high / bars.low).rolling(self.bars).mean()
 """
-PLUGINS = {"trend": "own.py:Trend", "range": "own.py:Range"}
+PLUGINS = {"rising": "own.py:Rising", "range": "own.py:Range"}
 LEARNING = {"model.recipe": "ridge", "model.options": {"alpha": 5}, "model.features": ["range"]}
 RIDGE = {"ridge": "sklearn.linear_model:Ridge"}
 
@@ -48,12 +48,12 @@ def test_a_file_a_module_and_an_entry_point_give_one_result(store, tmp_path, cap
     Path("site/own_rules.py").write_text(Path("own.py").read_text())
     Path("site/own-1.dist-info/METADATA").write_text("Name: own\nVersion: 1\n")
     Path("site/own-1.dist-info/entry_points.txt").write_text(
-        "[pennant.plugins]\nmine = own_rules:Trend\n"
+        "[pennant.plugins]\nmine = own_rules:Rising\n"
     )
     sys.path.append(str(tmp_path / "site"))
     found = [
         printed(capsys, "backtest", *RANGE, "--set=rule.entry=x", f"--set=plugins.x={where}")
-        for where in ("own.py:Trend", "own_rules:Trend", "mine")
+        for where in ("own.py:Rising", "own_rules:Rising", "mine")
     ]
     assert found[0] == found[1] == found[2]
     assert found[0]["summary"]["trades"] > 10
@@ -85,7 +85,7 @@ def test_workers_and_a_cluster_run_the_source_that_they_are_sent(store):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_search_over_a_rules_options_writes_a_config_that_runs_anywhere(store, capsys, workers):
-    own = {"rule": {"entry": "trend"}}
+    own = {"rule": {"entry": "rising"}}
     search = SEARCH | {"ranges": {"rule.options.lookback": [4, 40]}}
     configure(SOURCE, plugins=PLUGINS, strategies={"mine": own}, tune=search)
     Path("elsewhere").mkdir()
@@ -111,7 +111,7 @@ def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
     search = SEARCH | {"ranges": {"rule.options.lookback": [4, 40]}}
     counted = []
     for source in (SOURCE, SOURCE, SOURCE.replace("/ 2", "* 0.5")):
-        configure(source, plugins=PLUGINS, tune=search, **{"rule.entry": "trend"})
+        configure(source, plugins=PLUGINS, tune=search, **{"rule.entry": "rising"})
         counted.append("2 winners have now" in str(printed(capsys, *TUNE)["notes"]))
     assert counted == [False, False, True]
 
@@ -119,19 +119,20 @@ def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--set=rule.entry=trnd"], "did you mean trend"),
-        (["--set=rule.options.lookback=long"], "the rule trend: lookback must be a valid integer"),
+        (["--set=rule.entry=risng"], "did you mean rising"),
+        (["--set=rule.options.lookback=long"], "the rule rising: lookback must be a valid integer"),
         (["--set=rule.options.lookback=-1"], "lookback must be a whole number of bars"),
+        (["--set=rule.entry=dip", "--set=plugins.dip=own.py:Rising"], "name of a built-in rule"),
         (["--set=rule.entry=range"], "must be a subclass of pennant.Rule"),
-        (["--set=plugins.trend=gone.py:Trend"], "cannot read"),
-        (["--set=plugins.trend=own.py:Trnd"], "has nothing called Trnd"),
-        (["--set=plugins.trend=own.py"], "must be like my_rule.py:MyRule"),
-        (["--set=plugins.trend=not_there:Trend"], "not_there is not installed"),
+        (["--set=plugins.rising=gone.py:Rising"], "cannot read"),
+        (["--set=plugins.rising=own.py:Risng"], "has nothing called Risng"),
+        (["--set=plugins.rising=own.py"], "must be like my_rule.py:MyRule"),
+        (["--set=plugins.rising=not_there:Rising"], "not_there is not installed"),
         (["--set=model.recipe=ridge", "--set=model.options.alfa=1"], "argument 'alfa'"),
     ],
 )
 def test_a_mistake_is_named(store, capsys, words, message):
-    configure(SOURCE, plugins=PLUGINS | RIDGE, **{"rule.entry": "trend"})
+    configure(SOURCE, plugins=PLUGINS | RIDGE, **{"rule.entry": "rising"})
     assert main(["backtest", *RANGE, *words]) == 1
     assert message in capsys.readouterr().err
 
@@ -141,7 +142,7 @@ def test_a_mistake_is_named(store, capsys, words, message):
     [("rule.options.lookbak", "are: lookback"), ("model.trees", "change nothing")],
 )
 def test_a_search_that_could_change_nothing_is_refused(store, capsys, key, message):
-    configure(SOURCE, plugins=PLUGINS, tune={"ranges": {key: [2, 9]}}, **{"rule.entry": "trend"})
+    configure(SOURCE, plugins=PLUGINS, tune={"ranges": {key: [2, 9]}}, **{"rule.entry": "rising"})
     assert main(TUNE) == 1
     assert message in capsys.readouterr().err
 
@@ -211,7 +212,7 @@ def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monke
         "        return (view", "        while self.lookback == 5: 0\n        return (view"
     )
     strategies = {"stuck": {"rule.options.lookback": 5}}
-    configure(source, plugins=PLUGINS, strategies=strategies, **{"rule.entry": "trend"})
+    configure(source, plugins=PLUGINS, strategies=strategies, **{"rule.entry": "rising"})
     runs = pennant.compare(pennant.open_store(), *SPAN, strategies=["stuck", "threshold"])
     assert ["has hung" in one.verdict for one in runs.values()] == [True, False]
 
@@ -219,16 +220,16 @@ def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monke
 @pytest.mark.parametrize(
     "changes",
     [
-        {"plugins": {"x": "own.py:Trend"}},
-        {"plugins.x": "own.py:Trend"},
-        {"strategies.x.rule.entry": "trend"},
+        {"plugins": {"x": "own.py:Rising"}},
+        {"plugins.x": "own.py:Rising"},
+        {"strategies.x.rule.entry": "rising"},
         {"compute.scheduler": "tcp://127.0.0.1:1"},
         {"model.options.alpha": 1},
         {"model": {"options": {"more": {"deep": 1}}}},
-        {"_code": {"x": "own.py:Trend"}},
-        {"rule.entry": "own.py:Trend"},
+        {"_code": {"x": "own.py:Rising"}},
+        {"rule.entry": "own.py:Rising"},
         {"model.recipe": "sklearn.linear_model:Lasso"},
-        {"gates": ["own.py:Trend"]},
+        {"gates": ["own.py:Rising"]},
     ],
     ids=str,
 )
@@ -244,7 +245,7 @@ def test_a_request_cannot_name_code(changes):
 def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options():
     configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
     settings = ConfigSource().load().strategy
-    for changes in (settings.model_dump(mode="json"), {"rule.entry": "trend", "costs.fee": 0}):
+    for changes in (settings.model_dump(mode="json"), {"rule.entry": "rising", "costs.fee": 0}):
         refuse_outside_changes(settings, changes)
 
 
