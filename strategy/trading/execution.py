@@ -106,7 +106,7 @@ class Execution:
         leg.quote.last = top = min(price, candle.open)
         leg.quote.doubted = None
         if self.check_lines(close, [top]):
-            self._fill_sells([True], close, close, close - MILLISECOND)
+            self._fill_sells([not self._costs.exit_delay], close, close, close - MILLISECOND)
         elif not self._watch.overdue:
             self._check_inside(close - entry_time, close, [Candle(top, top, candle.low, top)])
         if self.position.closed_at is None:

@@ -12,12 +12,14 @@ from pennant.strategy.plan import Bids, Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.times import MINUTE
+from pennant.strategy.times import DAY, MINUTE
+from pennant.strategy.universe import rank
 from tests.strategy.markets import (
     BUSY,
     GATED,
     Run,
     at,
+    candles,
     code_of,
     guesses,
     settings_with,
@@ -135,7 +137,9 @@ CHANGES_A_TRADE = {
     "rule.apex_return": ({}, 0.003),
     "rule.fast_average": (CROSSOVER, "1min"),
     "rule.slow_average": (CROSSOVER, "20min"),
+    "costs.exit_delay": ({}, "3min"),
     "costs.fee": ({}, 0.01),
+    "brake.max_drawdown": ({}, 0.0001),
     "costs.slippage": ({}, 0.01),
     "costs.latency": ({}, "40s"),
     "costs.spread_window": ({}, "10min"),
@@ -157,6 +161,12 @@ CHANGES_A_TRADE = {
     "filter.ridge": (FILTERED, 1e6),
     "filter.margin": (FILTERED, -0.5),
 }
+CHANGES_THE_UNIVERSE = {
+    "universe.top": ({}, 1),
+    "universe.window": ({}, "3d"),
+    "universe.min_age": ({}, "10d"),
+}
+CASES = CHANGES_A_FORECAST | CHANGES_A_TRADE | CHANGES_THE_UNIVERSE
 
 
 @cache
@@ -185,12 +195,21 @@ def trades_under(changes):
     return [(trade.signal_time, trade.stake, trade.net_return) for trade in run.trades]
 
 
-@pytest.mark.parametrize("key", sorted({*KEYS, *CHANGES_A_FORECAST, *CHANGES_A_TRADE}))
+def universe_under(changes):
+    """B was busy only in the last days, and C is young."""
+    frames = {
+        symbol: candles(*[100] * days, start=at(0) - days * DAY, bar=DAY).assign(volume=volume)
+        for symbol, days, volume in [("A", 200, 5), ("B", 200, [1] * 195 + [9] * 5), ("C", 60, 7)]
+    }
+    return rank(tape_of(frames, DAY).market, settings_with(json.loads(changes)).universe, at(0))
+
+
+@pytest.mark.parametrize("key", sorted({*KEYS, *CASES}))
 def test_every_setting_has_an_effect(key):
-    cases = CHANGES_A_FORECAST | CHANGES_A_TRADE
-    assert key in cases, "a new setting needs a case that shows its effect"
-    context, value = cases[key]
+    assert key in CASES, "a new setting needs a case that shows its effect"
+    context, value = CASES[key]
     outcome = forecasts_under if key in CHANGES_A_FORECAST else trades_under
+    outcome = universe_under if key in CHANGES_THE_UNIVERSE else outcome
     assert outcome(json.dumps(context)) != outcome(json.dumps(context | {key: value}))
 
 

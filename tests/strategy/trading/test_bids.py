@@ -140,3 +140,8 @@ def test_a_coin_that_dies_after_the_fill_is_written_off(leaving):
     run.engine.advance(tape := tape_of(frames), at(200))
     (book := run.engine.books.published).finish(at(200), {"threshold": tape.market.bar})
     assert (run.trades[0].reason, book.account.cash) == ("write_off", pytest.approx(48 / 97))
+
+
+def test_a_stop_that_the_market_gapped_over_waits_for_an_exit_delay_too():
+    fills = bid_on(100, 94, 93, 92, 91, changes=STOP | {"costs.exit_delay": "2min"})
+    assert fills[1][:4] == (4, "sell", "A", 91)
