@@ -12,8 +12,8 @@ from pennant.service.checkup import exchange, folder
 from pennant.service.checkup.alerts import check_alerts
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import Config
-from pennant.service.live.worker import Worker
 from pennant.service.systems import require_openmp
+from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
 
 _EXCHANGE_SECONDS = 44

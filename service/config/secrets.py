@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 TOKEN = "PENNANT_TOKEN"
 WEBHOOK_SECRET = "PENNANT_WEBHOOK_SECRET"
+_SECRETS = {TOKEN, WEBHOOK_SECRET}
 
 _withheld: dict[str, str] = {}
 
@@ -15,10 +16,14 @@ def read_secret(name: str) -> str:
     return _withheld.get(name) or os.environ.get(name, "")
 
 
+def environment_without_secrets() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
+
+
 @contextmanager
 def secrets_withheld() -> Iterator[None]:
     """Keep them out of the environment, so that no child inherits them, whoever starts it."""
-    for name in os.environ.keys() & {TOKEN, WEBHOOK_SECRET}:
+    for name in os.environ.keys() & _SECRETS:
         _withheld[name] = os.environ.pop(name)
     try:
         yield

@@ -6,10 +6,6 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pennant.service.backtests.pools.cluster import ClusterPool
-from pennant.service.backtests.pools.inline import InlinePool
-from pennant.service.backtests.pools.processes import ProcessPool
-from pennant.service.backtests.pools.protocol import Pool
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.blocks import (
     Block,
@@ -22,6 +18,8 @@ from pennant.service.forecasts.cache import ForecastCache
 from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side_inputs
 from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.progress import Progress, silent
+from pennant.service.workers.cluster import ClusterPool
+from pennant.service.workers.pools import InlinePool, Pool, ProcessPool
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.history import History

@@ -9,8 +9,8 @@ from functools import partial
 from pennant.service.history import load_market
 from pennant.service.live.metrics import Metrics
 from pennant.service.live.source import Source
-from pennant.service.live.worker import Tell, Worker
 from pennant.service.store import Store
+from pennant.service.workers.worker import Tell, Worker
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import Model, fit_models, history_start
 from pennant.strategy.settings import Settings

@@ -15,8 +15,8 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.schema import Config
 from pennant.service.live.board import Board
 from pennant.service.live.disk import LEAST_FREE_MB
-from pennant.service.live.worker import Tell, Worker
 from pennant.service.store import Store
+from pennant.service.workers.worker import Tell, Worker
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, floor, from_datetime, iso
 

@@ -40,8 +40,8 @@ from pennant.service.live.source import Source, StartOver
 from pennant.service.live.trader import Trader
 from pennant.service.live.view import Evidence
 from pennant.service.live.warm_up import first_forecast, load_libraries, paper_books
-from pennant.service.live.worker import Worker
 from pennant.service.store import Store
+from pennant.service.workers.worker import Worker
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError

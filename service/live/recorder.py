@@ -10,9 +10,9 @@ from pennant.service.live.disk import disk_check
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import Ticks, join, to_frame
-from pennant.service.live.worker import Tell, Worker
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span
+from pennant.service.workers.worker import Tell, Worker
 from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ from pennant.strategy.outlook import Outlook
 from pennant.service.backtests.run import stretches
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.history import stored_ticks
-from pennant.service.live.worker import Tell
 from pennant.service.store import Store
+from pennant.service.workers.worker import Tell
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import rows_since
 from pennant.strategy.engine import Books, Engine, warm_up_start

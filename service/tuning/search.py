@@ -17,9 +17,6 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from pennant.service.backtests.pools.inline import InlinePool
-from pennant.service.backtests.pools.processes import ProcessPool
-from pennant.service.backtests.pools.protocol import Pool
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.ranges import Between, Changes, Choices, read_range
 from pennant.service.config.tune import TuneSettings
@@ -27,6 +24,7 @@ from pennant.service.progress import Progress
 from pennant.service.tuning.records import Records
 from pennant.service.tuning.study import Study
 from pennant.service.tuning.trial import run_trial
+from pennant.service.workers.pools import InlinePool, Pool, ProcessPool
 from pennant.strategy.errors import PennantError
 from pennant.strategy.tuning.score import Outcome
 

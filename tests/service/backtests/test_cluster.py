@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
-from pennant.service.backtests.pools.cluster import ClusterPool
+from pennant.service.workers.cluster import ClusterPool
 from pennant.strategy.errors import PennantError
-from tests.service.backtests import jobs
 from tests.service.backtests.markets import assert_same, day, forecasts
+from tests.service.workers import jobs
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")

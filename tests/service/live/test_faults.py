@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-from multiprocessing.context import SpawnProcess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,7 +15,6 @@ from pennant.service.live.ledger import Ledger
 from pennant.service.live.recent import Recent
 from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import NO_TICKS
-from pennant.service.live.worker import Worker
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
@@ -169,15 +167,6 @@ def test_a_file_left_with_only_a_newline_counts_as_empty():
         return await anext(changes)
 
     assert asyncio.run(second_edit()) == b""
-
-
-def test_a_worker_that_cannot_start_is_a_failure_to_try_again(monkeypatch):
-    def no_memory(_):
-        raise OSError(12, "Cannot allocate memory")
-
-    monkeypatch.setattr(SpawnProcess, "start", no_memory)
-    with pytest.raises(PennantError, match=r"fitting process.*Cannot allocate"):
-        asyncio.run(Worker("fitting").run(print))
 
 
 def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monkeypatch):

@@ -1,7 +1,6 @@
 """The live service against the stand-in exchange, whose clock each test moves by hand."""
 
 import logging
-import multiprocessing
 import os
 import shutil
 import signal
@@ -21,6 +20,7 @@ from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_range, parse_time
 from tests.service.live.harness import EAGER, Running, backtest, signals_in, signals_of, wait_for
+from tests.service.workers.running import workers_named
 from tests.standin import StandIn
 
 T = parse_time("2025-03-03T11:50")
@@ -180,7 +180,7 @@ def test_while_a_fit_hangs_buys_pause_and_a_stop_still_fires(store):
     falls = T + 13 * MINUTE
     with exchange_with(falls) as exchange, live(store, exchange) as service:
         buy(exchange, service)
-        (fitter,) = [p for p in multiprocessing.active_children() if p.name == "fitting"]
+        (fitter,) = workers_named("fitting")
         os.kill(fitter.pid, signal.SIGSTOP)
         walk(exchange, service, falls + 5 * MINUTE + 30 * SECOND)
         signals = service.board.signals()

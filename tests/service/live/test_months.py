@@ -1,7 +1,6 @@
 """What a live service needs in order to run for months."""
 
 import asyncio
-import multiprocessing
 import os
 import signal
 import weakref
@@ -24,6 +23,7 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
 from tests.service.live.harness import wait_for
 from tests.service.live.test_live import COIN, T, buy, calm, exchange_with, live
+from tests.service.workers.running import workers_named
 
 GB = 10**9
 MINUTES = np.arange(5 * 1440)
@@ -120,7 +120,7 @@ def hung(store):
         ticks = recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
         ticks.add(delivery(0))
         await ticks.flush()
-        (process,) = [p for p in multiprocessing.active_children() if p.name == "recording"]
+        (process,) = workers_named("recording")
         os.kill(process.pid, signal.SIGSTOP)
         ticks.add(delivery(1))
         try:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from itertools import count
 from typing import Any, Generic, cast
 
-from pennant.service.backtests.pools.protocol import Item, Job
+from pennant.service.workers.pools import Item, Job
 from pennant.strategy.errors import PennantError
 
 _WAIT_SECONDS = 30

@@ -8,13 +8,13 @@ from functools import partial
 import psutil
 import pytest
 
-from pennant.service.backtests.pools.processes import ProcessPool
+from pennant.service.workers.pools import ProcessPool
 from pennant.strategy.errors import PennantError
-from tests.service.backtests import jobs
+from tests.service.workers import jobs
 
 PARENT = """
-from pennant.service.backtests.pools.processes import ProcessPool
-from tests.service.backtests.jobs import hang
+from pennant.service.workers.pools import ProcessPool
+from tests.service.workers.jobs import hang
 pool = ProcessPool(2)
 try:
     pool.start(hang), pool.start(hang)

@@ -1,0 +1,14 @@
+"""Finding the child processes that the code under test has started."""
+
+from contextlib import suppress
+
+import psutil
+
+
+def workers_named(name, parent=None):
+    found = []
+    for child in (parent or psutil.Process()).children():
+        with suppress(psutil.NoSuchProcess):
+            if child.cmdline()[3:5] == ["pennant.service.workers.child", name]:
+                found.append(child)
+    return found
