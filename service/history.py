@@ -7,7 +7,7 @@ from itertools import filterfalse
 
 import pandas as pd
 
-from pennant.service.store import Store
+from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.bars import nanoseconds, traded
 from pennant.strategy.errors import PennantError
@@ -62,6 +62,11 @@ class StoredHistory:
     def spans(self) -> dict[str, tuple[int, int]]:
         return {symbol: (series.first, series.last) for symbol, series in self._series.items()}
 
+    def fine_enough(self, symbol: str, bar: int) -> bool:
+        """False for a pair that was fetched only for slower strategies."""
+        series = self._series[symbol]
+        return series.source == IMPORTED or series.bar <= max(bar, MINUTE)
+
     def side_series(self) -> Sequence[SideSeries]:
         return self.store.side_series()
 
@@ -105,8 +110,13 @@ class StoredHistory:
             return None
 
 
-def choose_symbols(history: History, wanted: Sequence[str]) -> tuple[str, ...]:
-    """Those that are wanted, which must be there; or all that are, but for stablecoins."""
+def choose_symbols(
+    history: History, wanted: Sequence[str], strategies: Sequence[Strategy] = ()
+) -> tuple[str, ...]:
+    """Those that are wanted, which must be there; or all that are, but for stablecoins.
+
+    Strategies that have no universe also pass over the pairs that were fetched for one.
+    """
     stored = sorted(history.spans())
     if not stored:
         raise PennantError(
@@ -126,6 +136,14 @@ def choose_symbols(history: History, wanted: Sequence[str]) -> tuple[str, ...]:
             f"the store holds only stablecoins ({', '.join(stored)}), which are left out unless "
             "--symbols names them"
         )
+    is_ranked = any(one.settings.universe.top for one in strategies)
+    if strategies and not (wanted or is_ranked) and isinstance(history, StoredHistory):
+        bar = min(one.settings.data.bar for one in strategies)
+        if not (chosen := tuple(s for s in chosen if history.fine_enough(s, bar))):
+            raise PennantError(
+                f"the store's candles are too long for bars of {format_duration(bar)}; try "
+                "--strategy portfolio, or name a few coins with --symbols to fetch shorter ones"
+            )
     check_one_quote(chosen)
     return chosen
 

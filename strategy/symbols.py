@@ -59,7 +59,7 @@ def check_one_quote(symbols: Iterable[str]) -> None:
     groups = defaultdict(list)
     for symbol, ((_, quote), *_) in readings.items():
         groups[quote].append(symbol)
-    listed = (f"{quote} ({_some(group)})" for quote, group in groups.items())
+    listed = (f"{quote} ({some_of(group)})" for quote, group in groups.items())
     largest = max(groups.values(), key=len)
     raise PennantError(
         f"these coins are priced in {' and '.join(listed)}, and one account has one quote "
@@ -80,5 +80,5 @@ def _readings(symbol: str) -> list[tuple[str, str]]:
     return [(base, "BTC" if quote == "XBT" else quote) for base, quote in found]
 
 
-def _some(symbols: list[str]) -> str:
+def some_of(symbols: list[str]) -> str:
     return ", ".join(symbols[:3]) + (f" and {len(symbols) - 3} more" if len(symbols) > 3 else "")

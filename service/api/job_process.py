@@ -28,18 +28,18 @@ def _run(text: bytes, result_file: int, report: Callable[[dict[str, object]], No
     from pennant.service.backtests.run import run_backtest
     from pennant.service.feeds.download import fetch_missing
     from pennant.service.store import Claim, Store, claiming
-    from pennant.strategy.backtest import data_start
     from pennant.strategy.errors import PennantError
+    from pennant.strategy.parts import Strategy
 
     def progress(stage: str, done: float) -> None:
         report({"stage": stage, "progress": min(1.0, max(0.0, done))})
 
     order = Order.model_validate_json(text)
     store, symbols, settings = Store(order.store_root), order.symbols, order.settings
-    oldest = data_start(settings, order.start)
     try:
         with claiming(store.root, Claim("a backtest", symbols, order.end)):
-            fetch_missing(order.feed, store, symbols, oldest, order.end, progress)
+            strategies = [Strategy.of(settings)]
+            fetch_missing(order.feed, store, strategies, symbols, order.start, order.end, progress)
             result = run_backtest(
                 store, symbols, settings, order.compute, order.start, order.end, progress
             )

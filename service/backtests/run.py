@@ -100,7 +100,7 @@ class Workbench:
         wanted: Sequence[str] | None = None,
     ) -> dict[str, Outcome]:
         """By name. Empty `symbols` means all that there are. `capital` adds their portfolio."""
-        symbols = choose_symbols(self.history, symbols)
+        symbols = choose_symbols(self.history, symbols, strategies)
         for strategy in strategies:
             strategy.check_runnable(len(symbols))
             check_range(self.history, symbols, strategy, start, end)
@@ -140,7 +140,7 @@ class Workbench:
         """The first leak of each plug-in that has one. A plug-in that fails raises its error."""
         if not (1 <= cuts <= MAX_CUTS and seed >= 0):
             raise PennantError(f"cuts must be from 1 to {MAX_CUTS:,}, and the seed 0 or more")
-        symbols = choose_symbols(self.history, symbols)
+        symbols = choose_symbols(self.history, symbols, [strategy])
         strategy.check_runnable(len(symbols))
         check_range(self.history, symbols, strategy, *span)
         caller = PatientCaller(PLUGIN_SECONDS, for_good=True)

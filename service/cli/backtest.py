@@ -51,14 +51,14 @@ def run(args: argparse.Namespace, config: Config) -> None:
     _check_output(args.report, ".html", ".htm")
     choice = Choice.of(config, args.source.strategies)
     store = Store(args.data)
-    symbols = choose_symbols(StoredHistory(store), config.symbols)
+    symbols = choose_symbols(StoredHistory(store), config.symbols, choice.strategies)
     with (
         claiming(store.root, Claim("a backtest", symbols, end)),
         chatter_to_stderr(),
         progress_bar() as progress,
         _table_file(args.forecasts, named=len(choice.strategies) > 1) as save,
     ):
-        fetch_missing(config.feed, store, symbols, choice.data_start(start), end, progress)
+        fetch_missing(config.feed, store, choice.strategies, symbols, start, end, progress)
         outcomes = choice.run(
             Workbench.of(store, config.compute),
             symbols,

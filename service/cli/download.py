@@ -3,25 +3,41 @@
 import argparse
 import sys
 
+from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
-from pennant.service.feeds.download import download
+from pennant.service.feeds.download import download, download_universe
 from pennant.service.feeds.sources import source_name, terms
 from pennant.service.progress import progress_bar
 from pennant.service.store import Store
-from pennant.strategy.times import iso, parse_range
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.settings import MAX_COINS
+from pennant.strategy.symbols import some_of
+from pennant.strategy.times import DAY, format_duration, iso, months_of, parse_range
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", required=True, metavar="TIME", help="like 2025-05-20; UTC")
     parser.add_argument("--end", required=True, metavar="TIME", help="not included")
-    parser.add_argument(
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
         "--ticks", action="store_true", help="every trade, not one-minute candles (binance only)"
+    )
+    kind.add_argument(
+        "--top",
+        type=int,
+        metavar="N",
+        help="all that trend, dip and portfolio need: every pair's days, delisted ones too, and "
+        "the hours of each month's N most traded coins (they need 20)",
     )
     parser.epilog = "It fetches only what the store lacks, so run it again to resume."
 
 
 def run(args: argparse.Namespace, config: Config) -> None:
     start, end = parse_range(args.start, args.end)
+    if args.top is not None:
+        _download_top(config, Store(args.data), args.top, start, end)
+        return
     symbols, store = config.symbols or LIVE_SYMBOLS, Store(args.data)
     print(terms(config.feed), file=sys.stderr)
     with progress_bar() as progress:
@@ -41,3 +57,44 @@ def run(args: argparse.Namespace, config: Config) -> None:
             print(f"  not to be had from the exchange: {iso(first)} to {iso(last)}")
         if len(lacking) > 3:
             print(f"  and {len(lacking) - 3} more spans")
+
+
+def _download_top(config: Config, store: Store, top: int, start: int, end: int) -> None:
+    if not 1 <= top <= MAX_COINS:
+        raise PennantError(f"--top must be from 1 to {MAX_COINS}; try 20")
+    strategies = [
+        Strategy.of(with_overrides(settings, {"universe.top": max(top, own)}), name)
+        for name, entry in config.strategies.items()
+        if entry.enabled and (own := (settings := config.settings_of(name)).universe.top)
+    ]
+    if not strategies:
+        raise PennantError("no enabled strategy has a universe; set universe.top, or omit --top")
+    print(terms(config.feed), file=sys.stderr)
+    with progress_bar() as progress:
+        got = download_universe(
+            config.feed, store, strategies, config.symbols, start, end, progress
+        )
+
+    source, stored = source_name(config.feed), {one.symbol: one for one in store.series()}
+    print(f"The store has {len(stored):,} pairs.")
+    for one in strategies:
+        months = {month: got.members[one.name][month] for month in months_of(start, got.end)}
+        coins = sorted({symbol for chosen in months.values() for symbol in chosen})
+        ended = [symbol for symbol in coins if stored[symbol].last < got.end - 2 * DAY]
+        wanted = one.settings.universe.top or 0
+        print(
+            f"{one.name}: {format_duration(one.settings.data.bar)} candles of the {len(coins)} "
+            f"coins that were ever in the top {wanted}"
+            + (f"; {len(ended)} stopped trading ({some_of(ended)})" if ended else "")
+        )
+        if thin := [month for month, chosen in months.items() if len(chosen) < wanted]:
+            print(
+                f"  {source} has fewer than {wanted} coins with enough history in {len(thin)} of "
+                f"the {len(months)} months, the last being {iso(thin[-1])[:7]}"
+            )
+    if got.end < end:
+        print(f"The range ends at {iso(got.end)}, the present at the exchange.")
+    if config.symbols:
+        print("Only the named symbols were ranked. If they are today's coins, that flatters.")
+    elif not got.has_delisted:
+        print(f"{source} does not give delisted pairs, so a backtest on these is flattered.")

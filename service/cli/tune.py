@@ -60,16 +60,10 @@ def run(args: argparse.Namespace, config: Config) -> None:
     if args.output and not args.output.parent.is_dir():
         raise PennantError(f"cannot write {args.output}; name a file in a folder that exists")
     store = Store(args.data)
-    symbols = choose_symbols(StoredHistory(store), config.symbols)
+    strategies = [Strategy.of(settings, name)]
+    symbols = choose_symbols(StoredHistory(store), config.symbols, strategies)
     with chatter_to_stderr(), progress_bar() as progress:
-        fetch_missing(
-            config.feed,
-            store,
-            symbols,
-            Strategy.of(settings, name).data_start(start),
-            end,
-            progress,
-        )
+        fetch_missing(config.feed, store, strategies, symbols, start, end, progress)
         findings = run_tuning(
             store, symbols, settings, config.compute, config.tune, start, end, progress, name
         )

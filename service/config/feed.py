@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from pennant.strategy.settings_model import Delay, Duration, SettingsModel
+from pennant.strategy.symbols import QUOTES
 from pennant.strategy.times import MILLISECOND, SECOND
 
 
@@ -14,6 +15,8 @@ class FeedSettings(SettingsModel):
 
     exchange: str = "binance"
     """binance, or the id of a ccxt exchange, such as kraken. ccxt:binance goes through ccxt."""
+    quote: str = "USDT"
+    """With no symbols named, a universe is drawn from all the pairs in this currency."""
     rest_url: str = "https://data-api.binance.vision"
     """Base URL for requests. A ccxt exchange keeps its own unless this is changed."""
     stream_url: str = "wss://data-stream.binance.vision"
@@ -38,6 +41,13 @@ class FeedSettings(SettingsModel):
         if not exchange.removeprefix("ccxt:").isalnum():
             raise ValueError("must be an exchange's id, like binance or kraken")
         return exchange
+
+    @field_validator("quote")
+    @classmethod
+    def _a_currency(cls, quote: str) -> str:
+        if (quote := quote.strip().upper()) not in QUOTES:
+            raise ValueError("must be a quote currency, like USDT, USDC, USD or EUR")
+        return quote
 
     @field_validator("rest_url", "stream_url", "archive_url")
     @classmethod

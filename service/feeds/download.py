@@ -3,18 +3,24 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds import open_feed
-from pennant.service.feeds.history import fill_candles, fill_ticks
-from pennant.service.feeds.protocol import Unreachable
+from pennant.service.feeds.history import Wanted, fill_candles, fill_spans, fill_ticks, to_fetch
+from pennant.service.feeds.protocol import Feed, FullHistory, Unreachable
 from pennant.service.feeds.sources import source_name
+from pennant.service.feeds.universe import fill_universe, member_spans, ranking_days, stored_members
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import MINUTE, floor, iso
+from pennant.strategy.parts import Strategy
+from pennant.strategy.symbols import some_of
+from pennant.strategy.times import DAY, MINUTE, floor, iso
+from pennant.strategy.universe import Members
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 _ATTEMPTS = 8
@@ -32,18 +38,112 @@ def download(
 ) -> None:
     """Store what is lacking of [start, end), up to the exchange's last full minute."""
 
-    async def fetch() -> None:
+    async def fetch(feed: Feed, present: int) -> None:
+        _check_start(start, present)
+        fill = fill_ticks if ticks else fill_candles
+        await fill(feed, store, symbols, start, min(end, present), progress)
+
+    _check_source(settings, store, symbols)
+    _with_feed(settings, symbols, fetch)
+
+
+class Downloaded(NamedTuple):
+    members: dict[str, Members]
+    end: int
+    has_delisted: bool
+    """Whether the exchange gives the past of pairs that it no longer trades."""
+
+
+def download_universe(
+    settings: FeedSettings,
+    store: Store,
+    strategies: Sequence[Strategy],
+    symbols: Sequence[str],
+    start: int,
+    end: int,
+    progress: Progress,
+) -> Downloaded:
+    """Store all that a backtest of these strategies reads. Empty `symbols` means every pair."""
+
+    async def fetch(feed: Feed, present: int) -> Downloaded:
+        _check_start(start, present)
+        until = min(end, present)
+        members = await fill_universe(
+            feed, store, strategies, symbols, start, until, progress, hurry=False
+        )
+        return Downloaded(members, until, isinstance(feed, FullHistory))
+
+    _check_source(settings, store, symbols or [series.symbol for series in store.series()])
+    return _with_feed(settings, symbols, fetch)
+
+
+def fetch_missing(
+    settings: FeedSettings,
+    store: Store,
+    strategies: Sequence[Strategy],
+    symbols: Sequence[str],
+    start: int,
+    end: int,
+    progress: Progress,
+) -> None:
+    """Top up what the decisions in [start, end) read, with candles of each strategy's own bar.
+
+    Only the stored `symbols` that came from this very exchange are added to. If it cannot help,
+    that is logged, and the caller goes on with what is stored.
+    """
+    source = source_name(settings)
+    own = {series.symbol for series in store.series() if series.source == source} & set(symbols)
+    if not own:
+        return
+    for strategy in strategies:  # Before hours are spent on a run that would be refused.
+        strategy.check_runnable(len(symbols))
+    # The local clock only spares a request here. The exchange's own decides what is fetched.
+    now = time.time_ns()
+    end = min(end, now)
+
+    def top_up(wanted: Wanted, bar: int) -> Wanted:
+        lacking = to_fetch(store, {s: wanted[s] for s in sorted(own & wanted.keys())}, bar, now)
+
+        async def fetch(feed: Feed, present: int) -> None:
+            known = lacking if isinstance(feed, FullHistory) else await feed.listings()
+            await fill_spans(
+                feed, store, {s: lacking[s] for s in lacking if s in known}, progress, bar
+            )
+
+        try:
+            if lacking:
+                _with_feed(settings, (), fetch)
+        except PennantError as error:
+            log.warning("Using only what is stored of %s: %s", some_of(list(lacking)), error)
+            own.clear()
+        return lacking
+
+    ranked = [one for one in strategies if one.settings.universe.top]
+    for one in strategies:
+        if one not in ranked:
+            top_up(dict.fromkeys(own, ((one.data_start(start), end),)), one.settings.data.bar)
+    if ranked and start < end:
+        if top_up(ranking_days(ranked, symbols, start, end), DAY):
+            log.warning(
+                "The universe is drawn only from the stored pairs, which may be the survivors; "
+                "`pennant download --top` over this range adds the rest"
+            )
+        members = stored_members(store, ranked, symbols, start, end)
+        for bar, wanted in member_spans(ranked, members, start, end, to_the_end=True).items():
+            top_up(wanted, bar)
+
+
+def _with_feed(
+    settings: FeedSettings, symbols: Sequence[str], work: Callable[[Feed, int], Awaitable[T]]
+) -> T:
+    """`work` is given the open feed, and the end of the exchange's last full minute."""
+
+    async def run() -> T:
         feed = open_feed(settings, attempts=_ATTEMPTS)
         try:
             present = floor(await feed.open(symbols), MINUTE)
-            if start >= present:
-                raise PennantError(
-                    f"the range starts at {iso(start)}, but it is only {iso(present)} at the "
-                    "exchange; give an earlier start"
-                )
-            fill = fill_ticks if ticks else fill_candles
             try:
-                await fill(feed, store, symbols, start, min(end, present), progress)
+                return await work(feed, present)
             except Unreachable as error:
                 raise Unreachable(
                     f"{error}. What came so far is stored; run the command again to go on"
@@ -51,6 +151,18 @@ def download(
         finally:
             await feed.close()
 
+    return asyncio.run(run())
+
+
+def _check_start(start: int, present: int) -> None:
+    if start >= present:
+        raise PennantError(
+            f"the range starts at {iso(start)}, but it is only {iso(present)} at the "
+            "exchange; give an earlier start"
+        )
+
+
+def _check_source(settings: FeedSettings, store: Store, symbols: Sequence[str]) -> None:
     source = source_name(settings)
     for series in store.series():
         if series.symbol in symbols and series.source not in (source, IMPORTED):
@@ -58,33 +170,3 @@ def download(
                 f"the stored {series.symbol} comes from {series.source}, and two markets are never "
                 f"spliced under one symbol; use another --data folder for {source}"
             )
-    asyncio.run(fetch())
-
-
-def fetch_missing(
-    settings: FeedSettings,
-    store: Store,
-    symbols: Sequence[str],
-    start: int,
-    end: int,
-    progress: Progress,
-) -> None:
-    """Top up, with candles, those of the stored `symbols` that came from this very exchange.
-
-    If the exchange cannot help, that is logged, and the caller goes on with what is stored.
-    """
-    source = source_name(settings)
-    # The local clock only spares a request here. The exchange's own decides what is fetched.
-    end = min(end, floor(time.time_ns(), MINUTE))
-    lacking = [
-        series.symbol
-        for series in store.series()
-        if series.symbol in symbols
-        and series.source == source
-        and store.missing(series.symbol, start, end)
-    ]
-    if lacking:
-        try:
-            download(settings, store, lacking, start, end, ticks=False, progress=progress)
-        except PennantError as error:
-            log.warning("Using only what is stored of %s: %s", ", ".join(lacking), error)

@@ -77,6 +77,8 @@ class Batch:
 class Feed(Protocol):
     source: str
     """Names the market in the store, such as `binance`, so that two are never spliced."""
+    quote: str
+    """The currency of the pairs that a universe is drawn from."""
 
     async def open(self, symbols: Sequence[str]) -> int:
         """Check the link and the symbols, if any, and return the exchange's time."""
@@ -125,6 +127,9 @@ class Paced(Protocol):
 @runtime_checkable
 class FullHistory(Protocol):
     """A feed that can give back its whole past: where it has nothing, nothing was traded."""
+
+    async def archived_symbols(self) -> list[str]:
+        """Every pair that has a past, even one that is no longer in the listings."""
 
     def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         """Pages of the trades in [start, end), as ticks frames."""

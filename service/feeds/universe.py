@@ -14,13 +14,12 @@ from pennant.service.store import Store
 from pennant.service.store.coverage import joined
 from pennant.service.universe import find_members
 from pennant.strategy.parts import Strategy
-from pennant.strategy.symbols import split_symbol
+from pennant.strategy.symbols import some_of, split_symbol
 from pennant.strategy.times import DAY, ceil, floor, format_duration, month_start, months_of
 from pennant.strategy.universe import NOTICE, Members, is_coin, ranking_start
 
 log = logging.getLogger(__name__)
 
-QUOTE = "USDT"
 _TIME_TO_SELL = 7 * DAY
 _RANKING_SECONDS = 60
 
@@ -34,22 +33,26 @@ async def fill_universe(
     end: int,
     progress: Progress,
     *,
-    quote: str = QUOTE,
     hurry: bool = True,
 ) -> dict[str, Members]:
     """Store what the decisions in [start, end) read, and return each strategy's members.
 
     The feed must be open. Strategies without `universe.top` are left out. Empty `symbols` means
-    every pair in `quote`. `end` may lie ahead: a month is included once its ranking can be known.
-    In a `hurry`, a slow exchange is asked only about the pairs that are busiest today.
+    every pair in `feed.quote`. `end` may lie ahead: a month counts once its ranking can be known.
+
+    In a `hurry`, a slow exchange is asked only about the pairs that are busiest today. A backtest
+    must not hurry: it needs every pair that ever was, and its benchmarks and its count of
+    survivors follow each member to the end.
     """
     strategies = [one for one in strategies if one.settings.universe.top]
     if not strategies:
         return {}
     listings, now = await feed.listings(), await feed.time()
     end = min(end, now + NOTICE)
-    if symbols:
-        quote = split_symbol(symbols[0])[1] or quote
+    quote = (split_symbol(symbols[0])[1] if symbols else None) or feed.quote
+    if not (hurry or symbols) and isinstance(feed, FullHistory):
+        former = (s for s in await feed.archived_symbols() if split_symbol(s)[1] == quote)
+        listings = {**dict.fromkeys(former, Listing(quote, trading=False)), **listings}
     asked = [s for s in symbols if s in listings] if symbols else _pairs(feed, listings, quote)
     if hurry and not symbols and isinstance(feed, Paced):
         asked = await _shortlist(feed, asked, strategies)
@@ -59,7 +62,7 @@ async def fill_universe(
 
     progress("Ranking the coins by volume", 0)
     members = await asyncio.to_thread(stored_members, store, strategies, pool, start, end)
-    for bar, wanted in member_spans(strategies, members, f"BTC{quote}", start, end).items():
+    for bar, wanted in member_spans(strategies, members, start, end, to_the_end=not hurry).items():
         listed = {symbol: spans for symbol, spans in wanted.items() if symbol in listings}
         await fill_spans(feed, store, listed, progress, bar)
         if short := await asyncio.to_thread(lacking, store, listed, bar, now):
@@ -89,7 +92,12 @@ def stored_members(
 
 
 def member_spans(
-    strategies: Sequence[Strategy], members: Mapping[str, Members], btc: str, start: int, end: int
+    strategies: Sequence[Strategy],
+    members: Mapping[str, Members],
+    start: int,
+    end: int,
+    *,
+    to_the_end: bool,
 ) -> dict[int, Wanted]:
     """By bar, shortest first, since shorter bars make longer ones."""
     found: dict[int, dict[str, list[tuple[int, int]]]] = defaultdict(lambda: defaultdict(list))
@@ -97,12 +105,13 @@ def member_spans(
         settings, oldest = one.settings, one.data_start(start)
         spans, bar = found[settings.data.bar], settings.data.bar
         after = _TIME_TO_SELL + one.longest_hold + settings.model.horizon
-        spans[btc].append((floor(start - one.market_lookback, DAY), end))
         for month, coins in members[one.name].items():
             first = floor(max(oldest, one.data_start(month)) - bar, DAY)
-            last = min(end, ceil(month_start(month + 32 * DAY) + after, DAY))
+            last = end if to_the_end else min(end, ceil(month_start(month + 32 * DAY) + after, DAY))
             for symbol in coins:
                 spans[symbol].append((first, last))
+        for quote in {split_symbol(symbol)[1] for symbol in spans}:
+            spans[f"BTC{quote}"].append((floor(start - one.market_lookback, DAY), end))
     return {bar: {s: joined(each) for s, each in found[bar].items()} for bar in sorted(found)}
 
 
@@ -125,7 +134,7 @@ def lacking(store: Store, wanted: Wanted, bar: int, now: int) -> Wanted:
 
 def _shortfall(bar: int, coins: int, short: Wanted) -> str:
     most = max(sum(b - a for a, b in spans) for spans in short.values())
-    names = ", ".join(sorted(short)[:5]) + ", ..." * (len(short) > 5)
+    names = some_of(sorted(short))
     return (
         f"lacks up to {ceil(most, DAY) // DAY:,} days of the {format_duration(bar)} candles wanted "
         f"for {len(short)} of {coins} coins ({names}); the strategies go on with what there is"
@@ -142,7 +151,7 @@ def _pairs(feed: Feed, listings: Mapping[str, Listing], quote: str) -> list[str]
     ]
     if not pairs:
         raise FeedError(
-            f"{feed.source} lists no coin in {quote}; name its pairs in --symbols or config.yaml"
+            f"{feed.source} lists no coin in {quote}; set feed.quote to a currency that it uses"
         )
     return sorted(pairs)
 

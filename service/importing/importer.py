@@ -194,7 +194,7 @@ def _add(
     assert symbol is not None
     if report.step:
         added = change.add_candles(symbol, rows, report.step)
-        change.mark_covered(symbol, report.first, int(rows["time"].iat[-1]))
+        change.mark_covered(symbol, report.first, int(rows["time"].iat[-1]), bar=report.step)
         return added
     return change.add_ticks(symbol, rows, (report.first, int(rows["time"].iat[-1]) + 1))
 

@@ -7,13 +7,13 @@ import zipfile
 
 import pandas as pd
 
-from tests.standin.market import MS
+from tests.standin.market import INTERVALS, MS
 
 DAY_MS = 86_400_000
 MICROSECONDS_FROM = 1_735_689_600_000
 _PATH = re.compile(
-    r"/data/spot/(?P<period>daily|monthly)/(?:klines/(?P<a>\w+)/1m|aggTrades/(?P<b>\w+))/"
-    r"(?P<name>(?(a)(?P=a)-1m|(?P=b)-aggTrades)-(?P<date>\d{4}-\d\d(?P<day>-\d\d)?))\.zip"
+    r"/data/spot/(?P<period>daily|monthly)/(?:klines/(?P<a>\w+)/(?P<i>1[mhd])|aggTrades/(?P<b>\w+))/"
+    r"(?P<name>(?(a)(?P=a)-(?P=i)|(?P=b)-aggTrades)-(?P<date>\d{4}-\d\d(?P<day>-\d\d)?))\.zip"
 )
 
 
@@ -26,8 +26,24 @@ class Archive:
         self.truncated = set()
         """Only the first half of the rows, under a checksum that matches."""
         self.absent = set()
+        self.down = False
+        """Its files answer 503."""
         self.headers = False
+        self.names_a_page = 1000
         self._markets, self._clock, self._zips = markets, clock, {}
+
+    def index(self, query):
+        """The bucket's list of the folders under a prefix, as S3 pages it."""
+        prefix = query["prefix"]
+        names = sorted(f"{prefix}{symbol}/" for symbol in self._markets)
+        names = [name for name in names if name > query.get("marker", "")]
+        more = str(len(names) > self.names_a_page).lower()
+        items = "".join(
+            f"<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>"
+            for name in names[: self.names_a_page]
+        )
+        head = f"<Prefix>{prefix}</Prefix><IsTruncated>{more}</IsTruncated>"
+        return f"<ListBucketResult>{head}{items}</ListBucketResult>"
 
     def get(self, path):
         """The file's bytes, or None."""
@@ -44,7 +60,10 @@ class Archive:
         wants_checksum = path.endswith(".CHECKSUM")
         key = (name, _struck(name, self.truncated), self.headers)
         if key not in self._zips:
-            lines = (_klines if match["a"] else _trades)(market, start, end)
+            if match["a"]:
+                lines = _klines(market, start, end, INTERVALS[match["i"]])
+            else:
+                lines = _trades(market, start, end)
             lines = lines[: len(lines) // 2] if key[1] else lines
             self._zips[key] = self._zip(match["name"], lines) if lines else None
         data = self._zips[key]
@@ -68,8 +87,8 @@ def _struck(name, parts):
     return any(part in name for part in parts)
 
 
-def _klines(market, start, end):
-    rows = market.klines(market.opens(start, end - 1), end)
+def _klines(market, start, end, length):
+    rows = market.klines(market.opens(start, end - 1, length), end, length)
     if start >= MICROSECONDS_FROM:
         for row in rows:
             row[0], row[6] = row[0] * 1000, row[6] * 1000 + 999

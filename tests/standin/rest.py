@@ -68,7 +68,11 @@ class RestServer(ThreadingHTTPServer):
 
     def answer(self, path, query):
         """The status, body and headers."""
+        if path == "/" and "prefix" in query:
+            return 200, self.exchange.archive.index(query), {}
         if path.startswith("/data/"):
+            if self.exchange.archive.down:
+                return 503, "<Error>SlowDown</Error>", {}
             data = self.exchange.archive.get(path)
             return (200, data, {}) if data else (404, "<Error>NoSuchKey</Error>", {})
         name = path.removeprefix("/api/v3/")

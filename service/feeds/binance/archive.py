@@ -1,8 +1,9 @@
-"""Binance's daily and monthly files. Nothing depends on them: they only save requests."""
+"""Binance's daily and monthly files. They save requests, and keep pairs that REST has forgotten."""
 
 import asyncio
 import hashlib
 import logging
+import re
 import tempfile
 import time
 import zipfile
@@ -16,6 +17,7 @@ import pandas as pd
 
 from pennant.service.feeds.binance.rows import MALFORMED, archived_ticks, candles_from, kline_table
 from pennant.service.feeds.protocol import INTERVALS
+from pennant.service.feeds.sources import is_binance
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,9 @@ Period = Literal["monthly", "daily"]
 _FILES_AT_ONCE = 16
 _ROWS_AT_ONCE = 250_000
 _REST_AFTER_FAILURE_SECONDS = 60
+# The archive's own host serves files, but only its bucket lists them.
+_BUCKET = "https://s3-ap-northeast-1.amazonaws.com/data.binance.vision"
+_KLINES = "data/spot/monthly/klines/"
 
 
 class File(NamedTuple):
@@ -37,6 +42,13 @@ def file_holding(moment: int, period: Period) -> File:
     return File(period, str(span), span.start_time.value, (span + 1).start_time.value)
 
 
+def files_between(start: int, end: int, period: Period) -> list[File]:
+    files = [file_holding(start, period)]
+    while files[-1].end < end:
+        files.append(file_holding(files[-1].end, period))
+    return files
+
+
 class Archive:
     """A file that is absent, unreachable or wrong gives no pages."""
 
@@ -44,6 +56,32 @@ class Archive:
         self._client, self._url = client, url
         self._slots = asyncio.Semaphore(_FILES_AT_ONCE)
         self._unreachable_until = 0.0
+
+    @property
+    def is_down(self) -> bool:
+        return time.monotonic() < self._unreachable_until
+
+    async def symbols(self) -> list[str]:
+        """Those with monthly candles. A page names up to a thousand."""
+        url, found = _BUCKET if is_binance(self._url) else self._url, set[str]()
+        query = {"delimiter": "/", "prefix": _KLINES}
+        while True:
+            try:
+                page = (await self._client.get(url, params=query)).raise_for_status().text
+            except httpx.HTTPError as error:
+                log.warning(
+                    "Cannot list the archive (%s), so delisted pairs that only it remembers are "
+                    "left out; run the command again to add them",
+                    type(error).__name__,
+                )
+                break
+            names = re.findall(rf"<Prefix>{_KLINES}(\w+)/</Prefix>", page)
+            is_last = found.issuperset(names) or "<IsTruncated>true<" not in page
+            found.update(names)
+            if is_last:
+                break
+            query["marker"] = f"{_KLINES}{names[-1]}/"
+        return sorted(found)
 
     def candles(self, symbol: str, file: File, bar: int) -> AsyncGenerator[pd.DataFrame]:
         interval = INTERVALS[bar]
@@ -74,7 +112,7 @@ class Archive:
                 log.warning("%s is damaged (%s); taking its rows from elsewhere", name, error)
 
     async def _fetch(self, url: str, into: IO[bytes]) -> bool:
-        if time.monotonic() < self._unreachable_until:
+        if self.is_down:
             return False
         checksum = await self._client.get(f"{url}.CHECKSUM")
         if checksum.status_code == 404:

@@ -36,7 +36,7 @@ class BinanceFeed:
                 f"feed.rest_url and feed.stream_url ({' and '.join(map(str, hosts))}) may be two "
                 "different markets, as only one is Binance's own; change both, or neither"
             )
-        self.source = source_name(settings)
+        self.source, self.quote = source_name(settings), settings.quote
         self._settings = settings
         # A pool each, so that the live link never queues behind a download.
         tls, timeout = httpx.create_ssl_context(), httpx.Timeout(15, connect=5)
@@ -78,6 +78,9 @@ class BinanceFeed:
 
     async def listings(self) -> Mapping[str, Listing]:
         return await self._past.listings()
+
+    async def archived_symbols(self) -> list[str]:
+        return await self._past.archived_symbols()
 
     def candles(
         self, symbol: str, start: int, end: int, bar: int = MINUTE

@@ -12,12 +12,12 @@ import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.config.feed import FeedSettings
-from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding
-from pennant.service.feeds.binance.rest import PAGE, Rest
+from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding, files_between
+from pennant.service.feeds.binance.rest import PAGE, Rest, UnknownSymbol
 from pennant.service.feeds.binance.rows import candles_from, frame_of
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import retry
-from pennant.service.feeds.protocol import Tick
+from pennant.service.feeds.protocol import Tick, Unreachable
 from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
@@ -48,6 +48,9 @@ class BinanceHistory:
 
     async def listings(self) -> dict[str, Listing]:
         return await self._ask(self._rest.listings)
+
+    async def archived_symbols(self) -> list[str]:
+        return await self._archive.symbols() if self._archive else []
 
     async def candles(
         self, symbol: str, start: int, end: int, bar: int
@@ -117,11 +120,34 @@ class BinanceHistory:
         while start < end:
             pages: list[Floats] = []
             while start < end and len(pages) < _LONG_PAGES_AT_ONCE:
-                page = await self._ask(partial(self._rest.klines, symbol, start, end, bar=bar))
+                try:
+                    page = await self._ask(partial(self._rest.klines, symbol, start, end, bar=bar))
+                except UnknownSymbol:
+                    for run in await self._forgotten_candles(symbol, start, end, bar):
+                        yield run
+                    return
                 pages.append(page)
                 is_full = len(page) == PAGE
                 start = floor(int(page[-1, 0]) * MILLISECOND, bar) + bar if is_full else end
             yield candles_from(np.concatenate(pages))
+
+    async def _forgotten_candles(
+        self, symbol: str, start: int, end: int, bar: int
+    ) -> list[pd.DataFrame]:
+        """Of a pair that only the archive knows, as one page or none."""
+        if not (archive := self._archive):
+            return []
+
+        async def read(file: File) -> list[pd.DataFrame]:
+            return [page async for page in archive.candles(symbol, file, bar)]
+
+        found = await run_all(map(read, files_between(start, end, "monthly")))
+        if archive.is_down:
+            raise Unreachable(f"cannot reach the archive, which alone has the delisted {symbol}")
+        if not (pages := [page for pages in found for page in pages]):
+            return []
+        candles = pd.concat(pages).drop_duplicates("time")
+        return [candles[((times := nanoseconds(candles["time"])) >= start) & (times < end)]]
 
     async def _candles(
         self, symbol: str, start: int, end: int, now: int, periods: Sequence[Period]
@@ -132,9 +158,7 @@ class BinanceHistory:
                 yield page
             return
         period, others = periods[0], periods[1:]
-        files = [file_holding(start, period)]
-        while files[-1].end < end:
-            files.append(file_holding(files[-1].end, period))
+        files = files_between(start, end, period)
         for index in range(0, len(files), _AT_ONCE):
             found = await run_all(
                 self._archived_candles(

@@ -35,7 +35,7 @@ _CLOCK_SECONDS = 600
 
 class CcxtFeed:
     def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
-        self.source = source_name(settings)
+        self.source, self.quote = source_name(settings), settings.quote
         self._settings = settings
         self._exchange = Exchange(settings)
         self._ask = partial(retry, longest=settings.max_backoff, attempts=attempts)

@@ -33,7 +33,7 @@ def hours(seed, turnover, first=FIRST, end=NOW + DAY, bar=HOUR):
             "high": np.maximum(opens, close) * 1.002,
             "low": np.minimum(opens, close) * wick,
             "close": close,
-            "volume": turnover / close,
+            "volume": turnover / close * np.where(wick < 0.9, 30, 1),
         }
     )
 

@@ -16,6 +16,8 @@ from pennant.service.feeds.protocol import FeedError
 from pennant.service.progress import silent
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
 from tests.service.feeds.following import (
     START,
@@ -30,6 +32,7 @@ from tests.standin import StandIn, random_ticks
 
 # Across the new year, when the archive went from milliseconds to microseconds.
 LISTED, JANUARY_10 = parse_time("2024-12-10"), parse_time("2025-01-10")
+THRESHOLD = [Strategy.of(Settings())]
 NOT_IN_CCXT_CANDLES = ("vwap", "trades", "signed_volume")
 
 
@@ -242,26 +245,26 @@ def test_a_backtest_fetches_only_for_series_from_this_exchange(store):
     with StandIn(ticks, now=START + DAY) as exchange:
         for name, source in zip(names, (exchange.source, IMPORTED, "kraken"), strict=False):
             store.add_ticks({name: exchange.ticks(name, START, START + HOUR)}, source)
-        fetch_missing(exchange.settings(), store, names, START, START + DAY, silent)
+        fetch_missing(exchange.settings(), store, THRESHOLD, names, START, START + DAY, silent)
         assert {query.get("symbol") for _, query in exchange.requests} == {None, "AUSDT"}
         assert_bars_are_true(store, exchange, "AUSDT", START, START + DAY)
 
         exchange.requests.clear()
-        fetch_missing(exchange.settings(), store, names, START, START + DAY, silent)
+        fetch_missing(exchange.settings(), store, THRESHOLD, names, START, START + DAY, silent)
         assert not exchange.requests
 
 
 def test_a_backtest_goes_on_with_what_is_stored_when_offline(exchange, store, caplog):
     fetch(exchange, store, START, START + HOUR)
     exchange.offline = True
-    fetch_missing(exchange.settings(), store, SYMBOLS, START, START + DAY, silent)
+    fetch_missing(exchange.settings(), store, THRESHOLD, SYMBOLS, START, START + DAY, silent)
     assert "Using only what is stored of BTCUSDT, ETHUSDT: cannot reach" in caplog.text
 
 
 def test_a_backtest_with_nothing_to_fetch_loads_no_network_library():
     script = (
         "import sys, pathlib; from pennant.service.feeds import download as d\n"
-        "d.fetch_missing(d.FeedSettings(), d.Store(pathlib.Path()), ['BTCUSDT'], 0, 9, print)\n"
+        "d.fetch_missing(d.FeedSettings(), d.Store(pathlib.Path()), [], ['BTCUSDT'], 0, 9, print)\n"
         "print({'httpx', 'websockets', 'ccxt'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
