@@ -50,7 +50,7 @@ def simulate(
             }
         )
         ticks = ticks[random.random(steps) < _TRADE_CHANCE].reset_index(drop=True)
-        market[SIMULATED_PREFIX + _name(coin)] = ticks.assign(id=np.arange(len(ticks)), trades=1)
+        market[simulated_symbol(coin)] = ticks.assign(id=np.arange(len(ticks)), trades=1)
     return market
 
 
@@ -74,5 +74,5 @@ def _lean(random: np.random.Generator, steps: int) -> Floats:
     return lean
 
 
-def _name(coin: int) -> str:
-    return chr(ord("A") + coin % 26) + (str(coin // 26) if coin >= 26 else "")
+def simulated_symbol(coin: int) -> str:
+    return SIMULATED_PREFIX + chr(ord("A") + coin % 26) + (str(coin // 26) if coin >= 26 else "")
