@@ -11,16 +11,16 @@ from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from pennant.service.api import examples
+from pennant.service.api.backtest_spec import BacktestSpec
 from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import Job, JobQueue, JobStatus
-from pennant.service.api.order import Order
 from pennant.service.api.problems import refusals
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
 from pennant.strategy.results.result import Result
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import MAX_COINS
+from pennant.strategy.settings import MAX_COINS, THRESHOLD
 from pennant.strategy.settings_model import Symbol
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import parse_range, to_datetime
@@ -35,6 +35,8 @@ class BacktestQuery(Schema):
     """An ISO date or time. One with no zone is UTC."""
     end: str = Field(max_length=40, examples=["2025-06-03"])
     """Decisions are made up to here, and not at it."""
+    strategy: str = Field(default=THRESHOLD, max_length=40)
+    """A strategy of the config, whether or not it runs live, or `portfolio`."""
     symbols: list[Symbol] = Field(default=[], max_length=MAX_COINS)
     """By default the service's own, or else all that are stored."""
     wait: bool = True
@@ -51,12 +53,13 @@ class BacktestQuery(Schema):
 
 class BacktestRequest(BacktestQuery):
     overrides: dict[str, Any] | None = None
-    """Strategy settings to change, by dotted or nested keys."""
+    """Settings to change, by dotted or nested keys. With `portfolio`, in each of its strategies."""
 
 
 class JobView(Schema):
     id: str
     market: Literal["history", "simulated"]
+    strategy: str
     status: JobStatus
     stage: str
     progress: float
@@ -88,12 +91,13 @@ def backtest_routes(
         request: Request, query: BacktestQuery, overrides: Mapping[str, Any], wait: bool
     ) -> Response:
         span = parse_range(query.start, query.end)
-        order = await asyncio.to_thread(
-            Order.checked, config(), store, limits, span, query.symbols, overrides
-        )
-        job = jobs.submit(order, keep=not wait)
+        asked = span, query.strategy, query.symbols, overrides
+        spec = await asyncio.to_thread(BacktestSpec.checked, config(), store, limits, *asked)
+        job = jobs.submit(spec, keep=not wait)
         if not wait:
-            return Response(_summary(job), 202, {"Location": f"/backtest/{job.id}"}, _JSON)
+            return Response(
+                _view(job).model_dump_json(), 202, {"Location": f"/backtest/{job.id}"}, _JSON
+            )
         gone = asyncio.create_task(_disconnected(request))
         try:
             with connections.keeping(request.state.connection):
@@ -133,7 +137,7 @@ def backtest_routes(
         job = jobs.find(job_id)
         if job.status == "done":
             return StreamingResponse(_with_result(job), media_type=_JSON)
-        return Response(_summary(job), media_type=_JSON)
+        return Response(_view(job).model_dump_json(), media_type=_JSON)
 
     @router.delete("/{job_id}", response_model=JobView, responses=found)
     async def cancel_job(job_id: str) -> Response:
@@ -143,7 +147,7 @@ def backtest_routes(
             await job.cancel()
         else:
             jobs.forget(job)
-        return Response(_summary(job), media_type=_JSON)
+        return Response(_view(job).model_dump_json(), media_type=_JSON)
 
     return router
 
@@ -161,25 +165,25 @@ async def _disconnected(request: Request) -> None:
         pass
 
 
-def _summary(job: Job) -> bytes:
-    order = job.order
-    view = JobView(
+def _view(job: Job) -> JobView:
+    spec = job.spec
+    return JobView(
         id=job.id,
-        market="simulated" if order.symbols[0].startswith(SIMULATED_PREFIX) else "history",
+        market="simulated" if spec.symbols[0].startswith(SIMULATED_PREFIX) else "history",
+        strategy=spec.name,
         status=job.status,
         stage=job.stage,
         progress=job.progress,
-        start=to_datetime(order.start),
-        end=to_datetime(order.end),
-        symbols=list(order.symbols),
+        start=to_datetime(spec.start),
+        end=to_datetime(spec.end),
+        symbols=list(spec.symbols),
         error=job.error,
         result=None,
     )
-    return view.model_dump_json().encode()
 
 
 async def _with_result(job: Job) -> AsyncIterator[bytes]:
-    yield _summary(job).removesuffix(b"null}")  # `result` is the last field.
+    yield _view(job).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
     async for chunk in job.result():
         yield chunk
     yield b"}"

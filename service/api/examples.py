@@ -194,6 +194,7 @@ BACKTEST = {
 JOB = {
     "id": "9d2c41f07be35a68",
     "market": "simulated",
+    "strategy": "threshold",
     "status": "running",
     "stage": "Forecasting",
     "progress": 0.42,

@@ -1,33 +1,35 @@
 """Backtests in turn, each in a process of its own. Everything here runs on the event loop."""
 
 import asyncio
-import json
 import logging
 import os
 import secrets
-import signal
-import sys
 import tempfile
 import weakref
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Literal
 
 from fastapi import HTTPException
 
-from pennant.service.api.order import Order
+from pennant.service.api.backtest_spec import BacktestSpec
+from pennant.service.api.limits import Meter
 from pennant.service.config.server import ServerSettings
+from pennant.service.workers.process import WorkerError
+from pennant.service.workers.worker import Worker
+from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 _CHUNK_BYTES = 64 * 1024
+_NICENESS = 10
+"""Any nicer, and a job would hardly move on a busy machine."""
 
 
 class Job:
-    def __init__(self, order: Order, turn: asyncio.Lock) -> None:
+    def __init__(self, spec: BacktestSpec, turn: asyncio.Lock, limits: ServerSettings) -> None:
         self.id = secrets.token_hex(8)
-        self.order = order
+        self.spec = spec
         self.status: JobStatus = "queued"
         self.stage, self.progress = "Waiting for its turn", 0.0
         self.error: str | None = None
@@ -37,14 +39,14 @@ class Job:
         # reference to the job, which may be a reply that is still being sent.
         self._result = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._result.close)
-        self.task = asyncio.create_task(self._run(turn))
+        self.task = asyncio.create_task(self._run(turn, limits))
 
     @property
     def active(self) -> bool:
         return self.status in ("queued", "running")
 
     async def cancel(self) -> None:
-        """Returns once its process has ended."""
+        """Returns once its processes have been killed."""
         if self.active:
             self.status, self.stage = "cancelled", "Cancelled"
             self.task.cancel()
@@ -58,52 +60,48 @@ class Job:
             offset += len(chunk)
             await asyncio.sleep(0)
 
-    async def _run(self, turn: asyncio.Lock) -> None:
+    async def _run(self, turn: asyncio.Lock, limits: ServerSettings) -> None:
         async with turn:
             self.status, self.stage = "running", "Starting"
             try:
-                code = await self._follow_process()
-            except OSError as error:
-                code, self.error = 1, f"the backtest could not start: {error}; try again"
-        if code == 0 and not self.error:
-            self.status, self.stage, self.progress = "done", "Done", 1.0
-            return
-        self.status, self.stage = "failed", "Failed"
-        if not self.error:
-            self.error = (
-                f"the backtest's process ended unexpectedly (status {code}). If memory ran out, "
-                "use fewer symbols or compute.workers; otherwise see the service's log"
-            )
-        if not self.refused:
-            log.error("Backtest %s failed: %s", self.id, self.error)
+                await asyncio.to_thread(self._keep, await self._within(limits))
+            except PennantError as error:
+                self.status, self.stage = "failed", "Failed"
+                self.error = str(error)[:2000].encode(errors="replace").decode()
+                self.refused = not isinstance(error, WorkerError)
+                if not self.refused:
+                    log.error("Backtest %s failed: %s", self.id, error, exc_info=error.__cause__)
+            else:
+                self.status, self.stage, self.progress = "done", "Done", 1.0
 
-    async def _follow_process(self) -> int:
-        result = self._result.fileno()
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "pennant.service.api.job_process", str(result)),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            pass_fds=[result],
-            # One signal reaches a whole group, and Ctrl-C does not. A new session would do as well,
-            # but Linux shares the processor between sessions equally, however nice they are.
-            process_group=0,
-        )
-        assert process.stdin and process.stdout
+    async def _within(self, limits: ServerSettings) -> bytes:
+        worker = Worker("backtest", _NICENESS)
+        meter = Meter(worker.start().pid)
+        running = asyncio.create_task(worker.run(self.spec.run, self._note))
+        watching = asyncio.create_task(meter.until_over(limits))
         try:
-            process.stdin.write(self.order.model_dump_json().encode() + b"\n")
-            async for line in process.stdout:
-                report = json.loads(line)
-                if "error" in report:
-                    self.error, self.refused = report["error"], report["refused"]
-                else:
-                    self.stage, self.progress = report["stage"], report["progress"]
-            return await process.wait()
+            await asyncio.wait([running, watching], return_when=asyncio.FIRST_COMPLETED)
+            if running.done():
+                return running.result()
+            raise PennantError(watching.result())
         finally:
-            # The pool's workers are in groups of their own, and end when their pipe closes.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.stdin.close()
-            await process.wait()
+            running.cancel()
+            watching.cancel()
+            worker.stop()
+            meter.kill()
+
+    def _note(self, news: tuple[str, float]) -> None:
+        if self.active:
+            self.stage, self.progress = news
+
+    def _keep(self, result: bytes) -> None:
+        try:
+            self._result.write(result)
+            self._result.flush()
+        except OSError as error:
+            raise WorkerError(
+                f"no room for the result: {error.strerror}; free space and try again"
+            ) from None
 
 
 class JobQueue:
@@ -114,7 +112,7 @@ class JobQueue:
         self._turn = asyncio.Lock()
         self._closed = False
 
-    def submit(self, order: Order, keep: bool) -> Job:
+    def submit(self, spec: BacktestSpec, keep: bool) -> Job:
         """With `keep`, it can still be found for a while after it has ended."""
         if self._closed:
             raise HTTPException(503, "the service is stopping; try again once it is back")
@@ -126,7 +124,7 @@ class JobQueue:
                 {"Retry-After": "10"},
             )
         try:
-            job = Job(order, self._turn)
+            job = Job(spec, self._turn, self._limits)
         except OSError as error:
             raise HTTPException(
                 503, f"no temporary file for the result: {error.strerror}; free space and try again"

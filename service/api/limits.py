@@ -1,112 +1,86 @@
-"""How large a backtest the API accepts.
+"""How large a backtest the API accepts, and how much of the machine it may then use."""
 
-No single setting makes a job huge; their product does. So the limits are on estimates of the whole.
-"""
+import asyncio
+import time
+from contextlib import suppress
 
-import math
+import psutil
 
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.server import ServerSettings
-from pennant.strategy.engine import warm_up_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR, SECOND, format_duration
+from pennant.strategy.times import DAY, SECOND, format_duration
 
 MAX_BODY_BYTES = 64 * 1024
 
-# Nanoseconds on one core. They are rough: enough to tell minutes from days.
-_PER_CELL = 2  # One feature of one row, at one level of one tree.
-_PER_BIN = 10  # One bin of one feature, at one node.
-_PER_TREE = 200_000
-_PER_REFIT = 5_000_000
-_PER_ROW_GATHERED = 25
-_PER_SPO_STEP = 20_000
-_PER_BAR_OF_A_COIN = 20_000
-
-_BYTES_PER_BAR_OF_A_COIN = 120
-_POOLED_FEATURES = 40
+_ELSEWHERE = "or run `pennant backtest`, which has no such limit"
+_GIGABYTE = 1_000_000_000
+_LOOK_SECONDS = 0.25
 
 
-def check_size(
-    limits: ServerSettings, settings: Settings, coins: int, start: int, end: int
-) -> None:
-    elsewhere = "or run `pennant backtest`, which has no such limit"
+def check_length(limits: ServerSettings, start: int, end: int) -> None:
     if end - start > limits.max_range:
         raise PennantError(
             f"the range spans {(end - start) / DAY:,.0f} days and the limit is "
-            f"{format_duration(limits.max_range)} (server.max_range); shorten it, {elsewhere}"
-        )
-    parts = work(settings, coins, end - warm_up_start(settings, start))
-    if (total := sum(parts.values())) > limits.max_work:
-        shown = f"{total / HOUR:,.1f} hours" if total > HOUR else f"{total / SECOND:,.0f} seconds"
-        raise PennantError(
-            f"this backtest would need about {shown} of processor time and the limit is "
-            f"{format_duration(limits.max_work)} (server.max_work); use a shorter range or fewer "
-            f"symbols, {max(parts, key=lambda advice: parts[advice])}, {elsewhere}"
-        )
-    if (gigabytes := memory(settings, coins) / 1e9) > limits.max_memory_gb:
-        raise PennantError(
-            f"this backtest would need about {gigabytes:,.1f} GB of memory and the limit is "
-            f"{limits.max_memory_gb:g} GB (server.max_memory_gb); use fewer symbols, a longer "
-            f"data.bar, or a smaller model.window, model.lags or spo.batch, {elsewhere}"
+            f"{format_duration(limits.max_range)} (server.max_range); shorten it, raise the "
+            f"limit, {_ELSEWHERE}"
         )
 
 
-def work(settings: Settings, coins: int, span: int) -> dict[str, float]:
-    """Processor nanoseconds to decide over `span`, by what would bring each part down."""
-    model, spo, bar = settings.model, settings.spo, settings.data.bar
-    refits, features = span / model.refit, _features(settings)
-
-    def grow(trees: int, rows: float) -> float:
-        nodes = min(
-            2**model.depth, 1.3 * math.sqrt(rows / model.min_leaf)
-        )  # Deep trees are sparse.
-        cells = rows * model.depth * _PER_CELL + nodes * min(model.bins, rows) * _PER_BIN
-        return 2 * trees * (_PER_TREE + features * cells)
-
-    def sampled(window: int) -> float:
-        return min(model.max_rows, coins * window / bar / _every(settings))
-
-    fitting = 0.0
-    if model.recipe == "paper":
-        fitting = refits * coins * grow(model.trees, model.window / bar)
-    elif model.recipe == "pooled":
-        fitting = max(1, span / model.rebuild) * grow(model.trees, sampled(model.window))
-        # A top-up first runs the base model over its rows.
-        recent = sampled(model.top_up_window)
-        fitting += refits * (grow(model.top_up_trees, recent) + 2 * recent * model.trees * 10)
-    gathered = coins * (max(7 * DAY, 2 * model.min_history) + settings.portfolio.risk_window) / bar
-    descent = spo.steps * (_PER_SPO_STEP + spo.batch * (_PER_ROW_GATHERED + features * _PER_CELL))
-    descent += spo.window // bar * features * _PER_ROW_GATHERED
-    return {
-        "lower model.trees, model.depth, model.window or model.max_rows": fitting,
-        "raise model.refit": refits * (_PER_REFIT + gathered * _PER_ROW_GATHERED),
-        "lower spo.steps, spo.batch or spo.window": spo.enabled * refits * coins * descent,
-        "raise data.bar": coins * span / bar * _PER_BAR_OF_A_COIN,
-    }
+def within_memory(limits: ServerSettings, compute: ComputeSettings) -> ComputeSettings:
+    """A worker on each of many cores would pass the limit on the smallest job."""
+    most = max(1, int(limits.max_memory_gb))
+    return compute.model_copy(update={"workers": compute.workers or min(compute.processes, most)})
 
 
-def memory(settings: Settings, coins: int) -> float:
-    """Bytes for a month of bars with the history before it, and the rows that a fit reads."""
-    model, spo, bar = settings.model, settings.spo, settings.data.bar
-    learnt = max(model.window, model.top_up_window)
-    if model.recipe == "pooled":
-        learnt += model.rebuild
-    kept = max(learnt, settings.portfolio.risk_window, spo.window * spo.enabled, 7 * DAY)
-    rows = (learnt / _every(settings) + spo.window * spo.enabled) / bar
-    return (
-        coins * (kept + 30 * DAY) / bar * _BYTES_PER_BAR_OF_A_COIN
-        + coins * rows * _features(settings) * 12
-        + spo.enabled * spo.steps * spo.batch * 8
-    )
+class Meter:
+    """What a process and all its descendants use, as the system counts it."""
 
+    def __init__(self, pid: int) -> None:
+        self._pid, self._began = pid, time.monotonic()
+        self._seconds: dict[psutil.Process, float] = {}
+        """Of processor time. A worker that has ended keeps its last count."""
 
-def _features(settings: Settings) -> int:
-    model = settings.model
-    return {"paper": 17 + 13 * model.lags, "pooled": _POOLED_FEATURES}.get(model.recipe, 1)
+    async def until_over(self, limits: ServerSettings) -> str:
+        """Returns once a limit is passed, with the cause and the way out."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            memory = await asyncio.to_thread(self._look)
+            if memory > limits.max_memory_gb * _GIGABYTE:
+                return (
+                    f"the backtest was stopped at {memory / _GIGABYTE:,.2f} GB of memory, with its "
+                    f"workers, and the limit is {limits.max_memory_gb:g} GB "
+                    "(server.max_memory_gb); use fewer symbols or compute.workers, a longer "
+                    f"data.bar or a shorter model.window, raise the limit, {_ELSEWHERE}"
+                )
+            # One that hangs, or waits on a cluster, uses no processor here and still has the turn.
+            spent = {
+                "of processor time, with its workers": sum(self._seconds.values()),
+                "on the clock": time.monotonic() - self._began,
+            }
+            for measure, seconds in spent.items():
+                if seconds * SECOND > limits.max_work:
+                    return (
+                        f"the backtest was stopped at its limit of "
+                        f"{format_duration(limits.max_work)} {measure} (server.max_work); use a "
+                        "shorter range, fewer symbols or a smaller model, raise the limit, "
+                        f"{_ELSEWHERE}. Finished forecasts stay in the cache"
+                    )
 
+    def kill(self) -> None:
+        """A worker whose plug-in holds the GIL would not notice that its parent has gone."""
+        for process in list(self._seconds):
+            with suppress(psutil.Error):
+                process.kill()
 
-def _every(settings: Settings) -> int:
-    model = settings.model
-    if model.recipe != "pooled":
-        return 1
-    return max(1, min(model.sample_every, model.horizon // settings.data.bar // 3))
+    def _look(self) -> int:
+        """Gives the resident bytes."""
+        memory = 0
+        with suppress(psutil.Error):
+            root = psutil.Process(self._pid)
+            for process in (root, *root.children(recursive=True)):
+                with suppress(psutil.Error):
+                    times = process.cpu_times()
+                    self._seconds[process] = times.user + times.system
+                    memory += process.memory_info().rss
+        return memory

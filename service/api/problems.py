@@ -78,8 +78,8 @@ def _explain(problem: Mapping[str, Any]) -> str:
         return f"{name} is missing{example}"
     if problem["type"] == "extra_forbidden":
         return (
-            f"{name} is not a field here: a backtest takes start, end, symbols, wait and, "
-            "in a POST, overrides"
+            f"{name} is not a field here: a backtest takes start, end, strategy, symbols, wait "
+            "and, in a POST, overrides"
         )
     if problem["type"] == "value_error":
         return f"{name}: {problem['ctx']['error']}"

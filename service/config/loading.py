@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pennant.service.config.code import FileCode, find_code
-from pennant.service.config.keys import changed, checked, flattened, merged
+from pennant.service.config.keys import changed, checked, merged
 from pennant.service.config.schema import Config
 from pennant.service.config.yaml_text import parse_yaml, read_yaml
 from pennant.strategy.errors import PennantError
@@ -71,17 +71,3 @@ class ConfigSource:
             n: f"{one.path}:{one.attribute}" for n, one in code.items() if isinstance(one, FileCode)
         }
         return config.model_copy(update={"plugins": config.plugins | files}).with_code(code)
-
-
-def refuse_outside_changes(settings: Settings, overrides: Mapping[str, Any]) -> None:
-    """A request may change a strategy, but neither the service nor what code is run."""
-    changes = merged({}, overrides)
-    for name in changes.keys() & (Config.model_fields.keys() - Settings.model_fields.keys()):
-        raise PennantError(
-            f"{name} cannot be overridden; only these can: {', '.join(Settings.model_fields)}"
-        )
-    # A library's parameters can name files to write and machines to call.
-    held = flattened({"model": {"options": settings.model.options}})
-    for key, value in flattened(changes).items():
-        if key.startswith("model.options") and value != held.get(key, {}):
-            raise PennantError("model.options can be set only in the config file or with --set")

@@ -1,9 +1,19 @@
 """How the API is served."""
 
-from pydantic import Field
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, PlainSerializer
 
 from pennant.strategy.settings_model import Duration, SettingsModel
-from pennant.strategy.times import DAY, HOUR
+from pennant.strategy.times import DAY, HOUR, format_duration, parse_duration
+
+# A `Duration` ends at 1000d, which is less than the history that there is to test on.
+_Years = Annotated[
+    int,
+    Field(gt=0),
+    BeforeValidator(lambda value: parse_duration(str(value))),
+    PlainSerializer(format_duration),
+]
 
 
 class ServerSettings(SettingsModel):
@@ -15,12 +25,13 @@ class ServerSettings(SettingsModel):
     """Port to listen on; 0 picks a free one."""
     max_streams: int = Field(default=500, ge=0, le=5000)
     """Clients of /signals/stream at one time. Fewer are let in if open files would run short."""
-    max_range: Duration = 731 * DAY
+    max_range: _Years = 3660 * DAY
     """Longest range of a backtest started through the API."""
     max_work: Duration = 6 * HOUR
-    """Most processor time that such a backtest may need, by a rough estimate."""
-    max_memory_gb: float = Field(default=4.0, gt=0)
-    """Most memory that it may need in one process, in gigabytes, by a rough estimate."""
+    """Such a backtest is stopped after this long, on the clock or in processor time with its
+    workers."""
+    max_memory_gb: float = Field(default=8.0, gt=0)
+    """It is stopped too if it and its workers together hold more gigabytes than this."""
     max_queued: int = Field(default=4, ge=0, le=1000)
     """Backtests that may wait behind the one that is running."""
     kept_jobs: int = Field(default=20, ge=1, le=200)

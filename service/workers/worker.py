@@ -22,9 +22,12 @@ class Worker:
         # A thread of its own: the loop's shared ones are few, and a job can take hours.
         self._thread = ThreadPoolExecutor(1, name)
 
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid if self._process else None
+    def start(self) -> Process:
+        """`run` does this by itself."""
+        if self._process and not self._process.alive:
+            self.stop()
+        self._process = self._process or Process(self._name, self._niceness)
+        return self._process
 
     async def run(self, job: Callable[[Tell], T], on_progress: Tell = lambda news: None) -> T:
         """The job is pickled. Whatever it tells on the way goes to `on_progress` as it comes.
@@ -32,9 +35,7 @@ class Worker:
         Anything that goes wrong in the other process is raised as a `PennantError`.
         """
         async with self._turn:
-            if self._process and not self._process.alive:
-                self.stop()
-            process = self._process = self._process or Process(self._name, self._niceness)
+            process = self.start()
             try:
                 await self._wait_for(process.send, job)
                 while (reply := await self._wait_for(process.receive)).kind == "news":

@@ -1,17 +1,19 @@
 """A real server on a free loopback port, over a publisher that the test controls."""
 
 import asyncio
+import os
 import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import httpx
 import psutil
 
 from pennant.service.api import examples
 from pennant.service.api.server import Server
-from pennant.service.config.keys import checked, merged
+from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.schemas import (
     Chart,
@@ -25,6 +27,7 @@ from pennant.service.schemas import (
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
+from tests.service.workers.running import workers_named
 
 STORED = "2025-05-01", "2025-05-05"
 RANGE = {"start": "2025-05-03", "end": "2025-05-05"}
@@ -111,7 +114,7 @@ def simulated_store(root):
 
 @contextmanager
 def serving(store_root, settings=None):
-    config = checked(Config, merged({}, CHEAP | (settings or {})))
+    config = ConfigSource(Path(os.devnull)).load(CHEAP | (settings or {}))
     server, publisher = Server(config.server), FakePublisher()
     work = server.serve(publisher, lambda: config, store_root)
     thread = threading.Thread(target=asyncio.run, args=[work], daemon=True)
@@ -136,10 +139,9 @@ def until(condition, seconds=240):
 def job_processes(service=None):
     """Each job's process, followed by those that it started."""
     found = []
-    for child in (service or psutil.Process()).children():
+    for child in workers_named("backtest", service):
         with suppress(psutil.NoSuchProcess):
-            if "pennant.service.api.job_process" in child.cmdline():
-                found += [child, *child.children(recursive=True)]
+            found += [child, *child.children(recursive=True)]
     return found
 
 

@@ -3,14 +3,17 @@ import os
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from pennant.service.backtests.run import run_backtest
+from pennant.service.cli import main
 from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
 from pennant.strategy.times import HOUR, MINUTE, parse_range
 from tests.service.api.served import (
+    CHEAP,
     RANGE,
     SLOW_JOB,
     STORED,
@@ -61,6 +64,25 @@ def test_a_job_with_overrides_ends_with_its_result_until_it_is_deleted(served, s
     assert job["result"] == directly(served, store_root, overrides=overrides)
     assert served.client.delete(path).status_code == 200
     assert served.client.get(path).status_code == 404
+
+
+@pytest.mark.parametrize("name", ["eager", "portfolio"])
+def test_a_named_strategy_or_the_portfolio_gives_what_the_command_prints(store_root, capsys, name):
+    settings = {
+        "strategies.eager": {"capital": 0.5, "rule.up_multiple": 0.2},
+        "strategies.threshold.capital": 0.25,
+        "strategies.trend.capital": 0,
+        "strategies.dip.capital": 0,
+    }
+    with serving(store_root, settings) as served:
+        job = ended(
+            served, start(served, RANGE | {"strategy": name, "overrides": {"costs.fee": 0}})
+        )
+    Path("config.yaml").write_text(json.dumps(CHEAP | settings))
+    words = ["--data", str(store_root), "--start", RANGE["start"], "--end", RANGE["end"]]
+    assert main(["backtest", *words, "--strategy", name, "--set", "costs.fee=0", "--json"]) == 0
+    assert job["result"] == json.loads(capsys.readouterr().out)
+    assert job["strategy"] == name and job["result"]["summary"]["trades"] > 10
 
 
 def test_a_range_that_the_store_lacks_is_fetched_with_its_warm_up(tmp_path):
@@ -145,7 +167,7 @@ def test_what_only_the_run_can_find_out_is_still_a_422(served):
         ({"start": "yesterday"}, "write it like 2025-05-20"),
         ({"start": "2024-01-01", "end": "2024-02-01"}, "the store covers 2025-05-01"),
         ({"start": "2025-05-01", "end": "2025-05-01T06:00"}, "too little warm-up"),
-        ({"start": "2020-01-01"}, "the limit is 731d (server.max_range)"),
+        ({"start": "2010-01-01"}, "the limit is 3660d (server.max_range)"),
         ({"symbols": ["SIM.C"]}, "It holds SIM.A, SIM.B"),
         ({"symbols": ["<b>"]}, "is not a symbol"),
         ({"symbol": "SIM.A"}, "symbol is not a field here"),
@@ -155,11 +177,12 @@ def test_what_only_the_run_can_find_out_is_still_a_422(served):
         ({"overrides": {"feed.rest_url": "http://127.0.0.1:9"}}, "feed cannot be overridden"),
         ({"overrides": {"server": {"max_work": "9d"}}}, "server cannot be overridden"),
         ({"overrides": {"compute.workers": 200}}, "compute cannot be overridden"),
-        ({"start": "2024-01-01", "overrides": SLOW_JOB["overrides"]}, "server.max_work"),
+        ({"strategy": "trends"}, "did you mean trend?"),
+        ({"overrides": {"rule.options.days": 3}}, "is not one of its options"),
     ],
     ids=ascii,
 )
-def test_a_bad_order_is_refused_before_any_job_starts(served, changes, words):
+def test_a_bad_request_is_refused_before_any_job_starts(served, changes, words):
     reply = served.client.post("/backtest?wait=false", content=json.dumps(RANGE | changes))
     assert reply.status_code == 422
     assert words in reply.json()["detail"]

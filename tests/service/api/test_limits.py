@@ -1,46 +1,106 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
 import pytest
 
-from pennant.service.api.limits import check_size
-from pennant.service.config.server import ServerSettings
-from pennant.service.config.keys import with_overrides
+from pennant.service.api import limits
+from pennant.service.api.backtest_spec import BacktestSpec
+from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
+from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import PRESETS, Settings
-from pennant.strategy.times import DAY
+from pennant.strategy.times import DAY, parse_range
+from tests.service.api.served import RANGE, alive, serving, until
+from tests.service.workers.running import process_of
+
+# Each process that fits leaves its id in the working folder, and then misbehaves for good.
+GREEDY = """
+import itertools, os, pathlib, time
+
+class Greedy:
+    def __init__(self, how): self.how = how
+    def predict(self, rows): ...
+    def fit(self, rows, labels):
+        pathlib.Path(f"{os.getpid()}.pid").touch()
+        if self.how == "spin":
+            sum(itertools.repeat(0, 10**11))  # It never lets go of the GIL.
+        held = b"x" * 600_000_000 if self.how == "eat" else None
+        time.sleep(600)
+"""
 
 
-def check(overrides, coins, days):
-    check_size(ServerSettings(), with_overrides(Settings(), overrides), coins, 0, days * DAY)
+def greedy(how, settings):
+    Path("greedy.py").write_text(GREEDY)
+    return settings | {
+        "plugins.greedy": f"{Path.cwd()}/greedy.py:Greedy",
+        "model": {"recipe": "greedy", "options": {"how": how}, "rebuild": "6h"},
+        "compute.workers": 2,
+    }
 
 
-@pytest.mark.parametrize(
-    ("overrides", "coins", "days"),
-    [({}, 100, 366), ({}, 16, 731), (PRESETS["paper"], 16, 31), (PRESETS["spo"], 1, 366)],
-)
-def test_ordinary_work_is_within_the_limits(overrides, coins, days):
-    check(overrides, coins, days)
+def fitters():
+    return [process_of(int(path.stem)) for path in Path().glob("*.pid")]
 
 
-@pytest.mark.parametrize(
-    ("overrides", "advice"),
-    [
-        (PRESETS["paper"], "lower model.trees"),
-        ({"model.trees": 1000, "model.depth": 12, "model.rebuild": "6h"}, "lower model.trees"),
-        ({"model.rebuild": "1h", "model.max_rows": 5_000_000, "model.sample_every": 1}, "max_rows"),
-        ({"model.recipe": "volatility", "model.refit": "1min", "model.delay": "0"}, "model.refit"),
-        ({"spo.enabled": True, "spo.steps": 10_000, "spo.batch": 10_000}, "lower spo.steps"),
-    ],
-)
-def test_a_huge_job_is_refused_with_what_to_change(overrides, advice):
-    with pytest.raises(PennantError, match=f"server.max_work.*{advice}"):
-        check(overrides, 100, 731)
+def test_a_job_is_stopped_when_it_and_its_workers_together_hold_too_much(store_root):
+    # No one process comes near the limit.
+    with serving(store_root, greedy("eat", {"server.max_memory_gb": 1.4})) as served:
+        reply = served.client.post("/backtest", json=RANGE)
+        assert reply.status_code == 422
+        assert "the limit is 1.4 GB (server.max_memory_gb)" in reply.json()["detail"]
+        assert len(fitters()) == 2
+        until(lambda: not alive(filter(None, fitters())))
+        cheap = RANGE | {"overrides": {"model.recipe": "volatility"}}
+        assert served.client.post("/backtest", json=cheap).status_code == 200
 
 
-def test_a_short_range_cannot_hide_a_long_warm_up():
-    paper = PRESETS["paper"] | {"guard": {"window": "1000d"}}
-    with pytest.raises(PennantError, match=r"server\.max_work"):
-        check(paper, 16, 1)
+def test_a_job_that_hangs_is_stopped_by_the_clock(store_root):
+    settings = greedy("sleep", {"server.max_work": "2s"}) | {"compute.workers": 1}
+    with serving(store_root, settings) as served:
+        path = served.client.post("/backtest?wait=false", json=RANGE).headers["location"]
+        until(lambda: served.client.get(path).json()["status"] == "failed")
+        assert (
+            "limit of 2s on the clock (server.max_work)" in served.client.get(path).json()["error"]
+        )
 
 
-def test_a_job_that_would_not_fit_in_memory_is_refused():
-    with pytest.raises(PennantError, match=r"server\.max_memory_gb"):
-        check({"model.window": "400d", "guard.enabled": False}, 100, 1)
+def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
+    store_root, monkeypatch
+):
+    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: 0))
+    with serving(store_root, greedy("spin", {"server.max_work": "8s"})) as served:
+        reply = served.client.post("/backtest", json=RANGE)
+    assert "8s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
+    assert fitters()
+    until(lambda: not alive(filter(None, fitters())), 20)
+
+
+@pytest.fixture
+def seven_years(tmp_path):
+    store, span = Store(tmp_path / "data"), parse_range("2018-01-01", "2025-06-01")
+    days = pd.date_range("2018-01-01", "2025-06-01", tz="UTC")
+    prices = dict.fromkeys(["open", "high", "low", "close", "volume"], 1.0)
+    store.add_candles({"BTCUSDT": pd.DataFrame({"time": days, **prices})}, DAY, IMPORTED)
+    return lambda config: BacktestSpec.checked(
+        config, store, config.server, span, "portfolio", [], {}
+    )
+
+
+def test_seven_years_of_the_portfolio_are_allowed_under_the_defaults(seven_years):
+    assert list(seven_years(Config()).choice.settings) == ["trend", "dip"]
+
+
+def test_the_limits_in_a_released_config_are_still_read_and_kept(seven_years):
+    Path("config.yaml").write_text("server: {max_range: 731d, max_work: 6h, max_memory_gb: 4.0}")
+    with pytest.raises(PennantError, match=r"limit is 731d \(server.max_range\).*raise the limit"):
+        seven_years(ConfigSource().load())
+
+
+@pytest.mark.parametrize(("asked", "given"), [(0, 8), (20, 20)])
+def test_on_many_cores_a_job_gets_a_worker_for_each_gigabyte_unless_told(
+    seven_years, monkeypatch, asked, given
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert seven_years(Config(compute={"workers": asked})).compute.processes == given

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from pennant.service.api.server import Server
-from pennant.service.config.server import ServerSettings
 from pennant.service.config.schema import Config
+from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
 from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, until
 

@@ -12,3 +12,8 @@ def workers_named(name, parent=None):
             if child.cmdline()[3:5] == ["pennant.service.workers.child", name]:
                 found.append(child)
     return found
+
+
+def process_of(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid)

@@ -1,0 +1,83 @@
+"""What a request may change: a strategy, but neither the service nor what code is run.
+
+It can choose among the plug-ins that the config file names. Their options are judged as they end
+up, and not as they were sent, so no spelling of a key gets round the check.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from pennant.service.backtests.choice import Choice
+from pennant.service.config.keys import merged
+from pennant.service.config.schema import Config
+from pennant.strategy.errors import PennantError
+from pennant.strategy.rules import RULES
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import parse_duration
+
+_WAY_OUT = "can be set only in the config file or with --set"
+
+
+def requested_choice(config: Config, name: str, overrides: Mapping[str, Any]) -> Choice:
+    for key in merged({}, overrides):
+        if key in Config.model_fields and key not in Settings.model_fields:
+            raise PennantError(
+                f"{key} cannot be overridden; only these can: {', '.join(Settings.model_fields)}"
+            )
+    choice = Choice.of(config, [name], overrides)
+    for member, settings in choice.settings.items():
+        held = _plug_in_options(config.settings_of(member))
+        for (key, plug_in), value in _plug_in_options(settings).items():
+            if (key, plug_in) in held and held[key, plug_in] == value:
+                continue
+            # A library's parameters can name files to write and machines to call, and even a
+            # number can be a port or a count of threads.
+            if key.startswith("model.options"):
+                raise PennantError(f"model.options {_WAY_OUT}")
+            # A user's plug-in may take text as a module, a path or an expression.
+            if not _is_plain(value):
+                raise PennantError(
+                    f"{key[:80]} {_WAY_OUT}; a request can give the plug-in {plug_in} only "
+                    "numbers, durations, true and false"
+                )
+    return choice
+
+
+def _plug_in_options(settings: Settings) -> dict[tuple[str, str], Any]:
+    """What users' code will be handed, by its dotted key and that code's name."""
+    model = settings.model
+    chosen = [
+        ("model.options", model.recipe, model.options),
+        ("rule.options", settings.rule.entry, settings.rule.options),
+        # With `default` it is the rule that names the exit, which may be a plug-in too.
+        ("exit.options", _exit_of(settings), settings.exit.options),
+        *((f"model.features.{name}", name, options) for name, options in model.features.items()),
+        *((f"gates.{name}", name, options) for name, options in settings.gates.items()),
+    ]
+    return {
+        (f"{place}.{key}", name): value
+        for place, name, options in chosen
+        if name in settings.code
+        for key, value in options.items()
+    }
+
+
+def _exit_of(settings: Settings) -> str:
+    if settings.exit.kind != "default":
+        return settings.exit.kind
+    entry = settings.rule.entry
+    rule = settings.code[entry].load() if entry in settings.code else RULES.get(entry)
+    return str(getattr(rule, "default_exit", ""))
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, list):
+        return all(map(_is_plain, value))
+    if isinstance(value, str):  # The page sends every value as text.
+        for read in (float, parse_duration):
+            with suppress(ValueError):
+                read(value)
+                return True
+        return value.lower() in ("true", "false")
+    return value is None or isinstance(value, int | float)
