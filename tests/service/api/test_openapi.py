@@ -34,4 +34,5 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_the_spec(served):
     command += ["--exclude-path", "/signals/stream", "--phases", "examples,coverage,fuzzing"]
     run = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert run.returncode == 0, run.stdout
-    assert "Tested: 12" in run.stdout
+    routes = sum(map(len, served.client.get("/openapi.json").json()["paths"].values()))
+    assert f"Tested: {routes - 1}" in run.stdout
