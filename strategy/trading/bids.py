@@ -86,7 +86,9 @@ class RestingBids:
             scale, shortfall = scale * (1 - shortfall / wanted), 0.0
         spreads, costs = instruction.half_spreads(), settings.costs
         terms = BidTerms(spreads, lines, bids.line_scales, costs, settings.account.size, equity)
-        until, cash = time + bids.bars * settings.data.bar, weights * (equity * scale)
+        # Bids that are placed late, as after a start, still end at a close.
+        until = floor(time, settings.data.bar) + bids.bars * settings.data.bar
+        cash = weights * (equity * scale)
         return cls(time, until, symbols, prices, cash, terms, time, time + costs.latency, shortfall)
 
     def position(self, strategy: str, touch: Touch) -> Position:
