@@ -344,7 +344,7 @@ class Publisher(Protocol):
     """
 
     def names(self) -> list[str]:
-        """The strategies that are running, and `portfolio` if any has capital."""
+        """The strategies that are running, and `portfolio`."""
 
     def signals(self, strategy: str = THRESHOLD) -> Signals: ...
 

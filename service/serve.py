@@ -14,17 +14,24 @@ from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.live import webhooks
 from pennant.service.live.board import Board
+from pennant.service.live.delivery import StartOver
 from pennant.service.live.edits import edits
+from pennant.service.live.exchange import Exchange
 from pennant.service.live.housekeeping import keep_house
 from pennant.service.live.journal import Journal
+from pennant.service.live.lineup import enabled
 from pennant.service.live.loop import Loop
-from pennant.service.live.source import Source, StartOver
+from pennant.service.live.publisher import Context
+from pennant.service.live.replay import Replay
+from pennant.service.live.replay_loop import ReplayLoop
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
 
-_NEEDS_NEW_LOOP = ("strategy", "symbols", "feed")
+_NEEDS_NEW_LOOP = ("strategy", "strategies", "plugins", "symbols", "feed")
+
+Source = Exchange | Replay
 
 
 class Service:
@@ -46,21 +53,17 @@ class Service:
             tasks.append(keep_house(self._store, lambda: self.config, self.board))
         await run_all(tasks)
 
-    def _make_loop(self) -> Loop:
-        return Loop(
-            self._source,
-            self._store,
-            self._symbols,
-            lambda: self.config,
-            self._journal,
-            self.board,
-            self._keep_edit if self._before_edit else None,
-        )
+    def _make_loop(self) -> Loop | ReplayLoop:
+        keep_edit = self._keep_edit if self._before_edit else None
+        context = Context(self._store, lambda: self.config, self._journal, self.board, keep_edit)
+        if isinstance(self._source, Replay):
+            return ReplayLoop(self._source, self._symbols, context)
+        return Loop(self._source, self._symbols, context)
 
     def _claim(self) -> Claim:
-        holder = "the live service" if self._source.market == "live" else "a replay"
-        followed = [*self._symbols, *self.board.signals().target_weights]
-        return Claim(holder, followed, self._source.end or 0)
+        if isinstance(self._source, Replay):
+            return Claim("a replay", list(self._loop.followed), self._source.end)
+        return Claim("the live service", list(self._loop.followed), 0)
 
     def _keep_edit(self) -> None:
         self._before_edit = None
@@ -78,6 +81,8 @@ class Service:
                     raise
                 self._reject(error)
                 (self.config, self._symbols), self._before_edit = self._before_edit, None
+                if isinstance(self._source, Replay):
+                    await self._source.choose(self.config)
                 self._send_to(webhooks.targets(self.config.signals, self._source.market))
             self._loop = self._make_loop()
 
@@ -87,7 +92,7 @@ class Service:
                 self._new_urls, webhooks.send_events(self._urls, self._journal, self.board)
             )
 
-    def _send_to(self, urls: tuple[str, ...]) -> None:
+    def _send_to(self, urls: tuple[webhooks.Target, ...]) -> None:
         if urls != self._urls:
             self._urls = urls
             self._new_urls.set()
@@ -110,6 +115,7 @@ class Service:
     async def _apply(self, config: Config) -> None:
         old = self.config
         urls = webhooks.targets(config.signals, self._source.market)
+        await asyncio.to_thread(enabled, config)
         if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
             symbols = await self._source.choose(config)
             self._before_edit = self._before_edit or (self.config, self._symbols)
@@ -176,7 +182,7 @@ def _changed(old: Config, new: Config) -> str:
     before, keys = old.model_dump(), []
     for name, value in new.model_dump().items():
         if isinstance(value, dict):
-            keys += [f"{name}.{key}" for key in value if value[key] != before[name][key]]
+            keys += [f"{name}.{key}" for key in value if value[key] != before[name].get(key)]
         elif value != before[name]:
             keys.append(name)
     return ", ".join(keys)

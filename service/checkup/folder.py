@@ -68,5 +68,5 @@ def _read(store: Store, config: Config) -> int:
             store.bars(series.symbol, series.bar, series.last - HOUR, series.last)
             store.ticks(series.symbol, series.last - HOUR, series.last)
     if (journal := store.root / "journals" / "live.sqlite").exists():
-        JournalReader(journal).performance("live")
+        JournalReader(journal).spans()
     return len(stored)

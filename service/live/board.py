@@ -5,20 +5,33 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import lru_cache
 
 import numpy as np
 from prometheus_client import generate_latest
 from pydantic import ValidationError
 
+from pennant.service.live.evidence import Evidence
 from pennant.service.live.journal import JournalReader
 from pennant.service.live.metrics import Metrics
-from pennant.service.schemas import Action, Chart, Event, Health, Performance, Signals
+from pennant.service.schemas import (
+    Action,
+    BacktestRecord,
+    Chart,
+    Event,
+    Health,
+    LatestForecasts,
+    LiveRecord,
+    Performance,
+    Portfolio,
+    Signals,
+    StrategyView,
+)
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.market import Market
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD
 from pennant.strategy.times import to_datetime
 
 _LAPSED: dict[Action, Action] = {"buy": "hold", "sell": "wait"}
@@ -28,11 +41,15 @@ _SILENT = "The loop has stopped answering, so no exit can be issued; if this las
 
 @dataclass(frozen=True)
 class Snapshot:
-    signals: Signals
-    cause: str | None
-    """Why the service is not healthy, if it is not."""
-    market: Market
-    forecasts: Forecasts | None
+    signals: dict[str, Signals]
+    """Each strategy's, and the portfolio's."""
+    health: Health
+    evidence: dict[str, Evidence]
+    strategies: list[StrategyView]
+    live: LiveRecord | None
+    """The portfolio's, as the next is."""
+    backtest: BacktestRecord | None
+    warming_up: bool
 
 
 class Board:
@@ -44,44 +61,80 @@ class Board:
         """By whoever raised them, who also takes them back."""
         self._journal = journal
         # Events never change, and every stream and webhook asks for a new one at the same moment.
-        self._events = lru_cache(maxsize=2)(journal.events)
+        self._events = lru_cache(maxsize=8)(journal.events)
         self._waiting: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
         self._announced = 0
 
     def post(self, snapshot: Snapshot) -> None:
         self._posted = snapshot, time.monotonic(), time.time()
-        if snapshot.signals.last_event_id > self._announced:
-            self._announced = snapshot.signals.last_event_id
+        if (count := sum(s.last_event_id for s in snapshot.signals.values())) != self._announced:
+            self._announced = count
             for loop, news in self._waiting.copy():
                 loop.call_soon_threadsafe(news.set)
 
-    def signals(self) -> Signals:
-        return self._current().signals
+    @property
+    def warming_up(self) -> bool:
+        return self._posted[0].warming_up
 
-    def events(self, after: int, limit: int) -> list[Event]:
+    def names(self) -> list[str]:
+        return list(self._posted[0].signals)
+
+    def last_event_id(self, strategy: str) -> int:
+        """Zero for one that is not running, as it may not be after an edit."""
+        signals = self._posted[0].signals.get(strategy)
+        return signals.last_event_id if signals else 0
+
+    def signals(self, strategy: str = THRESHOLD) -> Signals:
+        snapshot, age = self._aged()
+        return _lapsed(snapshot.signals[strategy], age)
+
+    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
         # No further than /signals has got, so that the two never disagree.
-        limit = min(limit, self.signals().last_event_id - after)
+        limit = min(limit, self.last_event_id(strategy) - after)
         with self._parsing():
-            return self._events(after, limit) if limit > 0 else []
+            return self._events(after, limit, strategy) if limit > 0 else []
 
-    async def wait_for_event(self, after: int) -> None:
+    async def wait_for_event(self, after: int, strategy: str = THRESHOLD) -> None:
         waiter = asyncio.get_running_loop(), asyncio.Event()
         self._waiting.add(waiter)
         try:
-            while self.signals().last_event_id <= after:
+            while self.last_event_id(strategy) <= after:
                 await waiter[1].wait()
                 waiter[1].clear()
         finally:
             self._waiting.discard(waiter)
 
-    def health(self) -> Health:
-        snapshot = self._current()
-        status, cause = snapshot.signals.status, snapshot.cause
-        return Health(healthy=not cause, status=status, market=snapshot.signals.market, cause=cause)
+    def portfolio(self) -> Portfolio:
+        snapshot, age = self._aged()
+        signals, strategies = _lapsed(snapshot.signals[PORTFOLIO], age), snapshot.strategies
+        if age > _SILENT_SECONDS[signals.market]:
+            silent = {"status": "stale", "needs": _SILENT}
+            strategies = [one.model_copy(update=silent) for one in strategies]
+        shared = {name: value for name, value in signals if name in Portfolio.model_fields}
+        return Portfolio(
+            **shared, strategies=strategies, live=snapshot.live, backtest=snapshot.backtest
+        )
 
-    def chart(self, symbol: str, bars: int) -> Chart | None:
-        snapshot = self._current()
-        market, forecasts = snapshot.market, snapshot.forecasts
+    def forecasts(self) -> LatestForecasts:
+        snapshot = self._posted[0]
+        signals = snapshot.signals[PORTFOLIO]
+        found = [one for evidence in snapshot.evidence.values() for one in evidence.horizons]
+        found.sort(key=lambda one: (one.symbol, one.end - one.start))
+        return LatestForecasts(as_of=signals.as_of, market=signals.market, forecasts=found)
+
+    def health(self) -> Health:
+        snapshot, age = self._aged()
+        if age > _SILENT_SECONDS[market := snapshot.health.market]:
+            return Health(healthy=False, status="stale", market=market, cause=_SILENT)
+        return snapshot.health
+
+    def chart(self, symbol: str, bars: int, strategy: str = THRESHOLD) -> Chart | None:
+        snapshot = self._posted[0]
+        having = [one for one in snapshot.evidence.values() if symbol in one.market.symbols]
+        finest = min(having, key=lambda one: one.market.bar, default=None)
+        if not (evidence := snapshot.evidence.get(strategy, finest)):
+            return None
+        market, forecasts = evidence.market, evidence.forecasts
         if symbol not in market.symbols:
             return None
         coin = market.symbols.index(symbol)
@@ -92,7 +145,7 @@ class Board:
             _, here, there = np.intersect1d(closes, forecasts.times, return_indices=True)
             ahead[here] = forecasts.values[there, coin]
         return Chart(
-            market=snapshot.signals.market,
+            market=snapshot.health.market,
             symbol=symbol,
             times=[to_datetime(close - market.bar) for close in closes],
             volume=_or_none(market["volume"][rows, coin]),
@@ -101,16 +154,19 @@ class Board:
             **{n: market[n][rows, coin].tolist() for n in ("open", "high", "low", "close")},
         )
 
-    def performance(self) -> Performance:
+    def performance(self, strategy: str = THRESHOLD) -> Performance:
         with self._parsing():
-            return self._journal.performance(self.signals().market)
+            return self._journal.performance(self.health().market, strategy)
 
     def metrics(self) -> bytes:
-        signals, measures = self.signals(), self.measures
+        every, measures = self._posted[0].signals, self.measures
+        signals = every.get(THRESHOLD, every[PORTFOLIO])
         lag, model = signals.feed_lag_seconds, signals.model
         measures.healthy.labels(signals.market).set(self.health().healthy)
         measures.holding.set(bool(signals.target_weights))
         measures.last_event_id.set(signals.last_event_id)
+        for name, own in every.items():
+            measures.strategy_ok.labels(name).set(own.status == "ok")
         measures.feed_lag.set(math.nan if lag is None else lag)
         age = (signals.as_of - model.fitted_at).total_seconds() if model else math.nan
         measures.model_age.set(age)
@@ -125,25 +181,29 @@ class Board:
                 f"the journal {self._journal.path} has a damaged row; restore it from a backup"
             ) from None
 
-    def _current(self) -> Snapshot:
-        """The last snapshot, less what has run out since: the loop may not be there to say so."""
+    def _aged(self) -> tuple[Snapshot, float]:
+        """The last snapshot, and its age in seconds. Only one of the clocks counts a suspend."""
         snapshot, steady, wall = self._posted
-        signals = snapshot.signals
-        age = max(time.monotonic() - steady, time.time() - wall)  # Only one counts a suspend.
-        silent = age > _SILENT_SECONDS[signals.market]
-        left = (signals.valid_until - signals.as_of).total_seconds()
-        if silent or (signals.market == "live" and signals.action in _LAPSED and age >= left):
-            bare = signals.bare
-            changes = {
-                "action": _LAPSED.get(signals.action, signals.action),
-                "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
-                "message": "Hold." if signals.target_weights else "Wait for the next bar.",
-            }
-            if silent:
-                changes |= {"status": "stale", "message": f"{_SILENT}."}
-            cause = _SILENT if silent else snapshot.cause
-            return replace(snapshot, signals=signals.model_copy(update=changes), cause=cause)
-        return snapshot
+        return snapshot, max(time.monotonic() - steady, time.time() - wall)
+
+
+def _lapsed(signals: Signals, age: float) -> Signals:
+    """Less what has run out since: the loop may not be there to say so."""
+    silent = age > _SILENT_SECONDS[signals.market]
+    now = signals.as_of + timedelta(seconds=age if signals.market == "live" else 0)
+    changes: dict[str, object] = {}
+    if silent or (signals.action in _LAPSED and now >= signals.valid_until):
+        bare, held = signals.bare, signals.target_weights
+        changes = {
+            "action": "hold" if held else "wait",
+            "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
+            "message": "Hold." if held else "Wait for the next bar.",
+        }
+    if silent:
+        changes |= {"status": "stale", "message": f"{_SILENT}.", "orders": []}
+    elif any(order.valid_until <= now for order in signals.orders):
+        changes["orders"] = [order for order in signals.orders if order.valid_until > now]
+    return signals.model_copy(update=changes) if changes else signals
 
 
 def _or_none(values: Floats) -> list[float | None]:

@@ -1,69 +1,85 @@
-"""Open positions as they were, so that they can be followed again when the past changes."""
+"""A watched position as it was, so that it can be followed again when the past changes."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from pennant.strategy.position import Position
-
-from pennant.service.live.ledger import copy_of
 from pennant.strategy.times import MINUTE, SECOND
+from pennant.strategy.trading.position import Position
 
 _APART = SECOND
 _MOST = 256
 
 
-class Checkpoints:
-    """None reaches back across a sell: once that is ordered, it stands."""
+@dataclass
+class Watched:
+    position: Position
+    past: list[Position] = field(default_factory=list)
+    reread: Position | None = None
+    """From the last process. Trades that were still on their way to it count from here."""
+    provisional: bool = False
+    """The books' own position still awaits its cash, so it may fill later than this copy."""
 
-    def __init__(self) -> None:
-        self._kept: dict[tuple[int, int], list[Position]] = {}
+    @classmethod
+    def of(cls, position: Position) -> "Watched":
+        watched = cls(copy_of(position))
+        for order in (leg.order for leg in watched.position.legs):
+            if order and order.awaited:
+                order.cash, order.awaited = order.cash + order.awaited, 0.0
+                watched.provisional = True
+        return watched
 
-    def note(self, positions: Iterable[Position]) -> None:
-        """Those that are not given are forgotten."""
-        before, self._kept = self._kept, {}
-        for position in positions:
-            kept = self._kept.setdefault(_key(position), before.get(_key(position), []))
-            if position.overdue and not position.sell:
-                continue
-            entered = kept and kept[-1].entry_time != position.entry_time
-            if not kept or entered or position.clock >= kept[-1].clock + _APART:
-                kept.append(copy_of(replace(position, path=[])))
-            if len(kept) > _MOST:
-                del kept[1 : _MOST // 2 : 2]
+    def note(self) -> None:
+        position, past = self.position, self.past
+        if position.watch.overdue:
+            return
+        entered = past and past[-1].entry_time != position.entry_time
+        if not past or entered or position.watch.clock >= past[-1].watch.clock + _APART:
+            past.append(_without_path(position))
+        if len(past) > _MOST:
+            del past[1 : _MOST // 2 : 2]
 
-    def back(self, position: Position, time: int) -> Position:
-        """The position at `time` or earlier; failing that, as early as it is known."""
-        kept = self._kept.get(_key(position))
-        if not kept or position.clock <= time:
-            return position
-        while len(kept) > 1 and kept[-1].clock > time:
-            kept.pop()
-        past = copy_of(kept[-1])
-        past.path = [point for point in position.path if point[0] <= past.clock]
-        past.asleep_until = position.asleep_until
-        return past
+    def go_back(self, time: int) -> None:
+        """To `time` or earlier; failing that, to as early as it is known."""
+        now = self.position.watch
+        if not self.past or now.clock <= time:
+            return
+        while len(self.past) > 1 and self.past[-1].watch.clock > time:
+            self.past.pop()
+        self.position = copy_of(self.past[-1])
+        then = self.position.watch
+        then.path = [point for point in now.path if point[0] <= then.clock]
+        then.exits_deferred_until = now.exits_deferred_until
 
     def amend(self, position: Position) -> None:
         """Let this be the earliest that is known of it."""
-        if not position.overdue:
-            self._kept[_key(position)] = [copy_of(position)]
-
-    def settled(self, position: Position) -> Position | None:
-        """A checkpoint that is older than any trade still on its way, but has the same entry."""
-        alike = [
-            p for p in self._kept.get(_key(position), []) if p.entry_time == position.entry_time
-        ]
-        old = [past for past in alike if past.clock <= position.clock - MINUTE]
-        return old[-1] if old else next(iter(alike), None)
+        if not position.watch.overdue:
+            self.past = [_without_path(position)]
 
     @property
-    def earliest(self) -> int | None:
-        return min((kept[0].clock for kept in self._kept.values() if kept), default=None)
+    def settled(self) -> Position | None:
+        """A checkpoint that is older than any trade still on its way, but has the same entry."""
+        position = self.position
+        alike = [past for past in self.past if past.entry_time == position.entry_time]
+        old = [past for past in alike if past.watch.clock <= position.watch.clock - MINUTE]
+        return self.reread or (old[-1] if old else next(iter(alike), None))
+
+    @property
+    def earliest(self) -> int:
+        """It may need the ticks from here on."""
+        known = [self.position, *self.past[:1], *filter(None, [self.reread])]
+        return min(one.watch.clock for one in known)
 
     def forget_before(self, time: int) -> None:
-        for kept in self._kept.values():
-            kept[:] = [past for past in kept if past.clock >= time]
+        self.past = [past for past in self.past if past.watch.clock >= time]
 
 
-def _key(position: Position) -> tuple[int, int]:
-    return position.signal_time, position.sell.time if position.sell else 0
+def copy_of(position: Position) -> Position:
+    """One that can be followed by itself."""
+    legs = [
+        replace(leg, quote=replace(leg.quote), order=leg.order and replace(leg.order))
+        for leg in position.legs
+    ]
+    return replace(position, legs=legs, watch=replace(position.watch, path=position.watch.path[:]))
+
+
+def _without_path(position: Position) -> Position:
+    return copy_of(replace(position, watch=replace(position.watch, path=[])))

@@ -1,17 +1,21 @@
-"""How the service itself is doing: its status, and the checks behind it."""
+"""How a strategy is doing: its status, and the checks behind it. It changes nothing."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.fits import Fits
 from pennant.service.live.journal import Journal
+from pennant.service.live.runner import Runner
+from pennant.service.live.serving_engine import ON_TIME
 from pennant.service.schemas import Status
 from pennant.strategy.checks import Check, check
 from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.settings import Settings
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
 
+_STUCK_SECONDS = 60
 _WORTH_A_WARNING = 50 * MILLISECOND
 
 
@@ -22,19 +26,39 @@ class Condition:
     """Why it is not healthy. What follows a colon is detail, and a change there is not logged."""
     checks: list[Check] = field(default_factory=list)
     lag: int | None = None
+    busy: bool = False
+    """Whether a warm-up is under way."""
 
 
-def live_condition(
-    config: Config, now: int, lag: int, news: Batch, fits: Fits, disk: Check, journal: Journal
-) -> Condition:
+@dataclass(frozen=True)
+class Vitals:
+    now: int
+    lag: int | None
+    """None until the exchange has been reached."""
+    news: Batch
+    disk: Check
+    journal: Journal
+    fault: str | None
+    blind: str | None
+    """Why one of the strategy's lines could be crossed unseen."""
+    deciding_seconds: float
+
+
+def live_condition(config: Config, runner: Runner, vitals: Vitals) -> Condition:
+    standing, fits, now, lag = runner.standing, runner.fits, vitals.now, vitals.lag
+    if fault := vitals.fault or standing.fault:
+        return Condition("stale", f"Buys are paused because of an error: {fault}", lag=lag)
+    if standing.stage or lag is None:
+        return Condition("warming_up", standing.stage, lag=lag, busy=standing.trying)
+    settings, disk, journal = runner.strategy.settings, vitals.disk, vitals.journal
     feed, writable = feed_check(config, lag), journal_check(journal)
-    problem = news.problem or next(iter(_late_coins(news)), None)
-    due = fit_time(config, floor(now, config.data.bar))
-    overdue = 0 if fits.has_tried(due) else now - due - config.model.delay
-    detail = "Seconds since the model expired with no newer one fitted"
-    model = check("model_overdue", overdue / SECOND, "at most", 0, detail)
+    problem = vitals.news.problem or next(iter(_late_coins(vitals.news)), None)
+    close = floor(now, settings.data.bar)
+    model = [model_check(settings, fits, close, now)] if fits else []
 
-    checks = [feed, model, disk, writable]
+    checks = [feed, *model, disk, writable]
+    if vitals.blind:
+        return Condition("stale", vitals.blind, checks, lag)
     if journal.error:
         trouble = f"the journal cannot be written: {journal.error}"
     elif not feed.passed:
@@ -43,11 +67,35 @@ def live_condition(
         trouble = "the disk is nearly full: free some space for the data folder"
     elif not writable.passed:
         trouble = "the journal has no reserve: it is made as soon as the data folder takes 4 MB"
-    elif not model.passed:
-        trouble = f"the model has expired: {fits.error or f'the fit for {iso(due)} is not ready'}"
+    elif fits and not model[0].passed:
+        late = f"the fit for {iso(fit_time(settings, close))} is not ready"
+        trouble = f"the model has expired: {fits.error or late}"
+    elif cause := standing.failure or (fits.leak if fits else None):
+        trouble = cause
+    elif vitals.deciding_seconds > _STUCK_SECONDS:
+        trouble = f"no decision has been made: for {vitals.deciding_seconds:.0f}s"
+    elif standing.first_forecast:
+        return Condition("warming_up", _short_history(now, standing.first_forecast), checks, lag)
     else:
         return Condition("ok", None, checks, lag)
     return Condition("stale", f"Buys are paused because {trouble}", checks, lag)
+
+
+def blend(conditions: Mapping[str, Condition]) -> Condition:
+    """Of several strategies together: well as soon as one of them is."""
+    if not conditions:
+        return Condition("ok", "No strategy has capital; give some under strategies")
+    order = ("ok", "finished", "stale", "warming_up")
+    name = min(conditions, key=lambda name: order.index(conditions[name].status))
+    best = conditions[name]
+    return replace(best, cause=f"{best.cause} ({name})") if best.cause else best
+
+
+def model_check(settings: Settings, fits: Fits, close: int, now: int) -> Check:
+    due = fit_time(settings, close)
+    overdue = 0 if fits.has_tried(due) else max(now - due - settings.model.delay, 1)
+    detail = "Seconds since the model expired with no newer one fitted"
+    return check("model_overdue", overdue / SECOND, "at most", 0, detail)
 
 
 def feed_check(config: Config, lag: int) -> Check:
@@ -83,7 +131,7 @@ def _late_coins(news: Batch) -> list[str]:
     ]
 
 
-def short_history(now: int, ready: int) -> str:
+def _short_history(now: int, ready: int) -> str:
     wait = format_duration(ceil(max(ready - now, 1), MINUTE))
     return (
         "Too little history for a model (model.min_history): the first forecast is due at about "
@@ -95,4 +143,4 @@ def on_time(config: Config, close: int, now: int, started: int) -> Check:
     """A bar that closed before this start is past, however little ago."""
     limit = min(config.signals.max_lag, config.signals.valid_for) if close >= started else 0
     detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
-    return check("on_time", (max(now, started) - close) / SECOND, "at most", limit / SECOND, detail)
+    return check(ON_TIME, (max(now, started) - close) / SECOND, "at most", limit / SECOND, detail)

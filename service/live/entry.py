@@ -1,16 +1,43 @@
-"""What one write adds to the journal's tables."""
+"""The journal's tables, and what one write adds to them."""
 
 import sqlite3
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pennant.service.schemas import ClosedTrade, Event, SpanCause
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import MINUTE, SECOND
+from pennant.strategy.trading.account import Fill
 
 _CURVE_POINTS = 1500
 _SPAN_JOIN = 5 * MINUTE
 _MOST_ROWS = 10_000
 """Of each kind but events, while they wait for a journal that cannot be written."""
+
+# In each, `strategy` may be `portfolio`. A span with none is every strategy's.
+_TABLES = """
+CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS webhooks (target TEXT PRIMARY KEY, delivered INTEGER NOT NULL);
+CREATE TABLE events (
+    id INTEGER NOT NULL, body TEXT NOT NULL, strategy TEXT NOT NULL, PRIMARY KEY (strategy, id));
+CREATE TABLE decisions (
+    time INTEGER NOT NULL, outcome TEXT NOT NULL, model TEXT, inputs TEXT, checks TEXT,
+    strategy TEXT NOT NULL, PRIMARY KEY (time, strategy));
+CREATE INDEX passing_decisions ON decisions (time) WHERE outcome != 'buy';
+CREATE TABLE trades (
+    position_id INTEGER NOT NULL, body TEXT NOT NULL, strategy TEXT NOT NULL,
+    PRIMARY KEY (strategy, position_id));
+CREATE TABLE fills (
+    time INTEGER NOT NULL, origin TEXT NOT NULL, position_id INTEGER NOT NULL, symbol TEXT NOT NULL,
+    side TEXT NOT NULL, price REAL NOT NULL, units REAL NOT NULL, fee REAL NOT NULL,
+    strategy TEXT NOT NULL, UNIQUE (strategy, time, position_id, symbol, side, units));
+CREATE TABLE curve (
+    n INTEGER PRIMARY KEY, time INTEGER, worth REAL, bare_worth REAL, buy_and_hold REAL,
+    strategy TEXT NOT NULL, UNIQUE (strategy, time));
+CREATE TABLE spans (
+    start INTEGER NOT NULL, stop INTEGER NOT NULL, cause TEXT NOT NULL, strategy TEXT NOT NULL);
+CREATE INDEX spans_by_cause ON spans (cause, stop)
+"""
 
 
 class DecisionRow(NamedTuple):
@@ -19,17 +46,37 @@ class DecisionRow(NamedTuple):
     model: str | None
     inputs: str
     checks: str
+    strategy: str = THRESHOLD
+
+
+class Point(NamedTuple):
+    time: int
+    worth: float
+    bare_worth: float
+    buy_and_hold: float
+    strategy: str = THRESHOLD
+
+
+class SpanRow(NamedTuple):
+    start: int
+    end: int
+    cause: SpanCause
+    strategy: str = ""
 
 
 @dataclass
 class Entry:
-    """What has happened since the last write. Writing it twice does no harm."""
+    """What has happened since the last write. Writing it twice does no harm.
 
-    events: list[Event] = field(default_factory=list)
+    Events, trades and fills come with the name of the strategy or portfolio that they belong to.
+    """
+
+    events: list[tuple[str, Event]] = field(default_factory=list)
     decisions: list[DecisionRow] = field(default_factory=list)
-    trades: list[ClosedTrade] = field(default_factory=list)
-    spans: list[tuple[int, int, SpanCause]] = field(default_factory=list)
-    worth: tuple[int, float, float, float] | None = None
+    trades: list[tuple[str, ClosedTrade]] = field(default_factory=list)
+    fills: list[tuple[str, Fill]] = field(default_factory=list)
+    spans: list[SpanRow] = field(default_factory=list)
+    points: list[Point] = field(default_factory=list)
     forget_before: int = 0
     """Decisions older than this go, unless they bought."""
     forget_after: int = 0
@@ -40,8 +87,9 @@ class Entry:
             self.events + later.events,
             (self.decisions + later.decisions)[-_MOST_ROWS:],
             (self.trades + later.trades)[-_MOST_ROWS:],
+            (self.fills + later.fills)[-_MOST_ROWS:],
             (self.spans + later.spans)[-_MOST_ROWS:],
-            later.worth or self.worth,
+            (self.points + later.points)[-_MOST_ROWS:],
             later.forget_before or self.forget_before,
             later.forget_after or self.forget_after,
         )
@@ -49,21 +97,44 @@ class Entry:
     def write(self, db: sqlite3.Connection) -> None:
         if self.forget_after:
             _forget_after(db, self.forget_after)
-        for event in self.events:
-            db.execute("REPLACE INTO events VALUES (?, ?)", (event.id, event.model_dump_json()))
-        db.executemany("INSERT OR IGNORE INTO decisions VALUES (?,?,?,?,?)", self.decisions)
+        for name, event in self.events:
+            db.execute(
+                "REPLACE INTO events VALUES (?,?,?)", (event.id, event.model_dump_json(), name)
+            )
+        db.executemany("INSERT OR IGNORE INTO decisions VALUES (?,?,?,?,?,?)", self.decisions)
         db.execute(
             "DELETE FROM decisions WHERE time < ? AND outcome != 'buy'", (self.forget_before,)
         )
-        for trade in self.trades:
-            # After a downtime a position ends twice: for real, and as the bare rule had it.
+        for name, trade in self.trades:
+            # A position ends twice: for real, and as the bare rule had it.
             verb = "REPLACE" if trade.real else "INSERT OR IGNORE"
-            row = trade.position_id, trade.model_dump_json()
-            db.execute(f"{verb} INTO trades VALUES (?, ?)", row)
+            row = trade.position_id, trade.model_dump_json(), name
+            db.execute(f"{verb} INTO trades VALUES (?,?,?)", row)
+        for name, x in self.fills:
+            db.execute(
+                "INSERT OR IGNORE INTO fills VALUES (?,?,?,?,?,?,?,?,?)",
+                (
+                    x.time,
+                    x.strategy,
+                    x.position_id,
+                    x.symbol,
+                    x.side,
+                    x.price,
+                    x.units,
+                    x.fee,
+                    name,
+                ),
+            )
         for span in self.spans:
-            _add_span(db, *span)
-        if self.worth:
-            _add_point(db, self.worth)
+            _add_span(db, span)
+        for point in self.points:
+            _add_point(db, point)
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    """One by one, since a script would end the caller's transaction."""
+    for statement in _TABLES.split(";"):
+        db.execute(statement)
 
 
 def _forget_after(db: sqlite3.Connection, time: int) -> None:
@@ -77,22 +148,24 @@ def _forget_after(db: sqlite3.Connection, time: int) -> None:
     db.execute("UPDATE spans SET stop = ? WHERE stop > ?", (time, time))
 
 
-def _add_span(db: sqlite3.Connection, start: int, end: int, cause: SpanCause) -> None:
+def _add_span(db: sqlite3.Connection, span: SpanRow) -> None:
     joined = db.execute(
-        "UPDATE spans SET start = min(start, ?), stop = max(stop, ?) WHERE cause = ? AND stop >= ?",
-        (start, end, cause, start - _SPAN_JOIN),
+        "UPDATE spans SET start = min(start, ?), stop = max(stop, ?) "
+        "WHERE cause = ? AND strategy = ? AND stop >= ?",
+        (*span, span.start - _SPAN_JOIN),
     )
     if not joined.rowcount:
-        db.execute("INSERT INTO spans VALUES (?, ?, ?)", (start, end, cause))
+        db.execute("INSERT INTO spans VALUES (?,?,?,?)", span)
 
 
-def _add_point(db: sqlite3.Connection, point: tuple[int, float, float, float]) -> None:
-    db.execute("INSERT OR IGNORE INTO curve VALUES (NULL, ?, ?, ?, ?)", point)
-    count, first = db.execute("SELECT count(*), min(time) FROM curve").fetchone()
+def _add_point(db: sqlite3.Connection, point: Point) -> None:
+    db.execute("REPLACE INTO curve VALUES (NULL,?,?,?,?,?)", point)
+    own = "FROM curve WHERE strategy = :name"
+    values: dict[str, object] = {"name": point.strategy, "now": point.time}
+    count, first = db.execute(f"SELECT count(*), min(time) {own}", values).fetchone()
     if count > _CURVE_POINTS:
-        step = 2 * (point[0] - first) // _CURVE_POINTS + 1
         db.execute(
-            "DELETE FROM curve WHERE time < ? "
-            "AND n NOT IN (SELECT min(n) FROM curve GROUP BY (time - ?) / ?)",
-            (point[0], first, step),
+            f"DELETE {own} AND time < :now "
+            f"AND n NOT IN (SELECT min(n) {own} GROUP BY (time - :first) / :step)",
+            values | {"first": first, "step": 2 * (point.time - first) // _CURVE_POINTS + 1},
         )

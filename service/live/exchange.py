@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -12,38 +14,45 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.history import fill_candles
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed, FeedError, Unreachable, Vigilant
 from pennant.service.feeds.sources import source_name
+from pennant.service.feeds.universe import fill_universe
 from pennant.service.live import set_back
+from pennant.service.live.bars import base_bar
+from pennant.service.live.delivery import Delivery, StartOver
 from pennant.service.live.disk import disk_check
+from pennant.service.live.lineup import enabled
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.refills import Refills, candles_of
-from pennant.service.live.source import Delivery, StartOver
 from pennant.service.live.ticks import from_feed
 from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
 from pennant.service.schemas import MarketKind
 from pennant.service.store import Store, misdated
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.symbols import check_one_quote
 from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso
+from pennant.strategy.universe import Members
 
 log = logging.getLogger(__name__)
 
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
+_LISTINGS_SECONDS = 6 * 3600
 _GREETING_SECONDS = 5
 """How long a position that is held waits for REST before it turns to the stream alone."""
 
 
 class Exchange:
     market: MarketKind = "live"
-    start = 0
-    end: int | None = None
 
     def __init__(self, store: Store, config: Config) -> None:
-        self._store, self._settings = store, config.feed
+        self._store, self._config = store, config
+        self.listings: Mapping[str, Listing] = {}
         self.symbols = _wanted(config)
         self._feed: Feed | None = None
         self._recorder: Recorder | None = None
@@ -54,25 +63,27 @@ class Exchange:
         return self._recorder.error if self._recorder else None
 
     async def choose(self, config: Config) -> tuple[str, ...]:
+        """The coins to trade under an edited config, or the reason that it cannot be used."""
         symbols = _wanted(config)
-        if (name := source_name(config.feed)) != source_name(self._settings):
+        if (name := source_name(config.feed)) != source_name(self._config.feed):
             raise PennantError(
-                f"this service follows {source_name(self._settings)}, and two exchanges are never "
-                f"spliced; run {name} with another --data folder"
+                f"this service follows {source_name(self._config.feed)}, and two exchanges are "
+                f"never spliced; run {name} with another --data folder"
             )
-        if symbols != self.symbols or config.feed != self._settings:
+        if symbols != self.symbols or config.feed != self._config.feed:
             feed = open_feed(config.feed)
             try:
                 await feed.open(symbols)
             finally:
                 await feed.close()
-        self.symbols, self._settings = symbols, config.feed
+        self.symbols, self._config = symbols, config
         return symbols
 
     async def open(
         self, config: Config, followed: Sequence[str], trader: Trader, progress: Progress
     ) -> tuple[int, int]:
-        self.symbols, self._settings = _wanted(config), config.feed  # An edit may have been undone.
+        """Returns the bar close from which to deliver, and the time now."""
+        self.symbols, self._config = _wanted(config), config  # An edit may have been undone.
         self._feed = feed = open_feed(config.feed)
         self._ledger = ledger = trader.ledger
         self._followed = followed
@@ -97,32 +108,53 @@ class Exchange:
         elif self._leaps:
             set_back.set_back(ledger, now, self._leaps)
 
-        bar = self._bar = config.data.bar
-        since = min(ledger.recorded, ledger.decided)
-        since = floor(min(since, ledger.checkpoint.clock) if ledger.checkpoint else since, bar)
-        if not since or (now - since > TICK_CATCH_UP + bar and not bar % MINUTE):
-            since = floor(now, bar)
+        since = _resume_from(trader, now)
         ledger.exchange, ledger.recorded = feed.source, since
         self._clock_offset = now - time.monotonic_ns()
         self._recorder = Recorder(self._store, feed.source, followed, ledger)
         self._refills = Refills(feed, self._store, self._recorder)
         return since, now
 
-    async def fetch(self, symbols: Sequence[str], start: int, end: int, progress: Progress) -> None:
+    async def fetch(
+        self,
+        symbols: Sequence[str],
+        start: int,
+        end: int,
+        progress: Progress,
+        bar: int,
+        first: bool,
+    ) -> None:
+        """Put into the store whatever history it lacks and can be had.
+
+        Imported files are checked against it before ticks may be added to them, so for coins that
+        have not been fetched before it must come `first`, ahead of the recording.
+        """
         assert self._feed and self._recorder
-        # Imported files are checked against these candles before ticks may be added to them.
-        async with self._recorder.turn:
+        async with AsyncExitStack() as stack:
+            if first or not self._ledger.inspected:
+                await stack.enter_async_context(self._recorder.turn)
             if self._clock_read and not self._ledger.inspected:
                 await asyncio.to_thread(self._repair_store, self._feed.source)
                 self._ledger.inspected = True
-            # One-minute candles cannot make other bars; only ticks can.
-            while not self._bar % MINUTE:
-                listed = self._listed(symbols)
+            while listed := self._listed(symbols):
                 try:
-                    return await fill_candles(self._feed, self._store, listed, start, end, progress)
+                    terms = listed, start, end, progress, bar
+                    return await fill_candles(self._feed, self._store, *terms)
                 except FeedError:
                     if listed == self._listed(symbols):
                         raise
+
+    async def universe(
+        self, strategies: Sequence[Strategy], start: int, end: int, progress: Progress
+    ) -> dict[str, Members]:
+        """Their members, whose history is then in the store."""
+        assert self._feed
+        terms = strategies, self._config.symbols, start, end, progress
+        return await fill_universe(self._feed, self._store, *terms)
+
+    async def learn_listings(self) -> None:
+        assert self._feed
+        self.listings = self.listings or await self._feed.listings()
 
     async def candles(
         self, symbols: Sequence[str], start: int, end: int
@@ -132,15 +164,17 @@ class Exchange:
         found = await run_all(candles_of(self._feed, symbol, start, end) for symbol in listed)
         return dict(zip(listed, found, strict=True))
 
-    async def refilled(self, closed: int) -> bool:
-        return not self._bar % MINUTE and await self._refills.landed(closed)
+    async def refills(self, closed: int, known: int) -> int:
+        """How often the store has gained bars before `closed` that no delivery brought."""
+        return await self._refills.landed(closed, known)
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
         assert self._feed and self._recorder
         feed, recorder, ledger = self._feed, self._recorder, self._ledger
         coins = {symbol: i for i, symbol in enumerate(self._followed)}
         mind = feed.mind if isinstance(feed, Vigilant) else None
-        tasks = [asyncio.create_task(work) for work in (recorder.run(), self._refills.run())]
+        chores = recorder.run(), self._refills.run(), self._renew_listings(feed)
+        tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             async for batch in feed.follow(self._listed(self._followed), since):
                 self._clock_offset = batch.now - time.monotonic_ns()
@@ -153,17 +187,15 @@ class Exchange:
                 self._refills.want(batch.lost)
                 yield delivery
                 if mind:
-                    mind(list(ledger.held.weights) if ledger.held else [])
+                    mind(ledger.held_coins)
                 if recorder.overflowed and disk_check(self._store.root).passed:
                     raise StartOver("The store can take ticks again")
         finally:
             for task in tasks:
                 task.cancel()
 
-    def fit_horizon(self, closed: int) -> int:
-        return closed
-
     async def store_through(self, time: int) -> None:
+        """Return once the store holds what has been delivered, up to `time` at least."""
         assert self._recorder
         if self._recorder.recorded < time:
             await self._recorder.flush()
@@ -175,12 +207,18 @@ class Exchange:
             await self._recorder.close()
         self._feed = self._recorder = None
 
+    async def _renew_listings(self, feed: Feed) -> None:
+        while True:
+            await asyncio.sleep(_LISTINGS_SECONDS)
+            with suppress(PennantError):  # Tick sizes seldom change, so the old ones will do.
+                self.listings = self.listings and await feed.listings()
+
     def _listed(self, symbols: Sequence[str]) -> list[str]:
         return [symbol for symbol in symbols if symbol not in self._gone]
 
     async def _reach(self, feed: Feed, progress: Progress) -> int | None:
         """The exchange's time; None if REST cannot say, and a position must not wait for it."""
-        hurried = bool(self._ledger.held) and isinstance(feed, Vigilant)
+        hurried = bool(self._ledger.held_coins) and isinstance(feed, Vigilant)
         while True:
             try:
                 async with asyncio.timeout(_GREETING_SECONDS if hurried else None):
@@ -193,7 +231,7 @@ class Exchange:
                     raise
                 # Clients may hold a position, so the API must stay up.
                 progress(f"Waiting for the exchange: {error}", 0)
-                await asyncio.sleep(self._settings.max_backoff / SECOND)
+                await asyncio.sleep(self._config.feed.max_backoff / SECOND)
 
     async def _greet(self, feed: Feed) -> int:
         if not isinstance(feed, Vigilant):  # Such a feed heeds the pauses of its hosts itself.
@@ -215,7 +253,7 @@ class Exchange:
                 except FeedError as refusal:
                     self._gone[symbol] = str(refusal)
             listed = self._listed(self._followed)
-            misspelt = not self._ledger.held and self._gone.keys() - await self._stored()
+            misspelt = not self._ledger.held_coins and self._gone.keys() - await self._stored()
             if misspelt or not listed:
                 raise
         for symbol, cause in self._gone.items():
@@ -234,5 +272,21 @@ class Exchange:
 
 def _wanted(config: Config) -> tuple[str, ...]:
     symbols = config.symbols or LIVE_SYMBOLS
-    config.check_runnable(len(symbols))
+    check_one_quote(symbols)
+    for strategy in enabled(config):
+        strategy.check_runnable(len(symbols))
     return symbols
+
+
+def _resume_from(trader: Trader, now: int) -> int:
+    ledger, lineup = trader.ledger, trader.lineup
+    bars = [base_bar(strategy.settings.data.bar) for strategy in lineup.strategies.values()]
+    sheets, bar = [ledger.sheets[name] for name in lineup.sheets], math.lcm(*bars)
+    times = [sheet.reached for sheet in sheets]
+    times += [watched.earliest for sheet in sheets for watched in sheet.watched.values()]
+    # A strategy that is new, or was switched off for long, must not cost the others their ticks.
+    near = [time for time in times if time > ledger.recorded - TICK_CATCH_UP]
+    since = floor(min([ledger.recorded, *near]), bar)
+    if not since or (now - since > TICK_CATCH_UP + bar and set(bars) == {MINUTE}):
+        return floor(now, bar)
+    return since

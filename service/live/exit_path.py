@@ -1,24 +1,33 @@
-"""From a delivery to a sell. Nothing here waits for a fit, the store or a request for history."""
+"""From a delivery to a sell. Nothing here waits for a fit, the store or a request for history.
+
+The books move only with their decisions. So copies of the published positions that have lines are
+followed here to the newest trade, and the books are told of the sells.
+"""
 
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
-from pennant.strategy.position import Position
 
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
-from pennant.service.live.checkpoints import Checkpoints
+from pennant.service.live.bars import silence
+from pennant.service.live.checkpoints import Watched, copy_of
+from pennant.service.live.delivery import Delivery
 from pennant.service.live.gaps import Candles, Gap, Gaps, trades_only
-from pennant.service.live.lookout import Lookout
+from pennant.service.live.lookout import Lookout, expire
 from pennant.service.live.metrics import Metrics
-from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import TickBuffer, Ticks
 from pennant.service.live.trader import Trader
-from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.market import Market
+from pennant.strategy import tape
+from pennant.strategy.arrays import Floats
 from pennant.strategy.tape import Tape
+from pennant.strategy.trading.following import follow
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position
+
+_NO_LINES = Lines()
 
 
 class ExitPath:
@@ -26,92 +35,105 @@ class ExitPath:
         self,
         trader: Trader,
         followed: Sequence[str],
-        no_candles: Market,
         config: Callable[[], Config],
         measures: Metrics,
-        live: bool,
     ) -> None:
-        self._trader, self._ledger, self._followed = trader, trader.ledger, followed
-        self._no_candles, self._config, self._measures = no_candles, config, measures
+        self._trader, self.followed = trader, tuple(followed)
+        self._config, self._measures = config, measures
         self.ticks = TickBuffer(followed)
-        self.candles: Market | None = None
         self.news = Batch((), 0, 0)
         """The feed's last word on itself."""
-        self.started = 0
+        self.started = self._delivered = 0
         self.until = 0
-        """The open positions have been shown the trades before this."""
-        self.behind_since: float | None = time.monotonic() if live else None
-        self._live, self._delivered = live, 0
-        self._checkpoints, self._gaps = Checkpoints(), Gaps(followed)
+        """The watched positions have been shown the trades before this."""
+        self.behind_since: float | None = time.monotonic()
+        self._gaps = Gaps(followed)
         self._lookout = Lookout(self._gaps)
-        self._reread: Position | None = None
 
     def begin(self, since: int, now: int) -> None:
         """Deliveries will start at `since`. What a position has missed before that is a gap."""
         self.started, self._delivered, self.until = now, since, since
-        if not self._live:
-            return
-        for position in self._positions:
-            if position.clock < since:
-                for symbol in position.weights:
-                    self._gaps.lose(symbol, position.clock, since)
-        held, past = self._ledger.held, self._ledger.checkpoint
-        if held and past and past.signal_time == held.signal_time and since <= past.clock:
-            self._reread = past
+        self._defer(now)
+        for _, watched in self._watching():
+            if (clock := watched.position.watch.clock) < since:
+                for symbol in watched.position.symbols:
+                    self._gaps.lose(symbol, clock, since)
+            if watched.reread and watched.reread.watch.clock < since:
+                watched.reread = None
         self.follow()
 
     def take(self, delivery: Delivery, now: int) -> None:
-        ticks, batch, trader = delivery.ticks, delivery.batch, self._trader
+        ticks = delivery.ticks
         self._measures.ticks.inc(len(ticks))
         self.ticks.add(ticks)
-        self.candles = delivery.candles
         stragglers = ticks[: np.searchsorted(ticks["time"], self._delivered)]
         if len(stragglers):
             self._measures.stragglers.inc(len(stragglers))
-            trader.mark(int(stragglers["time"][0]), self._delivered, "straggler")
+            self._trader.mark(int(stragglers["time"][0]), self._delivered, "straggler")
         self._delivered = max(self._delivered, delivery.until)
-        if batch:
-            self._hear(batch)
-            self.mind_the_lag(now)
-            self._go_back(stragglers, now)
+        if delivery.batch:
+            self._hear(delivery.batch)
+        self.mind_the_lag(now)
+        self._go_back(stragglers, now)
         self.follow()
         # More trades may yet share the newest instant, so it is read early only for an exit.
-        newest = len(ticks) and ticks["time"][-1] == self.until
-        if newest and trader.would_sell(self._tape, self.until + 1):
+        if len(ticks) and ticks["time"][-1] == self.until and self._would_sell(self.until + 1):
             self._delivered = max(self._delivered, self.until + 1)
             self.follow()
         self.look_ahead(now)
 
     def follow(self) -> None:
-        """Move the open positions on as far as the ordered trades go."""
-        if self._live:
-            self._gaps.claim(self._positions)
-            self._checkpoints.note(self._positions)
-        self.until = self._gaps.passable(self._delivered)
-        for tape, stop in self._gaps.stretches(self._tape, self.until):
-            self._trader.follow(tape, stop)
-            if self._live:
-                self._checkpoints.note(self._positions)
-        if self._live and not self._reread:
-            held = self._ledger.held
-            self._ledger.checkpoint = self._checkpoints.settled(held) if held else None
+        """Move the positions on as far as the ordered trades go."""
+        trader, watching = self._trader, self._watching()
+        self._gaps.claim([watched.position for _, watched in watching])
+        self.until = until = self._gaps.passable(self._delivered)
+        trader.ledger.followed = max(trader.ledger.followed, until)
+        for name, watched in watching:
+            position = watched.position
+            entered = position.entry_time
+            watched.note()
+            for stretch, stop in self._gaps.stretches(self._tape(position), until):
+                follow(position, stretch, stop, {})
+                if position.sell:
+                    trader.sell(name, position)
+                    break
+                watched.note()
+            if position.entry_time != entered:
+                trader.touch()
+        for position in (one for positions in trader.bare.values() for one in positions):
+            if position.lines != _NO_LINES and not position.sell:
+                follow(position, self._tape(position), until, {})
 
     def look_ahead(self, now: int) -> None:
-        if self._live and self.started and (held := self._ledger.held):
-            timely = max(self.started, now - self._config().signals.max_lag)
-            if sold := self._lookout.exit_of(held, self._tape, now, timely):
-                self._trader.sell_as(sold)
+        timely, watching = self.timely(now), self._watching()
+        self._lookout.keep_only({(name, watched.position.id) for name, watched in watching})
+        for name, watched in watching:
+            held = watched.position
+            if sold := self._lookout.exit_of((name, held.id), held, self._tape(held), now, timely):
+                self._trader.sell(name, sold)
+
+    def sell_if_due(self, now: int) -> None:
+        """With no prices to go by, an exit that is already known to be due must still go out."""
+        self._defer(now)
+        for name, watched in self._watching():
+            expire(watched.position, now)
+            if watched.position.sell:
+                self._trader.sell(name, watched.position)
 
     def mind_the_lag(self, now: int) -> None:
         """While the feed is behind, an exit on the ordered tape waits for the present price."""
         if now - self._delivered > self._config().signals.max_lag:
             self.behind_since = self.behind_since or time.monotonic()
-            self._trader.resume(now)
+            self._defer(now)
             if self._delivered > self.started > 0:
                 self._trader.mark(self._delivered, now, "stale_feed")
         elif self.behind_since:
             self.behind_since = None
-            self._trader.resume(max(self._delivered, self.started))
+            self._defer(max(self._delivered, self.started))
+
+    def timely(self, now: int) -> int:
+        """An exit from before this is late."""
+        return max(self.started, now - self._config().signals.max_lag)
 
     def lag(self, now: int) -> int:
         return max(0, now - self.until, *self.news.lateness.values())
@@ -121,21 +143,43 @@ class ExitPath:
 
         def mended(gap: Gap) -> None:
             self._rewind(gap.symbols, gap.start)
-            self._trader.resume(now())
+            self._defer(now())
             self.follow()
             self.look_ahead(now())
 
         await self._gaps.mend(candles, now, mended)
 
     def forget_before(self, close: int) -> None:
-        """The bars up to here have been decided on."""
-        since = min(close, self._checkpoints.earliest or close)
-        if self._reread:
-            since = min(since, self._reread.clock)
-        coins = {symbol for position in self._positions for symbol in position.weights}
+        """Every book has been shown the trades before this."""
+        watching = [watched for _, watched in self._watching()]
+        coins = {symbol for watched in watching for symbol in watched.position.symbols}
+        since = min([close, *(watched.earliest for watched in watching)])
         since = self.ticks.forget_before(close, coins, since)
-        self._checkpoints.forget_before(since)
+        for watched in watching:
+            watched.forget_before(since)
         self._gaps.forget_before(close, since)
+
+    def _watching(self) -> list[tuple[str, Watched]]:
+        """A position that the books have opened or changed gets a new copy here."""
+        found = []
+        for name, sheet in self._trader.ledger.sheets.items():
+            for position in sheet.held:
+                if position.lines != _NO_LINES:
+                    if position.id not in sheet.watched:
+                        sheet.watched[position.id] = Watched.of(position)
+                    found.append((name, sheet.watched[position.id]))
+        return found
+
+    def _defer(self, now: int) -> None:
+        """An exit that is found before `now` will be issued at `now`, marked late."""
+        for _, watched in self._watching():
+            watched.position.watch.exits_deferred_until = now
+
+    def _would_sell(self, until: int) -> bool:
+        trials = [copy_of(watched.position) for _, watched in self._watching()]
+        for trial in trials:
+            follow(trial, self._tape(trial), until, {})
+        return any(trial.sell for trial in trials)
 
     def _hear(self, batch: Batch) -> None:
         self.news = batch
@@ -148,49 +192,51 @@ class ExitPath:
 
     def _go_back(self, stragglers: Ticks, now: int) -> None:
         """Set the positions back to before the trades that they were not shown."""
-        held = self._ledger.held
-        if (past := self._reread) and (not held or self._delivered >= held.clock):
-            # Trades that were on their way when the last process ended have now come in order.
-            self._reread = None
-            if held and not held.overdue and held.signal_time == past.signal_time:
-                self._checkpoints.amend(past)
-                self._rewind(set(held.weights), past.clock)
+        for _, watched in self._watching():
+            watch = watched.position.watch
+            if (past := watched.reread) and self._delivered >= watch.clock:
+                # Trades that were on their way when the last process ended have now come in order.
+                watched.reread = None
+                if not watch.overdue:
+                    watched.amend(past)
+                    watched.go_back(past.watch.clock)
         for coin in np.unique(stragglers["coin"]).tolist():
-            own, symbol = stragglers[stragglers["coin"] == coin], self._followed[coin]
+            own, symbol = stragglers[stragglers["coin"] == coin], self.followed[coin]
             first = int(own["time"][0])
-            for position in self._rewind({symbol}, first):
+            for watched in self._rewind({symbol}, first):
                 # Too old for any checkpoint, it is still that coin's latest word.
-                old = own[(own["time"] < position.clock) & (own["time"] > position.signal_time)]
+                position, times = watched.position, own["time"]
+                # What traded before a bid had filled says nothing of its lines.
+                opened = position.signal_time if position.legs[0].order else position.entry_time
+                old = own[
+                    (times < position.watch.clock) & (times > (opened or position.signal_time))
+                ]
                 if len(old):
-                    self._read_now(position, symbol, old["price"])
-            if held and symbol in held.weights and now - first > self._config().signals.max_lag:
-                self._trader.resume(now)
+                    self._read_now(watched, symbol, old["price"])
+                if now - first > self._config().signals.max_lag:
+                    position.watch.exits_deferred_until = now
 
-    def _rewind(self, symbols: set[str], moment: int) -> list[Position]:
-        touched = [t for t in self._trader.open_trades if symbols & t.position.weights.keys()]
-        for trade in touched:
-            trade.position = self._checkpoints.back(trade.position, moment)
-        return [trade.position for trade in touched]
+    def _rewind(self, symbols: set[str], moment: int) -> list[Watched]:
+        touched = [w for _, w in self._watching() if not symbols.isdisjoint(w.position.symbols)]
+        for watched in touched:
+            watched.go_back(moment)
+        return touched
 
-    def _read_now(self, position: Position, symbol: str, prices: Floats) -> None:
-        if position.sell:
-            return
-        clock = position.clock
-        position.asleep_until = max(position.asleep_until, clock + 2)  # An exit is only noted.
-        source = partial(_at_once, symbol, prices)
-        position.follow(trades_only(Tape(self._no_candles, source)), clock + 1)
-        position.clock = clock
-        self._checkpoints.amend(position)
+    def _read_now(self, watched: Watched, symbol: str, prices: Floats) -> None:
+        position, watch = watched.position, watched.position.watch
+        clock = watch.clock
+        # An exit is only noted.
+        watch.exits_deferred_until = max(watch.exits_deferred_until, clock + 2)
+        at_once = Tape(self._tape(position).market, partial(_at_once, symbol, prices))
+        follow(position, trades_only(at_once), clock + 1, {})
+        watch.clock = clock
+        watched.amend(position)
 
-    @property
-    def _positions(self) -> list[Position]:
-        return [trade.position for trade in self._trader.open_trades]
-
-    @property
-    def _tape(self) -> Tape:
-        return Tape(self.candles or self._no_candles, self.ticks.prices)
+    def _tape(self, position: Position) -> Tape:
+        bar = self._trader.lineup.strategies[position.strategy].settings.data.bar
+        return Tape(silence((), bar), self.ticks.of_coin)
 
 
-def _at_once(coin: str, prices: Floats, symbol: str, start: int, _: int) -> tuple[Ints, Floats]:
+def _at_once(coin: str, prices: Floats, symbol: str, start: int, _: int) -> tape.Ticks:
     prices = prices[: len(prices) * (symbol == coin)]
-    return np.full(len(prices), start), prices
+    return tape.Ticks(np.full(len(prices), start), prices, np.ones(len(prices)))

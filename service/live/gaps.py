@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from pennant.strategy.position import Position
 
 from pennant.service.store.frames import no_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market import Market
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, iso
+from pennant.strategy.trading.position import Position
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +29,13 @@ _NO_CLOSES = Market((), 2**62, 0, {}, np.empty((0, 0), bool))
 def trades_only(tape: Tape) -> Tape:
     """With no bar's close, at which a line would be tested against a price that is long past."""
     return Tape(_NO_CLOSES, tape.source)
+
+
+def _with_candles(tape: Tape, minutes: Market) -> Tape:
+    """A trailing stop must still move only at the closes of its strategy's own bars."""
+    if tape.market.bar > MINUTE and not tape.market.bar % MINUTE:
+        return replace(tape, shorter=lambda *_: [minutes])
+    return Tape(minutes, tape.source)
 
 
 @dataclass
@@ -80,7 +87,7 @@ class Gaps:
         for gap in self._gaps:
             yield tape, min(gap.start, until)
             if gap.candles:
-                yield Tape(gap.candles, tape.source), min(gap.mended, floor(until, MINUTE))
+                yield _with_candles(tape, gap.candles), min(gap.mended, floor(until, MINUTE))
             yield trades_only(tape), min(gap.end, until)
         yield tape, until
 

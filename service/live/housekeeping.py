@@ -18,6 +18,7 @@ from pennant.service.live.disk import LEAST_FREE_MB
 from pennant.service.store import Store
 from pennant.service.workers.worker import Tell, Worker
 from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import HOUR, floor, from_datetime, iso
 
 log = logging.getLogger(__name__)
@@ -107,10 +108,10 @@ async def _keep_pruning(store: Store, config: Callable[[], Config], board: Board
 
 def _cutoff(config: Config, board: Board) -> int:
     """Zero while nothing may be pruned. A warm-up reads old ticks for the paper record."""
-    if not config.store.keep_ticks or (signals := board.signals()).status == "warming_up":
+    if not config.store.keep_ticks or board.warming_up:
         return 0
     # This cannot be undone, so one clock that runs ahead must not be enough.
-    now = min(from_datetime(signals.as_of), time.time_ns())
+    now = min(from_datetime(board.signals(PORTFOLIO).as_of), time.time_ns())
     return floor(now - config.store.keep_ticks, HOUR)
 
 

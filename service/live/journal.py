@@ -6,47 +6,30 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from pennant.service.live.entry import Entry
+from pennant.service.live import ledger_format, upgrade
+from pennant.service.live.entry import Entry, create_tables
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.reserve import Reserve
-from pennant.service.schemas import ClosedTrade, Event, MarketKind, Performance, Span
+from pennant.service.schemas import ClosedTrade, Event, FillView, MarketKind, Performance, Span
 from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import to_datetime
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SHOWN = 200
-_EVENTS_IN_MEMORY = 100
+_EVENTS_IN_MEMORY, _EVENTS_AT_START = 100, 3
 _EXIT_WAIT_SECONDS = 2
 """How long an exit waits for a disk that does not answer."""
 _LOCK_WAIT_MILLISECONDS = 250
 _RETRY_SECONDS = 1
-_LEDGER = TypeAdapter(Ledger)
-
-_TABLES = f"""
-BEGIN;
-CREATE TABLE ledger (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE events (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE decisions (
-    time INTEGER PRIMARY KEY, outcome TEXT NOT NULL, model TEXT, inputs TEXT, checks TEXT);
-CREATE INDEX passing_decisions ON decisions (time) WHERE outcome != 'buy';
-CREATE TABLE trades (position_id INTEGER PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE curve (
-    n INTEGER PRIMARY KEY, time INTEGER UNIQUE, worth REAL, bare_worth REAL, buy_and_hold REAL);
-CREATE TABLE spans (start INTEGER NOT NULL, stop INTEGER NOT NULL, cause TEXT NOT NULL);
-CREATE INDEX spans_by_cause ON spans (cause, stop);
-CREATE TABLE webhooks (target TEXT PRIMARY KEY, delivered INTEGER NOT NULL);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_FILL_FIELDS = ("strategy", "symbol", "side", "price", "units", "fee")
 
 
 class JournalReader:
@@ -55,17 +38,35 @@ class JournalReader:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def events(self, after: int, limit: int) -> list[Event]:
-        rows = self._rows("SELECT body FROM events WHERE id > ? ORDER BY id LIMIT ?", after, limit)
-        return [Event.model_validate_json(body) for (body,) in rows]
+    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
+        query = "SELECT body FROM events WHERE strategy = ? AND id > ? ORDER BY id LIMIT ?"
+        return [Event.model_validate_json(x) for (x,) in self._rows(query, strategy, after, limit)]
 
-    def spans(self, limit: int = -1) -> list[Span]:
-        rows = self._rows("SELECT * FROM spans ORDER BY start DESC LIMIT ?", limit)
+    def spans(self, limit: int = -1, strategy: str | None = None) -> list[Span]:
+        """With no strategy, every one's. That can be read from any format."""
+        own, values = ("WHERE strategy IN ('', ?)", [strategy]) if strategy else ("", [])
+        query = f"SELECT start, stop, cause FROM spans {own} ORDER BY start DESC LIMIT ?"
+        rows = self._rows(query, *values, limit)
         return [Span(start=to_datetime(a), end=to_datetime(b), cause=c) for a, b, c in rows[::-1]]
 
-    def performance(self, market: MarketKind) -> Performance:
-        curve = self._rows("SELECT time, worth, bare_worth, buy_and_hold FROM curve ORDER BY time")
-        trades = self._rows("SELECT body FROM trades ORDER BY position_id DESC LIMIT ?", _SHOWN)
+    def fills(self, strategy: str, limit: int = -1) -> list[FillView]:
+        """The latest, oldest first."""
+        rows = self._rows(
+            "SELECT time, origin, symbol, side, price, units, fee FROM fills WHERE strategy = ? "
+            "ORDER BY time DESC, rowid DESC LIMIT ?",
+            strategy,
+            limit,
+        )
+        return [
+            FillView(time=to_datetime(time), **dict(zip(_FILL_FIELDS, row, strict=True)))
+            for time, *row in rows[::-1]
+        ]
+
+    def performance(self, market: MarketKind, strategy: str = THRESHOLD) -> Performance:
+        query = "SELECT time, worth, bare_worth, buy_and_hold FROM curve WHERE strategy = ?"
+        curve = self._rows(f"{query} ORDER BY time", strategy)
+        query = "SELECT body FROM trades WHERE strategy = ? ORDER BY position_id DESC LIMIT ?"
+        trades = self._rows(query, strategy, _SHOWN)
         return Performance(
             market=market,
             times=[to_datetime(row[0]) for row in curve],
@@ -73,7 +74,9 @@ class JournalReader:
             bare_worth=[row[2] for row in curve],
             buy_and_hold=[row[3] for row in curve],
             trades=[ClosedTrade.model_validate_json(body) for (body,) in trades[::-1]],
-            unrepeatable=tuple(self.spans(_SHOWN)),
+            unrepeatable=tuple(self.spans(_SHOWN, strategy)),
+            strategy=strategy,
+            fills=self.fills(strategy, _SHOWN),
         )
 
     def _rows(self, query: str, *values: object) -> list[Any]:
@@ -102,7 +105,7 @@ class Journal(JournalReader):
         self._retry_at, self._keeping = 0.0, False
         self._ledger: str | None = None
         self._backlog: Entry | None = None
-        self._latest: deque[Event] = deque(maxlen=_EVENTS_IN_MEMORY)
+        self._latest: dict[str, deque[Event]] = {}
         self._cursors: dict[str, int] = {}
         self._saved_cursors: dict[str, int] = {}
 
@@ -110,54 +113,55 @@ class Journal(JournalReader):
     def has_reserve(self) -> bool:
         return self._reserve.whole
 
-    def events(self, after: int, limit: int) -> list[Event]:
+    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
         """Once `keep` is in use the newest come from memory, as they may not be on disk."""
         if not self._keeping:
-            return super().events(after, limit)
-        latest = [event for event in self._latest.copy() if event.id > after]
+            return super().events(after, limit, strategy)
+        latest = [e for e in self._latest.get(strategy, deque()).copy() if e.id > after]
         older = min(limit, latest[0].id - after - 1) if latest else limit
-        return ((super().events(after, older) if older else []) + latest)[:limit]
+        return ((super().events(after, older, strategy) if older else []) + latest)[:limit]
 
-    def load(self) -> tuple[Ledger, Event | None]:
-        """The ledger and the last event, with whatever is still to be written."""
+    def load(self) -> tuple[Ledger, dict[str, list[Event]]]:
+        """The ledger and each strategy's latest events, with whatever is still to be written."""
         with _explained(self.path):
             if self._ledger is None:
                 row = self._db.execute("SELECT body FROM ledger").fetchone()
-                self._ledger = row[0] if row else _LEDGER.dump_json(Ledger()).decode()
-                for (body,) in self._db.execute("SELECT body FROM events ORDER BY id DESC LIMIT 1"):
-                    self._latest.append(Event.model_validate_json(body))
+                names = self._db.execute("SELECT strategy, max(id) FROM events GROUP BY 1")
+                for name, last in names.fetchall():
+                    query = "SELECT body FROM events WHERE strategy = ? AND id > ? ORDER BY id"
+                    for (body,) in self._db.execute(query, (name, last - _EVENTS_AT_START)):
+                        self._latest_of(name).append(Event.model_validate_json(body))
                 self._cursors = dict(self._db.execute("SELECT target, delivered FROM webhooks"))
                 self._saved_cursors = self._cursors
-            return _LEDGER.validate_json(self._ledger), self._latest[-1] if self._latest else None
+                self._ledger = row[0] if row else ledger_format.dump(Ledger())
+            latest = {name: list(events) for name, events in self._latest.items()}
+            return ledger_format.load(self._ledger), latest
 
-    def unwritten_sell(self) -> Event | None:
-        """One that an earlier process published, and ended before it could write."""
-        sell, last = self._reserve.noted(), self.load()[1]
-        if sell and last and (sell.id, sell.position_id) == (last.id + 1, last.position_id):
-            return sell
-        return None
+    def noted(self) -> list[tuple[str, Event]]:
+        """What an earlier process published when it could not write. It may have done so since."""
+        return self._reserve.noted()
 
     def write(self, ledger: Ledger, entry: Entry, seconds: float | None = None) -> None:
         """For what must not be published unless it is on disk. On failure, it never happened."""
         self._load_once()
-        body = _LEDGER.dump_json(ledger).decode()
+        body = ledger_format.dump(ledger)
         self._save(body, self._backlog.followed_by(entry) if self._backlog else entry, seconds)
         if self.error:
             self._backlog = self._backlog or Entry()  # To undo it, should it have landed after all.
             raise PennantError(self.error)
         self._ledger = body
-        self._latest.extend(entry.events)
+        self._remember(entry)
 
     def keep(self, ledger: Ledger, entry: Entry) -> None:
         """For what must be published whatever the disk does. It is written as soon as it can be."""
         self._load_once()
-        self._ledger, self._keeping = _LEDGER.dump_json(ledger).decode(), True
-        self._backlog = self._backlog.followed_by(entry) if self._backlog else entry
-        self._latest.extend(entry.events)
+        self._ledger, self._keeping = ledger_format.dump(ledger), True
+        self._backlog = backlog = self._backlog.followed_by(entry) if self._backlog else entry
+        self._remember(entry)
         if entry.events or time.monotonic() >= self._retry_at:
-            self._save(self._ledger, self._backlog, _EXIT_WAIT_SECONDS)
+            self._save(self._ledger, backlog, _EXIT_WAIT_SECONDS)
         if self.error and entry.events:
-            self._reserve.note(entry.events[-1])
+            self._reserve.note(backlog.events)
             self._disk.submit(self._reserve.sync)
 
     def tend(self) -> None:
@@ -167,11 +171,13 @@ class Journal(JournalReader):
         if not self.error and not self.has_reserve and _idle(self._tended):
             self._tended = self._disk.submit(self._reserve.make)
 
-    def delivered(self, targets: list[str], latest: int) -> list[int]:
-        """The last event that each webhook has taken. A new one starts after `latest`."""
+    def delivered(self, targets: Mapping[str, int]) -> list[int]:
+        """The last event that each webhook has taken. A new one starts after the id given."""
         self._load_once()
         if targets:
-            self._cursors = {target: self._cursors.get(target, latest) for target in targets}
+            self._cursors = {
+                target: self._cursors.get(target, last) for target, last in targets.items()
+            }
             wait([self._disk.submit(self._write_cursors)], _EXIT_WAIT_SECONDS)
         return [self._cursors[target] for target in targets]
 
@@ -186,6 +192,13 @@ class Journal(JournalReader):
         self._db.close()
         self._reserve.give_up()
         os.close(self._lock)
+
+    def _latest_of(self, name: str) -> deque[Event]:
+        return self._latest.setdefault(name, deque(maxlen=_EVENTS_IN_MEMORY))
+
+    def _remember(self, entry: Entry) -> None:
+        for name, event in entry.events:
+            self._latest_of(name).append(event)
 
     def _load_once(self) -> None:
         if self._ledger is None:
@@ -203,16 +216,25 @@ class Journal(JournalReader):
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync stops at the drive's cache.
         db.execute("PRAGMA wal_autocheckpoint = 250")
-        if not version:
-            db.executescript(_TABLES)
+        if version < FORMAT_VERSION:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                if version:
+                    upgrade.from_format_1(db)
+                else:
+                    create_tables(db)
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
         db.execute(f"PRAGMA busy_timeout = {_LOCK_WAIT_MILLISECONDS}")
 
     def _save(self, ledger: str, entry: Entry, seconds: float | None) -> None:
         """Sets or clears `error`."""
         error: str | None = f"cannot use the journal {self.path}: its disk is not answering"
         if _idle(self._last_write):
-            last_id = max([0, *(event.id for event in (*self._latest, *entry.events))])
-            job = partial(self._write, ledger, entry, last_id)
+            last_ids = {name: own[-1].id if own else 0 for name, own in self._latest.items()}
+            for name, event in entry.events:
+                self._latest_of(name)  # If this is given up, the next write must undo it.
+                last_ids[name] = max(last_ids.get(name, 0), event.id)
+            job = partial(self._write, ledger, entry, last_ids)
             self._last_write = self._disk.submit(self._with_room, job)
             if wait([self._last_write], seconds).done:
                 try:
@@ -233,10 +255,10 @@ class Journal(JournalReader):
             self._reserve.give_up()
             job()
 
-    def _write(self, ledger: str, entry: Entry, last_id: int) -> None:
+    def _write(self, ledger: str, entry: Entry, last_ids: dict[str, int]) -> None:
         with self._db as db:
             db.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger,))
-            db.execute("DELETE FROM events WHERE id > ?", (last_id,))
+            db.executemany("DELETE FROM events WHERE strategy = ? AND id > ?", last_ids.items())
             entry.write(db)
         self._write_cursors()
 
@@ -288,9 +310,11 @@ def _lock(path: Path) -> int:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
+    except PennantError:
+        raise
     except (sqlite3.OperationalError, OSError) as error:
         raise PennantError(f"cannot use the journal {path}: {_cause(error)}") from error
-    except (sqlite3.DatabaseError, ValidationError) as error:
+    except (sqlite3.DatabaseError, ValueError) as error:
         raise PennantError(
             f"the journal {path} is damaged; restore it from a backup, or move it away to start "
             "flat, with event ids from 1"

@@ -1,63 +1,91 @@
 """Everything that the service must remember to carry on after a restart."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Literal
 
-from pennant.strategy.position import Position
-
+from pennant.service.live.checkpoints import Watched
+from pennant.service.live.score import Score
 from pennant.strategy.checks import Check
-from pennant.strategy.engine import Books, Trade
-from pennant.strategy.times import SECOND
+from pennant.strategy.engine import Books
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.position import Position, SellSignal
+from pennant.strategy.universe import Members
+
+Owed = Literal["", "decision", "buys"]
 
 
 @dataclass
-class Ledger:
+class Sheet:
+    """One strategy's part of the ledger, or the portfolio's, which has only a published book."""
+
     books: Books = field(default_factory=lambda: Books(0))
     basis: str = ""
     """A digest of the settings and symbols that the books are kept under."""
     warm: bool = False
     """Whether the paper record has been worked out from history on that basis."""
     decided: int = 0
-    """The last bar close that was decided on; zero before the first start."""
+    """The last close of its own bars that was decided on."""
+    reached: int = 0
+    """The books have been shown the trades before this; zero before the first start."""
+    reasons: list[Check] = field(default_factory=list)
+    """The checks of the last decision at which the rule was asked."""
+    score: Score = field(default_factory=Score)
+    members: Members = field(default_factory=dict)
+    """Live: its universe."""
+    watched: dict[int, Watched] = field(default_factory=dict)
+    """Live: copies of the published positions that have lines, which run ahead of the books."""
+    told: dict[int, SellSignal] = field(default_factory=dict)
+    """Live: by position, the sells that have been published and that the books have yet to make."""
+    withdrawn: int = 0
+    """Live: the bids that were placed up to this time have been withdrawn."""
+    owed: Owed = ""
+    """Live: what its latest close went without, to be made up as soon as it can be."""
+
+    @property
+    def held(self) -> list[Position]:
+        """What clients should hold, as far on as it has been followed."""
+        return [
+            watched.position if (watched := self.watched.get(position.id)) else position
+            for position in self.books.published.positions
+            if not position.sell and position.id not in self.told
+        ]
+
+    @property
+    def coins(self) -> set[str]:
+        """Those that any of its books needs the prices of."""
+        books = self.books
+        every = [books.published, *filter(None, [books.ungated]), *books.shadows.values()]
+        return {coin for book in every for coin in _coins(book)}
+
+
+@dataclass
+class Ledger:
+    sheets: dict[str, Sheet] = field(default_factory=lambda: {PORTFOLIO: Sheet()})
     followed: int = 0
-    """Positions have been shown the trades before this."""
+    """The published positions have been shown the trades before this."""
     recorded: int = 0
     """Live: the store holds the ticks before this."""
     exchange: str = ""
     clock_offset: int = 0
     """Live: the exchange's clock less this machine's, for when it cannot be asked."""
-    reasons: list[Check] = field(default_factory=list)
-    """The checks of the last decision at which the rule was free to buy."""
-    bare_sold_at: int = 0
-    worth: float = 1.0
-    bare_worth: float = 1.0
-    basket: dict[str, tuple[float, float] | None] = field(default_factory=dict)
-    """For buy-and-hold: each coin's first and latest price."""
     finished: bool = False
-    checkpoint: Position | None = None
-    """Live: the held position a while ago. Trades that were still on their way count from here."""
     inspected: bool = False
     """Live: whether the store has been searched for the marks of a trade that was dated ahead."""
 
-    @property
-    def held(self) -> Position | None:
-        """The position that clients should hold."""
-        return next((t.position for t in self.books.trades if t.real and not t.position.sell), None)
+    def coins_of(self, name: str) -> set[str]:
+        """Those that a strategy needs the prices of, for its own books and the portfolio's."""
+        return self.sheets[name].coins | _coins(self.sheets[PORTFOLIO].books.published, name)
 
     @property
-    def bare_held(self) -> Position | None:
-        return next((t.position for t in self.books.trades if t.bare and not t.position.sell), None)
-
-    @property
-    def open_trades(self) -> list[Trade]:
-        """Those with an order still to fill, sold or not."""
-        return [trade for trade in self.books.trades if trade.position.closed_at is None]
+    def held_coins(self) -> list[str]:
+        sheets = self.sheets.values()
+        return sorted({symbol for sheet in sheets for one in sheet.held for symbol in one.symbols})
 
 
-def position_id(position: Position) -> int:
-    """The second of the buy signal, so that no restart and no lost journal can reuse an id."""
-    return position.signal_time // SECOND
-
-
-def copy_of(position: Position) -> Position:
-    """One that can be followed by itself."""
-    return replace(position, legs=[replace(leg) for leg in position.legs], path=position.path[:])
+def _coins(book: Book, strategy: str | None = None) -> set[str]:
+    coins = {s for one in book.positions if strategy in (None, one.strategy) for s in one.symbols}
+    for name, bids in book.bids.items():
+        if strategy in (None, name):
+            coins |= {bids.symbols[coin] for coin in bids.cash.nonzero()[0].tolist()}
+    return coins

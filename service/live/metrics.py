@@ -21,6 +21,7 @@ class Metrics:
             return Histogram(name, about, (), "pennant", registry=registry, buckets=buckets)
 
         self.healthy = gauge("healthy", "1 while /health answers 200", "market")
+        self.strategy_ok = gauge("strategy_ok", "1 while its status is ok", "strategy")
         self.holding = gauge("holding", "1 while a position is held")
         self.last_event_id = gauge("last_event_id", "Id of the newest buy or sell")
         self.feed_lag = gauge("feed_lag_seconds", "How far the feed is behind the exchange")

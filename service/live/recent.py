@@ -1,59 +1,78 @@
-"""The bars that the next decision needs, and the forecasts that a chart shows."""
+"""The bars that a live strategy's next decision needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-from pennant.strategy.outlook import Outlook, outlook_memory
-
 from pennant.service.history import load_market
-from pennant.service.live.ticks import Ticks, close_bars
+from pennant.service.live.bars import add_up, aligned, base_bar, close_bars, silence
+from pennant.service.live.evidence import CHART_BARS
+from pennant.service.live.ticks import Ticks, within
 from pennant.service.store import Store
-from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.forecasting.labels import label_lookahead
-from pennant.strategy.forecasting.walk_forward import Model, feature_lookback, predict
+from pennant.strategy.forecasting.walk_forward import feature_lookback
 from pennant.strategy.market import Market
-from pennant.strategy.settings import Settings
-
-CHART_BARS = 1440
+from pennant.strategy.parts import Strategy
+from pennant.strategy.tape import Tape, TickSource
+from pennant.strategy.times import floor
+from pennant.strategy.universe import Members
 
 
 @dataclass(frozen=True)
 class Recent:
     """Never changed, so the next one can be worked out on a thread while this one is read."""
 
-    settings: Settings
     market: Market
-    forecasts: Forecasts | None = None
+    """Its own bars."""
+    base: Market
+    """The shorter bars that the latest of them are added up from; or the same ones."""
+    memory: int
     side_revision: int = 0
 
     @classmethod
-    def empty(cls, settings: Settings, symbols: tuple[str, ...]) -> "Recent":
-        nothing = np.empty((0, len(symbols)))
-        return cls(settings, Market(symbols, settings.data.bar, 0, {"close": nothing}, nothing > 0))
+    def empty(cls, strategy: Strategy, coins: Sequence[str], time: int) -> "Recent":
+        bar = strategy.settings.data.bar
+        own, base = (silence(tuple(coins), b, floor(time, b), 1) for b in (bar, base_bar(bar)))
+        return cls(own, base, _memory(strategy))
 
     @property
     def closed(self) -> int:
-        """The close of the last bar."""
+        """The close of the last of its own bars."""
         return self.market.end - self.market.bar
 
-    def loaded(self, store: Store, last: int) -> "Recent":
-        revision, first = store.side_revision(), last - self._memory
-        market = load_market(store, self.market.symbols, self.market.bar, first, last + 1)
-        market = market.between(market.first if len(market) else last, last + 1)
-        return Recent(self.settings, market, None, revision)
+    @property
+    def reached(self) -> int:
+        """The close of the last base bar."""
+        return self.base.end - self.base.bar
 
-    def extended(self, ticks: Ticks, stored: Market | None, end: int) -> "Recent":
-        """With the bars up to `end`: from the ticks, or the `stored` ones if some are candles."""
-        market, start = self.market, self.closed
-        if stored:
-            stored = stored.between(start + 1, end + 1)
-            coins = [stored.symbols.index(symbol) for symbol in market.symbols]
-            columns = {name: values.take(coins, axis=1) for name, values in stored.columns.items()}
-            bars = replace(stored, columns=columns, candle=stored.candle.take(coins, axis=1))
-        else:
-            bars = close_bars(ticks, market.symbols, market.bar, start, end)
-        kept = market.between(max(start - self._memory, market.first), market.end)
-        return replace(self, market=kept.followed_by(bars).marked_from(start + 1))
+    def loaded(self, store: Store, coins: Sequence[str], members: Members | None) -> "Recent":
+        """The same span, as the store has it."""
+
+        def load(bar: int, first: int, last: int) -> Market:
+            market = load_market(store, coins, bar, first, last + 1)
+            return market.between(min(market.first, last) if len(market) else last, last + 1)
+
+        revision, bar, base = store.side_revision(), self.market.bar, self.base.bar
+        own = replace(load(bar, self.closed - self.memory, self.closed), members=members)
+        shorter = own if base == bar else load(base, self._base_start, self.reached)
+        return Recent(own, shorter, self.memory, revision)
+
+    def extended(self, ticks: Ticks, followed: tuple[str, ...], end: int) -> "Recent":
+        """With the bars that close by `end`."""
+        market, base, start = self.market, self.base, self.reached
+        if (end := floor(end, base.bar)) <= start:
+            return self
+        new = aligned(
+            close_bars(within(ticks, start, end), followed, base.bar, start, end), base.symbols
+        )
+        if base.bar != market.bar:
+            base = base.within(self._base_start, base.end).followed_by(new).marked_from(start + 1)
+            if (close := floor(end, market.bar)) == self.closed:
+                return replace(self, base=base)
+            new = add_up(base, market.bar, self.closed, close)
+        kept = market.within(self.closed - self.memory, market.end)
+        market = kept.followed_by(new).marked_from(self.closed + 1)
+        return replace(self, market=market, base=market if base.bar == market.bar else base)
 
     def with_side_series(self, store: Store) -> "Recent":
         if (revision := store.side_revision()) == self.side_revision:
@@ -61,17 +80,20 @@ class Recent:
         market = replace(self.market, side_series=tuple(store.side_series()))
         return replace(self, market=market, side_revision=revision)
 
-    def forecast(self, models: list[Model], first: int) -> tuple["Recent", Outlook]:
-        """Forecast the closes from `first` to the last."""
-        new = predict(self.market, self.settings, models, first, self.market.end)
-        every = Forecasts.join([self.forecasts, new]) if self.forecasts else new
-        shown = every.between(self.closed - CHART_BARS * self.market.bar, self.market.end)
-        return replace(self, forecasts=shown), Outlook(self.market, new, self.settings)
+    def tape(self, ticks: TickSource) -> Tape:
+        finer = self.base.bar < self.market.bar
+        return Tape(self.market, ticks, (lambda *_: [self.base]) if finer else None)
 
     @property
-    def _memory(self) -> int:
-        settings = self.settings
-        needed = max(feature_lookback(settings), outlook_memory(settings)) + settings.model.refit
+    def _base_start(self) -> int:
+        return self.closed - 2 * LOOKBACK * self.base.bar
+
+
+def _memory(strategy: Strategy) -> int:
+    settings = strategy.settings
+    spans = [strategy.market_lookback + settings.model.refit, CHART_BARS * settings.data.bar]
+    if strategy.uses_forecasts:
+        spans.append(feature_lookback(settings) + settings.model.refit + settings.data.bar)
         # While a model waits for history, this is where what there is of it gets counted.
-        young = settings.model.min_history + label_lookahead(settings) + 2 * settings.data.bar
-        return max(needed, young, CHART_BARS * settings.data.bar)
+        spans.append(settings.model.min_history + label_lookahead(settings) + 2 * settings.data.bar)
+    return max(spans)

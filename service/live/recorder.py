@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from pennant.service.live.delivery import Delivery
 from pennant.service.live.disk import disk_check
 from pennant.service.live.ledger import Ledger
-from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import Ticks, join, to_frame
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span

@@ -29,7 +29,7 @@ class Refills:
         self._feed, self._store, self._recorder = feed, store, recorder
         self._wanted: deque[tuple[str, int, int]] = deque(maxlen=_MOST_WAITING)
         self._news = asyncio.Event()
-        self._stored_until = 0
+        self._stored_until = self._count = 0
 
     def want(self, lost: Mapping[str, tuple[int, int]]) -> None:
         for symbol, (start, end) in lost.items():
@@ -50,17 +50,17 @@ class Refills:
                         source = self._feed.source
                         await asyncio.to_thread(self._store.add_candles, candles, MINUTE, source)
                     self._stored_until = max(self._stored_until, end)
+                    self._count += 1
                 except PennantError as error:
                     log.warning("A gap in %s stays without candles: %s", symbol, error)
 
-    async def landed(self, closed: int) -> bool:
-        """True once for each refill, when the store holds it and all else before `closed`."""
-        if not 0 < (until := self._stored_until) <= closed or self._recorder.error:
-            return False
+    async def landed(self, closed: int, known: int) -> int:
+        """How many there have been, once the store holds them and all else before `closed`."""
+        count = self._count
+        if count == known or self._stored_until > closed or self._recorder.error:
+            return known
         try:
             await self._recorder.flush()
         except PennantError:
-            return False
-        if until == self._stored_until:
-            self._stored_until = 0
-        return True
+            return known
+        return count

@@ -4,13 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from pennant.service.live.disk import disk_check
 from pennant.service.schemas import Event
 
 _RESERVE_BYTES = 4 * 2**20
-_NOTE_BYTES = 2**16
+_NOTE_BYTES = 2**17
 
 
 class Reserve:
@@ -45,18 +43,20 @@ class Reserve:
         with suppress(OSError):
             self._path.unlink()
 
-    def note(self, sell: Event) -> None:
+    def note(self, events: list[tuple[str, Event]]) -> None:
+        lines = "".join(f"{name} {event.model_dump_json()}\n" for name, event in events)
         with suppress(OSError):
-            os.pwrite(self._note, sell.model_dump_json().encode() + b"\n", 0)
+            os.pwrite(self._note, f"{lines}\n".encode()[:_NOTE_BYTES], 0)
 
     def sync(self) -> None:
         with suppress(OSError):
             os.fsync(self._note)
 
-    def noted(self) -> Event | None:
-        """The last sell that was published while the journal could not be written."""
-        try:
-            line = os.pread(self._note, _NOTE_BYTES, 0).partition(b"\n")[0]
-            return Event.model_validate_json(line)
-        except (OSError, ValidationError):
-            return None
+    def noted(self) -> list[tuple[str, Event]]:
+        """The last events that were published while the journal could not be written."""
+        events = []
+        with suppress(OSError, ValueError):  # They end at the first line that is not one.
+            for line in os.pread(self._note, _NOTE_BYTES, 0).split(b"\n"):
+                name, _, body = line.partition(b" ")
+                events.append((name.decode(), Event.model_validate_json(body)))
+        return events

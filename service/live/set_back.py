@@ -1,10 +1,14 @@
 """Bringing a ledger back to the present after a trade that was dated ahead has moved its clocks."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
-from pennant.service.live.ledger import Ledger
+from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.schemas import Span
-from pennant.strategy.times import MINUTE, from_datetime
+from pennant.strategy.times import MINUTE, SECOND, from_datetime
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.position import Position
 
 
 def skipped(spans: Sequence[Span]) -> list[tuple[int, int]]:
@@ -14,29 +18,50 @@ def skipped(spans: Sequence[Span]) -> list[tuple[int, int]]:
 
 
 def is_ahead(ledger: Ledger, now: int) -> bool:
-    return max(ledger.followed, ledger.decided, ledger.recorded) > now + MINUTE
+    reached = (sheet.reached for sheet in ledger.sheets.values())
+    return max(ledger.followed, ledger.recorded, *reached) > now + MINUTE
 
 
 def set_back(ledger: Ledger, now: int, leaps: Sequence[tuple[int, int]]) -> None:
     """Published events stand. The paper record is worked out afresh, and so is what is held."""
-    books, held = ledger.books, ledger.held
     if is_ahead(ledger, now):
-        books.trades = [trade for trade in books.trades if trade.real]
-        for trade in books.trades:
-            trade.paper = trade.bare = False
-            if trade.position.sell:
-                trade.position.abandon(now)
-                trade.position.closed_at = min(now, trade.position.closed_at or now)
-        books.start, books.record, ledger.warm, ledger.bare_sold_at = 0, [], False, 0
         ledger.followed = min([now, *(start for start, end in leaps if end > now)])
-        ledger.decided = ledger.recorded = 0
-    if held is None:
-        return
+        ledger.recorded = 0
+        for sheet in ledger.sheets.values():
+            _clear(sheet, now)
+    for sheet in ledger.sheets.values():
+        copies = [watched.position for watched in sheet.watched.values()]
+        for position in (*sheet.books.published.positions, *copies):
+            if not position.sell:
+                _read_again(position, now, leaps)
+
+
+def _clear(sheet: Sheet, now: int) -> None:
+    books = sheet.books
+    sold = [p for p in books.published.positions if p.sell or p.id in sheet.told]
+    _close(books.published, sold, now)
+    if books.ungated:
+        _close(books.ungated, books.ungated.positions, now)
+    books.start = sheet.decided = sheet.reached = sheet.withdrawn = 0
+    sheet.told, sheet.warm = {}, False
+    sheet.score = replace(sheet.score, bare_sold_at=0)
+
+
+def _close(book: Book, positions: list[Position], now: int) -> None:
+    """At the last prices. Its bids go too."""
+    Book(book.account, positions[:]).finish(now, defaultdict(lambda: MINUTE))
+    book.positions = [position for position in book.positions if position.closed_at is None]
+    book.bids, book.proceeds = {}, {}
+    book.last_id = min(book.last_id, max([now // SECOND, *(p.id for p in book.positions)]))
+
+
+def _read_again(held: Position, now: int, leaps: Sequence[tuple[int, int]]) -> None:
+    watch = held.watch
     if held.signal_time > now:
-        held.overdue, held.clock = "unfilled", now
+        watch.overdue, watch.clock = "unfilled", now
         return
     opened = held.entry_time if held.entry_time and held.entry_time < now else held.signal_time
     unread = [max(start, opened) for start, end in leaps if end > opened]
-    if unread or held.clock > now + MINUTE:
-        held.clock, held.asleep_until = min(unread, default=opened), 0
-        held.path = [point for point in held.path if point[0] <= held.clock]
+    if unread or watch.clock > now + MINUTE:
+        watch.clock, watch.exits_deferred_until = min(unread, default=opened), 0
+        watch.path = [point for point in watch.path if point[0] <= watch.clock]

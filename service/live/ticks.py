@@ -7,9 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pennant.service.feeds.protocol import Tick
-from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.bars import bars_from_ticks, nanoseconds, timestamps
-from pennant.strategy.market import Market
+from pennant.strategy import tape
+from pennant.strategy.bars import timestamps
 
 Ticks = NDArray[np.void]
 """Rows of `TICK` by (time, coin, id). A coin is an index into the followed symbols."""
@@ -26,17 +25,6 @@ def from_feed(ticks: Sequence[Tick], coins: Mapping[str, int]) -> Ticks:
     return np.array(rows, TICK)
 
 
-def from_frames(frames: Sequence[pd.DataFrame]) -> Ticks:
-    """Merge one stored ticks frame per coin."""
-    parts = [np.empty(len(frame), TICK) for frame in frames]
-    for coin, (rows, frame) in enumerate(zip(parts, frames, strict=True)):
-        rows["time"], rows["coin"] = nanoseconds(frame["time"]), coin
-        for name in _FIELDS:
-            rows[name] = frame[name]
-    ticks = join(parts)
-    return ticks[np.argsort(ticks["time"], kind="stable")]
-
-
 def join(parts: Sequence[Ticks]) -> Ticks:
     return np.concatenate([NO_TICKS, *parts], dtype=TICK)
 
@@ -48,21 +36,6 @@ def to_frame(ticks: Ticks) -> pd.DataFrame:
 def within(ticks: Ticks, start: int, end: int) -> Ticks:
     low, high = np.searchsorted(ticks["time"], (start, end))
     return ticks[low:high]
-
-
-def close_bars(ticks: Ticks, symbols: tuple[str, ...], bar: int, start: int, end: int) -> Market:
-    """The bars that the ticks of [start, end) make, for the first coins: those in `symbols`."""
-    ticks = ticks[ticks["coin"] < len(symbols)]
-    ticks = ticks[np.argsort(ticks["coin"], kind="stable")]
-    # Laid end to end on the time axis, all coins become bars in one pass.
-    ticks["time"] += ticks["coin"].astype(np.int64) * (end - start)
-    bars = {"all": bars_from_ticks(to_frame(ticks), bar)} if len(ticks) else {}
-    shape = len(symbols), (end - start) // bar
-    columns = {"close": np.full(shape[::-1], np.nan)}
-    if bars:
-        line = Market.from_bars(bars, bar).between(start + 1, start + shape[0] * (end - start) + 1)
-        columns = {name: values.reshape(shape).T.copy() for name, values in line.columns.items()}
-    return Market(symbols, bar, start + bar, columns, np.zeros(shape[::-1], bool))
 
 
 class TickBuffer:
@@ -93,11 +66,11 @@ class TickBuffer:
     def copy(self, start: int, end: int) -> Ticks:
         return within(self._held, start, end).copy()
 
-    def prices(self, symbol: str, start: int, end: int) -> tuple[Ints, Floats]:
+    def of_coin(self, symbol: str, start: int, end: int) -> tape.Ticks:
         """A `TickSource`."""
         ticks = within(self._held, start, end)
         ticks = ticks[ticks["coin"] == self._coins[symbol]]
-        return ticks["time"], ticks["price"]
+        return tape.Ticks(ticks["time"], ticks["price"], ticks["size"])
 
     def forget_before(self, time: int, spare: Collection[str] = (), since: int = 0) -> int:
         """Spare some coins' ticks from `since` on, as far as there is room. Returns from when."""

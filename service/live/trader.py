@@ -1,317 +1,297 @@
-"""The engine with a memory: what it does becomes events and journal entries."""
+"""The ledger's keeper: what the books and the watch do becomes events and journal entries."""
 
-import json
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import pickle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import cast
 
-import numpy as np
-from pennant.strategy.outlook import Outlook
-from pennant.strategy.position import Position, Reason, SellSignal
-
 from pennant.service.config.schema import Config
-from pennant.service.live.entry import DecisionRow, Entry
+from pennant.service.live.announcer import Announcer, describe
+from pennant.service.live.checkpoints import copy_of
+from pennant.service.live.entry import Entry, SpanRow
+from pennant.service.live.evidence import Evidence
 from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import copy_of, position_id
-from pennant.service.schemas import ClosedTrade, Event, MarketKind, Span, SpanCause
-from pennant.strategy.arrays import Floats
-from pennant.strategy.checks import Check, all_pass
-from pennant.strategy.engine import Books, Decision, Engine, Trade
+from pennant.service.live.ledger import Owed, Sheet
+from pennant.service.live.lineup import Lineup, basis
+from pennant.service.live.orders import BidsChange, orders_of
+from pennant.service.live.serving_engine import News, restates
+from pennant.service.schemas import ClosedTrade, MarketKind, Span, SpanCause
+from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
-from pennant.strategy.tape import Tape
-from pennant.strategy.times import from_datetime, iso, to_datetime
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.times import from_datetime, to_datetime
+from pennant.strategy.trading.account import Fill
+from pennant.strategy.trading.events import Event, Signal
+from pennant.strategy.trading.position import Position, Reason, SellSignal
 
 log = logging.getLogger(__name__)
 
 _BUY_WAIT_SECONDS = 10
 
 
+@dataclass
+class Step:
+    """What a desk has made of its copies of some sheets."""
+
+    sheets: dict[str, Sheet]
+    news: News
+    bare: dict[str, list[Event]] = field(default_factory=dict)
+    """What the ungated books have done."""
+    owed: dict[str, Owed] = field(default_factory=dict)
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    entry: Entry = field(default_factory=Entry)
+
+
 class Trader:
     """Nothing that it has done may be shown to anyone before `commit` has returned."""
 
-    def __init__(self, journal: Journal, market: MarketKind, config: Callable[[], Config]) -> None:
-        self._journal, self._market, self._config = journal, market, config
-        self.ledger, self.last_event = journal.load()
-        self.engine = Engine(config().strategy, self.ledger.books)
-        self._open = self.ledger.open_trades
-        self._entry = Entry()
-        self._lines: list[str] = []
-        self._unsaved = False
-        if sell := journal.unwritten_sell():
-            self._recall(sell)
-
-    @property
-    def open_trades(self) -> list[Trade]:
-        return self._open
+    def __init__(
+        self,
+        journal: Journal,
+        market: MarketKind,
+        config: Callable[[], Config],
+        symbols: Sequence[str],
+    ) -> None:
+        self._journal, self._live, self._config = journal, market == "live", config
+        self.ledger, latest = journal.load()
+        self.announcer = Announcer(market, config, latest)
+        self.lineup = Lineup.of(config(), self.ledger)
+        self.evidence: dict[str, Evidence] = {}
+        self.bare: dict[str, list[Position]] = {}
+        """Copies of the ungated books' positions, which may be followed on ahead, to be shown."""
+        self.timely: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        """The time now, and the time before which an exit is late."""
+        self._entry, self._unsaved = Entry(), False
+        for name in self.lineup.strategies:
+            self._enrol(name, symbols)
+        self._recall()
 
     def spans(self) -> list[Span]:
         return self._journal.spans()
 
-    def stands_until(self, now: int) -> int:
-        """When the last event lapses. One that a bad stamp has dated ahead does not stand."""
-        last = self.last_event
-        if last is None or from_datetime(last.time) > now + self._config().signals.valid_for:
-            return 0
-        return from_datetime(last.valid_until)
+    def open(self, since: int) -> None:
+        """The books are about to be shown the trades from `since` on."""
+        for name in self.lineup.sheets:
+            sheet = self.ledger.sheets[name]
+            sheet.score = replace(sheet.score, since=sheet.score.since or since + 1)
+            if name != PORTFOLIO and (not sheet.warm or (self._live and since > sheet.reached)):
+                self.rebase(name, since)
+        self._unsaved = True
 
-    def rebase(self, basis: str, since: int) -> None:
+    def rebase(self, name: str, since: int) -> None:
         """Start a new paper record, to be warmed up to `since`. What is held stays as it is."""
-        ledger, books = self.ledger, self.ledger.books
-        books.start = max(books.start, ledger.decided + 1, since + 1)
-        books.trades = [replace(t, paper=False) for t in books.trades if t.real or t.bare]
-        ledger.basis, ledger.warm, ledger.decided = basis, False, since
-        self._open, self._unsaved = ledger.open_trades, True
+        sheet, strategy = self.ledger.sheets[name], self.lineup.strategies[name]
+        books = sheet.books
+        books.start = max(books.start, sheet.decided + 1, sheet.reached + 1, since + 1)
+        books.shadows, books.contexts, books.record = {}, {}, []
+        sheet.warm, sheet.decided = not self._live, since if self._live else 0
+        if self._live and restates(strategy):
+            sheet.owed = "decision"
+        self._unsaved = True
 
-    def adopt(self, paper: Books) -> None:
-        books = self.ledger.books
-        books.trades += paper.trades
-        books.record = paper.record
-        self._open, self.ledger.warm, self._unsaved = self.ledger.open_trades, True, True
+    def adopt_paper(self, name: str, paper: Books) -> None:
+        sheet = self.ledger.sheets[name]
+        books, sheet.warm, self._unsaved = sheet.books, True, True
+        books.shadows, books.contexts, books.record = paper.shadows, paper.contexts, paper.record
 
-    def follow(self, tape: Tape, until: int) -> None:
-        stages = [_stage(trade.position) for trade in self._open]
-        self.engine.follow(tape, until)
-        self.ledger.followed = max(self.ledger.followed, until)
-        if stages != [_stage(trade.position) for trade in self._open]:
-            self._take_stock()
+    def adopt(self, step: Step) -> bool:
+        """False if it buys and cannot be journalled: after a crash, the sell must still come."""
+        announcer, entry = self.announcer.draft(), self._entry.followed_by(step.entry)
+        sheets = {name: self._merged(name, step, announcer, entry) for name in step.sheets}
+        if entry.decisions:
+            entry.forget_before = entry.decisions[-1].time - self._config().signals.keep_decisions
+        actions = {event.action for _, event in announcer.events[len(self.announcer.events) :]}
+        # While the journal is failing, the vetoes let only those resizes through that sell.
+        adds = actions & {"buy", "bids"} or ("resize" in actions and not self._journal.error)
+        if written := self._live and bool(adds):
+            ledger = replace(self.ledger, sheets=self.ledger.sheets | sheets)
+            try:
+                self._journal.write(
+                    ledger, replace(entry, events=announcer.events), _BUY_WAIT_SECONDS
+                )
+            except PennantError as error:
+                log.error("A buy was not published: %s", error)
+                return False
+        self.ledger.sheets |= sheets
+        self.announcer, self._entry = announcer, entry
+        self.evidence |= step.evidence
+        for name in step.bare:
+            self._copy_bare(name)
+        self._unsaved |= self._live or bool(step.evidence or announcer.events or entry.fills)
+        if written:
+            self._journalled()
+        return True
 
-    def would_sell(self, tape: Tape, until: int) -> bool:
-        if (held := self.ledger.held) is None:
-            return False
-        trial = copy_of(held)
-        trial.follow(tape, until)
-        return trial.sell is not None
+    def sell(self, name: str, sold: Position) -> None:
+        """A watched copy has met its exit. The books are told, and will follow."""
+        assert sold.sell
+        sheet = self.ledger.sheets[name]
+        sheet.told[sold.id] = sold.sell
+        del sheet.watched[sold.id]
+        self.announcer.signal(name, Signal.to_sell(sold), sold.net_return)
+        self._unsaved = True
 
-    def resume(self, now: int) -> None:
-        """A real exit that is found before `now` will be issued at `now`, marked late."""
-        self.engine.resume(now)
-        self._open = self.ledger.open_trades
-
-    def sell_as(self, sold: Position) -> None:
-        """Take a copy of the held position that has met its exit off the tape of ordered trades.
-
-        The paper and bare books stay on that tape.
-        """
-        self.resume(0)
-        next(t for t in self._open if t.real and not t.position.sell).position = sold
-        self._take_stock()
+    def withdraw(self, now: int, reason: str) -> None:
+        """Every bid that stands. They are placed again as soon as buys are allowed."""
+        for name, sheet in self.ledger.sheets.items():
+            book = sheet.books.published
+            for strategy, bids in book.bids.items():
+                if bids.time > sheet.withdrawn and bids.valid_until > now:
+                    orders = orders_of(strategy, bids, book.equity)
+                    self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
+                    own = self.ledger.sheets[strategy]
+                    own.owed, self._unsaved = own.owed or "buys", True
+            if any(bids.time > sheet.withdrawn for bids in book.bids.values()):
+                sheet.withdrawn = max(now, *(bids.time for bids in book.bids.values()))
 
     def forget_after(self, time: int) -> None:
         """The ledger has been set back to this time. Do the same to the journal's other tables."""
-        kept = {id(trade) for trade in self.ledger.books.trades}
-        self._open = [trade for trade in self._open if id(trade) in kept]
-        self._entry.forget_after = time
-        self._take_stock()
+        self._entry.forget_after, self._unsaved = time, True
+        for name in self.lineup.strategies:
+            self._copy_bare(name)
 
-    def sell_if_due(self, now: int) -> None:
-        """With no prices to go by, an exit that is already known to be due must still go out."""
-        if position := self.ledger.held:
-            self.resume(now)
-            position.expire(now)
-            if position.sell:
-                self._take_stock()
-
-    def decide(
-        self,
-        outlook: Outlook,
-        follow: Callable[[], None],
-        until: int,
-        vetoes: Callable[[int], list[Check]],
-    ) -> None:
-        """Decide at each new row, and `follow` whatever is bought up to `until`."""
-        times, settings = outlook.times, self.engine.settings
-        prices = outlook.market.prices(times[0], times[-1] + 1, settings.data.stale_after)
-        for row, time in enumerate(times):
-            if time <= self.ledger.decided:
-                continue
-            objections = vetoes(time)
-            decision = self.engine.decide(outlook, row, objections)
-            self.ledger.decided, self._unsaved = time, True
-            self._entry.decisions.append(_row(decision, outlook, row, prices[row]))
-            if decision.flat:
-                self.ledger.reasons = decision.checks
-            if trade := decision.trade:
-                self._opened(trade, decision.checks, objections)
-                follow()
-        self._entry.forget_before = times[-1] - self._config().signals.keep_decisions
-        self._value(outlook.symbols, prices, until)
-
-    def finish(self, end: int) -> None:
-        """End as a backtest does: whatever is open is sold at the last prices."""
-        for trade in self._open:
-            trade.position.abandon(end)
-        self._take_stock()
-        self._value((), np.empty((0, 0)), end)
-        self.ledger.finished = True
-
-    def mark(self, start: int, end: int, cause: SpanCause) -> None:
+    def mark(self, start: int, end: int, cause: SpanCause, strategy: str = "") -> None:
         """Note a span that a backtest may not repeat. It is saved with the next change."""
         spans = self._entry.spans
-        if spans and spans[-1][2] == cause and start <= spans[-1][1]:
+        if spans and spans[-1][2:] == (cause, strategy) and start <= spans[-1].end:
             before = spans.pop()
-            start, end = min(start, before[0]), max(end, before[1])
-        spans.append((start, end, cause))
+            start, end = min(start, before.start), max(end, before.end)
+        spans.append(SpanRow(start, end, cause, strategy))
+
+    def touch(self) -> None:
+        """The ledger has been changed in a way that the next commit must save."""
+        self._unsaved = True
 
     def commit(self, always: bool = False) -> None:
         """Journal all that has happened. Live, a sell does not wait for a journal that fails."""
-        if not (self._unsaved or always):
-            return
-        if self._market == "live":
-            self._journal.keep(self.ledger, self._entry)
-        else:
-            self._journal.write(self.ledger, self._entry)
-        self._journalled()
+        if self._unsaved or always:
+            save = self._journal.keep if self._live else self._journal.write
+            save(self.ledger, replace(self._entry, events=self.announcer.events))
+            self._journalled()
 
     def _journalled(self) -> None:
-        for line in self._lines:
+        for line in self.announcer.lines:
             log.info("%s", line)
-        self._entry, self._lines, self._unsaved = Entry(), [], False
+        self.announcer.events, self.announcer.lines = [], []
+        self._entry, self._unsaved = Entry(), False
 
-    def _recall(self, sell: Event) -> None:
-        """Clients have seen this sell, so it stands, under its own id."""
-        assert self.ledger.held
-        sold = copy_of(self.ledger.held)
-        reason = cast(Reason, sell.reason)
-        sold.sell = SellSignal(from_datetime(sell.time), reason, sell.prices, sell.late)
-        self.last_event = sell
-        self._entry.events.append(sell)
-        self.sell_as(sold)
+    def _enrol(self, name: str, symbols: Sequence[str]) -> None:
+        strategy, sheet = self.lineup.strategies[name], self.ledger.sheets.setdefault(name, Sheet())
+        books, ranked = sheet.books, strategy.settings.universe.top
+        if (
+            digest := basis(strategy, self._config().symbols if ranked else symbols)
+        ) != sheet.basis:
+            if sheet.basis:
+                self.mark(sheet.reached, max(sheet.reached, self.ledger.followed), "settings", name)
+            sheet.basis, sheet.warm, sheet.members = digest, False, {}
+        # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
+        if not (strategy.gates or strategy.rule.one_position):
+            books.ungated = None
+        elif books.ungated is None:
+            books.ungated = pickle.loads(pickle.dumps(books.published))
+        coins = () if ranked else symbols
+        self.evidence[name] = Evidence.at_start(strategy, books, sheet.decided, coins)
+        self._copy_bare(name)
 
-    def _buy(self, trade: Trade) -> None:
-        """Only a buy that is on disk is published: after a crash, its sell must still come."""
-        position, before = trade.position, self.last_event
-        time, lines = position.signal_time, position.triangle
-        prices = {leg.symbol: leg.signal_price for leg in position.legs}
-        self._announce(position, time, self.engine.settings.rule.entry, prices)
-        if self._market == "live":
-            try:
-                self._journal.write(self.ledger, self._entry, _BUY_WAIT_SECONDS)
-            except PennantError as error:
-                log.error("A buy was not published: %s", error)
-                self._entry = replace(self._entry, events=self._entry.events[:-1])
-                *others, row = self._entry.decisions
-                self._entry.decisions = [*others, row._replace(outcome="paper")]
-                self._entry.spans = [*self._entry.spans, (time, time + lines.apex, "missed_buy")]
-                self.last_event, trade.real = before, False
-                return
-            self._journalled()
-        self._lines.append(
-            f"BUY   {iso(time)}  {describe(position.weights)}  lines "
-            f"{lines.profit_line:+.2%} / {lines.loss_line:+.2%}"
-        )
-        self._unsaved = True
+    def _copy_bare(self, name: str) -> None:
+        if ungated := self.ledger.sheets[name].books.ungated:
+            self.bare[name] = [copy_of(position) for position in ungated.held(name)]
 
-    def _opened(self, trade: Trade, checks: list[Check], vetoes: list[Check]) -> None:
-        self._open.append(trade)
-        position = trade.position
-        time, failed = position.signal_time, [one for one in checks if not one.passed]
-        if trade.real:
-            self._buy(trade)
-        elif trade.bare:
-            why = ", ".join(one.name for one in failed) or "the open position"
-            self._lines.append(f"paper {iso(time)}  {describe(position.weights)}  stopped by {why}")
-            if all_pass([one for one in failed if one not in vetoes]):
-                self.mark(time, time + position.triangle.apex, "missed_buy")
-
-    def _take_stock(self) -> None:
-        """Announce a sell that has been ordered, and book the trades that have ended."""
-        self._unsaved = True
-        for trade in self._open:
-            position, sell, last = trade.position, trade.position.sell, self.last_event
-            if sell is None:
+    def _recall(self) -> None:
+        """Clients have seen what the last process could not write, so it stands, under its ids."""
+        for name, event in self._journal.noted():
+            last, sheet = self.announcer.last.get(name), self.ledger.sheets.get(name)
+            if not (last and sheet and event.id == last.id + 1):
                 continue
-            if trade.bare:
-                self.ledger.bare_sold_at = sell.time
-            if (
-                trade.real
-                and last
-                and (last.action, last.position_id) == ("buy", position_id(position))
+            if event.action == "sell" and any(p.id == event.position_id for p in sheet.held):
+                time, reason = from_datetime(event.time), cast(Reason, event.reason)
+                sheet.told[event.position_id] = SellSignal(time, reason, event.prices, event.late)
+                sheet.watched.pop(event.position_id, None)
+            elif event.time < last.time or (event.action, last.action) == ("sell", "buy"):
+                continue  # It is from another journal.
+            if event.action == "withdraw":
+                sheet.withdrawn = from_datetime(event.time)
+                self.ledger.sheets[event.strategy].owed = "buys"
+            self.announcer.add(name, event)
+            self._unsaved = True
+
+    def _merged(self, name: str, step: Step, announcer: Announcer, entry: Entry) -> Sheet:
+        """The step's sheet, with what the watch has done meanwhile. Its news is announced."""
+        now, done = self.ledger.sheets[name], step.sheets[name]
+        book, news, score = done.books.published, step.news[name], done.score
+        closed = [one for one in news if isinstance(one, Position)]
+        positions, changed = {one.id: one for one in (*book.positions, *closed)}, set()
+        for one in news:
+            if isinstance(one, BidsChange):
+                announcer.bids(name, one)
+            elif isinstance(one, Fill):
+                entry.fills.append((name, one))
+            elif isinstance(one, Signal):
+                changed.add(one.position_id)
+                self._announce(name, one, positions[one.position_id], now.told, announcer)
+        entry.trades += [(name, _closed(position, real=True)) for position in closed]
+        score = replace(score, trades=score.trades + len(closed))
+        published = {one.time for one in news if isinstance(one, Signal) and one.action == "buy"}
+        for event in step.bare.get(name, ()):
+            if isinstance(event, Position):
+                entry.trades.append((name, _closed(event, real=False)))
+            elif isinstance(event, Signal) and event.action == "sell":
+                score = replace(score, bare_sold_at=event.time)
+            elif (
+                isinstance(event, Signal) and event.action == "buy" and event.time not in published
             ):
-                self._announce(position, sell.time, sell.reason, sell.prices)
-                self._lines.append(
-                    f"SELL  {iso(sell.time)[:19]}Z  {describe(position.weights)}  {sell.reason}"
-                    f"{' (late)' * sell.late}, about {position.net_return:+.2%} after costs"
-                )
-            if position.closed_at is not None and (trade.real or trade.bare):
-                self.ledger.worth *= 1 + position.net_return * trade.real
-                self.ledger.bare_worth *= 1 + position.net_return * trade.bare
-                self._entry.trades.append(_closed(trade))
-        self._open = self.ledger.open_trades
-
-    def _announce(self, position: Position, time: int, why: str, prices: dict[str, float]) -> None:
-        self.last_event = Event(
-            id=self.last_event.id + 1 if self.last_event else 1,
-            time=to_datetime(time),
-            action="sell" if position.sell else "buy",
-            weights=position.weights,
-            prices=prices,
-            reason=why,
-            position_id=position_id(position),
-            market=self._market,
-            valid_until=to_datetime(time + self._config().signals.valid_for),
-            late=bool(position.sell and position.sell.late),
-        )
-        self._entry.events.append(self.last_event)
-
-    def _value(self, symbols: Sequence[str], prices: Floats, time: int) -> None:
-        """Add a point to the curves. What is held counts at what selling it would bring."""
-        ledger, costs = self.ledger, self.engine.settings.costs
-        ledger.basket = basket = ledger.basket or dict.fromkeys(symbols)
-        for symbol, column in zip(symbols, prices.T, strict=True):
-            if symbol in basket and len(seen := column[~np.isnan(column)]):
-                basket[symbol] = (basket[symbol] or seen.tolist())[0], seen.item(-1)
-        kept = (1 - costs.fee) * (1 - costs.slippage) / (1 + costs.fee) / (1 + costs.slippage)
-        shares = [kept * ends[1] / ends[0] if ends else 1.0 for ends in basket.values()]
-        self._entry.worth = (
-            time,
-            ledger.worth * (1 + sum(t.position.net_return for t in self._open if t.real)),
-            ledger.bare_worth * (1 + sum(t.position.net_return for t in self._open if t.bare)),
-            sum(shares) / len(shares) if shares else 1.0,
+                why = ", ".join(one.name for one in done.reasons if not one.passed)
+                text = f"{describe(event.weights)}  stopped by {why or 'the open position'}"
+                announcer.say(name, "paper", event.time, text)
+        held = {position.id: position for position in book.positions if not position.sell}
+        watched = {
+            key: copy
+            for key, copy in now.watched.items()
+            if key in held and key not in changed and not copy.provisional
+            if held[key].lines == copy.position.lines
+            if copy.position.watch.overdue or not held[key].watch.overdue
+        }
+        owed = step.owed.get(name, now.owed)
+        return replace(
+            done,
+            score=score,
+            members=now.members,
+            watched=watched,
+            told={key: sell for key, sell in now.told.items() if key in held},
+            withdrawn=now.withdrawn,
+            owed=(owed or now.owed) if now.withdrawn != done.withdrawn else owed,
         )
 
+    def _announce(
+        self,
+        name: str,
+        signal: Signal,
+        position: Position,
+        told: Mapping[int, SellSignal],
+        announcer: Announcer,
+    ) -> None:
+        now, timely = self.timely()
+        if sell := told.get(signal.position_id):
+            # More of its bid had filled than was known at the sell, and that must go too.
+            if signal.reason == "bid":
+                announcer.signal(name, signal)
+                announcer.signal(name, Signal.to_sell(replace(position, sell=sell)))
+        elif signal.action == "sell" and signal.time < timely:
+            announcer.signal(name, replace(signal, time=now, late=True), position.net_return)
+        else:
+            announcer.signal(name, signal, position.net_return)
 
-def describe(weights: dict[str, float]) -> str:
-    largest = sorted(weights, key=weights.__getitem__, reverse=True)
-    more = f" and {len(largest) - 4} more" if len(largest) > 4 else ""
-    return ", ".join(f"{weights[symbol]:.0%} {symbol}" for symbol in largest[:4]) + more
 
-
-def _stage(position: Position) -> tuple[object, ...]:
-    return position.filled, position.entry_time, position.sell, position.closed_at
-
-
-def _closed(trade: Trade) -> ClosedTrade:
-    position = trade.position
-    assert position.sell and position.exit_time is not None
+def _closed(position: Position, real: bool) -> ClosedTrade:
+    assert position.exit_time is not None
     return ClosedTrade(
-        position_id=position_id(position),
+        position_id=position.id,
         signal_time=to_datetime(position.signal_time),
         exit_time=to_datetime(position.exit_time),
         weights=position.weights,
-        reason=position.sell.reason,
+        reason=position.reason,
         gross_return=position.gross_return,
         net_return=position.net_return,
-        real=trade.real,
-    )
-
-
-def _row(decision: Decision, outlook: Outlook, row: int, prices: Floats) -> DecisionRow:
-    if trade := decision.trade:
-        outcome = "buy" if trade.real else "paper"
-    else:
-        outcome = "wait" if decision.flat else "hold"
-    fitted = outlook.forecasts.fit_times[row]
-    figures = zip(prices.tolist(), outlook.forecasts.values[row].tolist(), strict=True)
-    inputs = {
-        symbol: [price, round(up, 8), round(drop, 8)]
-        for symbol, (price, (up, drop)) in zip(outlook.symbols, figures, strict=True)
-        if up == up
-    }
-    checks = {one.name: [one.value, one.needs, one.limit, one.passed] for one in decision.checks}
-    return DecisionRow(
-        decision.time,
-        outcome,
-        next((fit.id for fit in outlook.forecasts.fits if fit.time == fitted), None),
-        *(json.dumps(part, separators=(",", ":")) for part in (inputs, checks)),
+        real=real,
     )

@@ -1,60 +1,141 @@
-"""What must be ready before the first decision."""
+"""What must be ready before a live strategy's first decision."""
 
+import asyncio
 import gc
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import cache, partial
 from importlib import import_module
+from typing import Any
 
 import numpy as np
-from pennant.strategy.outlook import Outlook
 
-from pennant.service.backtests.run import stretches
+from pennant.service.backtests.run import Workbench
+from pennant.service.concurrency import run_all
 from pennant.service.config.compute import ComputeSettings
-from pennant.service.history import stored_ticks
+from pennant.service.live.bars import base_bar
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.fitting import Course
+from pennant.service.live.lineup import Closing
+from pennant.service.live.publisher import Context
+from pennant.service.live.runner import Lacking, Runner
+from pennant.service.live.serving_engine import restates
+from pennant.service.live.trader import Trader
+from pennant.service.live.universes import Universes
+from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
-from pennant.service.workers.worker import Tell
+from pennant.service.workers.worker import Worker
 from pennant.strategy import portfolio
-from pennant.strategy.arrays import rows_since
-from pennant.strategy.engine import Books, Engine, warm_up_start
-from pennant.strategy.market import Market
-from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape
-from pennant.strategy.times import ceil
+from pennant.strategy.driver import Driver
+from pennant.strategy.engine import Books, Engine
+from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.parts import Strategy
+from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
+from pennant.strategy.universe import NOTICE, Members
+
+
+class WarmUp:
+    def __init__(
+        self, exchange: Exchange, trader: Trader, universes: Universes, context: Context
+    ) -> None:
+        self._exchange, self._trader = exchange, trader
+        self._universes, self._context = universes, context
+
+    async def run(self, runner: Runner, time: int) -> None:
+        """Its coins, their history, its paper record and its model, all as of `time`."""
+        strategy, exchange = runner.strategy, self._exchange
+        settings, close = strategy.settings, floor(time, strategy.settings.data.bar)
+        if settings.universe.top:
+            await self._choose(runner, time)
+        if restates(strategy) and not isinstance(strategy.rule, Closing):
+            await exchange.learn_listings()
+        await exchange.store_through(time)
+        await self._fetch(runner, time)
+        libraries = asyncio.to_thread(load_libraries, len(runner.symbols))
+        await run_all([self._paper_record(runner, time), libraries])
+        if fits := runner.fits:
+            runner.report("Fitting the model", 0)
+            fits.course = fits.course or Course(settings, runner.symbols, runner.members)
+            fits.need_from(strategy.name, due := fit_time(settings, close))
+            await fits.wait_for(due)
+
+    async def _choose(self, runner: Runner, time: int) -> None:
+        name, universe = runner.strategy.name, runner.strategy.settings.universe
+        runner.members = members = await self._universes.members(runner.strategy, runner.report)
+        held = self._trader.ledger.coins_of(name)
+        runner.symbols = tuple(sorted(held.union(*members.values())))
+        if members[month_start(time)] or held:
+            return
+        stored = await asyncio.to_thread(self._context.store.series)
+        wanted = self._context.config().symbols
+        first = min(
+            [time, *(one.first for one in stored if one.symbol in (wanted or [one.symbol]))]
+        )
+        month = month_start(
+            month_start(max(time, first + universe.min_age + NOTICE - 1)) + 32 * DAY
+        )
+        raise Lacking(
+            f"Too little history: a coin needs {format_duration(universe.min_age)} of it before a "
+            f"month begins (universe.min_age), so the first can be chosen for {iso(month)}, in "
+            f"{format_duration(ceil(month - time, DAY))}"
+        )
+
+    async def _fetch(self, runner: Runner, time: int) -> None:
+        strategy, fetch = runner.strategy, self._exchange.fetch
+        bar, name = strategy.settings.data.bar, strategy.name
+        coins = sorted(self._universes.coins(name)) if runner.members else runner.symbols
+        close = floor(time, bar)
+        oldest = strategy.data_start(close) - bar
+        if base_bar(bar) != MINUTE:
+            coins = ()  # One-minute candles cannot make other bars; only ticks can.
+        if name == THRESHOLD or bar == MINUTE:
+            await fetch(coins, oldest, time, runner.report, MINUTE, not runner.members)
+        else:
+            await fetch(coins, oldest, close, runner.report, bar, not runner.members)
+            # The bar that is open is added up from its minutes.
+            await fetch(coins, close, time, runner.report, MINUTE, not runner.members)
+
+    async def _paper_record(self, runner: Runner, time: int) -> None:
+        strategy, context, paper = runner.strategy, self._context, Books(0)
+        if self._trader.ledger.sheets[strategy.name].warm:
+            return
+        if strategy.record_window:
+            report = partial(runner.report, "Working out the guard's paper record")
+            report(0)
+            terms = strategy.name, strategy.settings, runner.symbols, runner.members
+            job = partial(paper_books, context.store, *terms, context.config().compute, time)
+            worker = Worker("warming")
+            try:
+                paper = await worker.run(job, report)
+            finally:
+                worker.stop()
+        self._trader.adopt_paper(strategy.name, paper)
 
 
 def paper_books(
     store: Store,
-    symbols: Sequence[str],
+    name: str,
     settings: Settings,
+    symbols: Sequence[str],
+    members: Members | None,
     compute: ComputeSettings,
     last: int,
-    tell: Tell,
+    tell: Callable[[Any], None],
 ) -> Books:
-    """The paper trades that the gates read, as of the decision at `last`. Tells its progress."""
-    engine, bar = Engine(settings, Books(last + 1)), settings.data.bar
+    """The paper trades that the gates read, as of the time `last`. Tells its progress."""
+    engine = Engine(Strategy.of(settings, name), Books(last + 1), PatientCaller())
+    strategy, driver = engine.strategy, Driver([engine])
     if not any(one.symbol in symbols and one.first < last for one in store.series()):
         return engine.books
-    ticks, first = stored_ticks(store, symbols, bar), warm_up_start(settings, last + 1)
-    for market, forecasts in stretches(
-        store, symbols, settings, compute, first, last + 1, lambda _, done: tell(done)
-    ):
-        if len(forecasts.times):
-            until = min(int(forecasts.times[-1]) + bar, last)
-            for _ in engine.run(Outlook(market, forecasts, settings), Tape(market, ticks), until):
-                pass
+    span, known = (last + 1, last + 1), {strategy.name: members} if members else {}
+    bench = Workbench.of(store, compute)
+    with closing(
+        bench.chunks([strategy], symbols, *span, lambda _, done: tell(done), known)
+    ) as parts:
+        for chunks, until in parts:
+            driver.run(chunks, min(until, last))
     return engine.books
-
-
-def first_forecast(market: Market, settings: Settings, now: int) -> int:
-    """When the best-known coin will have enough history, if trading goes on from `now`."""
-    model = settings.model
-    prices = market.prices(market.first, market.end, settings.data.stale_after)
-    # A label needs a whole horizon with no outage. The first bars have no volatility to learn by.
-    unbroken = rows_since(np.isnan(np.vstack([np.full_like(prices[:1], np.nan), prices])))
-    lead = market.count(model.horizon) + 2
-    labelled, waiting = (unbroken > lead).sum(axis=0), np.maximum(lead - unbroken[-1:], 0)
-    lacking = max(model.min_history + int((waiting - labelled).min(initial=lead)) * market.bar, 1)
-    return ceil(now + lacking, model.refit) + model.delay
 
 
 @cache

@@ -7,6 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Coroutine
+from itertools import product
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from pennant.service.live.board import Board
 from pennant.service.live.journal import Journal
 from pennant.service.schemas import Event, MarketKind
 from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)
@@ -28,14 +30,18 @@ _ANSWER_SECONDS = 10
 _LONGEST_PAUSE = 30 * SECOND
 
 
-def targets(settings: SignalSettings, market: MarketKind) -> tuple[str, ...]:
+Target = tuple[str, str]
+"""A URL, and the strategy whose events it gets."""
+
+
+def targets(settings: SignalSettings, market: MarketKind) -> tuple[Target, ...]:
     urls = settings.webhooks if market in settings.webhook_markets else ()
     if urls and not read_secret(WEBHOOK_SECRET):
         raise PennantError(
             f"signals.webhooks needs a secret to sign with; put one in the variable "
             f"{WEBHOOK_SECRET} before starting, and give the same to the receiver"
         )
-    return urls
+    return tuple(product(urls, dict.fromkeys(settings.webhook_strategies)))
 
 
 def signature(secret: str, sent_at: str, body: bytes) -> str:
@@ -44,32 +50,39 @@ def signature(secret: str, sent_at: str, body: bytes) -> str:
 
 
 def send_events(
-    urls: tuple[str, ...], journal: Journal, board: Board
+    wanted: tuple[Target, ...], journal: Journal, board: Board
 ) -> Coroutine[Any, Any, object]:
     """Enrol the URLs at once, so that no event can slip by before the sending begins."""
-    keys = [hashlib.sha256(url.encode()).hexdigest() for url in urls]  # A URL may hold a secret.
-    cursors = journal.delivered(keys, board.signals().last_event_id)
+    cursors = journal.delivered({_key(one): board.last_event_id(one[1]) for one in wanted})
     return run_all(
-        _send_all(url, key, after, journal, board)
-        for url, key, after in zip(urls, keys, cursors, strict=True)
+        _send_all(target, after, journal, board)
+        for target, after in zip(wanted, cursors, strict=True)
     )
 
 
-async def _send_all(url: str, key: str, after: int, journal: Journal, board: Board) -> None:
+def _key(target: Target) -> str:
+    """A URL may hold a secret, so the journal has only its digest."""
+    url, name = target
+    return hashlib.sha256(url.encode()).hexdigest() + f" {name}" * (name != THRESHOLD)
+
+
+async def _send_all(target: Target, after: int, journal: Journal, board: Board) -> None:
+    (url, name), key = target, _key(target)
     backoff, host = Backoff(_LONGEST_PAUSE), urlsplit(url).hostname
     client = await asyncio.to_thread(httpx.AsyncClient, timeout=None)  # Certificates load slowly.
     try:
         while True:
-            await board.wait_for_event(after)
+            await board.wait_for_event(after, name)
             try:
-                (event,) = board.events(after, 1)
+                (event,) = board.events(after, 1, name)
             except PennantError as error:  # Raised, it would end the service, and its exits.
                 problem: str | None = str(error)
             else:
-                problem = await _post(client, url, event)
+                problem = await _post(client, url, event, name)
             board.measures.webhooks.labels("failed" if problem else "taken").inc()
             if problem:
-                warning = f"The webhook at {host} has not taken event {after + 1} ({problem})"
+                which = f"event {after + 1}" + f" of {name}" * (name != THRESHOLD)
+                warning = f"The webhook at {host} has not taken {which} ({problem})"
                 if board.warnings.get(key) != warning:
                     log.warning("%s; trying until it does", warning)
                 board.warnings[key] = warning
@@ -83,12 +96,13 @@ async def _send_all(url: str, key: str, after: int, journal: Journal, board: Boa
         await client.aclose()
 
 
-async def _post(client: httpx.AsyncClient, url: str, event: Event) -> str | None:
+async def _post(client: httpx.AsyncClient, url: str, event: Event, name: str) -> str | None:
     """What went wrong, in words that hold no part of the URL."""
     body, sent_at = event.model_dump_json().encode(), str(int(time.time()))
     headers = {
         "Content-Type": "application/json",
         "Pennant-Event-Id": str(event.id),
+        "Pennant-Strategy": name,
         "Pennant-Timestamp": sent_at,
         "Pennant-Signature": signature(read_secret(WEBHOOK_SECRET), sent_at, body),
     }

@@ -1,6 +1,7 @@
 """Ways to run the service: on a thread of the test's own process, or as a user does."""
 
 import asyncio
+import os
 import re
 import sqlite3
 import subprocess
@@ -20,6 +21,8 @@ from pennant.service.live.replay import Replay
 from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
 
+PATIENCE = int(os.environ.get("PENNANT_TEST_SECONDS", 180))
+ALONE = ("strategies.trend.enabled=false", "strategies.dip.enabled=false")
 # A rule that is cheap to fit and buys whenever it is flat.
 EAGER = (
     "model.recipe=volatility",
@@ -28,10 +31,11 @@ EAGER = (
     "rule.up_multiple=0",
     "rule.drop_multiple=100",
     "compute.workers=1",
+    *ALONE,
 )
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
@@ -67,7 +71,7 @@ def signals_in(events):
 class Running:
     """The service without its API. `replay` is (start, end, speed); without it, it is live."""
 
-    def __init__(self, store, assignments, replay=None, fresh=False):
+    def __init__(self, store, assignments, replay=None, fresh=False, lead="threshold"):
         origin = ConfigSource(assignments=tuple(assignments))
         config = origin.load()
         if replay:
@@ -78,8 +82,8 @@ class Running:
             source = Exchange(store, config)
             self.journal = Journal(store.root / "journals" / "live.sqlite")
         self.service = Service(source, store, self.journal, origin, config)
-        self.board, self.first_signals = self.service.board, self.service.board.signals()
-        self._error = None
+        self.board, self.first_signals = self.service.board, self.service.board.signals(lead)
+        self._error, self._lead = None, lead
 
     def __enter__(self):
         begun = threading.Event()
@@ -107,26 +111,27 @@ class Running:
         if self._error and not kind:
             raise self._error
 
-    def wait(self, condition):
+    def wait(self, condition, strategy=None):
         """The first signals that meet the condition."""
 
         def met():
             if self._error:
                 raise self._error
-            return signals if condition(signals := self.board.signals()) else None
+            signals = self.board.signals(strategy or self._lead)
+            return signals if condition(signals) else None
 
         try:
             return wait_for(met)
         except AssertionError as error:
-            error.add_note(self.board.signals().model_dump_json(indent=1))
+            error.add_note(self.board.signals(strategy or self._lead).model_dump_json(indent=1))
             raise
 
     def finish(self):
         self.wait(lambda signals: signals.status == "finished")
         return self.events()
 
-    def events(self):
-        return self.board.events(0, 10**6)
+    def events(self, strategy=None):
+        return self.board.events(0, 10**6, strategy or self._lead)
 
     def reach(self, time):
         """Wait until the live feed has delivered the trades before `time`."""
@@ -137,9 +142,10 @@ class Running:
             )
         )
 
-    def decided(self):
+    def decided(self, strategy="threshold"):
         with closing(sqlite3.connect(self.journal.path)) as db:
-            return db.execute("SELECT max(time) FROM decisions").fetchone()[0]
+            query = "SELECT max(time) FROM decisions WHERE strategy = ?"
+            return db.execute(query, (strategy,)).fetchone()[0]
 
     def causes(self):
         return [span.cause for span in self.journal.spans()]
@@ -181,15 +187,15 @@ class Command:
     def get(self, path, **query):
         return self.client.get(self.url + path, params=query)
 
-    def wait(self, condition, seconds=180):
+    def wait(self, condition, seconds=PATIENCE):
         def met():
             time.sleep(0.02)
             return signals if condition(signals := self.get("/signals").json()) else None
 
         return wait_for(met, seconds)
 
-    def events(self):
-        events = []
-        while page := self.get("/signals/history", after=len(events)).json()["events"]:
+    def events(self, strategy="threshold"):
+        events, path = [], "/signals/history"
+        while page := self.get(path, after=len(events), strategy=strategy).json()["events"]:
             events += page
         return events

@@ -8,14 +8,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from pennant.service.live import board, loop, recorder
+from pennant.service.live import board, clock, condition, decision_path, loop, recorder
+from pennant.service.live.delivery import Delivery
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.recent import Recent
-from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import NO_TICKS
 from pennant.service.store import Store
+from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import wait_for
@@ -58,7 +59,7 @@ def test_after_the_machine_has_slept_the_exchange_is_asked_the_time(store, monke
     monkeypatch.setattr(Exchange, "open", lambda *all: opened.append(1) or open_(*all))
     with exchange_with() as exchange, live(store, exchange) as service:
         buy(exchange, service)
-        shift_clocks(monkeypatch, loop, wall=3600)
+        shift_clocks(monkeypatch, clock, wall=3600)
         wait_for(lambda: len(opened) == 2, seconds=20)
         signals = service.wait(lambda signals: signals.status == "ok")
         assert (signals.target_weights, signals.last_event_id) == ({COIN: 1}, 1)
@@ -69,7 +70,7 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
     free, revision = threading.Event(), Store.side_revision
     with exchange_with() as exchange, live(store, exchange) as service:
         service.wait(lambda signals: signals.status == "ok")
-        monkeypatch.setattr(loop, "_STUCK_SECONDS", 1, raising=False)
+        monkeypatch.setattr(condition, "_STUCK_SECONDS", 1)
         monkeypatch.setattr(Store, "side_revision", lambda self: free.wait() and revision(self))
         try:
             walk(exchange, service, BUY + 10 * SECOND)
@@ -82,7 +83,7 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
 
 @pytest.mark.parametrize("downtime", [None, MINUTE, 4 * HOUR])
 def test_a_store_that_fails_does_not_strand_a_position(store, monkeypatch, downtime):
-    monkeypatch.setattr(loop, "_RETRY_SECONDS", 0.2, raising=False)
+    monkeypatch.setattr(decision_path, "_RETRY_SECONDS", 0.2)
     falls = T + 4 * MINUTE
 
     def sells_and_then_stops(service):

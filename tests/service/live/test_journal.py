@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from pennant.service.live.entry import DecisionRow, Entry
+from pennant.service.live.entry import DecisionRow, Entry, Point, SpanRow
 from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import Ledger
 from pennant.service.schemas import Event
@@ -33,15 +33,19 @@ def event(number, reason="threshold"):
     )
 
 
+def entry(*events):
+    return Entry([("threshold", one) for one in events])
+
+
 def test_a_write_that_finds_no_room_is_explained_and_changes_nothing(path):
     with closing(Journal(path)) as journal:
-        journal.write(Ledger(decided=1), Entry([event(1)]))
+        journal.write(Ledger(followed=1), entry(event(1)))
         journal._db.execute("PRAGMA max_page_count = 1")
         with pytest.raises(PennantError, match=r"disk is full.*free space"):
-            journal.write(Ledger(decided=2), Entry([event(2), event(3, "long" * 5000)]))
+            journal.write(Ledger(followed=2), entry(event(2), event(3, "long" * 5000)))
         assert not path.with_suffix(".reserve").exists()
     with closing(Journal(path)) as journal:
-        assert journal.load() == (Ledger(decided=1), event(1))
+        assert journal.load() == (Ledger(followed=1), {"threshold": [event(1)]})
 
 
 def test_a_damaged_journal_is_refused_and_left_as_it_is(path):
@@ -66,8 +70,8 @@ def test_months_of_entries_keep_the_buys_and_a_bounded_rest(path):
         journal._db.execute("PRAGMA synchronous = OFF")
         for time in times:
             row = DecisionRow(time, "buy" if time == T else "wait", None, "{}", "{}")
-            entry = Entry(decisions=[row], worth=(time, 1, 1, 1), forget_before=time - DAY)
-            journal.write(Ledger(), entry)
+            points = [Point(time, 1, 1, 1)]
+            journal.write(Ledger(), Entry(decisions=[row], points=points, forget_before=time - DAY))
         kept = [time for (time,) in journal._db.execute("SELECT time FROM decisions ORDER BY 1")]
         curve = [from_datetime(time) for time in journal.performance("live").times]
     assert kept == [T, *times[-25:]]
@@ -78,6 +82,8 @@ def test_months_of_entries_keep_the_buys_and_a_bounded_rest(path):
 def test_spans_with_one_cause_that_nearly_touch_are_joined(path):
     spans = [(0, 1, "gap"), (2, 3, "straggler"), (4, 5, "gap"), (60, 61, "gap")]
     with closing(Journal(path)) as journal:
-        journal.write(Ledger(), Entry(spans=[(a * MINUTE, b * MINUTE, c) for a, b, c in spans]))
+        journal.write(
+            Ledger(), Entry(spans=[SpanRow(a * MINUTE, b * MINUTE, c) for a, b, c in spans])
+        )
         found = [(s.start.minute, s.end.minute, s.cause) for s in journal.spans()]
     assert found == [(0, 5, "gap"), (2, 3, "straggler"), (0, 1, "gap")]

@@ -19,7 +19,15 @@ from pennant.service.live.ticks import from_feed, join
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_range, parse_time
-from tests.service.live.harness import EAGER, Running, backtest, signals_in, signals_of, wait_for
+from tests.service.live.harness import (
+    ALONE,
+    EAGER,
+    Running,
+    backtest,
+    signals_in,
+    signals_of,
+    wait_for,
+)
 from tests.service.workers.running import workers_named
 from tests.standin import StandIn
 
@@ -66,7 +74,7 @@ def failed(signals):
 def test_real_ticks_sent_live_give_the_trades_of_a_backtest(store, real_ticks):
     start, end = parse_range("2019-08-06", "2019-08-08")
     ticks = {s.symbol: real_ticks.ticks(s.symbol, start - DAY, end) for s in real_ticks.series()}
-    rule = (*EAGER[:3], "compute.workers=1", "rule.up_multiple=0.25", "model.window=1d")
+    rule = (*EAGER[:3], *ALONE, "compute.workers=1", "rule.up_multiple=0.25", "model.window=1d")
     with StandIn(ticks, now=start - SECOND) as exchange:
         settings = (*rule, *exchange.assignments(), f"symbols={','.join(ticks)}")
         with Running(store, (*settings, "signals.max_lag=3d", "signals.valid_for=3d")) as service:

@@ -16,16 +16,17 @@ import pytest
 from pennant.service.config.loading import ConfigSource
 from pennant.service.live import view
 from pennant.service.live.board import Board
+from pennant.service.live.decision_path import DecisionPath
 from pennant.service.live.entry import Entry
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import Ledger
+from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.live.loop import Loop
-from pennant.service.schemas import Event
+from pennant.service.live.publisher import Context
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.trader import Trader
-from pennant.strategy.engine import Books, Trade
-from pennant.strategy.position import Leg, Position
+from pennant.service.schemas import Event
+from pennant.strategy.engine import Books
 from pennant.strategy.times import (
     DAY,
     MILLISECOND,
@@ -35,7 +36,12 @@ from pennant.strategy.times import (
     parse_time,
     to_datetime,
 )
-from pennant.strategy.triangle import Triangle
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.leg import Leg, Order
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position, Watch
+from pennant.strategy.trading.quote import Quote
+from tests.service.live.harness import ALONE
 from tests.service.live.virtual import VirtualExchange, VirtualLoop
 
 T = parse_time("2025-03-03T11:50")
@@ -50,6 +56,7 @@ SETTINGS = (
     "feed.archive_url=http://127.0.0.1:9",
     "feed.stream_url=ws://127.0.0.1:9",
     "costs.latency=2s",
+    *ALONE,
 )
 
 
@@ -99,9 +106,11 @@ def oracle(trades, held):
 
 
 def put_a_position_into(path, config, held):
-    legs = [Leg(symbol, 1 / len(held), 0.0, 100.0, 100.0) for symbol in held]
-    position = Position(T, legs, Triangle(LINE, -LINE, APEX, 0.0), config.costs, clock=T)
-    books = Books(T, [Trade(position, True, True, True, [])])
+    share, lines = 1 / len(held), Lines(LINE, -LINE, APEX, 0.0)
+    legs = [Leg(symbol, share, 0.0, Quote(100.0, T), Order(T, share)) for symbol in held]
+    position = Position("threshold", T // SECOND, T, legs, lines, config.costs, Watch(T), 1.0)
+    ledger = Ledger(followed=T, recorded=T)
+    ledger.sheets["threshold"] = Sheet(Books(T, Book(positions=[position])), decided=T, reached=T)
     bought = Event(
         id=1,
         time=to_datetime(T),
@@ -115,7 +124,7 @@ def put_a_position_into(path, config, held):
         late=False,
     )
     with closing(Journal(path)) as journal:
-        journal.write(Ledger(books, decided=T, followed=T, recorded=T), Entry([bought]))
+        journal.write(ledger, Entry([("threshold", bought)]))
 
 
 async def idle(*_):
@@ -130,9 +139,10 @@ def only_on_news(signals):
     """Putting the same figures into words at every step would be half of the cost."""
     made = {}
 
-    def remembered(trader, *rest):
-        if (key := (trader, trader.last_event.id, time.time_ns() // (5 * SECOND))) not in made:
-            made[key] = signals(trader, *rest)
+    def remembered(trader, name, *rest):
+        key = trader, name, trader.announcer.last_id(name), time.time_ns() // (5 * SECOND)
+        if key not in made:
+            made[key] = signals(trader, name, *rest)
         return made[key]
 
     return remembered
@@ -145,7 +155,9 @@ async def play(store, config, exchange, chance, crash):
     async def serve():
         with closing(Journal(path)) as journal:
             board = Board(journal)
-            loop = Loop(Exchange(store, config), store, COINS, lambda: config, journal, board)
+            loop = Loop(
+                Exchange(store, config), COINS, Context(store, lambda: config, journal, board)
+            )
             running = asyncio.create_task(loop.run())
             try:
                 while not running.done():
@@ -206,7 +218,7 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
             self.undo()
 
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_keep_deciding", idle)
+        patch.setattr(DecisionPath, "run", idle)
         patch.setattr(view, "signals", only_on_news(view.signals))
         patch.setattr(Recorder, "flush", nothing)
         exchange = VirtualExchange(patch, trades)

@@ -14,9 +14,9 @@ import pytest
 
 from pennant.service.cli import main
 from pennant.service.live import housekeeping, recorder
+from pennant.service.live.delivery import Delivery
 from pennant.service.live.housekeeping import FreeSpace
 from pennant.service.live.ledger import Ledger
-from pennant.service.live.source import Delivery
 from pennant.service.live.ticks import TICK
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError

@@ -91,7 +91,7 @@ def test_each_decision_is_journalled_with_its_inputs_and_its_model(store):
         rows = db.execute("SELECT * FROM decisions").fetchall()
 
     assert [row[0] for row in rows] == list(range(START, START + 2 * HOUR, MINUTE))
-    time, outcome, model, inputs, checks = rows[0]
+    time, outcome, model, inputs, checks, _ = rows[0]
     assert (time, outcome, rows[1][1]) == (from_datetime(buy.time), "buy", "hold")
     assert model.startswith("volatility-20250303T1900")
     assert {symbol: json.loads(inputs)[symbol][0] for symbol in buy.prices} == buy.prices

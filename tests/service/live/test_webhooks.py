@@ -6,10 +6,10 @@ import threading
 import pytest
 
 from pennant.service.config.loading import ConfigSource
-from pennant.service.schemas import Event
 from pennant.service.config.signals import SignalSettings
 from pennant.service.live.journal import Journal
 from pennant.service.live.webhooks import targets
+from pennant.service.schemas import Event
 from pennant.service.store import SIMULATED
 from pennant.strategy.errors import PennantError
 from pennant.strategy.simulation import simulate

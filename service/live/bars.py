@@ -1,0 +1,67 @@
+"""Closed bars from ticks, made in the way that the store makes them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pennant.service.live.ticks import Ticks, to_frame
+from pennant.strategy.bars import VALUE_COLUMNS, bars_from_ticks, coarsen, timestamps
+from pennant.strategy.market import Market
+from pennant.strategy.times import MINUTE
+
+
+def base_bar(bar: int) -> int:
+    """The bars that ticks become first, and that a strategy's own are added up from."""
+    return bar if bar % MINUTE else MINUTE
+
+
+def silence(symbols: tuple[str, ...], bar: int, first: int = 0, rows: int = 0) -> Market:
+    closes = np.full((rows, len(symbols)), np.nan)
+    return Market(symbols, bar, first, {"close": closes}, closes > 0)
+
+
+def aligned(market: Market, symbols: tuple[str, ...]) -> Market:
+    """With just these coins. One that it lacks is silent."""
+    if market.symbols == symbols:
+        return market
+    lacking = len(market.symbols)
+    coins = [market.symbols.index(s) if s in market.symbols else lacking for s in symbols]
+    padded = replace(
+        market,
+        symbols=(*market.symbols, ""),
+        columns={
+            name: np.column_stack([values, np.full(len(market), np.nan)])
+            for name, values in market.columns.items()
+        },
+        candle=np.column_stack([market.candle, np.zeros(len(market), bool)]),
+    )
+    return replace(padded.of_coins(np.array(coins, np.int64)), symbols=symbols)
+
+
+def close_bars(ticks: Ticks, symbols: tuple[str, ...], bar: int, start: int, end: int) -> Market:
+    """The bars that the ticks of [start, end) make, for the first coins: those in `symbols`."""
+    ticks = ticks[ticks["coin"] < len(symbols)]
+    ticks = ticks[np.argsort(ticks["coin"], kind="stable")]
+    shape = len(symbols), (end - start) // bar
+    if not len(ticks):
+        return silence(symbols, bar, start + bar, shape[1])
+    # Laid end to end on the time axis, all coins become bars in one pass.
+    ticks["time"] += ticks["coin"].astype(np.int64) * (end - start)
+    line = Market.from_bars({"all": bars_from_ticks(to_frame(ticks), bar)}, bar)
+    line = line.between(start + 1, start + shape[0] * (end - start) + 1)
+    columns = {name: values.reshape(shape).T.copy() for name, values in line.columns.items()}
+    return Market(symbols, bar, start + bar, columns, np.zeros(shape[::-1], bool))
+
+
+def add_up(base: Market, bar: int, start: int, end: int) -> Market:
+    """The longer bars that close in (start, end]."""
+    base, frames = base.between(start + 1, end + 1), {}
+    for coin, symbol in enumerate(base.symbols):
+        rows = np.flatnonzero(base["close"][:, coin] > 0)
+        columns = {name: base[name][rows, coin] for name in VALUE_COLUMNS}
+        opens, ticked = timestamps(base.times[rows] - base.bar), ~base.candle[rows, coin]
+        frames[symbol] = coarsen(
+            pd.DataFrame({"time": opens, **columns, "from_ticks": ticked}), bar
+        )
+    return Market.from_bars(frames, bar).between(start + 1, end + 1)

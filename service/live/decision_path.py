@@ -1,0 +1,261 @@
+"""From closed bars to decisions, for one desk. It follows behind the exits, and may wait."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pennant.service.concurrency import run_all
+from pennant.service.history import StoredHistory
+from pennant.service.live.delivery import StartOver
+from pennant.service.live.desk import Desk, Turn
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.exit_path import ExitPath
+from pennant.service.live.monitor import Monitor
+from pennant.service.live.publisher import Context
+from pennant.service.live.recent import Recent
+from pennant.service.live.runner import Lacking, Runner
+from pennant.service.live.serving_engine import Restating, Terms, restates
+from pennant.service.live.ticks import NO_TICKS, TickBuffer, Ticks
+from pennant.service.live.trader import Trader
+from pennant.service.live.warm_up import WarmUp
+from pennant.service.progress import silent
+from pennant.strategy.checks import all_pass
+from pennant.strategy.driver import Chunk
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.plugins import PluginError
+from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, floor
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 10
+_WARM_UP_PATIENCE_SECONDS = 30
+"""How long a strategy that is ready waits for another of its desk."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Those of the live loop that all its desks share."""
+
+    context: Context
+    exchange: Exchange
+    trader: Trader
+    exits: ExitPath
+    monitor: Monitor
+    warm_up: WarmUp
+    moved: Callable[[], None]
+    """To be called after each step."""
+
+
+class DecisionPath:
+    def __init__(self, desk: Desk, runners: list[Runner], parts: Parts) -> None:
+        self._desk, self._parts = desk, parts
+        self.runners = {runner.strategy.name: runner for runner in runners}
+        self._bar = math.gcd(*(runner.recent.base.bar for runner in runners))
+        self._reached = self._refills = 0
+        self._first_ready = math.inf
+        self._turn = asyncio.Lock()
+        self.due = asyncio.Event()
+        """Set it whenever there may be something to do."""
+
+    @property
+    def needs_from(self) -> int:
+        """It will read no tick before this."""
+        return min(runner.recent.reached for runner in self.runners.values())
+
+    @property
+    def closable(self) -> int:
+        """The last close whose base bar is final."""
+        grace = self._parts.context.config().signals.grace
+        return floor(self._parts.exits.until - grace, self._bar)
+
+    def begin(self, since: int) -> None:
+        self._reached = since
+        for name, runner in self.runners.items():
+            coins = sorted(self._parts.trader.ledger.coins_of(name))
+            runner.recent = Recent.empty(runner.strategy, coins, since)
+
+    async def run(self) -> None:
+        await run_all([*map(self._warm_up, self.runners.values()), self._keep_deciding()])
+
+    async def _warm_up(self, runner: Runner) -> None:
+        parts, standing, name, since = (
+            self._parts,
+            runner.standing,
+            runner.strategy.name,
+            self._reached,
+        )
+        while standing.stage:
+            try:
+                async with self._turn:
+                    standing.trying, now = True, self._reached
+                    if now > since:  # The desk has gone on without it.
+                        parts.trader.rebase(name, now)
+                await parts.warm_up.run(runner, now)
+                async with self._turn:
+                    await self._join(runner, missed=self._reached > now)
+            except Lacking as lack:
+                standing.stage, standing.fault = str(lack), None
+            except PennantError as error:
+                self._fail([runner], error)
+            standing.trying = False
+            self.due.set()
+            if standing.stage:
+                await asyncio.sleep(_RETRY_SECONDS * (1 if name == THRESHOLD else 6))
+
+    async def _join(self, runner: Runner, missed: bool) -> None:
+        """There is nothing to decide yet, but there are forecasts to show."""
+        parts, settings, name = self._parts, runner.strategy.settings, runner.strategy.name
+        await self._load(runner)
+        sheet, closed = parts.trader.ledger.sheets[name], runner.recent.closed
+        if missed and sheet.decided < closed:
+            sheet.decided, sheet.owed = closed, "decision" if restates(runner.strategy) else ""
+        in_effect = ceil(fit_time(settings, closed) + settings.model.delay, settings.data.bar)
+        await self._step(NO_TICKS, 0, {name: in_effect})
+        runner.standing.stage = runner.standing.fault = None
+        self._first_ready = min(self._first_ready, time.monotonic())
+        parts.moved()
+
+    async def _load(self, runner: Runner) -> None:
+        parts = self._parts
+        await parts.exchange.store_through(self._reached)
+        held = parts.trader.ledger.coins_of(runner.strategy.name)
+        runner.recent = await asyncio.to_thread(runner.load, parts.context.store, held)
+
+    def _fail(self, runners: list[Runner], error: PennantError) -> None:
+        """Only `threshold` can end the service, as it did when it was alone."""
+        for runner in runners:
+            fatal = runner.strategy.name == THRESHOLD and not isinstance(error, PluginError)
+            if fatal and not self._parts.monitor.must_stay_up:
+                raise error
+            runner.standing.fault = str(error)
+
+    async def _keep_deciding(self) -> None:
+        while True:
+            await self.due.wait()
+            self.due.clear()
+            patient = time.monotonic() < self._first_ready + _WARM_UP_PATIENCE_SECONDS
+            if patient and any(runner.standing.trying for runner in self.runners.values()):
+                continue
+            try:
+                async with self._turn:
+                    await self._decide()
+            except PennantError as error:
+                self._fail(list(self.runners.values()), error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                self.due.set()
+            else:
+                for runner in self._ready:
+                    runner.standing.fault = None
+
+    async def _decide(self) -> None:
+        parts = self._parts
+        await self._make_up_downtime()
+        while self._reached < self.closable:
+            span = ceil(HOUR, self._bar)
+            end = min(self.closable, floor(self._reached, span) + span)
+            if (start := self.needs_from) < parts.exits.ticks.whole_from:
+                raise StartOver("Too many ticks were waiting for a decision")
+            firsts = {r.strategy.name: r.recent.closed + 1 for r in self._ready}
+            await self._step(parts.exits.ticks.copy(start, end), end, firsts)
+            self._reached = end
+            parts.moved()
+            delay = (parts.monitor.clock.now() - end) / SECOND
+            parts.context.board.measures.decision_delay.observe(delay)
+        if owed := {r.strategy.name: r.recent.closed for r in self._ready if self._can_restate(r)}:
+            await self._step(NO_TICKS, self._reached, owed, restating=True)
+            parts.moved()
+        if (refills := await parts.exchange.refills(self._reached, self._refills)) > self._refills:
+            self._refills = refills
+            for runner in self._ready:
+                await self._load(runner)
+                if runner.fits:
+                    runner.fits.read_again()
+
+    async def _make_up_downtime(self) -> None:
+        """Where it was too long to be had as ticks, the books read it from the store."""
+        parts, until, chunks = self._parts, self._reached, {}
+        ledger = parts.trader.ledger
+        sheets = [ledger.sheets[name] for name in self._desk.lineup.sheets]
+        if not (behind := [one.reached for one in sheets if one.reached < until and one.coins]):
+            return
+        coins = sorted({coin for sheet in sheets for coin in sheet.coins})
+        await parts.exchange.fetch(coins, floor(min(behind), MINUTE), until, silent, MINUTE, False)
+        history = await asyncio.to_thread(StoredHistory, parts.context.store)
+        for name, runner in self.runners.items():
+            bar = runner.strategy.settings.data.bar
+            market = await asyncio.to_thread(history.market, coins, bar, min(behind), until + 1)
+            nothing = Forecasts.blank(market.symbols, bar, 0, 0)
+            chunks[name] = Chunk(runner.seen(runner.recent), nothing, history.tape(market))
+        await self._desk.step(Turn(chunks, until))
+        parts.moved()
+
+    def _can_restate(self, runner: Runner) -> bool:
+        parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
+        sheets, now = parts.trader.ledger.sheets, parts.monitor.clock.now()
+        if not (owed := sheets[name].owed) or floor(now, runner.recent.market.bar) != closed:
+            return False
+        if parts.exits.lag(now) > parts.context.config().signals.max_lag:
+            return False
+        # Withdrawn bids can still fill in their last bar, which must be read first.
+        bids = sheets[name].books.published.bids.get(name)
+        if bids and bids.time <= sheets[name].withdrawn:
+            return False
+        return owed == "decision" or all_pass(parts.monitor.vetoes(runner, closed, restating=True))
+
+    async def _step(
+        self, ticks: Ticks, until: int, firsts: dict[str, int], restating: bool = False
+    ) -> None:
+        """Close the bars up to `until`, and decide at each strategy's closes from its first."""
+        parts, recents, chunks = self._parts, {}, {}
+        followed, gone = parts.exits.followed, list(parts.exits.news.dropped)
+        (buffer := TickBuffer(followed)).add(ticks)
+        for runner in self.runners.values():
+            runner.standing.deciding_since = time.monotonic()
+        try:
+            for name, runner in self.runners.items():
+                recent = await asyncio.to_thread(runner.recent.extended, ticks, followed, until)
+                first, side = firsts.get(name, recent.market.end), recent.side_revision
+                terms = parts.context.store, self._patience(runner), gone
+                recent, forecasts = await runner.forecast(recent, first, *terms)
+                if recent.side_revision != side:
+                    parts.trader.mark(first, recent.closed, "side_series", name)
+                if runner.fits and runner.fits.error and not forecasts.fit_times.all():
+                    parts.trader.mark(first, recent.closed, "no_fit", name)
+                recents[name] = recent
+                chunks[name] = Chunk(runner.seen(recent), forecasts, recent.tape(buffer.of_coin))
+            now = parts.monitor.clock.now()
+            again = {n: Restating(now, _last_prices(recents[n])) for n in firsts if restating}
+            turn = Turn(chunks, until, terms=Terms(parts.exchange.listings, gone, again))
+            vetoes = parts.monitor.vetoes
+            await self._desk.step(
+                replace(turn, vetoes=lambda n, close: vetoes(self.runners[n], close, restating))
+            )
+            for name, recent in recents.items():
+                self.runners[name].recent = recent
+        finally:
+            for runner in self.runners.values():
+                runner.standing.deciding_since = None
+
+    def _patience(self, runner: Runner) -> float | None:
+        """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
+        if len(self.runners) == 1 and not restates(runner.strategy):
+            return None
+        return self._parts.context.config().signals.max_lag / SECOND / 4
+
+    @property
+    def _ready(self) -> list[Runner]:
+        return [runner for runner in self.runners.values() if not runner.standing.stage]
+
+
+def _last_prices(recent: Recent) -> dict[str, float]:
+    base = recent.base
+    prices = base.prices(recent.reached, recent.reached + 1, HOUR)[0]
+    return {base.symbols[coin]: prices.item(coin) for coin in np.flatnonzero(prices > 0).tolist()}

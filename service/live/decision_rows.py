@@ -1,0 +1,62 @@
+"""Each decision as the journal keeps it: what it saw, what it checked, and what came of it."""
+
+import json
+from collections.abc import Sequence
+
+from pennant.service.live.entry import DecisionRow, SpanRow
+from pennant.service.live.orders import BidsChange
+from pennant.service.live.serving_engine import ON_TIME, ServingEngine, restates
+from pennant.strategy.driver import Pass
+from pennant.strategy.trading.events import Event, Signal
+
+VETOES = {ON_TIME, "feed_lag", "disk", "journal", "model_overdue", "side_series", "plug_in"}
+"""The checks that a backtest does not make."""
+
+
+def decision_rows(
+    engine: ServingEngine,
+    done: Pass,
+    first: int,
+    published: Sequence[Event | BidsChange],
+    bare: Sequence[Event],
+    again: bool,
+) -> tuple[list[DecisionRow], list[SpanRow]]:
+    """For the closes from `first` on; with the spans in which a backtest would trade otherwise."""
+    strategy, market, rows, spans = engine.strategy, done.market, [], []
+    decisions = {decision.time: decision for decision in done.decisions}
+    traded = {e.time: e for e in published if isinstance(e, Signal) and e.reason != "bid"}
+    bought = {e.time for e in published if isinstance(e, Signal) and _buys(e)}
+    bid = {e.time for e in published if isinstance(e, BidsChange) and e.placed}
+    on_paper = {e.time: e for e in bare if isinstance(e, Signal) and _buys(e)}
+    names = {fit.time: fit.id for fit in market.forecasts.fits}
+    for row, time in enumerate(market.times):
+        if time < first:
+            continue
+        decision = decisions.get(time)
+        if not decision and restates(strategy) and engine.owed == "decision":
+            continue  # It is journalled when it is made.
+        checks = [*decision.checks, *decision.gate_checks] if decision else []
+        placed = max([*traded, *bid], default=time) if again else time
+        outcome = "wait" if decision or restates(strategy) else "hold"
+        for name, times in {"paper": on_paper, "bids": bid, "buy": bought}.items():
+            outcome = name if placed in times else outcome
+        failed = {one.name for one in checks if not one.passed}
+        if (failed and failed <= VETOES) or placed != time:
+            hold = on_paper[time].lines.time_limit if time in on_paper else None
+            end = time + (hold or strategy.settings.data.bar)
+            spans.append(SpanRow(time, end, "missed_buy", strategy.name))
+        figures = market.symbols, market.prices[row].tolist(), market.forecasts.values[row].tolist()
+        inputs = {
+            symbol: [price, *(round(one, 8) for one in forecast if one == one)]
+            for symbol, price, forecast in zip(*figures, strict=True)
+            if price > 0
+        }
+        said = {one.name: [one.value, one.needs, one.limit, one.passed] for one in checks}
+        texts = [json.dumps(part, separators=(",", ":")) for part in (inputs, said)]
+        model = names.get(market.forecasts.fit_times.item(row))
+        rows.append(DecisionRow(time, outcome, model, texts[0], texts[1], strategy.name))
+    return rows, spans
+
+
+def _buys(signal: Signal) -> bool:
+    return signal.action == "buy" and signal.reason != "bid"

@@ -1,0 +1,120 @@
+"""What clients are shown of a strategy that changes only at a bar's close."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pennant.service.live.bars import silence
+from pennant.service.schemas import CoinForecast, HorizonForecast, ModelView, PaperRecord, Spread
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import Books, Decision, Engine
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.market import Market
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.parts import Strategy
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, format_duration, to_datetime
+
+CHART_BARS = 1440
+
+
+@dataclass(frozen=True)
+class Evidence:
+    market: Market
+    record: PaperRecord
+    forecasts: Forecasts | None = None
+    coins: dict[str, CoinForecast] = field(default_factory=dict)
+    horizons: list[HorizonForecast] = field(default_factory=list)
+    model: ModelView | None = None
+    gates: list[Check] = field(default_factory=list)
+    failure: str | None = None
+    """How a plug-in failed at the last close."""
+
+    @classmethod
+    def at_start(
+        cls, strategy: Strategy, books: Books, time: int, coins: Sequence[str]
+    ) -> "Evidence":
+        nothing = silence(tuple(coins), strategy.settings.data.bar)
+        return cls(nothing, _record(Engine(strategy, books), time))
+
+    def after(self, engine: Engine, view: MarketView, decisions: Sequence[Decision]) -> "Evidence":
+        time, row, market = view.times[-1], len(view.times) - 1, view.market
+        oldest, forecasts = time - CHART_BARS * market.bar, view.forecasts
+        if self.forecasts and self.forecasts.symbols == forecasts.symbols:
+            forecasts = Forecasts.join([self.forecasts.between(oldest, view.times[0]), forecasts])
+        latest = forecasts.between(time, time + 1)
+        among = market.in_universe(time).tolist()
+        figures = view.symbols, among, view.prices[row].tolist(), latest.values[0].tolist()
+        coins = {
+            symbol: CoinForecast(price=_number(price), max_up=_number(up), max_drop=_number(drop))
+            for symbol, member, price, (up, drop) in zip(*figures, strict=True)
+            if member
+        }
+        return Evidence(
+            market.within(oldest, time + 1),
+            _record(engine, time),
+            forecasts.between(oldest, time + 1),
+            coins,
+            _horizons(engine.strategy, view, latest, coins),
+            _model(view.settings, forecasts),
+            engine.gate_checks(view, row, {}),
+            decisions[-1].failure if decisions and decisions[-1].time == time else None,
+        )
+
+
+def _record(engine: Engine, time: int) -> PaperRecord:
+    record = engine.record(time)
+    return PaperRecord(
+        window_days=engine.strategy.settings.guard.window / DAY,
+        trades=record.trades,
+        net_mean=record.net_mean,
+        interval=record.interval if record.trades > 1 else None,
+        drawdown=record.drawdown,
+    )
+
+
+def _model(settings: Settings, forecasts: Forecasts) -> ModelView | None:
+    if not forecasts.fits:
+        return None
+    fit, model = forecasts.fits[-1], settings.model
+    return ModelView(
+        id=fit.id,
+        fitted_at=to_datetime(fit.time),
+        expires_at=to_datetime(fit.time + model.refit + model.delay),
+        history_days=round(min(fit.history, model.window) / DAY, 2),
+        window_days=model.window / DAY,
+    )
+
+
+def _horizons(
+    strategy: Strategy, view: MarketView, latest: Forecasts, coins: dict[str, CoinForecast]
+) -> list[HorizonForecast]:
+    time, horizon = view.times[-1], strategy.settings.model.horizon
+    quantiles, found = latest.quantiles()[0].tolist(), []
+    scores = view.columns.get("score") if strategy.settings.rule.entry == "trend" else None
+    for coin, symbol in enumerate(view.symbols):
+        if (own := coins.get(symbol)) and own.max_up is not None and own.max_drop is not None:
+            up, drop = (
+                Spread(mean=mean, q50=_number(q50), q90=_number(q90), q99=_number(q99))
+                for mean, (q50, q90, q99) in zip(
+                    (own.max_up, own.max_drop), quantiles[coin], strict=True
+                )
+            )
+            found.append(
+                HorizonForecast(
+                    symbol=symbol,
+                    strategy=strategy.name,
+                    horizon=format_duration(horizon),
+                    start=to_datetime(time),
+                    end=to_datetime(time + horizon),
+                    price=own.price,
+                    max_up=up,
+                    max_drop=drop,
+                    trend_score=None if scores is None else _number(scores.item(-1, coin)),
+                )
+            )
+    return found
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else value

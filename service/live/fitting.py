@@ -1,0 +1,75 @@
+"""The fitting process's side: one walk forward, kept alive between refits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pennant.service.history import load_market
+from pennant.service.store import Store
+from pennant.strategy.forecasting.walk_forward import WalkForward, history_start
+from pennant.strategy.market import Market
+from pennant.strategy.results.leaks import LeakTest
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import HOUR
+from pennant.strategy.universe import Members
+
+
+@dataclass(frozen=True)
+class Course:
+    """What a walk forward learns from. With another, it begins afresh."""
+
+    settings: Settings
+    symbols: tuple[str, ...]
+    members: Members | None
+    edition: int = 0
+    """Raised when the store has gained bars that are long past."""
+
+
+@dataclass(frozen=True)
+class Leak:
+    cause: str | None
+    """How a side series knows the future; None if none does."""
+
+
+@dataclass
+class _Walk:
+    key: object
+    walk: WalkForward
+    market: Market
+    loaded: int
+
+
+_alive: list[_Walk] = []
+
+
+def fit_from_store(store: Store, course: Course, times: range, tell: Callable[[Any], None]) -> None:
+    """Tells each `Refit`, and a `Leak` whenever it has read the side series."""
+    settings, end = course.settings, times[-1] + 1
+    bar, oldest = settings.data.bar, history_start(settings, times[0] + settings.model.delay)
+    key = course.symbols, course.edition, store.side_revision()
+    if (last := _alive.pop() if _alive else None) and last.key == key and last.loaded <= times[0]:
+        changed = last.loaded - max(HOUR, bar)  # A straggler may have been recorded since.
+        fresh = load_market(store, course.symbols, bar, changed, end)
+        walk, market = last.walk, last.market.within(oldest, end).followed_by(fresh)
+        walk.extend(market, changed)
+    else:
+        market = load_market(store, course.symbols, bar, oldest, end)
+        if not len(market := replace(market, members=course.members)):
+            return
+        walk = WalkForward(market, settings)
+        tell(_leak(market, settings))
+    for refit in walk.fits(times):
+        tell(refit)
+    _alive.append(_Walk(key, walk, market, end))
+
+
+def _leak(market: Market, settings: Settings) -> Leak:
+    (test := LeakTest(settings)).add(market)
+    for use in test.report():
+        if use.leak:
+            return Leak(
+                f"the side series {use.name} knows the future: {use.leak}. Import it again with "
+                "--replace and the right --stamp, --delay and --timezone, or leave it out with "
+                "model.side_series"
+            )
+    return Leak(None)

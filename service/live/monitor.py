@@ -1,0 +1,84 @@
+"""The live service's vital signs, read off its parts for `condition` to judge."""
+
+import time
+
+from pennant.service.live.clock import Clock
+from pennant.service.live.condition import (
+    Condition,
+    Vitals,
+    feed_check,
+    journal_check,
+    live_condition,
+    model_check,
+    on_time,
+    unread,
+)
+from pennant.service.live.disk import disk_check
+from pennant.service.live.exit_path import ExitPath
+from pennant.service.live.publisher import Context
+from pennant.service.live.runner import Runner
+from pennant.service.live.serving_engine import restates
+from pennant.service.live.trader import Trader
+from pennant.strategy.checks import Check, check
+
+
+class Monitor:
+    def __init__(self, trader: Trader, exits: ExitPath, clock: Clock, context: Context) -> None:
+        self._trader, self._exits, self.clock, self._context = trader, exits, clock, context
+        self.disk = disk_check(context.store.root)
+        self.fault: str | None = None
+        """Why no price will come again."""
+        self.on_trial = context.keep_edit is not None
+
+    @property
+    def must_stay_up(self) -> bool:
+        """Clients hold a position or a bid, or a sell may not have reached them or the disk."""
+        trader, now = self._trader, self.clock.now()
+        return not self.on_trial and bool(
+            self._context.journal.error
+            or any(
+                sheet.held
+                or trader.announcer.standing(name, now)
+                or any(bids.valid_until > now for bids in sheet.books.published.bids.values())
+                for name, sheet in trader.ledger.sheets.items()
+            )
+        )
+
+    def vetoes(self, runner: Runner, close: int, restating: bool = False) -> list[Check]:
+        """What stands in the way of its buys at that close, besides its gates."""
+        config, exits, strategy = self._context.config(), self._exits, runner.strategy
+        self.clock.notice_sleep(config.signals.max_lag)
+        now, news = self.clock.now(), exits.news
+        lag = max((late for s, late in news.lateness.items() if s in runner.symbols), default=0)
+        checks = [
+            feed_check(config, exits.lag(now) if restating else lag),
+            self.disk,
+            journal_check(self._context.journal),
+        ]
+        if not restating:
+            # Such a rule would say the same now, so a quick restart need not cost it its close.
+            checks.insert(
+                0, on_time(config, close, now, 0 if restates(strategy) else exits.started)
+            )
+        if fits := runner.fits:
+            if restates(strategy):
+                checks.append(model_check(strategy.settings, fits, close, now))
+            causes = {"side_series": fits.leak, "plug_in": runner.standing.failure}
+            checks += [check(n, 0, "at least", 1, cause) for n, cause in causes.items() if cause]
+        return checks
+
+    def condition(self, runner: Runner) -> Condition:
+        now, exits, standing = self.clock.now(), self._exits, runner.standing
+        held = self._trader.ledger.sheets[runner.strategy.name].held
+        since = standing.deciding_since
+        vitals = Vitals(
+            now,
+            exits.lag(now) if exits.started else None,
+            exits.news,
+            self.disk,
+            self._context.journal,
+            self.fault,
+            unread(exits.news, [symbol for position in held for symbol in position.symbols]),
+            time.monotonic() - since if since else 0,
+        )
+        return live_condition(self._context.config(), runner, vitals)

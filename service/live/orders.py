@@ -1,0 +1,55 @@
+"""Bids and lines as the prices that a client gives an exchange."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pennant.service.schemas import Order
+from pennant.strategy.times import to_datetime
+from pennant.strategy.trading.bids import RestingBids
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.sizing import DUST
+
+
+@dataclass(frozen=True)
+class BidsChange:
+    """A strategy's bids have been placed, or withdrawn before their time."""
+
+    time: int
+    strategy: str
+    orders: list[Order]
+    reason: str
+    placed: bool
+
+
+def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:
+    orders, terms = [], bids.terms
+    for coin in (bids.cash > DUST * equity).nonzero()[0].tolist():
+        symbol, price = bids.symbols[coin], bids.prices.item(coin)
+        scale = 1.0 if terms.line_scales is None else terms.line_scales.item(coin)
+        targets, stops = line_prices(terms.lines.scaled(scale), {symbol: price})
+        orders.append(
+            Order(
+                strategy=strategy,
+                symbol=symbol,
+                price=price,
+                weight=bids.cash.item(coin) / equity,
+                valid_until=to_datetime(bids.valid_until),
+                stop_price=stops.get(symbol),
+                target_price=targets.get(symbol),
+            )
+        )
+    return orders
+
+
+def line_prices(
+    lines: Lines, entries: Mapping[str, float], age: int = 0, peak: float = 0.0
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The targets and the stops, were every coin to move alike from its entry."""
+    targets, stops = (
+        {symbol: float(price * (1 + level)) for symbol, price in entries.items()}
+        if -1 < level < math.inf
+        else {}
+        for level in lines.at(age, peak)
+    )
+    return targets, stops

@@ -1,0 +1,112 @@
+"""From the trader to the board: journal first, and only then show."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pennant.service.config.schema import Config
+from pennant.service.live import view
+from pennant.service.live.board import Board, Snapshot
+from pennant.service.live.condition import Condition, blend
+from pennant.service.live.journal import Journal
+from pennant.service.live.trader import Trader
+from pennant.service.records import record_of
+from pennant.service.schemas import Health, MarketKind, Signals, StrategyView
+from pennant.service.store import Store
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD
+from pennant.strategy.times import SECOND, floor, iso
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a loop is given by the service, which outlives it."""
+
+    store: Store
+    config: Callable[[], Config]
+    journal: Journal
+    board: Board
+    keep_edit: Callable[[], None] | None = None
+    """With it the settings are on trial, and it is called once they have warmed up."""
+
+
+class Publishing:
+    def __init__(self, trader: Trader, market: MarketKind, context: Context) -> None:
+        self._trader, self._market, self._context = trader, market, context
+        names = [*trader.lineup.strategies, PORTFOLIO]
+        self._records = {name: record_of(context.config(), name) for name in names}
+        self._logged: dict[str, str] = {}
+
+    def publish(
+        self,
+        now: int,
+        conditions: Mapping[str, Condition],
+        warnings: Sequence[str] = (),
+        blind: str | None = None,
+    ) -> None:
+        """`blind` says why some held coin's line could be crossed unseen, if one could."""
+        trader, board, lineup = self._trader, self._context.board, self._trader.lineup
+        trader.commit()
+        conditions = {name: self._with_failure(name, one) for name, one in conditions.items()}
+        shared = blend({name: conditions[name] for name in lineup.capital})
+        moment = view.Moment(
+            now, self._market, self._context.config(), [*board.warnings.values(), *warnings]
+        )
+        signals = {
+            name: view.signals(trader, name, condition, moment)
+            for name, condition in (conditions | {PORTFOLIO: shared}).items()
+        }
+        # Clients from before there were several strategies go by /health for threshold.
+        lead = conditions.get(THRESHOLD) or blend(conditions)
+        if blind and not lead.cause:
+            lead = replace(lead, status="stale", cause=blind)
+        health = Health(
+            healthy=not lead.cause, status=lead.status, market=self._market, cause=lead.cause
+        )
+        board.post(
+            Snapshot(
+                signals,
+                health,
+                dict(trader.evidence),
+                [self._strategy(name, one, signals[name]) for name, one in conditions.items()],
+                view.live_record(trader.ledger.sheets[PORTFOLIO]),
+                self._records[PORTFOLIO],
+                any(one.busy for one in conditions.values()),
+            )
+        )
+        for name, condition in conditions.items():
+            self._log(name, condition, now)
+
+    def _with_failure(self, name: str, condition: Condition) -> Condition:
+        failure = self._trader.evidence[name].failure
+        if not failure or condition.status != "ok":
+            return condition
+        return replace(condition, status="stale", cause=f"Buys are paused because {failure}")
+
+    def _strategy(self, name: str, condition: Condition, signals: Signals) -> StrategyView:
+        trader = self._trader
+        strategy, sheet = trader.lineup.strategies[name], trader.ledger.sheets[name]
+        brake = view.brake(strategy, sheet)
+        braked = "Its brake is on; raise brake.max_drawdown to buy again"
+        return StrategyView(
+            name=name,
+            status=condition.status,
+            capital=trader.lineup.capital.get(name, 0),
+            needs=condition.cause or (braked if brake and brake.engaged else None),
+            risks=list(strategy.rule.risks),
+            brake=brake,
+            live=view.live_record(sheet),
+            backtest=self._records[name],
+            target_weights=signals.target_weights,
+            last_event_id=signals.last_event_id,
+        )
+
+    def _log(self, name: str, condition: Condition, now: int) -> None:
+        topic = (condition.cause or condition.status).partition(":")[0]
+        if topic != self._logged.get(name):
+            self._logged[name] = topic
+            well = "Finished" if condition.status == "finished" else "Ready"
+            level = logging.WARNING if condition.status == "stale" else logging.INFO
+            text = condition.cause or f"{well} at {iso(floor(now, SECOND))}"
+            log.log(level, "%s%s", text, f"  [{name}]" * (name != THRESHOLD))

@@ -1,0 +1,125 @@
+"""One live strategy's bars and forecasts, and how it stands."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from pennant.service.live.bars import aligned
+from pennant.service.live.fits import Fits
+from pennant.service.live.recent import Recent
+from pennant.service.store import Store
+from pennant.strategy.arrays import rows_since
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.walk_forward import fit_times, predict
+from pennant.strategy.market import Market
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import Caller, PluginError, blamed
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import ceil
+from pennant.strategy.universe import Members
+
+log = logging.getLogger(__name__)
+
+
+class Lacking(PennantError):
+    """Nothing is wrong, but the market has too little history yet."""
+
+
+@dataclass
+class Standing:
+    stage: str | None = "Starting"
+    """What it is doing or waiting for, until it has warmed up."""
+    trying: bool = True
+    """Whether an attempt to warm it up is under way."""
+    fault: str | None = None
+    failure: str | None = None
+    """How a user's feature or forecaster failed at the last close."""
+    first_forecast: int = 0
+    """When that is due, while history is too short for a model."""
+    deciding_since: float | None = None
+
+
+@dataclass
+class Runner:
+    strategy: Strategy
+    symbols: tuple[str, ...]
+    """The coins that its rule is shown. Its bars also have those that it only holds."""
+    recent: Recent
+    fits: Fits | None
+    caller: Caller
+    members: Members | None = None
+    standing: Standing = field(default_factory=Standing)
+
+    def report(self, stage: str, done: float) -> None:
+        self.standing.stage = f"{stage}: {done:.0%}" if done else stage
+
+    def seen(self, recent: Recent) -> Market:
+        return aligned(recent.market, self.symbols)
+
+    def load(self, store: Store, held: Collection[str]) -> Recent:
+        return self.recent.loaded(store, sorted({*self.symbols, *held}), self.members)
+
+    async def forecast(
+        self, recent: Recent, first: int, store: Store, patience: float | None, gone: Sequence[str]
+    ) -> tuple[Recent, Forecasts]:
+        """For its closes from `first` on. A fit is waited for as long as `patience` seconds."""
+        settings, fits, end = self.strategy.settings, self.fits, recent.market.end
+        blank = Forecasts.blank(self.symbols, settings.data.bar, first, end)
+        if not (fits and len(blank.times)):
+            return recent, blank
+        due = fit_times(settings, first, end)
+        fits.need_from(self.strategy.name, due[0])
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await fits.wait_for(due[-1])
+            # After the fit, which may have seen a side series that is newer than those held here.
+            before, recent = recent, await asyncio.to_thread(recent.with_side_series, store)
+            if recent is before:
+                break
+            log.info("Picked up newly imported side series")
+            if _side_names(before.market) - _side_names(recent.market):
+                fits.start_over()
+        market = self.seen(recent)
+        work = partial(predict, market, settings, fits.fitted(due), first, end)
+        try:
+            found, failure = await asyncio.to_thread(self._patiently, work), None
+        except PluginError as error:
+            found, failure = blank, str(error)
+        found.values[:, [symbol in gone for symbol in self.symbols]] = np.nan
+        young = not (found.fit_times[-1] or fits.error or failure) and fits.has_tried(due[-1])
+        self.standing.failure, self.standing.first_forecast = failure, 0
+        if young and not self.strategy.rule.manages_without_forecasts:
+            self.standing.first_forecast = _first_forecast(market, settings, recent.closed)
+        return recent, found
+
+    def _patiently(self, work: "partial[Forecasts]") -> Forecasts:
+        settings = self.strategy.settings
+        if not (
+            own := sorted({settings.model.recipe, *settings.model.features} & {*settings.code})
+        ):
+            return work()
+        who = f"the model of {self.strategy.name} ({', '.join(own)})"
+        return self.caller.run(who, blamed(who)(work))
+
+
+def _first_forecast(market: Market, settings: Settings, now: int) -> int:
+    """When the best-known coin will have enough history, if trading goes on from `now`."""
+    model = settings.model
+    prices = market.prices(market.first, market.end, settings.data.stale_after)
+    # A label needs a whole horizon with no outage. The first bars have no volatility to learn by.
+    unbroken = rows_since(np.isnan(np.vstack([np.full_like(prices[:1], np.nan), prices])))
+    lead = market.count(model.horizon) + 2
+    labelled, waiting = (unbroken > lead).sum(axis=0), np.maximum(lead - unbroken[-1:], 0)
+    lacking = max(model.min_history + int((waiting - labelled).min(initial=lead)) * market.bar, 1)
+    return ceil(ceil(now + lacking, model.refit) + model.delay, market.bar)
+
+
+def _side_names(market: Market) -> set[tuple[str, str | None]]:
+    return {(series.name, series.symbol) for series in market.side_series}

@@ -1,0 +1,52 @@
+"""How an account has done since the service began, beside buying and holding."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pennant.service.live.bars import aligned
+from pennant.strategy.market import Market
+from pennant.strategy.results.benchmarks import BuyAndHold
+from pennant.strategy.screening import Closes
+from pennant.strategy.settings import Settings
+
+
+@dataclass(frozen=True)
+class Basket:
+    """Where `BuyAndHold` has got to."""
+
+    reached: int
+    coins: dict[str, tuple[float, float, float]]
+    """Each coin's units, its last close, and the scale of its series. NaN is not yet known."""
+    worth: float = 1.0
+
+    @classmethod
+    def of(cls, market: Market, start: int, now: int) -> "Basket":
+        chosen = zip(market.symbols, market.in_universe(now), strict=True)
+        return cls(start, {symbol: (np.nan, np.nan, 1.0) for symbol, among in chosen if among})
+
+    def after(self, market: Market, settings: Settings, until: int) -> "Basket":
+        holder = BuyAndHold(settings, start := max(self.reached, market.first - market.bar))
+        if not self.coins or not (bars := until // market.bar - start // market.bar) > 0:
+            return self
+        holder.units, *closes = np.array(list(self.coins.values())).T
+        holder.closes = Closes(*closes)
+        recent = market.within(start - settings.data.stale_after - market.bar, until + 1)
+        holder.add(aligned(recent, tuple(self.coins)), until)
+        rows = np.array([holder.units, holder.closes.last, holder.closes.units]).T.tolist()
+        coins = dict(zip(self.coins, map(tuple, rows), strict=True))
+        return Basket(until, coins, holder.equity(bars + 1).item(-1))
+
+
+@dataclass(frozen=True)
+class Score:
+    since: int = 0
+    peak: float = 1.0
+    max_drawdown: float = 0.0
+    trades: int = 0
+    bare_sold_at: int = 0
+    basket: Basket | None = None
+
+    def at(self, equity: float) -> "Score":
+        peak = max(self.peak, equity)
+        return replace(self, peak=peak, max_drawdown=max(self.max_drawdown, 1 - equity / peak))

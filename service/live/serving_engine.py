@@ -1,0 +1,98 @@
+"""The engine, with what only a running service has to mind: the time, and the exchange's rules."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pennant.service.feeds.listing import Listing
+from pennant.service.live.ledger import Owed
+from pennant.service.live.orders import BidsChange, orders_of
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import Books, Decision, Engine
+from pennant.strategy.market_view import MarketView
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plan import Plan
+from pennant.strategy.plugins import Caller
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.trading.events import Event
+from pennant.strategy.trading.sizing import Instruction
+
+News = dict[str, list[Event | BidsChange]]
+"""What each published book has done, in order."""
+
+ON_TIME = "on_time"
+
+
+@dataclass(frozen=True)
+class Restating:
+    """A close that is past is decided on now, and its orders are placed now."""
+
+    time: int
+    prices: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Terms:
+    listings: Mapping[str, Listing] | None = None
+    """None where there is no exchange to reject a bid."""
+    gone: Collection[str] = ()
+    """Coins that can no longer be bought."""
+    restating: Mapping[str, Restating] = field(default_factory=dict)
+    """By strategy."""
+
+
+def restates(strategy: Strategy) -> bool:
+    """Whether its word holds until its next close, and is not just for the moment."""
+    return not strategy.rule.one_position
+
+
+class ServingEngine(Engine):
+    def __init__(
+        self, strategy: Strategy, books: Books, caller: Caller, terms: Terms, news: News
+    ) -> None:
+        super().__init__(strategy, books, caller)
+        self._terms, self._news = terms, news
+        self._restating = terms.restating.get(strategy.name)
+        self.owed: Owed | None = None
+        """None until it has come to a close."""
+
+    def decide(self, market: MarketView, row: int, vetoes: Sequence[Check] = ()) -> Decision | None:
+        name, books, time = self.strategy.name, self.books, market.times[row]
+        start, failed = books.start, {one.name for one in vetoes if not one.passed}
+        if self._restating:
+            books.start, time = 0, self._restating.time
+        if restates(self.strategy) and time >= books.start:
+            self.owed = "decision" if ON_TIME in failed else "buys" if failed else ""
+            if self.owed == "decision":  # Its orders would fill at prices that are gone.
+                books.start = time + 1
+        published = {name: books.published}
+        if self.followers:
+            published[PORTFOLIO] = self.followers[0].book
+        before = {sheet: book.bids.get(name) for sheet, book in published.items()}
+        decision = super().decide(market, row, vetoes)
+        books.start = start
+        for sheet, book in published.items():
+            self._news[sheet] += book.take_events()
+            old, new = before[sheet], book.bids.get(name)
+            if new is not old and (bids := new or old) and bids.valid_until > time:
+                orders = orders_of(name, bids, bids.terms.equity)
+                self._news[sheet].append(BidsChange(time, name, orders, "rule", bool(new)))
+        return decision
+
+    def instruction(self, market: MarketView, row: int, plan: Plan) -> Instruction:
+        instruction, terms = super().instruction(market, row, plan), self._terms
+        symbols, prices, time = instruction.symbols, instruction.prices, instruction.time
+        if now := self._restating:
+            latest = np.array([now.prices.get(symbol, np.nan) for symbol in symbols])
+            prices, time = np.where((prices > 0) & (latest > 0), latest, prices), now.time
+        if terms.gone:
+            prices = np.where([symbol in terms.gone for symbol in symbols], np.nan, prices)
+        if plan.bids and terms.listings is not None:
+            wanted = zip(symbols, plan.bids.prices.tolist(), prices.tolist(), strict=True)
+            allowed = [
+                (listing := terms.listings.get(symbol)) and listing.bid(price, last)
+                for symbol, price, last in wanted
+            ]
+            plan = replace(plan, bids=replace(plan.bids, prices=np.array(allowed, float)))
+        return replace(instruction, time=time, plan=plan, prices=prices)

@@ -1,0 +1,80 @@
+"""Each live strategy's universe, chosen a day before its month so that it can be followed."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection
+
+from pennant.service.live.delivery import StartOver
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.trader import Trader
+from pennant.service.progress import Progress
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.times import DAY, MINUTE, floor, month_start, months_of
+from pennant.strategy.universe import NOTICE, Members
+
+log = logging.getLogger(__name__)
+
+_SETTLING = 5 * MINUTE
+"""For the exchange to have the last daily candle that a ranking reads."""
+_POLL_SECONDS = 0.25
+_RETRY_SECONDS = 60
+
+
+class Universes:
+    def __init__(self, exchange: Exchange, trader: Trader, now: Callable[[], int]) -> None:
+        self._exchange, self._trader, self._now = exchange, trader, now
+        everyone = trader.lineup.strategies.values()
+        self._ranked = [one for one in everyone if one.settings.universe.top]
+        self._progress: tuple[str, float] = "Choosing its coins", 0
+        self.error: str | None = None
+
+    def coins(self, name: str) -> set[str]:
+        """Those of the last two months that are known, which may be this one and the next."""
+        members = self._trader.ledger.sheets[name].members
+        months = [month for month in members if month >= month_start(self._now() - DAY)]
+        return {coin for month in months or sorted(members)[-1:] for coin in members[month]}
+
+    async def members(self, strategy: Strategy, progress: Progress) -> Members:
+        """Should a new month's not be had in time, the last month's coins stay."""
+        while True:
+            members, now = self._trader.ledger.sheets[strategy.name].members, self._now()
+            if members and (month_start(now) in members or self.error):
+                ahead = months_of(last := max(members), now + 365 * DAY)
+                return dict.fromkeys(ahead, members[last]) | dict(members)
+            if self.error:
+                raise PennantError(self.error)
+            progress(*self._progress)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def run(self, followed: Collection[str]) -> None:
+        while self._ranked:
+            now, sheets = self._now(), self._trader.ledger.sheets
+            end = now + NOTICE - _SETTLING
+            if due := [
+                s for s in self._ranked if month_start(end - 1) not in sheets[s.name].members
+            ]:
+                await self._choose(due, floor(now, DAY), end, followed)
+            await asyncio.sleep(_RETRY_SECONDS if self.error else 4 * _POLL_SECONDS)
+
+    async def _choose(
+        self, due: list[Strategy], start: int, end: int, followed: Collection[str]
+    ) -> None:
+        def report(stage: str, done: float) -> None:
+            self._progress = stage, done
+
+        try:
+            found = await self._exchange.universe(due, start, end, report)
+        except PennantError as error:
+            self.error = f"the universe could not be chosen: {error}"
+            log.warning("Trying again in a minute, as %s", self.error)
+            return
+        self.error, anew = None, False
+        for name, members in found.items():
+            sheet = self._trader.ledger.sheets[name]
+            before, sheet.members = sheet.members, members
+            anew |= bool(before) or not self.coins(name) <= set(followed)
+            log.info("Chose %s  [%s]", ", ".join(members[max(members)]) or "no coin", name)
+        self._trader.commit(always=True)
+        if anew:
+            raise StartOver("There are new coins to follow")

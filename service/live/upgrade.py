@@ -1,0 +1,120 @@
+"""From the journal's format 1, which knew one strategy with one position at a time."""
+
+import json
+import sqlite3
+from math import nan
+from typing import Any
+
+from pennant.service.live import ledger_format
+from pennant.service.live.entry import create_tables
+from pennant.service.live.ledger import Ledger, Sheet
+from pennant.service.live.score import Basket, Score
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import Books
+from pennant.strategy.settings import THRESHOLD, CostSettings
+from pennant.strategy.times import SECOND
+from pennant.strategy.trading.account import Account
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.costs import buying, selling
+from pennant.strategy.trading.leg import Leg, Order
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position, SellSignal, Watch
+from pennant.strategy.trading.quote import Quote
+
+_GAIN_A_STRATEGY = ("events", "decisions", "trades", "curve", "spans")
+
+
+def from_format_1(db: sqlite3.Connection) -> None:
+    """Inside the caller's transaction, so that it happens whole or not at all."""
+    for index in ("passing_decisions", "spans_by_cause"):
+        db.execute(f"DROP INDEX {index}")
+    for table in _GAIN_A_STRATEGY:
+        db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
+    create_tables(db)
+    for table in _GAIN_A_STRATEGY:
+        whose = "" if table == "spans" else THRESHOLD
+        db.execute(f"INSERT INTO {table} SELECT *, ? FROM old_{table}", (whose,))
+        db.execute(f"DROP TABLE old_{table}")
+    for (body,) in db.execute("SELECT body FROM ledger").fetchall():
+        try:
+            ledger = _ledger(json.loads(body), _score(db))
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"the ledger cannot be read: {error!r}") from None
+        db.execute("UPDATE ledger SET body = ?", (ledger_format.dump(ledger),))
+
+
+def _score(db: sqlite3.Connection) -> Score:
+    (trades,) = db.execute(
+        "SELECT count(*) FROM trades WHERE json_extract(body, '$.real')"
+    ).fetchone()
+    curve = db.execute("SELECT time, worth FROM curve ORDER BY time").fetchall()
+    score = Score(since=curve[0][0] if curve else 0, trades=trades)
+    for _, worth in curve:
+        score = score.at(worth)
+    return score
+
+
+def _ledger(old: dict[str, Any], score: Score) -> Ledger:
+    """The paper record is left out: it is worked out afresh from the store."""
+    trades = [t for t in old["books"]["trades"] if t["position"]["closed_at"] is None]
+    published = _book(old["worth"], [t["position"] for t in trades if t["real"]])
+    ungated = _book(old["bare_worth"], [t["position"] for t in trades if t["bare"]])
+    # Format 1 kept no costs with its basket, so these are the defaults.
+    paid, decided = buying(CostSettings(), 1).paid, old["decided"]
+    coins = {
+        symbol: (1 / (ends[0] * paid), ends[1], 1.0) if ends else (nan, nan, 1.0)
+        for symbol, ends in old["basket"].items()
+    }
+    basket = Basket(decided, coins) if coins else None
+    sheet = Sheet(
+        Books(old["books"]["start"], published, ungated, peak=score.peak),
+        decided=decided,
+        reached=decided,
+        reasons=[Check(**one) for one in old["reasons"]],
+        score=Score(
+            score.since, score.peak, score.max_drawdown, score.trades, old["bare_sold_at"], basket
+        ),
+    )
+    kept = ("followed", "recorded", "exchange", "clock_offset", "finished")
+    ledger = Ledger(**{name: old[name] for name in kept})
+    ledger.sheets[THRESHOLD] = sheet
+    return ledger
+
+
+def _book(worth: float, positions: list[dict[str, Any]]) -> Book:
+    """Each position had all of the worth, which counted it only once it had closed."""
+    book = Book(Account(worth))
+    for old in positions:
+        position = _position(old, book.free_cash or worth * 1e-9, book.account)
+        book.positions.append(position)
+        book.last_id = position.id
+    return book
+
+
+def _position(old: dict[str, Any], stake: float, account: Account) -> Position:
+    costs, triangle, time = CostSettings(**old["costs"]), old["triangle"], old["signal_time"]
+    legs = []
+    for one in old["legs"]:
+        quote = Quote(one["last"], old["clock"])
+        legs.append(leg := Leg(one["symbol"], one["weight"], one["half_spread"], quote))
+        cash, entry = stake * leg.weight, one["entry"]
+        if entry:
+            units = leg.buy(cash, entry, buying(costs, entry, leg.half_spread))
+            account.cash = max(account.cash - cash, 0.0)
+            if price := one["exit"]:
+                leg.sell(units, price, terms := selling(costs, price, leg.half_spread))
+                account.cash += units * terms.received
+            else:
+                account.units[leg.symbol] = account.units.get(leg.symbol, 0) + units
+        elif not old["sell"]:
+            leg.order = Order(time, cash)
+    lines = Lines(*(triangle[n] for n in ("profit_line", "loss_line", "apex", "apex_return")))
+    watch = Watch(
+        old["clock"],
+        path=[(close, value) for close, value in old["path"]],
+        exits_deferred_until=old["asleep_until"],
+        overdue=old["overdue"],
+    )
+    sell = old["sell"] and SellSignal(**old["sell"])
+    terms_of_trade = legs, lines, costs, watch, stake, old["entry_time"], sell
+    return Position(THRESHOLD, time // SECOND, time, *terms_of_trade)
