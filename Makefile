@@ -15,6 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	cd service/page && npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 config: .venv/installed
