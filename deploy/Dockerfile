@@ -2,6 +2,8 @@
 FROM python:3.11-slim
 
 COPY pyproject.toml constraints.txt README.md /src/
+# src/pennant links to the next two.
+COPY src /src/src
 COPY strategy /src/strategy
 COPY service /src/service
 RUN pip install --no-cache-dir --constraint /src/constraints.txt '/src[ccxt]' \

@@ -1,9 +1,11 @@
-"""The shell in the systemd unit and the Makefile."""
+"""The systemd unit, the Makefile, and what the Dockerfile copies."""
 
 import os
 import re
+import shutil
 import subprocess
 import time
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -40,3 +42,20 @@ def test_make_pins_pins_xgboost_under_both_of_its_names(installed):
     subprocess.run(make, check=True)
     pins = Path("constraints.txt").read_text().split()
     assert pins == ["numpy==2.0", "xgboost==3.2.1", "xgboost-cpu==3.2.1"]
+
+
+def test_the_image_is_given_every_file_of_the_package():
+    allowed = re.findall(r"^!(.+)", (CHECKOUT / ".dockerignore").read_text(), re.M)
+    for line in re.findall(r"^COPY (.+)", (CHECKOUT / "deploy" / "Dockerfile").read_text(), re.M):
+        *sources, target = line.split()
+        Path(f".{target}").mkdir(parents=True, exist_ok=True)
+        for name in sources:
+            assert name in allowed
+            if (CHECKOUT / name).is_dir():
+                shutil.copytree(CHECKOUT / name, f".{target}", symlinks=True, dirs_exist_ok=True)
+            else:
+                shutil.copy(CHECKOUT / name, f".{target}")
+    project = tomllib.loads(Path("src/pyproject.toml").read_text())
+    (package,) = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    for name in ("__init__.py", "strategy/engine.py", "service/page/index.html"):
+        assert Path("src", package, name).is_file()
