@@ -16,6 +16,7 @@ from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed
 from pennant.service.feeds.sources import source_name
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
 from pennant.strategy.times import SECOND
 
 TOPIC = "Exchange"
@@ -70,7 +71,10 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
         report(_clock(time.time_ns() - now, config))
 
     try:
-        config.check_runnable(len(symbols))
+        strategies = live_strategies(config)
+    except PennantError:  # The line on the settings has said why.
+        strategies = []
+    try:
         feed = open_feed(config.feed, attempts=_ATTEMPTS)
     except PennantError as error:
         report(Finding("fault", TOPIC, str(error)))
@@ -78,7 +82,7 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
     try:
         if await attempt(TOPIC, greet(feed), deadline - seconds / 2):
             sample = _sample(symbols)
-            past = history.check_history(feed, sample, config, now, deadline, report)
+            past = history.check_history(feed, sample, strategies, now, deadline, report)
             present = stream.check_stream(feed, sample, config, now, deadline, report)
             await asyncio.gather(
                 attempt(history.TOPIC, past, deadline), attempt(stream.TOPIC, present, deadline)
@@ -86,6 +90,15 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(feed.close(), 1)
+
+
+def live_strategies(config: Config) -> list[Strategy]:
+    """Refuses any that could not run."""
+    names = [name for name, entry in config.strategies.items() if entry.enabled]
+    strategies = [Strategy.of(config.settings_of(name), name) for name in names]
+    for strategy in strategies:
+        strategy.check_runnable(len(config.symbols or LIVE_SYMBOLS))
+    return strategies
 
 
 def _sample(symbols: Sequence[str]) -> list[str]:

@@ -47,6 +47,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
 def _system(config: Config) -> Finding:
     try:
         require_openmp()
+        exchange.live_strategies(config)
         access = "needs its token" if token_for(config.server) else "is for this machine only"
     except PennantError as error:
         return Finding("fault", "Settings", str(error))

@@ -18,23 +18,23 @@ from pennant.service.checkup.folder import check_folder
 from pennant.service.checkup.stream import excess
 from pennant.service.cli import check, main
 from pennant.service.config.loading import ConfigSource
+from pennant.service.config.signals import SignalSettings
 from pennant.service.feeds.pauses import Pauses
 from pennant.service.feeds.protocol import Tick
-from pennant.service.config.signals import SignalSettings
 from pennant.service.store import Store
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE
-from tests.service.live.harness import as_options
 from tests.service.live.receiver import SECRET, receiving
 from tests.standin import StandIn, random_ticks
 
 COIN = "AAAUSDT"
 SHORT_MEMORY = "model.recipe=volatility", "model.window=1d", "guard.enabled=false"
+THRESHOLD_ALONE = "strategies.trend.enabled=false", "strategies.dip.enabled=false"
 
 
 @contextmanager
-def binance(history=9 * DAY, skew=0):
+def binance(history=9 * DAY, skew=0, every=5 * MINUTE):
     now = time.time_ns() + skew
-    old = random_ticks(now - history, now, history // (5 * MINUTE))
+    old = random_ticks(now - history, now, history // every)
     ticks = pd.concat([old, random_ticks(now, now + 3 * MINUTE, 2000)])
     with StandIn({COIN: ticks}, now=now) as exchange:
         exchange.clock.set(time.time_ns() + skew)
@@ -42,9 +42,10 @@ def binance(history=9 * DAY, skew=0):
         yield exchange
 
 
-def checked(capsys, settings, *words, symbols=COIN):
+def checked(capsys, settings, *words, symbols=COIN, alone=THRESHOLD_ALONE):
     """The exit status, and what was said under each topic."""
-    status = main(["check", "--symbols", symbols, *as_options((*SHORT_MEMORY, *settings)), *words])
+    options = [f"--set={one}" for one in (*SHORT_MEMORY, *alone, *settings)]
+    status = main(["check", "--symbols", symbols, *options, *words])
     lines = {}
     for line in capsys.readouterr().out.splitlines():
         topic = line[8:21].strip()
@@ -63,6 +64,25 @@ def test_a_sound_setup_passes_and_nothing_is_stored_posted_or_given_away(capsys,
     assert "agree with REST" in lines["Stream"]
     assert SECRET not in str(lines) and "hidden-path" not in str(lines)
     assert not receiver.taken and not exchange.violations and not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("days", [500, 40])
+def test_each_strategy_is_told_whether_there_is_history_enough_of_its_own_bars(capsys, days):
+    with binance(history=days * DAY, every=15 * MINUTE) as exchange:
+        status, lines = checked(capsys, exchange.assignments(), alone=())
+    said = lines["History"]
+    assert status == 0
+    assert "ok: threshold: AAAUSDT has 1min candles" in said
+    assert "warning: trend: AAAUSDT has 1d candles" in said
+    assert f"{'ok' if days == 500 else 'warning'}: dip: AAAUSDT has 1h candles" in said
+    assert said.count("too young to be chosen") == (0 if days == 500 else 2)
+
+
+def test_a_strategy_that_could_not_start_is_a_fault_of_the_settings(capsys):
+    with binance(history=HOUR) as exchange:
+        exchange.blocked = True
+        _, lines = checked(capsys, [*exchange.assignments(), "strategies.mine.rule.entry=rsi"])
+    assert lines["Settings"].startswith("FAULT: rule.entry names 'rsi'")
 
 
 def test_a_wrong_clock_a_short_history_and_a_mute_stream_are_each_named(capsys, monkeypatch):
