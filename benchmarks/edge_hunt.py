@@ -2,7 +2,7 @@
 
     python -m benchmarks.edge_hunt DATA
 
-Every trade goes through the product's own fills, triangle and default costs.
+Every trade goes through the product's own engine, at the default costs.
 """
 
 import itertools
@@ -11,19 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pennant.strategy.leg import Leg
-from pennant.strategy.position import Position
-from pennant.strategy.triangle import Triangle
 
 from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
-from pennant.service.backtests.run import stretches
+from pennant import Exit, Lines, Rule
+from pennant.service.backtests.run import Workbench
 from pennant.service.config.schema import Config
 from pennant.service.history import choose_symbols, load_market
+from pennant.strategy.driver import Chunk, Driver
+from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.parts import Strategy
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
+from pennant.strategy.trading.position import Position
 
-CONFIG = Config()
+CONFIG = Config(guard={"enabled": False})
+SETTINGS = CONFIG.strategy
 FEWEST_TRADES = 30
 # Each gives the lines' starts and the hold, from the forecast rise and fall.
 EXITS = {
@@ -32,6 +35,33 @@ EXITS = {
     "6x forecast, 4h": lambda up, drop: (6 * up, 6 * drop, 4 * HOUR),
     "15x forecast, 1d": lambda up, drop: (15 * up, 15 * drop, DAY),
 }
+
+
+class Picks(Rule):
+    """All in, on the coin that an idea chose at that close."""
+
+    one_position = True
+    coins: dict[int, int]
+
+    def screen(self, times, columns, settings):
+        return {"idea": np.where(np.isin(times, list(self.coins)), -1.0, 1.0)}
+
+    def decide(self, view):
+        return {view.symbols[self.coins[view.time]]: 1.0} if view.time in self.coins else None
+
+
+class Sloping(Exit):
+    """One of `EXITS`, as a triangle."""
+
+    uses_forecasts = True
+    name: str
+
+    def lines(self, view, weights):
+        coin = view.symbols.index(*weights)
+        profit, loss, hold = EXITS[self.name](
+            view["max_up"].item(coin), view["max_drop"].item(coin)
+        )
+        return Lines(max(profit, 1e-4), -max(loss, 1e-4), hold, 0.0)
 
 
 class Outcome(NamedTuple):
@@ -48,9 +78,10 @@ class Outcome(NamedTuple):
 class Period:
     def __init__(self, store, start, end):
         self.start, self.end = parse_range(start, end)
-        symbols = choose_symbols(store, ())
-        parts = stretches(store, symbols, CONFIG.strategy, CONFIG.compute, self.start, self.end)
-        self.forecasts = Forecasts.join([forecasts for _, forecasts in parts])
+        bench, strategy = Workbench.of(store, CONFIG.compute), Strategy.of(SETTINGS)
+        symbols = choose_symbols(bench.history, ())
+        parts = bench.chunks([strategy], symbols, self.start, self.end)
+        self.forecasts = Forecasts.join([chunks[strategy.name].forecasts for chunks, _ in parts])
         bars = load_market(store, symbols, MINUTE, self.start - 45 * DAY, self.end + 1)
         self.market = bars.between(self.start - 45 * DAY, self.end + 1)
         self.ideas = {name: self._best_coins(score) for name, score in self._ideas()}
@@ -115,21 +146,15 @@ class Period:
     def trade(self, idea, exit_name):
         """One position at a time. The standard error treats each day as one observation."""
         rows, coins = self.ideas[idea]
-        times, tape, days, returns, index = self.forecasts.times[rows], Tape(self.market), [], [], 0
-        while index < len(rows):
-            time, coin = int(times[index]), coins[index]
-            profit, loss, hold = EXITS[exit_name](
-                *self.forecasts.values[rows[index], coin].tolist()
-            )
-            price = self.market.prices(time, time + 1, CONFIG.data.stale_after).item(coin)
-            leg = Leg(self.market.symbols[coin], 1.0, 0.0, price, price)
-            triangle = Triangle(max(profit, 1e-4), -max(loss, 1e-4), hold, 0.0)
-            position = Position(time, [leg], triangle, CONFIG.costs, clock=time)
-            position.follow(tape, self.end)
-            position.abandon(self.end)
-            days.append(time // DAY)
-            returns.append(position.net_return)
-            index = np.searchsorted(times, position.closed_at)
+        picks = dict(zip(self.forecasts.times[rows].tolist(), coins.tolist(), strict=True))
+        strategy = Strategy(idea, SETTINGS, Picks(coins=picks), Sloping(name=exit_name), {})
+        driver = Driver([engine := Engine(strategy, Books(self.start))])
+        chunk = Chunk(self.market, self.forecasts, Tape(self.market))
+        for decision in driver.run({idea: chunk}, self.end)[idea].decisions:
+            assert not decision.failure, decision.failure
+        driver.finish(self.end)
+        trades = [one for one in engine.books.published.take_events() if isinstance(one, Position)]
+        days, returns = [t.signal_time // DAY for t in trades], [t.net_return for t in trades]
         if len(set(days)) < 2:
             return Outcome(len(days), float(np.mean(returns or [0])), 0.0)
         mean = np.mean(returns)

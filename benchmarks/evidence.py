@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+import pennant
 from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
 from pennant.service.backtests.run import run_backtest
 from pennant.service.config.loading import ConfigSource
-from pennant.strategy.backtest import backtest
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, iso, parse_range, parse_time
 
@@ -128,7 +128,9 @@ def one_seed(edge, seed):
     first = parse_time("2030-01-01")
     start = first + WARM_UP_DAYS * DAY
     end = start + SIMULATED_DAYS * DAY
-    result = backtest(simulate(first, end, edge=edge, seed=seed), iso(start), iso(end))
+    ticks = simulate(first, end, edge=edge, seed=seed)
+    setup = {"config": os.devnull, "settings": {"compute.workers": 1}}
+    result = pennant.backtest(ticks, iso(start), iso(end), **setup).result
     guarded, bare = result.summary, result.bare
     return guarded.net_return, bare.net_return, guarded.trades, bare.trades
 
