@@ -15,8 +15,8 @@ from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed
 from pennant.service.feeds.sources import source_name
+from pennant.service.live.lineup import enabled
 from pennant.strategy.errors import PennantError
-from pennant.strategy.parts import Strategy
 from pennant.strategy.times import SECOND
 
 TOPIC = "Exchange"
@@ -71,7 +71,7 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
         report(_clock(time.time_ns() - now, config))
 
     try:
-        strategies = live_strategies(config)
+        strategies = enabled(config)
     except PennantError:  # The line on the settings has said why.
         strategies = []
     try:
@@ -90,15 +90,6 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
     finally:
         with suppress(TimeoutError):
             await asyncio.wait_for(feed.close(), 1)
-
-
-def live_strategies(config: Config) -> list[Strategy]:
-    """Refuses any that could not run."""
-    names = [name for name, entry in config.strategies.items() if entry.enabled]
-    strategies = [Strategy.of(config.settings_of(name), name) for name in names]
-    for strategy in strategies:
-        strategy.check_runnable(len(config.symbols or LIVE_SYMBOLS))
-    return strategies
 
 
 def _sample(symbols: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from pennant.service.checkup import exchange, folder
 from pennant.service.checkup.alerts import check_alerts
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import Config
+from pennant.service.live.exchange import _wanted
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
 def _system(config: Config) -> Finding:
     try:
         require_openmp()
-        exchange.live_strategies(config)
+        _wanted(config)
         access = "needs its token" if token_for(config.server) else "is for this machine only"
     except PennantError as error:
         return Finding("fault", "Settings", str(error))
