@@ -36,7 +36,7 @@ def real(args):
         "`year`, last 4 months": run(year, (SPLIT, end)),
         "`majors`": run(imported(args, "majors"), RANGES["majors"]),
         "`majors` with funding": run(
-            imported(args, "majors-funding", [*funding, "--delay", "5min"]), RANGES["majors"]
+            imported(args, "majors+funding", [*funding, "--delay", "5min"]), RANGES["majors"]
         ),
         "`alts`": run(imported(args, "alts"), RANGES["alts"]),
     }

@@ -12,6 +12,9 @@ RANGES = {
     "year": ("2024-07-01", "2025-07-01"),
     "majors": ("2025-05-20", "2025-06-03"),
     "alts": ("2026-02-15", "2026-03-01"),
+    "hours": ("2018-01-01", "2023-12-29"),
+    "hours-recent": ("2024-01-01", "2025-07-01"),
+    "five-minutes": ("2024-04-01", "2024-09-07"),
 }
 # Settings and ideas are chosen on `year` before this day, and confirmed from it on.
 SPLIT = "2025-03-01"
@@ -19,7 +22,7 @@ SPLIT = "2025-03-01"
 
 def arguments(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="folder that holds year, majors, alts and funding")
+    parser.add_argument("data", type=Path, help="holds a folder for each data set")
     parser.add_argument(
         "--stores", type=Path, default=Path("pennant-data/evidence"), help="kept between runs"
     )
@@ -27,10 +30,10 @@ def arguments(description: str) -> argparse.ArgumentParser:
 
 
 def imported(args: argparse.Namespace, name: str, *more: list[str]) -> Store:
-    """A store of the data set that `name` begins with, after any further imports."""
+    """A store of the data set that `name` has before any `+`, after any further imports."""
     store = Store(args.stores / name)
     if not store.series():
-        for words in ([str(args.data / name.split("-")[0])], *more):
+        for words in ([str(args.data / name.split("+")[0])], *more):
             with contextlib.redirect_stdout(sys.stderr):
                 if pennant(["import", *words, "--data", str(store.root)]):
                     sys.exit(1)

@@ -1,0 +1,196 @@
+"""What trend, dip and their portfolio earned on real data, and what they find in noise.
+
+python -m benchmarks.strategies DATA [--parts real,exits,coverage,noise] [--picture F.png]
+"""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+import pennant
+from benchmarks.real_data import RANGES, arguments, imported, table
+from pennant.service.config.loading import ConfigSource
+from pennant.service.records import digest
+from pennant.strategy.simulated_hours import simulate_hours
+from pennant.strategy.times import parse_range
+
+NAMES = ["portfolio", "trend", "dip"]
+CHOSEN_UNTIL = "2022-01-01"
+PLAIN = {"rule.options.model": False}
+WIDE_TRIANGLE = {
+    "exit.kind": "triangle",
+    "rule": {"stop_profit": 0.05, "stop_loss": 0.4, "apex": "2h"},
+}
+SEEDS = 20
+
+
+def compare(args, data, names, settings=None):
+    store = pennant.open_store(imported(args, data).root)
+    return pennant.compare(
+        store, *RANGES[data], strategies=names, config=os.devnull, settings=settings
+    )
+
+
+def real(args):
+    runs = {
+        (data, form): compare(args, data, NAMES, settings)
+        for data in ("hours", "hours-recent", "five-minutes")
+        for form, settings in {"XGBoost": None, "plain": PLAIN}.items()
+    }
+    rows = []
+    for (data, form), found in runs.items():
+        rows += [[f"`{data}`", f"`{name}`", form, *figures(run)] for name, run in found.items()]
+        if form == "plain" and (btc := found["portfolio"].result.benchmarks.btc):
+            held = f"{btc.net_return:+.0%}", f"{btc.daily_sharpe:.2f}", f"{btc.max_drawdown:.0%}"
+            rows.append([f"`{data}`", "holding BTC", "", *held, "", ""])
+    table(["Data", "Strategy", "Form", "Net", "Sharpe", "Drawdown", "From lows", "Trades"], rows)
+    table(
+        ["Sharpe on `hours`", "Form", "Chosen on: to 2021", "Confirmed on: 2022 and 2023"],
+        [
+            [f"`{name}`", form, *halves(runs["hours", form][name])]
+            for name in NAMES
+            for form in ("XGBoost", "plain")
+        ],
+    )
+    long = runs["hours", "XGBoost"]
+    results = [run.result for run in long.values()]
+    table(
+        ["Year", *(f"`{name}`" for name in NAMES), "BTC"],
+        [
+            [years[0].year, *(f"{one.net_return:+.0%}" for one in years), f"{years[0].btc:+.0%}"]
+            for years in zip(*(result.years for result in results), strict=True)
+        ],
+    )
+    table(["On `hours`", *(f"`{name}`" for name in NAMES)], [*zip(*doubts(results), strict=True)])
+    show_coverage({"hours": long["portfolio"]})
+    config = ConfigSource(Path(os.devnull)).load()
+    for name, run in long.items():
+        summary = run.result.summary
+        kept = summary.net_return, summary.daily_sharpe, summary.max_drawdown_from_lows
+        print(f"For service/records.py: {name}", *np.round(kept, 4), digest(config, name))
+        print(run.verdict, "\n")
+    if args.picture:
+        draw(long["portfolio"].result, args.picture)
+
+
+def figures(run):
+    summary = run.result.summary
+    yield from (f"{summary.net_return:+.0%}", f"{summary.daily_sharpe:.2f}")
+    yield from (f"{summary.max_drawdown:.0%}", f"{summary.max_drawdown_from_lows:.0%}")
+    yield f"{summary.trades:,}"
+
+
+def halves(run):
+    equity = run.equity["equity"]
+    daily = equity[equity.index == equity.index.normalize()].pct_change().dropna()
+    for part in (daily[daily.index <= CHOSEN_UNTIL], daily[daily.index > CHOSEN_UNTIL]):
+        yield f"{part.mean() / part.std() * 365**0.5:.2f}"
+
+
+def doubts(results):
+    """Columns of the table, its headings first."""
+    stresses = [f"With {one.name}: net, Sharpe" for one in results[0].robustness.stresses]
+    yield ["Sharpe, 95% interval", "Alpha a year", "Net without the best ten days", *stresses]
+    for tests in (result.robustness for result in results):
+        yield [
+            f"{tests.sharpe.low:.2f} to {tests.sharpe.high:.2f}",
+            f"{tests.alpha.low:+.0%} to {tests.alpha.high:+.0%}",
+            f"{tests.without_best_days:+.0%}",
+            *(f"{one.net_return:+.0%}, {one.daily_sharpe:.2f}" for one in tests.stresses),
+        ]
+
+
+def exits(args):
+    """The triangle's lines grow with the bid's depth: +0.5 and -4 times it."""
+    rows = []
+    for data in ("hours", "five-minutes"):
+        for name, settings in {"the clock": None, "a wide triangle": WIDE_TRIANGLE}.items():
+            run = compare(args, data, ["dip"], settings)["dip"]
+            rows.append([f"`{data}`", name, *figures(run)])
+            if data == "hours":
+                print(f"Sharpe with {name}, chosen on and confirmed on:", *halves(run))
+    table(["Data", "`dip`, sold by", "Net", "Sharpe", "Drawdown", "From lows", "Trades"], rows)
+
+
+def coverage(args):
+    show_coverage({"year": compare(args, "year", ["threshold"])["threshold"]})
+
+
+def show_coverage(runs):
+    def shares(found):
+        return " / ".join(f"{share * 100:.1f}" for share in found)
+
+    rows = [
+        [f"`{data}`", one.horizon, one.label, *map(shares, thirds)]
+        for data, run in runs.items()
+        for one in run.result.coverage
+        for thirds in [(one.overall, one.calm_months, one.wild_months)]
+    ]
+    table(["Data", "Horizon", "Label", "All months", "Calm third", "Wild third"], rows)
+
+
+def noise(args):
+    found = {name: [] for name in NAMES[1:]}
+    for seed in range(SEEDS):
+        frames = simulate_hours(*parse_range("2030-01-01", "2031-05-01"), seed=seed)
+        data = pennant.from_frames(frames, folder=args.stores / "noise")
+        runs = pennant.compare(data, "2030-05-01", strategies=list(found), config=os.devnull)
+        for name, run in runs.items():
+            found[name].append(run.result)
+            print(seed, name, run.verdict, flush=True)
+    rows = []
+    for name, results in found.items():
+        net = np.array([result.summary.net_return for result in results])
+        sharpes = [result.robustness.sharpe for result in results]
+        rows.append(
+            [
+                f"`{name}`",
+                f"{np.mean([result.summary.trades for result in results]):.0f}",
+                f"{net.mean():+.1%} ± {net.std(ddof=1) / SEEDS**0.5:.1%}",
+                sum(one is not None and one.low > 0 for one in sharpes),
+                sum("Luck is an unlikely cause" in result.verdict for result in results),
+            ]
+        )
+    counts = "Sharpe interval above zero", "Verdict finds an edge"
+    table(["Simulated", "Mean trades", "Mean net ± its standard error", *counts], rows)
+
+
+def draw(result, path):
+    from matplotlib import pyplot, ticker
+
+    figure, (top, bottom) = pyplot.subplots(
+        2, sharex=True, height_ratios=(2, 1), figsize=(9, 4.4), layout="constrained"
+    )
+    curves = result.equity
+    for name, curve, colour in (
+        ("Holding BTC", curves.btc, "#d98a1f"),
+        ("Pennant's portfolio", curves.strategy, "#1f62c4"),
+    ):
+        top.semilogy(curves.times, curve.worth, colour, label=name, linewidth=1.3)
+        bottom.fill_between(curves.times, -np.abs(curve.drawdown), color=colour, alpha=0.6, lw=0)
+    top.set(ylabel="Equity (log scale)", title="Backtest after costs, on Binance's hourly candles")
+    top.set_yticks([0.25, 0.5, 1, 2, 4], ["0.25", "0.5", "1", "2", "4"])
+    top.minorticks_off()
+    top.legend(frameon=False)
+    bottom.set(ylabel="Drawdown")
+    bottom.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    for axes in (top, bottom):
+        axes.margins(x=0)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=130)
+
+
+def main():
+    parts = {"real": real, "exits": exits, "coverage": coverage, "noise": noise}
+    parser = arguments(__doc__)
+    parser.add_argument("--parts", default=",".join(parts))
+    parser.add_argument("--picture", type=Path, help="draw the portfolio here; needs matplotlib")
+    args = parser.parse_args()
+    for name in args.parts.split(","):
+        parts[name](args)
+
+
+if __name__ == "__main__":
+    main()
