@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -59,7 +59,7 @@ class Tape:
     source: TickSource | None = None
     """With none, every bar is read as a candle."""
     shorter: FinerSource | None = None
-    notes: dict[int, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
+    notes: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     """What its readers have worked out and may need again. A copy starts with none."""
 
     def candles(self, symbols: Sequence[str], close: int) -> list[Candle | None] | None:
@@ -91,6 +91,8 @@ class Tape:
         """A tape of the shortest bars that hold the whole of that one, for all these coins."""
         if self.shorter is None:
             return None
+        if (noted := self.notes.get(symbols)) and noted[0] == close:
+            return cast(Tape, noted[1])
         start = close - self.market.bar
         candles = self.candles(symbols, close)
         if not candles and self.market.first <= close < self.market.end:
@@ -98,7 +100,10 @@ class Tape:
         for market in self.shorter(symbols, start, close):
             bars = market.between(start + 1, close + 1)
             if all(_make_up(bars, s, c) for s, c in zip(symbols, candles or (), strict=False) if c):
-                return Tape(market, self.source)
+                found = Tape(market, self.source)
+                if candles and all(candles):  # Until the bar has closed, more may come.
+                    self.notes[symbols] = close, found
+                return found
         return None
 
     def ticks(self, symbol: str, start: int, end: int) -> Ticks:

@@ -26,7 +26,7 @@ def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> li
         and position.watch.clock >= until
     ):
         return []
-    follower = _Follower(position, tape.market.bar, proceeds)
+    follower = _Follower(position, tape, proceeds)
     follower.read(tape, until)
     if position.closed_at is not None:
         tape.notes.pop(id(position), None)
@@ -34,10 +34,10 @@ def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> li
 
 
 class _Follower:
-    def __init__(self, position: Position, bar: int, proceeds: Proceeds) -> None:
+    def __init__(self, position: Position, tape: Tape, proceeds: Proceeds) -> None:
         self.execution = Execution(position, proceeds)
-        self._position, self._watch, self._bar = position, position.watch, bar
-        self._symbols = position.symbols
+        self._position, self._watch, self._bar = position, position.watch, tape.market.bar
+        self._symbols, self._runs = position.symbols, tape.notes
 
     def read(self, tape: Tape, until: int) -> None:
         position, watch, bar = self._position, self._watch, tape.market.bar
@@ -123,17 +123,20 @@ class _Follower:
     def _skip_bars(self, tape: Tape, until: int) -> bool:
         """Pass over the quiet bars that come next, if there are any."""
         position, clock, bar = self._position, self._watch.clock, tape.market.bar
-        own, run = bar == self._bar, tape.notes.get(id(position))
-        if clock % bar or until - clock < (1 if own else _FEW_BARS) * bar:
+        own, run = bar == self._bar, self._runs.get(id(position))
+        # Lines that change at every close would waste a look ahead.
+        ahead = _BARS_AHEAD * bar if own and (not run or run.lines == position.lines) else 0
+        if not own:
+            # A shared book is moved on by faster strategies too. The own bar's close must be read.
+            ahead = self._close_of(clock + 1) - bar - clock
+        last = min(max(until, clock + ahead), clock + _MOST_BARS * bar)
+        if clock % bar or until - clock < bar or (not own and last - clock < _FEW_BARS * bar):
             return False
         if not is_idle(position, clock + 2 * bar):
             return False
-        if run and run.blocked and clock == run.start + run.count * bar:
+        if run and run.blocked and run.bar == bar and clock == run.start + run.count * bar:
             return False
-        # Lines that change at every close would waste a look ahead.
-        ahead = _BARS_AHEAD * bar if own and (not run or run.lines == position.lines) else 0
-        last = min(max(until, clock + ahead), clock + _MOST_BARS * bar)
-        tape.notes[id(position)] = run = QuietRun.find(position, tape, last, self._bar)
+        self._runs[id(position)] = run = QuietRun.find(position, tape, last, self._bar)
         run.advance(until)
         return bool(run.done)
 
