@@ -30,14 +30,13 @@ def real(args):
     start, end = RANGES["year"]
     year = imported(args, "year")
     funding = [str(args.data / "funding"), "--series", "funding", "--column", "open"]
+    funding += ["--delay", "5min", "--stamp", "known"]
     results = {
         "`year`": run(year, (start, end)),
         "`year`, first 8 months (chosen on)": run(year, (start, SPLIT)),
         "`year`, last 4 months": run(year, (SPLIT, end)),
         "`majors`": run(imported(args, "majors"), RANGES["majors"]),
-        "`majors` with funding": run(
-            imported(args, "majors-funding", [*funding, "--delay", "5min"]), RANGES["majors"]
-        ),
+        "`majors` with funding": run(imported(args, "majors-funding", funding), RANGES["majors"]),
         "`alts`": run(imported(args, "alts"), RANGES["alts"]),
     }
     table(

@@ -167,8 +167,7 @@ def _join_market(
         is_quoted = market == MIDPOINTS
         report.note("prices are midpoints of bids and asks" if is_quoted else f"a {market} market")
     if change:
-        overlaps = (report.added or 0) < report.rows
-        change.join_market(symbol, market, bool(options.market) or overlaps)
+        change.join_market(symbol, market, bool(options.market))
 
 
 def _cleaned(

@@ -52,6 +52,7 @@ class Change:
         self._parts, self._db, self._source = parts, parts.db, source
         self._admitted: set[str] = set()
         self._new: set[str] = set()
+        self._agreeing: set[str] = set()
         # Series from another source, with their spans, until a shared bar proves them the same.
         self._unproven: dict[str, tuple[str, list[Span]]] = {}
 
@@ -128,8 +129,10 @@ class Change:
 
     def join_market(self, symbol: str, market: str, is_vouched: bool) -> None:
         """Say what kind of market the rows that were just added are of."""
+        is_vouched |= symbol in self._agreeing
         join_market(self._db, symbol, market, symbol in self._new, is_vouched)
         self._new.discard(symbol)
+        self._agreeing.discard(symbol)
 
     def mark_covered(self, symbol: str, start: int, end: int, ticks: bool = False) -> None:
         self._admit(symbol)
@@ -149,6 +152,8 @@ class Change:
 
     def _prove(self, symbol: str, minutes: Ints) -> None:
         """Take note of minutes, counted from 1970, in which this change agrees with the store."""
+        if len(minutes):
+            self._agreeing.add(symbol)
         if symbol in self._unproven:
             spans = [(floor(start, MINUTE), end) for start, end in self._unproven[symbol][1]]
             if wholly_inside(spans, minutes * MINUTE, 1).any():

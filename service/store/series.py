@@ -112,20 +112,18 @@ def join_market(
 
     `is_vouched` if the user, or rows that both share, say that unmarked ones are of the same.
     """
-    held = read_label(db, symbol, MARKET)
-    if held is None and offered == MIDPOINTS and not is_new:
-        held = UNMARKED
-    kinds = {held or offered, offered}
+    # The first release and the live feed record no market.
+    held = offered if is_new else read_label(db, symbol, MARKET) or UNMARKED
+    kinds = {held, offered}
     is_doubtful = kinds == {PERPETUAL, UNMARKED}
     if len(kinds) > 1 and kinds != {SPOT, UNMARKED} and not (is_doubtful and is_vouched):
         way_out = ". If both are perpetuals, add --market perpetual" if is_doubtful else ""
         raise PennantError(
             f"its prices are {_MARKET_WORDS[offered]}, and the other rows of {symbol} are "
-            f"{_MARKET_WORDS[str(held)]}. Two markets never share a symbol, so nothing was "
+            f"{_MARKET_WORDS[held]}. Two markets never share a symbol, so nothing was "
             f"stored; keep them apart with another --data folder or --symbol{way_out}"
         )
-    # Rows that were stored with no label may be of any market, and an unmarked file adds nothing.
-    if is_new or offered != UNMARKED:
+    if offered != UNMARKED:
         set_label(db, symbol, MARKET, offered)
 
 

@@ -215,7 +215,16 @@ def test_a_store_with_no_labels_opens_unchanged_and_takes_more(pennant, write):
     assert "--replace" in pennant.refusal("import", path, *SERIES, "--stamp", "start")
     pennant("import", path, *SERIES, "--stamp", "known")
     assert known(pennant)[:2] == before[1]
-    pennant("import", write(csv(candles()[100:]), "futures/BTCUSDT.csv"))
+    path = write(csv(candles()[100:]), "futures/BTCUSDT.csv")
+    assert "--market perpetual" in pennant.refusal("import", path)
+    pennant("import", path, "--market", "perpetual")
+
+
+def test_longer_candles_that_agree_vouch_for_the_market_too(pennant, write):
+    pennant("import", write(csv(rows := candles())))
+    totals = dict(zip(rows, ["first", "first", "max", "min", "last", "sum"], strict=True))
+    pennant("import", write(csv(rows.groupby(rows.index // 5).agg(totals)), "perps/BTCUSDT.csv"))
+    assert "never share" in pennant.refusal("import", "BTCUSDT.csv", "--market", "spot")
 
 
 KILLED = """
