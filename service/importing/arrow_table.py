@@ -1,13 +1,13 @@
 """Parquet and Feather."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from service.importing.sources import PARQUET, Source, check_expansion
-from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table
+from service.importing.table import BATCH_ROWS, SAMPLE_ROWS, Batch, Batches, Table, Types
 from strategy.errors import PennantError
 
 _LEAST_ROW_BYTES = 16
@@ -18,7 +18,7 @@ def arrow_table(source: Source) -> Table:
     if first is None:
         raise PennantError("it holds no rows; export or download it again")
 
-    def batches(types: Mapping[int, pa.DataType]) -> Batches:
+    def batches(types: Types) -> Batches:
         for batch in _record_batches(source, BATCH_ROWS):
             yield partial(Batch, {column: batch.column(column) for column in types}, len(batch))
 
@@ -28,16 +28,16 @@ def arrow_table(source: Source) -> Table:
     return Table([] if is_unnamed else [names], sample, batches)
 
 
-def _text(column: pa.Array) -> list[str]:
+def _text(column: pa.Array) -> tuple[str, ...]:
     try:
-        return [cell or "" for cell in column.cast(pa.string()).to_pylist()]
+        return tuple(column.cast(pa.string()).fill_null("").to_pylist())
     except pa.ArrowException:  # Nested or binary, so of no use here.
-        return [""] * len(column)
+        return ("",) * len(column)
 
 
 def _record_batches(source: Source, rows: int) -> Iterator[pa.RecordBatch]:
     size, unpacked = source.path.stat().st_size, 0
-    with source.open() as stream:
+    with source.open() as (stream, _):
         if source.suffix in PARQUET:
             file = pq.ParquetFile(
                 stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True

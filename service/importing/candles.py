@@ -1,4 +1,4 @@
-"""A file's candles: how long they are, and one sound candle for each time."""
+"""Candles and side series: one sound row for each time, and how long the candles are."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from service.importing.options import Options
-from service.importing.reading import Reading
-from service.importing.repeats import each_time_once
+from service.importing.reading import Load
 from service.importing.report import SeriesReport
-from service.importing.scratch import Columns, Scratch, take
+from service.importing.scratch import Columns, take
 from service.store.agreement import is_start_of
 from strategy.arrays import Bools, Ints
 from strategy.bars import traded
@@ -19,34 +18,38 @@ from strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_durati
 OFF_THE_CLOCK = "off the candles' clock"
 
 _LENGTHS = [seconds * SECOND for seconds in range(86_400, 0, -1) if 86_400 % seconds == 0]
+_JUST_SHORT = [1, 1000, MILLISECOND, SECOND]
 _FEW_ROWS = 20
 _ZONE_STEP = 15 * MINUTE
 _OTHER_TIMES = "if another column holds the candles' opens, name it with --column time=NAME"
 
 
-def clean_candles(
-    reading: Reading, scratch: Scratch, options: Options, report: SeriesReport
-) -> Iterator[pd.DataFrame]:
-    for piece in scratch.pieces():
+def clean_side_rows(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+    load.report.kind = "values"
+    for piece in load.scratch.pieces():
+        yield _each_time_once(piece, load.report)
+
+
+def clean_candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+    report, by_close = load.report, load.layout.by_close
+    for piece in load.scratch.pieces():
         if not report.step:
-            _check_traded(piece, reading.is_named_index, report)
-            report.step = options.candle_length or _length(piece["time"], reading.candle_length)
+            _check_traded(piece, load.is_named_index, report)
+            report.step = options.candle_length or _length(piece["time"], load.candle_length)
             if options.bar % report.step:
                 report.note(f"to use them, add --set data.bar={format_duration(report.step)}")
         length, times = report.step, piece["time"]
         # A stamp just short of the turn, such as 59.999, can only be a close.
-        is_close = np.isin(-times % length, [1, 1000, MILLISECOND, SECOND]).all()
-        if reading.by_close or is_close:
+        is_close = times[0] % length and np.isin(-times % length, _JUST_SHORT).all()
+        if by_close or is_close:
             times = (-(-times // length) * length if is_close else times) - length
             report.note("its times are closes")
         priced, on_clock = ~np.isnan(piece["close"]), _on_clock(times, length)
         report.set_aside["with no prices (no trade)"] += int((~priced).sum())
         report.set_aside[OFF_THE_CLOCK] += int((priced & ~on_clock).sum())
         if (kept := priced & on_clock).any():
-            piece = _bounded(take(piece | {"time": times}, kept), reading.by_close, report)
-            piece = each_time_once(_finished(piece, report), report)
-            report.count(piece["time"])
-            yield pd.DataFrame(piece, copy=False)
+            timed = take(piece | {"time": times}, slice(None) if kept.all() else kept)
+            yield _each_time_once(_finished(_bounded(timed, by_close, report), report), report)
 
 
 def _check_traded(piece: Columns, is_named_index: bool, report: SeriesReport) -> None:
@@ -67,7 +70,7 @@ def _check_traded(piece: Columns, is_named_index: bool, report: SeriesReport) ->
 
 def _length(times: Ints, named: int | None) -> int:
     """The longest that nearly every step is a multiple of. Files leave out empty candles."""
-    steps, counts = np.unique(np.diff(np.unique(times)).astype(np.int64), return_counts=True)
+    steps, counts = np.unique(np.diff(times)[np.diff(times) > 0], return_counts=True)
     if not len(steps) and named:
         return named
     total = counts.sum()
@@ -127,10 +130,8 @@ def _bounded(piece: Columns, by_close: bool, report: SeriesReport) -> Columns:
         is_mended[1:] &= carried | (np.diff(piece["time"]) > report.step)
         if is_mended.any():
             nearest = opens.clip(piece["low"], piece["high"])
-            piece, is_outside = (
-                piece | {"open": np.where(is_mended, nearest, opens)},
-                is_outside & ~is_mended,
-            )
+            piece = piece | {"open": np.where(is_mended, nearest, opens)}
+            is_outside &= ~is_mended
             report.note("where an open is the last close, out of range, it is the nearest in range")
             if not by_close:
                 report.note("BitMEX does that, and stamps the close: see --column close_time=NAME")
@@ -154,3 +155,24 @@ def _finished(piece: Columns, report: SeriesReport) -> Columns:
     forming = np.union1d(twins[is_start_of(first, second)], twins[is_start_of(second, first)] + 1)
     report.set_aside["of a candle that was still forming"] += len(forming)
     return take(piece, np.delete(np.arange(len(piece["time"])), forming))
+
+
+def _each_time_once(piece: Columns, report: SeriesReport) -> pd.DataFrame:
+    """The file's first row for a time stands."""
+    if not (is_first := np.diff(piece["time"], prepend=-1) != 0).all():
+        first = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
+        same = np.all([np.isclose(v, v[first], 0, 0, equal_nan=True) for v in piece.values()], 0)
+        if clashes := int((~same).sum()):
+            when = iso(piece["time"][~same][0])
+            if clashes > max(2, 0.02 * len(same)):
+                raise PennantError(
+                    f"{clashes:,} rows differ from another with the same time, such as {when}. "
+                    "If it holds several markets, add --column symbol=NAME; if the time is "
+                    "elsewhere, --column time=NAME; if it is local time, --timezone"
+                )
+            reason = f"at odds with an earlier row for the same time, first at {when}"
+            report.set_aside[reason] += clashes
+        report.repeats += int((same & ~is_first).sum())
+        piece = take(piece, is_first)
+    report.count(piece["time"])
+    return pd.DataFrame(piece, copy=False)

@@ -9,7 +9,8 @@ _SPELLINGS = {
         tsevent timestamp unix unixtime unixtimestamp epoch time ts datetime createdtime
         createtime createdat executedat execdate exectime tradedate fundingtime calctime mts t
         start date day dt gmttime localtime eventtime snappedat""",
-    "close_time": "closetime closetimestamp timeclose endtime timeperiodend periodend",
+    "close_time": """closetime closetimestamp timeclose endtime timeperiodend periodend closedate
+        closedatetime closets enddate barend candleend end""",
     "symbol": """symbol pair instrumentname instrument instid instrumentid ticker productid
         currencypair tradingpair symbolid market contract coin asset sym""",
     "base_asset": "baseasset basecurrency base coin asset",

@@ -3,29 +3,22 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import permutations
 
 import numpy as np
 
+from service.importing.clocks import spreadsheet_harm
 from service.importing.column_names import NAMES, plain, rank
 from service.importing.file_names import MARKET_WORDS, is_ticker, symbol_in
-from service.importing.instants import (
-    NO_TIME,
-    TIME_OF_DAY,
-    has_zone,
-    sample_times,
-    times_were_rounded,
-)
-from service.importing.layouts import KNOWN, Kind, Known, Layout
+from service.importing.instants import NO_TIME, TIME_OF_DAY, sample_times
+from service.importing.layouts import KNOWN, MARKET_ROLES, PRICES, Kind, Known, Layout
 from service.importing.numbers import is_missing, mostly
 from service.importing.options import Options
-from service.importing.shapes import PRICES, advice, by_shape, is_quote
+from service.importing.shapes import advice, by_shape, is_cost, volume_pair
 from service.importing.sides import SIDE_ROLES, are_side_words, are_sides
 from service.importing.table import NoTableError, Table
 from strategy.errors import PennantError
 from strategy.times import DAY, MINUTE
 
-MARKET_ROLES = ("symbol", "base_asset", "quote_asset", "exchange", "market_type")
 ROLES = (*NAMES, "date")
 _NEEDED: dict[Kind, tuple[str, ...]] = {
     "ticks": ("price", "size"),
@@ -42,7 +35,7 @@ _PAIR_LIKE = re.compile(r"(?=.{6})[A-Z\d]{1,15}[-_]?[A-Z]{3,5}")  # FDUSD is onl
 
 
 def recognise(table: Table, options: Options) -> Layout:
-    given = {role: _position(table, name) for role, name in options.columns.items()}
+    given = {role: position(table, name) for role, name in options.columns.items()}
     chosen = {role: column for role, column in given.items() if column is not None}
     if table.header:
         found, known = _by_titles(table.header)
@@ -65,8 +58,8 @@ def recognise(table: Table, options: Options) -> Layout:
     if strays := chosen.keys() - set(roles):
         raise PennantError(f"it is read as {kind}, which have no {min(strays)}; drop that --column")
     stamp = table.sample[columns.get("date", columns.get("time", 0))][0]
-    for other in KNOWN:
-        if other.stamp and kind == "candles" and re.fullmatch(other.stamp, stamp):
+    for other in KNOWN if kind == "candles" else ():
+        if other.stamp and not other.shape and re.fullmatch(other.stamp, stamp):
             known = replace(other, market=known.market)
     return Layout(kind, {role: columns[role] for role in roles if role in columns}, known)
 
@@ -78,10 +71,8 @@ def _by_titles(header: list[str]) -> tuple[dict[str, int], Known]:
     places = {key(title): column for column, title in enumerate(header)}
     for known in KNOWN:
         if known.titles and all(key(title) in places for title in known.titles.split()):
-            pairs = (pair.split("=") for pair in known.roles.split())
-            return {
-                pair[-1]: places[key(pair[0])] for pair in pairs if key(pair[0]) in places
-            }, known
+            pairs = [pair.split("=") for pair in known.roles.split()]
+            return {p[-1]: places[key(p[0])] for p in pairs if key(p[0]) in places}, known
     return {}, Known("")
 
 
@@ -92,7 +83,8 @@ def _kind(columns: Mapping[str, object], options: Options) -> Kind:
     return "candles" if is_candles and "price" not in options.columns else "ticks"
 
 
-def _position(table: Table, name: str) -> int | None:
+def position(table: Table, name: str) -> int | None:
+    """The column that a --column names."""
     header = table.header or []
     for same in (lambda a: a.strip() == name, lambda a: plain(a) == (plain(name) or None)):
         if matches := [column for column, title in enumerate(header) if same(title)]:
@@ -150,7 +142,7 @@ def _check_rivals(table: Table, named: Mapping[str, list[int]]) -> None:
     """Two closes are of two coins or in two currencies, though two volumes need not be."""
     for role, columns in named.items():
         titles = [re.sub(r"\.\d+$", "", table.title(column).lower()) for column in columns[:2]]
-        names = {rank(title, role) if role in PRICES else title for title in titles}
+        names = {rank(title, role) if role in (*PRICES, "price") else title for title in titles}
         if len(titles) > len(names) and table.sample[columns[0]] != table.sample[columns[1]]:
             flags = " ".join(f"--column {r}={own[0] + 1}" for r, own in named.items() if own[1:])
             raise PennantError(
@@ -193,9 +185,10 @@ def _time(table: Table, named: list[int], is_candles: bool, has_close: bool) -> 
     for column in candidates:
         cells = table.sample[column]
         clock, times = sample_times(cells)
-        if (times != NO_TIME).mean() > 0.5 and not times_were_rounded(cells):
+        if (times != NO_TIME).mean() > 0.5 and not spreadsheet_harm(cells):
             is_round = is_candles and mostly(times % MINUTE == 0)
-            merits[column] = len(np.unique(times // 10**6)), (is_round, has_zone(cells, clock))
+            is_zoned = clock.is_count or clock.is_zoned(cells)
+            merits[column] = len(np.unique(times // 10**6)), (is_round, is_zoned)
     if not merits:
         return {"time": named[0]} if named else {}
     finest = max(instants for instants, _ in merits.values())
@@ -222,19 +215,16 @@ def _side(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
 
 def _size(table: Table, price: int, sizes: list[int]) -> int:
     """`amount` is the size at some exchanges, and price times size at others."""
-    prices, first = table.numbers(price), table.numbers(sizes[0])
+    if mostly(np.isclose(table.numbers(price), 1, 2e-3)):
+        return sizes[0]
     is_vague = re.match("am|vol", plain(table.title(sizes[0])))
-    for other in [*sizes[1:], *(range(len(table.sample)) if is_vague else ())]:
-        cost = prices * table.numbers(other)
-        if mostly(np.isclose(first, cost, 1e-3, 0)) and not mostly(np.isclose(prices, 1, 2e-3)):
-            return other
-    return sizes[0]
+    others = [*sizes[1:], *(range(len(table.sample)) if is_vague else ())]
+    return next((other for other in others if is_cost(table, price, other, sizes[0])), sizes[0])
 
 
 def _volumes(
     table: Table, header: list[str], found: Mapping[str, int], named: Mapping[str, list[int]]
 ) -> dict[str, int]:
-    """Of two volumes, the quote is the base times the price, whatever they are called."""
     others = [
         column
         for column, name in enumerate(header)
@@ -242,10 +232,9 @@ def _volumes(
         and not re.search("buy|sell|taker|signed|volat|ma$|tick", plain(name))
     ]
     bases = list(dict.fromkeys(named["volume"] + others))
-    if "low" in found and "high" in found:
-        for base, quote in permutations(list(dict.fromkeys(bases + named["quote_volume"]))[:6], 2):
-            if is_quote(table, {**found, "volume": base, "quote_volume": quote}):
-                return {"volume": base, "quote_volume": quote}
+    every = list(dict.fromkeys(bases + named["quote_volume"]))
+    if "low" in found and "high" in found and (volumes := volume_pair(table, found, every[:6])):
+        return volumes
     bases = [column for column in bases if column not in named["quote_volume"]]
     return {"volume": bases[0]} if len(bases) == 1 or named["volume"] else {}
 

@@ -9,21 +9,33 @@ from strategy.symbols import QUOTES, SIMULATED_PREFIX, normalise_symbol, split_s
 from strategy.times import DAY, parse_duration
 
 _CONTRACTS = """PERP PERPS PERPETUAL PERPETUALS SWAP SWAPS FUTURE FUTURES CRYPTOFUTURE LINEAR
-    INVERSE UM CM USDM COINM FAPI"""
+    INVERSE UM CM USDM COINM FAPI FUT BINANCEUSDM BINANCECOINM KRAKENFUTURES KUCOINFUTURES UMCBL
+    DMCBL CMCBL"""
 MARKET_WORDS = {"SPOT": SPOT} | dict.fromkeys(_CONTRACTS.split(), PERPETUAL)
-_NOT_COINS = """BINANCE BINANCEUS BITSTAMP COINBASE GDAX KRAKEN BYBIT OKX OKEX BITFINEX GEMINI
+_EXCHANGES = """BINANCE BINANCEUS BITSTAMP COINBASE GDAX KRAKEN BYBIT OKX OKEX BITFINEX GEMINI
     KUCOIN MEXC HUOBI HTX GATE GATEIO BITGET BITMEX DERIBIT FTX POLONIEX BITTREX UPBIT BINGX CEX
-    TRADES TRADE TICKS TICK CANDLES KLINES OHLC OHLCV PRICE PRICES SPOT FUTURES FUNDING DAILY
-    HOURLY HISTORY EXPORT SAMPLE TEST MY NEW OLD ALL IN DATA RAW BID ASK MID ADJ MARK INDEX
+    PHEMEX LBANK BITMART BITVAVO BITHUMB COINEX HITBTC WHITEBIT""".split()  # noqa: SIM905
+_WORDS = """TRADES TRADE TICKS TICK CANDLES KLINES OHLC OHLCV PRICE PRICES SPOT FUTURES FUNDING
+    DAILY HOURLY HISTORY EXPORT SAMPLE TEST MY NEW OLD ALL IN DATA RAW BID ASK MID ADJ MARK INDEX
     CRYPTO""".split()  # noqa: SIM905
+_NOT_COINS = _EXCHANGES + _WORDS
 _QUOTES = "|".join(QUOTES)
 _PAIR = re.compile(
-    r"(?<![A-Z0-9])(?P<base>\d*[A-Z][A-Z0-9]{0,14}?|[^\W\x00-\x7f]{1,15}(?![-_]?[A-Z]{6}))"
+    r"(?<![A-Z0-9])(?P<base>(?:^1000+_|\d*)[A-Z][A-Z0-9]{0,14}?"
+    r"|[^\W\x00-\x7f]{1,15}(?![-_]?[A-Z]{6}))"
     rf"(?P<gap>[-_]?)(?P<quote>{_QUOTES})"
     rf"(?!(?<=BTC|XBT|ETH|BNB)[-_](?:{_QUOTES}))"  # In HUOBI_BTC_USDT, the pair starts at BTC.
-    r"(?P<contract>[-_](?:PERP|SWAP)(?![A-Z])|_\d{6}(?=-))?(?![A-Z]|\d(?!\d{3}))",
+    r"(?P<contract>[-_](?:PERP|SWAP)(?![A-Z])|_\d{6}(?=-)|-[23]\d(?:03|06|09|12)[23]\d(?=-))?"
+    r"(?![A-Z]|\d(?!\d{3}))",
     re.IGNORECASE,
 )
+# As in BINANCE_BTCUSDT and BINANCE_SPOT_BTC_USDT. HTX-USDT is a coin's.
+_PREFIX = re.compile(
+    rf"^(\w+?_(?:SPOT|PERP)(?=_\w+_)|{'|'.join(_EXCHANGES)})[-_/ ](?=.{{6}})(?!USD[TC]?\W)"
+)
+# As in BTCUSDT.P, BTC_USDT_USDT, BTC_USD_BTC and Kraken's PF_XBTUSD.
+_CONTRACT_NAME = rf"({_QUOTES})\.P\b|((USD[TC])_\3|\b(\w+)_USD_\4)(?![A-Z])|\bP[FI]_[A-Z]+USD"
+_PARTS = re.compile(r"[:@]|(?<=\w{3})\.(?=\w)|(?<=\w{3})-(?=SPOT$|FUTURE$)")
 _NOISE = re.compile(rf"(?i)(?<![A-Z])({'|'.join(_NOT_COINS)})(?=[-_]|(?:{_QUOTES})(?![A-Z]))")
 
 
@@ -36,16 +48,19 @@ class Spelling(NamedTuple):
 
 def read_symbol(text: str) -> Spelling:
     """Also as in `BINANCE:BTCUSDT.P`, `BTC/USDT:USDT` and `BINANCE_SPOT_BTC_USDT`."""
-    text = re.sub(r"^(\w+?_(?:SPOT|PERP))_(?=\w+_)", r"\1:", text.strip().upper())
-    parts = [text] if text.startswith(SIMULATED_PREFIX) else re.split(r":|(?<=\w{3})\.(?=\w)", text)
+    text = _PREFIX.sub(r"\1:", text.strip().upper())
+    parts = [text] if text.startswith(SIMULATED_PREFIX) else _PARTS.split(text)
     if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and len(parts[0]) <= 6:
         parts = parts if is_pair(parts[0]) else ["".join(parts)]  # DOGE:USD
-    pairs = [part for part in parts if is_pair(part) or re.search(r"\w[-/]\w", part)]
-    name = pairs[0] if pairs else text.partition(":")[2] or text
+    coins = [part for part in parts if part not in _EXCHANGES] or parts
+    pairs = [part for part in coins if is_pair(part) or re.search(r"\w[-/]\w", part)]
+    whole = coins[0] if len(coins) == 1 else text.partition(":")[2] or text
+    name = pairs[0] if pairs else whole
     extras = [part for part in parts if part != name]
-    symbol = normalise_symbol(name)
+    expiry = re.search(r":[A-Z]+-(\d{6})$", text)  # BTC/USDT:USDT-250328 is not the perpetual.
+    symbol = normalise_symbol(name) + (expiry[1] if expiry else "")
     is_settled = any(part.partition("-")[0] in (*QUOTES, "P") for part in extras)
-    is_contract = is_settled or re.search(".(PERP|SWAP|PERPETUAL)$", symbol)
+    is_contract = is_settled or re.search(".(PERP|SWAP|PERPETUAL|[UDC]MCBL)$", symbol)
     return Spelling(symbol, " ".join(extras), PERPETUAL if is_contract else market_in(extras))
 
 
@@ -82,9 +97,12 @@ def symbol_in(names: list[str]) -> str | None:
 def _may_be_a_quote(pair: re.Match[str]) -> bool:
     """`XRP_CRVUSD` is XRP in a dollar token, or CRV in dollars at some exchange called XRP."""
     word = "[A-Z]" if pair[0].isupper() else "[a-z]"
-    follows_a_coin = re.search(rf"(?<![^\W_])\d*{word}{{2,5}}[-_]$", pair.string[: pair.start()])
-    is_token = pair["quote"].upper() in ("USD", "EUR") and pair["base"].upper() not in QUOTES
-    return bool(follows_a_coin) and is_token and not pair["gap"] and len(pair["base"]) <= 3
+    before = re.search(rf"(?<![^\W_])\d*({word}{{2,}})[-_]$", pair.string[: pair.start()])
+    base, quote = split_symbol((pair["base"] + pair["quote"]).upper())
+    if not before or pair["gap"] or base in QUOTES or quote in ("USDT", "USDC"):
+        return False
+    is_token = quote in ("USD", "EUR") and len(base) == 3 and len(before[1]) <= 5
+    return is_token or len(base) <= 2  # ETH_WBTC
 
 
 def market_in(names: Iterable[str], symbol: str = "") -> str | None:
@@ -93,7 +111,7 @@ def market_in(names: Iterable[str], symbol: str = "") -> str | None:
     for name in names:
         words = re.findall("[A-Z]+", name.upper().replace(coin, " ", coin in MARKET_WORDS))
         kinds = {MARKET_WORDS[word] for word in words if word in MARKET_WORDS}
-        if re.search(rf"({_QUOTES})(\.P\b|(?<=USD[TC])_\1(?![A-Z]))", name.upper()):
+        if re.search(_CONTRACT_NAME, name.upper()):
             kinds.add(PERPETUAL)
         if len(kinds) == 1:
             return kinds.pop()

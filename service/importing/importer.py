@@ -1,7 +1,6 @@
 """A whole import: every file is read first, and then all are stored in one change, or none."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -12,23 +11,25 @@ import numpy as np
 import pandas as pd
 
 from service.importing.ahead import iterate_ahead
-from service.importing.candles import OFF_THE_CLOCK, clean_candles
+from service.importing.candles import OFF_THE_CLOCK, clean_candles, clean_side_rows
 from service.importing.options import Options
-from service.importing.reading import Reading, read_source
-from service.importing.repeats import each_time_once
-from service.importing.report import Report, SeriesReport, printable
-from service.importing.scratch import Scratch
-from service.importing.sources import DAMAGE, Source, find_files, sources_in
+from service.importing.reading import Load, read_source
+from service.importing.report import Report, printable
+from service.importing.sources import DAMAGE, find_files, sources_in
 from service.importing.suspects import name_suspects
 from service.importing.table import NoTableError
 from service.importing.ticks import clean_ticks
 from service.progress import Progress, silent
 from service.store import IMPORTED, Added, Change, Store
-from service.store.series import MIDPOINTS, UNMARKED
+from service.store.series import MIDPOINTS, PERPETUAL, SPOT
 from strategy.anomalies import find_anomalies
 from strategy.bars import as_bars, bars_from_ticks
 from strategy.errors import PennantError
 from strategy.times import MINUTE, format_duration
+
+_CLEANERS = {"ticks": clean_ticks, "candles": clean_candles, "side series": clean_side_rows}
+_MARKET_NOTES = {market: f"a {market} market" for market in (SPOT, PERPETUAL)}
+_MARKET_NOTES[MIDPOINTS] = "prices are midpoints of bids and asks"
 
 
 def import_paths(
@@ -38,178 +39,153 @@ def import_paths(
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> list[Report]:
-    files, passed_over = find_files(paths, store.root)
+    files, others = find_files(paths, store.root)
+    reports = [Report(str(path), notes=[f"passed over: {why}"]) for path, why in others.items()]
     store.series()  # A store that cannot be used should fail now, not after a long read.
     # Freeing one large block makes glibc reuse smaller ones, not fault in new pages for each.
     np.empty(31 << 20, np.uint8)
     # Beside the store, because the system's temporary folder is often memory.
     folder = next(path for path in (store.root, *store.root.resolve().parents) if path.is_dir())
-    with tempfile.TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as scratch_file:
-        readings, skipped = _read(files, options, scratch_file, progress)
-        _check_symbols(readings, options)
+    with tempfile.TemporaryFile(dir=folder if os.access(folder, os.W_OK) else None) as scratch:
+        loads: list[Load] = []
+        for number, path in enumerate(files):
+
+            def tell(stage: str, done: float, number: int = number) -> None:
+                progress(stage, (number + done) / len(files))
+
+            for report, more in _read(path, options, scratch, tell):
+                reports.append(report)
+                loads += more
+        _check_symbols(loads, options)
         with nullcontext() if dry_run else store.change(IMPORTED) as change:
-            _store(readings, change, options, progress)
+            _store(loads, change, options, progress)
     if not dry_run and not options.series:
-        name_suspects(store, (one for reading in readings for one in reading.report.series))
-    skipped += [Report(str(path), notes=["passed over: not a table"]) for path in passed_over]
-    return skipped + [reading.report for reading in readings]
+        name_suspects(store, (load.report for load in loads))
+    return reports
 
 
 def _read(
-    files: list[Path], options: Options, scratch_file: IO[bytes], progress: Progress
-) -> tuple[list[Reading], list[Report]]:
-    """Also what was passed over: a workbook's other sheets, and quotes that have trades beside."""
-    readings: list[Reading] = []
-    skipped = []
-    given = {path.absolute() for path in files}
-    for number, path in enumerate(files):
-
-        def tell(stage: str, done: float, number: int = number) -> None:
-            progress(stage, (number + done) / len(files))
-
-        trades = path.absolute().with_name(re.sub("_quote(?=[._])", "_trade", path.name))
-        if trades.name != path.name and trades in given:
-            skipped.append(Report(str(path), notes=[f"passed over: {trades.name} has the trades"]))
-            continue
-        count, sheets = len(readings), []
-        for source in _sources(path):
+    path: Path, options: Options, scratch: IO[bytes], progress: Progress
+) -> Iterator[tuple[Report, list[Load]]]:
+    """A workbook's other sheets are passed over, so long as one holds a table."""
+    count, sheets = 0, []
+    with _blamed_on(str(path), DAMAGE):
+        for source in sources_in(path, options.encoding):
+            count += 1
             with _blamed_on(source.label, DAMAGE):
                 try:
-                    readings.append(read_source(source, options, scratch_file, tell))
+                    yield read_source(source, options, scratch, progress)
                 except NoTableError as error:
                     if source.sheet is None:
                         raise
                     sheets.append((len(source.sheet), source.label, str(error)))
-        if sheets and len(readings) == count:
-            raise PennantError(printable(": ".join(max(sheets)[1:])))
-        skipped += [Report(label, notes=[f"passed over: {why}"]) for _, label, why in sheets]
-    return readings, skipped
+                    yield Report(source.label, notes=[f"passed over: {error}"]), []
+    if sheets and len(sheets) == count:
+        raise _BlamedError(*max(sheets)[1:])
 
 
-def _sources(path: Path) -> Iterator[Source]:
-    with _blamed_on(str(path), DAMAGE):
-        yield from sources_in(path)
-
-
-def _check_symbols(readings: list[Reading], options: Options) -> None:
-    own = sorted({reading.own_symbol for reading in readings if reading.own_symbol})
+def _check_symbols(loads: list[Load], options: Options) -> None:
+    own = sorted({load.own_symbol for load in loads if load.own_symbol})
     if len(own) > 1 and (options.symbol or options.all_coins):
         flag = "--symbol" if options.symbol else "--all-coins"
         raise PennantError(
             f"these files are of different markets ({', '.join(own[:10])}), and {flag} would "
             "pour them into one; leave it out, or import them one at a time"
         )
-    if not any(reading.by_symbol for reading in readings):
+    if not loads:
         raise PennantError(f"these files hold none of --symbols {','.join(options.only)}")
 
 
-def _store(
-    readings: list[Reading], change: Change | None, options: Options, progress: Progress
-) -> None:
+def _store(loads: list[Load], change: Change | None, options: Options, progress: Progress) -> None:
     """With no `change`, only fill in the reports."""
-    work = [(reading, *item) for reading in readings for item in reading.by_symbol.items()]
-    symbols = {symbol for _, symbol, _ in work}
-    if change and options.series:
-        for symbol in symbols:
-            if options.replace:
-                change.clear_side_rows(options.series, symbol)
-            change.declare_stamp(options.series, symbol, options.stamp)
-    reports = []
-    done, total = 0, sum(scratch.length for *_, scratch in work)
-    for reading, symbol, scratch in work:
-        report = SeriesReport(symbol or "all coins", added=0 if change else None)
-        reading.report.series.append(report)
-        reports.append((symbol, reading.report.label, report))
-        if scratch.falls:
-            order = "newest first" if scratch.is_newest_first else "out of order"
-            report.notes.append(f"its rows were {order}")
-        with _blamed_on(reading.report.label, ()):
-            for rows in iterate_ahead(_cleaned(reading, scratch, options, report)):
-                if change:
-                    added = _add(change, symbol, rows, options, report)
-                    report.added = (report.added or 0) + added.rows
-                    report.differing += added.differing
-                elif not options.series:
-                    bars = as_bars(rows) if report.step else bars_from_ticks(rows, MINUTE)
-                    report.suspects += find_anomalies(bars, report.step or MINUTE)
-                done += len(rows)
-                progress("Storing" if change else "Checking", done / total)
-            if symbol and report.rows and not options.series:
-                _join_market(change, symbol, reading.markets[symbol], options, report)
-    # One file of many can be all off the clock, and one coin of many can have no prices.
-    kept = {symbol for symbol, _, report in reports if report.rows}
-    for symbol, label, report in reports:
-        if symbol not in kept and report.set_aside[OFF_THE_CLOCK]:
-            raise PennantError(
-                printable(f"{label}: its {format_duration(report.step)} candles all open ")
-                + "off the UTC clock, and are never moved; import trades or finer candles"
-            )
-        if not kept:
-            raise PennantError(
-                printable(f"{label}: none of its candles has a price; export it again")
-            )
-    if options.series:
-        stamps = {
-            symbol: change.check_stamp(options.series, symbol, options.delay)
-            if change
-            else options.stamp
-            for symbol in sorted(symbols, key=str)
-        }
-        for symbol, _, report in reports:
-            since = "its period ends" if stamps[symbol] == "start" else "its time"
-            report.note(f"a value is used from {format_duration(options.delay)} after {since}")
-
-
-def _join_market(
-    change: Change | None, symbol: str, market: str, options: Options, report: SeriesReport
-) -> None:
-    if market != UNMARKED:
-        is_quoted = market == MIDPOINTS
-        report.note("prices are midpoints of bids and asks" if is_quoted else f"a {market} market")
-    if change:
-        change.join_market(symbol, market, bool(options.market))
-
-
-def _cleaned(
-    reading: Reading, scratch: Scratch, options: Options, report: SeriesReport
-) -> Iterator[pd.DataFrame]:
-    if reading.kind == "ticks":
-        yield from clean_ticks(scratch, reading.ids_are_numbers, options, report)
-    elif reading.kind == "candles":
-        yield from clean_candles(reading, scratch, options, report)
-    else:
-        report.kind = "values"
-        for piece in scratch.pieces():
-            piece = each_time_once(piece, report)
-            report.count(piece["time"])
-            yield pd.DataFrame(piece)
-
-
-def _add(
-    change: Change, symbol: str | None, rows: pd.DataFrame, options: Options, report: SeriesReport
-) -> Added:
-    if options.series:
-        return change.add_side_rows(options.series, symbol, rows, options.delay)
-    assert symbol is not None
-    if report.step:
-        added = change.add_candles(symbol, rows, report.step)
-        change.mark_covered(symbol, report.first, int(rows["time"].iat[-1]))
-        return added
-    return change.add_ticks(symbol, rows, (report.first, int(rows["time"].iat[-1]) + 1))
+    done, total = 0, sum(load.scratch.length for load in loads)
+    with _as_side_series(loads, change, options) if options.series else nullcontext():
+        for load in loads:
+            report = load.report
+            report.added = 0 if change else None
+            if load.scratch.falls:
+                order = "newest first" if load.scratch.is_newest_first else "out of order"
+                report.note(f"its rows were {order}")
+            with _blamed_on(load.label):
+                for rows in iterate_ahead(_CLEANERS[load.layout.kind](load, options)):
+                    if change:
+                        report.take_in(_add(change, load, rows, options))
+                    elif not options.series:
+                        bars = as_bars(rows) if report.step else bars_from_ticks(rows, MINUTE)
+                        report.suspects += find_anomalies(bars, report.step or MINUTE)
+                    done += len(rows)
+                    progress("Storing" if change else "Checking", done / total)
+                if report.rows and not options.series:
+                    if load.market in _MARKET_NOTES:
+                        report.note(_MARKET_NOTES[load.market])
+                    if change:
+                        change.join_market(report.name, load.market, bool(options.market))
+    _check_kept(loads)
 
 
 @contextmanager
-def _blamed_on(label: str, damage: tuple[type[Exception], ...]) -> Iterator[None]:
+def _as_side_series(loads: list[Load], change: Change | None, options: Options) -> Iterator[None]:
+    """Declares a series before its rows are added, and checks its stamps once all are in."""
+    assert options.series
+    stamps = {load.symbol: options.stamp for load in loads}
+    if change:
+        for symbol in stamps:
+            if options.replace:
+                change.clear_side_rows(options.series, symbol)
+            change.declare_stamp(options.series, symbol, options.stamp)
+    yield
+    if change:
+        stamps = {one: change.check_stamp(options.series, one, options.delay) for one in stamps}
+    for load in loads:
+        since = "its period ends" if stamps[load.symbol] == "start" else "its time"
+        load.report.note(f"a value is used from {format_duration(options.delay)} after {since}")
+
+
+def _add(change: Change, load: Load, rows: pd.DataFrame, options: Options) -> Added:
+    if options.series:
+        return change.add_side_rows(options.series, load.symbol, rows, options.delay)
+    report, last = load.report, int(rows["time"].iat[-1])
+    if not report.step:
+        return change.add_ticks(report.name, rows, (report.first, last + 1))
+    added = change.add_candles(report.name, rows, report.step)
+    change.mark_covered(report.name, report.first, last)
+    return added
+
+
+def _check_kept(loads: list[Load]) -> None:
+    """One file of many can be all off the clock, and one coin of many can have no prices."""
+    kept = {load.symbol for load in loads if load.report.rows}
+    for load in loads:
+        if load.symbol not in kept and load.report.set_aside[OFF_THE_CLOCK]:
+            raise _BlamedError(
+                load.label,
+                f"its {format_duration(load.report.step)} candles all open off the UTC clock, and "
+                "are never moved; import trades or finer candles",
+            )
+    if not kept:
+        raise _BlamedError(loads[0].label, "none of its candles has a price; export it again")
+
+
+class _BlamedError(PennantError):
+    """An error that names its file."""
+
+    def __init__(self, label: str, problem: object) -> None:
+        super().__init__(printable(f"{label}: {problem}"))
+
+
+@contextmanager
+def _blamed_on(label: str, damage: tuple[type[Exception], ...] = ()) -> Iterator[None]:
     try:
         yield
+    except _BlamedError:
+        raise
     except PennantError as error:
-        raise PennantError(printable(f"{label}: {error}")) from None
+        raise _BlamedError(label, error) from None
     except PermissionError as error:
-        raise PennantError(printable(f"{error.filename}: {error.strerror}")) from None
+        raise _BlamedError(error.filename, error.strerror) from None
     except UnicodeError:
-        raise PennantError(
-            printable(f"{label}: its text cannot be read; check --encoding")
-        ) from None
+        problem = "its text cannot be read; name its encoding, as in --encoding cp1252"
+        raise _BlamedError(label, problem) from None
     except damage as error:
-        problem = f"{label}: it is cut short or corrupt ({str(error)[:100]}); download it again"
-        raise PennantError(printable(problem)) from None
+        problem = f"it is cut short or corrupt ({str(error)[:100]}); download it again"
+        raise _BlamedError(label, problem) from None

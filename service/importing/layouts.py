@@ -1,14 +1,17 @@
 """The layouts that exchanges and tools are known to write. A new one is one more row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from service.importing.instants import Clock
 from service.importing.scratch import Columns
+from service.importing.table import Roles
 from service.store.series import PERPETUAL, SPOT
 
 Kind = Literal["ticks", "candles", "side series"]
+PRICES = ("open", "high", "low", "close")
+MARKET_ROLES = ("symbol", "base_asset", "quote_asset", "exchange", "market_type")
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,8 @@ class Known:
     roles: str = ""
     """`title=role` for each column to read, where the titles would mislead."""
     market: str | None = None
-    is_local: bool = False
-    """Its times are on some local clock, which it does not name."""
+    local: str = ""
+    """Why its times, which name no zone, may not be UTC."""
     gives_makers_side: bool = False
 
 
@@ -37,6 +40,11 @@ _UPBIT = """candle_date_time_utc=time market=symbol opening_price=open high_pric
     low_price=low trade_price=close candle_acc_trade_volume=volume
     candle_acc_trade_price=quote_volume"""
 _STREAM = "T=time p=price q=size m=buyer_maker s=symbol a=id t=id f=first_id l=last_id"
+_KLINE_STREAM = """t=time T=close_time s=symbol o=open h=high l=low c=close v=volume n=trades
+    q=quote_volume V=buy_volume"""
+_HTX = "id=time open high low close amount=volume vol=quote_volume count=trades symbol"
+_BROKER = "MetaTrader uses its broker's clock"
+_HISTDATA = "NinjaTrader stamps closes (add --column close_time=1), and HistData uses UTC-5"
 
 KNOWN = (
     Known("Binance aggTrades", f"{_AGGREGATES} -", market=SPOT),
@@ -46,6 +54,7 @@ KNOWN = (
     Known("Binance klines", f"{_KLINES} trades buy_volume - -"),
     Known("Binance klines", f"{_KLINES} trades buy_volume -"),
     Known("MEXC klines", _KLINES),
+    Known("HistData or NinjaTrader", f"{_OHLC} volume", stamp=r"\d{8} \d{6}", local=_HISTDATA),
     Known("", f"{_OHLC} volume"),
     Known("", f"{_OHLC} volume close_time"),
     Known("", f"date {_OHLC} volume"),
@@ -70,13 +79,17 @@ KNOWN = (
     Known("Bybit or BitMEX contracts", titles="tickDirection grossValue", market=PERPETUAL),
     Known("BitMEX buckets", titles="timestamp open homeNotional", roles=_BITMEX),
     Known("BitMEX buckets", titles="timestamp open lastSize", roles=_BITMEX),
+    Known("BitMEX buckets", titles="timestamp symbol open trades vwap turnover", roles=_BITMEX),
+    Known("Binance or Hyperliquid candles", titles="t T o h l c v", roles=_KLINE_STREAM),
+    Known("HTX candles", titles="id open high low close amount vol count", roles=_HTX),
     Known("Upbit candles", titles="candle_date_time_utc opening_price", roles=_UPBIT),
     Known("Coinbase matches", titles="maker_order_id product_id side", gives_makers_side=True),
-    Known("MetaTrader", titles="<DATE> <OPEN>", is_local=True),
-    Known("MetaTrader", titles="<DATE> <BID>", is_local=True),
-    Known("MetaTrader", titles="tick_volume spread", is_local=True),
-    Known("MetaTrader", titles="time_msc flags", is_local=True),
-    Known("MetaTrader", stamp=r"\d{4}\.\d\d\.\d\d( .*)?", is_local=True),
+    Known("MetaTrader", titles="<DATE> <OPEN>", local=_BROKER),
+    Known("MetaTrader", titles="<DATE> <BID>", local=_BROKER),
+    Known("MetaTrader", titles="open tick_volume", local=_BROKER),
+    Known("MetaTrader", titles="open tickvol", local=_BROKER),
+    Known("MetaTrader", titles="time_msc flags", local=_BROKER),
+    Known("MetaTrader", stamp=r"\d{4}\.\d\d\.\d\d( .*)?", local=_BROKER),
 )
 
 
@@ -85,11 +98,15 @@ class Layout:
     """How to read one file, or one coin of a wide table."""
 
     kind: Kind
-    columns: Mapping[str, int]
-    """Each role's position. A `date` goes with a `time` that is only the time of day."""
+    columns: Roles
     known: Known = Known("")
     symbol: str | None = None
     """As a heading or the file's name spells it."""
     clock: Clock | None = None
     """Where the cells do not show how to read the times."""
-    convert: Callable[[Columns], Columns] | None = None
+    convert: Callable[[Columns], Columns] = dict
+
+    @property
+    def by_close(self) -> bool:
+        """Whether its candles are timed by their closes."""
+        return "time" not in self.columns

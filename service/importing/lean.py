@@ -6,12 +6,13 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from service.importing.columns import position
 from service.importing.file_names import is_pair
 from service.importing.instants import Clock
-from service.importing.layouts import Kind, Known, Layout
+from service.importing.layouts import PRICES, Kind, Known, Layout
 from service.importing.options import Options
 from service.importing.scratch import Columns
-from service.importing.shapes import PRICES
+from service.importing.sides import SIDE_ROLES
 from service.importing.sources import Source
 from service.importing.table import NoTableError, Table
 from service.store.series import MIDPOINTS
@@ -28,9 +29,10 @@ _QUOTE_BAR = ["time", *PRICES, "-", *(f"ask_{name}" for name in PRICES), "-"]
 _EQUITY_UNITS = 10_000
 
 
-def lean_layout(source: Source, table: Table, options: Options) -> Layout | None:
-    if table.header or options.series or options.columns:
-        return None
+def lean_layout(source: Source, table: Table, options: Options) -> list[Layout]:
+    """Its one layout, if it is a LEAN file."""
+    if table.header or options.series:
+        return []
     name = (source.names[0] or source.path.name).lower()
     folders = {folder.lower() for folder in source.folders}
     if not (found := _ONE_DAY.fullmatch(name)):
@@ -38,7 +40,7 @@ def lean_layout(source: Source, table: Table, options: Options) -> Layout | None
         is_placed = source.member or "equity" in folders or len(table.sample) == len(_QUOTE_BAR)
         is_named = found and outer and found["symbol"] == outer["symbol"]
         if not (found and is_named and is_placed and _STAMP.fullmatch(table.sample[0][0])):
-            return None
+            return []
     symbol, words = found["symbol"].replace(".", ""), found.groupdict().get("kind", "")
     kind: Kind = "ticks" if "tick" in words else "candles"
     if kind == "ticks" and "quote" in words:
@@ -46,24 +48,31 @@ def lean_layout(source: Source, table: Table, options: Options) -> Layout | None
     bars = {len(roles): roles for roles in (_TRADE_BAR, _QUOTE_BAR)}
     roles = ["time", "price", "size"] if kind == "ticks" else bars.get(len(table.sample), [])
     if not 0 < len(roles) <= len(table.sample):
-        return None
+        return []
+    if not options.columns.keys() <= {*roles, *SIDE_ROLES}:
+        return []
+    given = {role: position(table, name) for role, name in options.columns.items()}
+    places = {role: column for column, role in enumerate(roles) if role != "-"} | given
 
     is_whole = not np.nan_to_num(table.numbers(1) % 1).any()
     is_crypto = folders & {"crypto", "cryptofuture"} or (is_pair(symbol) and len(symbol) > 5)
-    is_equity = is_whole and not is_crypto and ("equity" in folders or len(symbol) <= 5)
+    # Only equities' hours and days have no `_trade` in their names.
+    is_named_so = len(symbol) <= 5 and (bool(words) or "_" not in source.path.name)
+    is_equity = is_whole and not is_crypto and ("equity" in folders or is_named_so)
     # A day's session in New York lies within the same day in UTC.
     is_daily = all(cell.endswith(" 00:00") for cell in table.sample[0])
     zone = ZoneInfo("America/New_York") if is_equity and not is_daily else None
     day = parse_time(found["day"]) if words else None
     title = "LEAN equity, in ten-thousandths of a dollar" if is_equity else "LEAN"
-    return Layout(
+    layout = Layout(
         kind,
-        {role: column for column, role in enumerate(roles) if role != "-"},
+        {role: column for role, column in places.items() if column is not None},
         Known(title, market=MIDPOINTS if roles is _QUOTE_BAR else None),
         symbol,
         Clock(day is not None, zone=options.timezone or zone, day=day),
         partial(_prices, _EQUITY_UNITS if is_equity else 1),
     )
+    return [layout]
 
 
 def _prices(units: int, values: Columns) -> Columns:

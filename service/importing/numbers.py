@@ -1,14 +1,19 @@
-"""Numbers as they are written in different countries."""
+"""Cells as text, and numbers as they are written in different countries."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from strategy.arrays import Bools, Floats
+from strategy.arrays import Bools, Floats, Ints
+from strategy.errors import PennantError
+
+Cells = tuple[str, ...]
+"""The top of a column, as text."""
 
 MISSING = ["", "-", "--", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "<na>", "nat", "\\n"]
 _PADDING = "[\\s\xa0\u202f\u2009'’$€£]"
@@ -19,10 +24,37 @@ def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
+def were_rounded(cells: Cells) -> bool:
+    """A spreadsheet saves 1564070454183 as 1.56407E+12."""
+    return all(re.fullmatch(r"\d([.,]\d{0,6})?e\+?\d+", cell.lower()) for cell in cells if cell)
+
+
+def find_decimals(
+    columns: Mapping[str, Cells], delimiter: str | None, given: str | None
+) -> dict[str, str | None]:
+    """Each role's decimal mark, or None where there is no sign of one and no need."""
+    has_commas = any("," in "".join(cells) for cells in columns.values())
+    if given or delimiter is None or (delimiter == "," and not has_commas):
+        return dict.fromkeys(columns, given)
+    marks = {role: _decimal_marks(cells) for role, cells in columns.items()}
+    decimals: dict[str, str | None] = {}
+    for role, cells in columns.items():
+        proven = marks[role] or set().union(*marks.values())
+        decimals[role] = next(iter(proven)) if len(proven) == 1 else None
+        # Only a semicolon hints at a country where 1.234 is over a thousand.
+        doubtful = "[.,]" if delimiter == ";" or "," in proven else ","
+        if not decimals[role] and (examples := [c for c in cells if re.search(doubtful, c)]):
+            raise PennantError(
+                f"its {role} has numbers like {examples[0][:40]!r}, whose decimal mark is not "
+                "clear; add --decimal point or --decimal comma"
+            )
+    return decimals
+
+
+def _decimal_marks(cells: Cells) -> set[str]:
     """The marks that the cells prove to be decimal. `1,234` proves nothing."""
     marks = set()
-    for cell in cells:
+    for cell in set(cells):
         text = re.sub(_PADDING, "", cell.lower())
         found = re.findall("[.,]", text) if _FIGURES.fullmatch(text) else []
         if len(found) > 1 and len(set(found)) == 1:
@@ -37,6 +69,17 @@ def as_text(column: pa.Array) -> pa.Array:
     """Lower-case, unpadded text, with no nulls."""
     text = pc.utf8_trim(column.cast(pa.string()).fill_null(""), ' \t\xa0"\0')
     return pc.utf8_lower(text)
+
+
+def joined(columns: list[pa.Array], gap: str = " ") -> pa.Array:
+    return pc.binary_join_element_wise(*map(as_text, columns), gap) if columns[1:] else columns[0]
+
+
+def distinct(column: pa.Array) -> tuple[list[str], Ints]:
+    """The different cells, and each row's place among them."""
+    coded = column.dictionary_encode()
+    cells = [*map(str, coded.dictionary.to_pylist()), ""]
+    return cells, coded.indices.cast(pa.int32()).fill_null(len(cells) - 1).to_numpy()
 
 
 def read_numbers(column: pa.Array, decimal: str | None) -> tuple[Floats, Bools]:
@@ -78,9 +121,9 @@ def mostly(truths: np.ndarray) -> bool:
     return bool(truths.sum() > 0.6 * len(truths))
 
 
-def sample_numbers(cells: list[str]) -> Floats:
+@lru_cache(maxsize=64)
+def sample_numbers(cells: Cells) -> Floats:
     """Good enough to tell columns apart."""
-    with suppress(pa.ArrowInvalid):
-        return np.asarray(pa.array(cells, pa.string()).cast(pa.float64()).to_numpy())
-    decimal = "," if decimal_marks(cells[:200]) == {","} else "."
-    return read_numbers(pa.array(cells, pa.string()), decimal)[0]
+    column = pa.array(cells, pa.string())
+    is_comma = "," in "".join(cells[:200]) and _decimal_marks(cells[:200]) == {","}
+    return read_numbers(column, "," if is_comma else ".")[0]

@@ -4,137 +4,117 @@ import re
 from dataclasses import dataclass
 from typing import IO
 
-from service.importing import limits
+import numpy as np
+
+from service.importing import file_names, limits
 from service.importing.ahead import map_ahead
 from service.importing.arrow_table import arrow_table
-from service.importing.file_names import (
-    Spelling,
-    candle_length_in,
-    market_in,
-    read_symbol,
-    symbol_in,
-)
+from service.importing.file_names import Spelling, market_in
 from service.importing.json_table import json_table
-from service.importing.layouts import Kind, Layout
+from service.importing.layouts import Layout
 from service.importing.lean import lean_layout
 from service.importing.options import Options
-from service.importing.report import Report
-from service.importing.rows import NO_PRICE, NOT_DATA, TOO_MANY_SYMBOLS, RowReader, Rows
+from service.importing.report import Report, SeriesReport
+from service.importing.rows import NO_PRICE, NOT_DATA, TOO_MANY_SYMBOLS, RowReader, read_rows
 from service.importing.scratch import Scratch
-from service.importing.sources import FEATHER, JSON, PARQUET, Source
-from service.importing.table import Batch, Table
+from service.importing.sources import ARROW, JSON, Source
+from service.importing.table import Table
 from service.importing.text_table import text_table
 from service.importing.wide import layouts_of
 from service.progress import Progress
 from service.store.series import MIDPOINTS, SPOT, UNMARKED
 from strategy.errors import PennantError
 from strategy.symbols import SIMULATED_PREFIX
-from strategy.times import DAY
+from strategy.times import DAY, SECOND
 
+_READERS = dict.fromkeys(ARROW, arrow_table) | dict.fromkeys(JSON, json_table)
 _INDEX = re.compile(r"(?i)(?<![a-z])(mark(?!et)|index|premium|funding)")
 
 
 @dataclass(frozen=True)
-class Reading:
-    kind: Kind
-    by_symbol: dict[str | None, Scratch]
+class Load:
+    """One symbol's rows from one file, waiting to be stored."""
+
+    label: str
+    symbol: str | None
     """None stands for all coins, which only a side series can describe."""
     own_symbol: str | None
     """The one market that the file says it holds, whatever --symbol says."""
-    markets: dict[str | None, str]
-    """Spot, perpetuals or the like, by symbol."""
-    by_close: bool
+    market: str
+    layout: Layout
     candle_length: int | None
     """What its name or its close times say."""
     is_named_index: bool
-    ids_are_numbers: bool
-    report: Report
+    scratch: Scratch
+    report: SeriesReport
 
 
-def read_source(source: Source, options: Options, file: IO[bytes], progress: Progress) -> Reading:
+def read_source(
+    source: Source, options: Options, file: IO[bytes], progress: Progress
+) -> tuple[Report, list[Load]]:
     """Its rows wait in `file`. `progress` is told the share of this source that is read."""
-    table = _table(source, options.encoding)
-    lean = lean_layout(source, table, options)
-    layouts = [lean] if lean else layouts_of(table, options)
-    reader, *others = (RowReader(table, layout, options) for layout in layouts)
-    types = {column: kind for one in (*others, reader) for column, kind in one.types.items()}
-    report = Report(source.label, reader.describe())
+    table = _READERS.get(source.suffix, text_table)(source)
+    layouts = lean_layout(source, table, options) or layouts_of(table, options)
+    readers = [RowReader(table, layout, options) for layout in layouts]
+    types = {column: kind for one in readers[::-1] for column, kind in one.types().items()}
+    report = Report(source.label, readers[0].describe())
     found: dict[str | None, Scratch] = {}
     spellings: dict[str | None, Spelling] = {}
     venues: set[tuple[str, str]] = set()
     row = table.first_row
-    for rows in map_ahead(lambda load: _read(load(), reader, others), table.batches(types)):
-        if rows.fault and not options.skip_bad_rows:
-            if "\ufffd" in rows.fault[1] and options.encoding == "utf-8":
-                raise PennantError(
-                    "it is not UTF-8 text; name its encoding, as in --encoding cp1252"
-                )
+    for rows in map_ahead(lambda load: read_rows(load(), readers), table.batches(types)):
+        if rows.faults and not options.skip_bad_rows:
+            index, fault = min(rows.faults.items())
+            if "\ufffd" in fault and options.encoding == "utf-8":
+                raise UnicodeError
             raise PennantError(
-                f"{table.row_word} {row + rows.fault[0]:,} {rows.fault[1]}. Fix the file or fetch "
-                "it again, or leave such rows out with --skip-bad-rows"
+                f"{'line' if table.delimiter else 'row'} {row + index:,} {fault}. Fix the file or "
+                "fetch it again, or leave such rows out with --skip-bad-rows"
             )
         row += rows.length
         report.set_aside += rows.set_aside
         venues |= rows.venues
         for spelling, columns in rows.by_symbol.items():
-            symbol = _symbol(spelling, spellings)
+            symbol = _symbol(spelling or table.envelope.get("symbol"), spellings)
             found.setdefault(symbol, Scratch(file)).add(columns)
         if len(found) > limits.SYMBOLS_IN_A_FILE:
             raise PennantError(TOO_MANY_SYMBOLS)
         progress("Reading", source.done)
-
-    for role, words in {"exchange": "exchanges", "market_type": "kinds of market"}.items():
-        if len(names := sorted(name for one, name in venues if one == role)) > 1:
-            raise PennantError(
-                f"it mixes {words} ({', '.join(names[:5])[:100]}), which are never spliced; "
-                "split it into a file for each"
-            )
-    _check_kept(report, sum(scratch.length for scratch in found.values()))
+    _check_kept(report, sum(scratch.length for scratch in found.values()), venues)
     report.notes += table.notes
+
     own = next(iter(found)) if len(found) == 1 else None
     if len(found) == 1 and (own is None or own.isdecimal()):  # An id is no symbol.
-        own = symbol_in(source.names)
-    by_symbol = _chosen(found, own, options, report)
-    markets = {}
-    for symbol, scratch in by_symbol.items():
-        said = next(name for name in found if found[name] is scratch)
-        marked = (said and spellings[said].market) or market_in(
-            name for _, name in sorted(venues)[::-1]
-        )
-        markets[symbol] = _market(source, layouts[0], options, marked, said or own or "")
-    length = reader.candle_length or 0
-    return Reading(
-        layouts[0].kind,
-        by_symbol,
-        own,
-        markets,
-        reader.by_close,
-        length if length > 0 and DAY % length == 0 else candle_length_in(source.names),
-        any(_INDEX.search(name) for name in (*source.names, *source.folders[:3])),
-        reader.ids_are_numbers,
-        report,
-    )
+        own = file_names.symbol_in(source.names)
+    words = [table.envelope.get("market_type", ""), *(name for _, name in sorted(venues)[::-1])]
+    length = _candle_length(table, layouts[0]) or file_names.candle_length_in(source.names)
+    is_index = any(_INDEX.search(name) for name in (*source.names, *source.folders[:3]))
+    loads = []
+    for said, symbol in _chosen(found, own, options, report).items():
+        marked = options.market or (said and spellings[said].market) or market_in(words)
+        market = _market(source, layouts[0], marked, said or own or "")
+        report.series.append(series := SeriesReport(symbol or "all coins"))
+        facts = (market, layouts[0], length, is_index)
+        loads.append(Load(source.label, symbol, own, *facts, found[said], series))
+    return report, loads
 
 
-def _read(batch: Batch, reader: RowReader, others: list[RowReader]) -> Rows:
-    """`others` read a wide table's further coins."""
-    rows = reader.read(batch)
-    for more in (other.read(batch) for other in others):
-        del more.set_aside[NOT_DATA]
-        rows.by_symbol |= more.by_symbol
-        rows.set_aside += more.set_aside
-        rows.fault = rows.fault or more.fault
-    return rows
+def _candle_length(table: Table, layout: Layout) -> int | None:
+    roles = layout.columns
+    if not {"time", "close_time"} <= roles.keys() or "date" in roles:
+        return None
+    seconds = table.times(roles["close_time"]) / SECOND - table.times(roles["time"]) / SECOND
+    length = round(float(np.median(seconds))) * SECOND
+    return length if length > 0 and DAY % length == 0 else None
 
 
-def _market(source: Source, layout: Layout, options: Options, marked: str | None, own: str) -> str:
+def _market(source: Source, layout: Layout, marked: str | None, own: str) -> str:
     """The surest word counts. A file with a column less than spot's may only have lost it."""
     known = layout.known.market
     # A long name is more likely a project's than a market's.
     folders = [name for name in source.folders if len(re.findall("[A-Za-z]+", name)) <= 3]
     words = (
         known == MIDPOINTS and known,
-        options.market,
         marked,
         market_in(source.names[:2], own),
         known == SPOT and known,
@@ -144,17 +124,11 @@ def _market(source: Source, layout: Layout, options: Options, marked: str | None
     return next((word for word in words if word), UNMARKED)
 
 
-def _table(source: Source, encoding: str) -> Table:
-    if source.suffix in PARQUET | FEATHER:
-        return arrow_table(source)
-    return (json_table if source.suffix in JSON else text_table)(source, encoding)
-
-
 def _symbol(text: str | None, spellings: dict[str | None, Spelling]) -> str | None:
     if text is None:
         return None
     try:
-        spelling = read_symbol(text)
+        spelling = file_names.read_symbol(text)
     except PennantError as error:
         raise PennantError(f"{error}; or add --column symbol=none --symbol SYMBOL") from None
     if (other := spellings.setdefault(spelling.symbol, spelling)) != spelling:
@@ -165,8 +139,14 @@ def _symbol(text: str | None, spellings: dict[str | None, Spelling]) -> str | No
     return spelling.symbol
 
 
-def _check_kept(report: Report, kept: int) -> None:
+def _check_kept(report: Report, kept: int, venues: set[tuple[str, str]]) -> None:
     """A few bad rows are the exchange's. Many mean that the file is not what it seems."""
+    for role, words in {"exchange": "exchanges", "market_type": "kinds of market"}.items():
+        if len(names := sorted(name for one, name in venues if one == role)) > 1:
+            raise PennantError(
+                f"it mixes {words} ({', '.join(names[:5])[:100]}), which are never spliced; "
+                "split it into a file for each"
+            )
     aside = report.set_aside
     if aside[NO_PRICE] > kept:
         raise PennantError(
@@ -184,8 +164,9 @@ def _check_kept(report: Report, kept: int) -> None:
 
 def _chosen(
     found: dict[str | None, Scratch], own: str | None, options: Options, report: Report
-) -> dict[str | None, Scratch]:
-    wanted = set(options.only)
+) -> dict[str | None, str | None]:
+    """For each of the file's symbols that is wanted, the one to store it as."""
+    names, wanted = {name: name for name in found}, options.only
     if len(found) == 1:
         symbol = None if options.all_coins else options.symbol or own
         if symbol is None and not options.all_coins:
@@ -195,21 +176,22 @@ def _chosen(
             )
         if own and symbol != own:
             report.notes.append(f"it says {own}, and is stored for {symbol or 'all coins'}")
-        found = {symbol: next(iter(found.values()))}
+        names = dict.fromkeys(found, symbol)
     elif options.all_coins or (options.symbol and options.symbol not in found):
         raise PennantError(
             f"it holds several symbols ({', '.join(map(str, list(found)[:10]))}); "
             "give one of them as --symbol, or none to import each"
         )
     elif options.symbol:
-        wanted = {options.symbol}
+        wanted = (options.symbol,)
 
-    chosen = {name: rows for name, rows in found.items() if not wanted or name in {None, *wanted}}
-    report.set_aside["of other symbols"] += sum(found[n].length for n in found if n not in chosen)
-    for name in chosen:
-        if name and name.startswith(SIMULATED_PREFIX):
+    for said, name in list(names.items()):
+        if wanted and name and name not in wanted:
+            report.set_aside["of other symbols"] += found[said].length
+            del names[said]
+        elif name and name.startswith(SIMULATED_PREFIX):
             raise PennantError(
                 f"names that start with {SIMULATED_PREFIX} are kept for the simulated market; "
                 f"give {name} another --symbol"
             )
-    return chosen
+    return names

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from service.store import Added
 from strategy.anomalies import Anomaly
 from strategy.arrays import Ints
 from strategy.times import MINUTE, SECOND, floor, format_duration, iso
@@ -36,7 +37,12 @@ class SeriesReport:
     suspects: list[Anomaly] = field(default_factory=list)
 
     def note(self, words: str) -> None:
-        self.notes += [words] * (words not in self.notes)
+        if words not in self.notes:
+            self.notes.append(words)
+
+    def take_in(self, added: Added) -> None:
+        self.added = (self.added or 0) + added.rows
+        self.differing += added.differing
 
     def count(self, times: Ints) -> None:
         """Take in the next rows."""
@@ -88,7 +94,7 @@ class Report:
     series: list[SeriesReport] = field(default_factory=list)
 
     def __str__(self) -> str:
-        lines = [*self.reading.items(), *_set_aside(self.set_aside)]
+        lines = [*(line for line in self.reading.items() if line[1]), *_set_aside(self.set_aside)]
         lines += [("note", note) for note in self.notes]
         lines += [line for series in self.series for line in series.lines()]
         width = max([9, *(len(topic) for topic, _ in lines)])

@@ -2,299 +2,191 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from service.importing import instants, limits
-from service.importing.column_names import plain
-from service.importing.columns import MARKET_ROLES
-from service.importing.instants import NO_TIME, Clock
-from service.importing.layouts import Layout
-from service.importing.numbers import (
-    as_text,
-    decimal_marks,
-    flags,
-    is_missing,
-    read_numbers,
-    sample_numbers,
-)
+from service.importing import limits, numbers, sides
+from service.importing.clocks import find_clock
+from service.importing.instants import NO_TIME
+from service.importing.layouts import MARKET_ROLES, PRICES, Layout
+from service.importing.numbers import as_text, flags, joined
 from service.importing.options import Options
-from service.importing.scratch import Columns
-from service.importing.shapes import PRICES
-from service.importing.sides import SIDE_ROLES, describe_sides, read_sides, side_spellings
+from service.importing.scratch import Columns, take
 from service.importing.table import Batch, Table
 from strategy.arrays import Bools, Ints
 from strategy.bars import is_positive
 from strategy.errors import PennantError
-from strategy.times import SECOND
 
 NO_PRICE = "with a missing, zero or negative price"
-UNREADABLE = "that cannot be read"
 NOT_DATA = "with no time, such as a total or a heading"
 TOO_MANY_SYMBOLS = (
     f"it is over the limit of {limits.SYMBOLS_IN_A_FILE:,} symbols in a file; split it, "
     "or name the right column with --column symbol=NAME"
 )
 
-_NOT_NUMBERS = {"time", "date", "close_time", "id", *MARKET_ROLES, *SIDE_ROLES}
-_CODED = pa.dictionary(pa.int32(), pa.string())
-_UTC = re.compile(r"(?i)(etc/)?(utc|gmt|z)?[-+0:.]*")
-_LOCAL_TIME = re.compile(
-    r"(?i:local.?time|time.{0,2}local|(utc|gmt) ?[-+] ?0?[1-9]|(america|europe|asia|australia)/\w+)"
-    r"|(?<![A-Za-z])([ECMP][SD]?T|CES?T|[JKIB]ST|[HS][KG]T)(?![A-Za-z])"
-)
+_UNREADABLE = "that cannot be read"
+_EXPECTED = {
+    "time": "a time from 2000 to 2099",
+    **dict.fromkeys(sides.SIDE_ROLES, "a buy or a sell"),
+}
+_WORDS = {*MARKET_ROLES, *sides.SIDE_ROLES}
+_CUT_ROW = re.compile(r"(?!\W*total)([^\d#]*[,;\t|])?\W*\d", re.IGNORECASE)
 
 
 @dataclass
 class Rows:
+    """What one batch holds."""
+
     length: int
     by_symbol: dict[str | None, Columns] = field(default_factory=dict)
     """By the symbol as the file spells it, or None if it does not."""
     venues: set[tuple[str, str]] = field(default_factory=set)
     """Each exchange and each market type that the rows name, after its role."""
     set_aside: Counter[str] = field(default_factory=Counter)
-    fault: tuple[int, str] | None = None
-    """The first row that cannot be read: its index, and what is wrong with it."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """What is wrong with the first rows that cannot be read, by their index."""
+
+
+def read_rows(batch: Batch, readers: list["RowReader"]) -> Rows:
+    """A wide table has a reader for each coin."""
+    rows = Rows(batch.length)
+    for reader in readers:
+        rows.set_aside |= reader.read(batch, rows)
+    for index, text in batch.ragged.items():
+        if _CUT_ROW.match(text):
+            rows.faults[index] = f"has the wrong number of cells ({text[:60]!r}), as if cut short"
+            rows.set_aside[_UNREADABLE] += 1
+        elif re.search(r"\w", text):
+            rows.set_aside[NOT_DATA] += 1
+    return rows
 
 
 class RowReader:
     """Settles from a sample how each column is written, then reads batches on any thread."""
 
     def __init__(self, table: Table, layout: Layout, options: Options) -> None:
-        self._table, self._kind, self._columns = table, layout.kind, dict(layout.columns)
-        self._layout = layout
-        side_title = table.title(layout.columns["side"]) if "side" in layout.columns else ""
-        is_makers = side_title.lower().startswith("maker") or layout.known.gives_makers_side
-        self._flip = options.sides == "maker" if options.sides else is_makers
-        self.by_close = "time" not in self._columns
-        close_time = self._columns.pop("close_time", 0)
-        self._columns.setdefault("time", close_time)
-        self._cells = {role: table.sample[column] for role, column in self._columns.items()}
-        self._clock = layout.clock or self._find_clock(options)
-        self.candle_length = None
-        if "close_time" in layout.columns and "date" not in layout.columns and not self.by_close:
-            lengths = table.times(close_time) // 2 - table.times(self._columns["time"]) // 2
-            self.candle_length = round(float(np.median(lengths)) * 2 / SECOND) * SECOND
-        self._decimals = self._find_decimals(options)
-        self._side_role = next((role for role in SIDE_ROLES if role in self._columns), None)
-        self._sides = side_spellings(
-            self._side_role or "", self._cells.get(self._side_role or "", [])
-        )
-        sizes = sample_numbers(self._cells.get("size", []))
+        self._table, self._layout, self._columns = table, layout, dict(layout.columns)
+        self._columns.setdefault("time", self._columns.pop("close_time", 0))
+        self._cells = cells = {role: table.sample[at] for role, at in self._columns.items()}
+        self._clock = layout.clock or find_clock(table, self._columns, layout.known.local, options)
+        figures = {r: cells[r] for r in cells if r not in {"time", "date", "id", *_WORDS}}
+        self._decimals = numbers.find_decimals(figures, table.delimiter, options.decimal)
+
+        title = table.title(self._columns["side"]).lower() if "side" in cells else ""
+        is_makers = title.startswith("maker") or layout.known.gives_makers_side
+        self._sign = -1 if options.sides == "maker" or (is_makers and not options.sides) else 1
+        self._side = next((role for role in sides.SIDE_ROLES if role in cells), "")
+        spellings = sides.side_spellings(self._side, cells.get(self._side, ()))
+        self._spellings = {word: side * self._sign for word, side in spellings.items()}
+        sizes = numbers.sample_numbers(cells.get("size", ()))
         # Some exchanges give a sell as a negative size. One or two of those are only bad rows.
         self._signed = bool((sizes < 0).sum() >= max(3, 0.1 * len(sizes)))
 
-        ids = [cell for cell in self._cells.get("id", []) if not is_missing(cell)]
-        if instants.were_rounded(ids):
+        ids = tuple(cell for cell in cells.get("id", ()) if not numbers.is_missing(cell))
+        if numbers.were_rounded(ids):
             self._columns.pop("id", None)
-        self.ids_are_numbers = all(re.fullmatch(r"\d{1,18}(\.0)?", cell) for cell in ids)
+        self._ids_are_numbers = all(re.fullmatch(r"\d{1,18}(\.0)?", cell) for cell in ids)
 
-    @property
     def types(self) -> dict[int, pa.DataType]:
         """What each column most likely parses as."""
-        types = {}
-        for role, column in self._columns.items():
-            if role in self._decimals:
-                types[column] = pa.string() if self._decimals[role] == "," else pa.float64()
-            elif role == "id" or (role == "time" and self._clock.is_count):
-                is_whole = all(cell.isdecimal() and len(cell) < 20 for cell in self._cells[role])
-                is_decimal = role == "time" and len(self._cells[role][0].partition(".")[0]) < 17
-                kind = pa.float64() if is_decimal else pa.string()
-                types[column] = pa.int64() if is_whole else kind
-            else:
-                types[column] = pa.string() if role in ("time", "date") else _CODED
-        return types
+        return {column: self._type(role) for role, column in self._columns.items()}
+
+    def _type(self, role: str) -> pa.DataType:
+        cells, is_count = self._cells[role], role == "time" and self._clock.is_count
+        if role in _WORDS:
+            return pa.dictionary(pa.int32(), pa.string())
+        if (is_count or role == "id") and all(one.isdecimal() and len(one) < 20 for one in cells):
+            return pa.int64()
+        is_short_count = is_count and len(cells[0].partition(".")[0]) < 17
+        has_point = role in self._decimals and self._decimals[role] != ","
+        return pa.float64() if is_short_count or has_point else pa.string()
 
     def describe(self) -> dict[str, str]:
-        roles = (
-            f"{role} = {self._table.title(column)}".replace("time =", "close time =", self.by_close)
-            for role, column in self._columns.items()
-        )
-        lines = {"layout": self._layout.known.name} if self._layout.known.name else {}
-        lines |= {
+        """The report's lines on how the file was read. Some may be empty."""
+        names = {"time": "close time"} if self._layout.by_close else {}
+        roles = (f"{names.get(r, r)} = {self._table.title(at)}" for r, at in self._columns.items())
+        taker = sides.describe_sides(self._spellings, self._cells.get(self._side, ()))
+        if self._signed and not self._side:
+            taker = f"a negative size is a taker's {'sell' if self._sign > 0 else 'buy'}"
+        return {
+            "layout": self._layout.known.name,
             "columns": ", ".join(roles),
-            "times": instants.describe(self._time_cells().to_pylist(), self._clock),
+            "times": self._clock.describe(self._table.stamps(self._columns)),
+            "numbers": "with a decimal comma" if "," in self._decimals.values() else "",
+            "sides": taker if self._layout.kind == "ticks" else "",
         }
-        if "," in self._decimals.values():
-            lines["numbers"] = "with a decimal comma"
-        sign = -1 if self._flip else 1
-        if self._side_role:
-            spellings = {word: side * sign for word, side in self._sides.items()}
-            lines["sides"] = describe_sides(spellings, self._cells[self._side_role])
-        elif self._signed:
-            lines["sides"] = f"a negative size is a taker's {'buy' if self._flip else 'sell'}"
-        elif self._kind == "ticks":
-            lines["sides"] = "none given"
-        return lines
 
-    def read(self, batch: Batch) -> Rows:
-        rows = Rows(batch.length)
+    def read(self, batch: Batch, rows: Rows) -> Counter[str]:
+        """Add the batch's good rows and its faults to `rows`, and count those that are left out."""
         cells = {role: batch.columns[column] for role, column in self._columns.items()}
-        time_cells = _joined(cells.get("date"), cells["time"])
-        values: Columns = {"time": self._clock.read(time_cells)}
-        keep = values["time"] != NO_TIME
-        faults = {}
-        for index, text in batch.ragged.items():
-            if re.match(r"[^\d#]*[,;\t|]\W*\d|\W*\d", text) and not re.match(
-                r"\W*total", text, re.I
-            ):
-                faults[index] = f"has the wrong number of cells ({text[:60]!r}), as if cut short"
-            elif re.search(r"\w", text):
-                rows.set_aside[NOT_DATA] += 1
-        rows.set_aside[UNREADABLE] += len(faults)
-
-        def refuse(unreadable: Bools, column: pa.Array, role: str, expected: str) -> None:
-            if unreadable.any():
-                first = int(np.argmax(unreadable))
-                index = np.delete(np.arange(batch.length), list(batch.ragged))[first]
-                faults[int(index)] = (
-                    f"has {str(column[first])[:40]!r} as its {role}, not {expected}"
-                )
-                rows.set_aside[UNREADABLE] += int(unreadable.sum())
-                keep[unreadable] = False
-
-        if not keep.all():
-            has_digits = flags(pc.match_substring_regex(as_text(time_cells), r"^[^#]*\d"))
+        cells["time"] = joined([cells[role] for role in ("date", "time") if role in cells])
+        values, unreadable = self._parse(cells)
+        keep, set_aside = np.ones(len(values["time"]), bool), Counter[str]()
+        if unreadable["time"].any():
+            keep = flags(pc.match_substring_regex(as_text(cells["time"]), r"^[^#]*\d"))
             filled = [flags(pc.not_equal(as_text(column), "")) for column in cells.values()]
-            rows.set_aside[NOT_DATA] += int((~keep & ~has_digits & np.any(filled, axis=0)).sum())
-            refuse(~keep & has_digits, time_cells, "time", "a time from 2000 to 2099")
-        for role, decimal in self._decimals.items():
-            values[role], unreadable = read_numbers(cells[role], decimal)
-            refuse(unreadable & keep, cells[role], role, "a number")
-        if self._side_role:
-            values["side"], unreadable = read_sides(cells[self._side_role], self._sides)
-            refuse(unreadable & keep, cells[self._side_role], "side", "a buy or a sell")
-        if "id" in cells:
-            values["id"] = _ids(cells["id"], self.ids_are_numbers)
-
-        if self._layout.convert:
-            values = self._layout.convert(values)
+            set_aside[NOT_DATA] = int((~keep & np.any(filled, axis=0)).sum())
+        for role, cannot in unreadable.items():
+            if len(bad := np.flatnonzero(cannot & keep)):
+                index = np.delete(np.arange(batch.length), list(batch.ragged))[bad[0]]
+                cell, expected = str(cells[role][bad[0]]), _EXPECTED.get(role, "a number")
+                rows.faults[int(index)] = f"has {cell[:40]!r} as its {role}, not {expected}"
+                set_aside[_UNREADABLE] += len(bad)
+                keep[bad] = False
         finish = {"ticks": self._ticks, "candles": _candles, "side series": _side_rows}
-        values, objections = finish[self._kind](values)
-        for reason, objected in objections.items():
-            if objected.any():
-                rows.set_aside[reason] += int((objected & keep).sum())
-                keep &= ~objected
+        for reason, objected in finish[self._layout.kind](values).items():
+            set_aside[reason] += int(np.count_nonzero(objected & keep))
+            keep &= ~objected
+
         if "base_asset" in cells and "quote_asset" in cells:
-            cells["symbol"] = _joined(cells["base_asset"], cells["quote_asset"], "/")
+            cells["symbol"] = joined([cells["base_asset"], cells["quote_asset"]], "/")
         for role in cells.keys() & {"exchange", "market_type"}:
             rows.venues |= {(role, name) for name, _ in _groups(cells[role], keep) if name}
         whole = [(self._layout.symbol, keep)]
         for symbol, mask in _groups(cells["symbol"], keep) if "symbol" in cells else whole:
             if symbol == "":
-                rows.set_aside["with no symbol"] += int(mask.sum())
+                set_aside["with no symbol"] += int(mask.sum())
             elif mask.any():
-                kept = slice(None) if mask.all() else mask
-                rows.by_symbol[symbol] = {name: column[kept] for name, column in values.items()}
-        rows.fault = min(faults.items(), default=None)
-        return rows
+                rows.by_symbol[symbol] = values if mask.all() else take(values, mask)
+        return set_aside
 
-    def _ticks(self, values: Columns) -> tuple[Columns, dict[str, Bools]]:
+    def _parse(self, cells: Mapping[str, pa.Array]) -> tuple[Columns, dict[str, Bools]]:
+        """Each role's values, and which of its cells cannot be read."""
+        values: Columns = {"time": self._clock.read(cells["time"])}
+        unreadable = {"time": values["time"] == NO_TIME}
+        for role, decimal in self._decimals.items():
+            values[role], unreadable[role] = numbers.read_numbers(cells[role], decimal)
+        if side := self._side:
+            values["side"], unreadable[side] = sides.read_sides(cells[side], self._spellings)
+        if "id" in cells and self._ids_are_numbers:
+            values["id"] = _ids(cells["id"])
+        elif "id" in cells:
+            values["id_hash"] = _hashes(cells["id"])
+        return self._layout.convert(values), unreadable
+
+    def _ticks(self, values: Columns) -> dict[str, Bools]:
+        """Put `values` as the store takes them. Returns the rows to set aside, by reason."""
         if self._signed:
-            values.setdefault("side", np.where(values["size"] < 0, -1, 1).astype(np.int8))
+            signs = np.where(values["size"] < 0, -self._sign, self._sign)
+            values.setdefault("side", signs.astype(np.int8))
             values["size"] = np.abs(values["size"])
-        if self._flip and "side" in values:
-            values["side"] = -values["side"]
         first, last = values.pop("first_id", None), values.pop("last_id", None)
         if first is not None and last is not None:
             count = last - first + 1
             values["trades"] = np.where((count >= 1) & (count < 1e9), count, 1).astype(np.int32)
-        return values, {
+        return {
             NO_PRICE: ~is_positive(values["price"]),
             "with a missing, zero or negative size": ~is_positive(values["size"]),
         }
 
-    def _time_cells(self) -> pa.Array:
-        date = pa.array(self._cells["date"]) if "date" in self._cells else None
-        return _joined(date, pa.array(self._cells["time"]))
 
-    def _find_clock(self, options: Options) -> Clock:
-        cells = self._time_cells().to_pylist()
-        if instants.times_were_rounded(cells):
-            raise PennantError(
-                f"a spreadsheet has rounded its times, as in {cells[0][:40]!r}; import the "
-                "original, or format the column as a whole number and save it again"
-            )
-        if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", cells[0]):
-            raise PennantError(
-                f"its times, such as {cells[0][:40]!r}, look like a spreadsheet's day numbers; "
-                "format the column as yyyy-mm-dd hh:mm:ss and save it again"
-            )
-        if re.fullmatch(r"\d\d:\d\d[.,]\d", cells[0]):
-            raise PennantError(
-                f"a spreadsheet has cut its times to minutes and seconds, as in {cells[0]!r}; "
-                "import the original, or format the column as yyyy-mm-dd hh:mm:ss.000"
-            )
-        clock = instants.sample_times(cells)[0]
-        known = self._layout.known
-        if clock.is_count and not known.is_local:
-            return clock
-        local = self._local_zone()
-        is_zoned = not clock.is_count and instants.has_zone(cells, clock)
-        if (local or known.is_local) and options.timezone is None and not is_zoned:
-            cause = f"it says {local[:40]!r}" if local else f"{known.name} uses its broker's clock"
-            raise PennantError(
-                f"{cause}, so its times may not be UTC; name their zone, as in "
-                "--timezone Europe/Athens, --timezone +08:00 or --timezone UTC"
-            )
-        if clock.is_count or re.match(
-            r"\d{4}", cells[0]
-        ):  # A year that comes first leaves no doubt.
-            return replace(clock, zone=options.timezone)
-        order = options.date_order or instants.find_date_order(self._all_time_cells())
-        return Clock(False, order, options.timezone)
-
-    def _local_zone(self) -> str | None:
-        """What a title, the text above the header or a column of zones says against UTC."""
-        table = self._table
-        titles = [table.title(c).upper() for r, c in self._columns.items() if r in ("time", "date")]
-        if found := _LOCAL_TIME.search(" ".join([*titles, table.preamble])):
-            return found[0]
-        zones = (
-            cell
-            for column, cells in enumerate(table.sample)
-            if plain(table.title(column)) in ("timezone", "tz", "utcoffset", "gmtoffset")
-            for cell in cells
-        )
-        return next((zone for zone in zones if not _UTC.fullmatch(zone)), None)
-
-    def _all_time_cells(self) -> Iterator[pa.Array]:
-        yield self._time_cells()
-        date, time = self._columns.get("date", -1), self._columns["time"]
-        for load in self._table.batches(dict.fromkeys({date, time} - {-1}, pa.string())):
-            columns = load().columns
-            yield _joined(columns.get(date), columns[time]).cast(pa.string()).unique()
-
-    def _find_decimals(self, options: Options) -> dict[str, str | None]:
-        roles = [role for role in self._columns if role not in _NOT_NUMBERS]
-        if options.decimal or self._table.delimiter is None:
-            return dict.fromkeys(roles, options.decimal)
-        if self._table.delimiter == "," and not any("," in "".join(self._cells[r]) for r in roles):
-            return dict.fromkeys(roles)
-        marks = {role: decimal_marks(set(self._cells[role])) for role in roles}
-        anywhere = set().union(*marks.values())
-        decimals: dict[str, str | None] = {}
-        for role in roles:
-            proven = marks[role] or anywhere
-            decimals[role] = next(iter(proven)) if len(proven) == 1 else None
-            # Only a semicolon hints at a country where 1.234 is over a thousand.
-            doubtful = "[.,]" if self._table.delimiter == ";" or "," in proven else ","
-            example = next((c for c in self._cells[role] if re.search(doubtful, c)), None)
-            if decimals[role] is None and example:
-                raise PennantError(
-                    f"its {role} has numbers like {example[:40]!r}, whose decimal mark is not "
-                    "clear; add --decimal point or --decimal comma"
-                )
-        return decimals
-
-
-def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
-    opens, high, low, close = (values[name] for name in PRICES)
+def _candles(values: Columns) -> dict[str, Bools]:
+    low, high = values["low"], values["high"]
     volume = values.setdefault("volume", np.full(len(low), np.nan))
     with np.errstate(all="ignore"):
         if (quote := values.pop("quote_volume", None)) is not None:
@@ -305,45 +197,39 @@ def _candles(values: Columns) -> tuple[Columns, dict[str, Bools]]:
     if "vwap" in values:  # Where volume counts contracts, the ratio is not a price.
         is_price = (values["vwap"] >= low * 0.999) & (values["vwap"] <= high * 1.001)
         values["vwap"] = np.where(is_price & (volume != 0), values["vwap"], np.nan)
-    prices = np.array([opens, high, low, close])
-    return values, {
-        # A row with no price at all stays for now: it shows how long the candles are.
-        NO_PRICE: ~is_positive(prices).all(axis=0) & ~np.isnan(prices).all(axis=0),
+    is_priced = np.all([is_positive(values[name]) for name in PRICES], axis=0)
+    # A row with no price at all stays for now: it shows how long the candles are.
+    is_empty = np.all([np.isnan(values[name]) for name in PRICES], axis=0)
+    return {
+        NO_PRICE: ~is_priced & ~is_empty,
         "with a negative or endless volume": (volume < 0) | np.isinf(volume),
     }
 
 
-def _side_rows(values: Columns) -> tuple[Columns, dict[str, Bools]]:
-    return values, {"with no value": ~np.isfinite(values["value"])}
+def _side_rows(values: Columns) -> dict[str, Bools]:
+    return {"with no value": ~np.isfinite(values["value"])}
 
 
-def _joined(first: pa.Array | None, second: pa.Array, gap: str = " ") -> pa.Array:
-    if first is None:
-        return second
-    return pc.binary_join_element_wise(as_text(first), as_text(second), gap)
+def _ids(column: pa.Array) -> Ints:
+    """-1 where there is none."""
+    if not pa.types.is_integer(column.type):
+        column = pc.extract_regex(as_text(column), r"^(?P<id>\d{1,18})(?:\.0)?$").flatten()[0]
+    return np.asarray(column.cast(pa.int64(), safe=False).fill_null(-1).to_numpy())
 
 
-def _ids(column: pa.Array, are_numbers: bool) -> Ints:
-    """-1 where there is none. Ids that are text become hashes, which still show repeats."""
-    if pa.types.is_integer(column.type):
-        return np.asarray(column.cast(pa.int64(), safe=False).fill_null(-1).to_numpy())
+def _hashes(column: pa.Array) -> Ints:
+    """Ids that are text still show repeats. -1 where there is none."""
     text = as_text(column)
-    if are_numbers:
-        text = pc.replace_substring_regex(text, r"\.0$", "")
-        digits = pc.if_else(pc.match_substring_regex(text, r"^\d{1,18}$"), text, "-1")
-        return np.asarray(digits.cast(pa.int64()).to_numpy())
     hashes = pd.util.hash_array(text.to_numpy(zero_copy_only=False), categorize=False) >> 1
     return np.where(flags(pc.equal(text, "")), -1, hashes.astype(np.int64))
 
 
 def _groups(column: pa.Array, keep: Bools) -> Iterator[tuple[str | None, Bools]]:
     """Each distinct text among the kept rows, and which rows have it."""
-    coded = column.dictionary_encode()
-    names = [str(name).strip(' \t"').upper() for name in coded.dictionary.to_pylist()] + [""]
-    distinct, merged = np.unique(names, return_inverse=True)
-    codes = merged[coded.indices.cast(pa.int32()).fill_null(len(names) - 1).to_numpy()]
-    present = np.flatnonzero(np.bincount(codes[keep]))
-    if len(present) > limits.SYMBOLS_IN_A_FILE:
+    cells, codes = numbers.distinct(column)
+    names, merged = np.unique([cell.strip(' \t"').upper() for cell in cells], return_inverse=True)
+    codes = merged[codes]
+    if len(present := np.flatnonzero(np.bincount(codes[keep]))) > limits.SYMBOLS_IN_A_FILE:
         raise PennantError(TOO_MANY_SYMBOLS)
     for code in present:
-        yield str(distinct[code]), keep & (codes == code)
+        yield str(names[code]), keep & (codes == code)

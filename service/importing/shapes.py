@@ -1,21 +1,18 @@
 """Tables with no header. A column gets a role only if its figures bear that role out."""
 
+import re
 from collections.abc import Mapping
 from itertools import permutations
 
 import numpy as np
 
 from service.importing.instants import NO_TIME, TIME_OF_DAY, sample_times
-from service.importing.layouts import KNOWN, Known
+from service.importing.layouts import KNOWN, PRICES, Known
 from service.importing.numbers import is_missing, mostly
 from service.importing.sides import SIDE_ROLES, are_side_words, are_sides
-from service.importing.table import Table
-from service.importing.ticks import is_few_steps
+from service.importing.table import Roles, Table
 from strategy.arrays import Floats, Ints
 from strategy.times import DAY
-
-PRICES = ("open", "high", "low", "close")
-Roles = Mapping[str, int]
 
 _GENTLE_STEP = 0.05
 _SATOSHIS = 1e-6
@@ -24,14 +21,16 @@ _SATOSHIS = 1e-6
 def by_shape(table: Table, given: Mapping[str, int | None]) -> tuple[dict[str, int], Known]:
     """The known shape that the figures prove, or else only the time. `given` needs no proof."""
     chosen = {role: column for role, column in given.items() if column is not None}
+    timed = {"time": chosen["close_time"]} if "close_time" in chosen else {}
     # A line may end with its delimiter.
     widths = {len(table.sample), len(table.sample) - (not any(table.sample[-1]))}
     fitting = []
     for known in KNOWN:
-        if len(roles := known.shape.split()) in widths:
+        roles = known.shape.split()
+        if len(roles) in widths and re.match(known.stamp, table.sample[0][0]):
             own = {role: column for column, role in enumerate(roles) if role != "-"}
             own = {r: c for r, c in own.items() if r not in given and c not in chosen.values()}
-            if _fits(table, own, own | chosen):
+            if _fits(table, own, timed | own | chosen):
                 fitting.append((_bounded(table, own | chosen), own, known))
     best = [(own, known) for share, own, known in fitting if share == max(f[0] for f in fitting)]
     needed = (*PRICES, "volume", "price", "size")
@@ -60,7 +59,27 @@ def advice(table: Table) -> str | None:
     return f"{reason}, which suggests {flags} (check that against the file's source)"
 
 
-def is_quote(table: Table, roles: Roles) -> bool:
+def volume_pair(table: Table, prices: Roles, columns: list[int]) -> dict[str, int]:
+    """Of two volumes, the quote is the base times the price, whatever they are called."""
+    pairs = ({"volume": base, "quote_volume": quote} for base, quote in permutations(columns, 2))
+    return next((pair for pair in pairs if _is_quote(table, {**prices, **pair})), {})
+
+
+def is_cost(table: Table, price: int, size: int, cost: int) -> bool:
+    product = table.numbers(price) * table.numbers(size)
+    return mostly(np.isclose(table.numbers(cost), product, 1e-3, 0))
+
+
+def is_few_steps(prices: Floats) -> bool:
+    """A coin that costs a few of its price steps moves by a third or more at each."""
+    levels = np.unique(prices[prices > 0])
+    steps = levels / np.diff(levels, prepend=0).min(initial=np.inf)
+    moves = np.abs(np.diff(np.searchsorted(levels, prices)))
+    is_grid = np.allclose(steps, steps.round(), 0, 1e-3) and steps.max(initial=0) <= 12
+    return bool(is_grid) and (moves <= 2).sum() >= 0.8 * len(moves)
+
+
+def _is_quote(table: Table, roles: Roles) -> bool:
     """Whether the quote volume is the volume times the price."""
     low, high, base, quote = (
         table.numbers(roles[role]) for role in ("low", "high", "volume", "quote_volume")
@@ -70,6 +89,8 @@ def is_quote(table: Table, roles: Roles) -> bool:
 
 def _fits(table: Table, own: Roles, roles: Roles) -> bool:
     if "time" not in roles or not mostly((times := _times(table, roles)) != NO_TIME):
+        return False
+    if "date" in own and not TIME_OF_DAY.match(table.sample[roles["time"]][0]):
         return False
     if not all(_suits(table, role, column, times) for role, column in own.items()):
         return False
@@ -95,8 +116,9 @@ def _suits(table: Table, role: str, column: int, times: Ints) -> bool:
     numbers = table.numbers(column)
     if np.isnan(numbers).any():
         numbers = numbers[[not is_missing(cell) for cell in table.sample[column]]]
-    is_count = role in ("first_id", "last_id", "trades")
-    return role != "close_time" and mostly(numbers % 1 == 0 if is_count else np.isfinite(numbers))
+    if role in ("first_id", "last_id", "trades"):  # Zeros, as in a thin market, prove nothing.
+        return not numbers.any() or mostly(numbers[numbers != 0] % 1 == 0)
+    return role != "close_time" and mostly(np.isfinite(numbers))
 
 
 def _volumes_add_up(table: Table, roles: Roles) -> bool:
@@ -105,17 +127,18 @@ def _volumes_add_up(table: Table, roles: Roles) -> bool:
     def is_price(figures: Floats) -> bool:
         return mostly(((figures >= low * 0.999) & (figures <= high * 1.001))[volume > 0])
 
-    if "close_time" in roles or not (volume > 0).any():
+    if "close_time" in roles:
         return True
+    if not (volume > 0).any():  # Then no other column may count what was traded.
+        others = roles.keys() & {"trades", "quote_volume"}
+        return not any(np.nan_to_num(table.numbers(roles[role])).any() for role in others)
     if "vwap" in roles:
         return is_price(table.numbers(roles["vwap"]))
     if "quote_volume" in roles:
-        return is_quote(table, roles)
+        return _is_quote(table, roles)
     if "trades" in roles:  # The last column may be the real volume, after a mean price or a cost.
-        is_cost = is_quote(
-            table, {**roles, "volume": roles["trades"], "quote_volume": roles["volume"]}
-        )
-        return not is_cost and not (is_price(volume) and _step(volume) > 0)
+        swapped = {**roles, "volume": roles["trades"], "quote_volume": roles["volume"]}
+        return not _is_quote(table, swapped) and not (is_price(volume) and _step(volume) > 0)
     return True
 
 
@@ -177,10 +200,11 @@ def _likely_candles(table: Table, time: Roles, figures: list[int]) -> dict[str, 
     if not prices:
         return {}
     rest = [column for column in figures if column not in prices.values()]
-    for base, quote in permutations(rest[:6], 2):
-        if is_quote(table, roles := prices | {"volume": base, "quote_volume": quote}):
-            return roles
+    if volumes := volume_pair(table, prices, rest[:6]):
+        return prices | volumes
     rest = [c for c in rest if _bounded(table, prices | {"close": c}) < 0.9] or rest
+    # A count of trades is whole, and a volume seldom is.
+    rest.sort(key=lambda c: (not (table.numbers(c) % 1 > 0).any(), not table.numbers(c).any()))
     return prices | ({"volume": rest[0]} if rest else {})
 
 
@@ -197,11 +221,7 @@ def _likely_ticks(table: Table, figures: list[int]) -> dict[str, int]:
     steps = {column: _step(np.abs(table.numbers(column))) for column in figures}
     price = min(figures, key=lambda column: steps[column] or _GENTLE_STEP)
     sizes = sorted((c for c in figures if c != price), key=lambda column: not steps[column])
-    for size, cost in permutations(sizes[:6], 2):
-        if mostly(
-            np.isclose(table.numbers(price) * table.numbers(size), table.numbers(cost), 1e-3)
-        ):
-            sizes = [size]
+    sizes = [a for a, b in permutations(sizes[:6], 2) if is_cost(table, price, a, b)] or sizes
     sides = [column for column, cells in enumerate(table.sample) if are_side_words(cells)]
     return {"price": price, "size": sizes[0]} | ({"side": sides[0]} if sides else {})
 
@@ -217,11 +237,7 @@ def _time_column(table: Table) -> dict[str, int]:
 
 
 def _times(table: Table, roles: Roles) -> Ints:
-    if "date" not in roles:
-        return table.times(roles["time"])
-    days, clocks = table.sample[roles["date"]], table.sample[roles["time"]]
-    is_clock = TIME_OF_DAY.match(clocks[0])
-    return sample_times([f"{a} {b}" * bool(is_clock) for a, b in zip(days, clocks, strict=True)])[1]
+    return sample_times(table.stamps(roles))[1]
 
 
 def _is_near(table: Table, column: int, times: Ints) -> bool:

@@ -1,16 +1,19 @@
 """From the paths that a user names to the files in them, with archives opened."""
 
 import bz2
+import codecs
 import csv
 import gzip
 import hashlib
 import io
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -22,9 +25,9 @@ from strategy.errors import PennantError
 
 JSON = {".json", ".jsonl", ".ndjson"}
 PARQUET = {".parquet", ".pq"}
-FEATHER = {".feather", ".arrow"}
+ARROW = {".feather", ".arrow"} | PARQUET
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_TABLES = {".csv", ".tsv", ".txt"} | JSON | PARQUET | FEATHER
+_TABLES = {".csv", ".tsv", ".txt"} | JSON | ARROW
 _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -52,6 +55,7 @@ class Source:
     """A file, a member of a zip, or a sheet of a workbook."""
 
     path: Path
+    encoding: str
     member: str | None = None
     archive: zipfile.ZipFile | None = None
     sheet: bytes | None = None
@@ -81,53 +85,35 @@ class Source:
         return ".csv" if self.sheet is not None else _suffix(self.member or self.path.name)
 
     @contextmanager
-    def open(self, encoding: str = "utf-8") -> Iterator[Any]:
-        """Its content as a binary file. Text in `encoding` comes out as UTF-8."""
+    def open(self) -> Iterator[tuple[Any, IO[bytes]]]:
+        """Its content as a binary file, and the file that this is unpacked from."""
+        with self.archive.open(self.member or "") if self.archive else self.path.open("rb") as file:
+            unpack = _UNPACKERS.get(PurePath(self.member or self.path).suffix.lower(), nullcontext)
+            with unpack(file) as stream:
+                yield stream, file
+
+    def chunks(self, size: int) -> Iterator[bytes]:
+        """Its text in UTF-8, cut anywhere."""
         if self.sheet is not None:
-            yield io.BytesIO(self.sheet)
+            yield from iter(partial(io.BytesIO(self.sheet).read, size), b"")
             return
-        with ExitStack() as stack:
-            if self.archive and self.member:
-                entry = self.archive.getinfo(self.member)
-                start, size = entry.header_offset, entry.compress_size
-                stream: IO[bytes] = stack.enter_context(self.archive.open(entry))
-                file = self.archive.fp or stream
-            else:
-                start, size = 0, self.path.stat().st_size
-                stream = file = stack.enter_context(self.path.open("rb"))
-            if unpack := _UNPACKERS.get(PurePath(self.member or self.path).suffix.lower()):
-                stream = stack.enter_context(unpack(stream))
-
-            def watch(unpacked: int) -> None:
-                self.done = min(1.0, (file.tell() - start) / max(size, 1))
-                check_expansion(unpacked, file.tell() - start)
-
-            if self.suffix not in PARQUET | FEATHER:
-                stream = io.BufferedReader(_Watched(stream, watch))
-                if encoding != "utf-8":
-                    stream = pa.transcoding_input_stream(pa.input_stream(stream), encoding, "utf-8")
-            yield stream
+        entry = self.archive.getinfo(self.member) if self.archive and self.member else None
+        total, unpacked = entry.file_size if entry else self.path.stat().st_size, 0
+        with self.open() as (stream, packed):
+            chunks = iter(partial(stream.read, size), b"")
+            if self.encoding != "utf-8":
+                chunks = map(str.encode, codecs.iterdecode(chunks, self.encoding))
+            for chunk in chunks:
+                self.done = packed.tell() / total
+                unpacked += len(chunk)
+                check_expansion(unpacked, self.done * (entry.compress_size if entry else total))
+                yield chunk
 
 
-class _Watched(io.RawIOBase):
-    """A stream that reports how much has come out of it."""
-
-    def __init__(self, stream: Any, watch: Callable[[int], None]) -> None:
-        self._stream, self._watch, self._count = stream, watch, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        count = int(self._stream.readinto(buffer))
-        self._count += count
-        self._watch(self._count)
-        return count
-
-
-def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Path]]:
-    """The files to read, and those in folders that are passed over."""
-    files, passed_over = [], []
+def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], dict[Path, str]]:
+    """The files to read, and why each other one is passed over."""
+    files: list[Path] = []
+    passed_over: dict[Path, str] = {}
     for path in paths:
         if path.is_file():
             files.append(path)
@@ -146,22 +132,27 @@ def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], list[Pat
         if not wanted:
             raise PennantError(f"{path} holds no CSV, JSON, Parquet, Feather, Excel or zip file")
         files += sorted(wanted)
-        passed_over += [file for file in inside if file not in wanted]
-    return list({file.resolve(): file for file in files}.values()), passed_over
+        passed_over |= {file: "not a table" for file in inside if file not in wanted}
+    unique = {file.resolve(): file for file in files}
+    for file in unique.values():  # LEAN keeps bids and asks beside the trades.
+        trades = file.with_name(re.sub("_quote(?=[._])", "_trade", file.name))
+        if trades != file and trades.resolve() in unique:
+            passed_over[file] = f"{trades.name} has the trades"
+    return [file for file in unique.values() if file not in passed_over], passed_over
 
 
-def sources_in(path: Path) -> Iterator[Source]:
+def sources_in(path: Path, encoding: str) -> Iterator[Source]:
     """Each can be opened until the next is asked for."""
     _check_checksum(path)
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            yield from (Source(path, name, archive) for name in _tables_in(path, archive))
+            yield from (Source(path, encoding, name, archive) for name in _tables_in(path, archive))
     elif path.suffix.lower() in _WORKBOOKS:
         yield from _sheets(path)
     elif way_out := _WAYS_OUT.get(_suffix(path.name)):
         raise PennantError(f"this kind of file is not read; {way_out}")
     else:
-        yield Source(path)
+        yield Source(path, encoding)
 
 
 def _sheets(path: Path) -> Iterator[Source]:
@@ -174,7 +165,7 @@ def _sheets(path: Path) -> Iterator[Source]:
                 preserve_errors=True
             )
             csv.writer(text := io.StringIO()).writerows(map(_cell, row) for row in rows)
-            yield Source(path, name, sheet=text.getvalue().encode())
+            yield Source(path, "utf-8", name, sheet=text.getvalue().encode())
 
 
 def _cell(value: object) -> object:
@@ -199,7 +190,7 @@ def _tables_in(path: Path, archive: zipfile.ZipFile) -> list[str]:
     return tables
 
 
-def check_expansion(unpacked: int, packed: int) -> None:
+def check_expansion(unpacked: int, packed: float) -> None:
     if unpacked > max(limits.EXPANSION_FREE_BYTES, limits.EXPANSION * packed):
         raise PennantError(
             f"it unpacks to over {limits.EXPANSION} times its size, which is the limit; "
@@ -212,10 +203,8 @@ def _check_checksum(path: Path) -> None:
     beside = path.with_name(path.name + ".CHECKSUM")
     if beside.is_file():
         with beside.open("rb") as expected, path.open("rb") as file:
-            if (
-                hashlib.file_digest(file, "sha256").hexdigest().encode()
-                != expected.read(64).lower()
-            ):
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            if digest.encode() != expected.read(64).lower():
                 raise PennantError(f"it does not match {beside.name}; download both again")
 
 

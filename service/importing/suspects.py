@@ -12,7 +12,7 @@ from strategy.bars import nanoseconds
 from strategy.errors import PennantError
 from strategy.times import MINUTE, floor
 
-_BARS_AT_A_TIME = 250_000
+_BARS_AT_A_TIME = 300_000
 
 
 def name_suspects(store: Store, reports: Iterable[SeriesReport]) -> None:

@@ -8,12 +8,16 @@ import pyarrow as pa
 
 from service.importing.column_names import is_known
 from service.importing.instants import sample_times
-from service.importing.numbers import sample_numbers
+from service.importing.numbers import Cells, sample_numbers
 from strategy.arrays import Floats, Ints
 from strategy.errors import PennantError
 
 SAMPLE_ROWS = 2_000
 BATCH_ROWS = 131_072
+
+Roles = Mapping[str, int]
+"""Each role's column. A `date` goes with a `time` that is only the time of day."""
+Types = Mapping[int, pa.DataType]
 
 
 class NoTableError(PennantError):
@@ -38,18 +42,17 @@ Batches = Iterator[Callable[[], Batch]]
 class Table:
     headings: list[list[str]]
     """The rows of titles, if any."""
-    sample: list[list[str]]
-    """The first rows' cells as text, column by column."""
-    batches: Callable[[Mapping[int, pa.DataType]], Batches]
+    sample: list[Cells]
+    """The first rows, column by column."""
+    batches: Callable[[Types], Batches]
     """Reads the given columns from the start."""
-    row_word: str = "row"
     first_row: int = 1
     delimiter: str | None = None
     notes: list[str] = field(default_factory=list)
     preamble: str = ""
     """The text above the header."""
-    _numbers: dict[int, Floats] = field(default_factory=dict, init=False)
-    _times: dict[int, Ints] = field(default_factory=dict, init=False)
+    envelope: Mapping[str, str] = field(default_factory=dict)
+    """The symbol and the market type that an exchange's reply gives for all its rows."""
 
     @cached_property
     def header(self) -> list[str] | None:
@@ -61,14 +64,15 @@ class Table:
         )
 
     def numbers(self, column: int) -> Floats:
-        if column not in self._numbers:
-            self._numbers[column] = sample_numbers(self.sample[column])
-        return self._numbers[column]
+        return sample_numbers(self.sample[column])
 
     def times(self, column: int) -> Ints:
-        if column not in self._times:
-            self._times[column] = sample_times(self.sample[column])[1]
-        return self._times[column]
+        return sample_times(self.sample[column])[1]
+
+    def stamps(self, roles: Roles) -> Cells:
+        """The cells that time the rows, with a date and a time of day joined."""
+        parts = (self.sample[roles[role]] for role in ("date", "time") if role in roles)
+        return tuple(map(" ".join, zip(*parts, strict=True)))
 
     def title(self, column: int) -> str:
         name = self.header[column].partition("/\ufffd")[0].strip() if self.header else ""

@@ -3,10 +3,8 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Generator, Mapping
-from contextlib import closing
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.csv
@@ -14,11 +12,10 @@ import pyarrow.csv
 from service.importing import limits
 from service.importing.column_names import is_known
 from service.importing.sources import Source
-from service.importing.table import SAMPLE_ROWS, Batch, Batches, NoTableError, Table
+from service.importing.table import SAMPLE_ROWS, Batch, Batches, NoTableError, Table, Types
 from strategy.errors import PennantError
 
 _BLOCK_BYTES = 4 << 20
-_LINE_END = re.compile(rb"\r\n?|\n|$")
 _FIGURE = re.compile(
     r"(?!\d+[A-Z]{2,}[-_/ ]?[A-Z]{3})"  # 1INCH-USD is a name.
     r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*"
@@ -26,9 +23,8 @@ _FIGURE = re.compile(
 )
 
 
-def text_table(source: Source, encoding: str) -> Table:
-    with closing(_line_blocks(source, encoding, limits.LINE_BYTES // 4)) as blocks:
-        head = re.sub(r"\r\n?", "\n", _decoded(next(blocks, bytearray())))
+def text_table(source: Source) -> Table:
+    head = re.sub(r"\r\n?", "\n", _decoded(next(_blocks(source, limits.LINE_BYTES // 4), b"")))
     if head[:100].count("\0") > 10 and head[:100].strip("\0"):
         raise PennantError('it is not UTF-8 text; for Windows\' "Unicode", add --encoding utf-16')
     lines = head.split("\n")[:SAMPLE_ROWS]
@@ -62,58 +58,49 @@ def text_table(source: Source, encoding: str) -> Table:
         headings, skip = [(rows[index] + [""] * width)[:width] for index in near], start + 1
     elif rows[body[0]] == [str(number) for number in range(width)] and len(body) > 1:
         skip = body.pop(0) + 1  # How pandas writes unnamed columns.
-    sample = [list(column) for column in zip(*(rows[index] for index in body), strict=True)]
-    preamble = " ".join(lines[:start])
+    sample = list(zip(*(rows[index] for index in body), strict=True))
     notes: list[str] = []
 
-    def batches(types: Mapping[int, pa.DataType]) -> Batches:
-        ending = bytearray()
-        for index, block in enumerate(_line_blocks(source, encoding, _BLOCK_BYTES)):
-            if skip and not index:
-                del block[: [*islice(_LINE_END.finditer(block), skip)][-1].end()]
-            if block:
-                ending = (ending + block[-8192:])[-8192:]
-                yield partial(_parse, block, delimiter, width, types)
+    def batches(types: Types) -> Batches:
+        ending = b""
+        for index, block in enumerate(_blocks(source, _BLOCK_BYTES)):
+            rest = re.split(rb"\r\n?|\n", block, maxsplit=skip)[-1] if skip and not index else block
+            if rest:
+                ending = (ending + rest[-8192:])[-8192:]
+                yield partial(_parse, rest, delimiter, width, types)
         if not ending.endswith((b"\n", b"\r")):
             _check_last_line(_decoded(ending).splitlines()[1:], delimiter, width - 1 in types)
             notes[:] = ["the last line has no line end: check that the file is complete"]
 
-    return Table(headings, sample, batches, "line", skip + 1, delimiter, notes, preamble)
+    return Table(headings, sample, batches, skip + 1, delimiter, notes, " ".join(lines[:start]))
 
 
-def _line_blocks(source: Source, encoding: str, size: int) -> Generator[bytearray, None, None]:
-    """Runs of whole rows, in UTF-8."""
-    with source.open(encoding) as stream:
-        rest, is_last = bytearray(), False
-        while not is_last:
-            block = bytearray(len(rest) + size)
-            block[: len(rest)] = rest
-            count = stream.readinto(memoryview(block)[len(rest) :])
-            del block[len(rest) + count :]
-            is_last, end = count < size, _end_of_rows(block)
-            if not is_last:
-                rest = block[end:]
-                del block[end:]
-            if block:
-                yield block
+def _blocks(source: Source, size: int) -> Iterator[bytes]:
+    """Runs of whole rows. Arrow's own stream would stop for good at the first odd cell."""
+    block = b""
+    for chunk in source.chunks(size):
+        if end := _end_of_rows(block):
+            yield block[:end]
+        block = block[end:] + chunk
+        if len(block) - max(block.rfind(b"\n"), block.rfind(b"\r")) > limits.LINE_BYTES:
+            raise PennantError(
+                f"a line is over the limit of {limits.LINE_BYTES >> 20} MB; "
+                "it must hold one trade or candle a line"
+            )
+    yield block
 
 
-def _end_of_rows(block: bytearray) -> int:
-    line_end, end = b"\n" if b"\n" in block else b"\r", 0
-    while found := block.rfind(line_end, end, end + limits.LINE_BYTES + 1) + 1:
-        end = found
-    if len(block) - end > limits.LINE_BYTES:
-        raise PennantError(
-            f"a line is over the limit of {limits.LINE_BYTES >> 20} MB; "
-            "it must hold one trade or candle a line"
-        )
-    row_start = block.rfind(line_end, 0, max(end - 1, 0)) + 1
-    if block.count(b'"', row_start, end) % 2 and block.count(b'"', 0, end) % 2:
-        return row_start or end  # A quoted cell spans the line end.
-    return end
+def _end_of_rows(block: bytes) -> int:
+    """The last line end that is not inside a quoted cell."""
+    end = cut = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
+    is_quoted = b'"' in block and block.count(b'"', 0, end) % 2
+    while is_quoted and end - cut < csv.field_size_limit():
+        cut, line_end = block.rfind(b"\n", 0, cut - 1) + 1, cut
+        is_quoted ^= block.count(b'"', cut, line_end) % 2
+    return end if is_quoted else cut
 
 
-def _decoded(content: bytearray) -> str:
+def _decoded(content: bytes) -> str:
     return content.decode("utf-8-sig", "replace")
 
 
@@ -138,25 +125,21 @@ def _figure_count(lines: list[str], delimiter: str) -> int:
     return sum(count for line in lines if (count := _figures(_cells(line, delimiter))) >= 2)
 
 
-def _parse(block: bytearray, delimiter: str, width: int, types: Mapping[int, pa.DataType]) -> Batch:
+def _parse(block: bytes, delimiter: str, width: int, types: Types) -> Batch:
     content = pa.py_buffer(block if block.isascii() else _decoded(block).encode())
     if b"\0" in block and bytes(64) in block:
         raise PennantError("it is corrupt, with a run of zero bytes in it; download it again")
-    has_quotes = b'"' in block
+    has_quotes, names = b'"' in block, list(map(str, range(width)))
     ragged: dict[int, str] = {}
 
     def note(row: pyarrow.csv.InvalidRow) -> str:
         ragged[row.number - 1] = row.text
         return "skip"
 
-    def read(types: Mapping[int, pa.DataType], step: int) -> pa.Table:
+    def read(types: Types, step: int) -> pa.Table:
         return pyarrow.csv.read_csv(
             content,
-            pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(width))),
-                use_threads=False,
-                block_size=step,
-            ),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=step),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char='"' if has_quotes else False,
@@ -182,7 +165,7 @@ def _parse(block: bytearray, delimiter: str, width: int, types: Mapping[int, pa.
     return Batch(columns, length, ragged)
 
 
-def _check_quotes(block: bytearray) -> None:
+def _check_quotes(block: bytes) -> None:
     """A stray quote swallows the rows after it, up to the next one."""
     cells = block.split(b'"')[1::2]
     if block.count(b'"') % 2 or any(re.search(rb"\n[^\n]*\d[,;\t|]\d", cell) for cell in cells):

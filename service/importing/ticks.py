@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from service.importing.options import Options
+from service.importing.reading import Load
 from service.importing.report import SeriesReport
-from service.importing.scratch import Columns, Scratch, take
+from service.importing.scratch import Columns, take
+from service.importing.shapes import is_few_steps
 from strategy.arrays import Bools
 from strategy.errors import PennantError
 
@@ -16,16 +18,15 @@ _AGAINST_PRICE = 3.5
 _WILDEST_USUAL_STEP = 0.2
 
 
-def clean_ticks(
-    scratch: Scratch, ids_are_numbers: bool, options: Options, report: SeriesReport
-) -> Iterator[pd.DataFrame]:
+def clean_ticks(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+    scratch, report = load.scratch, load.report
     moves = lean = twins = 0
     for piece in scratch.pieces():
         if scratch.is_newest_first:
             backwards = take(piece, slice(None, None, -1))
             piece = take(backwards, np.argsort(backwards["time"], kind="stable"))
-        if "id" in piece:
-            piece = _by_id(piece, ids_are_numbers, report)
+        if piece.keys() & {"id", "id_hash"}:
+            piece = _by_id(piece, report)
         else:
             twins += int(_same_as_previous(piece, list(piece)).sum())
         steps = np.diff(piece["price"])
@@ -46,9 +47,11 @@ def clean_ticks(
         )
 
 
-def _by_id(piece: Columns, are_numbers: bool, report: SeriesReport) -> Columns:
+def _by_id(piece: Columns, report: SeriesReport) -> Columns:
     """Drop repeats, and break ties by id. Ids that do not count the trades are left out."""
-    ids, times = piece["id"], piece["time"]
+    are_numbers = "id" in piece
+    ids = piece["id"] = piece.pop("id" if are_numbers else "id_hash")
+    times = piece["time"]
     if are_numbers and (ids[1:] > ids[:-1]).all():
         return piece
     order = np.lexsort((ids, times))
@@ -69,15 +72,6 @@ def _by_id(piece: Columns, are_numbers: bool, report: SeriesReport) -> Columns:
 
 def _same_as_previous(piece: Columns, names: list[str]) -> Bools:
     return np.append(False, np.all([piece[n][1:] == piece[n][:-1] for n in names], axis=0))
-
-
-def is_few_steps(prices: np.ndarray) -> bool:
-    """A coin that costs a few of its price steps moves by a third or more at each."""
-    levels = np.unique(prices[prices > 0])
-    steps = levels / np.diff(levels, prepend=0).min(initial=np.inf)
-    moves = np.abs(np.diff(np.searchsorted(levels, prices)))
-    is_grid = np.allclose(steps, steps.round(), 0, 1e-3) and steps.max(initial=0) <= 12
-    return bool(is_grid) and (moves <= 2).sum() >= 0.8 * len(moves)
 
 
 def _check_prices(prices: np.ndarray) -> None:

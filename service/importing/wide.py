@@ -22,8 +22,8 @@ _FIELD = r"(?i:(?:adj.|quote.)?(?:open|high|low|close|volume|vwap|trades))"
 _JOINED = (
     rf"\('(?P<field>{_FIELD})', '(?P<coin>.*)'\)",  # pandas' two levels, as Parquet keeps them
     r"\('(?P<coin>.*)', '(?P<field>.*)'\)",
-    rf"(?P<field>{_FIELD})[ _.:|-]+\(?(?P<coin>.+?)\)?",
-    rf"(?P<coin>.+?)[ _.:|-]+(?P<field>{_FIELD})",
+    rf"(?P<field>{_FIELD})[ _.:|/(\[-]+(?P<coin>.+?)[)\]]?",
+    rf"(?P<coin>.+?)[ _.:|/-]+(?P<field>{_FIELD})",
 )
 
 
@@ -38,7 +38,9 @@ def layouts_of(table: Table, options: Options) -> list[Layout]:
     titles = {c: next((_split(r[c])[1] for r in table.headings[::-1] if r[c]), "") for c in shared}
     layouts = []
     for coin, own in coins.items():
-        places, header = [*titles, *own], [*titles.values(), *own.values()]
+        # An unnamed coin's prices may lie among the shared columns.
+        every = {c: title for c, title in titles.items() if not re.fullmatch(_FIELD, title)} | own
+        places, header = list(every), list(every.values())
         part = replace(table, headings=[header], sample=[table.sample[c] for c in places])
         layout = recognise(part, options)
         columns = {r: places[c] for r, c in layout.columns.items() if r != "symbol"}
@@ -63,8 +65,9 @@ def _coins(table: Table, options: Options) -> Coins:
         is_named = any(row[0].lower() in ("ticker", "symbol", "symbols") for row in table.headings)
         owned = {column for own in coins.values() for column in own}
         has_own = _is_whole((t for c, t in enumerate(header) if c not in owned), Options())
+        is_asked = any(plain(coin).upper() == options.symbol for coin in coins)
         is_proven = len(coins) > 1 or is_named or any(map(is_pair, coins))
-        if coins and is_proven and not (is_picked or has_own):
+        if coins and not is_picked and (is_asked or (is_proven and not has_own)):
             for coin in every.keys() - coins.keys():
                 if plain(coin).upper() == options.symbol:
                     raise PennantError(f"it lacks some of {coin}'s prices; export them all again")

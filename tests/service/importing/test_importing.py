@@ -52,6 +52,16 @@ def test_a_file_in_many_blocks_gives_the_same_bars(pennant, write, monkeypatch, 
     pd.testing.assert_frame_equal(stored, bars_from_ticks(truth, MINUTE), check_exact=True)
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_blocks_are_never_cut_inside_a_row(pennant, write, monkeypatch, line_end, encoding):
+    monkeypatch.setattr(text_table, "_BLOCK_BYTES", 1_001)
+    ticks = trades(200).assign(note='a "b"' if line_end == "\r" else 'é\nb\n"c"\nd')
+    text = ticks.to_csv(index=False, lineterminator=line_end)
+    pennant("import", write(text.encode(encoding)), "--encoding", encoding)
+    assert pennant.ticks()["size"].tolist() == ticks["size"].tolist()
+
+
 @pytest.mark.parametrize("ids", ["numbers", "text", "row numbers", "none"])
 def test_overlapping_files_do_not_double_the_volume(pennant, write, ids):
     ticks = trades()

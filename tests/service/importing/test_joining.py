@@ -72,8 +72,9 @@ def test_candles_that_moved_with_no_volume_count_as_traded(pennant, write, volum
     assert "1h, 4h" in pennant("data")
 
 
-SPOT_NAMES = ["BTC_USDT-1m.csv", "spot/BTCUSDT.csv", "BTCUSDT_spot.csv"]
+SPOT_NAMES = ["BTCUSDT_SPBL.csv", "BTC_USDT-1m.csv", "spot/BTCUSDT.csv", "BTCUSDT_spot.csv"]
 PERPETUAL_NAMES = [
+    "BTCUSDT_UMCBL.csv",
     "BTC_USDT_USDT-1m-futures.csv",
     "futures/um/daily/klines/BTCUSDT/1m/BTCUSDT-1m.csv",
     "BINANCE_BTCUSDT.P, 1.csv",

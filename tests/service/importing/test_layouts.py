@@ -62,6 +62,7 @@ def with_extras(rows):
         cost=rows["volume"] * rows["close"],
         vwap=rows["close"],
         n=3,
+        zero=0,
         x="x",
     )
 
@@ -96,6 +97,7 @@ def test_a_shape_that_the_figures_prove_is_read(pennant, write, names):
         "time volume open high low close",
         "time open high low close cost volume",
         "time open high low close vwap volume",
+        "time open high low close zero volume",
         "x time open high low close volume",
     ],
 )
@@ -197,6 +199,7 @@ METATRADER = {
     )
     .to_csv(sep="\t", index=False)
     .replace('"', ""),
+    "saved again": dated(candles(), hours=2).assign(TICKVOL=4).to_csv(),
     "in Python": candles()
     .assign(time=lambda rows: rows["time"] // 1000 + 7_200, tick_volume=4, spread=1)
     .rename(columns={"volume": "real_volume"})
@@ -210,6 +213,49 @@ def test_metatrader_needs_its_brokers_zone(pennant, write, version):
     assert "--timezone" in pennant.refusal("import", path)
     pennant("import", path, "--timezone", "Europe/Athens")
     assert_holds(pennant, candles())
+
+
+@pytest.mark.parametrize("title", ["Server Time", "begin_GMT8"])
+def test_a_title_that_names_another_clock_needs_its_zone(pennant, write, title):
+    path = write(dated(candles(), hours=8).rename(columns={"time": title}).to_csv())
+    assert "--timezone" in pennant.refusal("import", path)
+    pennant("import", path, "--timezone", "+08:00")
+    assert_holds(pennant, candles())
+
+
+def test_histdata_and_ninjatrader_look_alike_and_neither_is_guessed(pennant, write):
+    path = write(bare(dated(candles(), "%Y%m%d %H%M%S", 1 / 60)).replace(",", ";"))
+    assert "--column close_time=1" in pennant.refusal("import", path)
+    pennant("import", path, "--column", "close_time=1", "--timezone", "UTC")
+    assert_holds(pennant, candles())
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "end=timestamp n=trades vwap=vwap cost=turnover pair=symbol",  # BitMEX
+        "end=T time=t open=o high=h low=l close=c volume=v cost=q zero=V",
+        "time=id volume=amount cost=vol n=count",  # HTX
+        "date=close_date",
+    ],
+)
+def test_titles_that_mislead_still_give_the_open_and_the_volume(pennant, write, titles):
+    rows = with_extras(candles()).assign(pair="BTCUSDT", date=dated(candles(), hours=1 / 60).time)
+    names = {name: name for name in OHLCV} | dict(pair.split("=") for pair in titles.split())
+    pennant("import", write(rows[list(names)].rename(columns=names).to_csv(index=False)))
+    assert_holds(pennant, candles())
+
+
+def test_a_reply_names_its_own_symbol_and_market(pennant, write):
+    def reply(category, rows):
+        result = {"category": category, "symbol": "ETHUSDT", "list": rows.values.tolist()}
+        return json.dumps({"result": result})
+
+    spot, linear = reply("spot", candles()[:9]), reply("linear", candles()[20:])
+    pennant("import", write(spot, "BTCUSDT/1.json"))
+    assert_holds(pennant, candles()[:9], "ETHUSDT")
+    assert "never share" in pennant.refusal("import", write(linear, "2.json"))
+    assert "differ in their category" in pennant.refusal("import", write(spot + linear, "3.jsonl"))
 
 
 def lean(rows, scale=1, hours=0, is_hourly=False):
@@ -239,6 +285,16 @@ def test_lean_equities_are_scaled_and_on_new_yorks_clock(pennant, write, folder,
     text = bare(lean(rows, 10_000, hours, step > 60_000))
     pennant("import", write(zipped({f"{names[0]}.csv": text}), f"{folder}/{names[1]}.zip"))
     assert_holds(pennant, rows, "SPY", step * MILLISECOND)
+
+
+def test_lean_tells_a_short_coin_from_an_equity_and_keeps_its_scale_under_options(pennant, write):
+    rows = candles(6, 3_600_000)
+    rows[OHLCV] *= 8
+    pennant("import", write(zipped({"opusd.csv": bare(lean(rows, 1, 0, True))}), "opusd_trade.zip"))
+    assert_holds(pennant, rows, "OPUSD", HOUR)
+    path = write(zipped({"spy.csv": bare(lean(rows, 10_000, -5, True))}), "spy.zip")
+    pennant("import", path, "--column", "volume=6")
+    assert_holds(pennant, rows, "SPY", HOUR)
 
 
 def test_lean_quotes_give_midpoints_which_never_join_trades(pennant, write):
@@ -309,6 +365,17 @@ def test_candles_are_read_with_a_delimiter_after_them_and_a_packed_hour(pennant,
     assert_holds(pennant, rows, bar=HOUR)
 
 
+def test_a_named_coin_is_not_given_the_unnamed_prices_beside_it(pennant, write):
+    table = candles(level=40).join(candles()[OHLCV].add_prefix("ETHUSD_"))
+    pennant("import", write(table.to_csv(index=False), "all.csv"), "--symbol", "ETHUSD")
+    assert_holds(pennant, candles(), "ETHUSD")
+
+
+def test_two_coins_trades_side_by_side_are_not_guessed(pennant, write):
+    text = f"time,price_btc,size_btc,price_eth,size_eth\n{START},900,1,40,2\n"
+    assert "two columns" in pennant.refusal("import", write(text), "--symbol", "ETHUSD")
+
+
 def test_a_coin_that_lacks_prices_is_not_given_anothers(pennant, write):
     table = candles().set_index("time").add_prefix("BTCUSD_").assign(ETHUSD_close=3)
     assert "lacks" in pennant.refusal("import", write(table.to_csv()), "--symbol", "ETHUSD")
@@ -377,6 +444,11 @@ def test_each_sheet_of_a_workbook_is_read_as_a_file_is(pennant, write):
         ("KRAKEN_SPOT_BTC_EUR", "BTCEUR"),
         ("DOGE:USD", "DOGEUSD"),
         ("BTC-XYZ:XYZ", "BTCXYZ"),
+        ("BINANCE_BTCUSDT", "BTCUSDT"),
+        ("coinbase-btc-usd-spot", "BTCUSD"),
+        ("BTC:BINANCE", "BTC"),
+        ("HTX/USDT:USDT", "HTXUSDT"),
+        ("BTC/USDT:USDT-250328", "BTCUSDT250328"),
         ("NASDAQ:AAPL", "AAPL"),
         ("币安人生USDT", "币安人生USDT"),
     ],
@@ -399,6 +471,11 @@ def test_one_pair_on_two_exchanges_is_not_one_market(pennant, write):
         ("WLFI_USD1-1m.csv", "WLFIUSD1"),
         ("ETH_CRVUSD-1m.csv", None),
         ("BTC_AEUR.csv", None),
+        ("ETH_WBTC-1m.csv", None),
+        ("RENDER_LUSD-1m.csv", None),
+        ("PF_XBTUSD.csv", "XBTUSD"),
+        ("1000_SHIB_USDT.csv", "1000SHIBUSDT"),
+        ("BTC-USDT-250328-trades.csv", "BTCUSDT250328"),
         ("MEXC_SOLUSD.csv", "SOLUSD"),
         ("ABC_BTCUSD.csv", "BTCUSD"),
         ("币安人生USDT-1m.csv", "币安人生USDT"),
