@@ -19,6 +19,7 @@ from service.store import Store
 from service.store.series import PERPETUAL, SPOT
 from service.store.side_tables import check_side_name
 from strategy.errors import PennantError
+from strategy.symbols import normalise_symbol
 from strategy.times import DAY, SECOND, parse_duration
 
 _DECIMALS = {"point": ".", "comma": ","}
@@ -94,6 +95,8 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
     except LookupError:
         raise PennantError(f"{args.encoding!r} is not an encoding; try utf-16 or cp1252") from None
     spelling = None if args.symbol is None else read_symbol(args.symbol)
+    if spelling and re.fullmatch(r"[\w/ -]+", args.symbol):  # BYBIT_BTCUSDT is a chosen name.
+        spelling = spelling._replace(symbol=normalise_symbol(args.symbol))
     return Options(
         bar=config.data.bar,
         symbol=spelling.symbol if spelling else None,

@@ -17,6 +17,7 @@ _SPELLINGS = {
     "quote_asset": "quoteasset quotecurrency quote currency",
     "exchange": "exchange venue",
     "market_type": "markettype insttype instrumenttype contracttype category market type kind",
+    "interval": "interval timeframe resolution",
     "price": "price tradeprice px execprice fillprice lastprice last rate p",
     "size": """size qty quantity baseqty basequantity basesize baseamount basevolume amount volume
         tradesize tradeqty tradequantity tradeamount tradevolume lastqty lastsize sz vol amt q v""",

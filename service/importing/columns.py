@@ -25,11 +25,13 @@ _NEEDED: dict[Kind, tuple[str, ...]] = {
     "candles": (*PRICES, "volume"),
     "side series": ("value",),
 }
+_FURTHER_FIGURES = ("quote_volume", "vwap", "trades", "buy_volume", "signed_volume")
 _OPTIONAL: dict[Kind, tuple[str, ...]] = {
     "ticks": (*SIDE_ROLES, "id", "first_id", "last_id"),
-    "candles": ("quote_volume", "vwap", "trades", "buy_volume", "signed_volume", "close_time"),
+    "candles": (*_FURTHER_FIGURES, "close_time", "interval"),
     "side series": (),
 }
+_FEW_LENGTHS = 10
 _DATE_LIKE = re.compile(r"\S+[-/:]\d|\d+\.\d\d?\.\d")
 _PAIR_LIKE = re.compile(r"(?=.{6})[A-Z\d]{1,15}[-_]?[A-Z]{3,5}")  # FDUSD is only a coin.
 
@@ -38,7 +40,7 @@ def recognise(table: Table, options: Options) -> Layout:
     given = {role: position(table, name) for role, name in options.columns.items()}
     chosen = {role: column for role, column in given.items() if column is not None}
     if table.header:
-        found, known = _by_titles(table.header)
+        found, known = _by_titles(table)
         found = found or _by_name(table, table.header, options, given)
     else:
         found, known = by_shape(table, given)
@@ -57,23 +59,32 @@ def recognise(table: Table, options: Options) -> Layout:
     roles = ("time", "date", *_NEEDED[kind], *_OPTIONAL[kind], *MARKET_ROLES)
     if strays := chosen.keys() - set(roles):
         raise PennantError(f"it is read as {kind}, which have no {min(strays)}; drop that --column")
-    stamp = table.sample[columns.get("date", columns.get("time", 0))][0]
-    for other in KNOWN if kind == "candles" else ():
-        if other.stamp and not other.shape and re.fullmatch(other.stamp, stamp):
+    timing = [table.sample[columns[role]] for role in ("time", "close_time") if role in columns]
+    if kind == "candles" and timing[:1] == timing[1:] and "time" not in given:
+        del columns["time"]  # It only repeats the close.
+    stamp = table.sample[columns["date"]][0] if "date" in columns else timing[0][0]
+    for other in KNOWN:
+        is_like = _has_titles(table, other) if other.titles else kind == "candles"
+        if other.stamp and not other.shape and is_like and re.fullmatch(other.stamp, stamp):
             known = replace(other, market=known.market)
     return Layout(kind, {role: columns[role] for role in roles if role in columns}, known)
 
 
-def _by_titles(header: list[str]) -> tuple[dict[str, int], Known]:
-    def key(title: str) -> str:  # Binance tells `m` from `M`.
-        return title if len(title) == 1 else re.sub("[ _]", "", title.lower())
+def _by_titles(table: Table) -> tuple[dict[str, int], Known]:
+    known = next((one for one in KNOWN if not one.stamp and _has_titles(table, one)), Known(""))
+    places = {_key(title): column for column, title in enumerate(table.header or [])}
+    pairs = [pair.split("=") for pair in known.roles.split()]
+    return {pair[-1]: places[_key(pair[0])] for pair in pairs if _key(pair[0]) in places}, known
 
-    places = {key(title): column for column, title in enumerate(header)}
-    for known in KNOWN:
-        if known.titles and all(key(title) in places for title in known.titles.split()):
-            pairs = [pair.split("=") for pair in known.roles.split()]
-            return {p[-1]: places[key(p[0])] for p in pairs if key(p[0]) in places}, known
-    return {}, Known("")
+
+def _has_titles(table: Table, known: Known) -> bool:
+    titles = set(map(_key, known.titles.split()))
+    return bool(titles) and titles <= set(map(_key, table.header or []))
+
+
+def _key(title: str) -> str:
+    """Binance tells `m` from `M`."""
+    return title if len(title) == 1 else title.lower().replace(" ", "").replace("_", "")
 
 
 def _kind(columns: Mapping[str, object], options: Options) -> Kind:
@@ -115,6 +126,8 @@ def _by_name(
 
     for role in {"time", *MARKET_ROLES, *SIDE_ROLES} - {"exchange"}:
         found.pop(role, None)
+    if "interval" in found and len(set(table.sample[found["interval"]])) > _FEW_LENGTHS:
+        del found["interval"]
     for column in named["market_type"]:
         if table.sample[column][0].upper() in MARKET_WORDS:
             found.setdefault("market_type", column)

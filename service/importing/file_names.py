@@ -9,8 +9,8 @@ from strategy.symbols import QUOTES, SIMULATED_PREFIX, normalise_symbol, split_s
 from strategy.times import DAY, parse_duration
 
 _CONTRACTS = """PERP PERPS PERPETUAL PERPETUALS SWAP SWAPS FUTURE FUTURES CRYPTOFUTURE LINEAR
-    INVERSE UM CM USDM COINM FAPI FUT BINANCEUSDM BINANCECOINM KRAKENFUTURES KUCOINFUTURES UMCBL
-    DMCBL CMCBL"""
+    INVERSE UM CM USDM COINM FAPI FUT BINANCEUSDM BINANCECOINM UMCBL DMCBL CMCBL DERIVATIVES
+    CONTRACT CONTRACTS"""
 MARKET_WORDS = {"SPOT": SPOT} | dict.fromkeys(_CONTRACTS.split(), PERPETUAL)
 _EXCHANGES = """BINANCE BINANCEUS BITSTAMP COINBASE GDAX KRAKEN BYBIT OKX OKEX BITFINEX GEMINI
     KUCOIN MEXC HUOBI HTX GATE GATEIO BITGET BITMEX DERIBIT FTX POLONIEX BITTREX UPBIT BINGX CEX
@@ -109,7 +109,8 @@ def market_in(names: Iterable[str], symbol: str = "") -> str | None:
     """Spot or perpetuals, by the first name that says. PERP and SWAP are coins too."""
     coin = split_symbol(symbol)[0]
     for name in names:
-        words = re.findall("[A-Z]+", name.upper().replace(coin, " ", coin in MARKET_WORDS))
+        text = name.upper().replace(coin, " ", coin in MARKET_WORDS)
+        words = re.findall("[A-Z]+", text) + re.findall("FUTURES|PERPETUAL", text)
         kinds = {MARKET_WORDS[word] for word in words if word in MARKET_WORDS}
         if re.search(_CONTRACT_NAME, name.upper()):
             kinds.add(PERPETUAL)

@@ -133,7 +133,7 @@ def _wrapped_rows(value: Any, envelope: dict[str, str], depth: int = 3) -> list[
     found = [rows for one in value.values() if (rows := _wrapped_rows(one, envelope, depth - 1))]
     if len(found) > 1:
         raise PennantError("its JSON holds several lists of rows; save each in its own file")
-    for key in value.keys() & _ENVELOPE.keys() if found else ():
-        if envelope.setdefault(_ENVELOPE[key], str(value[key])) != str(value[key]):
+    for key, role in _ENVELOPE.items() if found else ():
+        if isinstance(word := value.get(key), str) and envelope.setdefault(role, word) != word:
             raise PennantError(f"its replies differ in their {key}; save each in its own file")
     return found[0] if found else []

@@ -12,6 +12,8 @@ from service.store.series import PERPETUAL, SPOT
 Kind = Literal["ticks", "candles", "side series"]
 PRICES = ("open", "high", "low", "close")
 MARKET_ROLES = ("symbol", "base_asset", "quote_asset", "exchange", "market_type")
+UNMIXED = {"exchange": "exchanges", "market_type": "kinds of market", "interval": "candle lengths"}
+"""Roles that must have one value throughout a file."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Known:
     """With no header: each column's role, or a dash. The figures must bear the roles out."""
     titles: str = ""
     stamp: str = ""
-    """A pattern for its candles' times."""
+    """A pattern for its times. With no `titles`, it marks only candles."""
     roles: str = ""
     """`title=role` for each column to read, where the titles would mislead."""
     market: str | None = None
@@ -43,6 +45,7 @@ _STREAM = "T=time p=price q=size m=buyer_maker s=symbol a=id t=id f=first_id l=l
 _KLINE_STREAM = """t=time T=close_time s=symbol o=open h=high l=low c=close v=volume n=trades
     q=quote_volume V=buy_volume"""
 _HTX = "id=time open high low close amount=volume vol=quote_volume count=trades symbol"
+_DOTTED = r"\d{4}\.\d\d\.\d\d( .*)?"
 _BROKER = "MetaTrader uses its broker's clock"
 _HISTDATA = "NinjaTrader stamps closes (add --column close_time=1), and HistData uses UTC-5"
 
@@ -89,7 +92,8 @@ KNOWN = (
     Known("MetaTrader", titles="open tick_volume", local=_BROKER),
     Known("MetaTrader", titles="open tickvol", local=_BROKER),
     Known("MetaTrader", titles="time_msc flags", local=_BROKER),
-    Known("MetaTrader", stamp=r"\d{4}\.\d\d\.\d\d( .*)?", local=_BROKER),
+    Known("MetaTrader", stamp=_DOTTED, local=_BROKER),
+    Known("MetaTrader", titles="bid ask", stamp=_DOTTED, local=_BROKER),
 )
 
 

@@ -11,7 +11,7 @@ from service.importing.ahead import map_ahead
 from service.importing.arrow_table import arrow_table
 from service.importing.file_names import Spelling, market_in
 from service.importing.json_table import json_table
-from service.importing.layouts import Layout
+from service.importing.layouts import UNMIXED, Layout
 from service.importing.lean import lean_layout
 from service.importing.options import Options
 from service.importing.report import Report, SeriesReport
@@ -61,6 +61,7 @@ def read_source(
     found: dict[str | None, Scratch] = {}
     spellings: dict[str | None, Spelling] = {}
     venues: set[tuple[str, str]] = set()
+    named = None if "symbol" in options.columns else table.envelope.get("symbol") or None
     row = table.first_row
     for rows in map_ahead(lambda load: read_rows(load(), readers), table.batches(types)):
         if rows.faults and not options.skip_bad_rows:
@@ -75,7 +76,7 @@ def read_source(
         report.set_aside += rows.set_aside
         venues |= rows.venues
         for spelling, columns in rows.by_symbol.items():
-            symbol = _symbol(spelling or table.envelope.get("symbol"), spellings)
+            symbol = _symbol(spelling or named, spellings)
             found.setdefault(symbol, Scratch(file)).add(columns)
         if len(found) > limits.SYMBOLS_IN_A_FILE:
             raise PennantError(TOO_MANY_SYMBOLS)
@@ -92,7 +93,7 @@ def read_source(
     loads = []
     for said, symbol in _chosen(found, own, options, report).items():
         marked = options.market or (said and spellings[said].market) or market_in(words)
-        market = _market(source, layouts[0], marked, said or own or "")
+        market = _market(source, table, layouts[0], marked, said or own or "")
         report.series.append(series := SeriesReport(symbol or "all coins"))
         facts = (market, layouts[0], length, is_index)
         loads.append(Load(source.label, symbol, own, *facts, found[said], series))
@@ -108,7 +109,7 @@ def _candle_length(table: Table, layout: Layout) -> int | None:
     return length if length > 0 and DAY % length == 0 else None
 
 
-def _market(source: Source, layout: Layout, marked: str | None, own: str) -> str:
+def _market(source: Source, table: Table, layout: Layout, marked: str | None, own: str) -> str:
     """The surest word counts. A file with a column less than spot's may only have lost it."""
     known = layout.known.market
     # A long name is more likely a project's than a market's.
@@ -116,7 +117,7 @@ def _market(source: Source, layout: Layout, marked: str | None, own: str) -> str
     words = (
         known == MIDPOINTS and known,
         marked,
-        market_in(source.names[:2], own),
+        market_in([*source.names[:2], table.preamble], own),
         known == SPOT and known,
         market_in(folders, own),
         known,
@@ -141,7 +142,7 @@ def _symbol(text: str | None, spellings: dict[str | None, Spelling]) -> str | No
 
 def _check_kept(report: Report, kept: int, venues: set[tuple[str, str]]) -> None:
     """A few bad rows are the exchange's. Many mean that the file is not what it seems."""
-    for role, words in {"exchange": "exchanges", "market_type": "kinds of market"}.items():
+    for role, words in UNMIXED.items():
         if len(names := sorted(name for one, name in venues if one == role)) > 1:
             raise PennantError(
                 f"it mixes {words} ({', '.join(names[:5])[:100]}), which are never spliced; "

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from service.importing import limits, numbers, sides
 from service.importing.clocks import find_clock
 from service.importing.instants import NO_TIME
-from service.importing.layouts import MARKET_ROLES, PRICES, Layout
+from service.importing.layouts import MARKET_ROLES, PRICES, UNMIXED, Layout
 from service.importing.numbers import as_text, flags, joined
 from service.importing.options import Options
 from service.importing.scratch import Columns, take
@@ -34,7 +34,7 @@ _EXPECTED = {
     "time": "a time from 2000 to 2099",
     **dict.fromkeys(sides.SIDE_ROLES, "a buy or a sell"),
 }
-_WORDS = {*MARKET_ROLES, *sides.SIDE_ROLES}
+_WORDS = {*MARKET_ROLES, *UNMIXED, *sides.SIDE_ROLES}
 _CUT_ROW = re.compile(r"(?!\W*total)([^\d#]*[,;\t|])?\W*\d", re.IGNORECASE)
 
 
@@ -46,7 +46,7 @@ class Rows:
     by_symbol: dict[str | None, Columns] = field(default_factory=dict)
     """By the symbol as the file spells it, or None if it does not."""
     venues: set[tuple[str, str]] = field(default_factory=set)
-    """Each exchange and each market type that the rows name, after its role."""
+    """Each value that the rows have in a role that must not be mixed, after that role."""
     set_aside: Counter[str] = field(default_factory=Counter)
     faults: dict[int, str] = field(default_factory=dict)
     """What is wrong with the first rows that cannot be read, by their index."""
@@ -145,7 +145,7 @@ class RowReader:
 
         if "base_asset" in cells and "quote_asset" in cells:
             cells["symbol"] = joined([cells["base_asset"], cells["quote_asset"]], "/")
-        for role in cells.keys() & {"exchange", "market_type"}:
+        for role in cells.keys() & UNMIXED.keys():
             rows.venues |= {(role, name) for name, _ in _groups(cells[role], keep) if name}
         whole = [(self._layout.symbol, keep)]
         for symbol, mask in _groups(cells["symbol"], keep) if "symbol" in cells else whole:

@@ -98,6 +98,8 @@ def _fits(table: Table, own: Roles, roles: Roles) -> bool:
         price, size = table.numbers(own["price"]), np.abs(table.numbers(own["size"]))
         # Ids and flags in their places are proof enough, unless the figures say otherwise.
         is_wide = len(table.sample) > 4
+        if _is_id(price) and len(price) >= 20 and 0 < _step(size) < _GENTLE_STEP:
+            return False  # An id, and then the price.
         return _is_price_beside(price, size) or (is_wide and not 0 < _step(size) < _step(price) / 9)
     if not {*PRICES} <= roles.keys():
         return True
@@ -189,7 +191,7 @@ def _likely_candles(table: Table, time: Roles, figures: list[int]) -> dict[str, 
     orders = [
         dict(zip(PRICES, order, strict=True))
         for window in windows
-        if mostly(abs(np.ptp([table.numbers(c) for c in window], 0)) < table.numbers(window[0]))
+        if mostly(np.ptp(span := [table.numbers(c) for c in window], 0) < np.min(span, 0))
         for order in permutations(window)
     ]
     prices = max(
@@ -208,19 +210,24 @@ def _likely_candles(table: Table, time: Roles, figures: list[int]) -> dict[str, 
     return prices | ({"volume": rest[0]} if rest else {})
 
 
-def _likely_ticks(table: Table, figures: list[int]) -> dict[str, int]:
-    def is_id(column: int) -> bool:
-        numbers = table.numbers(column)
-        steps = np.diff(numbers)
-        return not (numbers % 1).any() and bool((steps > 0).all() or (steps < 0).all())
+def _is_id(numbers: Floats) -> bool:
+    steps = np.diff(numbers)
+    return not (numbers % 1).any() and bool((steps > 0).all() or (steps < 0).all())
 
-    if len(others := [column for column in figures if not is_id(column)]) >= 2:
+
+def _likely_ticks(table: Table, figures: list[int]) -> dict[str, int]:
+    if len(others := [column for column in figures if not _is_id(table.numbers(column))]) >= 2:
         figures = others
     if len(figures) < 2:
         return {}
     steps = {column: _step(np.abs(table.numbers(column))) for column in figures}
     price = min(figures, key=lambda column: steps[column] or _GENTLE_STEP)
-    sizes = sorted((c for c in figures if c != price), key=lambda column: not steps[column])
+    gaps = {c: np.abs(table.numbers(c) - table.numbers(price)) for c in figures if c != price}
+    # An ask beside a bid is no size.
+    sizes = [c for c in gaps if not mostly(gaps[c] < 0.02 * table.numbers(price))]
+    sizes.sort(key=lambda column: not steps[column])
+    if not sizes:
+        return {}
     sizes = [a for a, b in permutations(sizes[:6], 2) if is_cost(table, price, a, b)] or sizes
     sides = [column for column, cells in enumerate(table.sample) if are_side_words(cells)]
     return {"price": price, "size": sizes[0]} | ({"side": sides[0]} if sides else {})

@@ -28,13 +28,7 @@ def text_table(source: Source) -> Table:
     if head[:100].count("\0") > 10 and head[:100].strip("\0"):
         raise PennantError('it is not UTF-8 text; for Windows\' "Unicode", add --encoding utf-16')
     lines = head.split("\n")[:SAMPLE_ROWS]
-
-    # The right delimiter is the one that leaves figures, whatever commas lie inside them.
-    # csv.Sniffer is misled by titles, blank rows and decimal commas.
-    counts = {mark: _figure_count(lines[:200], mark) for mark in ",;\t|" if mark in head + ","}
-    delimiter = max(counts, key=lambda mark: (counts[mark], head.count(mark)))
-    if not counts[delimiter] and _figure_count(lines[:200], " "):
-        delimiter = " "
+    delimiter = _delimiter(lines[:200])
     rows = [_cells(line, delimiter) for line in lines]
     data = [index for index, row in enumerate(rows) if _is_data(row)]
     if not data:
@@ -73,6 +67,19 @@ def text_table(source: Source) -> Table:
             notes[:] = ["the last line has no line end: check that the file is complete"]
 
     return Table(headings, sample, batches, skip + 1, delimiter, notes, " ".join(lines[:start]))
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The one that leaves figures. csv.Sniffer is misled by titles and decimal commas."""
+
+    def merit(mark: str) -> tuple[int, int]:
+        counts = (_figures(_cells(line, mark)) for line in lines)
+        return sum(count for count in counts if count >= 2), text.count(mark)
+
+    text = "".join(lines)
+    merits = {mark: merit(mark) for mark in ",;\t|" if mark in text + ","}
+    best = max(merits, key=merits.__getitem__)
+    return " " if not merits[best][0] and merit(" ")[0] else best
 
 
 def _blocks(source: Source, size: int) -> Iterator[bytes]:
@@ -119,10 +126,6 @@ def _is_data(row: list[str]) -> bool:
     figures = _figures(row)
     # A header can have figures among its names.
     return figures >= 2 and (len(row) < figures + 3 or sum(map(is_known, row[:50])) < 3)
-
-
-def _figure_count(lines: list[str], delimiter: str) -> int:
-    return sum(count for line in lines if (count := _figures(_cells(line, delimiter))) >= 2)
 
 
 def _parse(block: bytes, delimiter: str, width: int, types: Types) -> Batch:

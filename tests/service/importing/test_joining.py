@@ -72,8 +72,15 @@ def test_candles_that_moved_with_no_volume_count_as_traded(pennant, write, volum
     assert "1h, 4h" in pennant("data")
 
 
-SPOT_NAMES = ["BTCUSDT_SPBL.csv", "BTC_USDT-1m.csv", "spot/BTCUSDT.csv", "BTCUSDT_spot.csv"]
+SPOT_NAMES = [
+    "Binance_BTCUSDT.csv",
+    "BTCUSDT_SPBL.csv",
+    "BTC_USDT-1m.csv",
+    "spot/BTCUSDT.csv",
+    "BTCUSDT_spot.csv",
+]
 PERPETUAL_NAMES = [
+    "BinanceFutures_BTCUSDT.csv",
     "BTCUSDT_UMCBL.csv",
     "BTC_USDT_USDT-1m-futures.csv",
     "futures/um/daily/klines/BTCUSDT/1m/BTCUSDT-1m.csv",
@@ -99,6 +106,12 @@ def test_spot_and_perpetuals_of_different_days_never_join(pennant, write, names,
 def test_a_column_can_tell_perpetuals_from_spot(pennant, write, column):
     pennant("import", write(csv(candles()[:50])))
     path = write(csv(candles()[100:].assign(**column)))
+    assert "never share a symbol" in pennant.refusal("import", path)
+
+
+def test_a_title_can_tell_perpetuals_from_spot(pennant, write):
+    pennant("import", write(csv(candles()[:50])))
+    path = write("Binance USD-M futures\n" + csv(candles()[100:]))
     assert "never share a symbol" in pennant.refusal("import", path)
 
 

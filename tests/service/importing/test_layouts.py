@@ -124,6 +124,24 @@ def test_a_coin_that_costs_a_few_satoshis_is_one_market(pennant, write, header):
     assert pennant.ticks()["price"].tolist() == rows["price"].tolist()
 
 
+def test_an_id_is_not_a_price_and_an_ask_is_not_a_size(pennant, write):
+    rows = candles().assign(id=np.arange(30) + 5_000, side=[1, 2] * 15)
+    assert "prove no known" in pennant.refusal("import", write(bare(rows, "time id close")))
+    assert "suggests" not in pennant.refusal("import", write(bare(rows, "time low high")))
+    pennant.advised("import", write(bare(rows, "time id close volume side")))
+    assert pennant.ticks()[["price", "size"]].values.tolist() == rows[OHLCV[3:]].values.tolist()
+
+
+def test_hours_and_minutes_in_one_file_are_not_all_minutes(pennant, write):
+    rows = [candles().assign(interval="1m"), candles(9, 3_600_000)[1:].assign(interval="1h")]
+    assert "mixes candle lengths" in pennant.refusal("import", write(pd.concat(rows).to_csv()))
+
+
+def test_metatraders_ticks_need_the_zone_too(pennant, write):
+    path = write("Time,Bid,Ask,Last,Volume\n2025.01.06 02:00:00.000,4,6,5,1\n")
+    assert "--timezone" in pennant.refusal("import", path)
+
+
 def test_prices_that_leap_between_two_markets_are_still_refused(pennant, write):
     rows = candles(40).assign(price=[100, 2_000] * 20, size=1)[["time", "price", "size"]]
     assert "not one market's" in pennant.refusal("import", write(rows.to_csv(index=False)))
@@ -237,10 +255,12 @@ def test_histdata_and_ninjatrader_look_alike_and_neither_is_guessed(pennant, wri
         "end=T time=t open=o high=h low=l close=c volume=v cost=q zero=V",
         "time=id volume=amount cost=vol n=count",  # HTX
         "date=close_date",
+        "date=timestamp same=close_time",
     ],
 )
 def test_titles_that_mislead_still_give_the_open_and_the_volume(pennant, write, titles):
     rows = with_extras(candles()).assign(pair="BTCUSDT", date=dated(candles(), hours=1 / 60).time)
+    rows["same"] = rows["date"]
     names = {name: name for name in OHLCV} | dict(pair.split("=") for pair in titles.split())
     pennant("import", write(rows[list(names)].rename(columns=names).to_csv(index=False)))
     assert_holds(pennant, candles())
@@ -456,6 +476,11 @@ def test_each_sheet_of_a_workbook_is_read_as_a_file_is(pennant, write):
 def test_a_symbol_is_told_from_its_exchange_and_contract(pennant, write, spelling, symbol):
     pennant("import", write(candles(3).assign(symbol=spelling).to_csv(), "all.csv"))
     assert [series.symbol for series in pennant.store.series()] == [symbol]
+
+
+def test_a_symbol_that_the_user_chose_keeps_its_exchange(pennant, write):
+    pennant("import", write(candles(3).to_csv()), "--symbol", "bybit_btcusdt")
+    assert [series.symbol for series in pennant.store.series()] == ["BYBITBTCUSDT"]
 
 
 def test_one_pair_on_two_exchanges_is_not_one_market(pennant, write):
