@@ -9,13 +9,15 @@ _SPELLINGS = {
         tsevent timestamp unix unixtime unixtimestamp epoch time ts datetime createdtime
         createtime createdat executedat execdate exectime tradedate fundingtime calctime mts t
         start date day dt gmttime localtime eventtime snappedat""",
-    "close_time": "closetime closetimestamp timeclose endtime timeperiodend periodend",
+    "close_time": """closetime closetimestamp timeclose endtime timeperiodend periodend closedate
+        closedatetime closets enddate barend candleend end""",
     "symbol": """symbol pair instrumentname instrument instid instrumentid ticker productid
         currencypair tradingpair symbolid market contract coin asset sym""",
     "base_asset": "baseasset basecurrency base coin asset",
     "quote_asset": "quoteasset quotecurrency quote currency",
     "exchange": "exchange venue",
     "market_type": "markettype insttype instrumenttype contracttype category market type kind",
+    "interval": "interval timeframe resolution",
     "price": "price tradeprice px execprice fillprice lastprice last rate p",
     "size": """size qty quantity baseqty basequantity basesize baseamount basevolume amount volume
         tradesize tradeqty tradequantity tradeamount tradevolume lastqty lastsize sz vol amt q v""",

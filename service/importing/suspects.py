@@ -12,7 +12,7 @@ from pennant.strategy.bars import nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, floor
 
-_BARS_AT_A_TIME = 250_000
+_BARS_AT_A_TIME = 300_000
 
 
 def name_suspects(store: Store, reports: Iterable[SeriesReport]) -> None:

@@ -72,8 +72,16 @@ def test_candles_that_moved_with_no_volume_count_as_traded(pennant, write, volum
     assert "1h, 4h" in pennant("data")
 
 
-SPOT_NAMES = ["BTC_USDT-1m.csv", "spot/BTCUSDT.csv", "BTCUSDT_spot.csv"]
+SPOT_NAMES = [
+    "Binance_BTCUSDT.csv",
+    "BTCUSDT_SPBL.csv",
+    "BTC_USDT-1m.csv",
+    "spot/BTCUSDT.csv",
+    "BTCUSDT_spot.csv",
+]
 PERPETUAL_NAMES = [
+    "BinanceFutures_BTCUSDT.csv",
+    "BTCUSDT_UMCBL.csv",
     "BTC_USDT_USDT-1m-futures.csv",
     "futures/um/daily/klines/BTCUSDT/1m/BTCUSDT-1m.csv",
     "BINANCE_BTCUSDT.P, 1.csv",
@@ -98,6 +106,12 @@ def test_spot_and_perpetuals_of_different_days_never_join(pennant, write, names,
 def test_a_column_can_tell_perpetuals_from_spot(pennant, write, column):
     pennant("import", write(csv(candles()[:50])))
     path = write(csv(candles()[100:].assign(**column)))
+    assert "never share a symbol" in pennant.refusal("import", path)
+
+
+def test_a_title_can_tell_perpetuals_from_spot(pennant, write):
+    pennant("import", write(csv(candles()[:50])))
+    path = write("Binance USD-M futures\n" + csv(candles()[100:]))
     assert "never share a symbol" in pennant.refusal("import", path)
 
 
@@ -215,7 +229,16 @@ def test_a_store_with_no_labels_opens_unchanged_and_takes_more(pennant, write):
     assert "--replace" in pennant.refusal("import", path, *SERIES, "--stamp", "start")
     pennant("import", path, *SERIES, "--stamp", "known")
     assert known(pennant)[:2] == before[1]
-    pennant("import", write(csv(candles()[100:]), "futures/BTCUSDT.csv"))
+    path = write(csv(candles()[100:]), "futures/BTCUSDT.csv")
+    assert "--market perpetual" in pennant.refusal("import", path)
+    pennant("import", path, "--market", "perpetual")
+
+
+def test_longer_candles_that_agree_vouch_for_the_market_too(pennant, write):
+    pennant("import", write(csv(rows := candles())))
+    totals = dict(zip(rows, ["first", "first", "max", "min", "last", "sum"], strict=True))
+    pennant("import", write(csv(rows.groupby(rows.index // 5).agg(totals)), "perps/BTCUSDT.csv"))
+    assert "never share" in pennant.refusal("import", "BTCUSDT.csv", "--market", "spot")
 
 
 KILLED = """
