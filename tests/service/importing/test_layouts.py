@@ -62,6 +62,7 @@ def with_extras(rows):
         cost=rows["volume"] * rows["close"],
         vwap=rows["close"],
         n=3,
+        zero=0,
         x="x",
     )
 
@@ -96,6 +97,7 @@ def test_a_shape_that_the_figures_prove_is_read(pennant, write, names):
         "time volume open high low close",
         "time open high low close cost volume",
         "time open high low close vwap volume",
+        "time open high low close zero volume",
         "x time open high low close volume",
     ],
 )
@@ -120,6 +122,24 @@ def test_a_coin_that_costs_a_few_satoshis_is_one_market(pennant, write, header):
     rows = candles(40).assign(price=[1e-8, 2e-8, 2e-8, 3e-8] * 10, size=7e5 + np.arange(40))
     pennant("import", write(rows[["time", "price", "size"]].to_csv(index=False, header=header)))
     assert pennant.ticks()["price"].tolist() == rows["price"].tolist()
+
+
+def test_an_id_is_not_a_price_and_an_ask_is_not_a_size(pennant, write):
+    rows = candles().assign(id=np.arange(30) + 5_000, side=[1, 2] * 15)
+    assert "prove no known" in pennant.refusal("import", write(bare(rows, "time id close")))
+    assert "suggests" not in pennant.refusal("import", write(bare(rows, "time low high")))
+    pennant.advised("import", write(bare(rows, "time id close volume side")))
+    assert pennant.ticks()[["price", "size"]].values.tolist() == rows[OHLCV[3:]].values.tolist()
+
+
+def test_hours_and_minutes_in_one_file_are_not_all_minutes(pennant, write):
+    rows = [candles().assign(interval="1m"), candles(9, 3_600_000)[1:].assign(interval="1h")]
+    assert "mixes candle lengths" in pennant.refusal("import", write(pd.concat(rows).to_csv()))
+
+
+def test_metatraders_ticks_need_the_zone_too(pennant, write):
+    path = write("Time,Bid,Ask,Last,Volume\n2025.01.06 02:00:00.000,4,6,5,1\n")
+    assert "--timezone" in pennant.refusal("import", path)
 
 
 def test_prices_that_leap_between_two_markets_are_still_refused(pennant, write):
@@ -197,6 +217,7 @@ METATRADER = {
     )
     .to_csv(sep="\t", index=False)
     .replace('"', ""),
+    "saved again": dated(candles(), hours=2).assign(TICKVOL=4).to_csv(),
     "in Python": candles()
     .assign(time=lambda rows: rows["time"] // 1000 + 7_200, tick_volume=4, spread=1)
     .rename(columns={"volume": "real_volume"})
@@ -210,6 +231,51 @@ def test_metatrader_needs_its_brokers_zone(pennant, write, version):
     assert "--timezone" in pennant.refusal("import", path)
     pennant("import", path, "--timezone", "Europe/Athens")
     assert_holds(pennant, candles())
+
+
+@pytest.mark.parametrize("title", ["Server Time", "begin_GMT8"])
+def test_a_title_that_names_another_clock_needs_its_zone(pennant, write, title):
+    path = write(dated(candles(), hours=8).rename(columns={"time": title}).to_csv())
+    assert "--timezone" in pennant.refusal("import", path)
+    pennant("import", path, "--timezone", "+08:00")
+    assert_holds(pennant, candles())
+
+
+def test_histdata_and_ninjatrader_look_alike_and_neither_is_guessed(pennant, write):
+    path = write(bare(dated(candles(), "%Y%m%d %H%M%S", 1 / 60)).replace(",", ";"))
+    assert "--column close_time=1" in pennant.refusal("import", path)
+    pennant("import", path, "--column", "close_time=1", "--timezone", "UTC")
+    assert_holds(pennant, candles())
+
+
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "end=timestamp n=trades vwap=vwap cost=turnover pair=symbol",  # BitMEX
+        "end=T time=t open=o high=h low=l close=c volume=v cost=q zero=V",
+        "time=id volume=amount cost=vol n=count",  # HTX
+        "date=close_date",
+        "date=timestamp same=close_time",
+    ],
+)
+def test_titles_that_mislead_still_give_the_open_and_the_volume(pennant, write, titles):
+    rows = with_extras(candles()).assign(pair="BTCUSDT", date=dated(candles(), hours=1 / 60).time)
+    rows["same"] = rows["date"]
+    names = {name: name for name in OHLCV} | dict(pair.split("=") for pair in titles.split())
+    pennant("import", write(rows[list(names)].rename(columns=names).to_csv(index=False)))
+    assert_holds(pennant, candles())
+
+
+def test_a_reply_names_its_own_symbol_and_market(pennant, write):
+    def reply(category, rows):
+        result = {"category": category, "symbol": "ETHUSDT", "list": rows.values.tolist()}
+        return json.dumps({"result": result})
+
+    spot, linear = reply("spot", candles()[:9]), reply("linear", candles()[20:])
+    pennant("import", write(spot, "BTCUSDT/1.json"))
+    assert_holds(pennant, candles()[:9], "ETHUSDT")
+    assert "never share" in pennant.refusal("import", write(linear, "2.json"))
+    assert "differ in their category" in pennant.refusal("import", write(spot + linear, "3.jsonl"))
 
 
 def lean(rows, scale=1, hours=0, is_hourly=False):
@@ -239,6 +305,16 @@ def test_lean_equities_are_scaled_and_on_new_yorks_clock(pennant, write, folder,
     text = bare(lean(rows, 10_000, hours, step > 60_000))
     pennant("import", write(zipped({f"{names[0]}.csv": text}), f"{folder}/{names[1]}.zip"))
     assert_holds(pennant, rows, "SPY", step * MILLISECOND)
+
+
+def test_lean_tells_a_short_coin_from_an_equity_and_keeps_its_scale_under_options(pennant, write):
+    rows = candles(6, 3_600_000)
+    rows[OHLCV] *= 8
+    pennant("import", write(zipped({"opusd.csv": bare(lean(rows, 1, 0, True))}), "opusd_trade.zip"))
+    assert_holds(pennant, rows, "OPUSD", HOUR)
+    path = write(zipped({"spy.csv": bare(lean(rows, 10_000, -5, True))}), "spy.zip")
+    pennant("import", path, "--column", "volume=6")
+    assert_holds(pennant, rows, "SPY", HOUR)
 
 
 def test_lean_quotes_give_midpoints_which_never_join_trades(pennant, write):
@@ -309,6 +385,17 @@ def test_candles_are_read_with_a_delimiter_after_them_and_a_packed_hour(pennant,
     assert_holds(pennant, rows, bar=HOUR)
 
 
+def test_a_named_coin_is_not_given_the_unnamed_prices_beside_it(pennant, write):
+    table = candles(level=40).join(candles()[OHLCV].add_prefix("ETHUSD_"))
+    pennant("import", write(table.to_csv(index=False), "all.csv"), "--symbol", "ETHUSD")
+    assert_holds(pennant, candles(), "ETHUSD")
+
+
+def test_two_coins_trades_side_by_side_are_not_guessed(pennant, write):
+    text = f"time,price_btc,size_btc,price_eth,size_eth\n{START},900,1,40,2\n"
+    assert "two columns" in pennant.refusal("import", write(text), "--symbol", "ETHUSD")
+
+
 def test_a_coin_that_lacks_prices_is_not_given_anothers(pennant, write):
     table = candles().set_index("time").add_prefix("BTCUSD_").assign(ETHUSD_close=3)
     assert "lacks" in pennant.refusal("import", write(table.to_csv()), "--symbol", "ETHUSD")
@@ -377,6 +464,11 @@ def test_each_sheet_of_a_workbook_is_read_as_a_file_is(pennant, write):
         ("KRAKEN_SPOT_BTC_EUR", "BTCEUR"),
         ("DOGE:USD", "DOGEUSD"),
         ("BTC-XYZ:XYZ", "BTCXYZ"),
+        ("BINANCE_BTCUSDT", "BTCUSDT"),
+        ("coinbase-btc-usd-spot", "BTCUSD"),
+        ("BTC:BINANCE", "BTC"),
+        ("HTX/USDT:USDT", "HTXUSDT"),
+        ("BTC/USDT:USDT-250328", "BTCUSDT250328"),
         ("NASDAQ:AAPL", "AAPL"),
         ("币安人生USDT", "币安人生USDT"),
     ],
@@ -384,6 +476,11 @@ def test_each_sheet_of_a_workbook_is_read_as_a_file_is(pennant, write):
 def test_a_symbol_is_told_from_its_exchange_and_contract(pennant, write, spelling, symbol):
     pennant("import", write(candles(3).assign(symbol=spelling).to_csv(), "all.csv"))
     assert [series.symbol for series in pennant.store.series()] == [symbol]
+
+
+def test_a_symbol_that_the_user_chose_keeps_its_exchange(pennant, write):
+    pennant("import", write(candles(3).to_csv()), "--symbol", "bybit_btcusdt")
+    assert [series.symbol for series in pennant.store.series()] == ["BYBITBTCUSDT"]
 
 
 def test_one_pair_on_two_exchanges_is_not_one_market(pennant, write):
@@ -399,6 +496,11 @@ def test_one_pair_on_two_exchanges_is_not_one_market(pennant, write):
         ("WLFI_USD1-1m.csv", "WLFIUSD1"),
         ("ETH_CRVUSD-1m.csv", None),
         ("BTC_AEUR.csv", None),
+        ("ETH_WBTC-1m.csv", None),
+        ("RENDER_LUSD-1m.csv", None),
+        ("PF_XBTUSD.csv", "XBTUSD"),
+        ("1000_SHIB_USDT.csv", "1000SHIBUSDT"),
+        ("BTC-USDT-250328-trades.csv", "BTCUSDT250328"),
         ("MEXC_SOLUSD.csv", "SOLUSD"),
         ("ABC_BTCUSD.csv", "BTCUSD"),
         ("币安人生USDT-1m.csv", "币安人生USDT"),
