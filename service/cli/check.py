@@ -11,11 +11,12 @@ from pennant.service.api.server import token_for
 from pennant.service.checkup import exchange, folder
 from pennant.service.checkup.alerts import check_alerts
 from pennant.service.checkup.finding import Finding, Report
-from pennant.service.config.schema import Config
-from pennant.service.live.exchange import _wanted
+from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.live.lineup import enabled
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
+from pennant.strategy.symbols import check_one_quote
 
 _EXCHANGE_SECONDS = 44
 _SPARE_SECONDS = 8
@@ -48,7 +49,9 @@ def run(args: argparse.Namespace, config: Config) -> None:
 def _system(config: Config) -> Finding:
     try:
         require_openmp()
-        _wanted(config)
+        check_one_quote(symbols := config.symbols or LIVE_SYMBOLS)
+        for strategy in enabled(config):
+            strategy.check_runnable(len(symbols))
         access = "needs its token" if token_for(config.server) else "is for this machine only"
     except PennantError as error:
         return Finding("fault", "Settings", str(error))
