@@ -10,9 +10,12 @@ from pennant.strategy.arrays import Floats, Ints, carry_forward
 from pennant.strategy.bars import timestamps
 from pennant.strategy.market import Market
 from pennant.strategy.screening import without_suspects
+from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account, Fill
-from pennant.strategy.trading.events import Event
+from pennant.strategy.trading.events import Event, Signal
 from pennant.strategy.trading.position import Position
+
+_AT_THE_OPEN = 5 * SECOND
 
 
 class Track:
@@ -23,6 +26,7 @@ class Track:
         self.fills: list[Fill] = []
         self._account, self._applied = Account(), 0
         self._prices: dict[str, float] = {}
+        self._sells: dict[int, Signal] = {}
         self._parts: list[tuple[Ints, Floats, Floats]] = [
             (np.array([start]), np.ones(1), np.ones(1))
         ]
@@ -52,17 +56,20 @@ class Track:
         # Row 0 is the state before these bars. The last column is the cash.
         held = np.full((len(closes), len(symbols) + 1), np.nan)
         held[0] = [*(account.units.get(symbol, 0.0) for symbol in symbols), account.cash]
+        dips = np.zeros(len(bars))
         for fill in due:
             account.apply(fill)
             row, coin = max((fill.time - bars.first) // bars.bar + 2, 1), column[fill.symbol]
             held[row, coin], held[row, -1] = account.units.get(fill.symbol, 0.0), account.cash
             if unpriced[row, coin]:
                 closes[row, coin] = fill.price
+            elif self._may_follow_the_low(fill, bars.bar):
+                dips[row - 1] += max(fill.cash - fill.units * bars["low"][row - 1, coins[coin]], 0)
         held, closes = (carry_forward(table, len(table))[1:] for table in (held, closes))
         self._prices = dict(zip(symbols, closes[-1].tolist(), strict=True))
         lows = np.fmin(bars["low"][:, coins], closes)
         equity, low = (held[:, -1] + np.nansum(held[:, :-1] * p, axis=1) for p in (closes, lows))
-        self._parts.append((bars.times, equity, low))
+        self._parts.append((bars.times, equity, low - dips))
 
     def finish(self, end: int, events: Iterable[Event]) -> None:
         """Take the events that closed the book."""
@@ -87,7 +94,7 @@ class Track:
 
     @property
     def low(self) -> Floats:
-        """The equity with each holding at its bar's low."""
+        """The equity with each holding at its bar's low, also one that was sold inside the bar."""
         return self._parts[0][2]
 
     def equity_frame(self) -> pd.DataFrame:
@@ -107,9 +114,22 @@ class Track:
         frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types | texts)
         return frame.assign(time=timestamps(frame["time"].to_numpy()))
 
+    def _may_follow_the_low(self, fill: Fill, bar: int) -> bool:
+        """A sale at the open came before the bar's low, and a stop was its holding's own low."""
+        sell = self._sells.get(fill.position_id)
+        if fill.side == "buy" or not sell or sell.time > fill.time + SECOND:
+            return False
+        if sell.reason in ("stop_loss", "trailing_stop"):
+            return False
+        # A sale that was due at the open still has to wait for a trade.
+        wait = 0 if sell.reason == "stop_profit" else bar // 20
+        return fill.time % bar > max(wait, _AT_THE_OPEN)
+
     def _take(self, events: Iterable[Event]) -> None:
         for event in events:
             if isinstance(event, Fill):
                 self.fills.append(event)
             elif isinstance(event, Position):
                 self.trades.append(event)
+            elif event.action == "sell":
+                self._sells[event.position_id] = event
