@@ -105,7 +105,7 @@ _SELL = _record(SellSignal, "time reason prices late")
 _LEG = _record(
     Leg,
     "symbol weight half_spread entry exit units basis net gross written_off",
-    quote=_record(Quote, "last believed_at doubted"),
+    quote=_record(Quote, "last believed_at doubted ceiling"),
     order=_optional(_record(Order, "time cash units awaited funded_at")),
 )
 _POSITION = _record(

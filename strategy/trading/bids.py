@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pennant.strategy.anomalies import LOW
+from pennant.strategy.anomalies import LOW, OPEN
 from pennant.strategy.arrays import Floats
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.tape import Candle, Tape
@@ -16,6 +16,8 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, Watch
 from pennant.strategy.trading.quote import Quote
 from pennant.strategy.trading.sizing import DUST, Instruction
+
+_NEW_UNITS = 4
 
 
 class Touch(NamedTuple):
@@ -140,8 +142,15 @@ class RestingBids:
             candle = (tape.candles((symbol,), close) or [None])[0]
             if candle and candle.step != 1:
                 yield Touch(close, coin, 0.0, candle)
-            if candle is None or candle.suspect & LOW or candle.step != 1:
+            if candle is None or candle.step != 1:
                 continue
+            if candle.suspect & LOW:
+                # The wick is not believed. A fall that lasts to the close must fill, or the bid
+                # would dodge the worst crashes; but a candle wholly far below it is in new units.
+                opened = candle.close if candle.suspect & OPEN else candle.open
+                candle = candle._replace(open=opened, low=min(opened, candle.close))
+                if candle.low > through or candle.high * _NEW_UNITS < through:
+                    continue
             if tape.is_candle((symbol,), close):
                 # It cannot be split, so it counts only if the bid rested for most of it. Volume is
                 # taken to be spread evenly over its range.

@@ -105,6 +105,8 @@ class Execution:
         # A market that opened below the bid may have been past the stop already.
         leg.quote.last = top = min(price, candle.open)
         leg.quote.doubted = None
+        if candle.suspect & CLOSE and candle.close < price:
+            leg.quote.ceiling = price
         if self.check_lines(close, [top]):
             self._fill_sells([not self._costs.exit_delay], close, close, close - MILLISECOND)
         elif not self._watch.overdue:
@@ -209,6 +211,7 @@ class Execution:
             self._pay(stamp)
 
     def _sell(self, leg: Leg, units: float, price: float, stamp: int) -> None:
+        price = min(price, leg.quote.ceiling or price)
         terms = selling(self._costs, price, leg.half_spread)
         leg.sell(units, price, terms)
         self._record(stamp, leg, "sell", terms, units)
@@ -228,6 +231,7 @@ class Execution:
             self._record(stamp, leg, "sell", Terms(leg.quote.last / step, 0), leg.units)
             leg.entry, leg.units = leg.entry * step, leg.units / step
             self._record(stamp, leg, "buy", Terms(leg.quote.last, 0), leg.units)
+            leg.quote.ceiling = leg.quote.ceiling and leg.quote.ceiling * step
             if leg.order:
                 leg.order.units /= step
 

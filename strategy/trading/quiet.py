@@ -28,7 +28,7 @@ def is_idle(position: Position, through: int) -> bool:
     if position.entry_time is None or position.sell or position.watch.overdue:
         return False
     for leg in position.legs:
-        if leg.order or leg.quote.doubted:
+        if leg.order or leg.quote.doubted or leg.quote.ceiling:
             return False
     due = position.lines.due(position.entry_time)
     return due is None or due > through

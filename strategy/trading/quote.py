@@ -19,6 +19,8 @@ class Quote:
     """The close of the bar that showed it."""
     doubted: float | None = None
     """A later price, which nothing may fill at."""
+    ceiling: float | None = None
+    """A bid that only a suspect close has filled. No sale gets more, until a price bears it out."""
 
     @property
     def printed(self) -> float:
@@ -34,6 +36,8 @@ class Quote:
             self.doubted = price
         else:
             self.last, self.doubted, self.believed_at = price, None, close
+            if self.ceiling and price <= self.ceiling and not suspect:
+                self.ceiling = None
 
     def see_tick(self, close: int, time: int, price: float, buying: bool) -> float:
         """A jump is suspect until the next trade bears it out. Gives the step of a break, or 1."""

@@ -100,6 +100,33 @@ def test_a_low_with_no_volume_behind_it_fills_nothing(volume, fills):
     assert len(fills_of(played({"A": frame}, {20: BID}))) == fills
 
 
+CALM = [(100, 100.1, 99.9, 100)] * 20
+
+
+@pytest.mark.parametrize(
+    ("rows", "sale"),
+    [
+        ([(100, 100, 50, 50), 50], 50),
+        ([(100, 100, 90, 90), 90], 90),
+        ([(100, 100, 20, 96), 96], 96),
+        ([(100, 100, 50, 50), 100], 97),
+        ([(100, 100, 90, 90), 100], 97),
+    ],
+    ids=["a collapse", "a crash", "a bad wick", "a bad close", "a less bad close"],
+)
+def test_a_fall_to_a_suspect_close_fills_the_bid_and_can_lose_but_never_gain(rows, sale):
+    frame = candles(*CALM, *rows, rows[-1])
+    fills = fills_of(
+        played({"A": frame}, {20: Plan(bids=Bids(97, 1))}, {"exit.kind": "next_close"})
+    )
+    assert [(fill[1], fill[3]) for fill in fills] == [("buy", 97), ("sell", sale)]
+
+
+def test_a_suspect_fall_that_is_borne_out_may_end_in_a_gain():
+    frame = candles(*CALM, (100, 100, 90, 90), 90, 93, 96, 99, 99)
+    assert fills_of(played({"A": frame}, {20: BID, 25: {}}))[-1][1:4] == ("sell", "A", 99)
+
+
 def test_a_redenomination_withdraws_the_bid():
     frame = candles(*[100] * 20, *[0.1] * 9)
     assert not fills_of(played({"A": frame}, {19: Plan(bids=Bids(97, 1, bars=9))}))
