@@ -66,17 +66,22 @@ class RestingBids:
 
     @classmethod
     def place(
-        cls, instruction: Instruction, equity: float, scale: float, free_cash: float
+        cls, instruction: Instruction, equity: float, scale: float, free_cash: float, room: float
     ) -> "RestingBids | None":
-        """None if there is no bid below the market, or if a gate or the exit refuses."""
+        """None if there is no bid below the market, or if a gate or the exit refuses.
+
+        `room` is what the strategy's holdings leave of its capital. The rest is other strategies'.
+        """
         bids, symbols, settings = instruction.plan.bids, instruction.symbols, instruction.settings
         assert bids
         placed = (np.minimum(bids.prices, bids.weights) > 0) & (instruction.prices > bids.prices)
         weights, prices = bids.weights, bids.prices
         if np.count_nonzero(placed) < len(placed):
             weights, prices = np.where(placed, weights, 0), np.where(placed, prices, np.nan)
-        if not (wanted := sum(weights.tolist()) * equity * scale):
+        if not (wanted := sum(weights.tolist()) * equity * scale) or room < DUST * equity:
             return None
+        if wanted > room + DUST * equity:
+            scale, wanted = scale * room / wanted, room
         if instruction.may_buy and not instruction.may_buy(
             {symbols[coin]: weights.item(coin) for coin in placed.nonzero()[0].tolist()}
         ):

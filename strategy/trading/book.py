@@ -131,10 +131,25 @@ class Book:
         equity, scale = self.equity, capital * instruction.settings.sizing.exposure
         if plan.targets:
             self._trade(instruction, equity, scale)
-        if plan.bids and (bids := RestingBids.place(instruction, equity, scale, self.free_cash)):
+        if not plan.bids:
+            return
+        room = capital * equity - self._kept(instruction.strategy, time)
+        if bids := RestingBids.place(instruction, equity, scale, self.free_cash, room):
             self.bids[instruction.strategy] = bids
             if bids.shortfall and not self._await_sales(time):
                 bids.fund(0, time)
+
+    def _kept(self, strategy: str, time: int) -> float:
+        """The worth of its holdings, but for those that are being sold right now."""
+        worth = 0.0
+        for p in self.positions:
+            if p.strategy != strategy or (
+                p.sell and p.sell.time == time and not p.costs.exit_delay
+            ):
+                continue
+            for leg in p.legs:
+                worth += (leg.units - (leg.order.units if leg.order else 0)) * leg.quote.last
+        return worth
 
     def _trade(self, instruction: Instruction, equity: float, scale: float) -> None:
         # Bids that fill at different times leave several positions in one coin.

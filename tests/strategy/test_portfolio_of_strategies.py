@@ -8,7 +8,7 @@ import pytest
 
 from pennant.strategy.times import HOUR, to_datetime
 from tests.strategy.markets import instants
-from tests.strategy.slow import day, run, wicked
+from tests.strategy.slow import day, hourly, run, wicked
 
 NAMES = ["portfolio", "trend", "dip"]
 START, END = day(45), day(110)
@@ -92,3 +92,21 @@ def test_the_result_gives_risks_coverage_and_harsher_runs():
     stresses = {one.name: one.net_return for one in result.robustness.stresses}
     assert len(set(stresses.values())) == 3
     assert max(stresses["harsher fills"], stresses["triple costs"]) < result.summary.net_return
+
+
+def test_late_exits_neither_spend_another_strategys_capital_nor_stop_the_bids():
+    """Every coin falls through its bid in two hours running. Only A does in the first of a pair."""
+    frames = {}
+    for coin in "ABC":
+        closes = 100 + np.resize([0, 2.0], 24 * 44)
+        frames[coin + "USDT"] = frame = hourly(closes)
+        rows = [24 * 41, 24 * 41 + 1, 24 * 42 + 1, *[24 * 42] * (coin == "A")]
+        frame.loc[rows, ["low", "volume"]] = 80, 1e8
+    changes = {"strategies.dip": {"rule.options.model": False, "costs.exit_delay": "1h"}}
+    changes["strategies.trend.enabled"] = False
+    for name, outcome in run(frames, ["portfolio", "dip"], day(40), day(43), changes).items():
+        fills = outcome.track.fills_frame().query("side == 'buy'")
+        spent = (fills["price"] * fills["units"]).groupby(fills["time"].dt.day).sum()
+        capital = 0.4 if name == "portfolio" else 1
+        assert spent.iloc[0] == pytest.approx(capital, rel=0.1)
+        assert spent.iloc[1] > 0.9 * capital
