@@ -184,7 +184,8 @@ class DecisionPath:
         parts, until, chunks = self._parts, self._reached, {}
         ledger = parts.trader.ledger
         sheets = [ledger.sheets[name] for name in self._desk.lineup.sheets]
-        if not (behind := [one.reached for one in sheets if one.reached < until and one.coins]):
+        behind = [one.reached for one in sheets if 0 < one.reached < until and not one.is_flat]
+        if not behind:
             return
         coins = sorted({coin for sheet in sheets for coin in sheet.coins})
         await parts.exchange.fetch(coins, floor(min(behind), MINUTE), until, silent, MINUTE, False)
@@ -205,8 +206,7 @@ class DecisionPath:
         if parts.exits.lag(now) > parts.context.config().signals.max_lag:
             return False
         # Withdrawn bids can still fill in their last bar, which must be read first.
-        bids = sheets[name].books.published.bids.get(name)
-        if bids and bids.time <= sheets[name].withdrawn:
+        if name in sheets[name].withdrawn:
             return False
         return owed == "decision" or all_pass(parts.monitor.vetoes(runner, closed, restating=True))
 

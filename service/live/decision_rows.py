@@ -1,9 +1,9 @@
 """Each decision as the journal keeps it: what it saw, what it checked, and what came of it."""
 
-import json
 from collections.abc import Sequence
 
 from pennant.service.live.entry import DecisionRow, SpanRow
+from pennant.service.live.ledger_format import as_json
 from pennant.service.live.orders import BidsChange
 from pennant.service.live.serving_engine import ON_TIME, ServingEngine, restates
 from pennant.strategy.driver import Pass
@@ -24,7 +24,7 @@ def decision_rows(
     """For the closes from `first` on; with the spans in which a backtest would trade otherwise."""
     strategy, market, rows, spans = engine.strategy, done.market, [], []
     decisions = {decision.time: decision for decision in done.decisions}
-    traded = {e.time: e for e in published if isinstance(e, Signal) and e.reason != "bid"}
+    traded = {e.time for e in published if isinstance(e, Signal) and e.reason != "bid"}
     bought = {e.time for e in published if isinstance(e, Signal) and _buys(e)}
     bid = {e.time for e in published if isinstance(e, BidsChange) and e.placed}
     on_paper = {e.time: e for e in bare if isinstance(e, Signal) and _buys(e)}
@@ -52,9 +52,10 @@ def decision_rows(
             if price > 0
         }
         said = {one.name: [one.value, one.needs, one.limit, one.passed] for one in checks}
-        texts = [json.dumps(part, separators=(",", ":")) for part in (inputs, said)]
         model = names.get(market.forecasts.fit_times.item(row))
-        rows.append(DecisionRow(time, outcome, model, texts[0], texts[1], strategy.name))
+        rows.append(
+            DecisionRow(time, outcome, model, as_json(inputs), as_json(said), strategy.name)
+        )
     return rows, spans
 
 

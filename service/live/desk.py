@@ -57,11 +57,11 @@ class Desk:
             elif watched := sheet.watched.get(position.id):
                 position.watch.exits_deferred_until = watched.position.watch.exits_deferred_until
         for name, bids in books.published.bids.items():
-            if bids.time <= sheet.withdrawn:
+            if name in sheet.withdrawn:
                 # Bids fill by whole bars, and a client may have been hit before it could cancel.
                 bar = base_bar(self.lineup.strategies[name].settings.data.bar)
-                bids.valid_until = min(bids.valid_until, ceil(sheet.withdrawn, bar))
-        return replace(sheet, books=books, told=dict(sheet.told))
+                bids.valid_until = min(bids.valid_until, ceil(sheet.withdrawn[name], bar))
+        return replace(sheet, books=books, told=dict(sheet.told), withdrawn=dict(sheet.withdrawn))
 
     def _run(self, sheets: dict[str, Sheet], known: dict[str, Evidence], turn: Turn) -> Step:
         news: News = {name: [] for name in sheets}
@@ -76,7 +76,7 @@ class Desk:
             chunks[name] = replace(chunk, forecasts=chunk.forecasts.between(first, turn.until + 1))
         _sell_as_told(sheets)
         begun = any(turn.until >= sheets[name].books.start for name in engines)
-        passes = driver.run(chunks, turn.until, turn.vetoes, every_close=begun)
+        passes = driver.run(chunks, turn.until, turn.vetoes, begun or bool(turn.terms.restating))
         _sell_as_told(sheets)
         if turn.last:
             driver.finish(turn.until)

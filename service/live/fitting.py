@@ -46,7 +46,7 @@ def fit_from_store(store: Store, course: Course, times: range, tell: Callable[[A
     """Tells each `Refit`, and a `Leak` whenever it has read the side series."""
     settings, end = course.settings, times[-1] + 1
     bar, oldest = settings.data.bar, history_start(settings, times[0] + settings.model.delay)
-    key = course.symbols, course.edition, store.side_revision()
+    key = store.root, course, store.side_revision()
     if (last := _alive.pop() if _alive else None) and last.key == key and last.loaded <= times[0]:
         changed = last.loaded - max(HOUR, bar)  # A straggler may have been recorded since.
         fresh = load_market(store, course.symbols, bar, changed, end)

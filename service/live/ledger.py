@@ -8,6 +8,7 @@ from pennant.service.live.score import Score
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
 from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.position import Position, SellSignal
 from pennant.strategy.universe import Members
@@ -37,8 +38,8 @@ class Sheet:
     """Live: copies of the published positions that have lines, which run ahead of the books."""
     told: dict[int, SellSignal] = field(default_factory=dict)
     """Live: by position, the sells that have been published and that the books have yet to make."""
-    withdrawn: int = 0
-    """Live: the bids that were placed up to this time have been withdrawn."""
+    withdrawn: dict[str, int] = field(default_factory=dict)
+    """Live: by strategy, when the bids that the published book has were withdrawn."""
     owed: Owed = ""
     """Live: what its latest close went without, to be made up as soon as it can be."""
 
@@ -50,6 +51,17 @@ class Sheet:
             for position in self.books.published.positions
             if not position.sell and position.id not in self.told
         ]
+
+    @property
+    def is_flat(self) -> bool:
+        """But for its paper trades."""
+        books = self.books.published, self.books.leader
+        return not any(book.positions or book.bids for book in books)
+
+    def standing_bids(self, now: int) -> dict[str, RestingBids]:
+        """Those that clients should have resting, by strategy."""
+        bids = self.books.published.bids.items()
+        return {n: one for n, one in bids if n not in self.withdrawn and one.valid_until > now}
 
     @property
     def coins(self) -> set[str]:

@@ -34,7 +34,12 @@ _PLAIN: Form = (lambda value: value, lambda value: value)
 
 
 def dump(ledger: Ledger) -> str:
-    return json.dumps(_LEDGER[0](ledger), separators=(",", ":"), allow_nan=False)
+    return as_json(_LEDGER[0](ledger))
+
+
+def as_json(value: object) -> str:
+    """A plug-in's figures may be NumPy's."""
+    return json.dumps(value, separators=(",", ":"), default=lambda number: number.item())
 
 
 def load(text: str) -> Ledger:

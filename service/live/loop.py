@@ -111,6 +111,7 @@ class Loop:
             self._context.config(), self.followed, trader, report
         )
         self._monitor.clock.set(now)
+        ledger.clock_offset = now - time.time_ns()
         if ledger.followed and any(sheet.reached for sheet in ledger.sheets.values()):
             trader.mark(min(ledger.followed, now), now, "downtime")
         trader.open(since)

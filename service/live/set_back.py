@@ -42,8 +42,8 @@ def _clear(sheet: Sheet, now: int) -> None:
     _close(books.published, sold, now)
     if books.ungated:
         _close(books.ungated, books.ungated.positions, now)
-    books.start = sheet.decided = sheet.reached = sheet.withdrawn = 0
-    sheet.told, sheet.warm = {}, False
+    books.start = sheet.decided = sheet.reached = 0
+    sheet.told, sheet.withdrawn, sheet.warm = {}, {}, False
     sheet.score = replace(sheet.score, bare_sold_at=0)
 
 

@@ -135,15 +135,11 @@ class Trader:
     def withdraw(self, now: int, reason: str) -> None:
         """Every bid that stands. They are placed again as soon as buys are allowed."""
         for name, sheet in self.ledger.sheets.items():
-            book = sheet.books.published
-            for strategy, bids in book.bids.items():
-                if bids.time > sheet.withdrawn and bids.valid_until > now:
-                    orders = orders_of(strategy, bids, book.equity)
-                    self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
-                    own = self.ledger.sheets[strategy]
-                    own.owed, self._unsaved = own.owed or "buys", True
-            if any(bids.time > sheet.withdrawn for bids in book.bids.values()):
-                sheet.withdrawn = max(now, *(bids.time for bids in book.bids.values()))
+            for strategy, bids in sheet.standing_bids(now).items():
+                orders = orders_of(strategy, bids, bids.terms.equity)
+                self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
+                sheet.withdrawn[strategy], own = now, self.ledger.sheets[strategy]
+                own.owed, self._unsaved = own.owed or "buys", True
 
     def forget_after(self, time: int) -> None:
         """The ledger has been set back to this time. Do the same to the journal's other tables."""
@@ -211,7 +207,7 @@ class Trader:
             elif event.time < last.time or (event.action, last.action) == ("sell", "buy"):
                 continue  # It is from another journal.
             if event.action == "withdraw":
-                sheet.withdrawn = from_datetime(event.time)
+                sheet.withdrawn[event.strategy] = from_datetime(event.time)
                 self.ledger.sheets[event.strategy].owed = "buys"
             self.announcer.add(name, event)
             self._unsaved = True
@@ -222,9 +218,11 @@ class Trader:
         book, news, score = done.books.published, step.news[name], done.score
         closed = [one for one in news if isinstance(one, Position)]
         positions, changed = {one.id: one for one in (*book.positions, *closed)}, set()
+        withdrawn = dict(now.withdrawn)
         for one in news:
             if isinstance(one, BidsChange):
-                announcer.bids(name, one)
+                if not withdrawn.pop(one.strategy, None) or one.placed:
+                    announcer.bids(name, one)
             elif isinstance(one, Fill):
                 entry.fills.append((name, one))
             elif isinstance(one, Signal):
@@ -259,8 +257,8 @@ class Trader:
             members=now.members,
             watched=watched,
             told={key: sell for key, sell in now.told.items() if key in held},
-            withdrawn=now.withdrawn,
-            owed=(owed or now.owed) if now.withdrawn != done.withdrawn else owed,
+            withdrawn={key: time for key, time in withdrawn.items() if key in book.bids},
+            owed=(owed or now.owed) if withdrawn.keys() - done.withdrawn.keys() else owed,
         )
 
     def _announce(

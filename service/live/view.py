@@ -124,11 +124,9 @@ def _weights(positions: Sequence[Position | PositionView]) -> dict[str, float]:
 
 
 def _orders(sheet: Sheet, now: int) -> list[Order]:
-    book = sheet.books.published
     return [
         order
-        for strategy, bids in book.bids.items()
-        if bids.time > sheet.withdrawn and bids.valid_until > now
+        for strategy, bids in sheet.standing_bids(now).items()
         for order in orders_of(strategy, bids, bids.terms.equity)
     ]
 

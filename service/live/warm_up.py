@@ -19,7 +19,6 @@ from pennant.service.live.fitting import Course
 from pennant.service.live.lineup import Closing
 from pennant.service.live.publisher import Context
 from pennant.service.live.runner import Lacking, Runner
-from pennant.service.live.serving_engine import restates
 from pennant.service.live.trader import Trader
 from pennant.service.live.universes import Universes
 from pennant.service.patience import PatientCaller
@@ -30,6 +29,7 @@ from pennant.strategy.driver import Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.parts import Strategy
+from pennant.strategy.rules.threshold import Threshold
 from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
 from pennant.strategy.universe import NOTICE, Members
@@ -48,7 +48,7 @@ class WarmUp:
         settings, close = strategy.settings, floor(time, strategy.settings.data.bar)
         if settings.universe.top:
             await self._choose(runner, time)
-        if restates(strategy) and not isinstance(strategy.rule, Closing):
+        if not isinstance(strategy.rule, Threshold | Closing):  # Any other rule may bid.
             await exchange.learn_listings()
         await exchange.store_through(time)
         await self._fetch(runner, time)
