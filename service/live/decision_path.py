@@ -178,6 +178,8 @@ class DecisionPath:
                 await self._load(runner)
                 if runner.fits:
                     runner.fits.read_again()
+            await self._step(NO_TICKS, 0, {r.strategy.name: r.recent.closed for r in self._ready})
+            parts.moved()
 
     async def _make_up_downtime(self) -> None:
         """Where it was too long to be had as ticks, the books read it from the store."""

@@ -173,6 +173,7 @@ class Loop:
         self._publish()
 
     def _publish(self) -> None:
+        self._trader.commit()  # First, since how that goes is part of the condition.
         self._published, news, monitor = time.monotonic(), self._exits.news, self._monitor
         conditions = {runner.strategy.name: monitor.condition(runner) for runner in self._runners}
         warnings = [*filter(None, [self._exchange.warning, self._universes.error])]
