@@ -25,12 +25,12 @@ from pennant.service.store import SIMULATED, Store
 from pennant.strategy.bars import nanoseconds, timestamps
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, iso, parse_time
-from tests.service.live.harness import EAGER, Command, as_options, wait_for
+from tests.service.live.harness import ALONE, EAGER, Command, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
 from tests.standin import StandIn, random_ticks
 
 NOON = parse_time("2025-06-11T12:00")
-ALWAYS_BUYS = "guard.enabled=false", "rule.up_multiple=0", "rule.drop_multiple=100"
+ALWAYS_BUYS = "guard.enabled=false", "rule.up_multiple=0", "rule.drop_multiple=100", *ALONE
 PATIENCE = 1200
 
 
@@ -59,8 +59,15 @@ def start(folder: Path, args: argparse.Namespace) -> None:
             with Command(folder / "log", *live_words(folder, exchange)) as service:
                 signals = service.wait(lambda signals: signals["status"] == "ok", PATIENCE)
                 judge(f"{name} to signals, in seconds", time.monotonic() - began, limit)
+                wait_for(lambda: time.sleep(0.1) or is_trading(service), PATIENCE)
+                judge(f"{name} to the portfolio's bids", time.monotonic() - began, limit and 180)
         days, trades = signals["model"]["history_days"], signals["paper_record"]["trades"]
         print(f"  5 coins; the model saw {days:g} days, and the guard {trades} paper trades")
+
+
+def is_trading(service: Command) -> bool:
+    reply = service.get("/portfolio").json()
+    return bool(reply["orders"]) and all(one["status"] == "ok" for one in reply["strategies"])
 
 
 def memory(folder: Path, args: argparse.Namespace) -> None:
@@ -68,6 +75,7 @@ def memory(folder: Path, args: argparse.Namespace) -> None:
     first, end = NOON - 12 * HOUR, NOON - 12 * HOUR + 30 * DAY
     Store(folder).add_ticks(simulate(first - 130 * DAY, end, coins=3, edge=3), SIMULATED)
     words = "serve", "--data", folder, "--replay", f"{iso(first)}/{iso(end)}", "--speed", "max"
+    words += tuple(as_options(ALONE))
     rows = []
     with Command(folder / "log", *words) as service:
         process = psutil.Process(service.process.pid)
@@ -80,7 +88,7 @@ def memory(folder: Path, args: argparse.Namespace) -> None:
     seconds, days = time.monotonic() - began, np.array(rows)
     print(f"  {signals['last_event_id']} events in {seconds:.0f}s: {seconds * 7 / 30:.0f}s a week")
     early, late = (days[(days[:, 0] >= a) & (days[:, 0] < a + 6)].max(axis=0) for a in (3, 24))
-    for column, name in [(1, "service"), (2, "fitting process")]:
+    for column, name in [(1, "service"), (2, "workers")]:
         print(f"  {name}: {early[column]:.0f} MB in days 3-9, {late[column]:.0f} MB in days 24-30")
     judge("late over early, in all", late[1:].sum() / early[1:].sum(), 1.1)
 

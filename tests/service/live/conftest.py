@@ -1,7 +1,11 @@
+import asyncio
+from functools import partial
+
 import pytest
 
 from pennant.service.cli import main
 from pennant.service.store import Store
+from pennant.service.workers.worker import Worker
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +18,23 @@ def the_last_ticks_are_written(monkeypatch):
 def a_clock_that_jumps_is_read_again(monkeypatch):
     """The stand-in's does. On a busy machine a slow reading would send its trades round by REST."""
     monkeypatch.setattr("pennant.service.feeds.binance.stream._CLOCK_SECONDS", 10)
+
+
+@pytest.fixture
+def real_workers():
+    """For a test that is about the fitting or the recording process."""
+
+
+@pytest.fixture(autouse=True)
+def workers_on_threads(request, monkeypatch):
+    """Starting their processes would be most of each test's cost."""
+
+    async def run(_, job, on_progress=lambda news: None):
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(job, partial(loop.call_soon_threadsafe, on_progress))
+
+    if "real_workers" not in request.fixturenames:
+        monkeypatch.setattr(Worker, "run", run)
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ def test_a_store_and_journal_that_such_a_trade_has_damaged_recover(store, monkey
                 wait_for(lambda: counted(service, "stragglers") >= 8)
                 wait_for(lambda: service.decided() >= T + 70 * MINUTE)
         with closing(sqlite3.connect(service.journal.path)) as db, db:
-            db.execute("UPDATE ledger SET body = json_remove(body, '$.inspected')")
+            db.execute("UPDATE ledger SET body = json_set(body, '$.inspected', 0)")
         assert_recovers(store, exchange, wrong, back)
 
 

@@ -1,14 +1,31 @@
+import json
 import sqlite3
 from contextlib import closing
+from dataclasses import fields, is_dataclass
 
+import numpy as np
 import pytest
 
+from pennant.service.live import ledger_format
+from pennant.service.live.checkpoints import Watched
 from pennant.service.live.entry import DecisionRow, Entry, Point, SpanRow
 from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import Ledger
+from pennant.service.live.ledger import Ledger, Sheet
+from pennant.service.live.score import Basket, Score
 from pennant.service.schemas import Event
+from pennant.strategy.checks import Check
+from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
+from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.settings import CostSettings
 from pennant.strategy.times import DAY, HOUR, MINUTE, from_datetime, parse_time, to_datetime
+from pennant.strategy.trading.account import Account
+from pennant.strategy.trading.bids import BidTerms, RestingBids
+from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.leg import Leg, Order
+from pennant.strategy.trading.lines import Lines
+from pennant.strategy.trading.position import Position, SellSignal, Watch
+from pennant.strategy.trading.quote import Quote
 
 T = parse_time("2025-03-03")
 
@@ -87,3 +104,50 @@ def test_spans_with_one_cause_that_nearly_touch_are_joined(path):
         )
         found = [(s.start.minute, s.end.minute, s.cause) for s in journal.spans()]
     assert found == [(0, 5, "gap"), (2, 3, "straggler"), (0, 1, "gap")]
+
+
+def full_ledger(path):
+    """With one of everything."""
+    costs, lines = CostSettings(fee=0.002), Lines(0.02, -0.01, HOUR, 0.0)
+    leg = Leg("AAAUSDT", 0.5, 1e-4, Quote(100.0, T), Order(T, 0.5))
+    sell = SellSignal(T, "apex", {"AAAUSDT": 99.0})
+    position = Position("dip", 7, T, [leg], lines, costs, Watch(T, path=path), 0.5, T, sell)
+    terms = BidTerms(np.zeros(2), lines, np.ones(2), costs, 1e4, 1.0)
+    prices, cash = np.array([90, np.nan]), np.array([0.1, 0])
+    bids = RestingBids(T, T + HOUR, ("AAAUSDT", "BBBUSDT"), prices, cash, terms, T, T)
+    book = Book(Account(0.5, {"AAAUSDT": 0.005}), [position], {"dip": bids}, 7, {T: (0.1, T)})
+    record = [ShadowTrade(T, T, 0.01, {"filter": [1.0]})]
+    sheet = Sheet(
+        Books(T, book, Book(), {T: Book()}, {T: {7: {"filter": [1.0]}}}, record),
+        reasons=[Check("disk", True, 1.0, "above", 0, "Room")],
+        score=Score(basket=Basket(T, {"AAAUSDT": (0.01, 100.0, 1.0)})),
+        members={T: ("AAAUSDT",)},
+        watched={7: Watched(position, reread=position)},
+        told={7: sell},
+    )
+    return Ledger({"dip": sheet})
+
+
+def test_the_format_holds_every_field_that_a_restart_needs():
+    def unstored(value, kept):
+        if isinstance(value, CostSettings):
+            return set(CostSettings.model_fields) - set(kept)
+        if is_dataclass(value):
+            names = {field.name for field in fields(value)}
+            inner = [(getattr(value, name), kept[name]) for name in names & set(kept)]
+            return (names - set(kept)).union(*(unstored(*pair) for pair in inner))
+        if isinstance(value, dict):
+            value, kept = list(value.values()), list(kept.values())
+        return set().union(*map(unstored, value, kept)) if isinstance(value, list) else set()
+
+    text = ledger_format.dump(ledger := full_ledger([(T, 0.0)]))
+    assert repr(ledger_format.load(text)) == repr(ledger)
+    assert unstored(ledger, json.loads(text)) == {"events", "past", "reread"}
+
+
+def test_a_long_hold_stays_small_and_keeps_its_lowest_point():
+    path = [(T + i * MINUTE, -0.5 if i == 777 else i / 1e5) for i in range(10_080)]
+    text = ledger_format.dump(full_ledger(path))
+    (position,) = ledger_format.load(text).sheets["dip"].books.published.positions
+    assert len(text) < 16_000
+    assert {path[0], path[777], path[-1]} <= set(position.watch.path)

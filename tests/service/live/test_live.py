@@ -184,7 +184,7 @@ def test_a_dead_feed_is_stale_and_the_apex_still_sells(store, monkeypatch):
         assert (service.events()[1].reason, service.events()[1].late) == ("apex", True)
 
 
-def test_while_a_fit_hangs_buys_pause_and_a_stop_still_fires(store):
+def test_while_a_fit_hangs_buys_pause_and_a_stop_still_fires(store, real_workers):
     falls = T + 13 * MINUTE
     with exchange_with(falls) as exchange, live(store, exchange) as service:
         buy(exchange, service)
@@ -255,7 +255,7 @@ def test_with_short_history_it_says_when_it_will_be_ready(store):
 
 
 def test_edits_are_applied_or_rejected_without_a_restart(store, caplog):
-    caplog.set_level(logging.INFO, "service")
+    caplog.set_level(logging.INFO, "pennant")
     config = Path("config.yaml")
     config.write_text(f"symbols: [{COIN}]")
     store.add_ticks({"CCCUSDT": calm()[:100]}, "kraken")

@@ -112,7 +112,7 @@ def delivery(second, size=1):
 
 
 @pytest.fixture
-def hung(store):
+def hung(store, real_workers):
     """Runs a test on a recorder that has written once, and whose process is then frozen."""
 
     async def run(test):

@@ -121,7 +121,7 @@ def test_a_replay_resumes_only_as_itself(store):
 
 def test_side_rows_imported_while_it_runs_reach_the_forecasts(store, caplog):
     fill(store)
-    caplog.set_level("INFO", "service")
+    caplog.set_level("INFO", "pennant")
     # It tells how wild the next half hour will be, so no model can do without it.
     ticks = TICKS["SIM.A"].set_index("time")["price"].resample("10min").ohlc()
     swing = (ticks["high"].rolling(3).max() / ticks["open"].shift(2)).shift(-2).dropna()

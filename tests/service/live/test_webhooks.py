@@ -72,6 +72,22 @@ def test_an_event_that_cannot_be_read_waits_and_the_service_goes_on(store, recei
         wait_for(lambda: len(receiver.taken) == 2)
 
 
+def test_a_webhook_gets_the_strategies_that_are_named_and_no_other(store, receiver, monkeypatch):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
+    store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
+    url, receiver.room = f"http://127.0.0.1:{receiver.server_port}", 1000
+    assert targets(SignalSettings(webhooks=[url]), "live") == ((url, "threshold"),)
+    settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
+    settings += ("strategies.twin={capital: 0.5}", "signals.webhook_strategies=portfolio")
+    with Running(store, settings, (START, START + HOUR, None)) as service:
+        assert service.finish()
+        events = service.events("portfolio")
+        wait_for(lambda: len(receiver.taken) == len(events))
+    assert [Event.model_validate_json(body) for _, body in receiver.taken] == events
+    assert {headers["Pennant-Strategy"] for headers, _ in receiver.taken} == {"portfolio"}
+    assert {event.strategy for event in events} == {"twin"}
+
+
 def test_only_live_posts_by_default_and_it_needs_a_secret(monkeypatch):
     monkeypatch.delenv("PENNANT_WEBHOOK_SECRET", raising=False)
     settings = SignalSettings(webhooks=["http://127.0.0.1:9/hook"])
