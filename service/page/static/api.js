@@ -29,3 +29,17 @@ export const pause = (milliseconds) => new Promise((wake) => setTimeout(wake, mi
 
 /** Lets network failures and refusals pass, for a caller that will simply ask again. */
 export const attempt = (path) => call(path).catch(() => null);
+
+const SLOW_MS = 2000;
+
+/** Gives a function to call at every poll. It runs `work` when due, or when its argument changes. */
+export function nowAndThen(work) {
+  let [due, seen] = [0, null];
+  return (state) => {
+    if (due === Infinity || document.hidden || (state === seen && Date.now() < due)) return;
+    [due, seen] = [Infinity, state];
+    work().finally(() => {
+      due = Date.now() + SLOW_MS;
+    });
+  };
+}

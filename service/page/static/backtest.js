@@ -1,31 +1,43 @@
-// Runs the form as a job, and follows it to its end.
+// Runs the form as one job for each strategy, and follows them to their end.
 
 import { attempt, call, pause, Refusal } from "./api.js";
 import { byId, fill, h } from "./dom.js";
-import { prepareForm, readForm } from "./form.js";
-import { percent } from "./format.js";
-import { showResult } from "./result.js";
+import { inFormWords, prepareForm, readForm } from "./form.js";
+import { percent, words } from "./format.js";
+import { showResults } from "./result.js";
 
 const POLL_MS = 400;
 
-let previous = null;
+let latest = [];
 let busy = false;
+let cancelled = false;
 
-// Kept for the tab's life, so that a reload finds its job again.
-const jobId = () => sessionStorage.getItem("job");
+// Kept for the tab's life, so that a reload finds the `running` run and the `finished` ones again.
+const kept = (name) => JSON.parse(sessionStorage.getItem(name));
+const keep = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
 
-export async function openBacktest() {
+export async function openBacktest(portfolio) {
   const [data, settings] = await Promise.all([attempt("data"), attempt("settings")]);
-  if (!data || !settings) return pause(2000).then(openBacktest);
-  byId("run").disabled = !prepareForm(data.series, settings) || busy;
-  if (previous || busy) return;
+  if (!data || !settings) return pause(2000).then(() => openBacktest(portfolio));
+  const ready = prepareForm(data.series, settings, portfolio.strategies);
+  byId("run").disabled = !ready || busy;
+  if (!ready || latest.length || busy) return;
   fill(byId("result"), h("p.empty", "Run a backtest to see what the signals would have earned."));
-  if (jobId()) await work(() => follow(jobId()));
+  await work(async () => {
+    for (const ids of kept("finished") ?? []) {
+      const jobs = await Promise.all(ids.map((id) => attempt(`backtest/${id}`)));
+      if (jobs.every((job) => job?.result)) show(jobs.map((job) => job.result));
+    }
+    if (kept("running")) await run(kept("running"));
+    else markOld(kept("old"));
+  });
 }
 
 async function work(steps) {
+  cancelled = false;
+  byId("failure").hidden = byId("old").hidden = true;
+  fill(byId("stage"));
   showBusy(true);
-  byId("failure").hidden = true;
   try {
     await steps();
   } catch (error) {
@@ -34,9 +46,16 @@ async function work(steps) {
     fill(byId("failure"), h("strong", "No result: "), cause);
     fill(byId("stage"));
     byId("failure").hidden = false;
-    sessionStorage.removeItem("job");
+    markOld(true);
   }
+  keep("running", null);
   showBusy(false);
+}
+
+/** Whether the result on show is from before the last try. */
+function markOld(old) {
+  keep("old", old);
+  byId("old").hidden = !(old && latest.length);
 }
 
 function showBusy(now) {
@@ -45,45 +64,64 @@ function showBusy(now) {
   byId("cancel").hidden = true;
   byId("progress").hidden = !now;
   byId("progress").removeAttribute("value");
-  byId("result").classList.toggle("outdated", now);
+  byId("result").classList.toggle("outdated", now || !byId("old").hidden);
 }
 
-async function follow(id) {
-  byId("cancel").hidden = false;
+/** `ids` are the jobs that have been started, in the order of `names`. */
+async function run({ names, request, ids = [] }) {
+  const results = [];
+  for (const [at, strategy] of names.entries()) {
+    const whose = names.length > 1 ? `${words(strategy)} (${at + 1} of ${names.length}): ` : "";
+    try {
+      ids[at] ??= (await call("backtest", "POST", { ...request, strategy })).id;
+      keep("running", { names, request, ids });
+      results.push(await follow(ids[at], whose));
+    } catch (error) {
+      throw error instanceof Refusal ? new Error(whose + inFormWords(error.message)) : error;
+    }
+    if (!results[at]) {
+      markOld(true);
+      return fill(byId("stage"), "Cancelled");
+    }
+  }
+  fill(byId("stage"));
+  show(results);
+  markOld(false);
+  keep("finished", [...(kept("finished") ?? []), ids].slice(-2));
+  byId("result").scrollIntoView({ behavior: "smooth" });
+}
+
+/** The job's result, or null if it was cancelled. */
+async function follow(id, whose) {
   for (; ; await pause(POLL_MS)) {
+    byId("cancel").hidden = cancelled;
     // The job outlives a dropped connection, so only a refusal ends the wait.
-    const job = await call(`backtest/${id}`).catch((error) => {
+    const job = await call(`backtest/${id}`, cancelled ? "DELETE" : "GET").catch((error) => {
+      if (error.status === 404 && cancelled) return { status: "cancelled" };
+      if (error.status === 404)
+        throw new Refusal(404, "the service no longer has this backtest; run it again");
       if (error instanceof Refusal) throw error;
     });
     if (!job) continue;
-    if (job.status === "failed") throw new Error(job.error);
-    if (job.status === "cancelled") return fill(byId("stage"), "Cancelled");
-    if (job.status === "done") return finish(job.result);
+    if (job.status === "failed") throw new Refusal(422, job.error);
+    if (job.status === "cancelled") return null;
+    if (job.status === "done") return cancelled ? null : job.result;
     if (job.progress) byId("progress").value = job.progress;
     else byId("progress").removeAttribute("value");
-    fill(byId("stage"), job.stage, job.progress > 0 && ` ${percent(job.progress, 0)}`);
+    fill(byId("stage"), whose, job.stage, job.progress > 0 && ` ${percent(job.progress, 0)}`);
   }
 }
 
-function finish(result) {
-  fill(byId("stage"));
-  showResult(byId("result"), result, previous);
-  previous = result;
-  byId("result").scrollIntoView({ behavior: "smooth" });
+function show(results) {
+  showResults(byId("result"), results, latest);
+  latest = results;
 }
 
 byId("order").addEventListener("submit", (event) => {
   event.preventDefault();
-  work(async () => {
-    const { id } = await call("backtest", "POST", readForm());
-    sessionStorage.setItem("job", id);
-    await follow(id);
-  });
+  work(() => run(readForm()));
 });
 
 byId("cancel").addEventListener("click", () => {
-  byId("cancel").hidden = true;
-  call(`backtest/${jobId()}`, "DELETE").catch(() => {
-    byId("cancel").hidden = !busy;
-  });
+  cancelled = byId("cancel").hidden = true;
 });

@@ -3,6 +3,7 @@
 import { byId, fill, h } from "./dom.js";
 import { price, signed } from "./format.js";
 import { blank, faded, line, plot } from "./plot.js";
+import { openPositions } from "./position.js";
 
 const BARS_WHEN_NARROW = 60;
 
@@ -18,15 +19,9 @@ export function showCoins({ forecasts }, chosen) {
   const before = list.querySelector("[aria-pressed=true]")?.value;
   for (const button of list.children) {
     const { price: last, max_up: up, max_drop: drop } = forecasts[button.value];
-    const band = up == null ? "none" : `${signed(up)} / ${signed(-drop)}`;
+    const band = up == null ? "No forecast" : `${signed(up)} / ${signed(-drop)}`;
     button.setAttribute("aria-pressed", button.value === chosen);
-    fill(
-      button,
-      h("strong", button.value),
-      h("span", price(last)),
-      h("small", "Forecast"),
-      h("small", band),
-    );
+    fill(button, h("strong", button.value), h("span", price(last)), h("small", band));
   }
   if (chosen !== before) reveal(list, list.children[symbols.indexOf(chosen)]);
 }
@@ -95,8 +90,8 @@ const latest = (chart, bars) =>
 
 /** Buys sit under their bar and sells over it. Hollow marks were on paper only. */
 function marks(bars, trades, signals, colours) {
-  const open = signals.position ?? signals.bare.position;
-  const all = open ? [...trades, { ...open, real: Boolean(signals.position) }] : trades;
+  const open = openPositions(signals).map((one) => ({ ...one, real: Boolean(signals.position) }));
+  const all = [...trades, ...open];
   const opens = bars.times.map(Date.parse);
   const clearance = (Math.max(...bars.high) - Math.min(...bars.low)) * 0.07;
   const around = (prices, row) => prices.slice(Math.max(0, row - 2), row + 3);

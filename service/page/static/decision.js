@@ -9,21 +9,29 @@ const STATUSES = {
   finished: "span.badge",
 };
 
-export function showDecision({ action, status, message, reasons }) {
+/** Nothing while all is well. */
+export const statusBadge = (status, attributes = {}) =>
+  status in STATUSES && h(STATUSES[status], attributes, format.words(status));
+
+export function showDecision({ strategy, action, status, message, reasons, bare }) {
   fill(
     byId("decision"),
     h(
-      "div.row",
+      "header.apart",
       h(`h1.${action}`, { id: "action" }, format.words(action)),
-      status in STATUSES && h(`${STATUSES[status]}.push`, { id: "status" }, format.words(status)),
+      statusBadge(status, { id: "status" }),
     ),
     h("p", { id: "message" }, message),
   );
   const heading = h("div.check", h("small.heading", "Checks for a buy"), h("small", "Needs"));
-  fill(byId("checks"), reasons.length > 0 && heading, reasons.map(checkRow));
+  const bought = strategy === "threshold" && bare.position?.signal_time;
+  const made =
+    bought && h("small", `The rule’s own checks are those of its buy, ${format.moment(bought)}.`);
+  fill(byId("checks"), reasons.length > 0 && [heading, reasons.map(checkRow), made]);
 }
 
-function checkRow({ name, passed, value, needs, limit, detail }) {
+function checkRow(check) {
+  const { name, passed, value, limit, detail } = check;
   const [title, write] = format.checkStyle(name);
   const label = { role: "img", "aria-label": passed ? "Passed" : "Failed" };
   // Holding a position stops a second buy, but it is nothing to worry about.
@@ -36,7 +44,7 @@ function checkRow({ name, passed, value, needs, limit, detail }) {
       : h(blocks ? "span.mark.down" : "span.mark.muted", label, "✕"),
     h("span", title),
     h("strong", format.against(value, limit, write)),
-    h("small", `${needs} ${write(limit)}`),
+    h("small", format.needs(name, check)),
     blocks && h("small.detail", detail),
   );
 }
@@ -47,7 +55,7 @@ export function showVitals(signals) {
     tile("Market time", signals.as_of.slice(11, 19), `${format.day(signals.as_of)} UTC`),
     feedTile(signals),
     modelTile(signals),
-    recordTile(signals.paper_record),
+    signals.guarded ? recordTile(signals.paper_record) : cashTile(signals),
   );
 }
 
@@ -61,20 +69,30 @@ function feedTile({ status, reasons, feed_lag_seconds: lag }) {
   return tile("Feed", h("span.down", behind ?? "Stale"), "Buys are stopped; exits go on");
 }
 
-function modelTile({ model, as_of: now }) {
-  if (!model) return tile("Model", "Not fitted yet", "No buy goes out without one");
+function cashTile({ cash, orders }) {
+  return tile(
+    "Cash",
+    format.percent(cash, 1),
+    orders.length ? `Pays for ${format.plural(orders.length, "bid")}` : "No bids rest",
+  );
+}
+
+function modelTile({ model, status, as_of: now }) {
+  if (!model && status === "warming_up")
+    return tile("Model", "Not fitted yet", "Gathering history");
+  if (!model) return tile("Model", "None in use");
   const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
   const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
   const history = had < window ? `${had} of ${window} days` : `${window} days`;
   const expired = format.minutesBetween(now, model.expires_at) < 0;
   const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;
-  return tile("Model", value, `Fitted at ${format.clock(model.fitted_at)} on ${history}`);
+  return tile("Model", value, `Fitted ${format.moment(model.fitted_at)} on ${history}`);
 }
 
 function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
   const label = `Paper record, ${format.duration(days * 1440)}`;
   if (mean == null) return tile(label, "No trades yet", "The rule always trades on paper");
-  const range = interval && `95%: ${interval.map((end) => format.signed(end)).join(" to ")}`;
+  const range = interval && `95%: ${format.between(interval, format.signed)}`;
   return tile(
     label,
     [format.change(mean), " ", h("small", "net a trade")],

@@ -16,13 +16,18 @@ export function h(selector, ...rest) {
   return element;
 }
 
-/** Replaces only the children that changed, so that polling leaves selections alone. */
+/**
+ * Replaces only what changed, so that polling leaves selections and scrolled tables alone.
+ * An element that stays keeps its old listeners, so listen on `parent`.
+ */
 export function fill(parent, ...children) {
   const nodes = present(children).map((one) => (one instanceof Node ? one : new Text(one)));
   nodes.forEach((node, index) => {
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
-    else if (!old.isEqualNode(node)) old.replaceWith(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.cloneNode().isEqualNode(node.cloneNode())) fill(old, [...node.childNodes]);
+    else old.replaceWith(node);
   });
   while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
 }
@@ -35,14 +40,27 @@ export const card = (title, aside, ...body) =>
 export const tile = (label, value, note) =>
   h("div.tile", h("small", label), h("strong", value), h("small", note));
 
+/** What a follower must know. It goes ahead of any return. */
+export const risksCard = (risks) =>
+  risks.length > 0 &&
+  h(
+    "section.card.risks",
+    h("h2", "Know the risks first"),
+    h(
+      "ul",
+      [...new Set(risks)].map((risk) => h("li", risk)),
+    ),
+  );
+
 export const paperBadge = () => h("span.badge.paper", "Paper");
 
-/** A column is `[heading, cell(row), classes]`. */
+/** A column is `[heading, cell(row), classes]`, or false to leave it out. */
 export function table(columns, rows, rowAttributes = () => ({})) {
-  const head = columns.map(([heading, , classes = ""]) => h(`th${classes}`, heading));
-  const cells = (row) => columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row)));
+  const shown = columns.filter(Boolean);
+  const head = shown.map(([heading, , classes = ""]) => h(`th${classes}`, heading));
+  const cells = (row) => shown.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row)));
   const body = rows.map((row) => h("tr", rowAttributes(row), cells(row)));
-  return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
+  return h("div.scroll", { tabindex: 0 }, h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
 /** Buttons of which one is pressed. It starts by choosing `first`. */

@@ -1,57 +1,54 @@
 // Where a backtest's money went.
 
+import { drawCurves } from "./curves.js";
 import { card, h, paperBadge } from "./dom.js";
-import { percent, signed } from "./format.js";
-import { asReturns, axisTitle, faded, line, plot, returnAxis } from "./plot.js";
+import { percent, signed, words } from "./format.js";
+import { plot, returnAxis } from "./plot.js";
 
-export function equityCard({ equity, guarded }, previous) {
+const COLOURS = ["up", "teal", "rose", "olive"];
+
+/** `previous` is the run before, or null. */
+export function equityCard(results, previous) {
   const label = "Return and drawdown against the benchmarks";
-  const chart = h("div.chart", { id: "equity", role: "img", "aria-label": label });
-  plot(chart, (colours) => {
-    const curves = [
-      ["Buy and hold", equity, "buy_and_hold", colours.held, { width: 1.25 }],
-      guarded && ["Bare rule, on paper", equity, "bare", colours.paper, { dash: "4,2" }],
-      previous && ["Previous run", previous.equity, "strategy", colours.ink, { dash: "1,3" }],
-      ["Signals", equity, "strategy", colours.up, { width: 2.25 }],
-    ];
-    const data = curves.filter(Boolean).flatMap(([name, run, key, colour, style]) => {
-      const falls = run[key].drawdown.map((fall) => -fall);
-      return [
-        { ...line(name, run.times, asReturns(run[key].worth), colour, style), legendgroup: name },
-        {
-          ...line(name, run.times, falls, colour, { ...style, width: 1 }),
-          yaxis: "y2",
-          fill: "tozeroy",
-          fillcolor: faded(colour, 0.07),
-          legendgroup: name,
-          showlegend: false,
-        },
-      ];
+  const chart = h("div.chart.tall", { id: "equity", role: "img", "aria-label": label });
+  const curve = (name, { equity }, key, colour, style) =>
+    equity[key] && { name, times: equity.times, ...equity[key], colour, style };
+  const [first] = results;
+  const alone = results.length === 1;
+  const held = first.equity.btc ? { width: 1, dash: "2,2" } : { width: 1.25 };
+  const own = (one, at) =>
+    curve(words(one.strategy), one, "strategy", COLOURS[at % COLOURS.length], {
+      width: at ? 1.5 : 2.25,
+      dash: at < COLOURS.length ? "solid" : "6,2",
     });
-    const layout = {
-      xaxis: { anchor: "y2" },
-      yaxis: { ...returnAxis, domain: [0.34, 1], title: axisTitle("Return") },
-      yaxis2: { ...returnAxis, domain: [0, 0.26], nticks: 4, title: axisTitle("Drawdown") },
-    };
-    return { data, layout };
-  });
-  return card("Equity and drawdown", "After costs", chart);
+  drawCurves(chart, [
+    curve("BTC", first, "btc", "held", { width: 1.25 }),
+    (alone || !first.equity.btc) && curve("Buy and hold", first, "buy_and_hold", "held", held),
+    alone && first.guarded && curve("Bare rule, on paper", first, "bare", "paper", { dash: "4,2" }),
+    alone && previous && curve("Previous run", previous, "strategy", "ink", { dash: "1,3" }),
+    ...results.map(own),
+  ]);
+  return card("Equity and drawdown", "After costs. Click a name to hide its line", chart);
 }
 
 export function costsCard({ summary, bare }) {
   const title = "Gross, costs and net";
   const book = summary.trades ? summary : bare;
   if (!book.trades) return card(title, null, h("p.empty", "No trades, so no costs."));
-  const { gross_return: gross, net_return: net, break_even_fee: fee } = book;
+  const { gross_return: gross, net_return: net, costs_paid: paid, break_even_fee: fee } = book;
   const chart = h("div.chart.short", { role: "img", "aria-label": title });
   plot(chart, (colours) => {
-    const sizes = [gross, net - gross, net];
+    const sizes = [gross, -paid, net];
+    const names = [
+      `Gross<br><b>${signed(gross)}</b>`,
+      `Costs paid<br><b>${percent(paid)}</b>`,
+      `Net<br><b>${signed(net)}</b>`,
+    ];
     const colour = (value) => (value > 0 ? colours.up : colours.down);
     const bars = {
       type: "bar",
-      x: ["Gross", "Costs", "Net"].map((name, at) => `${name}<br><b>${signed(sizes[at])}</b>`),
+      x: names,
       y: sizes,
-      base: [0, gross, 0],
       width: 0.5,
       marker: { color: [colour(gross), colours.held, colour(net)], cornerradius: 3 },
     };
@@ -71,6 +68,11 @@ export function costsCard({ summary, bare }) {
     title,
     book === summary ? null : ["The bare rule’s ", paperBadge()],
     chart,
-    h("p.muted", "Costs are fees, spread and slippage.", fee != null && ` ${even}`),
+    h(
+      "p.muted",
+      "Costs paid are fees, spread and slippage, as a share of the starting capital. ",
+      "Gross also counts what that money would have gone on to make or lose.",
+      fee != null && ` ${even}`,
+    ),
   );
 }

@@ -14,6 +14,7 @@ const CSV_FIELDS = [
   "filled",
   "gross_return",
   "net_return",
+  "strategy",
 ];
 
 export function settingsButton(result) {
@@ -22,10 +23,18 @@ export function settingsButton(result) {
 }
 
 /** A JSON value is valid YAML, and its quotes keep any text as text. */
-function settingsYaml({ symbols, settings }) {
-  const entry = ([name, value]) => `  ${name}: ${JSON.stringify(value)}\n`;
-  const section = ([name, values]) => `${name}:\n${Object.entries(values).map(entry).join("")}`;
-  return `symbols: ${JSON.stringify(symbols)}\n${Object.entries(settings).map(section).join("")}`;
+function settingsYaml({ strategy, symbols, settings }) {
+  const entry = ([name, value]) => `  ${name}: ${JSON.stringify(value)}`;
+  const sections = Object.entries(settings)
+    .filter(([, values]) => Object.keys(values).length)
+    .flatMap(([name, values]) => [`${name}:`, ...Object.entries(values).map(entry)]);
+  // The top level is the threshold rule's. A universe's coins were chosen, and are no setting.
+  const own =
+    strategy === "threshold"
+      ? sections
+      : ["strategies:", `  ${JSON.stringify(strategy)}:`, ...sections.map((one) => `    ${one}`)];
+  const coins = settings.universe.top ? [] : [`symbols: ${JSON.stringify(symbols)}`];
+  return `${[...coins, ...own].join("\n")}\n`;
 }
 
 async function copySettings(yaml) {

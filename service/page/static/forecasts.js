@@ -1,13 +1,14 @@
 // How good a backtest's forecasts were, and what they rested on.
 
 import { card, h, table } from "./dom.js";
-import { number, percent } from "./format.js";
+import { horizon, number, percent, words } from "./format.js";
 import { axisTitle, line, plot } from "./plot.js";
 
 const LABELS = { max_up: "Largest rise", max_drop: "Largest fall", direction: "Direction" };
 const FEATURES = 14;
 
 export function skillCard({ skill }) {
+  if (!Object.keys(skill).length) return null;
   const title = "Forecast against outcome";
   const scored = Object.keys(LABELS).filter((name) => skill[name]?.model.calibration.length);
   if (!scored.length) return card(title, null, h("p.empty", "Too few forecasts to score."));
@@ -16,8 +17,8 @@ export function skillCard({ skill }) {
     ["", (name) => LABELS[name]],
     ["Model R²", score("model", "r2"), ".number"],
     ["Volatility rule R²", score("volatility_rule", "r2"), ".number"],
-    ["Model rank corr.", score("model", "rank_correlation"), ".number.minor"],
-    ["Rule rank corr.", score("volatility_rule", "rank_correlation"), ".number.minor"],
+    ["Model rank corr.", score("model", "rank_correlation"), ".number"],
+    ["Rule rank corr.", score("volatility_rule", "rank_correlation"), ".number"],
   ];
   const charts = scored.filter((name) => name !== "direction");
   return card(
@@ -65,8 +66,29 @@ function calibration({ model, volatility_rule: rule }) {
   return chart;
 }
 
+export function coverageCard(results) {
+  // The portfolio repeats its members' forecasts.
+  const key = (one) => [`${one.strategy} ${one.label}`, one];
+  const all = [...new Map(results.flatMap((result) => result.coverage.map(key))).values()];
+  if (!all.length) return null;
+  const shares = (span) => (one) => one[span]?.map((share) => percent(share, 1)).join(" · ") ?? "–";
+  const columns = [
+    ["Forecast", (one) => `${LABELS[one.label]} in ${horizon(one.horizon)}`, ".wrap"],
+    results.length > 1 && ["Made by", (one) => words(one.strategy)],
+    ["All months", shares("overall"), ".number"],
+    ["Calm months", shares("calm_months"), ".number"],
+    ["Wild months", shares("wild_months"), ".number"],
+  ];
+  return card(
+    "How often the forecast ranges held",
+    "They are meant to hold 50% · 90% · 99% of the time",
+    table(columns, all),
+  );
+}
+
 export function importanceCard({ importance }) {
   const all = Object.entries(importance);
+  if (!all.length) return null;
   const rows = all
     .slice(0, FEATURES)
     .map(([name, share]) => [
@@ -76,7 +98,7 @@ export function importanceCard({ importance }) {
     ]);
   return card(
     "Feature importance",
-    all.length > 0 && `Share of the trees’ gain, top ${rows.length} of ${all.length}`,
-    all.length ? h("div.bars", rows) : h("p.empty", "This recipe grows no trees."),
+    `Share of the trees’ gain, top ${rows.length} of ${all.length}`,
+    h("div.bars", rows),
   );
 }

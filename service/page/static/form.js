@@ -1,7 +1,8 @@
-// The backtest form: what the store covers, and the main settings.
+// The backtest form: the strategies, what the store covers, and the main settings.
 
 import { byId, fill, h } from "./dom.js";
-import { day, moment, settingMinutes } from "./format.js";
+import { day, moment, settingMinutes, words } from "./format.js";
+import { readSettings } from "./settings.js";
 
 const DAY_MS = 86400000;
 const SPANS = { "7 days": 7, "30 days": 30, "90 days": 90, "1 year": 365 };
@@ -16,35 +17,95 @@ const FIELDS = [
   ["rule.apex", "Longest hold", "text"],
   ["costs.fee", "Fee a side, %", PERCENT],
   ["costs.slippage", "Slippage, %", PERCENT],
+  ["account.size", "Account size", "number"],
 ];
+// A change reaches every chosen strategy, and the other fields make sense for one of them alone.
+const isShared = (key) => /^(costs|account)\./.test(key);
+const THRESHOLD = "threshold";
 
 let paperModel = {};
+const configured = {};
 
 const form = byId("order");
 const tidy = (value) => Number(value.toPrecision(12));
 const dayOf = (milliseconds) => day(new Date(milliseconds).toISOString());
 
 /** Returns false if there is nothing to test on. What the user has typed is left alone. */
-export function prepareForm(series, { symbols, settings, presets }) {
+export function prepareForm(series, { symbols, settings, presets }, strategies) {
   if (!series.length) {
     fill(byId("coverage"), "The store is empty. Fill it with pennant import or pennant download");
     return false;
   }
   // The paper's recipe needs its own short window and deep trees, or it would fit for days.
   paperModel = settings.model.recipe === "paper" ? {} : presets.paper.model;
-  prepareRange(series, symbols, settings.model);
-  if (!byId("fields").children.length) {
-    fill(
-      byId("fields"),
-      FIELDS.map((one) => field(one, settings)),
-    );
-    fill(
-      byId("symbols"),
-      series.map(({ symbol }) => chip(symbol, symbols)),
-    );
-  }
+  const { days, choose } = prepareRange(series, symbols, settings.model);
+  if (byId("fields").children.length) return true;
+
+  const blend = strategies.some((one) => one.capital > 0) ? ["portfolio"] : [];
+  const names = [...new Set([...blend, ...strategies.map((one) => one.name), THRESHOLD])];
+  // The portfolio trades slowly, so it takes a long range to say anything.
+  const long = blend.length > 0 && days > 365;
+  const first = long ? blend[0] : THRESHOLD;
+  choose(long ? 365 : 14);
+  fill(
+    byId("chosen"),
+    h("legend", "Strategies"),
+    names.map((name) => chip("strategy", name, words(name), name === first)),
+  );
+  const coins = [...new Set(series.map((one) => one.symbol))];
+  fill(
+    byId("symbols"),
+    h("legend", "Coins"),
+    coins.map((coin) => chip("symbol", coin, coin, !symbols.length || symbols.includes(coin))),
+  );
+  fill(
+    byId("fields"),
+    FIELDS.map((one) => field(one, settings)),
+  );
+  restore();
+  fitFields();
   return true;
 }
+
+const ticked = (name) => new FormData(form).getAll(name);
+const thresholdAlone = () => `${ticked("strategy")}` === THRESHOLD;
+
+function fitFields() {
+  for (const [key] of FIELDS) {
+    const input = form.elements[key];
+    input.disabled = input.parentNode.hidden = !isShared(key) && !thresholdAlone();
+    input.parentNode.classList.toggle("changed", isChanged(key));
+    if (isShared(key)) input.placeholder = thresholdAlone() ? configured[key] : "As configured";
+  }
+}
+
+const isChanged = (key) => form.elements[key].value !== (isShared(key) ? "" : configured[key]);
+
+// Only what the user has changed is kept, so that the rest follows the service's settings.
+function remember({ target }) {
+  const kept = JSON.parse(sessionStorage.getItem("form")) ?? {};
+  if (target.type === "checkbox") kept[target.name] = ticked(target.name);
+  else if (target.name) kept[target.name] = target.value;
+  sessionStorage.setItem(
+    "form",
+    JSON.stringify({ ...kept, start: form.start.value, end: form.end.value }),
+  );
+}
+
+function restore() {
+  const kept = JSON.parse(sessionStorage.getItem("form")) ?? {};
+  for (const input of [...form.elements].filter((one) => one.name in kept)) {
+    if (input.type === "checkbox") input.checked = kept[input.name].includes(input.value);
+    else input.value = kept[input.name] || input.value;
+  }
+  form.querySelector("details").open = Boolean(form.other.value);
+}
+
+form.addEventListener("input", (event) => {
+  remember(event);
+  if (byId("fields").children.length) fitFields();
+});
+form.addEventListener("submit", () => remember({ target: form.start }));
 
 function prepareRange(series, followed, model) {
   const start = series.map((one) => one.start).sort()[0];
@@ -73,18 +134,18 @@ function prepareRange(series, followed, model) {
       h("button", { type: "button", onclick: () => choose(days) }, label),
     ),
   );
-  if (!form.start.value) choose(14);
+  return { days: (last - first) / DAY_MS, choose };
 }
 
-function chip(symbol, followed) {
-  const box = h("input", { type: "checkbox", name: "symbol", value: symbol });
-  box.checked = !followed.length || followed.includes(symbol);
-  return h("label", box, symbol);
+function chip(name, value, label, checked) {
+  const box = h("input", { type: "checkbox", name, value });
+  box.defaultChecked = checked;
+  return h("label", box, label);
 }
 
 function field([key, label, kind], settings) {
   const [section, name] = key.split(".");
-  const current = String(
+  configured[key] = String(
     kind === PERCENT ? tidy(settings[section][name] * 100) : settings[section][name],
   );
   const input =
@@ -93,25 +154,54 @@ function field([key, label, kind], settings) {
           "select",
           Object.entries(kind).map(([value, text]) => h("option", { value }, text)),
         )
-      : h("input", { type: kind === "text" ? "text" : "number", step: "any", required: "" });
-  Object.assign(input, { name: key, value: current });
-  const oninput = () => input.parentNode.classList.toggle("changed", input.value !== current);
-  return h("label.field", { title: key, oninput }, label, input);
+      : h("input", { type: kind === "text" ? "text" : "number", step: "any" });
+  const shared = isShared(key);
+  Object.assign(input, { name: key, value: shared ? "" : configured[key], required: !shared });
+  return h("label.field", { title: key }, label, input);
 }
 
-/** The request's body. Throws an Error whose message is for the user. */
+/** The chosen strategies, and the rest of each one's request. Throws an Error whose message is for the user. */
 export function readForm() {
-  const symbols = new FormData(form).getAll("symbol");
+  const [names, symbols] = [ticked("strategy"), ticked("symbol")];
+  if (!names.length) throw new Error("choose at least one strategy");
   if (!symbols.length) throw new Error("choose at least one coin");
-  const overrides = { model: form.elements["model.recipe"].value === "paper" ? paperModel : {} };
-  for (const [key, , kind] of FIELDS) {
-    const { value } = form.elements[key];
-    overrides[key] = kind === PERCENT ? tidy(value / 100) : value;
+  const paper = thresholdAlone() && form.elements["model.recipe"].value === "paper";
+  const overrides = paper ? { model: paperModel } : {};
+  const other = readSettings(form.other.value);
+  for (const [key, label, kind] of FIELDS) {
+    const { value, disabled } = form.elements[key];
+    const shown = value || (thresholdAlone() ? configured[key] : "");
+    if (disabled || !shown) continue;
+    const setting = kind === PERCENT ? tidy(shown / 100) : shown;
+    if (key in other && String(other[key]) !== String(setting)) {
+      throw new Error(
+        `${key} under “Any other setting” clashes with the field “${label}”; set it in the field alone`,
+      );
+    }
+    if (isChanged(key)) overrides[key] = setting;
   }
-  for (const text of form.other.value.split("\n").filter((one) => one.trim())) {
-    const [, key, value] = text.match(/^\s*([\w.]+)\s*[=:](.+)$/) ?? [];
-    if (!key) throw new Error(`write “${text}” as key=value, like portfolio.max_weight=0.5`);
-    overrides[key] = value.trim();
-  }
-  return { start: form.start.value, end: form.end.value, symbols, overrides, wait: false };
+  // Left alone, the coins are the service's choice, which for a universe may be any that it stores.
+  const untouched = [...byId("symbols").elements].every(
+    (box) => box.checked === box.defaultChecked,
+  );
+  const request = {
+    start: form.start.value,
+    end: form.end.value,
+    symbols: untouched && !thresholdAlone() ? [] : symbols,
+    overrides: { ...overrides, ...other },
+    wait: false,
+  };
+  return { names, request };
+}
+
+/** A refusal that names a field's setting, in the field's own label and unit. */
+export function inFormWords(message) {
+  const reworded = message.split("; ").map((problem) => {
+    const [key, label, kind] = FIELDS.find(([one]) => problem.startsWith(`${one} `)) ?? [];
+    if (!key || form.elements[key].disabled || !isChanged(key)) return problem;
+    const rest = problem.slice(key.length);
+    const inPercent = rest.replace(/-?\d[\d.]*(e-?\d+)?/g, (value) => `${tidy(value * 100)}%`);
+    return `“${label}”${kind === PERCENT ? inPercent : rest}`;
+  });
+  return reworded.join("; ");
 }

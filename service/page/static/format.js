@@ -23,12 +23,25 @@ export const signed = (value, digits = 2) =>
 export const change = (value, digits) =>
   h(value > 0 ? "span.up" : value < 0 ? "span.down" : "span", signed(value, digits));
 
+/** A part of the account, with a decimal where it is small. */
+export const share = (value) => percent(value, value > 0 && value < 0.0995 ? 1 : 0);
+
+export const between = (ends, write) => ends.map((end) => write(end)).join(" to ");
+
 export const price = (value) =>
   value == null ? NONE : value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
 
 export const day = (time) => time.slice(0, 10);
 export const clock = (time) => time.slice(11, 16);
 export const moment = (time) => `${day(time)} ${clock(time)}`;
+/** A moment for a narrow place: it may break after the date, but not inside it. */
+export const stamp = (time) => [h("span.whole", day(time)), ` ${clock(time)}`];
+
+export function period({ start, end }) {
+  const wholeDays = [start, end].every((time) => clock(time) === "00:00");
+  return between([start, end], wholeDays ? day : moment);
+}
+
 export const minutesBetween = (from, to) => (Date.parse(to) - Date.parse(from)) / 60000;
 
 export function duration(minutes) {
@@ -43,14 +56,35 @@ export function settingMinutes(text) {
   return size * MINUTES[unit];
 }
 
+/** A setting such as `7d`, in words. */
+export function horizon(text) {
+  const minutes = settingMinutes(text);
+  if (minutes % 1440 === 0) return plural(minutes / 1440, "day");
+  if (minutes % 60 === 0) return plural(minutes / 60, "hour");
+  return minutes % 1 === 0 ? plural(minutes, "minute") : plural(minutes * 60, "second");
+}
+
 export function holdings(weights, most = 3) {
   const sorted = Object.entries(weights).sort((a, b) => b[1] - a[1]);
-  if (sorted.length === 1) return sorted[0][0];
-  const shown = sorted.slice(0, most).map(([coin, share]) => `${coin} ${percent(share, 0)}`);
+  if (sorted.length === 1 && sorted[0][1] > 0.995) return sorted[0][0];
+  const shown = sorted.slice(0, most).map(([coin, weight]) => `${coin} ${share(weight)}`);
   return shown.join(", ") + (sorted.length > most ? ` +${sorted.length - most}` : "");
 }
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+const EXITS = {
+  stop_profit: "Stop-profit",
+  stop_loss: "Stop-loss",
+  apex: "Triangle closed",
+  rule: "Rule said sell",
+  unfilled: "Never filled",
+  partial_fill: "Partly filled",
+  write_off: "Written off",
+  end: "Open at the end",
+};
+
+export const exit = (reason) => EXITS[reason] ?? words(reason);
 
 /** A value, with more digits where it would otherwise read the same as its limit. */
 export const against = (value, limit, write) =>
@@ -58,7 +92,13 @@ export const against = (value, limit, write) =>
 
 const seconds = (value, digits = 1) => `${number(value, digits)} s`;
 
+const yesOrNo = (value) => (value ? "yes" : "no");
+
 const CHECKS = {
+  journal: ["Journal can be written", yesOrNo],
+  solver: ["Weights found", yesOrNo],
+  brake: ["Drawdown, for the brake", percent],
+  trend_score: ["Best trend score", (value, digits = 0) => percent(value, digits)],
   flat: ["Open positions", count],
   feed_lag: ["Feed lag", seconds],
   model_overdue: ["Model overdue", seconds],
@@ -68,9 +108,9 @@ const CHECKS = {
   crossover: ["Averages crossed", count],
   max_up: ["Forecast rise", percent],
   max_drop: ["Forecast fall", percent],
-  spo: ["SPO+ cost", percent],
+  spo: ["Expected cost of buying", percent],
   guard_trades: ["Paper trades", count],
-  guard_edge: ["Paper t-score", number],
+  guard_edge: ["Paper edge, in standard errors", number],
   guard_drawdown: ["Paper drawdown", percent],
   cooldown: ["Losing run", count],
   filter_trades: ["Filter’s history", count],
@@ -80,3 +120,9 @@ const CHECKS = {
 /** A check's title, and the function that writes its values. */
 export const checkStyle = (name) =>
   CHECKS[name] ?? [words(name), (value) => number(value, Number.isInteger(value) ? 0 : 2)];
+
+/** What a check needs of its value. */
+export function needs(name, { needs: side, limit }) {
+  const write = checkStyle(name)[1];
+  return write === yesOrNo ? write(limit) : `${side} ${write(limit)}`;
+}

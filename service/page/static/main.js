@@ -4,46 +4,66 @@ import { call, pause, Refusal, token } from "./api.js";
 import { openBacktest } from "./backtest.js";
 import { byId, fill, h } from "./dom.js";
 import { moment, words } from "./format.js";
-import { showLive } from "./live.js";
+import { showMarket } from "./market.js";
+import { showPortfolio } from "./portfolio.js";
+import { showStrategy } from "./strategy.js";
 
 const POLL_MS = 500;
+const HUNG_MS = 4000;
+const VIEWS = ["portfolio", "strategy", "forecasts", "backtest"];
 const MARKETS = {
   live: ["Live market"],
   replay: ["Replay", "These are past prices played again. Do not trade on them."],
   simulated: ["Simulated", "These prices are made up, and are no evidence of profit."],
 };
 
+let portfolio = null;
 let signals = null;
 let failure = null;
 let shown = null;
 
+/** The view that the address names, and the strategy whose signals go with it. */
+function place() {
+  const [asked, name] = location.hash.slice(1).split("/");
+  const running = portfolio?.strategies.toSorted((a, b) => b.capital - a.capital) ?? [];
+  const views = !portfolio || running[0]?.capital > 0 ? VIEWS : VIEWS.slice(1);
+  const strategy = (running.find((one) => one.name === name) ?? running[0])?.name;
+  return { views, view: views.includes(asked) ? asked : views[0], strategy };
+}
+
 function show() {
   const locked = failure?.status === 401;
-  const view = location.hash === "#backtest" ? "backtest" : "live";
+  const { views, view, strategy } = place();
+  const ready = signals && (view !== "strategy" || signals.strategy === strategy);
   byId("unlock").hidden = !locked;
   byId("wrong-token").hidden = !token.get();
-  for (const name of ["live", "backtest"]) {
-    byId(`${name}-view`).hidden = locked || !signals || name !== view;
-    const link = document.querySelector(`nav [href="#${name}"]`);
+  for (const name of VIEWS) {
+    byId(`${name}-view`).hidden = locked || !ready || name !== view;
+    byId(`${name}-view`).classList.toggle("lost", Boolean(failure) && name !== "backtest");
+    const link = document.querySelector(`.top [href="#${name}"]`);
+    link.hidden = !views.includes(name);
     link.setAttribute("aria-current", name === view ? "page" : "false");
   }
-  byId("live-view").classList.toggle("lost", Boolean(failure));
   fill(byId("notices"), locked ? [] : notices());
-  document.title = title();
-  if (!signals || failure) return;
+  document.title = title(view);
+  if (!ready) return;
 
   const badge = byId("market");
   badge.hidden = false;
   badge.className = `badge ${signals.market}`;
   fill(badge, MARKETS[signals.market][0]);
-  if (view === "live") showLive(signals);
-  else if (shown !== view) openBacktest();
+  if (failure) return;
+  if (view === "portfolio") showPortfolio(portfolio);
+  else if (view === "strategy") showStrategy(signals, portfolio);
+  else if (view === "forecasts") showMarket();
+  else if (shown !== view) openBacktest(portfolio);
   shown = view;
 }
 
-function title() {
+function title(view) {
   if (failure || !signals) return failure ? "Not connected · Pennant" : "Pennant";
-  return `${words(signals.action)} · ${MARKETS[signals.market][0]} · Pennant`;
+  const action = view === "strategy" ? `${words(signals.action)} · ` : "";
+  return `${action}${MARKETS[signals.market][0]} · Pennant`;
 }
 
 function notices() {
@@ -63,12 +83,19 @@ function notices() {
 }
 
 async function refresh() {
+  // A slow answer is still waited for, but what is on show can no longer pass for current.
+  const hung = setTimeout(() => {
+    failure ??= new Error();
+    show();
+  }, HUNG_MS);
   try {
-    signals = await call("signals");
+    portfolio = await call("portfolio");
+    signals = await call(`signals?strategy=${place().strategy}`);
     failure = null;
   } catch (error) {
     failure = error;
   }
+  clearTimeout(hung);
   show();
 }
 
@@ -86,5 +113,8 @@ byId("unlock").addEventListener("submit", (event) => {
   event.target.reset();
   refresh();
 });
-addEventListener("hashchange", show);
+addEventListener("hashchange", () => {
+  show();
+  refresh();
+});
 poll();

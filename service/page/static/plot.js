@@ -1,6 +1,18 @@
 // Plotly in the page's colours.
 
-const WORDS = ["ink", "muted", "line", "card", "up", "down", "paper", "held"];
+const WORDS = [
+  "ink",
+  "muted",
+  "line",
+  "card",
+  "up",
+  "down",
+  "paper",
+  "held",
+  "teal",
+  "rose",
+  "olive",
+];
 const figures = new WeakMap();
 const resized = new ResizeObserver((entries) => {
   for (const { target } of entries) render(target);

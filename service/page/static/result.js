@@ -1,140 +1,158 @@
-// A backtest's result, verdict first.
+// A backtest's results: the risks, the verdicts, all of them side by side, and then one in detail.
 
-import { card, h, paperBadge, table, tile } from "./dom.js";
+import { alternativesCard, luckCard, yearsCard } from "./comparison.js";
+import { card, h, risksCard, segments, table, tile } from "./dom.js";
 import { costsCard, equityCard } from "./equity.js";
 import { settingsButton } from "./exports.js";
-import { importanceCard, skillCard } from "./forecasts.js";
+import { coverageCard, importanceCard, skillCard } from "./forecasts.js";
 import * as format from "./format.js";
 import { discardPlots } from "./plot.js";
 import { tradesCard } from "./trades.js";
 
-const { change, count, percent, signed } = format;
+const { change, count, percent, signed, words } = format;
+const MONTHS_IN_VIEW = 14;
 
-export function showResult(parent, result, previous) {
+/** `earlier` holds the results of the run before. */
+export function showResults(parent, results, earlier) {
+  const alone = results.length === 1;
+  const previous = earlier.find((one) => one.strategy === results[0].strategy) ?? null;
+  replace(parent, [
+    risksCard(results.flatMap((one) => one.risks)),
+    verdictCard(results),
+    alone && headline(results[0]),
+    equityCard(results, previous),
+    alternativesCard(results, earlier),
+    yearsCard(results),
+    luckCard(results),
+    coverageCard(results),
+    ...(alone ? details(results[0]) : oneAtATime(results)),
+  ]);
+}
+
+function replace(parent, children) {
   discardPlots(parent);
-  parent.replaceChildren(
-    verdictCard(result),
-    headline(result),
-    equityCard(result, previous),
-    comparisonCard(result, previous),
-    h("div.split", costsCard(result), blockersCard(result)),
-    h("div.split.wide-first", skillCard(result), importanceCard(result)),
-    monthsCard(result),
-    tradesCard(result),
-  );
+  parent.replaceChildren(...children.filter(Boolean));
 }
 
-function period({ start, end }) {
-  const wholeDays = [start, end].every((time) => format.clock(time) === "00:00");
-  return [start, end].map(wholeDays ? format.day : format.moment).join(" to ");
+function oneAtATime(results) {
+  const part = h("div.stack", { id: "details" });
+  const names = results.map((one) => words(one.strategy));
+  const choice = segments(names, (name) => {
+    const result = results[names.indexOf(name)];
+    const about = h("section.card", h("header", h("h2", name), terms(result)));
+    replace(part, [terms(result) && about, ...details(result)]);
+  });
+  return [h("header", h("h2", "In detail"), choice), part];
 }
 
-function verdictCard(result) {
-  const { market, symbols, verdict, notes } = result;
+const details = (result) => [
+  h("div.split", costsCard(result), blockersCard(result)),
+  h("div.split.wide-first", skillCard(result), importanceCard(result)),
+  monthsCard(result),
+  tradesCard(result),
+];
+
+function verdictCard(results) {
+  const [first] = results;
+  const alone = results.length === 1;
+  const symbols = [...new Set(results.flatMap((one) => one.symbols))];
   const coins = symbols.length > 6 ? format.plural(symbols.length, "coin") : symbols.join(", ");
+  const notes = notesOf(results);
+  const verdicts = results.map((one) => [h("dt", words(one.strategy)), h("dd", one.verdict)]);
   return h(
     "section.card",
     h(
       "header",
-      market === "simulated" ? h("span.badge.simulated", "Simulated") : h("span.badge", "History"),
-      h("small", { title: symbols.join(", ") }, `${period(result)} · ${coins}`),
-      settingsButton(result),
+      alone && h("h2", words(first.strategy)),
+      first.market === "simulated"
+        ? h("span.badge.simulated", "Simulated")
+        : h("span.badge", "History"),
+      h("small", { title: symbols.join(", ") }, `${format.period(first)} · ${coins}`),
+      alone && terms(first),
     ),
-    h("h1", { id: "verdict" }, verdict),
+    alone ? h("h1", { id: "verdict" }, first.verdict) : h("dl.verdicts", verdicts),
     notes.length > 0 &&
       h(
-        "div.muted",
+        "div.notes",
         notes.map((note) => h("p", note)),
       ),
   );
 }
 
-function headline({ summary, bare, guarded, benchmarks: { buy_and_hold: held } }) {
-  const interval = summary.mean_trade_interval?.map((end) => signed(end)).join(" to ");
+/** Each note once, with whose it is unless it holds for all. */
+function notesOf(results) {
+  return [...new Set(results.flatMap((one) => one.notes))].map((note) => {
+    const whose = results.filter((one) => one.notes.includes(note));
+    const names = whose.map((one) => words(one.strategy)).join(", ");
+    return whose.length < results.length ? `${names}: ${note}` : note;
+  });
+}
+
+/** The main settings. The portfolio has none of its own. */
+function terms(result) {
+  if (result.strategy === "portfolio") return null;
+  const { costs, data, universe } = result.settings;
+  const stated = [
+    `Fee ${+(costs.fee * 100).toPrecision(6)}% a side`,
+    `slippage ${+(costs.slippage * 100).toPrecision(6)}%`,
+    `bars of ${format.horizon(data.bar)}`,
+    universe.top && `the ${universe.top} most traded coins`,
+    `guard ${result.guarded ? "on" : "off"}`,
+  ];
+  return [h("small.terms", stated.filter(Boolean).join(", ")), settingsButton(result)];
+}
+
+function headline({ summary, bare, guarded, benchmarks: { btc, buy_and_hold: basket } }) {
+  const [name, held] = btc ? ["BTC", btc] : ["Buy and hold", basket];
+  const interval = summary.mean_trade_interval;
   const doubt = summary.trades ? "Too few days for a range" : "No trades to judge";
   return h(
     "div.tiles",
-    tile("Net return", change(summary.net_return), `Buy and hold ${signed(held.net_return)}`),
+    tile("Net return", change(summary.net_return), `${name} ${signed(held.net_return)}`),
     tile(
-      "Max drawdown",
-      percent(summary.max_drawdown),
-      `Buy and hold ${percent(held.max_drawdown)}`,
+      "Drawdown, from lows",
+      percent(summary.max_drawdown_from_lows),
+      `At closes ${percent(summary.max_drawdown)}; ${name} ${percent(held.max_drawdown)}`,
     ),
     tile(
       "Trades",
       count(summary.trades),
-      guarded ? `Of the bare rule’s ${count(bare.trades)}` : "The guard was off",
+      guarded ? `Of the bare rule’s ${count(bare.trades)}` : `${percent(summary.win_rate, 0)} won`,
     ),
-    tile("Mean trade, net", change(summary.mean_trade), interval ? `95% range ${interval}` : doubt),
-  );
-}
-
-function comparisonCard(result, previous) {
-  const { summary, bare, guarded, benchmarks } = result;
-  const rows = [
-    ["Signals", summary],
-    guarded && [["Bare rule ", paperBadge()], bare],
-    previous && [h("em", "Previous run"), previous.summary],
-    previous?.guarded && [[h("em", "Previous bare rule "), paperBadge()], previous.bare],
-    bare.trades > 0 && ["Random entries", benchmarks.random_entries],
-    ["Buy and hold", benchmarks.buy_and_hold],
-    ["Cash", benchmarks.cash],
-  ];
-  const columns = [
-    ["", ([name]) => name, ".wrap"],
-    ["Net return", ([, one]) => change(one.net_return), ".number"],
-    ["Drawdown", ([, one]) => percent(one.max_drawdown), ".number"],
-    ["Sharpe", ([, one]) => format.number(one.sharpe), ".number.minor"],
-    ["Trades", ([, one]) => count(one.trades), ".number"],
-    ["Won", ([, one]) => percent(one.win_rate, 0), ".number.minor"],
-    ["Mean gross", ([, one]) => signed(one.mean_gross_trade, 3), ".number.minor"],
-    ["Mean net", ([, one]) => signed(one.mean_trade, 3), ".number.minor"],
-  ];
-  return card(
-    "Against the alternatives",
-    "Random entries trade as often as the bare rule, with the same triangle and costs",
-    table(columns, rows.filter(Boolean)),
-    previous && h("p.notice", { id: "changes" }, differences(previous, result)),
-  );
-}
-
-function differences(previous, result) {
-  const flat = (run) => ({
-    range: period(run),
-    coins: run.symbols.join(" "),
-    ...Object.fromEntries(
-      Object.entries(run.settings).flatMap(([section, values]) =>
-        Object.entries(values).map(([name, value]) => [`${section}.${name}`, String(value)]),
-      ),
+    tile(
+      "Mean trade, net",
+      change(summary.mean_trade),
+      interval ? `95% range ${format.between(interval, signed)}` : doubt,
     ),
-  });
-  const [before, after] = [flat(previous), flat(result)];
-  const changed = Object.keys(after).filter((key) => before[key] !== after[key]);
-  if (!changed.length) return "The previous run had the same range, coins and settings.";
-  const list = changed.map((key) => `${key} ${before[key]} → ${after[key]}`).join("; ");
-  return `Since the previous run: ${list}. The best of many tries looks better than it is.`;
+  );
 }
 
 function blockersCard({ blocked }) {
+  if (!blocked.length) return null;
   const style = (one) => format.checkStyle(one.check);
   const columns = [
-    ["Check", (one) => h("span", { title: one.detail }, style(one)[0]), ".wrap"],
+    ["Check", (one) => [style(one)[0], h("small", one.detail)], ".wrap"],
     ["Bars", (one) => count(one.blocked), ".number"],
     ["Closest", (one) => format.against(one.closest, one.limit, style(one)[1]), ".number"],
-    ["Needs", (one) => `${one.needs} ${style(one)[1](one.limit)}`, ".number"],
+    ["Needs", (one) => format.needs(one.check, one), ".number"],
   ];
-  const body = blocked.length ? table(columns, blocked) : h("p.empty", "No check ever failed.");
-  return card("What stopped buys", "One bar can fail several checks", body);
+  return card("What stopped buys", "One bar can fail several checks", table(columns, blocked));
 }
 
 function monthsCard({ months, guarded }) {
   const columns = [
     ["Month", (one) => one.month],
-    ["Trades", (one) => count(one.trades), ".number.minor"],
-    ["Signals", (one) => change(one.net_return), ".number"],
-    guarded && ["Paper trades", (one) => count(one.bare_trades), ".number.minor"],
+    ["Net return", (one) => change(one.net_return), ".number"],
+    ["Trades", (one) => count(one.trades), ".number"],
     guarded && ["On paper", (one) => change(one.bare_net_return), ".number"],
+    guarded && ["Paper trades", (one) => count(one.bare_trades), ".number"],
     ["Buy and hold", (one) => change(one.buy_and_hold), ".number"],
   ];
-  return card("By month", "After costs", table(columns.filter(Boolean), months));
+  const all = table(columns, months);
+  const folded = months.length > MONTHS_IN_VIEW;
+  return card(
+    "By month",
+    "After costs",
+    folded ? h("details", h("summary", `Show all ${months.length} months`), all) : all,
+  );
 }

@@ -13,19 +13,48 @@ const ORDERS = {
   Best: (a, b) => b.net_return - a.net_return,
   Worst: (a, b) => a.net_return - b.net_return,
 };
-const COLUMNS = [
-  ["Bought", (trade) => format.moment(trade.signal_time)],
+const columns = (blended) => [
+  ["Bought", (trade) => format.stamp(boughtAt(trade)), ".wrap"],
   ["Coins", (trade) => format.holdings(trade.weights, 1), ".wrap"],
-  ["Exit", (trade) => format.words(trade.reason), ".minor"],
-  ["Gross", (trade) => format.signed(trade.gross_return), ".number.minor"],
   ["Net", (trade) => format.change(trade.net_return), ".number"],
+  ["Gross", (trade) => format.signed(trade.gross_return), ".number"],
+  ["Exit", (trade) => format.exit(trade.reason)],
+  blended && ["Strategy", (trade) => format.words(trade.strategy)],
 ];
+
+// A buy that did not fill whole has no entry: its `entry_time` is when it was given up.
+const boughtAt = (trade) => (trade.not_bought.length ? trade.signal_time : trade.entry_time);
+
+function story(trade) {
+  const { entry_prices: entries, exit_prices: exits, not_bought: missed } = trade;
+  const coins = Object.keys(entries);
+  const [bought, sold] = [boughtAt(trade), trade.sell_signal_time].map(format.moment);
+  if (!trade.filled) return `Signalled ${bought}. Nothing filled, and it was given up ${sold}.`;
+  const at = (prices) =>
+    coins.length === 1 && coins[0] in prices && ` at ${format.price(prices[coins[0]])}`;
+  const minutes = format.minutesBetween(trade.entry_time, trade.exit_time);
+  const held = minutes ? `after ${format.duration(minutes)}` : "within the bar";
+  return [
+    ["Bought ", coins.join(", "), at(entries), `, ${bought}. `],
+    missed.length
+      ? `${missed.join(", ")} never filled, so the rest was sold again`
+      : `${format.exit(trade.reason)} ${held}`,
+    [at(exits), trade.reason !== "end" && `; sell signal ${sold}`, ". "],
+    trade.written_off.length > 0 &&
+      `${trade.written_off.join(", ")} could not be sold, and was written off. `,
+    [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],
+  ];
+}
 
 export function tradesCard(result) {
   const books = { [SIGNALS]: result.trades, [PAPER]: result.bare_trades };
   const names = Object.keys(books).filter((name) => books[name].length);
   if (!names.length) {
-    return card("Trades", null, h("p.empty", "None. “What stopped buys” above says why."));
+    return card(
+      "Trades",
+      null,
+      h("p.empty", result.blocked.length ? "None. “What stopped buys” above says why." : "None."),
+    );
   }
   const list = h("div.pick", { id: "trade-list" });
   const [heading, chart, facts] = [h("header"), h("div.chart"), h("p.muted")];
@@ -45,7 +74,7 @@ export function tradesCard(result) {
       onkeydown: (event) => event.key === "Enter" && pick(trade, event.currentTarget),
     });
     list.replaceChildren(
-      table(COLUMNS, trades.slice(first, last), choosable),
+      table(columns(result.strategy === "portfolio"), trades.slice(first, last), choosable),
       h(
         "div.row",
         turn("Back", first - PAGE, first > 0),
@@ -58,25 +87,17 @@ export function tradesCard(result) {
 
   function pick(trade, row) {
     showTrade(trade, row);
-    chart.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    facts.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
 
   function showTrade(trade, row) {
     for (const one of row.parentNode.children) one.setAttribute("aria-current", one === row);
     const paper = book === PAPER;
-    const held = format.duration(format.minutesBetween(trade.entry_time, trade.exit_time));
     fill(heading, h("h3", format.holdings(trade.weights, 8)), paper && paperBadge());
-    fill(
-      facts,
-      `${trade.filled ? "Bought" : "Signalled"} ${format.moment(trade.signal_time)}. `,
-      trade.not_bought.length > 0 && `${trade.not_bought.join(", ")} never filled. `,
-      trade.written_off.length > 0 && `${trade.written_off.join(", ")} could not be sold. `,
-      trade.not_bought.length > 0
-        ? `${format.words(trade.reason)}: `
-        : `${format.words(trade.reason)} after ${held}: `,
-      [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],
-    );
-    drawTriangle(chart, trade, { paper, closed: true });
+    fill(facts, story(trade));
+    chart.hidden = trade.not_bought.length > 0 || trade.entry_time === trade.exit_time;
+    const signalled = format.minutesBetween(trade.entry_time, trade.sell_signal_time);
+    if (!chart.hidden) drawTriangle(chart, trade, { paper, closed: true, signalled });
   }
 
   const download = () => downloadTrades(result, books[book], book === PAPER);

@@ -1,31 +1,51 @@
-// A position's return between its two closing lines.
+// A position's return between its closing lines, or as many of them as its exit has.
 
 import { signed } from "./format.js";
 import { faded, line, plot, returnAxis } from "./plot.js";
 
-/** `shape` has `profit_line`, `loss_line`, `apex_minutes`, `apex_return` and `path`. */
-export function drawTriangle(element, shape, { paper = false, closed = false } = {}) {
+const UNITS = [
+  [4320, 1440, " d"],
+  [240, 60, " h"],
+  [0, 1, " min"],
+];
+
+/**
+ * `shape` has `path`, and `profit_line`, `loss_line`, `apex_minutes` and `apex_return`, any of which
+ * may be null. `signalled` is the minute of the sell signal, and `lines` are where the two are now.
+ */
+export function drawTriangle(element, shape, { paper, closed, signalled, lines = [] } = {}) {
   const { profit_line: top, loss_line: bottom, apex_minutes: apex, apex_return: tip, path } = shape;
-  const [minutes, returns] = [0, 1].map((column) => path.map((point) => point[column]));
-  const [now, value] = path.at(-1) ?? [0, 0];
-  const at = (start, age) => tip + (start - tip) * Math.max(0, 1 - age / apex);
+  const span = Math.max(apex ?? 0, path.at(-1)?.[0] ?? 0) || 1;
+  const [, unit, ticksuffix] = UNITS.find(([least]) => span > least);
+  const ages = path.map(([minutes]) => minutes / unit);
+  const returns = path.map(([, value]) => value);
+  const [now, end] = [ages.at(-1), (apex ?? span) / unit];
+  const closes = apex != null && tip != null;
+  const at = (start, age) => (closes ? tip + (start - tip) * (1 - age / end) : start);
 
   plot(element, (colours) => {
     const ink = paper ? colours.paper : colours.ink;
     const strength = path.length ? 1 : 0.55;
-    const edge = (start, colour) => [
+    const edges = [
+      ["Stop-profit", top, colours.up, true],
+      ["Stop-loss", bottom, colours.down, false],
+    ].filter(([, start]) => start != null);
+    const edge = ([, start, colour]) => [
       {
-        ...line("", [0, apex, 0], [start, tip, 0], "transparent"),
+        ...line("", [0, end, end, 0], [start, at(start, end), closes ? tip : 0, 0], "transparent"),
         fill: "toself",
         fillcolor: faded(colour, 0.08 * strength),
         hoverinfo: "skip",
       },
-      { ...line("", [0, apex], [start, tip], faded(colour, strength)), hoverinfo: "skip" },
+      {
+        ...line("", [0, end], [start, at(start, end)], faded(colour, strength)),
+        hoverinfo: "skip",
+      },
     ];
-    const label = (text, start, color, above) => ({
-      text: `${text} ${signed(start)}`,
-      x: apex * 0.3,
-      y: at(start, apex * 0.3),
+    const label = ([text, start, color, above]) => ({
+      text: `${text} from ${signed(start)}`,
+      x: end * 0.3,
+      y: at(start, end * 0.3),
       xanchor: "left",
       yanchor: above ? "bottom" : "top",
       showarrow: false,
@@ -33,36 +53,58 @@ export function drawTriangle(element, shape, { paper = false, closed = false } =
       bgcolor: colours.card,
       yshift: above ? 2 : -2,
     });
-    const gap = line("", [now, now], [at(top, now), at(bottom, now)], colours.held, { width: 1 });
-    const dot = {
-      x: [now],
-      y: [value],
-      mode: "markers",
-      marker: {
-        size: 10,
-        color: ink,
-        symbol: closed ? "square" : "circle",
-        line: { color: colours.card, width: 2 },
-      },
-    };
-    const data = [...edge(top, colours.up), ...edge(bottom, colours.down)];
+    const data = edges.flatMap(edge);
     if (path.length) {
-      data.push({ ...gap, hoverinfo: "skip" }, line("Return", minutes, returns, ink, { width: 2 }));
-      data.push({ ...dot, hoverinfo: "skip", cliponaxis: false });
+      const levels = [...lines.filter((level) => level != null), returns.at(-1)];
+      const gap = line(
+        "",
+        levels.map(() => now),
+        levels,
+        colours.held,
+        { width: 1 },
+      );
+      data.push({ ...gap, hoverinfo: "skip" }, line("Return", ages, returns, ink, { width: 2 }), {
+        x: [now],
+        y: [returns.at(-1)],
+        mode: "markers",
+        marker: {
+          size: 10,
+          color: ink,
+          symbol: closed ? "square" : "circle",
+          line: { color: colours.card, width: 2 },
+        },
+        hoverinfo: "skip",
+        cliponaxis: false,
+      });
     }
+    const moments = [
+      ["Sell signal", signalled, "bottom"],
+      ["Time limit", closes ? null : apex, "top"],
+    ].filter(([, minutes]) => minutes != null);
+    const mark = ([text, minutes, side]) => ({
+      type: "line",
+      ...{ x0: minutes / unit, x1: minutes / unit, y0: 0, y1: 1, yref: "paper" },
+      line: { color: colours.held, width: 1, dash: "2,3" },
+      label: {
+        text,
+        textangle: 0,
+        textposition: side === "top" ? "end" : "start",
+        xanchor: minutes > span / 4 ? "right" : "left",
+        yanchor: side,
+        font: { color: colours.muted },
+      },
+    });
     const layout = {
       showlegend: false,
       dragmode: false,
       xaxis: {
-        range: [-apex * 0.01, Math.max(apex, now) * 1.04],
-        ticksuffix: " min",
+        range: [(-span * 0.01) / unit, (span * 1.04) / unit],
+        ticksuffix,
         hoverformat: ".1f",
       },
       yaxis: { ...returnAxis, nticks: 7 },
-      annotations: [
-        label("Stop-profit from", top, colours.up, true),
-        label("Stop-loss from", bottom, colours.down, false),
-      ],
+      annotations: edges.map(label),
+      shapes: moments.map(mark),
     };
     return { data, layout };
   });

@@ -1,13 +1,16 @@
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from pennant.strategy.backtest import backtest
 from pennant.strategy.settings import Settings
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
 from tests.service.api.served import RANGE, STORED, serving, simulated_store
+from tests.service.page.account import Account
+from tests.strategy.markets import backtest
+from tests.strategy.slow import day, run, wicked
 
 PATIENCE_MS = 240_000
 _QUIET = "gpu quic background-networking component-update sync"
@@ -66,6 +69,20 @@ def served(store_root, page):
     with serving(store_root) as running:
         yield running
         page.close()  # Or it would complain that the service has gone.
+
+
+@pytest.fixture
+def account(served):
+    return Account(served.publisher)
+
+
+@pytest.fixture(scope="session")
+def compared():
+    """The portfolio, trend and dip, over a simulated new year."""
+    random = np.random.default_rng(3)
+    frames = {f"{coin}USDT": wicked(110, random, start=day(-80)) for coin in ("A", "B", "BTC")}
+    outcomes = run(frames, ["portfolio", "trend", "dip"], day(-35), day(30))
+    return [outcome.result for outcome in outcomes.values()]
 
 
 @pytest.fixture(scope="session")

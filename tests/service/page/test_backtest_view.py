@@ -1,6 +1,10 @@
+import re
+
 from playwright.sync_api import expect
 
+from pennant.service.api import examples
 from tests.service.api.served import alive, busy_job, serving, until
+from tests.service.page.account import Account, strategy
 
 
 def run(page):
@@ -20,11 +24,22 @@ def test_a_backtest_runs_from_the_form_and_the_next_is_compared_with_it(page, se
     expect(page.locator("#verdict")).to_have_text(expected.json()["verdict"])
 
     page.get_by_text("Any other setting").click()
-    page.locator("textarea").fill("costs.latency = 5s\n")
+    page.locator("textarea").fill('costs:  # as copied\n  latency: "5s"\n  fee: 0.0007\n')
     run(page)
     expect(page.locator("#changes")).to_contain_text("previous run: costs.latency 2s → 5s.")
     before = f"{expected.json()['summary']['net_return']:+.2%}".replace("-", "−")
     expect(page.get_by_role("row").filter(has_text="Previous run")).to_contain_text(before)
+
+    page.reload()
+    expect(page.locator("#changes")).to_contain_text("costs.latency 2s → 5s.")
+    expect(page.get_by_label("Fee a side")).to_have_value("0.07")
+    expect(page.get_by_label("From")).to_have_value("2025-05-04")
+    expect(page.get_by_label("SIM.B")).not_to_be_checked()
+
+    page.locator("textarea").fill("costs.fee=0.1")
+    run(page)
+    expect(page.get_by_role("alert")).to_contain_text("clashes with the field “Fee a side, %”")
+    expect(page.get_by_text("The result below is old")).to_be_visible()
 
     page.get_by_role("button", name="Copy settings as YAML").click()
     expect(page.locator("dialog h2")).to_contain_text("Copied")
@@ -34,13 +49,13 @@ def test_a_backtest_runs_from_the_form_and_the_next_is_compared_with_it(page, se
 def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, complaints):
     def run_slowly():
         page.get_by_label("Forecasts").select_option("paper")
-        page.get_by_text("Any other setting").click()
         page.locator("textarea").fill("model.trees=1000")
         run(page)
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         return busy_job()
 
     page.goto(f"{served.server.url}/#backtest")
+    page.get_by_text("Any other setting").click()
     processes = run_slowly()
     page.reload()
     page.get_by_role("button", name="Cancel").click()
@@ -54,7 +69,45 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
     run(page)
     expect(page.get_by_role("alert")).to_contain_text("did you mean costs.fee?")
     expect(page.get_by_role("button", name="Run backtest")).to_be_enabled()
-    assert "status of 422" in complaints.pop()
+
+    page.locator("textarea").fill("")
+    page.get_by_label("Fee a side").fill("20")
+    run(page)
+    refusal = "“Fee a side, %” must be less than or equal to 10%, not 20%"
+    expect(page.get_by_role("alert")).to_contain_text(refusal)
+    assert ["status of 422" in complaints.pop() for _ in range(2)] == [True, True]
+
+
+def test_a_cancel_that_meets_the_end_of_its_job_says_cancelled(page, served, complaints):
+    def answer(route):
+        forgotten = route.request.method == "DELETE"
+        route.fulfill(status=404 if forgotten else 200, json=examples.JOB)
+
+    page.route(re.compile(r"\d/backtest"), answer)
+    page.goto(f"{served.server.url}/#backtest")
+    run(page)
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#stage")).to_have_text("Cancelled")
+    assert "status of 404" in complaints.pop()
+
+
+def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, store_root):
+    with serving(store_root, {"strategies.quick.rule.apex": "10min"}) as served:
+        Account(served.publisher).strategies["quick"] = strategy("quick", 0)
+        page.goto(f"{served.server.url}/#backtest")
+        page.get_by_label("From").fill("2025-05-04")
+        page.get_by_label("Longest hold").fill("2h")
+        page.get_by_label("Quick").check()
+        expect(page.get_by_label("Longest hold")).to_be_hidden()
+        page.get_by_label("Fee a side").fill("0.07")
+        with page.expect_request("**/backtest") as sent:
+            run(page)
+        assert sent.value.post_data_json["overrides"] == {"costs.fee": 0.0007}
+        expect(page.locator(".verdicts dt")).to_have_text(["Threshold", "Quick"])
+        page.get_by_role("button", name="Quick").click()
+        page.get_by_role("button", name="Copy settings as YAML").click()
+        expect(page.locator("dialog pre")).to_contain_text('apex: "10min"')
+        page.close()
 
 
 def test_an_empty_store_says_how_to_fill_it(page, tmp_path):

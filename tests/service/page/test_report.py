@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -7,13 +8,22 @@ from playwright.sync_api import expect
 from pennant.service.config.loading import ConfigSource
 from pennant.service.page.report import write_report
 from pennant.strategy.errors import PennantError
+from pennant.strategy.results.result import TradeReport
 
 
 def open_report(page, result):
     path = Path("report.html").resolve()
-    write_report(result, path)
+    write_report([result], path)
     page.goto(path.as_uri())
     expect(page.locator("#verdict")).to_have_text(result.verdict)
+
+
+def percent(value, digits, sign="+"):
+    return f"{value:{sign}.{digits}%}".replace("-", "−")
+
+
+def card(page, title):
+    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def downloaded_rows(page):
@@ -56,10 +66,84 @@ def test_the_report_opens_from_disk_and_shows_paper_trades_as_paper(page, result
     page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
 
 
+def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
+    path = Path("report.html").resolve()
+    write_report(compared, path)
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(path.as_uri())
+    blend, trend, dip = compared
+    expect(page.locator("#result > :first-child li")).to_have_text([*trend.risks, *dip.risks])
+    expect(page.locator(".verdicts dd")).to_have_text([one.verdict for one in compared])
+    curves = page.evaluate("document.querySelector('#equity').data")
+    assert [curve["name"] for curve in curves[::2]] == ["BTC", "Portfolio", "Trend", "Dip"]
+    assert curves[-1]["y"] == pytest.approx([-fall for fall in dip.equity.strategy.drawdown])
+
+    figures = card(page, "Side by side").get_by_role("row").filter(has_text="Dip")
+    expect(figures).to_contain_text(percent(dip.summary.max_drawdown_from_lows, 2, ""))
+    last_year = card(page, "By year").locator("tbody tr").nth(1).locator("td")
+    gains = [*(one.years[1].net_return for one in compared), blend.years[1].btc]
+    expect(last_year).to_contain_text(["2023", *(percent(gain, 1) for gain in gains)])
+    luck = card(page, "With less luck").get_by_role("row")
+    stress, alpha = dip.robustness.stresses[-1], dip.robustness.alpha
+    stressed = luck.filter(has_text=stress.name).locator("td").last
+    expect(stressed).to_contain_text(percent(stress.net_return, 1))
+    interval = f"{percent(alpha.low, 1)} to {percent(alpha.high, 1)}"
+    expect(luck.filter(has_text="BTC does not explain")).to_contain_text(interval)
+    held = " · ".join(f"{share:.1%}" for share in dip.coverage[0].overall)
+    expect(page.get_by_role("row").filter(has_text="rise in 1 hour")).to_contain_text(held)
+
+    page.get_by_role("button", name="Trend", exact=True).click()
+    expect(page.locator("#details")).to_contain_text("Fee 0.1% a side")
+    paid = percent(trend.summary.costs_paid, 2, "")
+    expect(card(page, "Gross, costs and net")).to_contain_text(f"Costs paid{paid}")
+    assert not re.search(r"null|NaN|undefined|trend_score", page.locator("main").inner_text())
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert not page.locator("th:not(:visible), td:not(:visible)").count()
+
+    page.get_by_role("button", name="Copy settings as YAML").click()
+    Path("config.yaml").write_text(page.locator("dialog pre").inner_text())
+    config = ConfigSource().load()
+    pasted = config.settings_of("trend").model_dump(mode="json")
+    assert pasted["model"] == trend.settings["model"]
+    assert list(map(int, pasted["rule"]["options"]["lookbacks"])) == [3, 6]
+    assert config.strategy.rule.entry == "threshold"
+
+
+def test_a_trade_that_ended_oddly_says_what_happened(page, result):
+    times = {"signal_time": "12:00", "entry_time": "12:15", "sell_signal_time": "12:15"}
+    base = result.bare_trades[0].model_dump() | {"exit_time": "2025-05-03T12:16Z"}
+    base |= {name: f"2025-05-03T{time}Z" for name, time in times.items()}
+    base |= {"weights": {"A": 0.5, "B": 0.5}, "entry_prices": {"A": 10}, "exit_prices": {"A": 9}}
+    endings = {
+        "Partly filled": (
+            {"reason": "partial_fill", "not_bought": ["B"]},
+            "Bought A at 10, 2025-05-03 12:00. B never filled, so the rest was sold again at 9; "
+            "sell signal 2025-05-03 12:15.",
+        ),
+        "Never filled": (
+            {"reason": "unfilled", "filled": False, "not_bought": ["A", "B"], "entry_prices": {}},
+            "Signalled 2025-05-03 12:00. Nothing filled",
+        ),
+        "Written off": ({"reason": "write_off", "written_off": ["A"]}, "A could not be sold"),
+    }
+    trades = [TradeReport(**base | changes) for changes, _ in endings.values()]
+    open_report(page, result.model_copy(update={"bare_trades": trades}))
+    for name, (_, story) in endings.items():
+        page.locator("#trade-list").get_by_text(name).click()
+        expect(page.locator("#trade")).to_contain_text(story)
+    expect(page.locator("#trade .chart")).to_contain_text("Sell signal")
+
+
 def test_text_stays_text_in_the_page_and_in_the_csv(page, result):
     text = '=1+1,"</script><!--<i id="markup">$plotly'
     trade = result.bare_trades[0].model_copy(update={"weights": {text: 1.0}})
-    changes = {"verdict": text, "symbols": [text], "notes": [text], "importance": {text: 1.0}}
+    changes = {
+        "verdict": text,
+        "symbols": [text],
+        "notes": [text],
+        "risks": [text],
+        "importance": {text: 1.0},
+    }
     open_report(page, result.model_copy(update=changes | {"bare_trades": [trade]}))
     expect(page.locator("#trade h3")).to_have_text(text)
     assert page.locator("#markup").count() == 0
@@ -74,4 +158,4 @@ def test_a_result_with_no_trades_at_all_says_so(page, result):
 
 def test_a_report_that_cannot_be_written_is_a_clear_error(result):
     with pytest.raises(PennantError, match="name a file in a folder that exists"):
-        write_report(result, Path("absent") / "report.html")
+        write_report([result], Path("absent") / "report.html")

@@ -6,9 +6,9 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from pennant.service.api import examples
+from pennant.service.schemas import Performance
 from tests.service.api.served import CHEAP, serving, until
-
-FLAT = {"action": "wait", "position": None, "target_weights": {}}
+from tests.service.page.account import FLAT
 
 
 def forgive(complaints, words):
@@ -22,7 +22,8 @@ def test_a_buy_and_a_sell_appear_in_the_demo(page):
     log = Path("demo.log")
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as demo:
         try:
-            page.goto(until(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0])
+            url = until(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0]
+            page.goto(f"{url}/#strategy/threshold")
             expect(page.locator("#market")).to_have_text("Simulated")
             expect(page.locator("#events")).to_contain_text("Buy")
             expect(page.locator("#events")).to_contain_text("Sell")
@@ -33,13 +34,14 @@ def test_a_buy_and_a_sell_appear_in_the_demo(page):
             demo.terminate()
 
 
-def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served):
-    page.goto(served.server.url)
+def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served, account):
+    page.goto(f"{served.server.url}/#strategy/threshold")
     expect(page.locator("#action")).to_have_text("Buy")
     expect(page.locator(".check").last).to_have_text("✓Forecast rise1.14%above 1.00%")
     expect(page.locator("#position-foot")).to_contain_text("SIM.A 60%, SIM.B 40%")
     expect(page.locator("#position-foot")).to_contain_text("Sells at +1.99%")
     assert page.locator("#position .badge").count() == 0
+    expect(page.locator("#checks")).to_contain_text("those of its buy, 2025-05-20 14:31")
 
     page.locator("#coins").get_by_role("button", name="SIM.B").click()
     expect(page.locator("#charted")).to_have_text("SIM.B")
@@ -63,9 +65,76 @@ def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served):
     page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
 
 
+def test_a_sale_stays_drawn_and_is_never_shown_with_the_trade_before(page, served, account):
+    page.goto(f"{served.server.url}/#strategy/threshold")
+    expect(page.locator("#recent")).to_contain_text("−0.31%")
+    served.publisher.state |= FLAT | {"action": "sell", "bare": FLAT}
+    expect(page.locator("#position-foot")).to_have_text("Just sold")
+
+    sold = {"position_id": 4, "gross_return": -0.0095, "net_return": -0.012}
+    sold |= {"signal_time": "2025-05-20T14:31:00Z", "exit_time": "2025-05-20T14:34:03Z"}
+    trades = [*examples.PERFORMANCE["trades"], examples.PERFORMANCE["trades"][0] | sold]
+    record = Performance(**examples.PERFORMANCE | {"trades": trades})
+    served.publisher.performance = lambda _: record
+    expect(page.locator("#position-foot")).to_contain_text("Last trade: −1.20% net · Stop-loss")
+    path = page.evaluate("document.querySelector('#triangle').data.at(-2)")
+    assert (path["x"], path["y"]) == ([0, 0.3, 3], [0, 0.0004, -0.0095])
+
+
+def test_a_strategy_gives_its_risks_ahead_of_its_record_and_brake(page, served, account):
+    trend = account.strategies["trend"]
+    trend["brake"] = {"max_drawdown": 0.35, "drawdown": 0.372, "engaged": True}
+    trend["backtest"] |= {"same_settings": False}
+    page.goto(f"{served.server.url}/#strategy")
+    expect(page.locator("#standing > *")).to_contain_text(
+        [
+            "trend can lose <b>half</b>.",
+            "buys nothing: it is 37.2% below its peak, and the limit is 35%",
+            re.compile(r"\+188%2018-01-01 to 2023-12-29.*other settings.*\+3\.12%.*BrakeOn"),
+        ]
+    )
+
+    account.strategies["dip"] |= {"needs": "It needs 12 more days of history.", "live": None}
+    page.locator("#strategies").get_by_text("Dip").click()
+    expect(page.locator("#standing")).to_contain_text("It needs 12 more days of history.")
+    expect(page.locator("#own-bids")).to_contain_text("Cancel at 2025-05-20 15:00")
+    expect(page.locator("#position-foot")).to_contain_text("Nothing is held")
+    expect(page.locator("#triangle")).to_be_hidden()
+
+
+def test_each_of_several_positions_is_drawn_with_only_the_lines_it_has(page, served, account):
+    def drawn():
+        return page.locator("#triangle").evaluate("chart => [chart.data, chart.layout.annotations]")
+
+    stop = {"loss_line": -0.05, "loss_line_start": -0.08}
+    account.signals["trend"]["positions"][1] |= stop
+    page.goto(f"{served.server.url}/#strategy/trend")
+    expect(page.locator("#position-foot")).to_have_text("SIM.A 12%Sells when its rule says so")
+    expect(page.locator(".check").last).to_have_text("✓Best trend score50%above 20%")
+    traces, labels = drawn()
+    assert (traces[-2]["x"], traces[-2]["y"]) == ([0, 1, 6], [0, -0.01, 0.052])
+    assert not labels
+
+    page.locator("#positions").get_by_text("SIM.B").click()
+    expect(page.locator("#position-foot")).to_have_text("SIM.B 4.5%Sells at −5.00%")
+    assert [label["text"] for label in drawn()[1]] == ["Stop-loss from −8.00%"]
+
+
+def test_a_service_that_hangs_is_shown_as_lost_within_five_seconds(page, served):
+    page.clock.install()
+    page.goto(served.server.url)
+    expect(page.locator("#plan")).to_contain_text("Stay in cash")
+    unanswered = []
+    page.route("**/portfolio", lambda route: unanswered.append(route))
+    until(lambda: page.title() and unanswered)
+    page.clock.run_for(4400)
+    assert page.title() == "Not connected · Pennant"
+    unanswered[0].continue_()
+
+
 def test_a_lost_connection_is_shown_until_it_is_back(page, served, complaints):
     page.goto(served.server.url)
-    expect(page.locator("#action")).to_have_text("Buy")
+    expect(page.locator("#plan")).to_contain_text("Stay in cash")
     page.context.set_offline(True)
     expect(page.locator("#notices")).to_contain_text("from 2025-05-20 14:31; do not act on it")
     expect(page).to_have_title("Not connected · Pennant")
@@ -84,7 +153,7 @@ def test_the_page_asks_for_the_token_and_then_works(page, store_root, monkeypatc
         expect(page.get_by_text("That token was refused")).to_be_visible()
         page.get_by_label("Token").fill("right")
         page.get_by_role("button", name="Unlock").click()
-        expect(page.locator("#charted")).to_have_text("SIM.A")
+        expect(page.locator("#bids")).to_contain_text("SIM.A")
         page.close()
     forgive(complaints, "status of 401")
 

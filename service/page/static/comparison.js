@@ -1,0 +1,132 @@
+// One or more results beside each other, the benchmarks, and worse luck.
+
+import { card, h, paperBadge, table } from "./dom.js";
+import { between, change, count, number, percent, period, share, signed, words } from "./format.js";
+
+export function alternativesCard(results, earlier) {
+  const alone = results.length === 1;
+  const [{ benchmarks, bare }] = results;
+  const before = (result) => earlier.find((one) => one.strategy === result.strategy);
+  const books = (result) => {
+    const previous = before(result);
+    return [
+      [h("strong", words(result.strategy)), result.summary],
+      result.guarded && [["Bare rule ", paperBadge()], result.bare],
+      previous && [h("em", "Previous run"), previous.summary],
+      previous?.guarded && [[h("em", "Previous bare rule "), paperBadge()], previous.bare],
+    ];
+  };
+  const random = alone && bare.trades > 0 && benchmarks.random_entries.samples > 0;
+  const rows = [
+    ...results.flatMap(books),
+    random && ["Random entries", benchmarks.random_entries],
+    benchmarks.btc && ["BTC", benchmarks.btc],
+    ["Buy and hold", benchmarks.buy_and_hold],
+    ["Cash", benchmarks.cash],
+  ];
+  const figure = (heading, name, write, digits) => [
+    heading,
+    ([, one]) => write(one[name], digits),
+    ".number",
+  ];
+  const columns = [
+    ["", ([name]) => name, ".wrap"],
+    figure("Net return", "net_return", change),
+    figure("Drawdown", "max_drawdown", percent),
+    figure("From lows", "max_drawdown_from_lows", percent),
+    figure("Sharpe, daily", "daily_sharpe", number),
+    figure("Sharpe, hourly", "sharpe", number),
+    figure("Trades", "trades", count),
+    figure("Won", "win_rate", percent, 0),
+    figure("Mean gross", "mean_gross_trade", signed, 3),
+    figure("Mean net", "mean_trade", signed, 3),
+    figure("Costs paid", "costs_paid", percent),
+    figure("Time held", "exposure", share),
+  ];
+  const rerun = results.find(before);
+  return card(
+    alone ? "Against the alternatives" : "Side by side",
+    random
+      ? "Random entries trade as often as the bare rule, with the same exit and costs"
+      : "“From lows” counts each holding at its bar’s low",
+    table(columns, rows.filter(Boolean)),
+    h("small", "The means count every trade alike, whatever its size."),
+    rerun && h("p.notice", { id: "changes" }, differences(before(rerun), rerun)),
+  );
+}
+
+function differences(previous, result) {
+  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
+  const flat = (run) => ({
+    range: period(run),
+    coins: run.symbols.join(" "),
+    ...Object.fromEntries(
+      Object.entries(run.settings).flatMap(([section, values]) =>
+        Object.entries(values).map(([name, value]) => [`${section}.${name}`, text(value)]),
+      ),
+    ),
+  });
+  const [before, after] = [flat(previous), flat(result)];
+  const changed = Object.keys(after).filter((key) => before[key] !== after[key]);
+  if (!changed.length) return "The previous run had the same range, coins and settings.";
+  const list = changed.map((key) => `${key} ${before[key]} → ${after[key]}`).join("; ");
+  return `Since the previous run: ${list}. The best of many tries looks better than it is.`;
+}
+
+/** A year, or a stress. */
+const outcome = (one) =>
+  one
+    ? [
+        change(one.net_return, 1),
+        h("small", `Sharpe ${number(one.daily_sharpe)}`),
+        h("small", `Fell ${percent(one.max_drawdown_from_lows, 1)}`),
+      ]
+    : "–";
+
+const columnEach = (results, cell) =>
+  results.map((result) => [words(result.strategy), (row) => cell(row, result), ".number"]);
+
+export function yearsCard(results) {
+  const [{ years }] = results;
+  if (years.length < 2) return null;
+  const columns = [
+    ["Year", ({ year }) => String(year)],
+    ...columnEach(results, ({ year }, result) =>
+      outcome(result.years.find((one) => one.year === year)),
+    ),
+    years.some((one) => one.btc != null) && ["BTC", (one) => change(one.btc, 1), ".number"],
+  ];
+  return card(
+    "By year",
+    "Net return, daily Sharpe ratio, and the deepest fall from lows",
+    table(columns, years),
+  );
+}
+
+export function luckCard(results) {
+  const judged = results.filter((one) => one.robustness);
+  if (!judged.length) return null;
+  const estimate = (one, write) =>
+    one ? [write(one.value), h("small", between([one.low, one.high], write))] : "–";
+  const stresses = new Set(
+    judged.flatMap((one) => one.robustness.stresses.map(({ name }) => name)),
+  );
+  const rows = [
+    ["Sharpe ratio, and its 95% range", (one) => estimate(one.sharpe, number)],
+    [
+      "Yearly gain that BTC does not explain, and its 95% range",
+      (one) => estimate(one.alpha, (value) => signed(value, 1)),
+    ],
+    ["Moves like holding this much BTC", (one) => percent(one.beta, 0)],
+    ["Without its ten best days", (one) => change(one.without_best_days, 1)],
+    ...[...stresses].map((name) => [
+      `With ${name}`,
+      (one) => outcome(one.stresses.find((stress) => stress.name === name)),
+    ]),
+  ];
+  const columns = [
+    ["", ([name]) => name, ".wrap"],
+    ...columnEach(judged, ([, cell], result) => cell(result.robustness)),
+  ];
+  return card("With less luck", "A range that includes zero could be chance", table(columns, rows));
+}

@@ -1,0 +1,69 @@
+// What to hold, and which bids to rest.
+
+import { fill, h, table } from "./dom.js";
+import { moment, percent, plural, price, share, words } from "./format.js";
+
+/** In full: it is on the exchange's grid, and a user may type it in. */
+const limitPrice = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 });
+
+export const meter = (part) => h("span.meter", { style: `--full: ${(100 * part).toFixed(1)}%` });
+
+export function showHoldings(parent, { target_weights: weights, cash, positions }) {
+  const holders = (coin) => {
+    const names = positions.filter((one) => coin in one.weights).map((one) => words(one.strategy));
+    return [...new Set(names)].join(", ");
+  };
+  const coins = Object.entries(weights).sort((a, b) => b[1] - a[1]);
+  const rows = [
+    ...coins.map(([coin, weight]) => [coin, weight, holders(coin)]),
+    ["Cash", cash, ""],
+  ];
+  const columns = [
+    ["Coin", ([name]) => h("strong", name)],
+    ["Share", ([, weight]) => percent(weight, 1), ".number"],
+    ["", ([, weight]) => meter(weight), ".stretch"],
+    coins.length > 0 && ["Held for", ([, , names]) => names],
+  ];
+  fill(
+    parent,
+    h("header", h("h2", "What to hold"), h("span.muted", "As shares of your account")),
+    table(columns, rows),
+  );
+}
+
+export function showBids(parent, orders, whole) {
+  const ends = new Set(orders.map((order) => order.valid_until));
+  const level = (heading, name) =>
+    orders.some((order) => order[name] != null) && [
+      heading,
+      (order) => price(order[name]),
+      ".number",
+    ];
+  const columns = [
+    ["Coin", (order) => h("strong", order.symbol)],
+    ["Buy at", (order) => limitPrice(order.price), ".number"],
+    ["Spend", (order) => share(order.weight), ".number"],
+    ends.size > 1 && ["Cancel at", (order) => moment(order.valid_until), ".number"],
+    level("Target", "target_price"),
+    level("Stop", "stop_price"),
+  ];
+  const total = share(orders.reduce((sum, order) => sum + order.weight, 0));
+  const until = ends.size === 1 && [
+    " Cancel at ",
+    h("strong.whole", moment([...ends][0])),
+    " unless renewed.",
+  ];
+  const body = [
+    h(
+      "p",
+      `${plural(orders.length, "limit buy")} for ${total} of ${whole}, paid from the cash.`,
+      until,
+    ),
+    h("div.brief", table(columns, orders)),
+  ];
+  fill(
+    parent,
+    h("header", h("h2", "Bids to rest"), orders.length > 0 && h("span.muted", "Cancel any other")),
+    orders.length ? body : h("p.empty", "None. Cancel any that you have."),
+  );
+}

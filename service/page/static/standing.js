@@ -1,0 +1,44 @@
+// How far a strategy or the portfolio has earned trust: its record, its brake, and what it lacks.
+
+import { h, tile } from "./dom.js";
+import { change, moment, number, percent, period, plural } from "./format.js";
+
+export function recordTiles({ backtest, live }) {
+  const falls = live && `Deepest ${percent(live.max_drawdown, 1)}`;
+  return [
+    backtestTile(backtest),
+    live
+      ? tile(
+          "Since the start, after costs",
+          change(live.net_return),
+          `From ${moment(live.since)} · ${plural(live.trades, "closed trade")}`,
+        )
+      : tile("Since the start", "Nothing yet", "It has made no decision"),
+    live && tile("Below its peak now", percent(live.drawdown, 1), falls),
+  ];
+}
+
+function backtestTile(record) {
+  if (!record) return tile("Long backtest", "None", "Run one under Backtest");
+  const { net_return: net, sharpe, max_drawdown_from_lows: fall } = record;
+  return tile("Long backtest, after costs", change(net, 0), [
+    `${period(record)} · Sharpe ${number(sharpe)} · fell ${percent(fall, 0)} at worst, from lows`,
+    !record.same_settings && h("b.down", " · Made with other settings than yours"),
+  ]);
+}
+
+export function brakeTile(brake) {
+  if (!brake) return tile("Brake", "None", "No drawdown stops its buys");
+  const limit = percent(brake.max_drawdown, 0);
+  return brake.engaged
+    ? tile("Brake", h("span.down", "On"), `It fell past ${limit}`)
+    : tile("Brake", "Off", `Buys stop at ${limit} below its peak`);
+}
+
+/** What keeps it from buying, as sentences. */
+export function holdUps({ needs, brake }) {
+  const braked =
+    brake?.engaged &&
+    `The brake is on, so it buys nothing: it is ${percent(brake.drawdown, 1)} below its peak, and the limit is ${percent(brake.max_drawdown, 0)}.`;
+  return [braked, needs].filter(Boolean);
+}

@@ -1,0 +1,59 @@
+import re
+
+from playwright.sync_api import expect
+
+
+def rows(page, within):
+    return page.locator(f"{within} tbody tr")
+
+
+def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, account):
+    account.publish("fill", "dip", weights={"SIM.A": 0.02}, prices={"SIM.A": 91.6})
+    account.publish("sell", "dip", weights={"SIM.A": 0.02}, reason="write_off")
+    for _ in range(30):
+        account.publish("bids", "dip", orders=account.state["orders"])
+    page.goto(served.server.url)
+    expect(rows(page, "#holdings")).to_have_text(["SIM.A12.0%Trend", "SIM.B4.5%Trend", "Cash83.5%"])
+    expect(rows(page, "#bids")).to_have_text(["SIM.A91.62.0%", "SIM.B0.000012345672.0%"])
+    expect(page.locator("#bids")).to_contain_text("Cancel at 2025-05-20 15:00 unless renewed")
+    changes = ["Bids set2 bids", "SellSIM.A 2.0%Written off", "Bid filledSIM.A 2.0%At 91.6"]
+    expect(rows(page, "#changed")).to_contain_text(changes)
+    assert rows(page, "#changed").count() == 3
+
+    expect(page.locator("#portfolio-worth")).to_contain_text("Signals")
+    falls = page.evaluate("document.querySelector('#portfolio-worth').data.at(-1).y")
+    assert [round(fall, 6) for fall in falls] == [0, -0.0031]
+    text = page.locator("#portfolio-view").inner_text()
+    assert text.index("dip can lose <b>half</b>.") < text.index("Equity") < text.index("+188%")
+
+    account.publish("withdraw", "dip", orders=account.state["orders"])
+    account.state |= {"orders": [], "status": "stale"}
+    account.strategies["trend"]["needs"] = "It needs 3 more days of history."
+    expect(page.locator("#bids")).to_contain_text("None. Cancel any that you have.")
+    expect(page.locator("#plan")).to_contain_text(re.compile("Stale.*Trend: It needs 3 more days"))
+    expect(rows(page, "#changed")).to_contain_text(["Bids withdrawn", *changes[1:]])
+
+
+def test_with_no_capital_anywhere_the_page_opens_on_a_strategy(page, served, account):
+    del account.strategies["trend"], account.strategies["dip"]
+    page.goto(served.server.url)
+    expect(page.locator("#action")).to_have_text("Buy")
+    expect(page.get_by_role("link", name="Portfolio")).to_be_hidden()
+
+
+def test_the_market_gives_each_range_with_its_period_even_on_a_phone(page, served, account):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{served.server.url}/#forecasts")
+    week, soon = (page.locator("#forecasts-view .card").nth(index) for index in range(2))
+    expect(week).to_contain_text("Over 7 days2025-05-20 to 2025-05-27")
+    expect(soon).to_contain_text("Over 30 minutes2025-05-20 14:31 to 2025-05-20 15:01")
+    first, young = (week.locator("tbody tr").nth(index) for index in range(2))
+    expect(first).to_contain_text("SIM.Afrom 101.2550%−1.40% to +2.70%99.832 to 103.98")
+    expect(young).to_contain_text("Too little history")
+
+    last = first.locator("td").last
+    last.scroll_into_view_if_needed()
+    account.forecasts[1]["trend_score"] = 1
+    expect(first).to_contain_text("100%")
+    expect(last).to_be_in_viewport(ratio=0.9)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
