@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from pennant.service.config.ranges import read_range
+from pennant.strategy.rules.threshold import Threshold
 from pennant.strategy.settings_model import SettingsModel
 
 
@@ -13,23 +14,16 @@ class TuneSettings(SettingsModel):
 
     trials: int = Field(default=100, ge=1, le=100_000)
     """Settings to try. Raise it and run again to go on from where the search stopped."""
-    ranges: dict[str, Any] = Field(
-        default={
-            "rule.stop_profit": [0.005, 0.04],
-            "rule.stop_loss": [0.004, 0.03],
-            "rule.up_multiple": [0.15, 1.0],
-            "rule.drop_multiple": [0.4, 2.0],
-            "rule.apex": ["20min", "3h"],
-            "portfolio.up_weight": [0.01, 0.2],
-            "portfolio.drop_weight": [0.01, 0.2],
-        }
-    )
-    """Each setting to search, with [low, high] in its own unit or a list of choices. Your list
-    replaces this one. Keys under model and spo need new fits, so their trials are slower."""
+    ranges: dict[str, Any] = Field(default=dict(Threshold.tune_ranges))
+    """Each setting to search, with [low, high] in its own unit or a list of choices. This list is
+    threshold's, and any other rule brings its own. Your list replaces them; a key like
+    strategies.dip.rule.options.min_depth is for that strategy alone. Keys under model and spo need
+    new fits, so their trials are slower."""
     intervals: int = Field(default=4, ge=2, le=100)
     """Consecutive periods that each trial is scored on."""
-    min_trades: int = Field(default=10, ge=1)
-    """A trial with fewer trades in any interval cannot win."""
+    min_trades: int = Field(default=10, ge=0)
+    """To win, a trial needs this many trades, or days in the market: in every interval under the
+    threshold rule, and on average under others."""
     held_out: float = Field(default=0.25, ge=0.1, le=0.9)
     """Fraction at the end of the range that the search never sees."""
     at_once: int = Field(default=6, ge=1, le=256)

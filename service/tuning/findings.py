@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from pennant.service.config.ranges import Changes
+from pennant.service.config.ranges import Changes, Value
 from pennant.strategy.results.result import SideSeriesUse, Summary
 from pennant.strategy.tuning.score import Outcome
+from pennant.strategy.tuning.sensitivity import Effect, Footing
 
 
 class Searched(BaseModel):
@@ -15,15 +16,18 @@ class Searched(BaseModel):
 
     trades: tuple[int, ...]
     """In each interval."""
+    days_held: tuple[int, ...]
+    """In each interval: the time in the market, in whole days."""
     net_return: float
     sharpe: float
-    """Annual, from hourly returns."""
+    """Annual, from the returns of each `judged_by`."""
     score: float
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Searched":
         return cls(
             trades=outcome.trades,
+            days_held=outcome.days_held,
             net_return=outcome.net_return,
             sharpe=outcome.annual_sharpe,
             score=outcome.score,
@@ -40,8 +44,47 @@ class Candidate(BaseModel):
     guarded: bool
 
 
+class Trial(Searched):
+    values: Changes
+    eligible: bool
+    """Whether it traded enough to be able to win."""
+
+
+class RangePart(BaseModel):
+    """A third of a range, or one choice."""
+
+    values: str
+    trials: int
+    eligible: int
+    median_score: float | None
+    """Like the return, of the eligible trials."""
+    median_net_return: float | None
+
+
+class Neighbour(BaseModel):
+    """The winner, with this one setting moved a step."""
+
+    value: Value
+    score: float
+    net_return: float
+    eligible: bool
+
+
+class Sensitivity(BaseModel):
+    setting: str
+    parts: list[RangePart]
+    effect: Effect
+    neighbours: list[Neighbour]
+    footing: Footing | None
+    """What the winner stands on. Null with no winner, or no neighbour that could be run."""
+    reading: str
+    """Both, in plain words."""
+
+
 class TuneResult(BaseModel):
+    risks: list[str]
     verdict: str
+    strategy: str
     edge: bool
     market: Literal["history", "simulated"]
     symbols: tuple[str, ...]
@@ -49,6 +92,9 @@ class TuneResult(BaseModel):
     """Those that the models learned from."""
     intervals: list[tuple[datetime, datetime]]
     held_out: tuple[datetime, datetime]
+    judged_by: str
+    """The period of the equity's returns: 1d, unless the range is too short for days."""
+    ranges: dict[str, list[Value]]
     scored: Literal["bare", "guarded"]
     """Whose trades the search and the verdict count."""
     trials: int
@@ -61,8 +107,11 @@ class TuneResult(BaseModel):
     """Confidence that its held-out Sharpe ratio is above luck's."""
     current: Candidate
     winner: Candidate | None = None
+    table: list[Trial]
+    """Every trial: the eligible ones first, and then by score."""
+    sensitivity: list[Sensitivity]
     buy_and_hold: float
     """Net return over the held-out period."""
     notes: list[str]
     config: str | None = None
-    """The file that the winner was written to."""
+    """The file that the winner was written to: only with an edge, or with `--output`."""

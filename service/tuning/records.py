@@ -4,16 +4,16 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from pennant.service.backtests.choice import Choice
 from pennant.service.config.ranges import Changes
 from pennant.service.tuning.study import Study
 from pennant.strategy.errors import PennantError
 from pennant.strategy.lookahead.probe import own_plugins
-from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
 from pennant.strategy.tuning.score import Outcome
 from pennant.strategy.tuning.sharpe import Sharpe
@@ -31,6 +31,11 @@ class Records:
     def __init__(self, db: sqlite3.Connection, study: Study) -> None:
         self._db, self._study = db, study
 
+    @property
+    def neighbours(self) -> "Records":
+        """Runs beside a winner. They cannot win, so they are kept apart and count as no trial."""
+        return Records(self._db, replace(self._study, key=f"{self._study.key} neighbours"))
+
     def find(self, changes: Changes) -> Outcome | None:
         query = "SELECT outcome FROM trials WHERE study = ? AND changes = ?"
         row = self._db.execute(query, (self._study.key, _text(changes))).fetchone()
@@ -46,13 +51,21 @@ class Records:
         rows = self._db.execute(query, (self._study.key,))
         return [(json.loads(changes), _outcome(outcome)) for changes, outcome in rows]
 
-    def look(self, winner: Settings) -> int:
+    def look(self, winner: Choice) -> int:
         """Note a test on the held-out period. Gives how many winners, of any study of these
         coins, have been tested on some of it: each is another chance to pass by luck."""
         period = ",".join(self._study.symbols), *self._study.split.held_out
+        each = {one.name: one.settings.model_dump(mode="json") for one in winner.strategies}
+        values = (
+            {"strategies": each, "capital": winner.capital}
+            if winner.capital
+            else each[self._study.space.name]
+        )
         # An edit to a plug-in makes another winner, even with the same settings.
-        code = {name: winner.code[name].digest for name in own_plugins(Strategy.of(winner))}
-        row = *period, json.dumps(winner.model_dump(mode="json") | {"code": code})
+        code = {
+            n: one.settings.code[n].digest for one in winner.strategies for n in own_plugins(one)
+        }
+        row = *period, json.dumps(values | {"code": code})
         self._db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", row)
         query = (
             "SELECT first, last, settings FROM looks WHERE symbols = ? AND last > ? AND first < ?"
@@ -89,5 +102,5 @@ def _text(changes: Changes) -> str:
 
 def _outcome(text: str) -> Outcome:
     kept = json.loads(text)
-    sharpe = Sharpe(**kept["sharpe"])
-    return Outcome(tuple(kept["trades"]), kept["net_return"], sharpe, kept["score"], kept["period"])
+    counts = {name: tuple(value) for name, value in kept.items() if isinstance(value, list)}
+    return Outcome(**kept | counts | {"sharpe": Sharpe(**kept["sharpe"])})

@@ -1,101 +1,109 @@
 """A whole tuning: search, then test the winner once on the period that was held out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.compute import ComputeSettings
-from pennant.service.config.keys import flattened, merged, with_overrides
-from pennant.service.config.tune import TuneSettings
+from pennant.service.config.keys import flattened, merged
+from pennant.service.config.ranges import Changes, split_key
+from pennant.service.config.schema import Config
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
-from pennant.service.tuning.findings import Candidate, Searched, TuneResult
+from pennant.service.tuning.findings import Candidate, Searched, Trial, TuneResult
 from pennant.service.tuning.records import open_records
-from pennant.service.tuning.search import search
-from pennant.service.tuning.study import plan_study
+from pennant.service.tuning.search import open_pool, run_beside, search
+from pennant.service.tuning.sensitivity import sensitivity_of
+from pennant.service.tuning.space import Space
+from pennant.service.tuning.study import Study, plan_study
 from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import custom_features
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.result import Result, SideSeriesUse
-from pennant.strategy.settings import THRESHOLD, Settings
-from pennant.strategy.times import to_datetime
+from pennant.strategy.times import DAY, format_duration, to_datetime
+from pennant.strategy.tuning.intervals import FEWEST_DAYS
 from pennant.strategy.tuning.score import Outcome
 from pennant.strategy.tuning.verdict import judge, nothing_to_judge
 
 
+class _HeldOut(NamedTuple):
+    candidate: Candidate
+    result: Result
+    outcome: Outcome
+
+
 def run_tuning(
-    store: Store,
-    symbols: Sequence[str],
-    settings: Settings,
-    compute: ComputeSettings,
-    tune: TuneSettings,
-    start: int,
-    end: int,
-    progress: Progress = silent,
-    name: str = THRESHOLD,
+    store: Store, config: Config, space: Space, start: int, end: int, progress: Progress = silent
 ) -> TuneResult:
-    """Empty `symbols` means all that are stored."""
-    study = plan_study(store, symbols, settings, tune, start, end, name)
-    bench = Workbench.of(store, compute)
-
-    def contend(who: Settings, searched: Outcome) -> tuple[Candidate, Result, Outcome]:
-        found = bench.backtest(
-            [Strategy.of(who, name)],
-            study.symbols,
-            *study.split.held_out,
-            progress=lambda _, done: progress("Testing on the held-out period", done),
-        )[name]
-        _, _, failure = found.result.verdict.partition("No verdict: ")
-        if failure and not no_verdict(found.result.side_series):
-            raise PennantError(f"in the held-out period, {failure}")
-        held_out = Outcome.of(found.track if study.gated else found.ungated, [study.split.held_out])
-        return _candidate(who, tune, searched, found.result), found.result, held_out
-
+    study, tune = plan_study(store, config, space, start, end), config.tune
+    quota = study.quota
     with open_records(store.root / "tuning.sqlite", study) as records:
         # These go first: they fill the cache on every core, for the trials to share.
-        searched = outcome_of(study, compute, study.scored_settings({}), progress)
-        current, before, usual = contend(settings, searched)
-        refusals = search(study, tune, compute, records, progress)
-        if not (trials := records.trials()):
-            raise PennantError(f"no trial could be run; change tune.ranges: {refusals[0]}")
-        eligible = [trial for trial in trials if not trial[1].shortfall(tune.min_trades)]
-        findings = TuneResult(
-            verdict=nothing_to_judge(len(trials), tune.min_trades, study.gated),
-            edge=False,
-            market=before.market,
-            symbols=study.symbols,
-            side_series=_worst(study.side_series, before.side_series),
-            intervals=[(to_datetime(a), to_datetime(b)) for a, b in study.split.intervals],
-            held_out=(before.start, before.end),
-            scored="guarded" if study.gated else "bare",
-            trials=len(trials),
-            eligible=len(eligible),
-            current=current,
-            buy_and_hold=before.benchmarks.buy_and_hold.net_return,
-            notes=before.notes,
-        )
-        if refusals:
-            findings.notes.append(f"{len(refusals):,} draws could not be run: {refusals[0]}.")
-        if eligible:
-            changes, best = max(eligible, key=lambda trial: trial[1].score)
-            winner = with_overrides(settings, changes)
-            holdout_uses = records.look(winner)
-            findings.winner, after, held_out = contend(winner, best)
-            findings.deflated_sharpe = best.sharpe.deflated(len(trials))
-            findings.held_out_confidence = held_out.sharpe.deflated(holdout_uses)
-            findings.edge, findings.verdict = judge(
-                best, held_out, usual, len(trials), holdout_uses
+        searched = outcome_of(study, config.compute, study.scored({}), progress)
+        current, before, usual = _hold_out(study, {}, searched, progress)
+        with closing(open_pool(study, tune, config.compute)) as pool:
+            refusals = search(study, tune, pool, records, progress)
+            trials = sorted(
+                records.trials(), key=lambda t: (quota.shortfall(t[1]) > 0, -t[1].score)
             )
-            findings.side_series = _worst(findings.side_series, after.side_series)
-            findings.notes = list(dict.fromkeys([*findings.notes, *after.notes]))
-            if searched.net_return > best.net_return:
-                findings.notes.append("Your current settings returned more in the search.")
-            if holdout_uses > 1:
-                findings.notes.append(
-                    f"{holdout_uses} winners have now been tested on this held-out period, so it "
-                    "is no longer unseen. The held-out confidence allows for that."
-                )
+            if not trials:
+                raise PennantError(f"no trial could be run; change tune.ranges: {refusals[0]}")
+            winner = None if quota.shortfall(trials[0][1]) else trials[0]
+            beside = run_beside(study, winner[0], pool, records, progress) if winner else {}
+        holdout_uses = records.look(space.changed(winner[0])) if winner else 0
+
+    table = [
+        Trial(
+            values={key: changes[key] for key in space.ranges},
+            eligible=not quota.shortfall(outcome),
+            **dict(Searched.of(outcome)),
+        )
+        for changes, outcome in trials
+    ]
+    findings = TuneResult(
+        risks=before.risks,
+        verdict=nothing_to_judge([one for _, one in trials], quota, study.gated),
+        strategy=space.name,
+        edge=False,
+        market=before.market,
+        symbols=study.symbols,
+        side_series=_worst(study.side_series, before.side_series),
+        intervals=[(to_datetime(a), to_datetime(b)) for a, b in study.split.intervals],
+        held_out=(before.start, before.end),
+        judged_by=format_duration(study.split.period),
+        ranges={key: list(values.values) for key, values in space.ranges.items()},
+        scored="guarded" if study.gated else "bare",
+        trials=len(table),
+        eligible=sum(trial.eligible for trial in table),
+        current=current,
+        table=table,
+        sensitivity=[
+            sensitivity_of(key, values, table, winner, beside.get(key, ()), quota)
+            for key, values in space.ranges.items()
+        ],
+        buy_and_hold=before.benchmarks.buy_and_hold.net_return,
+        notes=list(_notes(study, [one for _, one in trials])),
+    )
+    if refusals:
+        findings.notes.append(f"{len(refusals):,} draws could not be run: {refusals[0]}.")
+    after = before
+    if winner:
+        changes, best = winner
+        findings.winner, after, held_out = _hold_out(study, changes, best, progress)
+        findings.deflated_sharpe = best.sharpe.deflated(len(trials))
+        findings.held_out_confidence = held_out.sharpe.deflated(holdout_uses)
+        findings.edge, findings.verdict = judge(best, held_out, usual, len(trials), holdout_uses)
+        findings.side_series = _worst(findings.side_series, after.side_series)
+        if searched.net_return > best.net_return:
+            findings.notes.append("Your current settings returned more in the search.")
+        if holdout_uses > 1:
+            findings.notes.append(
+                f"{holdout_uses} winners have now been tested on this held-out period, so it "
+                "is no longer unseen. The held-out confidence allows for that."
+            )
+    findings.notes += _held_out_notes(before, after)
     if withheld := no_verdict(findings.side_series):
         findings.edge, findings.verdict = False, withheld
     if findings.market == "simulated":
@@ -103,24 +111,67 @@ def run_tuning(
     return findings
 
 
-def _candidate(who: Settings, tune: TuneSettings, searched: Outcome, result: Result) -> Candidate:
-    strategy = Strategy.of(who)
-    chosen = {
-        "rule": {"options": strategy.rule.model_dump(mode="json")},
-        "exit": {"options": strategy.exit.model_dump(mode="json")},
-        "gates": {name: gate.model_dump(mode="json") for name, gate in strategy.gates.items()},
-        "model": {
-            "features": {n: f.model_dump(mode="json") for n, f in custom_features(who).items()}
-        },
-    }
-    values = flattened(merged(who.model_dump(mode="json"), chosen))
-    return Candidate(
-        values={key: "default" if values.get(key) is None else values[key] for key in tune.ranges},
+def _hold_out(study: Study, changes: Changes, searched: Outcome, progress: Progress) -> _HeldOut:
+    space, split = study.space, study.split
+    choice = space.changed(changes)
+    found = choice.run(
+        Workbench.of(study.store, study.compute),
+        study.symbols,
+        *split.held_out,
+        lambda _, done: progress("Testing on the held-out period", done),
+    )[space.name]
+    result = found.result
+    _, _, failure = result.verdict.partition("No verdict: ")
+    if failure and not no_verdict(result.side_series):
+        raise PennantError(f"in the held-out period, {failure}")
+    each, values = {one.name: _values(one) for one in choice.strategies}, {}
+    for key in space.ranges:
+        owner, setting = split_key(key)
+        value = changes.get(key, each[owner or space.name].get(setting))
+        values[key] = "default" if value is None else value
+    candidate = Candidate(
+        values=values,
         search=Searched.of(searched),
         held_out=result.summary,
         held_out_bare=result.bare,
         guarded=result.guarded,
     )
+    track = found.track if study.gated else found.ungated
+    return _HeldOut(candidate, result, Outcome.of(track, [split.held_out], split.period))
+
+
+def _values(strategy: Strategy) -> dict[str, Any]:
+    """By dotted key, with the options that were left at a plug-in's defaults."""
+    features = custom_features(strategy.settings)
+    chosen = {
+        "rule": {"options": strategy.rule.model_dump(mode="json")},
+        "exit": {"options": strategy.exit.model_dump(mode="json")},
+        "gates": {name: gate.model_dump(mode="json") for name, gate in strategy.gates.items()},
+        "model": {"features": {n: f.model_dump(mode="json") for n, f in features.items()}},
+    }
+    return flattened(merged(strategy.settings.model_dump(mode="json"), chosen))
+
+
+def _notes(study: Study, ranked: Sequence[Outcome]) -> Iterator[str]:
+    yield from (f"{note}." for note in study.space.notes)
+    if study.split.period < DAY:
+        yield (
+            "The range is too short to judge by days, so the equity is read every "
+            f"{format_duration(study.split.period)}. For days, each interval and the held-out "
+            f"period need {FEWEST_DAYS} of them."
+        )
+    best = max(ranked, key=lambda one: one.score)
+    if best is not ranked[0] and best.score > 0 and best.net_return > 0:
+        yield (
+            f"A trial that traded too rarely to win scored {best.score:.2f}. To let it compete, "
+            f"lower tune.min_trades from {study.quota.trades} to {study.quota.reached(best)}."
+        )
+
+
+def _held_out_notes(current: Result, winner: Result) -> Iterator[str]:
+    for note in dict.fromkeys([*current.notes, *winner.notes]):
+        whose = ", winner" * (note not in current.notes) + ", current" * (note not in winner.notes)
+        yield f"Held out{whose}: {note}"
 
 
 def _worst(some: list[SideSeriesUse], others: list[SideSeriesUse]) -> list[SideSeriesUse]:

@@ -1,41 +1,42 @@
 """One search's fixed terms: the data, the range, and the settings that it starts from."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Any
 
+from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import PLUGIN_SECONDS
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
-from pennant.service.config.ranges import Changes, read_range
-from pennant.service.config.tune import TuneSettings
+from pennant.service.config.ranges import Changes
+from pennant.service.config.schema import Config
 from pennant.service.forecasts.fingerprint import (
     bars_digest,
     code_version,
     side_digest,
     side_inputs,
 )
-from pennant.service.history import StoredHistory, check_range, choose_symbols, load_market
+from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
-from pennant.strategy.errors import PennantError
-from pennant.strategy.exits import Triangle
+from pennant.service.tuning.relevance import GATES
+from pennant.service.tuning.space import Space
+from pennant.service.universe import WithMembers, coins_to_load, find_members
 from pennant.strategy.forecasting.models import forecaster_of
+from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
 from pennant.strategy.lookahead.probe import Probe
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.result import SideSeriesUse
-from pennant.strategy.rules.threshold import Threshold
-from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.times import DAY, format_duration
-from pennant.strategy.tuning.intervals import Split, split_range
+from pennant.strategy.tuning.intervals import Interval, Split, split_range
+from pennant.strategy.tuning.score import Quota
 
-_GATES = ("guard", "cooldown", "filter")
-_THRESHOLD_ONLY = ("rule.", "portfolio.", "spo.")
-_UNGATED: dict[str, Any] = {"guard.enabled": False, "gates": []}
+_UNGATED: dict[str, Any] = {"guard.enabled": False, "gates": [], "brake.max_drawdown": None}
 _CODE = code_version("strategy", "service/tuning")
+_BARS_AT_ONCE = 4000
 
 
 @dataclass(frozen=True)
@@ -43,108 +44,92 @@ class Study:
     key: str
     """A digest of all that a trial's outcome depends on, besides its own changes."""
     store: Store
-    name: str
+    space: Space = field(compare=False)
+    compute: ComputeSettings = field(compare=False)
     symbols: tuple[str, ...]
-    settings: Settings = field(compare=False)
+    """With a universe, those that it is drawn from."""
     split: Split
+    quota: Quota
     gated: bool
-    """Whether trials are scored on what the gates let through. That is only when a gate is being
-    searched: otherwise a guard that stays shut would hide every difference between rules."""
+    """Whether trials are scored on what the gates let through. A lone strategy's are only when a
+    gate is searched: otherwise a shut guard would hide every difference between rules."""
     side_series: list[SideSeriesUse] = field(compare=False)
     """Those that any trial can learn from, as they behaved before the held-out period."""
 
-    def scored_settings(self, changes: Changes) -> Settings:
-        settings = with_overrides(self.settings, changes | ({} if self.gated else _UNGATED))
-        Strategy.of(settings, self.name).check_runnable(len(self.symbols))
-        return settings
+    def scored(self, changes: Changes) -> Choice:
+        """Refuses changes that cannot be run."""
+        choice, settings = self.space.changed(changes), {}
+        for one in choice.strategies:
+            one.check_runnable(len(self.symbols))
+            bare = one.gates and not self.gated
+            settings[one.name] = with_overrides(one.settings, _UNGATED) if bare else one.settings
+        return replace(choice, settings=settings)
 
 
-def plan_study(
-    store: Store,
+def plan_study(store: Store, config: Config, space: Space, start: int, end: int) -> Study:
+    history, tune, extremes = StoredHistory(store), config.tune, space.extremes()
+    strategies = space.choice.strategies
+    symbols = choose_symbols(history, config.symbols, strategies)
+    purge = max(_reach(one) for each in extremes for one in each)
+    bar = max(one.settings.data.bar for one in strategies)
+    split = split_range(start, end, tune.intervals, tune.held_out, purge, bar)
+    for strategy in strategies:
+        strategy.check_runnable(len(symbols))
+        for interval in (*split.intervals, split.held_out):
+            check_range(history, symbols, strategy, *interval)
+
+    terms = _CODE, symbols, space.choice.capital, sorted(space.ranges.items()), split
+    digest, side_series = sha256(repr(terms).encode()), []
+    for each in extremes:
+        inputs, uses = _survey(history, symbols, each, space.data_start(start), split.searched)
+        digest.update(inputs)
+        side_series += uses
+    gates = (*GATES, "gates", "brake")
+    gated = bool(space.choice.capital) or any(key.startswith(gates) for key in space.ranges)
+    quota = Quota(tune.min_trades, all(one.rule.one_position for one in strategies))
+    return Study(
+        digest.hexdigest(), store, space, config.compute, symbols, split, quota, gated, side_series
+    )
+
+
+def _reach(strategy: Strategy) -> int:
+    """How long after its signal a trade or a label can end. A hold with no limit is left out."""
+    settings, costs = strategy.settings, strategy.settings.costs
+    fills = 2 * (costs.latency + settings.data.bar) + costs.buy_timeout
+    hold = (strategy.exit.longest_hold(settings) or 0) + fills
+    return max(hold, settings.model.horizon * strategy.uses_forecasts)
+
+
+def _survey(
+    history: History,
     symbols: Sequence[str],
-    settings: Settings,
-    tune: TuneSettings,
-    start: int,
-    end: int,
-    name: str = THRESHOLD,
-) -> Study:
-    """Empty `symbols` means all that are stored."""
-    history, strategy = StoredHistory(store), Strategy.of(settings, name)
-    symbols = choose_symbols(history, symbols)
-    strategy.check_runnable(len(symbols))
-    _check_switched_on(strategy, tune)
-    gated = any(key.partition(".")[0] in (*_GATES, "gates") for key in tune.ranges)
-    extremes = [strategy, *_extremes(strategy, tune)]
-    fills = 2 * (settings.costs.latency + settings.data.bar) + settings.costs.buy_timeout
-    holds = ((one.exit.longest_hold(one.settings) or 0) + fills for one in extremes)
-    purge = max(*holds, *(one.settings.model.horizon * one.uses_forecasts for one in extremes))
-    split = split_range(start, end, tune.intervals, tune.held_out, purge)
-    for interval in (*split.intervals, split.held_out):
-        check_range(history, symbols, strategy, *interval)
-
-    caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
-    for one in extremes:
-        refuse_leaks(Probe(history, one, symbols, split.searched, caller))
-
-    # Several settings can reach further back together than any does alone, but never by more
-    # than the sum.
-    usual, *others = (one.data_start(start) for one in extremes)
-    oldest = usual - sum(max(usual - other, 0) for other in others)
-    window = max(one.settings.model.side_window for one in extremes)
+    extremes: Sequence[Strategy],
+    oldest: int,
+    searched: Interval,
+) -> tuple[bytes, list[SideSeriesUse]]:
+    """Go over all that one strategy's trials can read: to digest it, and to test it for leaks."""
+    settings, caller = extremes[0].settings, PatientCaller(PLUGIN_SECONDS, for_good=True)
     code = [(name, one.digest) for name, one in sorted(settings.code.items())]
-    terms = (_CODE, symbols, settings.model_dump_json(), code, sorted(tune.ranges.items()), split)
-    digest = sha256(repr(terms).encode())
+    digest = sha256(repr((settings.model_dump_json(), code)).encode())
+    universes, read = {}, set[str]()
+    for one in extremes:
+        if (key := (one.settings.universe, one.universe_start(searched.start))) not in universes:
+            universes[key] = find_members(history, symbols, [one], *searched)
+        members = universes[key]
+        read.update(coins := coins_to_load(symbols, [one], members, *searched))
+        known = WithMembers(history, members[one.name]) if members else history
+        refuse_leaks(Probe(known, one, coins, searched, caller))
+        digest.update(repr(list(members.values())).encode())
+
+    window = max(one.settings.model.side_window for one in extremes)
     reader = max(extremes, key=lambda one: forecaster_of(one.settings).reads_side_series)
     widest = with_overrides(reader.settings, {"model.side_window": format_duration(window)})
-    leaks = LeakTest(widest)
-    for first in range(oldest, split.held_out.start + 1, 30 * DAY):
-        last = min(first + 30 * DAY, split.held_out.start + 1)
-        market = load_market(store, symbols, settings.data.bar, first, last)
+    leaks, bar = LeakTest(widest), settings.data.bar
+    for first in range(oldest, searched.end + 1, step := max(30 * DAY, _BARS_AT_ONCE * bar)):
+        last = min(first + step, searched.end + 1)
+        market = history.market(sorted(read), bar, first, last)
         digest.update(bars_digest(market, first, last))
         digest.update(side_digest(side_inputs(market, widest, first, last)))
         if any(one.uses_forecasts for one in extremes):
             leaks.add(market.between(first, last))
-    return Study(digest.hexdigest(), store, name, symbols, settings, split, gated, leaks.report())
-
-
-def _check_switched_on(strategy: Strategy, tune: TuneSettings) -> None:
-    settings = strategy.settings
-    for key in tune.ranges:
-        section = key.partition(".")[0]
-        if (
-            section == "model" and not strategy.uses_forecasts and "rule.entry" not in tune.ranges
-        ) or (
-            key.startswith(_THRESHOLD_ONLY)
-            and not isinstance(strategy.rule, Threshold)
-            and not (key.startswith("rule.") and isinstance(strategy.exit, Triangle))
-            and not key.startswith(("rule.options", "rule.entry"))
-        ):
-            raise PennantError(
-                f"searching {key} would change nothing in {strategy.name}; list its own settings "
-                "under tune.ranges, like rule.options.period: [5, 30]"
-            )
-        if key.startswith(("rule.options.", "exit.options.")):
-            part, choice = (
-                (strategy.rule, "entry") if section == "rule" else (strategy.exit, "kind")
-            )
-            options = type(part).model_fields
-            if key.split(".")[2] not in options and f"{section}.{choice}" not in tune.ranges:
-                raise PennantError(
-                    f"tune.ranges has {key}, but the options of {strategy.name}'s {section} are: "
-                    f"{', '.join(options) or 'none'}"
-                )
-        for owner in (section, "guard") if section in _GATES else (section,):
-            on = getattr(getattr(settings, owner), "enabled", True)
-            if not on and f"{owner}.enabled" not in tune.ranges:
-                raise PennantError(
-                    f"searching {key} would change nothing while {owner}.enabled is false; "
-                    "turn that on, or take the key out of tune.ranges"
-                )
-
-
-def _extremes(strategy: Strategy, tune: TuneSettings) -> Iterator[Strategy]:
-    """The strategy with one key at a time at each of its ends or choices."""
-    for key, given in tune.ranges.items():
-        for value in read_range(key, given).values:
-            with suppress(PennantError):
-                yield Strategy.of(with_overrides(strategy.settings, {key: value}), strategy.name)
+    return digest.digest(), leaks.report()

@@ -1,9 +1,11 @@
 """One trial: the engine over the searched period, with no report built around it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from operator import gt
 
+from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import PLUGIN_SECONDS, Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.ranges import Changes
@@ -11,57 +13,78 @@ from pennant.service.history import StoredHistory
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
 from pennant.service.tuning.study import Study
+from pennant.service.universe import coins_to_load, find_members
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import PluginError
 from pennant.strategy.results.track import Track
-from pennant.strategy.settings import Settings
 from pennant.strategy.tuning.score import Outcome
 
 _KEPT_TICKS = 14_000_000  # 340 MB.
 
 
-def run_trial(
-    study: Study, compute: ComputeSettings, number: int, changes: Changes
-) -> Iterator[tuple[int, Outcome]]:
+Done = tuple[int, Outcome]
+
+
+def run_trial(study: Study, number: int, changes: Changes) -> Iterator[Done]:
     """As a job for a pool."""
+    alone = study.compute.model_copy(update={"workers": 1})
     try:
-        yield number, outcome_of(study, compute, study.scored_settings(changes))
+        yield number, outcome_of(study, alone, study.scored(changes))
     except PluginError as error:
         values = ", ".join(f"{key}={value}" for key, value in changes.items())
         raise PluginError(f"with {values}, {error}") from None
 
 
 def outcome_of(
-    study: Study, compute: ComputeSettings, settings: Settings, progress: Progress = silent
+    study: Study, compute: ComputeSettings, choice: Choice, progress: Progress = silent
 ) -> Outcome:
-    (start, end), strategy = study.split.searched, Strategy.of(settings, study.name)
-    first, held = (
-        strategy.warm_up_start(start),
-        _held(study, strategy.uses_forecasts and forecast_settings(settings)),
-    )
-    if not held.chunks or first < held.first or strategy.market_lookback > held.lookback:
-        bench = Workbench(_history(study), study.store.root, compute)
-        found = bench.chunks([strategy], study.symbols, start, end, progress)
-        held.chunks = [(chunks[study.name], until) for chunks, until in found]
-        held.first, held.lookback = first, strategy.market_lookback
-
-    engine, track = (
-        Engine(strategy, Books(start), PatientCaller(PLUGIN_SECONDS, for_good=True)),
-        Track(start),
-    )
-    driver, book = Driver([engine]), engine.books.published
-    for chunk, until in held.chunks:
-        chunks = {study.name: replace(chunk, forecasts=chunk.forecasts.between(first, end))}
-        for decision in driver.run(chunks, until)[study.name].decisions:
-            if decision.failure:
-                raise PluginError(decision.failure)
-        track.add(chunk.market, until, book.take_events())
+    (start, end), strategies = study.split.searched, choice.strategies
+    caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
+    engines = [Engine(one, Books(start), caller) for one in strategies]
+    driver, track = Driver(engines, choice.capital), Track(start)
+    book = driver.portfolio if choice.capital else engines[0].books.published
+    finest = min(strategies, key=lambda one: one.settings.data.bar).name
+    firsts = {one.name: one.warm_up_start(start) for one in strategies}
+    for loaded, until in _chunks(study, compute, strategies, progress):
+        chunks = {
+            name: replace(chunk, forecasts=chunk.forecasts.between(firsts[name], end))
+            for name, chunk in loaded.items()
+        }
+        for done in driver.run(chunks, until).values():
+            for decision in done.decisions:
+                if decision.failure:
+                    raise PluginError(decision.failure)
+        if finest in chunks:
+            track.add(chunks[finest].market, until, book.take_events())
     driver.finish(end)
     track.finish(end, book.take_events())
-    return Outcome.of(track, study.split.intervals)
+    return Outcome.of(track, study.split.intervals, study.split.period)
+
+
+def _chunks(
+    study: Study, compute: ComputeSettings, strategies: Sequence[Strategy], progress: Progress
+) -> list[tuple[dict[str, Chunk], int]]:
+    (start, end), history = study.split.searched, _history(study)
+    inputs = (
+        forecast_settings(one.settings) if one.uses_forecasts else str(one.settings.universe)
+        for one in strategies
+    )
+    held = _held(study, tuple(inputs))
+    reaches = [
+        reach
+        for one in strategies
+        for reach in (start - one.warm_up_start(start), one.market_lookback)
+    ]
+    if not held.chunks or any(map(gt, reaches, held.reaches)):
+        members = find_members(history, study.symbols, strategies, start, end)
+        coins = coins_to_load(study.symbols, strategies, members, start, end)
+        bench = Workbench(history, study.store.root, compute)
+        held.chunks = list(bench.chunks(strategies, coins, start, end, progress, members))
+        held.reaches = reaches
+    return held.chunks
 
 
 @lru_cache(maxsize=1)
@@ -71,12 +94,12 @@ def _history(study: Study) -> StoredHistory:
 
 @dataclass
 class _Held:
-    chunks: list[tuple[Chunk, int]] = field(default_factory=list)
-    first: int = 0
-    lookback: int = 0
+    chunks: list[tuple[dict[str, Chunk], int]] = field(default_factory=list)
+    reaches: list[int] = field(default_factory=list)
+    """How far back each strategy's warm-up and look-back can go in them."""
 
 
 @lru_cache(maxsize=1)
-def _held(study: Study, forecasts: str | bool) -> _Held:
-    """What this process last loaded, which serves every trial that leaves the models alone."""
+def _held(study: Study, inputs: tuple[str, ...]) -> _Held:
+    """What this process last loaded. It serves every trial with the same models and universe."""
     return _Held()

@@ -1,5 +1,6 @@
 """Rest bids far below the market, where forced selling overshoots, and sell soon after."""
 
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -28,6 +29,12 @@ class Dip(Rule):
         "dip's depths were chosen with hindsight, and its edge can end: exchanges reject very deep "
         "bids, and Binance's price range rule of March 2026 may remove the wicks.",
     )
+    tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {
+        "rule.options.min_depth": [0.05, 0.15],
+        "rule.options.max_depth": [0.2, 0.45],
+        "rule.options.drop_multiple": [1.0, 6.0],
+        "rule.options.sigma_multiple": [2.0, 8.0],
+    }
 
     min_depth: float = Field(default=0.10, gt=0)
     """Shallower bids fill on ordinary falls, which do not rebound."""

@@ -1,7 +1,7 @@
 """What a rule must provide."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from pennant.strategy.advice import Adviser
@@ -22,6 +22,8 @@ class Rule(Adviser):
     """Whether it can trade while history is still too short for its model."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
+    tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {}
+    """What `pennant tune` searches where `tune.ranges` has nothing for it, in the same form."""
 
     @abstractmethod
     def decide(self, view: View) -> Mapping[str, float] | Plan | None:

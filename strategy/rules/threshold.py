@@ -1,7 +1,7 @@
 """The paper's rule: buy the semi-covariance portfolio when its forecasts pass two thresholds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -24,6 +24,15 @@ class Threshold(Rule):
     uses_forecasts: ClassVar[bool] = True
     default_exit: ClassVar[str] = "triangle"
     one_position: ClassVar[bool] = True
+    tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {
+        "rule.stop_profit": [0.005, 0.04],
+        "rule.stop_loss": [0.004, 0.03],
+        "rule.up_multiple": [0.15, 1.0],
+        "rule.drop_multiple": [0.4, 2.0],
+        "rule.apex": ["20min", "3h"],
+        "portfolio.up_weight": [0.01, 0.2],
+        "portfolio.drop_weight": [0.01, 0.2],
+    }
 
     def lookback(self, settings: Settings) -> int:
         model = settings.model

@@ -4,6 +4,7 @@ The idea is from Zarattini, Pagani and Barbon, "Catching Crypto Trends" (2025).
 """
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -30,6 +31,13 @@ class Trend(Rule):
         "trend is mainly a way to fall less than the market. Its gain over BTC since 2022 cannot "
         "be told from zero, and it can stay below its peak for two years.",
     )
+    tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {
+        "rule.options.min_score": [0.0, 0.6],
+        "rule.options.volatility": [0.25, 1.0],
+        "rule.options.risk_bars": [30, 180],
+        "rule.options.correlation": [0.0, 0.8],
+        "sizing.band": [0.05, 0.5],
+    }
 
     lookbacks: tuple[PositiveInt, ...] = Field(default=(5, 10, 20, 30, 60, 90), min_length=1)
     """In bars. The score is the share of these over which a breakout still stands."""

@@ -12,7 +12,9 @@ from typing import NamedTuple
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, ceil, floor, format_duration
 
-_SHORTEST = 6 * HOUR
+FEWEST_DAYS = 10
+"""With fewer in any part, a Sharpe ratio of days says too little, and hours are counted."""
+_FEWEST_PERIODS = 6
 
 
 class Interval(NamedTuple):
@@ -24,6 +26,8 @@ class Interval(NamedTuple):
 class Split:
     intervals: tuple[Interval, ...]
     held_out: Interval
+    period: int
+    """Of the returns that every part is judged by: a day, unless the range is too short."""
 
     @property
     def searched(self) -> Interval:
@@ -31,20 +35,26 @@ class Split:
         return Interval(self.intervals[0].start, self.held_out.start)
 
 
-def split_range(start: int, end: int, intervals: int, held_out: float, purge: int) -> Split:
-    """`held_out` is a fraction of the range. Every part is whole hours long."""
-    hours, gap = floor(end - start, HOUR), ceil(purge, HOUR)
-    last = round(hours // HOUR * held_out) * HOUR
-    step = floor((hours - last) // intervals, HOUR)
-    if min(step - gap, last) < _SHORTEST:
-        searched = intervals * (_SHORTEST + gap) + HOUR
-        needed = ceil(int(max(searched / (1 - held_out), _SHORTEST / held_out)), DAY)
-        raise PennantError(
-            f"the range is too short to tune on: {intervals} intervals (tune.intervals), the gaps "
-            f"between them and a held-out period need {format_duration(needed)}; widen it"
-        )
-    firsts = range(start, start + intervals * step, step)
-    return Split(
-        tuple(Interval(first, first + step - gap) for first in firsts),
-        Interval(start + intervals * step, end),
+def split_range(
+    start: int, end: int, intervals: int, held_out: float, purge: int, bar: int = HOUR
+) -> Split:
+    """`held_out` is a fraction of the range. Every part is whole periods long."""
+    short = max(bar, HOUR)
+    options = [(DAY, FEWEST_DAYS * DAY), *[(short, _FEWEST_PERIODS * short)] * (short < DAY)]
+    for period, shortest in options:
+        whole, gap = floor(end - start, period), ceil(purge, period)
+        last = round(whole // period * held_out) * period
+        step = floor((whole - last) // intervals, period)
+        if min(step - gap, last) >= shortest:
+            firsts = range(start, start + intervals * step, step)
+            return Split(
+                tuple(Interval(first, first + step - gap) for first in firsts),
+                Interval(start + intervals * step, end),
+                period,
+            )
+    searched = intervals * (shortest + gap) + period
+    needed = ceil(int(max(searched / (1 - held_out), shortest / held_out)), DAY)
+    raise PennantError(
+        f"the range is too short to tune on: {intervals} intervals (tune.intervals), the gaps "
+        f"between them and a held-out period need {format_duration(needed)}; widen it"
     )

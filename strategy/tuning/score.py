@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -11,9 +12,6 @@ from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, HOUR
 from pennant.strategy.tuning.intervals import Interval
 from pennant.strategy.tuning.sharpe import Sharpe
-
-_DAYS_TO_JUDGE_BY = 30 * DAY
-"""Shorter intervals hold too few days, and are judged by the hour."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +27,19 @@ class Outcome:
     """The intervals' mean annual Sharpe ratio, less its standard error: steadiness counts."""
     period: int = HOUR
     """Of those returns."""
+    days_held: tuple[int, ...] = ()
+    """In each interval: the time in the market, in whole days."""
 
     @classmethod
-    def of(cls, track: Track, intervals: Sequence[Interval]) -> "Outcome":
+    def of(cls, track: Track, intervals: Sequence[Interval], period: int) -> "Outcome":
         """A trade belongs to the interval of its signal."""
-        signals = np.array([trade.signal_time for trade in track.trades if trade.filled], np.int64)
-        shortest = min(end - start for start, end in intervals)
-        period, counts, parts = DAY if shortest >= _DAYS_TO_JUDGE_BY else HOUR, [], []
+        filled = [trade for trade in track.trades if trade.filled]
+        signals = np.array([trade.signal_time for trade in filled], np.int64)
+        holds = sorted((t.entry_time, t.exit_time) for t in filled if t.entry_time and t.exit_time)
+        counts, days, parts = [], [], []
         for start, end in intervals:
             counts.append(int(((start <= signals) & (signals < end)).sum()))
+            days.append(_covered(holds, start, end) // DAY)
             low, high = np.searchsorted(track.times, [start, end], side="right")
             rows = slice(max(low - 1, 0), high)
             returns, period = period_returns(track.equity[rows], track.times[rows], period)
@@ -46,14 +48,46 @@ class Outcome:
         error = ratios.std(ddof=1) / math.sqrt(len(ratios)) if len(ratios) > 1 else 0
         returns = np.concatenate(parts)
         net_return = float(np.prod(1 + returns)) - 1
-        return cls(
-            tuple(counts), net_return, Sharpe.of(returns), float(ratios.mean() - error), period
-        )
+        score = float(ratios.mean() - error)
+        return cls(tuple(counts), net_return, Sharpe.of(returns), score, period, tuple(days))
 
     @property
     def annual_sharpe(self) -> float:
         return self.sharpe.ratio * math.sqrt(periods_a_year(self.period))
 
-    def shortfall(self, min_trades: int) -> int:
-        """Trades missing for every interval to have enough. Staying out is not a strategy."""
-        return sum(max(min_trades - count, 0) for count in self.trades)
+    @property
+    def activity(self) -> list[int]:
+        """In each interval: the trades or, for a rule that holds for long, the days."""
+        return [max(pair) for pair in zip_longest(self.trades, self.days_held, fillvalue=0)]
+
+
+@dataclass(frozen=True)
+class Quota:
+    """How much a trial must trade to be able to win. Staying out is not a strategy."""
+
+    trades: int
+    in_each: bool
+    """Or else on average over the intervals, for rules that trade in bursts and then sit out."""
+
+    def __str__(self) -> str:
+        where = "in every interval" if self.in_each else "an interval, on average"
+        return f"{self.trades} trades (tune.min_trades) {where}"
+
+    def reached(self, outcome: Outcome) -> int:
+        """The highest quota that it would meet."""
+        counts = outcome.activity
+        return min(counts) if self.in_each else sum(counts) // len(counts)
+
+    def shortfall(self, outcome: Outcome) -> int:
+        lacking = [self.trades - count for count in outcome.activity]
+        missing = sum(max(one, 0) for one in lacking) if self.in_each else max(sum(lacking), 0)
+        return missing or int(not any(outcome.activity))
+
+
+def _covered(spans: Sequence[tuple[int, int]], start: int, end: int) -> int:
+    """How much of [start, end) lies in any of these spans, which are in order."""
+    total, reached = 0, start
+    for first, last in spans:
+        total += max(min(last, end) - max(first, reached), 0)
+        reached = max(reached, last)
+    return int(total)

@@ -1,8 +1,9 @@
 """Whether a search found anything, in plain words. The burden of proof is on the winner."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from pennant.strategy.tuning.score import Outcome
+from pennant.strategy.tuning.score import Outcome, Quota
 
 CONFIDENCE = 0.95
 FEWEST_TRADES = 30
@@ -27,8 +28,11 @@ def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, loo
         doubt = "its profit did not carry over"
     elif deflated < CONFIDENCE:
         doubt = f"its deflated Sharpe ratio is {format_confidence(deflated)}, under {CONFIDENCE}"
-    elif sum(held_out.trades) < FEWEST_TRADES:
-        doubt = f"fewer than {FEWEST_TRADES} held-out trades cannot confirm it"
+    elif sum(held_out.activity) < FEWEST_TRADES:
+        doubt = (
+            f"fewer than {FEWEST_TRADES} held-out trades, or days in the market, cannot confirm it "
+            "(for more, widen the range or raise tune.held_out)"
+        )
     elif confirmed < CONFIDENCE:
         doubt = f"its held-out confidence is {format_confidence(confirmed)}, under {CONFIDENCE}"
     else:
@@ -42,12 +46,18 @@ def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, loo
     return Verdict(False, f"No edge found. {story} That is no better than luck: {doubt}.")
 
 
-def nothing_to_judge(trials: int, min_trades: int, gated: bool) -> str:
-    way_out = "lower the thresholds in tune.ranges, or tune on a longer range"
+def nothing_to_judge(trials: Sequence[Outcome], quota: Quota, gated: bool) -> str:
+    count = f"Of {len(trials):,} trial{'s' * (len(trials) != 1)}"
+    gates = " through the gates" * gated
+    if not (traded := [trial for trial in trials if any(trial.activity)]):
+        return (
+            f"No edge found. {count}, none made a trade{gates}, so there is no winner. To get one, "
+            "put settings that buy more readily in tune.ranges, or tune on a longer range."
+        )
     return (
-        f"No edge found. Of {trials:,} trial{'s' * (trials != 1)}, none made {min_trades} trades "
-        f"(tune.min_trades) in every interval{' through the gates' * gated}, so there is no "
-        f"winner. To get one, {way_out}."
+        f"No edge found. {count}, none made {quota}{gates}, so there is no winner. To judge a rule "
+        f"that trades this rarely, add --set tune.min_trades={max(map(quota.reached, traded))}, "
+        "which is the most that any reached; or lower tune.intervals, or tune on a longer range."
     )
 
 

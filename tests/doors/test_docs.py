@@ -29,4 +29,4 @@ def test_the_page_on_writing_a_strategy(store, capsys):
     output = capsys.readouterr().out
     assert "no look-ahead found in rising, bracket, weekdays" in output
     assert "No verdict" not in output
-    assert Path("tuned.yaml").exists()
+    assert "Trials over the search" in output

@@ -4,15 +4,16 @@ from functools import cache
 import pytest
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.compute import ComputeSettings
 from pennant.service.cli import main
+from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
+from pennant.service.config.tune import TuneSettings
 from pennant.service.tuning import search, trial
 from pennant.service.tuning.run import run_tuning
-from pennant.service.config.tune import TuneSettings
+from pennant.service.tuning.space import Space
 from pennant.service.tuning.study import plan_study
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
@@ -62,8 +63,17 @@ def backtest(store, settings, study):
     return bench.backtest([Strategy.of(settings)], (), *study.split.searched)["threshold"]
 
 
+def configured(settings=SETTINGS, compute=ALONE, **terms):
+    config = Config(**dict(settings), compute=compute, tune=TuneSettings(**terms))
+    return config, Space.of(config, "threshold")
+
+
+def plan(store, span=SHORT, settings=SETTINGS, **terms):
+    return plan_study(store, *configured(settings, **terms), *span)
+
+
 def tune(store, span=SHORT, settings=SETTINGS, compute=ALONE, progress=lambda *_: None, **terms):
-    return run_tuning(store, (), settings, compute, TuneSettings(**SMALL | terms), *span, progress)
+    return run_tuning(store, *configured(settings, compute, **SMALL | terms), *span, progress)
 
 
 @pytest.mark.parametrize("edge", [0, 3])
@@ -81,25 +91,26 @@ def test_a_planted_edge_is_found_and_none_where_there_is_none(tmp_path, edge):
 def test_a_trial_scores_the_trades_that_a_backtest_makes(store, gate):
     guard = {"enabled": True, "window": "1d", "min_trades": 2, "min_t": -3, "max_drawdown": 1}
     settings = with_overrides(SETTINGS, {"guard": guard})
-    study = plan_study(store, (), settings, TuneSettings(ranges=RANGES | gate), *SHORT)
-    trial.outcome_of(study, ALONE, study.scored_settings({}))
+    study = plan(store, SHORT, settings, ranges=RANGES | gate)
+    trial.outcome_of(study, ALONE, study.scored({}))
     # These need more history than the trial before them left in memory.
     changes = {"guard.window": "2d", "portfolio.risk_window": "3d"}
-    got = trial.outcome_of(study, ALONE, study.scored_settings(changes))
+    got = trial.outcome_of(study, ALONE, study.scored(changes))
 
     run = backtest(store, with_overrides(settings, changes), study)
     assert 0 < len(run.result.trades) < len(run.result.bare_trades)
-    assert got == Outcome.of(run.track if gate else run.ungated, study.split.intervals)
+    assert got == Outcome.of(run.track if gate else run.ungated, study.split.intervals, HOUR)
 
 
 def test_ticks_kept_between_trials_fill_as_a_backtests_do(tmp_path):
     store = store_of(tmp_path / "ticks", {})
     store.add_ticks(simulate(day(2), day(5), coins=1), "simulated")
-    study = plan_study(store, (), QUICK, TuneSettings(**SMALL), day(3), day(5))
+    study = plan(store, (day(3), day(5)), QUICK, **SMALL)
     track = backtest(store, QUICK, study).track
     assert track.trades
     for _ in range(2):
-        assert trial.outcome_of(study, ALONE, QUICK) == Outcome.of(track, study.split.intervals)
+        got = trial.outcome_of(study, ALONE, study.scored({}))
+        assert got == Outcome.of(track, study.split.intervals, HOUR)
 
 
 def test_trials_that_change_only_the_rule_load_forecasts_once(store, monkeypatch):
@@ -108,7 +119,7 @@ def test_trials_that_change_only_the_rule_load_forecasts_once(store, monkeypatch
         Workbench, "chunks", lambda *given: loads.append(given[3:5]) or chunks(*given)
     )
     tune(store)
-    searched = plan_study(store, (), SETTINGS, TuneSettings(**SMALL), *SHORT).split.searched
+    searched = plan(store, **SMALL).split.searched
     assert loads.count(tuple(searched)) == 1
 
 
@@ -133,8 +144,7 @@ def test_the_search_never_sees_the_held_out_period(store, tmp_path):
 
 
 def test_the_gaps_outlast_the_longest_hold_that_is_searched(store):
-    terms = TuneSettings(ranges={"rule.apex": ["1h", "5h"]})
-    split = plan_study(store, (), SETTINGS, terms, *SHORT).split
+    split = plan(store, ranges={"rule.apex": ["1h", "5h"]}).split
     assert split.held_out.start - split.intervals[-1].end == 6 * HOUR
 
 
@@ -148,7 +158,11 @@ def test_an_interrupted_search_resumes_to_what_two_workers_find_in_one_go(store,
         tune(store, progress=interrupt, **terms)
     assert len(tried) == 5
     resumed = tune(store, **terms)
-    assert len(tried) == resumed.trials == 14
+    assert resumed.trials == 14
+    assert len(tried) == 14 + sum(len(one.neighbours) for one in resumed.sensitivity)
+    tried.clear()
+    assert tune(store, **terms) == resumed
+    assert not tried
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "run_trial", trial.run_trial)
@@ -158,7 +172,7 @@ def test_an_interrupted_search_resumes_to_what_two_workers_find_in_one_go(store,
 
 def test_other_data_range_or_settings_make_another_study(store, tmp_path):
     def key(store=store, settings=SETTINGS, span=SHORT, **terms):
-        return plan_study(store, (), settings, TuneSettings(**SMALL | terms), *span).key
+        return plan(store, span, settings, **SMALL | terms).key
 
     frames = {symbol: rows.copy() for symbol, rows in market(0).items()}
     frames["SIM.A"].loc[frames["SIM.A"]["time"] == to_datetime(day(1)), "volume"] += 1
@@ -191,7 +205,7 @@ def test_a_guard_that_stays_shut_has_no_winner(store):
     guarded = with_overrides(SETTINGS, {"guard": {"enabled": True, "window": "1d"}})
     findings = tune(store, settings=guarded, trials=2, ranges={"guard.min_t": [8, 9]})
     assert (findings.winner, findings.edge) == (None, False)
-    assert "through the gates" in findings.verdict
+    assert "none made a trade through the gates" in findings.verdict
 
 
 @pytest.mark.parametrize(
@@ -214,24 +228,22 @@ def test_a_damaged_record_is_named(store):
         tune(store)
 
 
-def test_the_command_writes_a_config_that_gives_the_result_and_overwrites_nothing(
+def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_result(
     store, tmp_path, capsys
 ):
     config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**SMALL))
-    mine = {"config.yaml": render_config(config), "tuned.yaml": "mine"}
-    for name, text in mine.items():
-        (tmp_path / name).write_text(text)
+    (tmp_path / "config.yaml").write_text(render_config(config))
     command = ["tune", "--data", str(store.root), "--start", iso(SHORT[0]), "--end", iso(SHORT[1])]
 
-    assert main([*command, "--json", "--trials", "3"]) == 0
+    assert main([*command, "--json", "--trials", "3", "--output", "won.yaml"]) == 0
     findings = json.loads(capsys.readouterr().out)
-    assert (findings["trials"], findings["config"]) == (3, "tuned-2.yaml")
-    assert "No edge found" in (tmp_path / "tuned-2.yaml").read_text()
-    tuned = ConfigSource(tmp_path / "tuned-2.yaml").load()
+    assert (findings["trials"], findings["config"]) == (3, "won.yaml")
+    assert "No edge found" in (tmp_path / "won.yaml").read_text()
+    tuned = ConfigSource(tmp_path / "won.yaml").load()
     pinned = findings["winner"]["values"] | {"model.side_series": []}
     assert tuned.strategy == with_overrides(SETTINGS, pinned)
     start, end = findings["held_out"]
-    replay = ["--config", "tuned-2.yaml", "--start", start, "--end", end, "--json"]
+    replay = ["--config", "won.yaml", "--start", start, "--end", end, "--json"]
     assert main(["backtest", "--data", str(store.root), *replay]) == 0
     assert json.loads(capsys.readouterr().out)["summary"] == findings["winner"]["held_out"]
 
@@ -239,11 +251,30 @@ def test_the_command_writes_a_config_that_gives_the_result_and_overwrites_nothin
     shown = " ".join(capsys.readouterr().out.split())
     assert "Trials: 4" in shown
     assert "Deflated Sharpe ratio" in shown
-    assert "Wrote tuned-3.yaml" in shown
+    assert "judged on 1h equity" in shown
+    assert "too short to judge by days" in shown
+    assert "Wrote no config" in shown
+    assert {path.name for path in tmp_path.glob("*.yaml")} == {"config.yaml", "won.yaml"}
 
     assert main([*command, "--output", "config.yaml"]) == 1
     assert "already exists" in capsys.readouterr().err
-    assert all((tmp_path / name).read_text() == text for name, text in mine.items())
+    assert (tmp_path / "config.yaml").read_text() == render_config(config)
+
+
+def test_tuning_threshold_leaves_the_other_strategies_as_they_were(store, tmp_path, capsys):
+    terms = SMALL | {"ranges": {"sizing.exposure": [0.2, 0.5], "rule.up_multiple": [0.2, 0.3]}}
+    config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**terms))
+    (tmp_path / "config.yaml").write_text(render_config(config))
+    command = ["tune", "--data", str(store.root), "--start", iso(SHORT[0]), "--end", iso(SHORT[1])]
+    assert main([*command, "--output=won.yaml"]) == 0
+    assert "leaves symbols empty" in " ".join(capsys.readouterr().out.split())
+    tuned = ConfigSource(tmp_path / "won.yaml").load()
+    assert tuned.sizing.exposure <= 0.5
+    assert (tuned.symbols, tuned.settings_of("dip").sizing.exposure) == ((), 1)
+
+    alone = [f"--set=strategies.{name}.enabled=false" for name in ("trend", "dip")]
+    assert main([*command, *alone, "--output=alone.yaml"]) == 0
+    assert ConfigSource(tmp_path / "alone.yaml").load().symbols == ("SIM.A", "SIM.B")
 
 
 def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_path, capsys):
@@ -254,7 +285,7 @@ def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_
     values = SETTINGS.model_dump() | {"tune": SMALL, "compute": {"workers": 1}}
     (tmp_path / "config.yaml").write_text(render_config(Config(**values)))
     span = ["--start", iso(SHORT[0]), "--end", iso(SHORT[1]), "--data", str(store.root), "--json"]
-    assert main(["tune", *span]) == 0
+    assert main(["tune", *span, "--output=won.yaml"]) == 0
     findings = json.loads(capsys.readouterr().out)
     assert not findings["edge"]
     assert "No verdict: the side series tip knows the future" in findings["verdict"]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from pennant.strategy.tuning.score import Outcome
@@ -40,3 +42,8 @@ def test_an_edge_is_set_beside_the_current_settings(current, improves):
 
 def test_a_near_miss_is_not_rounded_up_to_the_mark():
     assert format_confidence(0.9499) == "0.94"
+
+
+def test_a_few_long_holds_can_confirm_an_edge():
+    slow = replace(outcome(5, trades=3), days_held=(30,))
+    assert judge(outcome(6), slow, outcome(1), trials=100, looks=1).edge

@@ -1,0 +1,143 @@
+"""What `pennant tune` found, for the terminal."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from pennant.service.config.ranges import as_text, split_key
+from pennant.service.tuning.findings import Candidate, Sensitivity, TuneResult
+from pennant.strategy.times import from_datetime, iso
+from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
+
+_TRIALS_SHOWN, _COINS_SHOWN = 10, 8
+
+
+def print_findings(findings: TuneResult) -> None:
+    console, coins = Console(markup=False, highlight=False), findings.symbols
+    named = ", ".join(coins) if len(coins) <= _COINS_SHOWN else f"{len(coins):,} coins"
+    period = "daily" if findings.judged_by == "1d" else findings.judged_by
+    console.print(
+        f"{findings.strategy} on {named}, judged on {period} equity\n"
+        f"Searched {span(findings.intervals[0][0], findings.intervals[-1][1])}\n"
+        f"Held out {span(*findings.held_out)}\n",
+        style="dim",
+    )
+    for risk in findings.risks:
+        console.print(risk + "\n")
+    console.print(findings.verdict + "\n", style="bold")
+    _print_whole(console, _comparison(findings))
+
+    shown = min(_TRIALS_SHOWN, findings.trials)
+    rest = f"; --json has all {findings.trials:,}" * (shown < findings.trials)
+    console.print(f"Trials over the search, best first{rest}", style="bold")
+    _print_whole(console, _trials(findings))
+    console.print("How much each setting matters, over the search", style="bold")
+    for one in findings.sensitivity:
+        console.print(_parts(one))
+        console.print(Padding(one.reading, (0, 0, 1, 2), expand=False))
+    for line in _details(findings):
+        console.print(line)
+
+
+def span(start: datetime, end: datetime) -> str:
+    return f"{iso(from_datetime(start))} to {iso(from_datetime(end))}"
+
+
+def _print_whole(console: Console, table: Table) -> None:
+    """Even past the terminal's edge, since a figure that is cut short reads as another."""
+    needed = console.measure(table, options=console.options.update_width(10_000)).maximum
+    Console(markup=False, highlight=False, width=max(needed, console.width)).print(table, "")
+
+
+def _table(*headings: str, padding: int = 1) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, padding))
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="right" if index else "left")
+    return table
+
+
+def _comparison(findings: TuneResult) -> Table:
+    table = _table("", "Current", *["Winner"] * bool(findings.winner))
+    for name, *cells in _rows(findings):
+        table.add_row(name, *cells, style="" if cells else "bold")
+    return table
+
+
+def _rows(findings: TuneResult) -> Iterator[tuple[str, ...]]:
+    both = [one for one in (findings.current, findings.winner) if one]
+    guarded = any(one.guarded for one in both)
+
+    def row(name: str, show: Callable[[Candidate], object]) -> tuple[str, ...]:
+        return f"  {name}", *(str(show(one)) for one in both)
+
+    yield ("Settings",)
+    for key in findings.current.values:
+        yield f"  {key}", *(as_text(one.values[key]) for one in both)
+    yield ("Search" + (", guarded" if findings.scored == "guarded" else ", bare rule") * guarded,)
+    yield row("Net return", lambda one: f"{one.search.net_return:+.2%}")
+    yield row("Trades by interval", lambda one: " ".join(map(str, one.search.trades)))
+    yield row("Score", lambda one: f"{one.search.score:.2f}")
+    yield ("Held out" + ", bare rule" * guarded,)
+    yield row("Net return", lambda one: f"{one.held_out_bare.net_return:+.2%}")
+    yield row("Trades", lambda one: f"{one.held_out_bare.trades:,}")
+    yield row("Max drawdown", lambda one: f"{one.held_out_bare.max_drawdown:.2%}")
+    yield row("  from lows", lambda one: f"{one.held_out_bare.max_drawdown_from_lows:.2%}")
+    if guarded:
+        yield ("Held out, guarded",)
+        yield row("Net return", lambda one: f"{one.held_out.net_return:+.2%}")
+        yield row("Trades", lambda one: f"{one.held_out.trades:,}")
+        yield row("Max drawdown", lambda one: f"{one.held_out.max_drawdown:.2%}")
+        yield row("  from lows", lambda one: f"{one.held_out.max_drawdown_from_lows:.2%}")
+
+
+def _trials(findings: TuneResult) -> Table:
+    ends = [key.rpartition(".")[2] for key in findings.ranges]
+    headings = []
+    for key, end in zip(findings.ranges, ends, strict=True):
+        owner, setting = split_key(key)
+        words = (setting if ends.count(end) > 1 else end).replace(".", "_").split("_")
+        headings.append("\n".join(filter(None, [owner, *words])))
+    table = _table("Score", "Return", "Trades", *headings, padding=int(len(headings) < 6))
+    for trial in findings.table[:_TRIALS_SHOWN]:
+        figures = f"{trial.net_return:+.1%}", f"{sum(trial.trades):,}{'*' * (not trial.eligible)}"
+        table.add_row(f"{trial.score:5.2f}", *figures, *map(as_text, trial.values.values()))
+        if not trial.eligible:
+            table.caption, table.caption_justify = "* too few to win", "left"
+    return table
+
+
+def _parts(one: Sensitivity) -> Table:
+    table = _table(one.setting, "Trials", "Median score", "Median return")
+    for part in one.parts:
+        table.add_row(
+            f"  {part.values}",
+            f"{part.eligible:,}" + f" of {part.trials:,}" * (part.eligible < part.trials),
+            "-" if part.median_score is None else f"{part.median_score:.2f}",
+            "-" if part.median_net_return is None else f"{part.median_net_return:+.1%}",
+        )
+    table.box = None
+    return table
+
+
+def _details(findings: TuneResult) -> Iterator[str]:
+    yield f"Trials: {findings.trials:,}, of which {findings.eligible:,} traded enough to count."
+    yield "A score is the intervals' mean annual Sharpe ratio, less its standard error."
+    if findings.deflated_sharpe is not None and findings.held_out_confidence is not None:
+        yield (
+            f"Deflated Sharpe ratio: {format_confidence(findings.deflated_sharpe)}. Held-out "
+            f"confidence: {format_confidence(findings.held_out_confidence)}. "
+            f"An edge needs {CONFIDENCE} of each."
+        )
+    yield f"Over the held-out period, buy and hold gave {findings.buy_and_hold:+.2%}, and cash 0%."
+    yield from findings.notes
+    if findings.config:
+        advice = f"use it with --config {findings.config}"
+        yield f"Wrote {findings.config}; {advice if findings.edge else 'it is no reason to trade'}."
+    elif findings.winner:
+        yield "Wrote no config, as no edge was found. To keep the winner, add --output F.yaml."
+    else:
+        yield "Wrote no config, as there is no winner."

@@ -1,0 +1,166 @@
+"""What a search may change: the user's ranges that a strategy reads, or else its rule's own."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from pennant.service.backtests.choice import Choice
+from pennant.service.config.keys import with_overrides
+from pennant.service.config.ranges import Between, Changes, Choices, read_range, split_key
+from pennant.service.config.schema import Config
+from pennant.service.tuning.relevance import mistake, reads
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.rules.threshold import Threshold
+from pennant.strategy.settings import PORTFOLIO
+
+Ranges = dict[str, Choices | Between]
+
+
+@dataclass(frozen=True)
+class Space:
+    choice: Choice
+    """What the search starts from."""
+    ranges: Ranges
+    """In a portfolio, each key begins with `strategies.NAME`."""
+    notes: tuple[str, ...]
+    """On whatever was asked for and is not searched."""
+
+    @classmethod
+    def of(cls, config: Config, name: str) -> Self:
+        ranges: Ranges = {}
+        choice, notes = Choice.of(config, [name]), []
+        for owner, _ in map(split_key, config.tune.ranges):
+            if owner and owner not in config.strategies:
+                raise PennantError(
+                    f"tune.ranges names the strategy {owner[:40]}, and there are only "
+                    f"{', '.join(config.strategies)}"
+                )
+        for strategy in choice.strategies:
+            own, left_out = _ranges_of(config, strategy)
+            prefix = f"strategies.{strategy.name}." * (name == PORTFOLIO)
+            ranges |= {prefix + key: values for key, values in own.items()}
+            notes += left_out + [_nothing_to_search(strategy)] * (not own)
+        if not ranges:
+            raise PennantError("; ".join(notes))
+        return cls(choice, ranges, tuple(notes))
+
+    @property
+    def name(self) -> str:
+        return self.choice.names[0]
+
+    def own(self, name: str, by_key: Mapping[str, Any]) -> dict[str, Any]:
+        """One strategy's share of the ranges or the changes, by its own keys."""
+        pairs = ((split_key(key), value) for key, value in by_key.items())
+        return {key: value for (owner, key), value in pairs if owner in (None, name)}
+
+    def changed(self, changes: Changes) -> Choice:
+        each = self.choice.settings.items()
+        settings = {name: with_overrides(one, self.own(name, changes)) for name, one in each}
+        return replace(self.choice, settings=settings)
+
+    def extremes(self) -> list[list[Strategy]]:
+        """Each strategy as it is, and then with one key at a time at each end or choice."""
+        return [
+            list(_extremes(one, self.own(one.name, self.ranges))) for one in self.choice.strategies
+        ]
+
+    def readers(self, start: int, coins: int) -> list[Strategy]:
+        """The strategies, and under names of their own the extremes that read other history."""
+        found: dict[object, Strategy] = {}
+        for usual, *others in self.extremes():
+            found[usual.name, usual.settings.universe, usual.data_start(start)] = usual
+            for number, one in enumerate(others):
+                with suppress(PennantError):
+                    one.check_runnable(coins)
+                    needs = one.name, one.settings.universe, one.data_start(start)
+                    found.setdefault(needs, replace(one, name=f"{one.name} {number}"))
+        return list(found.values())
+
+    def data_start(self, start: int) -> int:
+        """Several settings can reach further back together than any does alone, but never by more
+        than the sum."""
+        starts = ([one.data_start(start) for one in each] for each in self.extremes())
+        return min(usual - sum(max(usual - one, 0) for one in others) for usual, *others in starts)
+
+
+def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, list[str]]:
+    """With a note on each key that is left out. One that can only be a slip is refused."""
+    keys = [(*split_key(key), read_range(key, given)) for key, given in config.tune.ranges.items()]
+    shared = {key: values for owner, key, values in keys if owner is None}
+    named = {key: values for owner, key, values in keys if owner == strategy.name}
+    # Every config file starts out with the threshold rule's list, which says nothing of another.
+    shipped = _read(Threshold.tune_ranges)
+    if shared == shipped:
+        shared = {}
+    elif shipped.items() <= shared.items() and not isinstance(strategy.rule, Threshold):
+        shared = {key: values for key, values in shared.items() if key not in shipped}
+
+    unread = _unread(strategy, shared | named, vouched=named)
+    ranges = {key: values for key, values in (shared | named).items() if key not in unread}
+    for key, reason in unread.items():
+        slip = not ranges or mistake(strategy, key, shared | named)
+        if key in named or (slip and not _anyone_reads(config, key, shared)):
+            raise PennantError(
+                f"searching {key} would change nothing in {strategy.name}: {reason}; mend that, or "
+                "take the key out of tune.ranges"
+            )
+    notes = [
+        f"{', '.join(key for key in unread if unread[key] == reason)} in tune.ranges would change "
+        f"nothing in {strategy.name} ({reason}), so the search leaves that out"
+        for reason in dict.fromkeys(unread.values())
+    ]
+    if ranges:
+        return ranges, notes
+    try:
+        defaults = _read(strategy.rule.tune_ranges)
+    except ValueError as error:
+        raise PennantError(f"in {type(strategy.rule).__name__}.tune_ranges, {error}") from None
+    unread = _unread(strategy, defaults, vouched=defaults)
+    if not strategy.rule.built_in:
+        notes += [f"{key} in tune_ranges is not searched: {why}" for key, why in unread.items()]
+    return {key: values for key, values in defaults.items() if key not in unread}, notes
+
+
+def _unread(strategy: Strategy, ranges: Ranges, vouched: Ranges) -> dict[str, str]:
+    """With the reason. A user's code may read anything, so `vouched` keys are believed of it."""
+    forms, found = list(_extremes(strategy, ranges)), {}
+    own_code = not all(part.built_in for part in strategy.advisers)
+    for key in ranges:
+        sound = [form for form in forms if not mistake(form, key, ranges)]
+        believed = own_code and key in vouched and key.startswith(("rule.", "portfolio."))
+        if not any(believed or reads(form, key) for form in sound):
+            found[key] = mistake(strategy, key, ranges) or "as it is set up, nothing reads it"
+    return found
+
+
+def _anyone_reads(config: Config, key: str, ranges: Ranges) -> bool:
+    for name in config.strategies:
+        with suppress(PennantError):
+            if key not in _unread(Strategy.of(config.settings_of(name), name), ranges, {}):
+                return True
+    return False
+
+
+def _extremes(strategy: Strategy, ranges: Ranges) -> Iterator[Strategy]:
+    yield strategy
+    for key, values in ranges.items():
+        for value in values.values:
+            with suppress(PennantError):
+                yield Strategy.of(with_overrides(strategy.settings, {key: value}), strategy.name)
+
+
+def _read(ranges: Mapping[str, object]) -> Ranges:
+    return {key: read_range(key, given) for key, given in ranges.items()}
+
+
+def _nothing_to_search(strategy: Strategy) -> str:
+    numbers = [(n, v) for n, v in strategy.rule if type(v) in (int, float) and v > 0]
+    name, value = numbers[0] if numbers else ("period", 10)
+    low = max(value // 2, 1) if isinstance(value, int) else value / 2
+    first = "" if numbers else "give its rule an option, like `period: int = 10`, and "
+    return (
+        f"{strategy.name} has no ranges to search; {first}list some under tune.ranges in the "
+        f"config file, like `strategies.{strategy.name}.rule.options.{name}: [{low}, {2 * value}]`"
+    )
