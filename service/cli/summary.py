@@ -108,12 +108,14 @@ def _rows(columns: Sequence[object]) -> Iterator[Row]:
     yield row("Break-even fee", "break_even_fee", "{:.3%}".format)
     yield row("Max drawdown", "max_drawdown", "{:.2%}".format)
     yield row("  from lows", "max_drawdown_from_lows", "{:.2%}".format)
-    yield row("Sharpe, daily", "daily_sharpe", "{:.2f}".format)
-    yield row("Sharpe, hourly", "sharpe", "{:.2f}".format)
+    yield (daily := row("Sharpe, daily", "daily_sharpe", "{:.2f}".format))
+    # On daily bars there are no hourly returns, and the two are one figure.
+    if (hourly := row("Sharpe, hourly", "sharpe", "{:.2f}".format))[1:] != daily[1:]:
+        yield hourly
     yield row("Sortino", "sortino", "{:.2f}".format)
     yield row("Trades", "trades", "{:,}".format)
     yield row("Win rate", "win_rate", "{:.1%}".format)
-    yield row("Exposure", "exposure", "{:.1%}".format)
+    yield row("Time in the market", "exposure", "{:.1%}".format)
     yield row("Mean trade, net", "mean_trade", _gain)
     yield row("  95% interval", "mean_trade_interval", lambda ends: " to ".join(map(_gain, ends)))
 

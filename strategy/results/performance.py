@@ -17,17 +17,20 @@ _RESAMPLES = 2000
 _FEWEST_DAYS = 5
 
 
-def mean_interval(positions: Sequence[Position]) -> tuple[float, float] | None:
-    """A 95% interval for the mean net trade.
+def mean_interval(
+    positions: Sequence[Position], sizes: Floats | None = None
+) -> tuple[float, float] | None:
+    """A 95% interval for the mean net trade, each weighed by its size.
 
     Trades on one day share that day's market, so whole days are resampled. The studentised form
     keeps its coverage with few days, where the plain percentile interval is too narrow.
     """
     days = np.unique([p.signal_time // DAY for p in positions], return_inverse=True)[1]
-    counts = np.bincount(days.astype(int))
+    sizes = np.ones(len(days)) if sizes is None else sizes
+    counts = np.bincount(days.astype(int), sizes)
     if len(counts) < _FEWEST_DAYS:
         return None
-    totals = np.bincount(days, [position.net_return for position in positions])
+    totals = np.bincount(days, sizes * [position.net_return for position in positions])
 
     def estimate(rows: Ints) -> tuple[Floats, Floats]:
         trades = counts[rows].sum(axis=-1, keepdims=True)
@@ -65,10 +68,13 @@ def summarise(track: Track) -> Summary:
     after = equity[np.searchsorted(times, [trade.closed_at or 0 for trade in filled])]
     costs, turnover = stakes * (gross - net), stakes * (1 + net) / after
     without_fees = math.log(equity[-1]) + np.log1p(turnover * 2 * fees / (1 - fees)).sum()
+    # A rule that adds to its winners has many small losers, and a plain mean would show only them.
+    sizes = stakes / equity[np.searchsorted(times[1:], [t.signal_time for t in filled], "right")]
+    sizes /= sizes.sum()
     held: defaultdict[str, float] = defaultdict(float)
-    for trade in filled:
+    for trade, size in zip(filled, sizes.tolist(), strict=True):
         for symbol, weight in trade.weights.items():
-            held[symbol] += weight / len(filled)
+            held[symbol] += size * weight / (sum(trade.weights.values()) or 1)
     return Summary(
         **benchmark(equity, times).model_dump(),
         trades=len(track.trades),
@@ -79,9 +85,9 @@ def summarise(track: Track) -> Summary:
         sortino=sortino(*period_returns(equity, times, HOUR)),
         win_rate=mean_or_none((net > 0).tolist()),
         exposure=_time_held(filled) / int(times[-1] - times[0]),
-        mean_trade=mean_or_none(net.tolist()),
-        mean_trade_interval=mean_interval(filled),
-        mean_gross_trade=mean_or_none(gross.tolist()),
+        mean_trade=sizes @ net if filled else None,
+        mean_trade_interval=mean_interval(filled, sizes),
+        mean_gross_trade=sizes @ gross if filled else None,
         exit_reasons=dict(Counter(trade.reason for trade in track.trades).most_common()),
         coins_held=dict(sorted(held.items(), key=lambda item: -item[1])),
     )

@@ -90,13 +90,13 @@ class Summary(Schema):
     exposure: float
     """The share of the time spent in a position."""
     mean_trade: float | None
-    """Net."""
+    """Net, with each trade weighed by the share of the equity that was put to it."""
     mean_trade_interval: tuple[float, float] | None
     """A 95% bootstrap interval that resamples whole days. Null under five days with a trade."""
     mean_gross_trade: float | None
     exit_reasons: dict[str, int]
     coins_held: dict[str, float]
-    """Each coin's mean weight over the trades."""
+    """Each coin's share of what was put to the trades."""
 
 
 class Benchmark(Schema):

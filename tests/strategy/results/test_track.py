@@ -2,6 +2,7 @@
 
 import pytest
 
+from pennant.strategy.results.performance import summarise
 from tests.strategy.markets import T0, at, candles, tape_of, ticks, track_of
 from tests.strategy.trading.scripts import played
 
@@ -24,3 +25,11 @@ def test_the_low_counts_a_dip_before_a_sale_in_the_same_bar():
 def test_the_low_leaves_out_a_fall_after_a_stop_or_after_a_sale_at_the_open():
     assert lowest(candles(100, 100, (100, 100, 80, 99), 99)) == pytest.approx(0.9)
     assert lowest(candles(100, 100, (100, 100, 80, 99), 99), {2: {}}) == pytest.approx(1)
+
+
+def test_the_mean_trade_and_the_coins_held_weigh_each_trade_by_its_size():
+    frames = {"A": candles(100, 100, 104, 104), "B": candles(100, 100, 96, 96)}
+    run = played(frames, {1: {"A": 0.3, "B": 0.1}, 3: {}})
+    summary = summarise(track_of(tape_of(frames), run.events, T0, at(5)))
+    assert (summary.net_return, summary.mean_trade) == pytest.approx((0.008, 0.02))
+    assert summary.coins_held == pytest.approx({"A": 0.75, "B": 0.25})
