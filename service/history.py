@@ -67,6 +67,16 @@ class StoredHistory:
         series = self._series[symbol]
         return series.source == IMPORTED or series.bar <= max(bar, MINUTE)
 
+    def check_bar(self, symbols: Sequence[str], strategy: Strategy) -> None:
+        """The store's own advice, to lengthen data.bar, would make another strategy of this one."""
+        bar, held = strategy.settings.data.bar, [self._series[symbol] for symbol in symbols]
+        if all(one.source == IMPORTED and one.bar > bar for one in held):
+            shortest = format_duration(min(one.bar for one in held))
+            raise PennantError(
+                f"{strategy.name} decides on {format_duration(bar)} bars, and the store's shortest "
+                f"candles are {shortest}; import finer data, or choose another --strategy"
+            )
+
     def side_series(self) -> Sequence[SideSeries]:
         return self.store.side_series()
 
@@ -157,6 +167,8 @@ def check_range(
     covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
     if not any(a < end and b > start for a, b in spans):
         raise PennantError(f"there is no data from {iso(start)} to {iso(end)}; {covered}")
+    if strategy.settings.universe.top and isinstance(history, StoredHistory):
+        history.check_bar(symbols, strategy)
     if not strategy.uses_forecasts:
         return
     model = strategy.settings.model

@@ -1,6 +1,6 @@
 """History as strategies with a universe read it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pennant.strategy.errors import PennantError
@@ -55,6 +55,23 @@ def coins_to_load(
         return tuple(symbols)
     chosen = {symbol for each in members.values() for month in each.values() for symbol in month}
     return tuple(s for s in symbols if s in chosen or split_symbol(s)[0] == "BTC")
+
+
+def thin_months(strategy: Strategy, members: Members, start: int, end: int) -> Iterator[str]:
+    """Notes on the months in which too few coins could be chosen, since that shrinks a result."""
+    name, universe = strategy.name, strategy.settings.universe
+    counts = {month: len(members[month]) for month in months_of(start, end)}
+    if (first := next(month for month, count in counts.items() if count)) > start:
+        yield (
+            f"{name} had no coin to choose from until {iso(first)}, and held cash: one needs "
+            f"{format_duration(universe.min_age)} of history (universe.min_age)."
+        )
+    counts = {month: count for month, count in counts.items() if month >= first}
+    if short := [count for count in counts.values() if count < (universe.top or 0)]:
+        yield (
+            f"In {len(short)} of {len(counts)} months {name} found fewer than {universe.top} coins "
+            f"(universe.top), at the least {min(short)}. The missing coins' shares stayed in cash."
+        )
 
 
 class WithMembers:

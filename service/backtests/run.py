@@ -16,7 +16,7 @@ from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
-from pennant.service.universe import WithMembers, coins_to_load, find_members
+from pennant.service.universe import WithMembers, coins_to_load, find_members, thin_months
 from pennant.strategy.backtest import Backtest, Outcome, Stream, in_step
 from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
@@ -30,7 +30,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import PluginError
 from pennant.strategy.results.result import Result
-from pennant.strategy.settings import Settings
+from pennant.strategy.settings import PORTFOLIO, Settings
 from pennant.strategy.times import iso
 from pennant.strategy.universe import Members
 
@@ -104,6 +104,10 @@ class Workbench:
         for strategy in strategies:
             strategy.check_runnable(len(symbols))
             check_range(self.history, symbols, strategy, start, end)
+        last, notes = max(last for _, last in self.history.spans().values()), []
+        # Past the store's end, a whole universe would be written off as dead.
+        if last < end and all(one.settings.universe.top for one in strategies):
+            end, notes = last, [f"The store ends at {iso(last)}, and so does this result."]
         members = find_members(self.history, symbols, strategies, start, end)
         symbols = coins_to_load(symbols, strategies, members, start, end)
         caller, failures = PatientCaller(PLUGIN_SECONDS, for_good=True), Failures()
@@ -127,7 +131,14 @@ class Workbench:
                     f"no coin had a fresh price and enough history for {strategy.name} from "
                     f"{iso(start)} to {iso(end)}; `pennant data` shows what the store covers"
                 )
-        return failures.withhold_verdicts(backtest.finish(), capital or {})
+        outcomes = backtest.finish()
+        for name, outcome in outcomes.items():
+            outcome.result.notes.extend(notes)
+            for one in strategies:
+                is_part = one.name == name or (name == PORTFOLIO and one.name in (capital or ()))
+                if is_part and one.name in members:
+                    outcome.result.notes.extend(thin_months(one, members[one.name], start, end))
+        return failures.withhold_verdicts(outcomes, capital or {})
 
     def leaks(
         self,

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
-from pennant.service.config.keys import merged, with_overrides
+from pennant.service.config.keys import flattened, merged, with_overrides
 from pennant.service.config.server import ServerSettings
-from pennant.service.config.shipped import SHIPPED
+from pennant.service.config.shipped import LEAST_SLIPPAGE, SHIPPED
 from pennant.service.config.signals import SignalSettings, StoreSettings
 from pennant.service.config.tune import TuneSettings
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, Settings
+from pennant.strategy.rules import RULES
+from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, RuleSettings, Settings
 from pennant.strategy.settings_model import SettingsModel, Symbol
 from pennant.strategy.times import MINUTE
 
@@ -42,7 +43,8 @@ class Config(Settings):
         default={}, validate_default=True, max_length=MAX_STRATEGIES
     )
     """Named strategies. Each has its share of the portfolio's capital, and any of the settings
-    from data to gates that differ from those below. enabled: false keeps one from running live."""
+    from data to gates that differ from those below. enabled: false keeps one from running live.
+    dip pays a costs.slippage of at least 0.001, unless it is given its own here."""
     plugins: dict[Name, str] = Field(default={})
     """Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or
     lightgbm: lightgbm:LGBMRegressor, or an entry point's name."""
@@ -68,8 +70,11 @@ class Config(Settings):
 
     def settings_of(self, name: str) -> Settings:
         (name,) = self.members([name])
+        least = {"costs.slippage": max(self.costs.slippage, LEAST_SLIPPAGE.get(name, 0))}
         try:
-            return with_overrides(self, self.strategies[name].model_extra or {})
+            own = merged(merged({}, least), self.strategies[name].model_extra or {})
+            _check_options_placed(own)
+            return with_overrides(self, own)
         except PennantError as error:
             raise PennantError(f"in the strategy {name}, {error}") from None
 
@@ -105,7 +110,13 @@ class Config(Settings):
             raise ValueError(
                 f"strategies: their capital adds up to {total:g} ({shares}), and 1 is all there is"
             )
-        for name in self.strategies:
+        for name, entry in self.strategies.items():
+            meant = get_close_matches(name, SHIPPED.keys() - {THRESHOLD}, 1, 0.8)
+            if meant and "rule.entry" not in flattened(entry.model_extra or {}):
+                raise ValueError(
+                    f"strategies.{name} would be a new strategy, with none of {meant[0]}'s "
+                    f"settings; write strategies.{meant[0]}, or give it a rule.entry"
+                )
             self.settings_of(name)
         return self
 
@@ -135,3 +146,13 @@ class Config(Settings):
                 "use whole minutes, or set store.keep_ticks to null"
             )
         return self
+
+
+def _check_options_placed(own: Mapping[str, Any]) -> None:
+    """A built-in rule's option that is put anywhere else would be taken for a misspelt setting."""
+    keys = flattened(own)
+    rule = RULES.get(str(keys.get("rule.entry")))
+    for option in rule.model_fields if rule else ():
+        for key in keys.keys() & {option, f"rule.{option}"}:
+            if key not in Settings.model_fields and key[5:] not in RuleSettings.model_fields:
+                raise PennantError(f"{key} is not a setting: did you mean rule.options.{option}?")

@@ -20,6 +20,9 @@ _SWING = {
 }
 _SLOW = {"guard": {"enabled": False}, "spo": {"enabled": False}}
 
+LEAST_SLIPPAGE = {"dip": 0.001}
+"""It sells in crashes, so it pays this or the top level's if more, unless it is given its own."""
+
 SHIPPED: dict[str, Any] = {
     THRESHOLD: {"capital": 0.0},
     "trend": {
@@ -54,7 +57,6 @@ SHIPPED: dict[str, Any] = {
         },
         "rule": {"entry": "dip"},
         "exit": {"kind": "default"},
-        "costs": {"slippage": 0.001},
         "brake": {"max_drawdown": 0.25},
         **_SLOW,
     },

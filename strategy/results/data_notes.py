@@ -87,18 +87,15 @@ class DataTally:
         yield from self._anomaly_notes()
 
     def _universe_notes(self) -> Iterator[str]:
-        dead = [
-            s
-            for s, gone in zip(self.symbols, self._stale_at_end & (self._wanted > 0), strict=True)
-            if gone
-        ]
-        if dead:
+        ended = self._stale_at_end & (self._wanted > 0)
+        if dead := [s for s, gone in zip(self.symbols, ended, strict=True) if gone]:
             yield f"Coins of the universe that no longer trade at the end: {', '.join(dead)}."
-        else:
+        elif not any(one.kind == "break" for one in self._anomalies.values()):
+            # Under a reused ticker, a coin that died would pass for a survivor.
             yield (
-                f"All {len(self.coins)} coins of the universe survive to the end. If the store "
-                "holds only today's coins, that flatters the result; `pennant download --top` fetches "
-                "delisted ones too."
+                "All coins of the universe survive to the end. If the store holds only today's "
+                "coins, that flatters the result; `pennant download --top` fetches delisted "
+                "ones too."
             )
 
     def _edge_notes(self) -> Iterator[str]:
