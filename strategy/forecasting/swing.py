@@ -19,6 +19,9 @@ from pennant.strategy.times import DAY, HOUR
 if TYPE_CHECKING:
     from xgboost import Booster
 
+_LEAST = 0.2
+"""In sigmas. After a wild run the regression can reach zero, and so would every quantile."""
+
 
 @dataclass(frozen=True)
 class SwingModel:
@@ -34,7 +37,7 @@ class SwingModel:
             sigmas = (1 - share) * trees.predict(self.booster, rows) + share * self.ridge.predict(
                 rows
             )
-            found[wanted] = sigmas * features.sigma[wanted][:, None]
+            found[wanted] = np.maximum(sigmas, _LEAST) * features.sigma[wanted][:, None]
         return found
 
 

@@ -1,6 +1,12 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.settings import ModelSettings
+from pennant.strategy.forecasting.swing import SwingModel
 from tests.strategy.slow import day, hourly, run
 
 
@@ -29,3 +35,11 @@ def test_the_quantiles_cover_what_they_say_in_calm_and_wild_months():
     rows = (forecasts.times - day(0)) // (day(1 / 24) - day(0))
     fall = 1 - coin["low"].to_numpy()[rows] / coin["close"].to_numpy()[rows - 1]
     assert np.mean(fall <= forecasts.quantiles()[:, 0, 1, 1]) == pytest.approx(0.9, abs=0.03)
+
+
+def test_no_run_is_so_wild_that_the_next_fall_is_forecast_as_nothing():
+    plunging = SimpleNamespace(predict=lambda rows: np.full((len(rows), 2), -9.0))
+    rows = np.zeros((50, 1), np.float32)
+    booster = trees.grow(rows, np.ones((50, 2)), ModelSettings(), 1, np.ones(50))
+    features = Features(("x",), rows[:1, None], np.array([[0.1]]))
+    assert SwingModel(booster, plunging, 0.5, {}).predict(features) == pytest.approx(0.02)
