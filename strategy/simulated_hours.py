@@ -7,13 +7,13 @@ shared factor. A wick is only where the walk went, so nothing rebounds and no ru
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Floats, grid
 from pennant.strategy.bars import as_bars, timestamps
 from pennant.strategy.simulation import simulated_symbol
 from pennant.strategy.times import DAY, HOUR, ceil
 
 _STEPS = 12  # In an hour.
-_VOLATILITY = 0.008  # Over an hour, typically.
+_VOLATILITY = 0.006  # Over an hour, typically.
 _CORRELATION = 0.5
 _TAIL = 3
 """Degrees of freedom of Student's t."""
@@ -27,14 +27,16 @@ def simulate_hours(
 ) -> dict[str, pd.DataFrame]:
     """Bars frames by symbol. `planted` adds trends of some weeks, and crashes that rebound."""
     random = np.random.default_rng(seed)
-    opens = np.arange(ceil(start, HOUR), end - HOUR + 1, HOUR)
+    opens = grid(ceil(start, HOUR), end - HOUR + 1, HOUR)
     count = len(opens)
 
     def shocks() -> Floats:
         return random.standard_t(_TAIL, (count, _STEPS)) * np.sqrt((_TAIL - 2) / _TAIL / _STEPS)
 
     def mood() -> Floats:
-        return 0.25 * _slow(random, count, 12 * HOUR) + 0.25 * _slow(random, count, 20 * DAY)
+        """Bursts of an hour take even a calm coin down to a deep bid now and then."""
+        burst = 0.4 * random.standard_normal(count)
+        return burst + 0.33 * (_slow(random, count, 12 * HOUR) + _slow(random, count, 20 * DAY))
 
     shared_shocks, shared_mood = shocks(), mood()
     shared_trend = _slow(random, count, 30 * DAY)

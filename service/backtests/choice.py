@@ -51,9 +51,6 @@ class Choice:
             )
         return found
 
-    def data_start(self, start: int) -> int:
-        return min(strategy.data_start(start) for strategy in self.strategies)
-
     def run(
         self,
         bench: Workbench,

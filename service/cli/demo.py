@@ -14,15 +14,14 @@ from pennant.service.live.logs import start_logging
 from pennant.service.live.replay import HURRY, Replay
 from pennant.service.serve import serve
 from pennant.service.store import SIMULATED, Store
+from pennant.strategy.demo_market import DemoMarket, demo_market
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import MAX_COINS
-from pennant.strategy.simulation import simulate
-from pennant.strategy.times import DAY, iso, parse_time
+from pennant.strategy.times import DAY, HOUR, iso, parse_time
 
 log = logging.getLogger(__name__)
 
 START = parse_time("2025-01-13")
-_HISTORY = 6 * DAY
 _COIN_DAYS = 120
 """Of market after the start, shared among the coins."""
 _STANDS_SECONDS = 3
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--edge",
         type=float,
         default=3.0,
-        help="strength of the planted edge; at 0 the guard should stay shut (default: %(default)s)",
+        help="strength of the planted edge; at 0 nothing is planted (default: %(default)s)",
     )
     parser.add_argument("--seed", type=int, default=0, help="picks the market (default: 0)")
     parser.add_argument("--coins", type=int, default=4, metavar="N", help="default: %(default)s")
@@ -60,12 +59,12 @@ def run(args: argparse.Namespace, config: Config) -> None:
 
     start_logging("simulated")
     log.info("Simulating a market with a planted edge of %g: no evidence of profit", args.edge)
-    first, end = START - _HISTORY, START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
+    end = START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed.
     with temporary_folder() as folder:
         store = Store(folder)
-        store.add_ticks(simulate(first, end, args.coins, args.edge, args.seed), SIMULATED)
-        origin = _for_the_demo(with_port(args.source, args.port), store, speed or 0)
+        _stock(store, demo_market(START, end, args.coins, args.edge, args.seed))
+        origin = _for_the_demo(with_port(args.source, args.port), config, store, speed or 0)
         config = origin.load()
         market = Replay(store, config, START, end, speed, for_show=True)
         log.info("The clock starts at %s; /backtest has data until %s", iso(START), iso(end))
@@ -73,9 +72,21 @@ def run(args: argparse.Namespace, config: Config) -> None:
             serve(market, store, journal, origin, config)
 
 
-def _for_the_demo(origin: ConfigSource, store: Store, speed: float) -> ConfigSource:
+def _stock(store: Store, market: DemoMarket) -> None:
+    store.add_candles(market.hours, HOUR, SIMULATED)
+    store.add_ticks(market.ticks, SIMULATED)
+
+
+def _for_the_demo(origin: ConfigSource, config: Config, store: Store, speed: float) -> ConfigSource:
     """Its own coins, and signals that stand long enough at this pace for a poller to see them."""
     stands = min(max(speed * _STANDS_SECONDS, 60), 1800)
-    symbols = ",".join(series.symbol for series in store.series())
-    assignments = f"signals.valid_for={stands:.0f}s", *origin.assignments, f"symbols={symbols}"
+    symbols = [series.symbol for series in store.series()]
+    # A universe with empty places would keep most of the capital idle.
+    tops = [
+        f"strategies.{name}.universe.top={len(symbols)}"
+        for name in config.strategies
+        if (config.settings_of(name).universe.top or 0) > len(symbols)
+    ]
+    own = f"signals.valid_for={stands:.0f}s", *tops
+    assignments = *own, *origin.assignments, f"symbols={','.join(symbols)}"
     return replace(origin, assignments=assignments)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.backtests.choice import Choice
+from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.history import fill_candles
@@ -14,6 +15,7 @@ from pennant.service.feeds.universe import fill_universe
 from pennant.service.progress import silent
 from pennant.service.store import Store
 from pennant.strategy.times import DAY, HOUR, MINUTE, floor, parse_time
+from tests.service.feeds.following import needs_ccxt
 from tests.service.feeds.ranked import DEATH, FIRST, NOW, SMALL, klines_asked, ranked_exchange
 
 TODAY = floor(NOW, DAY)
@@ -38,9 +40,9 @@ def store(tmp_path):
     return Store(tmp_path / "store")
 
 
-def through(exchange, work):
+def through(exchange, work, /, **changes):
     async def run():
-        feed = open_feed(exchange.settings(), attempts=2)
+        feed = open_feed(exchange.settings(**changes), attempts=2)
         try:
             await feed.open([])
             return await work(feed)
@@ -107,6 +109,15 @@ def test_a_day_is_made_of_hours_minutes_and_ticks_together(exchange, store):
     assert_true(exchange, store, HOUR, day - 30 * HOUR, TODAY)
 
 
+def test_imported_hours_do_not_make_minutes_look_fetched(exchange, store, tmp_path):
+    span, path = (TODAY - 3 * DAY, TODAY), tmp_path / "BTCUSDT.csv"
+    exchange.bars("BTCUSDT", *span, HOUR)[FIGURES].to_csv(path, index=False)
+    assert main(["import", str(path), "--data", str(store.root)]) == 0
+    assert [store.missing("BTCUSDT", *span, bar=bar) for bar in (MINUTE, HOUR)] == [[span], []]
+    fill(exchange, store, span[0] - 5 * DAY, TODAY, DAY)
+    assert_true(exchange, store, DAY, span[0] - 5 * DAY, TODAY)
+
+
 def test_days_that_do_not_add_up_to_the_exchanges_own_hours_are_kept(exchange, store):
     days = exchange.bars("BTCUSDT", TODAY - 5 * DAY, TODAY, DAY)
     store.add_candles({"BTCUSDT": days.assign(high=days["high"] * 1.1)}, DAY, exchange.source)
@@ -114,10 +125,11 @@ def test_days_that_do_not_add_up_to_the_exchanges_own_hours_are_kept(exchange, s
     assert_true(exchange, store, HOUR, TODAY - 5 * DAY, TODAY)
 
 
-def test_listings_hold_every_pair_with_its_filters(exchange):
+@pytest.mark.parametrize("name", ["binance", pytest.param("ccxt:binance", marks=needs_ccxt)])
+def test_listings_hold_every_pair_with_its_filters(exchange, name):
     band = {"filterType": "PERCENT_PRICE", "multiplierUp": "1.2", "multiplierDown": "0.8"}
     exchange.filters["NEXTUSDT"] = [band]
-    listings = through(exchange, lambda feed: feed.listings())
+    listings = through(exchange, lambda feed: feed.listings(), exchange=name)
     assert [symbol for symbol, one in listings.items() if not one.trading] == ["DEADUSDT"]
     assert listings["ETHBTC"].quote == "BTC"
     btc, narrow = listings["BTCUSDT"], listings["NEXTUSDT"]

@@ -6,7 +6,14 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pennant.service.store import Series
-from pennant.strategy.bars import BAR_COLUMNS, bars_from_ticks, coarsen, nanoseconds, timestamps
+from pennant.strategy.bars import (
+    BAR_COLUMNS,
+    bars_at,
+    bars_from_ticks,
+    coarsen,
+    nanoseconds,
+    timestamps,
+)
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
 
@@ -20,7 +27,7 @@ def candles_of(ticks, bar=MINUTE):
 
 def assert_holds(store, ticks, bar=MINUTE):
     stored = store.bars("A", bar, START, END)
-    assert_frame_equal(stored, bars_from_ticks(ticks, bar), check_exact=True)
+    assert_frame_equal(stored, bars_at(ticks, bar), check_exact=True)
 
 
 def test_a_store_that_does_not_exist_reads_as_empty_and_stays_absent(store):
