@@ -62,7 +62,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     end = START + max(2, min(30, _COIN_DAYS // args.coins)) * DAY
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the folder is removed.
     with temporary_folder() as folder:
-        store = Store(folder)
+        store = Store(folder / "store")  # The folder itself stays locked, and a claim would wait.
         _stock(store, demo_market(START, end, args.coins, args.edge, args.seed))
         origin = _for_the_demo(with_port(args.source, args.port), config, store, speed or 0)
         config = origin.load()
