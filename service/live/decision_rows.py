@@ -47,9 +47,9 @@ def decision_rows(
             spans.append(SpanRow(time, end, "missed_buy", strategy.name))
         figures = market.symbols, market.prices[row].tolist(), market.forecasts.values[row].tolist()
         inputs = {
-            symbol: [price, *(round(one, 8) for one in forecast if one == one)]
+            symbol: [price, *(round(one, 8) if one == one else None for one in forecast)]
             for symbol, price, forecast in zip(*figures, strict=True)
-            if price > 0
+            if price > 0 and (forecast[0] >= 0 or restates(strategy))
         }
         said = {one.name: [one.value, one.needs, one.limit, one.passed] for one in checks}
         model = names.get(market.forecasts.fit_times.item(row))

@@ -13,7 +13,7 @@ import pandas as pd
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.feeds import open_feed
-from pennant.service.feeds.history import fill_candles
+from pennant.service.feeds.history import candle_length, fill_candles
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
@@ -130,6 +130,12 @@ class Exchange:
         have not been fetched before it must come `first`, ahead of the recording.
         """
         assert self._feed and self._recorder
+        if candle_length(bar) == MINUTE and any(
+            self._config.settings_of(name).data.bar % MINUTE
+            for name, entry in self._config.strategies.items()
+            if entry.enabled
+        ):  # Only ticks can make such bars, and a coin with minutes in their place is refused.
+            symbols = [symbol for symbol in symbols if symbol not in self.symbols]
         async with AsyncExitStack() as stack:
             if first or not self._ledger.inspected:
                 await stack.enter_async_context(self._recorder.turn)

@@ -29,6 +29,7 @@ class ReplayLoop:
         self._replay, self._context, self.followed = replay, context, symbols
         self._trader = Trader(context.journal, replay.market, context.config, symbols)
         self._needs = dict(replay.needs)
+        self._playing: list[Script] = []
         self._now = max(self._trader.ledger.followed, replay.start)
         self._stage: str | None = "Starting"
         self._wall, self._last_sell = time.monotonic(), 0
@@ -37,7 +38,7 @@ class ReplayLoop:
 
     async def run(self) -> None:
         """Until it is cancelled: a market that has ended is still served."""
-        scripts = await self._scripts()
+        scripts = self._playing = await self._scripts()
         try:
             await run_all([self._play(scripts), self._pulse()])
         except asyncio.CancelledError:  # After an error, the journal's last entry is the sound one.
@@ -130,6 +131,9 @@ class ReplayLoop:
             return Condition("finished")
         if cause := self._needs.get(name, self._stage):
             return Condition("warming_up", cause)
+        for script in self._playing:
+            for veto in script.failures.vetoes(name, self._now):
+                return Condition("stale", f"Buys are paused because {veto.detail}")
         strategy = trader.lineup.strategies[name]
         waits = strategy.uses_forecasts and not strategy.rule.manages_without_forecasts
         if waits and not trader.evidence[name].model:

@@ -52,7 +52,7 @@ class Script:
         self._shown = 0
         """The closes before this have been handed over."""
         self._stopped, self._reading = False, Lock()
-        self._failures = Failures()
+        self.failures = Failures()
 
     async def play(self, to: int, progress: Progress) -> None:
         """Decide at the closes up to `to`, but for the very end, and read the trades before it."""
@@ -72,7 +72,7 @@ class Script:
                     for name, chunk in chunks.items()
                 }
                 last = stop == end and not self._ledger.finished
-                await self.desk.step(Turn(cut, stop, self._failures.vetoes, last=last))
+                await self.desk.step(Turn(cut, stop, self.failures.vetoes, last=last))
             if stop == to and (to < limit or to == end):
                 return
 
@@ -125,7 +125,7 @@ class Script:
         symbols = choose_symbols(history, whole.wanted, strategies)
         members = find_members(history, symbols, strategies, *span)
         symbols = coins_to_load(symbols, strategies, members, *span)
-        terms = start, whole.end, progress, members, self._failures
+        terms = start, whole.end, progress, members, self.failures
         pieces = self._bench.chunks(strategies, symbols, *terms)
         try:
             for chunks, until in pieces:

@@ -30,7 +30,7 @@ class Universes:
         self.error: str | None = None
 
     def coins(self, name: str) -> set[str]:
-        """Those of the last two months that are known, which may be this one and the next."""
+        """Those to follow: this month's, the next one's once known, and yesterday's."""
         members = self._trader.ledger.sheets[name].members
         months = [month for month in members if month >= month_start(self._now() - DAY)]
         return {coin for month in months or sorted(members)[-1:] for coin in members[month]}
@@ -66,8 +66,9 @@ class Universes:
         try:
             found = await self._exchange.universe(due, start, end, report)
         except PennantError as error:
+            if not self.error:
+                log.warning("The universe could not be chosen; trying each minute: %s", error)
             self.error = f"the universe could not be chosen: {error}"
-            log.warning("Trying again in a minute, as %s", self.error)
             return
         self.error, anew = None, False
         for name, members in found.items():

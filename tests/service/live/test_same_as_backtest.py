@@ -7,8 +7,17 @@ import pytest
 
 from pennant.service.config.schema import LIVE_SYMBOLS
 from pennant.service.live.journal import JournalReader
-from pennant.service.schemas import Event
-from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime, iso, parse_time
+from pennant.service.schemas import Event, Portfolio
+from pennant.strategy.times import (
+    HOUR,
+    MINUTE,
+    SECOND,
+    floor,
+    from_datetime,
+    iso,
+    parse_time,
+    to_datetime,
+)
 from tests.service.live.harness import Command, Running, as_options, wait_for
 from tests.service.live.trio import (
     END,
@@ -69,60 +78,53 @@ def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_ki
 
 
 def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp_path):
-    def ready(service):
-        def all_ok():
-            time.sleep(0.05)
-            assert service.process.poll() is None, service.log
-            return {one["status"] for one in service.get("/portfolio").json()["strategies"]} == {
-                "ok"
-            }
+    def ready(portfolio):
+        wait_for(lambda: time.sleep(0.1) or {s.status for s in portfolio().strategies} == {"ok"})
 
-        wait_for(all_ok)
+    def go(to):
+        def reached(name, close):
+            time.sleep(0.1)
+            return close == START or to_datetime(close) in journal.performance("live", name).times
 
-    def go(service, to):
         exchange.clock.set(to)
-        for name in ("threshold", "portfolio"):
-            close = to - to % (MINUTE if name == "threshold" else HOUR)
-            wait_for(
-                lambda n=name, c=close: (
-                    c in map(from_datetime, journal.performance("live", n).times)
-                )
-            )
-        ready(service)
+        wait_for(lambda: reached("threshold", floor(to, MINUTE)))
+        wait_for(lambda: reached("portfolio", floor(to, HOUR)))
 
-    chance, seen = random.Random(2), {}
     journal = JournalReader(store.root / "journals" / "live.sqlite")
     with StandIn(market := ticks(), now=START + SECOND) as exchange:
         exchange.filters = dict.fromkeys(market, FINEST)
         settings = (*TRIO, *exchange.assignments(), "signals.max_lag=3d", "signals.valid_for=3d")
-        words = "serve", "--data", store.root, *as_options(settings)
-        with Command(tmp_path / "log", *words) as service:
-            wait_for(lambda: service.get("/portfolio").json()["orders"])
-            ready(service)
-            go(service, START + 4 * MINUTE + 10 * SECOND)
+        with Running(store, settings) as service:
+            service.wait(lambda signals: signals.orders and signals.target_weights, "portfolio")
+            go(START + 4 * MINUTE + 10 * SECOND)
             dials = exchange.dials
             exchange.clock.set(START + 5 * MINUTE + 10 * SECOND)  # April's coins are settled.
             wait_for(lambda: exchange.dials > dials)
-            ready(service)
-            # It is killed while it holds what a bid has bought.
-            go(service, START + 3 * HOUR + chance.randint(25, 55) * MINUTE + 10 * SECOND)
-            wait_for(lambda: service.get("/signals", strategy="dip").json()["positions"])
-            seen = histories(service, seen)
-        with Command(tmp_path / "log", *words) as service:
-            ready(service)
-            go(service, END + 10 * SECOND)
-            events = histories(service, seen)["portfolio"]
-            portfolio, forecasts = (
-                service.get(path).json() for path in ("/portfolio", "/forecasts")
-            )
-            service.process.terminate()
-            assert service.process.wait() == 0
+            ready(service.board.portfolio)
+        # This one is killed while it holds what a bid has bought.
+        with Command(
+            tmp_path / "log", "serve", "--data", store.root, *as_options(settings)
+        ) as killed:
+            ready(lambda: Portfolio(**killed.get("/portfolio").json()))
+            go(START + 3 * HOUR + random.Random(2).randint(25, 55) * MINUTE + 10 * SECOND)
+            wait_for(lambda: killed.get("/signals", strategy="dip").json()["positions"])
+            seen = histories(killed, {})
+        with Running(store, settings) as service:
+            ready(service.board.portfolio)
+            go(END + 10 * SECOND)
+            events = service.events("portfolio")
+            assert all(service.events(name)[: len(seen[name])] == seen[name] for name in NAMES)
+            portfolio, forecasts = service.board.portfolio(), service.board.forecasts().forecasts
 
     weights, bids = follow(events)
-    assert portfolio["target_weights"] == pytest.approx(weights)
-    assert portfolio["orders"] == [order.model_dump(mode="json") for order in bids] != []
+    assert portfolio.target_weights == pytest.approx(weights)
+    assert portfolio.orders == bids != []
     assert NEWCOMER in weights
-    horizons = {(one["strategy"], one["horizon"]) for one in forecasts["forecasts"]}
+    horizons = {(one.strategy, one.horizon) for one in forecasts}
     assert horizons == {("threshold", "30min"), ("dip", "1h"), ("trend", "1d")}
+    assert all(
+        0 < one.max_drop.q50 < one.max_drop.q99 for one in forecasts if one.strategy == "dip"
+    )
+    assert {one.strategy for one in forecasts if one.trend_score is not None} == {"trend"}
     for name, outcome in backtests(store, settings, START, END, LIVE_SYMBOLS).items():
         assert_same_fills(journal.fills(name), outcome.track, END - MINUTE, rel=1e-8)

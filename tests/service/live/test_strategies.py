@@ -26,7 +26,7 @@ PLAIN = (
     "strategies.dip.rule.options.model=false",
 )
 RULES = """
-import threading
+import os, threading
 import pennant
 
 class Raises(pennant.Rule):
@@ -38,6 +38,14 @@ class Raises(pennant.Rule):
 class Hangs(pennant.Rule):
     def decide(self, view):
         threading.Event().wait()
+
+class Fragile(pennant.Feature):
+    lookback: int = 1
+
+    def compute(self, bars):
+        if os.path.exists("broken"):
+            raise ValueError("it broke")
+        return bars.close.diff()
 
 class Holds(pennant.Rule):
     def decide(self, view):
@@ -128,6 +136,28 @@ def test_strategies_that_lack_history_say_how_long_and_threshold_goes_on(store):
         assert service.board.performance().unrepeatable == ()
     assert trend.status == "warming_up"
     assert "can be chosen for 2025-07-01T00:00:00Z, in 120d" in trend.needs
+
+
+def test_bars_of_seconds_warm_up_from_ticks_beside_strategies_that_read_candles(store):
+    seconds = "strategies.threshold={enabled: true, data.bar: 30s}", "signals.max_lag=150s"
+    with StandIn(ticks(), now=NOW) as exchange, portfolio_of(store, exchange, *seconds) as service:
+        service.wait(lambda signals: signals.orders and signals.target_weights)
+        walk(exchange, service, NOW + MINUTE)
+        wait_for(lambda: service.decided() == NOW + 50 * SECOND)
+        assert "Too little history for a model" in service.board.health().cause
+
+
+def test_a_feature_that_fails_at_a_forecast_stops_its_own_strategys_buys(store):
+    Path("rules.py").write_text(RULES)
+    Path("config.yaml").write_text("plugins.fragile: rules.py:Fragile")
+    own = "strategies.own={model: {recipe: pooled, trees: 3, features: [fragile]}}"
+    with exchange_with() as exchange, live(store, exchange, own) as service:
+        service.wait(lambda signals: signals.status == "ok", "own")
+        Path("broken").touch()
+        assert buy(exchange, service).action == "buy"
+        signals = service.wait(lambda signals: signals.status == "stale", "own")
+        assert "ValueError: it broke" in signals.message
+        assert (signals.last_event_id, service.board.health().healthy) == (0, True)
 
 
 def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, monkeypatch):
