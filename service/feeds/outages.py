@@ -31,7 +31,7 @@ class Outage(Exception):
 def blocked(host: str) -> FeedError:
     return FeedError(
         f"{host} does not serve this country (HTTP 451); set feed.exchange to an exchange that "
-        "does, such as binanceus or kraken (see docs/exchanges.md)"
+        "does, such as kraken or coinbase (see docs/exchanges.md)"
     )
 
 
