@@ -46,6 +46,11 @@ def coins_to_load(
     for one in strategies:
         if one.name in members and not any(members[one.name][m] for m in months_of(start, end)):
             universe = one.settings.universe
+            if not any(map(is_coin, symbols)):
+                raise PennantError(
+                    f"the universe of {one.name} leaves out stablecoins, gold, wrapped coins and "
+                    f"leveraged tokens; to trade {symbols[0]}, set universe.top to null"
+                )
             raise PennantError(
                 f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
                 f"{format_duration(universe.min_age)} of history before the month begins "

@@ -323,8 +323,8 @@ class Settings(SettingsModel):
             raise PennantError("there is no coin to trade; name at least one symbol")
         if coins > MAX_COINS and not self.universe.top:
             raise PennantError(
-                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols, or set "
-                "universe.top"
+                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols, or use a "
+                "strategy that has a universe.top, as with --strategy portfolio"
             )
         self.check_cap(coins)
 

@@ -74,6 +74,7 @@ def report(
         for one in tally.blockers.blockers()
         if one.check == "brake"
     ]
+    notes += _too_large(track, tallies)
     return Result(
         risks=[risk for rule in rules for risk in rule.risks],
         verdict=f"Simulated market, so no evidence of profit. {line}" if simulated else line,
@@ -121,6 +122,19 @@ def _stress(name: str, track: Track) -> Stress:
         daily_sharpe=benchmark(track.equity, track.times).daily_sharpe,
         max_drawdown_from_lows=drawdowns(track.equity, track.low).max(),
     )
+
+
+def _too_large(track: Track, tallies: Sequence[StrategyTally]) -> Iterator[str]:
+    """`account.size` limits only bids, and a large account must not think that it limits all."""
+    for strategy in (tally.engine.strategy for tally in tallies):
+        settings, (share, coin) = strategy.settings, track.largest.get(strategy.name, (0, ""))
+        share *= settings.account.size
+        if not strategy.rule.one_position and share > settings.costs.volume_share:
+            yield (
+                f"At an account.size of {settings.account.size:,.10g}, an order of {strategy.name} "
+                f"was {share:.0%} of its bar's volume in {coin}. Market orders fill whole here, "
+                "and a real one of that size would pay far more than costs.slippage."
+            )
 
 
 def _endings(trades: Sequence[Position], guarded: bool, end: int) -> Iterator[str]:

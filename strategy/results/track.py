@@ -24,6 +24,8 @@ class Track:
     def __init__(self, start: int) -> None:
         self.trades: list[Position] = []
         self.fills: list[Fill] = []
+        self.largest: dict[str, tuple[float, str]] = {}
+        """By strategy: its fill of the greatest share of a bar's volume, and that fill's coin."""
         self._account, self._applied = Account(), 0
         self._prices: dict[str, float] = {}
         self._sells: dict[int, Signal] = {}
@@ -61,6 +63,9 @@ class Track:
             account.apply(fill)
             row, coin = max((fill.time - bars.first) // bars.bar + 2, 1), column[fill.symbol]
             held[row, coin], held[row, -1] = account.units.get(fill.symbol, 0.0), account.cash
+            if (volume := bars["volume"][row - 1, coins[coin]]) > 0:
+                share = fill.units / volume, fill.symbol
+                self.largest[fill.strategy] = max(share, self.largest.get(fill.strategy, share))
             if unpriced[row, coin]:
                 closes[row, coin] = fill.price
             elif self._may_follow_the_low(fill, bars.bar):

@@ -74,7 +74,7 @@ class Book:
         fills: list[Fill] = []
         told = len(self.events)
         # What waits for cash goes no further than it is known to have had none.
-        held_back, touches = {}, []
+        held_back, touches = dict[int, int](), []
         for time in list(self.proceeds):
             if (known := self._collect(time, tapes, until, fills)) is not None:
                 held_back |= dict.fromkeys(map(id, self._waiting(time)), known)
@@ -156,7 +156,7 @@ class Book:
         held: dict[tuple[str, ...], list[Position]] = {}
         for position in self.held(instruction.strategy):
             held.setdefault(position.symbols, []).append(position)
-        time, opened, resized = instruction.time, [], []
+        time, opened, resized = instruction.time, list[Position](), []
         for target in instruction.plan.targets:
             if not (same := held.get(tuple(target))):
                 opened += filter(None, [opening(target, scale, equity, instruction)])

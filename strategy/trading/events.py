@@ -36,8 +36,8 @@ class Signal:
     def to_sell(cls, position: Position) -> "Signal":
         sell, who = position.sell, (position.strategy, position.id)
         assert sell
-        why = sell.reason, position.lines, sell.late
-        return cls(sell.time, *who, "sell", position.weights, sell.prices, *why)
+        weights, lines = position.weights, position.lines
+        return cls(sell.time, *who, "sell", weights, sell.prices, sell.reason, lines, sell.late)
 
 
 Event = Signal | Fill | Position

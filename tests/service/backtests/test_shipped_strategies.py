@@ -87,3 +87,14 @@ def test_a_store_of_days_says_which_strategy_needs_hours(tmp_path, capsys):
     span = ["--start", "2023-04-01", "--end", "2023-04-20"]
     assert main(["backtest", *span, "--strategy", "portfolio", *data])
     assert "dip decides on 1h bars, and the store's shortest" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("size", "warned"), [(1e4, False), (1e9, True)])
+def test_a_result_tells_of_market_orders_too_large_for_the_market(size, warned):
+    outcome = run({"AUSDT": rising(45)}, ["trend"], day(40), day(45), PLAIN, {"account.size": size})
+    assert ("of its bar's volume in AUSDT" in " ".join(outcome["trend"].result.notes)) == warned
+
+
+def test_a_store_of_gold_is_not_told_that_it_lacks_history():
+    with pytest.raises(PennantError, match="leaves out stablecoins, gold"):
+        result_of({"PAXGUSDT": rising(45)}, "trend", 40, 45)
