@@ -37,11 +37,13 @@ class Space:
                     f"tune.ranges names the strategy {owner[:40]}, and there are only "
                     f"{', '.join(config.strategies)}"
                 )
-        for strategy in choice.strategies:
-            own, left_out = _ranges_of(config, strategy)
+        found = [(one, *_ranges_of(config, one)) for one in choice.strategies]
+        searched = {key for _, own, _ in found for key in own}
+        for strategy, own, unread in found:
             prefix = f"strategies.{strategy.name}." * (name == PORTFOLIO)
             ranges |= {prefix + key: values for key, values in own.items()}
-            notes += left_out + [_nothing_to_search(strategy)] * (not own)
+            notes += _left_out(strategy, {k: why for k, why in unread.items() if k not in searched})
+            notes += [_nothing_to_search(strategy)] * (not own)
         if not ranges:
             raise PennantError("; ".join(notes))
         return cls(choice, ranges, tuple(notes))
@@ -85,8 +87,8 @@ class Space:
         return min(usual - sum(max(usual - one, 0) for one in others) for usual, *others in starts)
 
 
-def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, list[str]]:
-    """With a note on each key that is left out. One that can only be a slip is refused."""
+def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, dict[str, str]]:
+    """With the reason for each key that is left out. One that can only be a slip is refused."""
     keys = [(*split_key(key), read_range(key, given)) for key, given in config.tune.ranges.items()]
     shared = {key: values for owner, key, values in keys if owner is None}
     named = {key: values for owner, key, values in keys if owner == strategy.name}
@@ -106,21 +108,15 @@ def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, list[str]]:
                 f"searching {key} would change nothing in {strategy.name}: {reason}; mend that, or "
                 "take the key out of tune.ranges"
             )
-    notes = [
-        f"{', '.join(key for key in unread if unread[key] == reason)} in tune.ranges would change "
-        f"nothing in {strategy.name} ({reason}), so the search leaves that out"
-        for reason in dict.fromkeys(unread.values())
-    ]
     if ranges:
-        return ranges, notes
+        return ranges, unread
     try:
         defaults = _read(strategy.rule.tune_ranges)
     except ValueError as error:
         raise PennantError(f"in {type(strategy.rule).__name__}.tune_ranges, {error}") from None
-    unread = _unread(strategy, defaults, vouched=defaults)
-    if not strategy.rule.built_in:
-        notes += [f"{key} in tune_ranges is not searched: {why}" for key, why in unread.items()]
-    return {key: values for key, values in defaults.items() if key not in unread}, notes
+    idle = _unread(strategy, defaults, vouched=defaults)
+    ranges = {key: values for key, values in defaults.items() if key not in idle}
+    return ranges, unread if strategy.rule.built_in else unread | idle
 
 
 def _unread(strategy: Strategy, ranges: Ranges, vouched: Ranges) -> dict[str, str]:
@@ -153,6 +149,14 @@ def _extremes(strategy: Strategy, ranges: Ranges) -> Iterator[Strategy]:
 
 def _read(ranges: Mapping[str, object]) -> Ranges:
     return {key: read_range(key, given) for key, given in ranges.items()}
+
+
+def _left_out(strategy: Strategy, unread: Mapping[str, str]) -> list[str]:
+    return [
+        f"Not searched, as it would change nothing in {strategy.name}: "
+        f"{', '.join(key for key in unread if unread[key] == reason)} ({reason})"
+        for reason in dict.fromkeys(unread.values())
+    ]
 
 
 def _nothing_to_search(strategy: Strategy) -> str:

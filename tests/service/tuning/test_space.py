@@ -74,7 +74,7 @@ def test_a_users_ranges_replace_the_rules_own(ranges):
 def test_another_strategys_keys_are_left_out_and_named():
     found = space("trend", "rule.stop_loss: [0.01, 0.02], sizing.band: [0.1, 0.3]")
     assert list(found.ranges) == ["sizing.band"]
-    assert "rule.stop_loss in tune.ranges would change nothing in trend" in found.notes[0]
+    assert "would change nothing in trend: rule.stop_loss" in found.notes[0]
     found = space("trend", "rule.options.min_depth: [0.06, 0.2]")
     assert list(found.ranges) == list(RULES["trend"].tune_ranges)
     assert "rule.options.min_depth" in found.notes[0]
@@ -89,6 +89,8 @@ def test_a_portfolio_is_searched_over_each_members_ranges():
     found = space("portfolio", "strategies.dip.rule.options.min_depth: [0.06, 0.2]")
     trend = [f"strategies.trend.{key}" for key in RULES["trend"].tune_ranges]
     assert list(found.ranges) == [*trend, "strategies.dip.rule.options.min_depth"]
+    unnamed = space("portfolio", "rule.options.min_depth: [0.06, 0.2]")
+    assert (unnamed.ranges, unnamed.notes) == (found.ranges, ())
 
 
 @pytest.mark.parametrize(
