@@ -51,7 +51,7 @@ class BacktestSpec:
             strategy.check_runnable(len(symbols))
             if sources <= {IMPORTED, SIMULATED}:  # An exchange may yet supply what is lacking.
                 check_range(history, symbols, strategy, *span)
-        compute = within_memory(limits, config.compute)
+        compute = within_memory(limits, config.compute, pools=len(strategies))
         return cls(store.root.resolve(), symbols, *span, choice, compute, config.feed)
 
     @property

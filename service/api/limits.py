@@ -27,9 +27,9 @@ def check_length(limits: ServerSettings, start: int, end: int) -> None:
         )
 
 
-def within_memory(limits: ServerSettings, compute: ComputeSettings) -> ComputeSettings:
+def within_memory(limits: ServerSettings, compute: ComputeSettings, pools: int) -> ComputeSettings:
     """A worker on each of many cores would pass the limit on the smallest job."""
-    most = max(1, int(limits.max_memory_gb))
+    most = max(1, int(limits.max_memory_gb / pools))
     return compute.model_copy(update={"workers": compute.workers or min(compute.processes, most)})
 
 

@@ -98,9 +98,10 @@ def test_the_limits_in_a_released_config_are_still_read_and_kept(seven_years):
         seven_years(ConfigSource().load())
 
 
-@pytest.mark.parametrize(("asked", "given"), [(0, 8), (20, 20)])
+@pytest.mark.parametrize(("asked", "given"), [(0, 4), (20, 20)])
 def test_on_many_cores_a_job_gets_a_worker_for_each_gigabyte_unless_told(
     seven_years, monkeypatch, asked, given
 ):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    # Each of the two strategies has a pool of this size.
     assert seven_years(Config(compute={"workers": asked})).compute.processes == given
