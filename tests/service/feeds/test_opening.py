@@ -5,11 +5,11 @@ import asyncio
 import pytest
 from pydantic import ValidationError
 
+from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.binance.weights import WeightBudget
 from pennant.service.feeds.history import fill_candles
 from pennant.service.feeds.protocol import FeedError
-from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.sources import source_name
 from pennant.service.progress import silent
 from pennant.service.store import Store

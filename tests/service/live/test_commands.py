@@ -66,12 +66,16 @@ def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_p
     with Command(tmp_path / "log", "demo", "--speed", 600, cwd=folder, env=environment) as demo:
         bought = demo.wait(lambda signals: signals["action"] == "buy", seconds=300)
         demo.wait(lambda signals: signals["action"] == "sell")
+        wait_for(lambda: "INFO    FILL" in demo.log, 300)
+        portfolio = demo.get("/portfolio").json()
         demo.process.send_signal(signal.SIGINT)
         assert demo.process.wait() == 0
     assert (bought["market"], bought["guarded"]) == ("simulated", True)
     assert all(symbol.startswith("SIM.") for symbol in bought["target_weights"])
     assert "simulated INFO    BUY" in demo.log
     assert "simulated INFO    SELL" in demo.log
+    assert {order["strategy"] for order in portfolio["orders"]} == {"dip"}
+    assert next(one for one in portfolio["strategies"] if one["name"] == "trend")["target_weights"]
     assert not list(folder.iterdir())
 
 
