@@ -4,6 +4,8 @@ Unless something is planted, prices are martingales with fat tails, clustered vo
 shared factor. A wick is only where the walk went, so nothing rebounds and no rule can gain.
 """
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -31,7 +33,7 @@ def simulate_hours(
     count = len(opens)
 
     def shocks() -> Floats:
-        return random.standard_t(_TAIL, (count, _STEPS)) * np.sqrt((_TAIL - 2) / _TAIL / _STEPS)
+        return random.standard_t(_TAIL, (count, _STEPS)) * math.sqrt((_TAIL - 2) / _TAIL / _STEPS)
 
     def mood() -> Floats:
         """Bursts of an hour take even a calm coin down to a deep bid now and then."""
