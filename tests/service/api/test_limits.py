@@ -11,7 +11,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import DAY, parse_range
+from pennant.strategy.times import HOUR, parse_range
 from tests.service.api.served import RANGE, alive, serving, until
 from tests.service.workers.running import process_of
 
@@ -80,9 +80,9 @@ def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
 @pytest.fixture
 def seven_years(tmp_path):
     store, span = Store(tmp_path / "data"), parse_range("2018-01-01", "2025-06-01")
-    days = pd.date_range("2018-01-01", "2025-06-01", tz="UTC")
+    hours = pd.date_range("2018-01-01", "2025-06-01", freq="h", tz="UTC")
     prices = dict.fromkeys(["open", "high", "low", "close", "volume"], 1.0)
-    store.add_candles({"BTCUSDT": pd.DataFrame({"time": days, **prices})}, DAY, IMPORTED)
+    store.add_candles({"BTCUSDT": pd.DataFrame({"time": hours, **prices})}, HOUR, IMPORTED)
     return lambda config: BacktestSpec.checked(
         config, store, config.server, span, "portfolio", [], {}
     )
