@@ -84,7 +84,8 @@ function modelTile({ model, status, as_of: now }) {
   const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
   const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
   const history = had < window ? `${had} of ${window} days` : `${window} days`;
-  const expired = format.minutesBetween(now, model.expires_at) < 0;
+  // With slow bars a fit outlasts its time quite rightly: the next is not needed until the close.
+  const expired = status === "stale" && format.minutesBetween(now, model.expires_at) < 0;
   const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;
   return tile("Model", value, `Fitted ${format.moment(model.fitted_at)} on ${history}`);
 }

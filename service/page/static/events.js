@@ -9,7 +9,7 @@ const LOOK_BACK = 200;
 const ACTIONS = {
   buy: ["strong.up", "▲ Buy"],
   sell: ["strong.down", "▼ Sell"],
-  resize: ["strong", "◆ Rebalance"],
+  resize: ["strong", "◆ Resize to"],
   fill: ["strong.up", "▲ Bid filled"],
   bids: ["span", "Bids set"],
   withdraw: ["span", "Bids withdrawn"],
@@ -38,7 +38,11 @@ export async function latestEvents(strategy, newest) {
 
 function detail({ action, prices, reason }) {
   if (action === "sell") return exit(reason);
-  return action === "fill" ? `At ${Object.values(prices).map(price).join(", ")}` : "";
+  return action === "fill"
+    ? `At ${Object.values(prices)
+        .map((one) => price(one))
+        .join(", ")}`
+    : "";
 }
 
 export function showEvents(parent, events, { strategy, guarded }) {

@@ -28,8 +28,8 @@ export const share = (value) => percent(value, value > 0 && value < 0.0995 ? 1 :
 
 export const between = (ends, write) => ends.map((end) => write(end)).join(" to ");
 
-export const price = (value) =>
-  value == null ? NONE : value.toLocaleString("en-US", { maximumSignificantDigits: 6 });
+export const price = (value, digits = 6) =>
+  value == null ? NONE : value.toLocaleString("en-US", { maximumSignificantDigits: digits });
 
 export const day = (time) => time.slice(0, 10);
 export const clock = (time) => time.slice(11, 16);

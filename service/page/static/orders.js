@@ -3,9 +3,6 @@
 import { fill, h, table } from "./dom.js";
 import { moment, percent, plural, price, share, words } from "./format.js";
 
-/** In full: it is on the exchange's grid, and a user may type it in. */
-const limitPrice = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 12 });
-
 export const meter = (part) => h("span.meter", { style: `--full: ${(100 * part).toFixed(1)}%` });
 
 export function showHoldings(parent, { target_weights: weights, cash, positions }) {
@@ -31,7 +28,9 @@ export function showHoldings(parent, { target_weights: weights, cash, positions 
   );
 }
 
-export function showBids(parent, orders, whole) {
+export function showBids(parent, { orders, market }, whole) {
+  // A live price is on the exchange's grid, and a user may type it in, so it is given in full.
+  const digits = market === "live" ? 12 : 6;
   const ends = new Set(orders.map((order) => order.valid_until));
   const level = (heading, name) =>
     orders.some((order) => order[name] != null) && [
@@ -41,7 +40,7 @@ export function showBids(parent, orders, whole) {
     ];
   const columns = [
     ["Coin", (order) => h("strong", order.symbol)],
-    ["Buy at", (order) => limitPrice(order.price), ".number"],
+    ["Buy at", (order) => price(order.price, digits), ".number"],
     ["Spend", (order) => share(order.weight), ".number"],
     ends.size > 1 && ["Cancel at", (order) => moment(order.valid_until), ".number"],
     level("Target", "target_price"),
@@ -59,7 +58,7 @@ export function showBids(parent, orders, whole) {
       `${plural(orders.length, "limit buy")} for ${total} of ${whole}, paid from the cash.`,
       until,
     ),
-    h("div.brief", table(columns, orders)),
+    table(columns, orders),
   ];
   fill(
     parent,

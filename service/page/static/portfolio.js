@@ -27,7 +27,7 @@ export function showPortfolio(latest) {
     ),
   );
   showHoldings(byId("holdings"), portfolio);
-  showBids(byId("bids"), portfolio.orders, "your account");
+  showBids(byId("bids"), portfolio, "your account");
   fill(byId("portfolio-risks"), risksCard(members.flatMap((one) => one.risks)));
   const coins = plural(Object.keys(portfolio.target_weights).length, "coin");
   fill(

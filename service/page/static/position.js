@@ -128,7 +128,14 @@ function list(open, current) {
   const columns = [
     ["Coins", (one) => format.holdings(one.weights), ".wrap"],
     ["Before costs", (one) => format.change(one.gross_return), ".number"],
-    ["Bought at", (one) => Object.values(one.entry_prices).map(format.price).join(", "), ".number"],
+    [
+      "Bought at",
+      (one) =>
+        Object.values(one.entry_prices)
+          .map((one) => format.price(one))
+          .join(", "),
+      ".number",
+    ],
     ["Since", (one) => format.stamp(one.entry_time ?? one.signal_time), ".wrap"],
   ];
   const attributes = (one) => ({ tabindex: 0, "data-id": one.id, "aria-current": one === current });

@@ -39,6 +39,7 @@ export function brakeTile(brake) {
 export function holdUps({ needs, brake }) {
   const braked =
     brake?.engaged &&
-    `The brake is on, so it buys nothing: it is ${percent(brake.drawdown, 1)} below its peak, and the limit is ${percent(brake.max_drawdown, 0)}.`;
-  return [braked, needs].filter(Boolean);
+    `It buys nothing: it is ${percent(brake.drawdown, 1)} below its peak, and the brake’s limit is ${percent(brake.max_drawdown, 0)}.`;
+  const sentence = needs?.replace(/(?<![.!?])$/, ".");
+  return braked || needs ? [[braked, sentence].filter(Boolean).join(" ")] : [];
 }

@@ -36,7 +36,7 @@ export function showStrategy(latest, { strategies }) {
     h("div.tiles", recordTiles(own), brakeTile(own.brake)),
   );
   byId("own-bids").hidden = !signals.orders.length;
-  showBids(byId("own-bids"), signals.orders, "this strategy’s equity");
+  showBids(byId("own-bids"), signals, "this strategy’s equity");
   showDecision(signals);
   showVitals(signals);
   showQuickParts();
@@ -77,6 +77,8 @@ const refresh = nowAndThen(async () => {
   ]);
   if (strategy !== signals.strategy) return;
   settings = current?.settings ?? settings;
+  // They come in the order in which they were bought.
+  record?.trades.sort((a, b) => Date.parse(a.exit_time) - Date.parse(b.exit_time));
   performance = record ?? performance;
   if (events) showEvents(byId("events"), events, signals);
   if (performance) {

@@ -12,6 +12,7 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     account.publish("sell", "dip", weights={"SIM.A": 0.02}, reason="write_off")
     for _ in range(30):
         account.publish("bids", "dip", orders=account.state["orders"])
+    account.state["market"] = "live"
     page.goto(served.server.url)
     expect(rows(page, "#holdings")).to_have_text(["SIM.A12.0%Trend", "SIM.B4.5%Trend", "Cash83.5%"])
     expect(rows(page, "#bids")).to_have_text(["SIM.A91.62.0%", "SIM.B0.000012345672.0%"])
