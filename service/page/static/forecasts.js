@@ -92,7 +92,7 @@ export function importanceCard({ importance }) {
   const rows = all
     .slice(0, FEATURES)
     .map(([name, share]) => [
-      h("span", name),
+      h("span", words(name)),
       h("span.bar", { style: `width: ${(100 * share) / all[0][1]}%` }),
       h("span.muted.number", percent(share, 1)),
     ]);

@@ -38,7 +38,7 @@ function story(trade) {
     ["Bought ", coins.join(", "), at(entries), `, ${bought}. `],
     missed.length
       ? `${missed.join(", ")} never filled, so the rest was sold again`
-      : `${format.exit(trade.reason)} ${held}`,
+      : `${format.exit(trade.reason)}: ${trade.reason === "end" || trade.written_off.length ? "counted" : "sold"} ${held}`,
     [at(exits), trade.reason !== "end" && `; sell signal ${sold}`, ". "],
     trade.written_off.length > 0 &&
       `${trade.written_off.join(", ")} could not be sold, and was written off. `,
