@@ -15,6 +15,7 @@ import pytest
 from pennant.service.feeds.protocol import Tick
 from pennant.service.live import loop
 from pennant.service.live.exchange import Exchange
+from pennant.service.live.journal import JournalReader
 from pennant.service.live.ticks import from_feed, join
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
@@ -87,7 +88,8 @@ def test_real_ticks_sent_live_give_the_trades_of_a_backtest(store, real_ticks):
             exchange.clock.set(end - 2 * SECOND)
             service.reach(end - 3 * SECOND)
             wait_for(lambda: service.decided() == end - MINUTE)
-            events, causes = service.events(), service.causes()
+            # The journal has them a moment before they are served.
+            events, causes = JournalReader(service.journal.path).events(0, 10**6), service.causes()
         for symbol in ticks:
             recorded = store.ticks(symbol, start, end - 3 * SECOND)
             truth = exchange.ticks(symbol, start, end - 3 * SECOND)

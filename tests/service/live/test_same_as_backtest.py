@@ -112,6 +112,8 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
         with Running(store, settings) as service:
             ready(service.board.portfolio)
             go(END + 10 * SECOND)
+            wait_for(lambda: time.sleep(0.1) or len(service.board.performance("dip").trades) == 3)
+            service.wait(lambda signals: signals.orders, "portfolio")
             events = service.events("portfolio")
             assert all(service.events(name)[: len(seen[name])] == seen[name] for name in NAMES)
             portfolio, forecasts = service.board.portfolio(), service.board.forecasts().forecasts
@@ -126,5 +128,5 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
         0 < one.max_drop.q50 < one.max_drop.q99 for one in forecasts if one.strategy == "dip"
     )
     assert {one.strategy for one in forecasts if one.trend_score is not None} == {"trend"}
-    for name, outcome in backtests(store, settings, START, END, LIVE_SYMBOLS).items():
+    for name, outcome in backtests(store, settings, START, END, LIVE_SYMBOLS, late=SECOND).items():
         assert_same_fills(journal.fills(name), outcome.track, END - MINUTE, rel=1e-8)

@@ -56,11 +56,11 @@ def ticks(days=40):
     return found
 
 
-def backtests(store, settings, start, end, symbols=()):
-    """By name. `symbols` are threshold's."""
+def backtests(store, settings, start, end, symbols=(), late=0):
+    """By name. Threshold has `symbols`, and starts `late`: live, it never makes up a close."""
     config = ConfigSource(assignments=settings).load()
     bench = Workbench.of(store, config.compute)
-    alone = Choice.of(config, NAMES[:1]).run(bench, symbols, start, end)
+    alone = Choice.of(config, NAMES[:1]).run(bench, symbols, start + late, end)
     return alone | Choice.of(config, NAMES[1:]).run(bench, (), start, end)
 
 
