@@ -4,6 +4,71 @@
 # Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live.
 symbols: []
 
+# Named strategies. Each has its share of the portfolio's capital, and any of the settings from
+# data to gates that differ from those below. enabled: false keeps one from running live. dip pays
+# a costs.slippage of at least 0.001, unless it is given its own here.
+strategies:
+  threshold: {enabled: true, capital: 0.0}
+  trend:
+    enabled: true
+    capital: 0.6
+    data: {bar: 1d, stale_after: 2d}
+    universe: {top: 10}
+    model:
+      recipe: swing
+      refit: 1d
+      delay: 2min
+      rebuild: 30d
+      trees: 50
+      depth: 3
+      learning_rate: 0.08
+      bins: 32
+      max_rows: 20000
+      side_series: []
+      features: []
+      horizon: 7d
+      window: 730d
+      min_history: 60d
+      min_leaf: 100
+      sample_every: 1
+    rule: {entry: trend}
+    exit: {kind: default}
+    sizing: {band: 0.2}
+    brake: {max_drawdown: 0.35}
+    guard: {enabled: false}
+    spo: {enabled: false}
+  dip:
+    enabled: true
+    capital: 0.4
+    data: {bar: 1h, stale_after: 2h}
+    universe: {top: 20}
+    model:
+      recipe: swing
+      refit: 1d
+      delay: 2min
+      rebuild: 30d
+      trees: 50
+      depth: 3
+      learning_rate: 0.08
+      bins: 32
+      max_rows: 20000
+      side_series: []
+      features: []
+      horizon: 1h
+      window: 365d
+      min_history: 30d
+      min_leaf: 200
+      label_clip: 12
+    rule: {entry: dip}
+    exit: {kind: default}
+    brake: {max_drawdown: 0.25}
+    guard: {enabled: false}
+    spo: {enabled: false}
+
+# Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or lightgbm:
+# lightgbm:LGBMRegressor, or an entry point's name.
+plugins: {}
+
 # How ticks become bars.
 data:
   # Length of a bar.
@@ -11,10 +76,25 @@ data:
   # A coin with no trade for this long cannot be bought, and the silence is an outage.
   stale_after: 30min
 
+# Which of the coins may be bought. With top set, they are chosen anew each month.
+universe:
+  # How many of the most traded coins. null: all the symbols, all the time.
+  top: null
+  # The days whose median quote volume ranks them.
+  window: 30d
+  # A coin must have traded for this long.
+  min_age: 90d
+
 # The rolling forecasts of each coin's largest rise and fall.
 model:
-  # pooled: one scaled model for all coins. paper: deep trees per coin. volatility: no trees.
+  # pooled: one scaled model for all coins. swing: the same for hourly or daily bars, with few
+  # features. paper: deep trees per coin. volatility: no trees. Or the name of a forecaster or a
+  # regressor under plugins.
   recipe: pooled
+  # The settings of such a plug-in.
+  options: {}
+  # Features under plugins for the model to learn from too: each name, with its options.
+  features: {}
   # How far ahead the largest rise and fall are measured.
   horizon: 30min
   # How often the models learn from the newest labels, on the UTC clock.
@@ -39,7 +119,7 @@ model:
   seed: 1
   # paper only: earlier bars shown to the model.
   lags: 6
-  # pooled only: how often the base model is rebuilt; refits in between top it up.
+  # How often the base model is rebuilt; refits in between top it up.
   rebuild: 3d
   # pooled only: learn from one bar in this many, but from at least three per horizon.
   sample_every: 10
@@ -61,9 +141,9 @@ model:
   top_up_window: 1d
   # pooled only: the coin whose moves every coin sees, if it is among the symbols.
   lead: BTCUSDT
-  # pooled only: the imported side series to learn from: all, or a list of names. [] is none.
+  # The imported side series to learn from: all, or a list of names. [] is none.
   side_series: all
-  # pooled only: imported side series are scaled against this much of their past.
+  # Side series are scaled against this much of their past.
   side_window: 30d
 
 # Weights minimise -up_weight * max_up + drop_weight * max_drop + semi-variance.
@@ -81,8 +161,11 @@ portfolio:
 
 # When to buy, and the triangle that sells.
 rule:
-  # threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow.
+  # threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow. trend,
+  # dip, or the name of a rule under plugins.
   entry: threshold
+  # The settings of such a plug-in.
+  options: {}
   # Profit level, as a fraction (0.02 is 2%).
   stop_profit: 0.02
   # Loss level, as a positive fraction.
@@ -104,6 +187,27 @@ rule:
   # crossover only: length of the slow one.
   slow_average: 1h
 
+# What sells a position, besides the rule.
+exit:
+  # default: the rule's own choice. triangle: as set under rule. lines, trailing or time_limit: as
+  # set under options. next_close: sell when the next bar ends. rule: only the rule sells. Or the
+  # name of an exit under plugins.
+  kind: default
+  # lines: take_profit, stop_loss, time_limit. trailing: distance, time_limit. time_limit: after.
+  options: {}
+
+# From the rule's weights to orders.
+sizing:
+  # Every weight is multiplied by this, and the rest stays in cash.
+  exposure: 1.0
+  # A position is resized only when it is off its target by more than this share of it.
+  band: 0.1
+
+# The money behind the signals.
+account:
+  # Starting equity, in the quote currency. The larger it is, the less of a resting bid fills.
+  size: 10000.0
+
 # What a trade pays. Half the spread is added on each side wherever ticks show one.
 costs:
   # Exchange fee per side, as a fraction (0.001 is 0.10%).
@@ -112,6 +216,8 @@ costs:
   slippage: 0.0002
   # An order fills at the first trade after this long.
   latency: 2s
+  # A sell is this much later still, and then gets the market's price and not its line's.
+  exit_delay: 0s
   # Ticks that the spread is estimated from.
   spread_window: 6h
   # A buy that has not filled on every coin this long after the latency is abandoned.
@@ -120,6 +226,10 @@ costs:
   sell_timeout: 12h
   # Fraction of its last price that a written-off coin loses.
   write_off: 0.05
+  # A resting bid fills only if the market trades this fraction below it.
+  trade_through: 0.002
+  # It gets at most this share of the volume traded there.
+  volume_share: 0.1
 
 # The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay.
 spo:
@@ -162,6 +272,11 @@ cooldown:
   # Time without buys after the last of them.
   pause: 2h
 
+# For strategies too slow for the guard to judge.
+brake:
+  # Nothing is bought while the equity is more than this fraction below its peak. null: off.
+  max_drawdown: null
+
 # The trade filter: a second model predicts each trade's own net return from earlier ones.
 filter:
   # Needs guard.enabled.
@@ -175,10 +290,15 @@ filter:
   # The predicted net return must be above this fraction.
   margin: 0.0
 
+# Gates under plugins that each buy must pass too: each name, with its options.
+gates: {}
+
 # The exchange that `serve` follows and `download` reads.
 feed:
   # binance, or the id of a ccxt exchange, such as kraken. ccxt:binance goes through ccxt.
   exchange: binance
+  # With no symbols named, a universe is drawn from all the pairs in this currency.
+  quote: USDT
   # Base URL for requests. A ccxt exchange keeps its own unless this is changed.
   rest_url: https://data-api.binance.vision
   # Base URL of the trade stream. A ccxt exchange keeps its own unless this is changed.
@@ -210,6 +330,14 @@ signals:
   webhooks: []
   # Which markets post to them. Add replay or simulated only to test a receiver.
   webhook_markets: [live]
+  # Whose events they get: any of the strategies, or portfolio.
+  webhook_strategies: [threshold]
+
+# What the live service keeps in the data folder.
+store:
+  # How long recorded ticks are kept, like 30d; null is for good. Their one-minute bars always stay,
+  # and so do ticks that were imported or downloaded.
+  keep_ticks: null
 
 # The API and the page. A change here needs a restart.
 server:
@@ -220,11 +348,11 @@ server:
   # Clients of /signals/stream at one time. Fewer are let in if open files would run short.
   max_streams: 500
   # Longest range of a backtest started through the API.
-  max_range: 731d
-  # Most processor time that such a backtest may need, by a rough estimate.
+  max_range: 3660d
+  # Such a backtest is stopped after this long, on the clock or in processor time with its workers.
   max_work: 6h
-  # Most memory that it may need in one process, in gigabytes, by a rough estimate.
-  max_memory_gb: 4.0
+  # It is stopped too if it and its workers together hold more gigabytes than this.
+  max_memory_gb: 8.0
   # Backtests that may wait behind the one that is running.
   max_queued: 4
   # Finished backtest jobs that can still be read; the oldest is dropped first.
@@ -243,8 +371,10 @@ compute:
 tune:
   # Settings to try. Raise it and run again to go on from where the search stopped.
   trials: 100
-  # Each setting to search, with [low, high] in its own unit or a list of choices. Your list
-  # replaces this one. Keys under model and spo need new fits, so their trials are slower.
+  # Each setting to search, with [low, high] in its own unit or a list of choices. This list is
+  # threshold's, and any other rule brings its own. Your list replaces them; a key like
+  # strategies.dip.rule.options.min_depth is for that strategy alone. Keys under model and spo need
+  # new fits, so their trials are slower.
   ranges:
     rule.stop_profit: [0.005, 0.04]
     rule.stop_loss: [0.004, 0.03]
@@ -255,7 +385,8 @@ tune:
     portfolio.drop_weight: [0.01, 0.2]
   # Consecutive periods that each trial is scored on.
   intervals: 4
-  # A trial with fewer trades in any interval cannot win.
+  # To win, a trial needs this many trades, or days in the market: in every interval under the
+  # threshold rule, and on average under others.
   min_trades: 10
   # Fraction at the end of the range that the search never sees.
   held_out: 0.25

@@ -61,7 +61,10 @@ class ConfigSource:
         if own:
             values = config.model_dump()
             for name in config.members(self.strategies):
-                values["strategies"][name] = changed(values["strategies"][name], own)
+                named = assigned.get("strategies", {}).get(name) or {}
+                values["strategies"][name] = changed(
+                    changed(values["strategies"][name], own), named
+                )
             config = checked(Config, values)
         code = {
             name: find_code(name, where, self.path.parent) for name, where in config.plugins.items()

@@ -118,14 +118,14 @@ class Data:
         strategy: str = THRESHOLD,
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
-        """`max_up` and `max_drop` by close and symbol, out of sample and through the cache."""
+        """`max_up`, `max_drop` and their quantiles by close and symbol, out of sample."""
         config = read_setup(setup, [strategy])
         settings = with_overrides(config.settings_of(strategy), _READER)
         with self.workbench(config, start, end) as (bench, symbols, span):
             (one := Strategy.of(settings, strategy)).check_runnable(len(symbols))
             check_range(bench.history, symbols, one, *span)
             found = bench.chunks([one], symbols, *span)
-            parts = [chunks[strategy].forecasts.to_frame() for chunks, _ in found]
+            parts = [chunks[strategy].forecasts.to_frame(quantiles=True) for chunks, _ in found]
         if not parts:
             raise PennantError("no bar closes in that range; widen it")
         frame = pd.concat(parts).rename(columns={"time": "close_time"})

@@ -88,23 +88,21 @@ class Forecasts:
         found[:, :, 1] = np.minimum(found[:, :, 1], 1)  # No price falls below nothing.
         return found
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, quantiles: bool = False) -> pd.DataFrame:
         """A row for each forecast: `time` (of the decision), `symbol`, `max_up`, `max_drop`.
 
-        Their quantiles follow, as `max_up_q50` and so on.
+        Their quantiles may follow, as `max_up_q50` and so on.
         """
-        quantiles = self.quantiles()
         rows, coins = np.nonzero(~np.isnan(self.values[..., 0]))
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {
                 "time": timestamps(self.times[rows]),
                 "symbol": pd.array(self.symbols, dtype="str").take(coins),
                 "max_up": self.values[rows, coins, 0].astype(float),
                 "max_drop": self.values[rows, coins, 1].astype(float),
-                **{
-                    f"{name}_q{level * 100:.0f}": quantiles[rows, coins, label, index].astype(float)
-                    for label, name in enumerate(("max_up", "max_drop"))
-                    for index, level in enumerate(LEVELS)
-                },
             }
         )
+        if quantiles:
+            names = [f"{name}_q{at * 100:.0f}" for name in frame.columns[2:] for at in LEVELS]
+            frame[names] = self.quantiles()[rows, coins].reshape(-1, len(names)).astype(float)
+        return frame

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import pennant
+from pennant.service.api.overrides import requested_choice
 from pennant.service.backtests import run
 from pennant.service.cli import main
-from pennant.service.config.keys import with_overrides
-from pennant.service.config.loading import ConfigSource, refuse_outside_changes
+from pennant.service.config.loading import ConfigSource
 from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
 
 TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-09"]
@@ -235,18 +235,19 @@ def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monke
 )
 def test_a_request_cannot_name_code(changes):
     configure("open('ran', 'w').close()\n" + SOURCE, plugins=RIDGE, **{"model.recipe": "ridge"})
-    settings = ConfigSource().load().strategy
+    config = ConfigSource().load()
     with pytest.raises(pennant.PennantError):
-        refuse_outside_changes(settings, changes)
-        run.Strategy.of(with_overrides(settings, changes))
+        _ = requested_choice(config, "threshold", changes).strategies
     assert not Path("ran").exists()
 
 
 def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options():
     configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
-    settings = ConfigSource().load().strategy
-    for changes in (settings.model_dump(mode="json"), {"rule.entry": "rising", "costs.fee": 0}):
-        refuse_outside_changes(settings, changes)
+    config = ConfigSource().load()
+    repeated = requested_choice(config, "threshold", config.strategy.model_dump(mode="json"))
+    assert repeated.settings["threshold"].model == config.model
+    chosen = requested_choice(config, "threshold", {"rule.entry": "rising", "costs.fee": 0})
+    assert chosen.settings["threshold"].rule.entry == "rising"
 
 
 def test_an_assignment_keeps_the_other_features_and_drops_another_rules_options():

@@ -144,8 +144,6 @@ CHANGES_A_TRADE = {
     "brake.max_drawdown": ({}, 0.0001),
     "costs.slippage": ({}, 0.01),
     "costs.latency": ({}, "40s"),
-    "costs.exit_delay": ({}, "2min"),
-    "brake.max_drawdown": ({"costs.fee": 0.01}, 0.01),
     "costs.spread_window": ({}, "10min"),
     "costs.buy_timeout": ({}, "5s"),
     "costs.sell_timeout": ({}, "5s"),

@@ -57,6 +57,7 @@ def settings_of_dip(tmp_path, text, *assignments):
         ("costs: {slippage: 0.005}", (), 0.005),
         ("costs: {slippage: 0.005}", ("costs.fee=0",), 0.005),
         ("costs: {slippage: 0.005}", ("costs.slippage=0",), 0),
+        ("", ("strategies.dip.costs.slippage=0.003", "costs.slippage=0"), 0.003),
         ("costs: {slippage: 0.005}\nstrategies: {dip: {costs: {slippage: 0.001}}}", (), 0.001),
     ],
 )
