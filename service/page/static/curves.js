@@ -21,10 +21,18 @@ export function drawCurves(element, curves) {
         },
       ];
     });
+    // Left to itself, an axis of nothing but zeros runs from −100% to +100%.
+    const flat = shown.every(({ drawdown }) => !drawdown.some(Boolean)) && { range: [-0.01, 0] };
     const layout = {
       xaxis: { anchor: "y2", nticks: narrow ? 3 : 8 },
       yaxis: { ...returnAxis, domain: [0.34, 1], title: axisTitle("Return") },
-      yaxis2: { ...returnAxis, domain: [0, 0.26], nticks: 4, title: axisTitle("Drawdown") },
+      yaxis2: {
+        ...returnAxis,
+        ...flat,
+        domain: [0, 0.26],
+        nticks: 4,
+        title: axisTitle("Drawdown"),
+      },
     };
     return { data, layout };
   });

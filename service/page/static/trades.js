@@ -34,12 +34,19 @@ function story(trade) {
     coins.length === 1 && coins[0] in prices && ` at ${format.price(prices[coins[0]])}`;
   const minutes = format.minutesBetween(trade.entry_time, trade.exit_time);
   const held = minutes ? `after ${format.duration(minutes)}` : "within the bar";
+  const moved = exits[coins[0]] / entries[coins[0]] - 1;
+  const resized =
+    coins.length === 1 &&
+    !missed.length &&
+    !trade.written_off.length &&
+    Math.abs(moved - trade.gross_return) > 1e-4;
   return [
     ["Bought ", coins.join(", "), at(entries), `, ${bought}. `],
     missed.length
       ? `${missed.join(", ")} never filled, so the rest was sold again`
       : `${format.exit(trade.reason)}: ${trade.reason === "end" || trade.written_off.length ? "counted" : "sold"} ${held}`,
     [at(exits), trade.reason !== "end" && `; sell signal ${sold}`, ". "],
+    resized && "Part was sold on the way: those prices are the mean buy and the last sale. ",
     trade.written_off.length > 0 &&
       `${trade.written_off.join(", ")} could not be sold, and was written off. `,
     [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],

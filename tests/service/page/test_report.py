@@ -124,6 +124,7 @@ def test_a_trade_that_ended_oddly_says_what_happened(page, result):
             {"reason": "unfilled", "filled": False, "not_bought": ["A", "B"], "entry_prices": {}},
             "Signalled 2025-05-03 12:00. Nothing filled",
         ),
+        "Rule said sell": ({"reason": "rule", "gross_return": 0.1}, "Part was sold on the way"),
         "Written off": ({"reason": "write_off", "written_off": ["A"]}, "A could not be sold"),
     }
     trades = [TradeReport(**base | changes) for changes, _ in endings.values()]
