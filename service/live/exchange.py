@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
 _LISTINGS_SECONDS = 6 * 3600
+_CLOSING_SECONDS = 2
 _GREETING_SECONDS = 5
 """How long a position that is held waits for REST before it turns to the stream alone."""
 
@@ -208,7 +209,9 @@ class Exchange:
 
     async def close(self) -> None:
         if self._feed:
-            await self._feed.close()
+            # A link that misses its cancellation must not keep the next loop from its exits.
+            closing = asyncio.create_task(self._feed.close())
+            await asyncio.wait([closing], timeout=_CLOSING_SECONDS)
         if self._recorder:
             await self._recorder.close()
         self._feed = self._recorder = None

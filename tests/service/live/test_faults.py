@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from pennant.service.feeds.binance.feed import BinanceFeed
 from pennant.service.live import board, clock, condition, decision_path, loop, recorder
 from pennant.service.live.delivery import Delivery
 from pennant.service.live.edits import edits
@@ -64,6 +65,23 @@ def test_after_the_machine_has_slept_the_exchange_is_asked_the_time(store, monke
         signals = service.wait(lambda signals: signals.status == "ok")
         assert (signals.target_weights, signals.last_event_id) == ({COIN: 1}, 1)
         assert from_datetime(signals.as_of) < BUY + 10 * MINUTE
+
+
+def test_a_feed_that_will_not_close_does_not_keep_the_next_loop_from_selling(store, monkeypatch):
+    close, falls = BinanceFeed.close, T + 2 * MINUTE + 10 * SECOND
+
+    async def never(feed):
+        await close(feed)
+        await asyncio.Event().wait()
+
+    with exchange_with(falls) as exchange, live(store, exchange) as service:
+        buy(exchange, service)
+        monkeypatch.setattr(BinanceFeed, "close", never)
+        dials = exchange.dials
+        shift_clocks(monkeypatch, clock, wall=3600)
+        wait_for(lambda: exchange.dials > dials)
+        exchange.clock.set(falls + SECOND)
+        service.wait(lambda signals: signals.last_event_id == 2)
 
 
 def test_decisions_that_hang_are_stale(store, monkeypatch):
