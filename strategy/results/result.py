@@ -39,13 +39,14 @@ class TradeReport(Schema):
     """Before fee, spread and slippage."""
     net_return: float
     path: list[tuple[float, float]]
-    """Minutes since entry and gross return: at the entry, at bar closes, and at the exit."""
+    """Minutes since entry, and the return on the entry prices: at bar closes and at the exit."""
 
     @classmethod
     def of(cls, position: Position) -> "TradeReport":
         assert position.sell and position.exit_time is not None
         entry, lines = position.entry_time or position.sell.time, position.lines
-        path = [(entry, 0.0), *position.watch.path, (position.exit_time, position.gross_return)]
+        last = position.return_at(leg.exit or leg.quote.last for leg in position.legs)
+        path = [(entry, 0.0), *position.watch.path, (position.exit_time, last)]
         return cls(
             strategy=position.strategy,
             signal_time=to_datetime(position.signal_time),

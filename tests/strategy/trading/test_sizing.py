@@ -2,6 +2,7 @@ import pytest
 
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.plan import Plan
+from pennant.strategy.results.result import TradeReport
 from pennant.strategy.times import HOUR, MINUTE, SECOND
 from pennant.strategy.trading.events import Signal
 from tests.strategy.markets import T0, at, candles, tape_of, ticks, track_of
@@ -115,3 +116,12 @@ def test_a_redenomination_swaps_the_units_and_leaves_the_equity(factor, bar):
     ]
     track = track_of(tape_of(frames, bar), run.events, T0, at(300))
     assert [*track.equity, *track.low] == pytest.approx([1] * 2 * len(track.times))
+
+
+def test_the_path_of_a_trimmed_position_ends_where_its_price_did():
+    run = played(
+        {"A": candles(100, 100, 200, 200, 200, *[80] * 9)}, {1: {"A": 1}, 3: {"A": 0.1}, 9: {}}
+    )
+    report = TradeReport.of(run.trades[0])
+    assert report.gross_return > 0.8
+    assert [value for _, value in report.path[-2:]] == [-0.2, -0.2]
