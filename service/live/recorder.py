@@ -58,6 +58,8 @@ class Recorder:
         self._gaps += delivery.gap is not None
 
     async def run(self) -> None:
+        with suppress(PennantError):  # Started now, the process is ready for an early stop.
+            await self._worker.run(_start)
         while True:
             await asyncio.sleep(_EVERY_SECONDS)
             with suppress(PennantError):  # It has been reported, and the ticks still wait.
@@ -101,6 +103,10 @@ class Recorder:
         self._count -= len(ticks)
         self._gaps -= gaps
         self._ledger.recorded = until
+
+
+def _start(_: Tell) -> None:
+    """Unpickling this loads all that a write needs."""
 
 
 def write_ticks(
