@@ -55,8 +55,8 @@ class Meter:
                 )
             # One that hangs, or waits on a cluster, uses no processor here and still has the turn.
             spent = {
-                "of processor time, with its workers": sum(self._seconds.values()),
                 "on the clock": time.monotonic() - self._began,
+                "of processor time, with its workers": sum(self._seconds.values()),
             }
             for measure, seconds in spent.items():
                 if seconds * SECOND > limits.max_work:

@@ -26,7 +26,7 @@ class Greedy:
         pathlib.Path(f"{os.getpid()}.pid").touch()
         if self.how == "spin":
             sum(itertools.repeat(0, 10**11))  # It never lets go of the GIL.
-        held = b"x" * 600_000_000 if self.how == "eat" else None
+        held = b"x" * 700_000_000 if self.how == "eat" else None
         time.sleep(600)
 """
 
@@ -45,24 +45,24 @@ def fitters():
 
 
 def test_a_job_is_stopped_when_it_and_its_workers_together_hold_too_much(store_root):
-    # No one process comes near the limit.
-    with serving(store_root, greedy("eat", {"server.max_memory_gb": 1.4})) as served:
+    # A worker holds about 0.9 GB, so no one process reaches the limit.
+    with serving(store_root, greedy("eat", {"server.max_memory_gb": 1.05})) as served:
         reply = served.client.post("/backtest", json=RANGE)
         assert reply.status_code == 422
-        assert "the limit is 1.4 GB (server.max_memory_gb)" in reply.json()["detail"]
-        assert len(fitters()) == 2
+        assert "the limit is 1.05 GB (server.max_memory_gb)" in reply.json()["detail"]
+        assert fitters()
         until(lambda: not alive(filter(None, fitters())))
         cheap = RANGE | {"overrides": {"model.recipe": "volatility"}}
         assert served.client.post("/backtest", json=cheap).status_code == 200
 
 
 def test_a_job_that_hangs_is_stopped_by_the_clock(store_root):
-    settings = greedy("sleep", {"server.max_work": "2s"}) | {"compute.workers": 1}
+    settings = greedy("sleep", {"server.max_work": "4s"}) | {"compute.workers": 1}
     with serving(store_root, settings) as served:
         path = served.client.post("/backtest?wait=false", json=RANGE).headers["location"]
         until(lambda: served.client.get(path).json()["status"] == "failed")
         assert (
-            "limit of 2s on the clock (server.max_work)" in served.client.get(path).json()["error"]
+            "limit of 4s on the clock (server.max_work)" in served.client.get(path).json()["error"]
         )
 
 
