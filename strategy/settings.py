@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.settings import ModelSettings
+from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.settings_model import Chosen, Delay, Duration, Options, SettingsModel
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.forecasting.settings import ModelSettings
+from pennant.strategy.forecast_settings import ModelSettings
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.settings import ModelSettings
 from pennant.strategy.forecasting.swing import SwingModel
 from tests.strategy.slow import day, hourly, run
 
