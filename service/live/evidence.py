@@ -13,7 +13,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, format_duration, to_datetime
+from pennant.strategy.times import DAY, ceil, format_duration, to_datetime
 
 CHART_BARS = 1440
 
@@ -80,7 +80,7 @@ def _model(settings: Settings, forecasts: Forecasts) -> ModelView | None:
     return ModelView(
         id=fit.id,
         fitted_at=to_datetime(fit.time),
-        expires_at=to_datetime(fit.time + model.refit + model.delay),
+        expires_at=to_datetime(ceil(fit.time + model.refit + model.delay, settings.data.bar)),
         history_days=round(min(fit.history, model.window) / DAY, 2),
         window_days=model.window / DAY,
     )
