@@ -2,12 +2,30 @@
 
 import hashlib
 from collections.abc import Mapping
+from datetime import UTC, datetime
 
 from pennant.service.config.schema import Config
 from pennant.service.schemas import BacktestRecord
 from pennant.strategy.settings import PORTFOLIO
 
-RECORDS: Mapping[str, BacktestRecord] = {}
+# As `python -m benchmarks.strategies` prints them.
+_MEASURED = {
+    PORTFOLIO: (1.8136, 2.1349, 0.157, "b3401f3f70ef7c9a"),
+    "trend": (1.2455, 1.2447, 0.2208, "65f93abfc334d03c"),
+    "dip": (2.6728, 1.7581, 0.3225, "dc8397a8e71cdf9f"),
+}
+
+RECORDS: Mapping[str, BacktestRecord] = {
+    name: BacktestRecord(
+        start=datetime(2018, 1, 1, tzinfo=UTC),
+        end=datetime(2023, 12, 29, tzinfo=UTC),
+        net_return=net_return,
+        sharpe=sharpe,
+        max_drawdown_from_lows=drawdown,
+        settings_digest=settings,
+    )
+    for name, (net_return, sharpe, drawdown, settings) in _MEASURED.items()
+}
 
 
 def digest(config: Config, name: str) -> str:
