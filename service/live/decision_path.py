@@ -141,8 +141,7 @@ class DecisionPath:
         while True:
             await self.due.wait()
             self.due.clear()
-            patient = time.monotonic() < self._first_ready + _WARM_UP_PATIENCE_SECONDS
-            if patient and any(runner.standing.trying for runner in self.runners.values()):
+            if self._patient and any(runner.standing.trying for runner in self.runners.values()):
                 continue
             try:
                 async with self._turn:
@@ -251,6 +250,16 @@ class DecisionPath:
         if len(self.runners) == 1 and not restates(runner.strategy):
             return None
         return self._parts.context.config().signals.max_lag / SECOND / 4
+
+    @property
+    def _patient(self) -> bool:
+        """Only a step sees that a bid has filled, and until then no exit is watched for it."""
+        parts, sheets = self._parts, self._parts.trader.ledger.sheets
+        waited = parts.monitor.clock.now() - parts.exits.started
+        resting = any(sheets[name].books.published.bids for name in self._desk.lineup.sheets)
+        if resting and waited > parts.context.config().signals.max_lag:
+            return False
+        return time.monotonic() < self._first_ready + _WARM_UP_PATIENCE_SECONDS
 
     @property
     def _ready(self) -> list[Runner]:

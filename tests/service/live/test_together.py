@@ -1,0 +1,53 @@
+"""With threshold, trend and dip running together, no exit waits for another strategy's affairs."""
+
+import asyncio
+import threading
+
+from pennant.service.live.warm_up import WarmUp
+from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
+from tests.service.live.harness import Running
+from tests.service.live.test_live import walk
+from tests.service.live.test_strategies import PLAIN, portfolio_of
+from tests.service.live.trio import BUSIEST, START, ticks
+from tests.standin import StandIn
+
+LENIENT = "signals.max_lag=150s"
+
+
+def all_three(store, exchange, *more):
+    on = "strategies.threshold.enabled=true", LENIENT
+    return Running(store, (*PLAIN, *exchange.assignments(), *on, *more))
+
+
+def threshold_buys(exchange, service):
+    service.wait(lambda signals: signals.orders and signals.target_weights, "portfolio")
+    service.wait(lambda signals: signals.status == "ok")
+    walk(exchange, service, exchange.clock.now + 90 * SECOND)
+    return service.wait(lambda signals: signals.position and signals.position.entry_time)
+
+
+def test_after_a_restart_a_bids_fill_and_its_sell_do_not_wait_for_the_warm_up(store, monkeypatch):
+    with StandIn(ticks(), now=START + 3 * HOUR + 15 * MINUTE + 10 * SECOND) as exchange:
+        with portfolio_of(store, exchange, LENIENT) as service:
+            service.wait(lambda signals: signals.orders and signals.target_weights)
+        history_comes, warm_up = threading.Event(), WarmUp.run
+
+        async def slowly(*arguments):
+            while not history_comes.is_set():
+                await asyncio.sleep(0.05)
+            await warm_up(*arguments)
+
+        monkeypatch.setattr(WarmUp, "run", slowly)
+        with portfolio_of(store, exchange, "signals.max_lag=5min") as service:
+            service.reach(exchange.clock.now - SECOND)
+            walk(exchange, service, START + 3 * HOUR + 30 * MINUTE)
+            service.wait(lambda signals: BUSIEST in signals.target_weights, "dip")
+            for minutes in range(34, 63, 4):
+                exchange.clock.set(START + 3 * HOUR + minutes * MINUTE)
+                service.reach(exchange.clock.now - SECOND)
+            assert service.wait(lambda s: not s.target_weights, "dip").status == "warming_up"
+            history_comes.set()
+            service.wait(lambda signals: signals.orders and signals.status == "ok", "dip")
+            events = service.events("dip")
+    assert [event.action for event in events] == ["bids", "fill", "sell", "bids"]
+    assert (from_datetime(events[2].time), events[2].late) == (START + 4 * HOUR, False)
