@@ -90,6 +90,11 @@ class Ledger:
         return self.sheets[name].coins | _coins(self.sheets[PORTFOLIO].books.published, name)
 
     @property
+    def is_watching(self) -> bool:
+        """Whether a trade or the clock could set off a sell at any moment."""
+        return any(sheet.watched for sheet in self.sheets.values())
+
+    @property
     def held_coins(self) -> list[str]:
         sheets = self.sheets.values()
         return sorted({symbol for sheet in sheets for one in sheet.held for symbol in one.symbols})

@@ -28,6 +28,8 @@ from pennant.strategy.trading.position import Position, Reason, SellSignal
 log = logging.getLogger(__name__)
 
 _BUY_WAIT_SECONDS = 10
+_WATCHFUL_WAIT_SECONDS = 2
+"""In its place while any line is watched, since no trade is read until the disk has answered."""
 
 
 @dataclass
@@ -106,10 +108,9 @@ class Trader:
         adds = actions & {"buy", "bids"} or ("resize" in actions and not self._journal.error)
         if written := self._live and bool(adds):
             ledger = replace(self.ledger, sheets=self.ledger.sheets | sheets)
+            seconds = _WATCHFUL_WAIT_SECONDS if self.ledger.is_watching else _BUY_WAIT_SECONDS
             try:
-                self._journal.write(
-                    ledger, replace(entry, events=announcer.events), _BUY_WAIT_SECONDS
-                )
+                self._journal.write(ledger, replace(entry, events=announcer.events), seconds)
             except PennantError as error:
                 log.error("A buy was not published: %s", error)
                 return False

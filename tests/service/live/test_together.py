@@ -3,9 +3,11 @@
 import asyncio
 import threading
 
+from pennant.service.live import trader
+from pennant.service.live.entry import Entry
 from pennant.service.live.warm_up import WarmUp
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
-from tests.service.live.harness import Running
+from tests.service.live.harness import Running, wait_for
 from tests.service.live.test_live import walk
 from tests.service.live.test_strategies import PLAIN, portfolio_of
 from tests.service.live.trio import BUSIEST, START, ticks
@@ -51,3 +53,31 @@ def test_after_a_restart_a_bids_fill_and_its_sell_do_not_wait_for_the_warm_up(st
             events = service.events("dip")
     assert [event.action for event in events] == ["bids", "fill", "sell", "bids"]
     assert (from_datetime(events[2].time), events[2].late) == (START + 4 * HOUR, False)
+
+
+def test_a_disk_that_hangs_on_the_hours_bids_does_not_keep_a_sell_back(store, monkeypatch):
+    monkeypatch.setattr(trader, "_BUY_WAIT_SECONDS", 3600)
+    hung, free, write = threading.Event(), threading.Event(), Entry.write
+
+    def hang_on_bids(entry, db):
+        if any(event.action == "bids" for _, event in entry.events):
+            hung.set()
+            free.wait()
+        write(entry, db)
+
+    wide = "rule.apex=3min", "rule.stop_loss=0.5", "rule.stop_profit=0.5"
+    with (
+        StandIn(ticks(), now=START + 10 * HOUR + 57 * MINUTE + 10 * SECOND) as exchange,
+        all_three(store, exchange, *wide) as service,
+    ):
+        threshold_buys(exchange, service)
+        monkeypatch.setattr(Entry, "write", hang_on_bids)
+        try:
+            exchange.clock.set(START + 11 * HOUR + 10 * SECOND)
+            wait_for(hung.is_set)
+            exchange.clock.set(START + 11 * HOUR + 100 * SECOND)
+            service.wait(lambda signals: signals.action == "sell")
+            assert service.board.portfolio().orders == []
+        finally:
+            free.set()
+        service.wait(lambda signals: signals.orders, "portfolio")
