@@ -144,6 +144,8 @@ class Loop:
             if exits.started:
                 exits.mind_the_lag(now)
                 exits.look_ahead(now)
+                if exits.news.dropped:
+                    self._trader.let_go(exits.news.dropped, now)
                 self._wake()
             behind = time.monotonic() - exits.behind_since if exits.behind_since else 0
             if behind > _BLIND_SECONDS:

@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -129,7 +129,7 @@ class Trader:
         assert sold.sell
         sheet = self.ledger.sheets[name]
         sheet.told[sold.id] = sold.sell
-        del sheet.watched[sold.id]
+        sheet.watched.pop(sold.id, None)
         self.announcer.signal(name, Signal.to_sell(sold), sold.net_return)
         self._unsaved = True
 
@@ -141,6 +141,17 @@ class Trader:
                 self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
                 sheet.withdrawn[strategy], own = now, self.ledger.sheets[strategy]
                 own.owed, self._unsaved = own.owed or "buys", True
+
+    def let_go(self, gone: Collection[str], now: int) -> None:
+        """Of delisted coins: their bids, and the positions that no clock would sell."""
+        for name, sheet in self.ledger.sheets.items():
+            for position in sheet.held:
+                if position.lines.due(now) is None and set(gone) & set(position.symbols):
+                    prices = {leg.symbol: leg.quote.printed for leg in position.legs}
+                    self.sell(name, replace(position, sell=SellSignal(now, "end", prices, False)))
+            for strategy, bids in sheet.standing_bids(now).items():
+                if any(one.symbol in gone for one in orders_of(strategy, bids, bids.terms.equity)):
+                    self.withdraw(now, "delisted")
 
     def forget_after(self, time: int) -> None:
         """The ledger has been set back to this time. Do the same to the journal's other tables."""

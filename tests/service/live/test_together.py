@@ -9,8 +9,8 @@ from pennant.service.live.warm_up import WarmUp
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import Running, wait_for
 from tests.service.live.test_live import walk
-from tests.service.live.test_strategies import PLAIN, portfolio_of
-from tests.service.live.trio import BUSIEST, START, ticks
+from tests.service.live.test_strategies import NOW, PLAIN, portfolio_of
+from tests.service.live.trio import BUSIEST, START, follow, ticks
 from tests.standin import StandIn
 
 LENIENT = "signals.max_lag=150s"
@@ -81,3 +81,27 @@ def test_a_disk_that_hangs_on_the_hours_bids_does_not_keep_a_sell_back(store, mo
         finally:
             free.set()
         service.wait(lambda signals: signals.orders, "portfolio")
+
+
+def test_a_delisted_coin_that_no_clock_would_sell_is_sold_at_once(store):
+    with StandIn(ticks(), now=NOW) as exchange:
+        with portfolio_of(store, exchange, LENIENT) as service:
+            service.wait(lambda signals: signals.orders and signals.target_weights)
+            walk(exchange, service, NOW + MINUTE)
+            held = service.wait(lambda s: all(one.entry_time for one in s.positions))
+            gone = next(iter(held.target_weights))
+            exchange.delist(gone)
+            signals = service.wait(lambda signals: gone not in signals.target_weights)
+            assert gone not in [order.symbol for order in signals.orders]
+            wait_for(lambda: service.board.health().healthy)
+            walk(exchange, service, NOW + 3 * MINUTE)
+            service.wait(lambda signals: signals.orders)
+        with portfolio_of(store, exchange, LENIENT) as service:
+            walk(exchange, service, NOW + 5 * MINUTE)
+            signals = service.wait(lambda signals: signals.status == "ok" and signals.orders)
+            assert service.board.health().healthy
+            assert gone not in [*signals.target_weights, *(one.symbol for one in signals.orders)]
+            assert follow(service.events()) == (signals.target_weights, signals.orders)
+            for name in ("trend", "portfolio"):
+                sells = [event for event in service.events(name) if event.action == "sell"]
+                assert [(list(one.weights), one.reason) for one in sells] == [([gone], "end")]
