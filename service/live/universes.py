@@ -10,13 +10,15 @@ from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.times import DAY, MINUTE, floor, month_start, months_of
+from pennant.strategy.times import DAY, HOUR, MINUTE, floor, month_start, months_of
 from pennant.strategy.universe import NOTICE, Members
 
 log = logging.getLogger(__name__)
 
 _SETTLING = 5 * MINUTE
 """For the exchange to have the last daily candle that a ranking reads."""
+_LAST_CALL = HOUR
+"""Before the month, to dial and warm up in, whatever is held."""
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 60
 
@@ -70,12 +72,16 @@ class Universes:
                 log.warning("The universe could not be chosen; trying each minute: %s", error)
             self.error = f"the universe could not be chosen: {error}"
             return
-        self.error, anew = None, False
+        self.error, needed = None, []
         for name, members in found.items():
             sheet = self._trader.ledger.sheets[name]
             before, sheet.members = sheet.members, members
-            anew |= bool(before) or not self.coins(name) <= set(followed)
+            if before or not self.coins(name) <= set(followed):
+                needed.append(month_start(max(before) + 32 * DAY) if before else 0)
             log.info("Chose %s  [%s]", ", ".join(members[max(members)]) or "no coin", name)
         self._trader.commit(always=True)
-        if anew:
+        if needed:
+            # No trade is read while the link is dialled, so an exit would be late.
+            while self._trader.ledger.is_watching and self._now() < min(needed) - _LAST_CALL:
+                await asyncio.sleep(_POLL_SECONDS)
             raise StartOver("There are new coins to follow")

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from pennant.service.config.schema import LIVE_SYMBOLS
+from pennant.service.live import universes
 from pennant.service.live.journal import JournalReader
 from pennant.service.schemas import Event, Portfolio
 from pennant.strategy.times import (
@@ -77,7 +78,9 @@ def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_ki
         assert histories(last, seen) == unbroken
 
 
-def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp_path):
+def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(universes, "_LAST_CALL", 24 * HOUR)  # Threshold is hardly ever flat.
+
     def ready(portfolio):
         wait_for(lambda: time.sleep(0.1) or {s.status for s in portfolio().strategies} == {"ok"})
 

@@ -105,3 +105,23 @@ def test_a_delisted_coin_that_no_clock_would_sell_is_sold_at_once(store):
             for name in ("trend", "portfolio"):
                 sells = [event for event in service.events(name) if event.action == "sell"]
                 assert [(list(one.weights), one.reason) for one in sells] == [([gone], "end")]
+
+
+def test_the_link_is_dialled_for_a_new_month_only_once_no_line_is_being_watched(store):
+    wide = "rule.apex=6min", "rule.stop_loss=0.5", "rule.stop_profit=0.5", "rule.apex_return=0.2"
+    with (
+        StandIn(ticks(), now=START + 2 * MINUTE + 10 * SECOND) as exchange,
+        all_three(store, exchange, *wide) as service,
+    ):
+        threshold_buys(exchange, service)
+        dials, sheets = exchange.dials, service.service._loop._trader.ledger.sheets
+        walk(exchange, service, START + 5 * MINUTE + 10 * SECOND)
+        wait_for(lambda: max(sheets["dip"].members) > START)
+        walk(exchange, service, START + 6 * MINUTE + 10 * SECOND)
+        wait_for(lambda: service.decided() == START + 6 * MINUTE)
+        assert (exchange.dials, service.board.health().healthy) == (dials, True)
+        while service.board.signals().last_event_id < 2:
+            walk(exchange, service, exchange.clock.now + 30 * SECOND)
+        wait_for(lambda: exchange.dials > dials)
+        service.wait(lambda signals: signals.status == "ok")
+        assert not service.events()[1].late
