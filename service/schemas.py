@@ -31,6 +31,8 @@ class Order(Schema):
     stop_price: float | None = None
     """Where a fill would be sold at a loss; null if nowhere."""
     target_price: float | None = None
+    sell_by: datetime | None = None
+    """Sell what it has bought by then, even if no `fill` was published. Null if no clock sells."""
 
 
 class Event(Schema):

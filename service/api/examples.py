@@ -97,6 +97,7 @@ PORTFOLIO = {
             "price": 91.6,
             "weight": 0.02,
             "valid_until": "2025-05-20T15:00:00Z",
+            "sell_by": "2025-05-20T15:00:00Z",
         }
     ],
     "strategies": [

@@ -24,6 +24,7 @@ class BidsChange:
 
 def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:
     orders, terms = [], bids.terms
+    due = terms.lines.due(bids.valid_until)
     for coin in (bids.cash > DUST * equity).nonzero()[0].tolist():
         symbol, price = bids.symbols[coin], bids.prices.item(coin)
         scale = 1.0 if terms.line_scales is None else terms.line_scales.item(coin)
@@ -37,6 +38,7 @@ def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:
                 valid_until=to_datetime(bids.valid_until),
                 stop_price=stops.get(symbol),
                 target_price=targets.get(symbol),
+                sell_by=to_datetime(due) if due else None,
             )
         )
     return orders

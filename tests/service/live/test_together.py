@@ -125,3 +125,10 @@ def test_the_link_is_dialled_for_a_new_month_only_once_no_line_is_being_watched(
         wait_for(lambda: exchange.dials > dials)
         service.wait(lambda signals: signals.status == "ok")
         assert not service.events()[1].late
+
+
+def test_a_bid_says_when_to_sell_since_a_client_can_be_filled_where_the_service_is_not(store):
+    with StandIn(ticks(), now=NOW) as exchange, portfolio_of(store, exchange, LENIENT) as service:
+        orders = service.wait(lambda signals: signals.orders, "dip").orders
+        assert service.events("dip")[0].orders == orders
+    assert {from_datetime(order.sell_by) for order in orders} == {START + 11 * HOUR}
