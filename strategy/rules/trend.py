@@ -91,17 +91,15 @@ class Trend(Rule):
         checks: list[Check] = [
             check("trend_score", score[priced].max(initial=0), "above", least, detail)
         ]
-        if self.model and len(coins):
+        chosen = [view.symbols[coin] for coin in coins.tolist()]
+        sold = {symbol: 0.0 for symbol in view.weights if symbol not in chosen}
+        if self.model and chosen:
             try:
                 weights = self._weigh(view, coins, weights, volatility[coins], 1.5 / slots)
             except portfolio.SolverError as error:
-                return Plan(
-                    checks=[check("solver", 0, "at least", 1, f"No weights were found: {error}")]
-                )
-        wanted = dict.fromkeys(view.weights, 0.0)
-        wanted |= zip(
-            (view.symbols[coin] for coin in coins.tolist()), weights.tolist(), strict=True
-        )
+                failed = check("solver", 0, "at least", 1, f"No weights were found: {error}")
+                return Plan([{symbol: 0.0} for symbol in sold], checks=[failed])
+        wanted = dict.fromkeys(view.weights, 0.0) | dict(zip(chosen, weights.tolist(), strict=True))
         return Plan([{symbol: weight} for symbol, weight in wanted.items()], checks=checks)
 
     def _weigh(

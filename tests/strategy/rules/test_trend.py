@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from pennant.strategy.portfolio import SolverError
 from pennant.strategy.rules.trend import Trend, trend_score
 from pennant.strategy.times import DAY
-from tests.strategy.markets import market_of, settings_with, told, view_of
+from tests.strategy.markets import instants, market_of, settings_with, told, view_of
 from tests.strategy.slow import day, hourly, run
 
 PLAIN = {"strategies.trend.rule.options.model": False}
@@ -103,3 +104,23 @@ def test_the_brake_stops_buys_for_good_and_lets_sells_out():
     assert 0.3 < braked.result.summary.max_drawdown < 0.45
     assert braked.track.fills_frame()["side"].iloc[-1] == "sell"
     assert any("brake" in note for note in braked.result.notes)
+
+
+def test_a_failed_solve_buys_nothing_and_still_sells_what_has_stopped(monkeypatch):
+    climb = 100 + np.sqrt(np.arange(60 * 24))
+    frames = {
+        "AUSDT": hourly(climb),
+        "BUSDT": hourly([*climb[: 45 * 24], *climb[45 * 24 :: -1][:360]]),
+    }
+    solve = Trend._weigh
+
+    def fail_later(self, view, *terms):
+        if view.time > day(40):
+            raise SolverError("no solution")
+        return solve(self, view, *terms)
+
+    monkeypatch.setattr(Trend, "_weigh", fail_later)
+    fills = run(frames, ["trend"], day(35), day(55))["trend"].track.fills_frame()
+    later = fills[instants(fills["time"]) > day(41)]
+    assert later[["side", "symbol"]].to_numpy().tolist() == [["sell", "BUSDT"], ["sell", "AUSDT"]]
+    assert instants(later["time"])[0] < day(48)
