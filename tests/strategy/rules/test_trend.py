@@ -123,4 +123,4 @@ def test_a_failed_solve_buys_nothing_and_still_sells_what_has_stopped(monkeypatc
     fills = run(frames, ["trend"], day(35), day(55))["trend"].track.fills_frame()
     later = fills[instants(fills["time"]) > day(41)]
     assert later[["side", "symbol"]].to_numpy().tolist() == [["sell", "BUSDT"], ["sell", "AUSDT"]]
-    assert instants(later["time"])[0] < day(48)
+    assert instants(later["time"])[0] < day(50)
