@@ -178,7 +178,7 @@ def test_a_folder_with_no_prices_is_refused_and_not_made():
 
 SCRIPT = f"""
 import pennant, service, strategy
-from pennant.service.backtests.pools.processes import ProcessPool
+from pennant.service.workers.pools import ProcessPool
 
 start, jobs = ProcessPool.start, []
 ProcessPool.start = lambda pool, job: (jobs.append(job), start(pool, job))

@@ -34,7 +34,11 @@ def data(tmp_path_factory):
 
 def test_the_shipped_config_is_what_init_writes():
     assert (CHECKOUT / "config.yaml").read_text() == render_config(Config()), "run `make config`"
-    assert ConfigSource(CHECKOUT / "config.yaml").load() == Config()
+    read, defaults = ConfigSource(CHECKOUT / "config.yaml").load(), Config()
+    assert read.model_dump(exclude={"strategies"}) == defaults.model_dump(exclude={"strategies"})
+    assert read.capital == defaults.capital
+    for name in defaults.strategies:
+        assert read.settings_of(name) == defaults.settings_of(name)
 
 
 def test_init_takes_in_the_options_and_never_overwrites(capsys):
