@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
+from pennant.service.config.keys import flattened, merged
 from pennant.service.config.schema import Config
 
 _HEADER = """\
@@ -17,6 +18,11 @@ _HEADER = """\
 
 def render_config(config: Config) -> str:
     values = config.model_dump(mode="json")
+    for name, own in values["strategies"].items():
+        # A strategy's own settings are kept as they were typed, with their numbers as text.
+        read = flattened(config.settings_of(name).model_dump(mode="json"))
+        texts = [key for key, value in flattened(own).items() if isinstance(value, str)]
+        values["strategies"][name] = merged(own, {key: read[key] for key in texts if key in read})
     names = sorted(
         Config.model_fields, key=lambda name: name not in ("symbols", "strategies", "plugins")
     )

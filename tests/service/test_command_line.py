@@ -35,8 +35,7 @@ def data(tmp_path_factory):
 def test_the_shipped_config_is_what_init_writes():
     assert (CHECKOUT / "config.yaml").read_text() == render_config(Config()), "run `make config`"
     read, defaults = ConfigSource(CHECKOUT / "config.yaml").load(), Config()
-    assert read.model_dump(exclude={"strategies"}) == defaults.model_dump(exclude={"strategies"})
-    assert read.capital == defaults.capital
+    assert render_config(read) == render_config(defaults)
     for name in defaults.strategies:
         assert read.settings_of(name) == defaults.settings_of(name)
 
