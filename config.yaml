@@ -58,7 +58,7 @@ strategies:
       window: 365d
       min_history: 30d
       min_leaf: 200
-      label_clip: 12
+      label_clip: 12.0
     rule: {entry: dip}
     exit: {kind: default}
     brake: {max_drawdown: 0.25}

@@ -53,7 +53,7 @@ SHIPPED: dict[str, Any] = {
             "window": "365d",
             "min_history": "30d",
             "min_leaf": 200,
-            "label_clip": 12,
+            "label_clip": 12.0,
         },
         "rule": {"entry": "dip"},
         "exit": {"kind": "default"},

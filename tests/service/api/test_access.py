@@ -32,7 +32,7 @@ def test_a_token_that_no_client_could_send_is_refused_without_being_shown(monkey
 
 def test_every_documented_route_needs_the_token(locked):
     paths = locked.client.get("/openapi.json").json()["paths"]
-    assert len(paths) == 11
+    assert len(paths) == 13
     for path, methods in paths.items():
         for method in methods:
             reply = locked.client.request(method, path)
