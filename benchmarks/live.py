@@ -141,7 +141,9 @@ def latency(folder: Path, args: argparse.Namespace) -> None:
         prices = past["price"].iat[-1] * np.where(np.isin(seconds % 60, (20, 30)), 0.97, 1)
         future = {"time": timestamps(NOON + seconds * SECOND), "price": prices, "size": 1.0}
         ticks[symbol] = pd.concat([past, pd.DataFrame(future).assign(side=1)])
-    every_minute = "model.refit=1min", "model.delay=30s", "signals.max_lag=5min"
+    # A refit that only tops up is over before the requests are.
+    every_minute = "model.refit=1min", "model.rebuild=1min", "model.delay=30s"
+    every_minute += ("signals.max_lag=5min",)
     with StandIn(ticks, now=NOON + 50 * SECOND) as exchange:
         words = live_words(folder, exchange, *ALWAYS_BUYS, *every_minute, "model.window=20d")
         with Command(folder / "log", *words) as service:
