@@ -1,8 +1,7 @@
 """The default recipe: one model for all coins, rebuilt now and then and topped up at each refit.
 
-The base blends trees with a ridge regression. The size of the next move is close to a weighted sum
-of recent ranges, which shallow trees can only approach in steps; the trees add what is not linear.
-With only a few weeks to learn from both overfit, so a young model leans on the volatility rule.
+With only a few weeks to learn from, its trees and its regression both overfit, so a young model
+leans on the volatility rule.
 """
 
 from collections.abc import Mapping
@@ -13,10 +12,10 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.blend import Blend
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.labels import learning_window
-from pennant.strategy.forecasting.ridge import Ridge
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.forecasting.volatility import VolatilityRule, ratio_window
 
@@ -26,19 +25,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class PooledModel:
-    booster: "Booster"
-    ridge: Ridge
-    linear_share: float
+    blend: Blend
     importance: Mapping[str, float]
     rule_share: float
     rule: VolatilityRule
     top_up: "Booster | None" = None
 
     def in_sigmas(self, values: Floats) -> Floats:
-        share = self.linear_share
-        base = (1 - share) * trees.predict(self.booster, values) + share * self.ridge.predict(
-            values
-        )
+        base = self.blend.predict(values)
         return base if self.top_up is None else base + trees.predict(self.top_up, values)
 
     def predict(self, features: Features) -> Floats:
@@ -55,12 +49,10 @@ class PooledForecaster(Forecaster):
         if known.history < model.min_history:
             return None
         rows, targets, weights = known.table(history.settings)
-        booster = trees.grow(rows, targets, model, model.trees, weights)
+        blend = Blend.fit(rows, targets, weights, model, model.ridge)
         return PooledModel(
-            booster,
-            Ridge.fit(rows, targets, weights, model.ridge),
-            model.linear_share,
-            trees.importance([booster], known.features.names),
+            blend,
+            trees.importance([blend.booster], known.features.names),
             model.prior / (model.prior + known.history),
             _volatility_rule(history, time),
         )

@@ -2,22 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
 from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.blend import Blend
 from pennant.strategy.forecasting.features import Features, side_features
 from pennant.strategy.forecasting.forecaster import Forecaster
-from pennant.strategy.forecasting.ridge import Ridge
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR
-
-if TYPE_CHECKING:
-    from xgboost import Booster
 
 _LEAST = 0.2
 """In sigmas. After a wild run the regression can reach zero, and so would every quantile."""
@@ -25,19 +22,15 @@ _LEAST = 0.2
 
 @dataclass(frozen=True)
 class SwingModel:
-    booster: "Booster"
-    ridge: Ridge
-    linear_share: float
+    blend: Blend
     importance: Mapping[str, float]
 
     def predict(self, features: Features) -> Floats:
-        wanted, share = features.sigma > 0, self.linear_share
+        wanted = features.sigma > 0
         found = np.full((*wanted.shape, 2), np.nan)
         if len(rows := features.values[wanted]):
-            sigmas = (1 - share) * trees.predict(self.booster, rows) + share * self.ridge.predict(
-                rows
-            )
-            found[wanted] = np.maximum(sigmas, _LEAST) * features.sigma[wanted][:, None]
+            sigmas = np.maximum(self.blend.predict(rows), _LEAST)
+            found[wanted] = sigmas * features.sigma[wanted][:, None]
         return found
 
 
@@ -91,11 +84,8 @@ class SwingForecaster(Forecaster):
         if known.history < model.min_history:
             return None
         rows, targets, weights = known.table(history.settings)
-        booster = trees.grow(rows, targets, model, model.trees, weights)
-        ridge = Ridge.fit(rows, targets, weights, min(model.ridge, len(rows) / 10))
-        return SwingModel(
-            booster, ridge, model.linear_share, trees.importance([booster], known.features.names)
-        )
+        blend = Blend.fit(rows, targets, weights, model, min(model.ridge, len(rows) / 10))
+        return SwingModel(blend, trees.importance([blend.booster], known.features.names))
 
 
 def _spans(settings: Settings) -> tuple[int, ...]:

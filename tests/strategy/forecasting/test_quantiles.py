@@ -5,6 +5,7 @@ import pytest
 
 from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.forecasting import trees
+from pennant.strategy.forecasting.blend import Blend
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.swing import SwingModel
 from tests.strategy.slow import day, hourly, run
@@ -42,4 +43,5 @@ def test_no_run_is_so_wild_that_the_next_fall_is_forecast_as_nothing():
     rows = np.zeros((50, 1), np.float32)
     booster = trees.grow(rows, np.ones((50, 2)), ModelSettings(), 1, np.ones(50))
     features = Features(("x",), rows[:1, None], np.array([[0.1]]))
-    assert SwingModel(booster, plunging, 0.5, {}).predict(features) == pytest.approx(0.02)
+    model = SwingModel(Blend(booster, plunging, 0.5), {})
+    assert model.predict(features) == pytest.approx(0.02)
