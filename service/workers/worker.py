@@ -51,11 +51,6 @@ class Worker:
         result: T = reply.value
         return result
 
-    async def retire(self) -> None:
-        """Let the job in hand finish first."""
-        async with self._turn:
-            self.stop()
-
     def stop(self) -> None:
         if self._process:
             process, self._process = self._process, None
