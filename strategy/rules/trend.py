@@ -92,13 +92,13 @@ class Trend(Rule):
             check("trend_score", score[priced].max(initial=0), "above", least, detail)
         ]
         chosen = [view.symbols[coin] for coin in coins.tolist()]
-        sold = {symbol: 0.0 for symbol in view.weights if symbol not in chosen}
         if self.model and chosen:
             try:
                 weights = self._weigh(view, coins, weights, volatility[coins], 1.5 / slots)
             except portfolio.SolverError as error:
                 failed = check("solver", 0, "at least", 1, f"No weights were found: {error}")
-                return Plan([{symbol: 0.0} for symbol in sold], checks=[failed])
+                sold = [{symbol: 0.0} for symbol in view.weights if symbol not in chosen]
+                return Plan(sold, checks=[failed])
         wanted = dict.fromkeys(view.weights, 0.0) | dict(zip(chosen, weights.tolist(), strict=True))
         return Plan([{symbol: weight} for symbol, weight in wanted.items()], checks=checks)
 
