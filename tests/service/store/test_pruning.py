@@ -10,20 +10,13 @@ from pennant.strategy.bars import bars_from_ticks, nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
+from tests.service.live.harness import EAGER
 
 START = parse_time("2025-01-01")
 END = START + 4 * HOUR
 CUTOFF = START + 2 * HOUR + 2 * MINUTE
 CANDLE = ["time", "open", "high", "low", "close", "volume"]
 ADDED_UP = ["volume", "vwap", "signed_volume"]
-EAGER = (
-    "model.recipe=volatility",
-    "model.min_history=1h",
-    "guard.enabled=false",
-    "rule.up_multiple=0",
-    "rule.drop_multiple=100",
-    "compute.workers=1",
-)
 
 
 def between(ticks, start, end):
