@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint config pins
+.PHONY: install demo test test-challengers lint config pins
 
 install: .venv/installed
 
@@ -9,7 +9,10 @@ demo: .venv/installed
 	$(BIN)/pennant demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --ignore tests/challengers
+
+test-challengers: .venv/installed-challengers
+	$(BIN)/pytest -q -n auto tests/challengers
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -22,9 +25,10 @@ config: .venv/installed
 	rm -f config.yaml
 	$(BIN)/pennant init
 
-# Writes the versions now installed as the pinned ones. XGBoost has another name on macOS.
-pins: .venv/installed-dev
-	$(BIN)/pip freeze --exclude-editable \
+# Writes the versions now installed as the pinned ones. XGBoost has another name on macOS, and
+# torch's builds share a version.
+pins: .venv/installed-challengers
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' \
 		| awk -F== '/^xgboost(-cpu)?==/ { print "xgboost==" $$2; $$0 = "xgboost-cpu==" $$2 } 1' \
 		> constraints.txt
 
@@ -39,3 +43,8 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e '.[ccxt,dask,dev]'
 	@touch $@ .venv/installed
+
+# pip prefers torch's CPU build wherever it can see it: on Linux, add PyTorch's CPU index to pip's.
+.venv/installed-challengers: .venv/installed-dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[rl,neural]'
+	@touch $@
