@@ -18,7 +18,7 @@ import numpy as np
 
 from pennant.strategy import indicators
 from pennant.strategy.arrays import Floats
-from pennant.strategy.checks import Check, all_pass, check
+from pennant.strategy.checks import Check, all_pass, check, yes_no
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.gate import ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
@@ -171,13 +171,13 @@ class Engine:
                 )
             except PluginError as error:
                 self._failure = str(error)
-                checks.append(check(name, None, "at least", 1, str(error)))
+                checks.append(yes_no(name, False, str(error), f"gate {name}"))
         return checks
 
     def brake_check(self, limit: float) -> Check:
         drawdown = max(0.0, 1 - self.books.published.equity / self.books.peak)
         detail = "How far the equity is below its peak; raise brake.max_drawdown to buy again"
-        return check("brake", drawdown, "at most", limit, detail)
+        return check("brake", drawdown, "at most", limit, detail, "drawdown", "fraction")
 
     def record(self, time: int) -> Record:
         return Record.of(self._record(time, self.strategy.settings.guard.window))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from pennant.strategy.backtest import Outcome
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import Check, yes_no
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import PluginError
 from pennant.strategy.settings import PORTFOLIO
@@ -21,7 +21,7 @@ class Failures(dict[str, tuple[int, str]]):
     def vetoes(self, name: str, time: int) -> list[Check]:
         if name not in self or time < self[name][0]:
             return []
-        return [check("plugin", None, "at least", 1, self[name][1])]
+        return [yes_no("plugin", False, self[name][1], "plug-in")]
 
     def withhold_verdicts(
         self, outcomes: Mapping[str, Outcome], capital: Mapping[str, float]

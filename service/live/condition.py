@@ -10,7 +10,7 @@ from pennant.service.live.journal import Journal
 from pennant.service.live.runner import Runner
 from pennant.service.live.serving_engine import ON_TIME
 from pennant.service.schemas import Status
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import Check, check, yes_no
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
@@ -95,17 +95,21 @@ def model_check(settings: Settings, fits: Fits, close: int, now: int) -> Check:
     due = fit_time(settings, close)
     overdue = 0 if fits.has_tried(due) else max(now - due - settings.model.delay, 1)
     detail = "Seconds since the model expired with no newer one fitted"
-    return check("model_overdue", overdue / SECOND, "at most", 0, detail)
+    return check(
+        "model_overdue", overdue / SECOND, "at most", 0, detail, "model's delay", "seconds"
+    )
 
 
 def feed_check(config: Config, lag: int) -> Check:
     detail = "Seconds that the feed is behind the exchange"
-    return check("feed_lag", lag / SECOND, "at most", config.signals.max_lag / SECOND, detail)
+    limit = config.signals.max_lag / SECOND
+    return check("feed_lag", lag / SECOND, "at most", limit, detail, "feed's lag", "seconds")
 
 
 def journal_check(journal: Journal) -> Check:
-    detail = "1 while the journal can be written and has its reserve, so that a sell will fit"
-    return check("journal", journal.has_reserve and not journal.error, "at least", 1, detail)
+    sound = journal.has_reserve and not journal.error
+    detail = f"The journal {'can' if sound else 'cannot'} be written with room left for a sell"
+    return yes_no("journal", sound, detail, "journal")
 
 
 def unread(news: Batch, held: Collection[str]) -> str | None:
@@ -143,4 +147,5 @@ def on_time(config: Config, close: int, now: int, started: int) -> Check:
     """A bar that closed before this start is past, however little ago."""
     limit = min(config.signals.max_lag, config.signals.valid_for) if close >= started else 0
     detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
-    return check(ON_TIME, (max(now, started) - close) / SECOND, "at most", limit / SECOND, detail)
+    delay = (max(now, started) - close) / SECOND
+    return check(ON_TIME, delay, "at most", limit / SECOND, detail, "decision's delay", "seconds")

@@ -13,4 +13,5 @@ def disk_check(root: Path) -> Check:
         free = shutil.disk_usage(root).free // 10**6
     except OSError:  # The folder is gone, or its disk is. Exits must go on.
         free = None
-    return check("disk", free, "at least", LEAST_FREE_MB, "Megabytes free for the data folder")
+    detail = "Megabytes free for the data folder"
+    return check("disk", free, "at least", LEAST_FREE_MB, detail, "free disk space", "MB")

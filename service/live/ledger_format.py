@@ -162,7 +162,7 @@ _SHEET = _record(
     Sheet,
     "basis warm decided reached withdrawn owed",
     books=_BOOKS,
-    reasons=_list(_record(Check, "name passed value needs limit detail")),
+    reasons=_list(_record(Check, "name passed value needs limit detail label unit")),
     score=_record(Score, "since peak max_drawdown trades bare_sold_at", basket=_optional(_BASKET)),
     members=_by(int, _TUPLE),
     watched=_by(

@@ -19,7 +19,9 @@ from pennant.service.live.publisher import Context
 from pennant.service.live.runner import Runner
 from pennant.service.live.serving_engine import restates
 from pennant.service.live.trader import Trader
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import Check, yes_no
+
+_LABELS = {"side_series": "external data", "plug_in": "plug-in"}
 
 
 class Monitor:
@@ -62,7 +64,7 @@ class Monitor:
             if restates(strategy):
                 checks.append(model_check(strategy.settings, fits, close, now))
             causes = {"side_series": fits.leak, "plug_in": runner.standing.failure}
-            checks += [check(n, 0, "at least", 1, cause) for n, cause in causes.items() if cause]
+            checks += [yes_no(n, False, cause, _LABELS[n]) for n, cause in causes.items() if cause]
         return checks
 
     def condition(self, runner: Runner) -> Condition:

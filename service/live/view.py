@@ -24,7 +24,7 @@ from pennant.service.schemas import (
     Signals,
     Status,
 )
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import YES_NO, Check, check
 from pennant.strategy.engine import Engine
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import MINUTE, SECOND, ceil, to_datetime
@@ -62,8 +62,8 @@ def signals(trader: Trader, name: str, condition: Condition, moment: Moment) -> 
     gates = evidence.gates if evidence and not (bare.position and sheet.reasons) else []
     reasons = {one.name: one for one in (*sheet.reasons, *gates, *condition.checks)}
     if strategy and strategy.rule.one_position and (held or bare.position) and action != "buy":
-        detail = "Positions that the rule has open, for real or on paper"
-        reasons["flat"] = check("flat", 1, "at most", 0, detail)
+        detail = "The rule holds a position, published or on paper, and buys one at a time"
+        reasons["flat"] = check("flat", 1, "at most", 0, detail, "open position", YES_NO)
     message = _message(action, standing, positions, orders, list(reasons.values()), condition)
     bar = min((one.settings.data.bar for one in members), default=MINUTE)
     return Signals(
@@ -209,7 +209,5 @@ def _message(
         return f"{bids}{trouble}".lstrip()
     for one in reasons:
         if not one.passed:
-            value = "unknown" if one.value is None else f"{one.value:.3g}"
-            needed = f"{one.needs} {one.limit:.3g}"
-            return f"Wait: {one.name} is {value} and must be {needed}. {one.detail}."
+            return f"Wait. {one.sentence}."
     return "Wait for the next bar."

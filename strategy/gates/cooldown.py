@@ -7,8 +7,8 @@ from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import ShadowTrade
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import format_duration
 from pennant.strategy.view import View
+from pennant.strategy.wording import span
 
 
 class Cooldown(Gate):
@@ -22,6 +22,6 @@ class Cooldown(Gate):
         settings = view.settings.cooldown
         recent = bool(record) and view.time - record[-1].closed_at < settings.pause
         run = sum(1 for _ in takewhile(lambda trade: trade.net_return < 0, reversed(record)))
-        pause = format_duration(settings.pause)
-        detail = f"Paper losses in a row; buys pause {pause} after the last"
-        return [check("cooldown", run if recent else 0, "below", settings.losses, detail)]
+        label = "run of paper losses"
+        detail = f"Paper losses in a row; buys pause {span(settings.pause)} after the last"
+        return [check("cooldown", run if recent else 0, "below", settings.losses, detail, label)]

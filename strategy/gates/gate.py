@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pennant.strategy.advice import Adviser
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import Check, yes_no
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.record import ShadowTrade
 from pennant.strategy.settings import Settings
@@ -38,7 +38,8 @@ def ask_gate(
     name: str, gate: Gate, view: View, weights: Mapping[str, float], record: Sequence[ShadowTrade]
 ) -> list[Check]:
     if isinstance(said := gate.check(view, dict(weights), record), bool | np.bool_):
-        return [check(name, float(said), "at least", 1, f"The gate {name} allows it")]
+        detail = f"The gate {name} {'allows' if said else 'blocks'} a buy"
+        return [yes_no(name, bool(said), detail, f"gate {name}")]
     if not (isinstance(said, Sequence) and all(isinstance(one, Check) for one in said)):
         raise PennantError("check must give True, False or a list of checks")
     return list(said)

@@ -6,8 +6,8 @@ from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import Record, ShadowTrade
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import format_duration
 from pennant.strategy.view import View
+from pennant.strategy.wording import span
 
 
 class Guard(Gate):
@@ -19,13 +19,16 @@ class Guard(Gate):
     ) -> list[Check]:
         settings, figures = view.settings.guard, Record.of(record)
         count = (
-            f"Paper trades in the last {format_duration(settings.window)}, one at a time. With too "
+            f"Paper trades in the last {span(settings.window)}, one at a time. With too "
             "few, buys are blocked; guard.enabled=false turns the guard off"
         )
         edge = "The paper trades' mean net return, in standard errors above zero"
         fall = "How far the paper record stands below its peak"
+        trades = count, "number of paper trades"
+        t_score = edge, "paper record's t-score"
+        drawdown = fall, "paper record's drawdown", "fraction"
         return [
-            check("guard_trades", figures.trades, "at least", settings.min_trades, count),
-            check("guard_edge", figures.t_statistic, "above", settings.min_t, edge),
-            check("guard_drawdown", figures.drawdown, "at most", settings.max_drawdown, fall),
+            check("guard_trades", figures.trades, "at least", settings.min_trades, *trades),
+            check("guard_edge", figures.t_statistic, "above", settings.min_t, *t_score),
+            check("guard_drawdown", figures.drawdown, "at most", settings.max_drawdown, *drawdown),
         ]

@@ -50,7 +50,8 @@ class TradeFilter(Gate):
     ) -> list[Check]:
         settings, past = view.settings.filter, [one for one in record if "filter" in one.context]
         detail = "Finished paper trades for the filter to learn from"
-        enough = check("filter_trades", len(past), "at least", settings.min_trades, detail)
+        label = "number of paper trades for the filter"
+        enough = check("filter_trades", len(past), "at least", settings.min_trades, detail, label)
         if not enough.passed or not weights:
             return [enough]
 
@@ -64,4 +65,5 @@ class TradeFilter(Gate):
         now = (self.context(view, weights) - centre) / spread
         expected = outcomes.mean() + np.clip(now, scores.min(axis=0), scores.max(axis=0)) @ beta
         detail = "The filter's forecast of this trade's net return"
-        return [enough, check("filter", expected, "above", settings.margin, detail)]
+        words = detail, "filter's forecast return", "fraction"
+        return [enough, check("filter", expected, "above", settings.margin, *words)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import Floats, Ints, trailing_mean
-from pennant.strategy.checks import Check, all_pass, check
+from pennant.strategy.checks import Check, all_pass, check, yes_no
 from pennant.strategy.indicators import Bars, Columns
 from pennant.strategy.plan import Plan
 from pennant.strategy.rules.rule import Rule
@@ -51,7 +51,8 @@ class Threshold(Rule):
         up, drop = view["max_up"], view["max_drop"]
         coins = (up >= 0).nonzero()[0]
         detail = "Coins with a fresh price and enough history to forecast"
-        checks = [check("coins", len(coins), "at least", _coins_needed(view.settings), detail)]
+        needed = _coins_needed(view.settings)
+        checks = [check("coins", len(coins), "at least", needed, detail, "number of coins ready")]
         if not all_pass(checks):
             return Plan(checks=checks)
         coins, first_look = self._candidates(view, coins, up, drop)
@@ -61,7 +62,7 @@ class Threshold(Rule):
         try:
             shares, judged = self._optimise(view, coins, up[coins], drop[coins])
         except portfolio.SolverError as error:
-            failed = check("solver", 0, "at least", 1, f"No weights were found: {error}")
+            failed = yes_no("solver", False, f"No weights were found: {error}", "weights")
             return Plan(checks=[*checks, failed])
         pairs = zip(coins.tolist(), shares.tolist(), strict=True)
         targets = [{view.symbols[coin]: share for coin, share in pairs}] if all_pass(judged) else []
@@ -81,9 +82,11 @@ class Threshold(Rule):
 
     def _thresholds(self, up: float, drop: float, view: View, whose: str) -> list[Check]:
         rule = view.settings.rule
+        rise = f"Forecast rise of the {whose}", "forecast rise", "fraction"
+        fall = f"Forecast fall of the {whose}", "forecast fall", "fraction"
         return [
-            check("max_up", up, "above", rule.up_threshold, f"Forecast rise of the {whose}"),
-            check("max_drop", drop, "below", rule.drop_threshold, f"Forecast fall of the {whose}"),
+            check("max_up", up, "above", rule.up_threshold, *rise),
+            check("max_drop", drop, "below", rule.drop_threshold, *fall),
         ]
 
     def _optimise(
@@ -95,7 +98,8 @@ class Threshold(Rule):
             checks = self._thresholds(float(shares @ up), float(shares @ drop), view, "portfolio")
             if settings.spo.enabled:
                 cost = float(shares[shares > 0] @ costs[shares > 0])
-                checks.append(check("spo", cost, "below", 0, "The SPO+ model's cost of buying"))
+                words = "The SPO+ model's cost of buying", "expected cost of buying", "fraction"
+                checks.append(check("spo", cost, "below", 0, *words))
             return checks
 
         if len(coins) == 1:
@@ -135,7 +139,8 @@ class Crossover(Threshold):
     ) -> tuple[Ints, list[Check]]:
         coins, needed = coins[view["crossed"][coins] > 0], _coins_needed(view.settings)
         detail = "Coins whose fast average has just crossed above the slow one"
-        return coins, [check("crossover", len(coins), "at least", needed, detail)]
+        label = "number of coins crossing up"
+        return coins, [check("crossover", len(coins), "at least", needed, detail, label)]
 
     def _thresholds(self, up: float, drop: float, view: View, whose: str) -> list[Check]:
         return []

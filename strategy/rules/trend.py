@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt
 
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import Floats, Ints, ratio, trailing, trailing_mean
-from pennant.strategy.checks import Check, check
+from pennant.strategy.checks import Check, check, yes_no
 from pennant.strategy.indicators import Bars, Columns
 from pennant.strategy.plan import Plan
 from pennant.strategy.rules.rule import Rule
@@ -88,15 +88,16 @@ class Trend(Rule):
         slots = settings.universe.top or len(view.symbols)
         weights = score[coins] * np.minimum(1, self.volatility / volatility[coins]) / slots
         detail = "The highest trend score: the share of look-backs over which a breakout stands"
+        words = detail, "best trend score", "fraction"
         checks: list[Check] = [
-            check("trend_score", score[priced].max(initial=0), "above", least, detail)
+            check("trend_score", score[priced].max(initial=0), "above", least, *words)
         ]
         chosen = [view.symbols[coin] for coin in coins.tolist()]
         if self.model and chosen:
             try:
                 weights = self._weigh(view, coins, weights, volatility[coins], 1.5 / slots)
             except portfolio.SolverError as error:
-                failed = check("solver", 0, "at least", 1, f"No weights were found: {error}")
+                failed = yes_no("solver", False, f"No weights were found: {error}", "weights")
                 sold = [{symbol: 0.0} for symbol in view.weights if symbol not in chosen]
                 return Plan(sold, checks=[failed])
         wanted = dict.fromkeys(view.weights, 0.0) | dict(zip(chosen, weights.tolist(), strict=True))

@@ -1,0 +1,47 @@
+"""Figures, spans and moments as a person would write them."""
+
+import math
+
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, to_datetime
+
+_SPANS = {"day": DAY, "hour": HOUR, "minute": MINUTE}
+
+
+def figure(value: float, unit: str = "", digits: int = 2) -> str:
+    """To `digits` decimals, or as many as a small value needs, and with no idle zeros."""
+    if unit == "fraction":
+        return f"{_number(value * 100, digits)}%"
+    number = _number(value, digits)
+    return f"{number} {unit.removesuffix('s') if number == '1' else unit}".rstrip()
+
+
+def apart(value: float, limit: float, unit: str) -> tuple[str, str]:
+    """Both figures, with enough digits to differ if they do."""
+    for digits in range(2, 12):
+        both = figure(value, unit, digits), figure(limit, unit, digits)
+        if value == limit or both[0] != both[1]:
+            break
+    return both
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def span(duration: int) -> str:
+    """In the largest unit that it is a whole number of."""
+    for name, size in _SPANS.items():
+        if duration and duration % size == 0:
+            return counted(duration // size, name)
+    return figure(duration / SECOND, "seconds")
+
+
+def moment(time: int) -> str:
+    """In UTC, to the minute."""
+    return f"{to_datetime(time):%Y-%m-%d %H:%M}"
+
+
+def _number(value: float, digits: int) -> str:
+    if 0 < abs(value) < 1:
+        digits = min(digits - 1 - math.floor(math.log10(abs(value))), 12)
+    return f"{value:z,.{digits}f}".rstrip("0").rstrip(".")
