@@ -6,6 +6,7 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.models import forecaster_of
 from pennant.strategy.market import Market
 from pennant.strategy.portfolio import semi_covariance
 from pennant.strategy.screening import screened, unbroken_spans
@@ -25,6 +26,7 @@ class MarketView:
             "max_drop": forecasts.values[..., 1].astype(float),
             "sigma": forecasts.sigma,
             "spo_cost": forecasts.spo_cost,
+            **{name: forecasts.output(name) for name in forecaster_of(settings).outputs},
         }
         """The forecasts, and the rule's own indicators once the engine has added them."""
         self._risk: tuple[object, Floats] = (None, np.empty(0))

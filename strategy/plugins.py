@@ -20,7 +20,7 @@ class Plugin(SettingsModel):
 
     @property
     def built_in(self) -> bool:
-        return type(self).__module__.startswith("pennant.")
+        return type(self).__module__.startswith(("pennant.strategy.", "pennant.service."))
 
     @model_validator(mode="before")
     @classmethod

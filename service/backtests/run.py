@@ -12,6 +12,7 @@ from pennant.service.backtests.failures import Failures
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.cache import ForecastCache
 from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
+from pennant.service.forecasts.weights import WeightsOnDisk
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
@@ -192,7 +193,8 @@ class Workbench:
             caller.progressed()
             progress(stage, done)
 
-        terms = symbols, settings, self.compute, span, lookback, told
+        saved = WeightsOnDisk(self.folder, settings) if self.compute.cache_megabytes else None
+        terms = symbols, settings, self.compute, span, lookback, told, saved
         stream, who = forecast_stream(self.history, cache, *terms), " or ".join(sorted(names))
         try:
             while (

@@ -26,7 +26,9 @@ def module_digest(name: str, top: str) -> str:
 
 def _contents(top: str, seen: set[str], named: bool = False) -> Iterator[bytes]:
     """A library that is only imported is known by when it was installed, which is quicker."""
-    if top in seen or top in sys.stdlib_module_names or top in ("pennant", "__main__"):
+    if top in seen or top in sys.stdlib_module_names or top == "__main__":
+        return
+    if top == "pennant" and not named:
         return
     seen.add(top)
     if (spec := find_spec(top)) is None:

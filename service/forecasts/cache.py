@@ -1,6 +1,6 @@
-"""Forecasts on disk, a file for each block, named by its content's key.
+"""Forecasts and models' weights on disk, each file named by its content's key.
 
-A file is a checksum, a line of JSON and plain arrays. It appears by an atomic rename and never
+A file is a checksum and plain arrays, and never a pickle. It appears by an atomic rename and never
 changes, so runs need no lock, and the folder can be deleted at any moment.
 """
 
@@ -11,6 +11,7 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,11 +19,12 @@ from pennant.service.drafts import draft, sweep
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 
 _log = logging.getLogger(__name__)
-_SUFFIX = ".forecasts"
 _CHECKSUM_BYTES = sha256().digest_size
 
 
-class ForecastCache:
+class Cache:
+    suffix: ClassVar[str]
+
     def __init__(self, folder: Path, limit: int) -> None:
         """`limit` is in bytes; with zero, nothing is read or written."""
         self._folder, self._limit = folder, limit
@@ -31,10 +33,10 @@ class ForecastCache:
         with suppress(OSError):  # The first read or write says what is wrong.
             sweep(folder)
 
-    def get(self, key: str) -> Forecasts | None:
+    def read(self, key: str) -> bytes | None:
         if not self._limit:
             return None
-        path = self._folder / (key + _SUFFIX)
+        path = self._folder / (key + self.suffix)
         try:
             content = path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
@@ -48,18 +50,17 @@ class ForecastCache:
             return None
         with suppress(OSError):  # A read-only cache still serves.
             os.utime(path)
-        return _decode(body)
+        return body
 
-    def put(self, key: str, forecasts: Forecasts) -> None:
+    def write(self, key: str, body: bytes) -> None:
         if not self._limit:
             return
-        body = _encode(forecasts)
         try:
             self._folder.mkdir(exist_ok=True)
             # The folder may be deleted meanwhile.
             with suppress(FileNotFoundError), draft(self._folder) as entry:
                 entry.write_bytes(_checksum(key, body) + body)
-                entry.replace(self._folder / (key + _SUFFIX))
+                entry.replace(self._folder / (key + self.suffix))
             self._room -= _CHECKSUM_BYTES + len(body)
             if self._room < 0:
                 self._evict()
@@ -69,7 +70,7 @@ class ForecastCache:
     def _evict(self) -> None:
         """Free a tenth of the limit, and look again once this run has filled that."""
         entries = []
-        for path in self._folder.glob(f"*{_SUFFIX}"):
+        for path in self._folder.glob(f"*{self.suffix}"):
             with suppress(FileNotFoundError):  # Another run is evicting too.
                 status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))
@@ -85,6 +86,18 @@ class ForecastCache:
             _log.warning("The cache in %s %s (%s)", self._folder, trouble, detail)
 
 
+class ForecastCache(Cache):
+    """A file for each block."""
+
+    suffix = ".forecasts"
+
+    def get(self, key: str) -> Forecasts | None:
+        return _decode(body) if (body := self.read(key)) else None
+
+    def put(self, key: str, forecasts: Forecasts) -> None:
+        self.write(key, _encode(forecasts))
+
+
 def _checksum(key: str, body: bytes) -> bytes:
     return sha256(key.encode() + body).digest()
 
@@ -92,9 +105,9 @@ def _checksum(key: str, body: bytes) -> bytes:
 def _encode(forecasts: Forecasts) -> bytes:
     head = {"symbols": forecasts.symbols, "fits": [vars(fit) for fit in forecasts.fits]}
     file = io.BytesIO()
-    file.write(json.dumps(head).encode() + b"\n")
-    for name in Forecasts.ARRAYS:
-        np.save(file, getattr(forecasts, name), allow_pickle=False)
+    file.write(json.dumps(head | {"outputs": list(forecasts.outputs)}).encode() + b"\n")
+    for array in (*(getattr(forecasts, n) for n in Forecasts.ARRAYS), *forecasts.outputs.values()):
+        np.save(file, array, allow_pickle=False)
     return file.getvalue()
 
 
@@ -105,4 +118,5 @@ def _decode(body: bytes) -> Forecasts:
         symbols=tuple(head["symbols"]),
         fits=tuple(FitInfo(**fit) for fit in head["fits"]),
         **{name: np.load(file, allow_pickle=False) for name in Forecasts.ARRAYS},
+        outputs={name: np.load(file, allow_pickle=False) for name in head["outputs"]},
     )

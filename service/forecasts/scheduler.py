@@ -22,6 +22,7 @@ from pennant.service.workers.cluster import ClusterPool
 from pennant.service.workers.pools import InlinePool, Pool, ProcessPool
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.forecasting.training import SavedWeights
 from pennant.strategy.history import History
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
@@ -39,11 +40,12 @@ def forecast_stream(
     span: tuple[int, int],
     lookback: int,
     progress: Progress = silent,
+    saved: SavedWeights | None = None,
 ) -> Generator[tuple[Market, Forecasts]]:
     """Consecutive forecasts that cover the span, each with the bars from `lookback` before them."""
     blocks = covering(settings, *span)
     plan = into_batches(settings, blocks)
-    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks))
+    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks), saved)
     lookahead = label_lookahead(settings) + settings.data.bar
     spans = [(batch[0].start - lookback, batch[-1].end + lookahead) for batch in plan]
     wanted = [
@@ -102,9 +104,10 @@ class ForecastScheduler:
         compute: ComputeSettings,
         progress: Progress,
         total: int,
+        saved: SavedWeights | None,
     ) -> None:
         self._settings, self._compute, self._progress = settings, compute, progress
-        self._cache = cache
+        self._cache, self._saved = cache, saved
         self.keys = BlockKeys(settings)
         self._pool: Pool[tuple[Block, Forecasts]] | None = None
         self._awaited: dict[Block, str] = {}
@@ -134,7 +137,9 @@ class ForecastScheduler:
             span = self.keys.oldest(run[0]), run[-1].end
             sides = tuple(side_inputs(market, self._settings, *span))
             inputs = replace(market.within(*span), side_series=sides)
-            self._pool.start(partial(fit_blocks, inputs, self._settings, run, STRATEGY_CODE))
+            self._pool.start(
+                partial(fit_blocks, inputs, self._settings, run, STRATEGY_CODE, self._saved)
+            )
 
     def has(self, blocks: Sequence[Block]) -> bool:
         return self._awaited.keys().isdisjoint(blocks)

@@ -1,4 +1,4 @@
-"""Keeping a model fitted. It follows from the store alone, so none is ever saved."""
+"""Keeping a model fitted. It follows from the store alone, so only slow ones are saved."""
 
 import asyncio
 import logging

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pennant.service.forecasts.weights import WeightsOnDisk
 from pennant.service.history import load_market
 from pennant.service.store import Store
 from pennant.strategy.forecasting.walk_forward import WalkForward, history_start
@@ -56,7 +57,7 @@ def fit_from_store(store: Store, course: Course, times: range, tell: Callable[[A
         market = load_market(store, course.symbols, bar, oldest, end)
         if not len(market := replace(market, members=course.members)):
             return
-        walk = WalkForward(market, settings)
+        walk = WalkForward(market, settings, WeightsOnDisk(store.root, settings))
         tell(_leak(market, settings))
     for refit in walk.fits(times):
         tell(refit)

@@ -19,7 +19,7 @@ class FittedModel(Protocol):
         """Each feature's share of the model's attention. It may be empty."""
 
     def predict(self, features: Features) -> Floats:
-        """`max_up` and `max_drop`, in shape (bars, coins, 2)."""
+        """`max_up`, `max_drop` and then its forecaster's `outputs`, in shape (bars, coins, all)."""
 
 
 class Forecaster(Plugin):
@@ -28,6 +28,8 @@ class Forecaster(Plugin):
     Only `build` must be written. By default it is handed the pooled model's features.
     """
 
+    outputs: ClassVar[tuple[str, ...]] = ()
+    """Whatever else its models forecast. A rule reads each as `view[name]`."""
     reads_side_series: ClassVar[bool] = True
     reads_features: ClassVar[bool] = True
     """Whether the columns of `model.features` are added to its own."""

@@ -1,7 +1,7 @@
 """A run of forecasts, and the fits behind it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ class Forecasts:
     sigma: Floats
     spo_cost: Floats
     fits: tuple[FitInfo, ...]
+    outputs: Mapping[str, Floats] = field(default_factory=dict)
+    """Whatever else the model forecasts, by name."""
 
     ARRAYS = ("times", "fit_times", "values", "baseline", "sigma", "spo_cost")
 
@@ -53,6 +55,9 @@ class Forecasts:
         sigma, spo_cost = np.full((2, len(times), len(symbols)), np.nan, np.float32)
         return cls(symbols, times, np.zeros_like(times), values, baseline, sigma, spo_cost, ())
 
+    def output(self, name: str) -> Floats:
+        return self.outputs[name] if name in self.outputs else np.full_like(self.sigma, np.nan)
+
     def with_fits(self, fits: Sequence[FitInfo]) -> "Forecasts":
         return replace(self, fits=tuple(fits))
 
@@ -62,14 +67,17 @@ class Forecasts:
         return Forecasts(
             symbols=self.symbols,
             fits=tuple(fit for fit in self.fits if fit.time in used),
+            outputs={name: values[rows] for name, values in self.outputs.items()},
             **{name: getattr(self, name)[rows] for name in self.ARRAYS},
         )
 
     @classmethod
     def join(cls, parts: Sequence["Forecasts"]) -> "Forecasts":
+        others = dict.fromkeys(name for part in parts for name in part.outputs)
         return cls(
             symbols=parts[0].symbols,
             fits=tuple({fit.time: fit for part in parts for fit in part.fits}.values()),
+            outputs={name: np.concatenate([p.output(name) for p in parts]) for name in others},
             **{name: np.concatenate([getattr(p, name) for p in parts]) for name in cls.ARRAYS},
         )
 
@@ -91,7 +99,7 @@ class Forecasts:
     def to_frame(self, quantiles: bool = False) -> pd.DataFrame:
         """A row for each forecast: `time` (of the decision), `symbol`, `max_up`, `max_drop`.
 
-        Their quantiles may follow, as `max_up_q50` and so on.
+        Their quantiles may follow, as `max_up_q50` and so on, and then any other outputs.
         """
         rows, coins = np.nonzero(~np.isnan(self.values[..., 0]))
         frame = pd.DataFrame(
@@ -105,4 +113,4 @@ class Forecasts:
         if quantiles:
             names = [f"{name}_q{at * 100:.0f}" for name in frame.columns[2:] for at in LEVELS]
             frame[names] = self.quantiles()[rows, coins].reshape(-1, len(names)).astype(float)
-        return frame
+        return frame.assign(**{n: v[rows, coins].astype(float) for n, v in self.outputs.items()})

@@ -40,7 +40,7 @@ def learn_multiples(
         return None
     scales = predict(
         Features(features.names, features.values, np.where(usable, features.sigma, np.nan))
-    )
+    )[..., :2]
     usable = usable & (scales > 0).all(axis=-1)
     if usable.sum() < _FEWEST_ROWS:
         return None

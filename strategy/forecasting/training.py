@@ -1,9 +1,11 @@
 """The labelled rows that a fit may learn from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pennant.strategy.arrays import Bools, Floats, Ints, grid
 from pennant.strategy.forecasting.features import Features
@@ -14,6 +16,11 @@ from pennant.strategy.times import DAY, ceil, floor
 
 FeatureMaker = Callable[[Market, int, int], Features]
 """Gives a row for each close in [start, end)."""
+Arrays = Mapping[str, NDArray[Any]]
+Trainer = Callable[[Arrays], Arrays]
+"""Gives a model's weights, from its rows and the model's settings alone."""
+SavedWeights = Callable[[Trainer, Arrays], Arrays]
+"""Gives what the trainer would for these rows, and calls it only if that was not saved."""
 
 
 def chunk_length(bar: int) -> int:
@@ -52,9 +59,15 @@ class FeatureCache:
     """Features and labels, worked out a chunk at a time and kept while fits still ask for them."""
 
     def __init__(
-        self, market: Market, settings: Settings, make: FeatureMaker, keep: int, every: int = 1
+        self,
+        market: Market,
+        settings: Settings,
+        make: FeatureMaker,
+        keep: int,
+        every: int = 1,
+        saved: SavedWeights | None = None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._saved = settings, saved
         self._market, self._make, self._keep, self._every = market, make, keep, every
         self._length = chunk_length(market.bar)
         self._chunks: dict[int, tuple[Ints, Floats, Floats, Floats, Ints]] = {}
@@ -83,6 +96,10 @@ class FeatureCache:
         outcome[~usable] = np.nan
         features = Features(self._names, values, sigma)
         return TrainingSet(times, features, outcome, usable, self._every * self._market.bar)
+
+    def trained(self, train: Trainer, rows: Arrays) -> Arrays:
+        """`train(rows)`, which is saved: the same rows, code and settings are not trained twice."""
+        return self._saved(train, rows) if self._saved else train(rows)
 
     def extend(self, market: Market, changed: int) -> None:
         """Go on with a market that differs from the last only in the closes from `changed` on."""

@@ -22,7 +22,7 @@ from pennant.strategy.forecasting.quantiles import (
     learn_multiples,
 )
 from pennant.strategy.forecasting.spo import CostModel
-from pennant.strategy.forecasting.training import FeatureCache, chunk_length
+from pennant.strategy.forecasting.training import FeatureCache, SavedWeights, chunk_length
 from pennant.strategy.forecasting.volatility import (
     VolatilityForecaster,
     VolatilityRule,
@@ -97,7 +97,9 @@ def history_start(settings: Settings, start: int) -> int:
 class WalkForward:
     """Fits in order of time, and keeps between them whatever the next can use."""
 
-    def __init__(self, market: Market, settings: Settings) -> None:
+    def __init__(
+        self, market: Market, settings: Settings, saved: SavedWeights | None = None
+    ) -> None:
         model, self._settings = settings.model, settings
         self._forecaster = forecaster = forecaster_of(settings)
         features, plain = (
@@ -112,7 +114,7 @@ class WalkForward:
         stride = calibration_window(settings) // 4 + model.refit
         keep = max(windows) + max(forecaster.rebuild(settings), stride)
         self._history = FeatureCache(
-            market, settings, features, keep, forecaster.sample_every(settings)
+            market, settings, features, keep, forecaster.sample_every(settings), saved
         )
         self._plain = FeatureCache(
             market,
@@ -199,6 +201,7 @@ def predict(
     """Forecast the closes in [start, end). Where the fit that is due is absent, nothing is."""
     found = Forecasts.blank(market.symbols, market.bar, start, end)
     times, forecaster = found.times, forecaster_of(settings)
+    found = replace(found, outputs={name: found.output(name) for name in forecaster.outputs})
     due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
     make, fits, offset = FeatureSet(forecaster, settings), [], 0
     chunk = plain = None
@@ -222,9 +225,12 @@ def predict(
                 unknown[times[rows] >= begins, coin] = True
         with _blame(forecaster, settings):
             wanted = replace(features, sigma=np.where(unknown, np.nan, features.sigma))
-            forecast = np.maximum(refit.model.predict(wanted), 0)
+            said = refit.model.predict(wanted)
+            forecast = np.maximum(said[..., :2], 0)
             unknown |= ~np.isfinite(forecast).all(axis=-1)
             found.values[rows] = np.where(unknown[..., None], np.nan, forecast)
+            for index, output in enumerate(found.outputs.values(), 2):
+                output[rows] = np.where(unknown, np.nan, said[..., index])
         found.baseline[rows] = refit.baseline.predict(
             plain[low - offset : high - offset] if plain else features
         )
