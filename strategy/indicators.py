@@ -19,7 +19,10 @@ from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, floor
 
 Columns = Mapping[str, Any]
-"""By name: a DataFrame or an array, with a row for each bar and a column for each coin."""
+"""By name: a DataFrame or an array, with a row for each bar and a column for each coin.
+
+A rule's may also be an array of three dimensions, which gives it a whole table at each bar.
+"""
 
 _PRICES = ("open", "high", "low", "close")
 
@@ -35,7 +38,7 @@ class Bars:
         self.symbols, self.bar = market.symbols, market.bar
         self._bars = market.between(start, end)
         self._close = market.prices(start, end, settings.data.stale_after)
-        self.times = self._bars.times
+        self.times, self._side_window = self._bars.times, settings.model.side_window
 
     def array(self, column: str) -> Floats:
         """One column as a fresh array of shape (bars, coins)."""
@@ -47,6 +50,24 @@ class Bars:
             else self._close * (0 if column == "volume" else np.nan)
         )
         return np.where(self._bars.traded, self._bars[column], empty)
+
+    def side_series(self, name: str) -> pd.DataFrame:
+        """The newest value published by each close; NaN once it is `model.side_window` old.
+
+        A rule may read these. A feature may not, since the model is given them as they are.
+        """
+        if not (named := [one for one in self._bars.side_series if one.name == name]):
+            raise PennantError(
+                f"there is no side series {name[:40]!r} here; add it with `pennant import "
+                "--series`, and read it in a rule and not in a model's feature"
+            )
+        table = np.full(self._close.shape, np.nan)
+        # A coin's own series is laid over the one for all coins.
+        for series in sorted(named, key=lambda one: one.symbol or ""):
+            values = series.newest(self.times, self._side_window)[:, None]
+            coins = [series.symbol in (None, symbol) for symbol in self.symbols]
+            table[:, coins] = np.where(np.isnan(values), table[:, coins], values)
+        return pd.DataFrame(table, timestamps(self.times), list(self.symbols))
 
     def __getitem__(self, column: str) -> pd.DataFrame:
         return getattr(self, column)
@@ -80,27 +101,30 @@ def computed(
     settings: Settings,
     start: int,
     end: int,
+    for_model: bool = False,
 ) -> dict[str, Floats]:
-    """The columns for the closes in [start, end).
+    """The columns for the closes in [start, end). Those for a model are all flat.
 
     Each row is worked out from a first bar that its own time fixes, so that even a running average
     gives the same bits in a backtest and live.
     """
     bar, period = market.bar, period_of(lookback, market.bar)
     parts: list[dict[str, Floats]] = []
+    if for_model:  # The key of its cached forecasts would not cover them.
+        market = replace(market, side_series=())
     for span in unbroken_spans(market, ceil(start, bar), end):
         edges = [span[0], *range(floor(span[0], period) + period, span[1], period), span[1]]
         for first, last in pairwise(edges):
             oldest = floor(first, period) - lookback * bar
             seen = screened(market, first, oldest - settings.data.stale_after, last)
-            bars = Bars(replace(seen, side_series=()), settings, oldest, last)
+            bars = Bars(seen, settings, oldest, last)
             skip = (first - oldest) // bar
             if not isinstance(columns := compute(bars), Mapping):
                 raise PennantError(
                     f"it gave a {type(columns).__name__}, and must give tables by name, "
                     "like {'average': bars.close.rolling(20).mean()}"
                 )
-            parts.append({n: _table(n, found, bars)[skip:] for n, found in columns.items()})
+            parts.append({n: _table(n, one, bars, for_model)[skip:] for n, one in columns.items()})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -109,7 +133,9 @@ def period_of(lookback: int, bar: int) -> int:
     return ceil(max(lookback, 720) * bar, DAY)
 
 
-def _table(name: str, found: Any, bars: Bars) -> Floats:
+def _table(name: str, found: Any, bars: Bars, flat: bool) -> Floats:
+    if not flat and np.ndim(found) == 3 and len(found) == len(bars.times):
+        return np.where(np.isfinite(found), found, np.nan)
     if isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
         found = found[list(bars.symbols)]
     stamped = isinstance(getattr(found, "index", None), pd.DatetimeIndex)

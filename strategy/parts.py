@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pennant.strategy import indicators
-from pennant.strategy.advice import Adviser
+from pennant.strategy.advice import Adviser, Training
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
@@ -15,7 +15,7 @@ from pennant.strategy.plugins import blamed, create
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import MAX_HISTORY_BARS, THRESHOLD, Settings
-from pennant.strategy.times import DAY, floor
+from pennant.strategy.times import DAY, floor, iso, parse_time
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Strategy:
         strategy = cls(name, settings, rule, leaving, gates_of(settings))
         forecaster = forecaster_of(settings)
         with blamed(f"a plug-in of {name}"):
+            strategy.in_sample(0)
             bars = max(
                 strategy.lookback, FeatureSet(forecaster, settings).lookback // settings.data.bar
             )
@@ -70,6 +71,15 @@ class Strategy:
     @property
     def advisers(self) -> tuple[Adviser, ...]:
         return (self.rule, self.exit, *self.gates.values())
+
+    @cached_property
+    def trainings(self) -> list[Training]:
+        return [found for part in self.advisers if (found := part.training())]
+
+    def in_sample(self, start: int) -> str | None:
+        """Why a run from `start` is no evidence, if a plug-in has learned from later data."""
+        until = max((parse_time(str(one.until)) for one in self.trainings), default=start)
+        return f"{self.name} was trained on data up to {iso(until)}" if start < until else None
 
     @cached_property
     def uses_forecasts(self) -> bool:

@@ -26,6 +26,12 @@ class SideSeries:
         rows = slice(*np.searchsorted(self.known, [start, end], side="right"))
         return SideSeries(self.name, self.symbol, self.known[rows], self.values[rows])
 
+    def newest(self, times: Ints, window: int) -> Floats:
+        """The newest published value at each time; NaN where none is younger than `window`."""
+        count = np.searchsorted(self.known, times, side="right")
+        known, values = np.append(0, self.known)[count], np.append(np.nan, self.values)[count]
+        return np.where(times - known < window, values, np.nan)
+
     def scaled(self, times: Ints, window: int) -> Floats:
         """The newest published value at each time, as a robust z-score.
 

@@ -73,7 +73,7 @@ def basis(strategy: Strategy, symbols: Sequence[str]) -> str:
     """A digest of all that its books depend on, but for the prices."""
     settings = strategy.settings
     code = sorted((name, one.digest) for name, one in settings.code.items())
-    text = f"{settings.model_dump_json()}{code}{tuple(symbols)}"
+    text = f"{settings.model_dump_json()}{code}{tuple(symbols)}{strategy.trainings or ''}"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 

@@ -71,8 +71,10 @@ class Runner:
         """For its closes from `first` on. A fit is waited for as long as `patience` seconds."""
         settings, fits, end = self.strategy.settings, self.fits, recent.market.end
         blank = Forecasts.blank(self.symbols, settings.data.bar, first, end)
-        if not (fits and len(blank.times)):
+        if not len(blank.times):
             return recent, blank
+        if not fits:  # A rule may read side series with no model.
+            return await asyncio.to_thread(recent.with_side_series, store), blank
         due = fit_times(settings, first, end)
         fits.need_from(self.strategy.name, due[0])
         while True:

@@ -65,6 +65,11 @@ class Records:
         code = {
             n: one.settings.code[n].digest for one in winner.strategies for n in own_plugins(one)
         }
+        code |= {
+            f"{one.name} training": repr(one.trainings)
+            for one in winner.strategies
+            if one.trainings
+        }
         row = *period, json.dumps(values | {"code": code})
         self._db.execute("INSERT OR IGNORE INTO looks VALUES (?, ?, ?, ?)", row)
         query = (

@@ -23,6 +23,7 @@ from pennant.service.store import Store
 from pennant.service.tuning.relevance import GATES
 from pennant.service.tuning.space import Space
 from pennant.service.universe import WithMembers, coins_to_load, find_members
+from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import forecaster_of
 from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
@@ -75,6 +76,8 @@ def plan_study(store: Store, config: Config, space: Space, start: int, end: int)
     split = split_range(start, end, tune.intervals, tune.held_out, purge, bar)
     for strategy in strategies:
         strategy.check_runnable(len(symbols))
+        if seen := strategy.in_sample(start):
+            raise PennantError(f"{seen}, so this search would be in-sample; start it no earlier")
         for interval in (*split.intervals, split.held_out):
             check_range(history, symbols, strategy, *interval)
 
@@ -110,7 +113,7 @@ def _survey(
     """Go over all that one strategy's trials can read: to digest it, and to test it for leaks."""
     settings, caller = extremes[0].settings, PatientCaller(PLUGIN_SECONDS, for_good=True)
     code = [(name, one.digest) for name, one in sorted(settings.code.items())]
-    digest = sha256(repr((settings.model_dump_json(), code)).encode())
+    digest = sha256(repr((settings.model_dump_json(), code, extremes[0].trainings)).encode())
     universes, read = {}, set[str]()
     for one in extremes:
         if (key := (one.settings.universe, one.universe_start(searched.start))) not in universes:
@@ -130,6 +133,8 @@ def _survey(
         market = history.market(sorted(read), bar, first, last)
         digest.update(bars_digest(market, first, last))
         digest.update(side_digest(side_inputs(market, widest, first, last)))
+        if not extremes[0].rule.built_in:  # It may read any side series.
+            digest.update(side_digest(s.between(first - window, last) for s in market.side_series))
         if any(one.uses_forecasts for one in extremes):
             leaks.add(market.between(first, last))
     return digest.digest(), leaks.report()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pennant.backtesting import backtest, compare, lookahead
     from pennant.data import Data, from_frames, open_store, simulate
     from pennant.run import Run
+    from pennant.strategy.advice import Training
     from pennant.strategy.checks import Check, check
     from pennant.strategy.errors import PennantError
     from pennant.strategy.exits import Exit
@@ -38,6 +39,7 @@ _HOMES = {
     "backtesting": ["backtest", "compare", "lookahead"],
     "data": ["Data", "from_frames", "open_store", "simulate"],
     "run": ["Run"],
+    "strategy.advice": ["Training"],
     "strategy.checks": ["Check", "check"],
     "strategy.errors": ["PennantError"],
     "strategy.exits": ["Exit"],
@@ -78,6 +80,7 @@ __all__ = [
     "Settings",
     "ShadowTrade",
     "SideSeries",
+    "Training",
     "View",
     "backtest",
     "check",

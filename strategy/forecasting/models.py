@@ -103,7 +103,13 @@ class FeatureSet:
             with blamed(f"the feature {name}"):
                 compute = partial(columns_of, name, feature)
                 table |= indicators.computed(
-                    compute, feature.bars_back(settings), market, settings, start, end
+                    compute,
+                    feature.bars_back(settings),
+                    market,
+                    settings,
+                    start,
+                    end,
+                    for_model=True,
                 )
         if len(parts) == 1 and not table:
             return parts[0]

@@ -178,7 +178,7 @@ def _changed(
         known = np.asarray(values, float)[:rows].reshape(rows, -1)
         cut = np.asarray(part.get(name, known * np.nan), float).reshape(rows, -1)
         for row, coin in np.argwhere(differs(known, cut))[-1:].tolist():
-            column = f"{name} of {sorted(probe.symbols)[coin]}" if np.ndim(values) > 1 else name
+            column = f"{name} of {sorted(probe.symbols)[coin]}" if np.ndim(values) == 2 else name
             story = (
                 f"is {cut[row, coin]:.8g} if the data ends at {iso(last)}{where}, and "
                 f"{known[row, coin]:.8g} if it goes on; a row may read only itself and earlier rows"

@@ -59,6 +59,11 @@ def report(
     )
     side_series = list({(use.name, use.symbol): use for use in uses}.values())
     failures = [f"No verdict: {tally.failure}." for tally in tallies if tally.failure]
+    failures += [
+        f"In-sample, so no verdict: {seen}; start the backtest no earlier."
+        for tally in tallies
+        if (seen := tally.engine.strategy.in_sample(int(times[0])))
+    ]
     line = next(iter(failures), None) or no_verdict(side_series)
     tests = robustness(track, btc, [_stress(*named) for named in stressed.items()])
     rules = [tally.engine.strategy.rule for tally in tallies]
