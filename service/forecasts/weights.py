@@ -36,7 +36,8 @@ class WeightsOnDisk:
 
     def _key(self, train: Trainer, rows: Arrays) -> str:
         shapes = [(name, array.dtype.str, array.shape) for name, array in rows.items()]
-        terms = STRATEGY_CODE, forecast_settings(self.settings), train.__qualname__, shapes
+        name = getattr(train, "func", train).__qualname__
+        terms = STRATEGY_CODE, forecast_settings(self.settings), name, shapes
         digest = sha256(repr(terms).encode())
         for array in rows.values():
             digest.update(array.tobytes())

@@ -43,11 +43,15 @@ class TrainingSet:
         """How much labelled time the best-known coin has."""
         return int(self.usable.sum(axis=0).max()) * self.step
 
-    def table(self, settings: Settings) -> tuple[Floats, Floats, Floats]:
-        """Rows of all coins together: features, labels in units of sigma, and weights."""
+    def sample(self, settings: Settings) -> tuple[Ints, Ints]:
+        """The bar and the coin of each row of `table`."""
         bars, coins = np.nonzero(self.usable)
         kept = np.linspace(0, len(bars) - 1, min(len(bars), settings.model.max_rows), dtype=int)
-        rows = bars[kept], coins[kept]
+        return bars[kept], coins[kept]
+
+    def table(self, settings: Settings) -> tuple[Floats, Floats, Floats]:
+        """Rows of all coins together: features, labels in units of sigma, and weights."""
+        rows = self.sample(settings)
         sigma = self.features.sigma[rows]
         targets = np.minimum(self.labels[rows] / sigma[:, None], settings.model.label_clip)
         # An error costs more when the market is moving, so those rows count for more.
