@@ -1,7 +1,7 @@
 """Whether a table of weights was timed better than luck."""
 
 import numpy as np
-from scipy.fft import irfft, rfft
+from numpy.fft import irfft, rfft
 
 from pennant.strategy.arrays import Floats
 

@@ -15,10 +15,6 @@ from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 
-# The two solvers' weights differ by dust and tolerance. A preview that would pass if this much
-# weight moved from one coin to another is left for cvxpy to settle.
-_MARGIN = 0.005
-
 
 class Threshold(Rule):
     uses_forecasts: ClassVar[bool] = True
@@ -109,13 +105,7 @@ class Threshold(Rule):
         if len(coins) < len(risk):
             risk = risk[coins][:, coins]
         bars = max(1, settings.model.horizon // settings.data.bar)
-        problem = (linear, risk * bars, settings.portfolio.max_weight)
-        if (shares := portfolio.preview(*problem)) is not None:
-            checks = judge(shares)
-            by_coin = {"max_up": up, "max_drop": drop, "spo": costs}
-            if any(_fails_clearly(one, by_coin[one.name]) for one in checks):
-                return shares, checks
-        shares = portfolio.solve(*problem)
+        shares = portfolio.solve(linear, risk * bars, settings.portfolio.max_weight)
         return shares, judge(shares)
 
 
@@ -149,10 +139,3 @@ class Crossover(Threshold):
 def _coins_needed(settings: Settings) -> int:
     """The fewest coins whose capped weights can add up to 1."""
     return math.ceil(1 / settings.portfolio.max_weight - 1e-9)
-
-
-def _fails_clearly(one: Check, by_coin: Floats) -> bool:
-    if one.passed or one.value is None:
-        return False
-    reach = by_coin.max() - by_coin.min()
-    return bool(abs(one.value - one.limit) > _MARGIN * reach + 1e-9)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from pennant.strategy.portfolio import SolverError, preview, semi_covariance, solve
+from pennant.strategy.portfolio import SolverError, semi_covariance, solve
 
 
 def problem(seed, coins, rows=200):
@@ -51,7 +51,6 @@ def test_weights_agree_with_an_independent_solver(coins, cap):
         linear, risk = problem(seed, coins)
         expected = by_slsqp(linear, risk, cap)
         np.testing.assert_allclose(solve(linear, risk, cap), expected, atol=5e-4)
-        np.testing.assert_allclose(preview(linear, risk, cap), expected, atol=5e-4)
 
 
 @pytest.mark.parametrize(
@@ -88,3 +87,19 @@ def test_a_solve_does_not_depend_on_the_one_before():
 def test_a_problem_with_no_answer_is_an_error():
     with pytest.raises(SolverError, match="infeasible"):
         solve(*problem(0, 3), 0.2)
+
+
+def test_awkward_problems_all_reach_the_optimum():
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        coins = int(random.integers(2, 60))
+        linear, risk = problem(seed, coins, rows=int(random.choice([1, 3, 200])))
+        twins = random.integers(0, coins, coins) if seed % 2 else np.arange(coins)
+        linear, risk = linear[twins] * 10.0 ** random.integers(-6, 6), risk[twins][:, twins]
+        cap = random.choice([1, 0.5, 1 / coins])
+        weights = solve(linear, risk, cap)
+        assert (
+            weights.sum() == pytest.approx(1) and 0 <= weights.min() <= weights.max() < cap + 1e-6
+        )
+        slopes = (linear + 2 * risk @ weights) / max(np.ptp(linear), risk.max())
+        assert slopes[weights > 0].max() - slopes[weights < cap - 1e-4].min(initial=np.inf) < 1e-3

@@ -68,7 +68,7 @@ def test_a_solver_failure_is_a_visible_reason_and_no_buy(monkeypatch):
     assert proposal() == (None, {"solver": (0, 1)})
 
 
-def test_neither_shortcut_changes_a_decision(monkeypatch):
+def test_the_screen_changes_no_decision():
     market, settings = market_of(walk(6, coins="ABCDE")), settings_with(BUSY, {"spo.enabled": True})
     forecasts = guesses(market, at(120), at(360))
 
@@ -79,12 +79,11 @@ def test_neither_shortcut_changes_a_decision(monkeypatch):
     columns = {"max_up": forecasts.values[..., 0], "max_drop": forecasts.values[..., 1]}
     misses = np.array([*Threshold().screen(forecasts.times, columns, settings).values()])
     quick = buys(np.flatnonzero(~(misses >= 0).any(axis=0)).tolist())
-    monkeypatch.setattr(portfolio, "preview", lambda *_: None)
     assert 30 < len(quick) < 210
     assert buys(range(240)) == quick
 
 
 @pytest.mark.parametrize("spo_cost", [[-1e-5, 1], [-1, nan]])
-def test_dust_that_only_the_preview_holds_does_not_stop_a_buy(monkeypatch, spo_cost):
-    monkeypatch.setattr(portfolio, "preview", lambda *_: np.array([1 - 9e-5, 9e-5]))
+def test_the_solvers_dust_does_not_stop_a_buy(monkeypatch, spo_cost):
+    monkeypatch.setattr(portfolio, "_minimise", lambda *_, **__: np.array([1 - 9e-5, 9e-5]))
     assert proposal({"spo.enabled": True}, up=[0.03, 0.02], spo_cost=spo_cost) == ([1, 0], {})
