@@ -1,13 +1,13 @@
 """The one loop that takes strategies through time: advance to a close, then decide at it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from heapq import merge
 from itertools import repeat
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Bools, Floats, Ints
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Decision, Engine, Follower
 from pennant.strategy.forecasting.forecasts import Forecasts
@@ -16,6 +16,8 @@ from pennant.strategy.market_view import MarketView
 from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.trading.book import Book
+
+_ROUNDING = 1e-9
 
 Vetoes = Callable[[str, int], Sequence[Check]]
 """What else stands in the way of a strategy's buy at a close."""
@@ -78,13 +80,26 @@ class Driver:
     ) -> dict[str, Pass]:
         """Decide at the chunks' closes in order of time, then advance every book to `until`.
 
-        Closes that a rule's screen rules out are passed over, unless `every_close` is asked for.
+        Unless `every_close` is asked for, those at which nothing can come of it are passed over.
         """
         tapes = {name: replace(chunk.tape) for name, chunk in chunks.items()}
         passes = {name: self._prepare(name, chunk) for name, chunk in chunks.items()}
-        for time, name, row in merge(*(self._turns(n, p, every_close) for n, p in passes.items())):
+        asked = {name: self._asked(name, one, every_close) for name, one in passes.items()}
+        turns = []
+        for name, one in passes.items():
+            times, rows = one.market.forecasts.times, asked[name]
+            in_vain = np.zeros(len(rows), bool)
+            if not every_close and len(rows) > 1:
+                others = [
+                    p.market.forecasts.times[asked[n]] for n, p in passes.items() if n != name
+                ]
+                in_vain = self._in_vain(name, one.market, others)[rows]
+            turns.append(zip(times[rows].tolist(), repeat(name), rows.tolist(), in_vain.tolist()))
+        for time, name, row, unreached in merge(*turns):
             engine, one = self.engines[name], passes[name]
             engine.advance(tapes[name], time)
+            if unreached and engine.at_rest:
+                continue
             for follower in engine.followers:
                 follower.book.advance(tapes, time)
             if decision := engine.decide(one.market, row, vetoes(name, time) if vetoes else ()):
@@ -109,10 +124,26 @@ class Driver:
         market = MarketView(chunk.market, chunk.forecasts, engine.strategy.settings)
         return Pass(market, engine.prepare(market) if market.times else {})
 
-    def _turns(self, name: str, one: Pass, every_close: bool) -> Iterator[tuple[int, str, int]]:
+    def _asked(self, name: str, one: Pass, every_close: bool) -> Ints:
+        """The rows that the rule's screen lets through."""
         asked = np.ones(len(one.market.times), bool)
         if not (every_close or self.engines[name].strategy.exit.revises):
             for miss in one.misses.values():
                 asked &= ~(miss >= 0)
-        rows = np.flatnonzero(asked)
-        return zip(one.market.forecasts.times[rows].tolist(), repeat(name), rows.tolist())
+        return np.flatnonzero(asked)
+
+    def _in_vain(self, name: str, view: MarketView, others: Sequence[Ints]) -> Bools:
+        """The closes whose bids no trade reaches, and whose cash no other strategy could want.
+
+        The last is never among them: its bids are the ones that stand when the run returns.
+        """
+        strategy, times, bar = self.engines[name].strategy, view.forecasts.times, view.market.bar
+        depth = strategy.rule.shallowest_bid()
+        if depth is None or strategy.exit.revises:
+            return np.zeros(len(times), bool)
+        lows = view.market.between(view.times[0] + bar, view.times[-1] + bar + 1)["low"]
+        in_vain: Bools = ~(lows <= view.prices * np.exp(_ROUNDING - depth)).any(axis=1)
+        for theirs in others:
+            in_vain &= theirs.searchsorted(times) == theirs.searchsorted(times + bar)
+        in_vain[-1] = False
+        return in_vain

@@ -153,6 +153,14 @@ class Engine:
             return None
         return Decision(time, plan.checks if plan else (), gate_checks, self._failure)
 
+    @property
+    def at_rest(self) -> bool:
+        """Whether a decision that leads to no fill would leave no trace."""
+        books, limit = self.books, self.strategy.settings.brake.max_drawdown
+        if books.ungated or books.published.positions or books.published.bids or self._unprepared:
+            return False
+        return limit is None or 0 <= 1 - books.published.equity / books.peak <= limit
+
     def explain(self, market: MarketView, row: int) -> Sequence[Check]:
         """The rule's checks at a row, had nothing been held."""
         plan = self._ask_rule(market, row, [Book()])

@@ -70,6 +70,9 @@ class Dip(Rule):
         )
         return {"plain_depth": self.sigma_multiple * sigma}
 
+    def shallowest_bid(self) -> float:
+        return self.min_depth
+
     def decide(self, view: View) -> Plan:
         depth = plain = view["plain_depth"]
         if self.model:

@@ -36,6 +36,13 @@ class Rule(Adviser):
         """
         return {}
 
+    def shallowest_bid(self) -> float | None:
+        """For a rule that only rests bids for one bar: the least log distance below the price.
+
+        It then need not be asked at a close whose next bar stays above that.
+        """
+        return None
+
     def screen(
         self, times: Ints, columns: Mapping[str, Floats], settings: Settings
     ) -> Mapping[str, Floats]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pennant.strategy.rules.dip import Dip
 from pennant.strategy.times import HOUR, to_datetime
 from tests.strategy.markets import instants
 from tests.strategy.slow import day, hourly, run, wicked
@@ -110,3 +111,17 @@ def test_late_exits_neither_spend_another_strategys_capital_nor_stop_the_bids():
         capital = 0.4 if name == "portfolio" else 1
         assert spent.iloc[0] == pytest.approx(capital, rel=0.1)
         assert spent.iloc[1] > 0.9 * capital
+
+
+@pytest.mark.parametrize("brake", [0.25, 0.001])
+def test_passing_over_bids_that_nothing_reaches_changes_no_result(monkeypatch, brake):
+    changes = {"strategies.dip": {"rule.options.model": False, "brake.max_drawdown": brake}}
+    changes["strategies.trend.rule.options.model"] = False
+    asked, decide = [], Dip.decide
+    monkeypatch.setattr(Dip, "decide", lambda *both: asked.append(1) or decide(*both))
+    quick = run(the_past(), NAMES, START, END, changes)
+    few = len(asked)
+    monkeypatch.setattr(Dip, "shallowest_bid", lambda _: None)
+    for name, outcome in run(the_past(), NAMES, START, END, changes).items():
+        assert outcome.result.trades and outcome.result == quick[name].result
+    assert few < (len(asked) - few) / (10 if brake == 0.25 else 1)
