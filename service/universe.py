@@ -10,8 +10,9 @@ from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import split_symbol
 from pennant.strategy.tape import Tape
-from pennant.strategy.times import DAY, format_duration, iso, months_of
+from pennant.strategy.times import DAY, iso, months_of
 from pennant.strategy.universe import NOTICE, Members, is_coin, rank, ranking_start
+from pennant.strategy.wording import span
 
 
 def find_members(
@@ -53,7 +54,7 @@ def coins_to_load(
                 )
             raise PennantError(
                 f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
-                f"{format_duration(universe.min_age)} of history before the month begins "
+                f"{span(universe.min_age)} of history before the month begins "
                 "(universe.min_age); start later, or fetch more with `pennant download --top`"
             )
     if len(members) < len(strategies):
@@ -69,7 +70,7 @@ def thin_months(strategy: Strategy, members: Members, start: int, end: int) -> I
     if (first := next(month for month, count in counts.items() if count)) > start:
         yield (
             f"{name} had no coin to choose from until {iso(first)}, and held cash: one needs "
-            f"{format_duration(universe.min_age)} of history (universe.min_age)."
+            f"{span(universe.min_age)} of history (universe.min_age)."
         )
     counts = {month: count for month, count in counts.items() if month >= first}
     if short := [count for count in counts.values() if count < (universe.top or 0)]:

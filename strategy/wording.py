@@ -1,8 +1,23 @@
-"""Figures, spans and moments as a person would write them."""
+"""Figures, times and the names of exits, as a trader would write them."""
 
 import math
+from datetime import datetime
 
-from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, to_datetime
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime
+
+EXITS = {
+    "stop_profit": "take-profit",
+    "stop_loss": "stop-loss",
+    "trailing_stop": "trailing stop",
+    "apex": "time stop",
+    "time_limit": "time limit",
+    "rule": "the rule said sell",
+    "unfilled": "never filled",
+    "partial_fill": "partly filled",
+    "write_off": "written off",
+    "end": "open at the end",
+}
+"""Why a position was sold, by its `reason`."""
 
 _SPANS = {"day": DAY, "hour": HOUR, "minute": MINUTE}
 
@@ -36,9 +51,13 @@ def span(duration: int) -> str:
     return figure(duration / SECOND, "seconds")
 
 
-def moment(time: int) -> str:
-    """In UTC, to the minute."""
-    return f"{to_datetime(time):%Y-%m-%d %H:%M}"
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def period(start: datetime, end: datetime) -> str:
+    whole_days = all(from_datetime(time) % DAY == 0 for time in (start, end))
+    return f"{start.date()} to {end.date()}" if whole_days else f"{start:%F %R} to {moment(end)}"
 
 
 def _number(value: float, digits: int) -> str:

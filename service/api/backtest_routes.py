@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Body, HTTPException, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
@@ -15,10 +15,10 @@ from pennant.service.api.backtest_spec import BacktestSpec
 from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import Job, JobQueue, JobStatus
 from pennant.service.api.problems import refusals
-from pennant.service.config.schema import Config
+from pennant.service.config.schema import MAX_STRATEGIES, Config
 from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
-from pennant.strategy.results.result import Result
+from pennant.strategy.results.result import Comparison, Result
 from pennant.strategy.schema import Schema
 from pennant.strategy.settings import MAX_COINS, THRESHOLD
 from pennant.strategy.settings_model import Symbol
@@ -26,6 +26,7 @@ from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import parse_range, to_datetime
 
 _JSON = "application/json"
+_JobId = Annotated[str, Path(description="The `id` of the job")]
 
 
 class BacktestQuery(Schema):
@@ -35,41 +36,52 @@ class BacktestQuery(Schema):
     """An ISO date or time. One with no zone is UTC."""
     end: str = Field(max_length=40, examples=["2025-06-03"])
     """Decisions are made up to here, and not at it."""
-    strategy: str = Field(default=THRESHOLD, max_length=40)
-    """A strategy of the config, whether or not it runs live, or `portfolio`."""
+    strategy: list[Annotated[str, Field(max_length=40)]] = Field(
+        default=[THRESHOLD], min_length=1, max_length=MAX_STRATEGIES + 1
+    )
+    """A strategy of the config, whether or not it runs live, or `portfolio`. Name several, in a
+    list or with commas, and the reply is a comparison."""
     symbols: list[Symbol] = Field(default=[], max_length=MAX_COINS)
     """By default the service's own, or else all that are stored."""
     wait: bool = True
     """If false, the reply is a job to poll."""
 
-    @field_validator("symbols", mode="before")
+    @field_validator("strategy", "symbols", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         listed = [value] if isinstance(value, str) else [] if value is None else value
         if isinstance(listed, list) and all(isinstance(one, str) for one in listed):
-            return [part for one in listed for part in one.split(",") if part.strip()]
+            return [part.strip() for one in listed for part in one.split(",") if part.strip()]
         return listed
 
 
 class BacktestRequest(BacktestQuery):
     overrides: dict[str, Any] | None = None
-    """Settings to change, by dotted or nested keys. With `portfolio`, in each of its strategies."""
+    """Settings to change, by dotted or nested keys. They apply to every strategy that is run."""
 
 
 class JobView(Schema):
     id: str
+    """It is read and cancelled at `/backtest/{id}`."""
     market: Literal["history", "simulated"]
-    strategy: str
+    """A simulated market is no evidence of profit."""
+    strategies: list[str]
+    """Those that were asked for, in order."""
     status: JobStatus
+    """It has ended once this is neither `queued` nor `running`."""
     stage: str
+    """What it is doing, in words."""
     progress: float
     """The finished fraction of this stage."""
     start: datetime
+    """Of the range."""
     end: datetime
+    """Decisions are made up to here, and not at it."""
     symbols: list[str]
+    """The coins that it may choose from."""
     error: str | None
     """Why it failed."""
-    result: Result | None
+    result: Result | Comparison | None
     """Null until it is done."""
 
 
@@ -111,14 +123,14 @@ def backtest_routes(
             raise HTTPException(422 if job.refused else 500, job.error)
         return StreamingResponse(job.result(), media_type=_JSON)
 
-    @router.get("", response_model=Result, responses=started)
+    @router.get("", response_model=Result | Comparison, responses=started)
     async def run_backtest(request: Request, query: Annotated[BacktestQuery, Query()]) -> Response:
         """What the service's settings would have earned over a range. Hanging up cancels it."""
         return await start(request, query, {}, query.wait)
 
     @router.post(
         "",
-        response_model=Result,
+        response_model=Result | Comparison,
         responses=started | refusals({400: "The body is not JSON", 413: "The body is too large"}),
     )
     async def run_backtest_with_overrides(
@@ -126,13 +138,13 @@ def backtest_routes(
         body: Annotated[
             BacktestRequest, BeforeValidator(_as_json), Body(examples=[examples.BACKTEST])
         ],
-        wait: bool = True,
+        wait: Annotated[bool, Query(description="If false, the reply is a job to poll")] = True,
     ) -> Response:
         """The same, with any strategy setting changed. `wait` can be in the body or the query."""
         return await start(request, body, body.overrides or {}, wait and body.wait)
 
     @router.get("/{job_id}", response_model=JobView, responses=found)
-    async def read_job(job_id: str) -> Response:
+    async def read_job(job_id: _JobId) -> Response:
         """Its progress and, once it is done, its result."""
         job = jobs.find(job_id)
         if job.status == "done":
@@ -140,7 +152,7 @@ def backtest_routes(
         return Response(_view(job).model_dump_json(), media_type=_JSON)
 
     @router.delete("/{job_id}", response_model=JobView, responses=found)
-    async def cancel_job(job_id: str) -> Response:
+    async def cancel_job(job_id: _JobId) -> Response:
         """Stop a job and its workers. One that has already finished is forgotten."""
         job = jobs.find(job_id)
         if job.active:
@@ -170,7 +182,7 @@ def _view(job: Job) -> JobView:
     return JobView(
         id=job.id,
         market="simulated" if spec.symbols[0].startswith(SIMULATED_PREFIX) else "history",
-        strategy=spec.name,
+        strategies=list(spec.choice.names),
         status=job.status,
         stage=job.stage,
         progress=job.progress,

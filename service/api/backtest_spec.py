@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pennant.service.api.limits import check_length, within_memory
 from pennant.service.api.overrides import requested_choice
-from pennant.service.backtests.choice import Choice
+from pennant.service.backtests.choice import Choice, reply
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
@@ -37,13 +37,13 @@ class BacktestSpec:
         store: Store,
         limits: ServerSettings,
         span: tuple[int, int],
-        name: str,
+        names: Sequence[str],
         symbols: Sequence[str],
         overrides: Mapping[str, Any],
     ) -> Self:
         """Refuse now whatever can be known now, so that no mistake waits in the queue."""
         check_length(limits, *span)
-        choice, history = requested_choice(config, name, overrides), StoredHistory(store)
+        choice, history = requested_choice(config, names, overrides), StoredHistory(store)
         strategies = choice.strategies
         symbols = choose_symbols(history, symbols or config.symbols, strategies)
         sources = {one.source for one in store.series() if one.symbol in symbols}
@@ -53,10 +53,6 @@ class BacktestSpec:
                 check_range(history, symbols, strategy, *span)
         compute = within_memory(limits, config.compute, pools=len(strategies))
         return cls(store.root.resolve(), symbols, *span, choice, compute, config.feed)
-
-    @property
-    def name(self) -> str:
-        return self.choice.names[0]
 
     def run(self, tell: Tell) -> bytes:
         """The result as JSON. It tells each stage, with the finished fraction of that."""
@@ -73,4 +69,4 @@ class BacktestSpec:
                 outcomes = choice.run(bench, symbols, self.start, end, progress)
         except OSError as error:
             raise WorkerError(f"{error}; check the disk's free space and try again") from None
-        return outcomes[self.name].result.model_dump_json().encode()
+        return reply([one.result for one in outcomes.values()]).model_dump_json().encode()

@@ -40,6 +40,9 @@ SIGNALS = {
             "needs": "above",
             "limit": 0.01,
             "detail": "Forecast rise of the portfolio",
+            "label": "forecast rise",
+            "unit": "fraction",
+            "sentence": "The forecast rise, 1.14%, meets the 1% needed",
         }
     ],
     "forecasts": {
@@ -195,7 +198,7 @@ BACKTEST = {
 JOB = {
     "id": "9d2c41f07be35a68",
     "market": "simulated",
-    "strategy": "threshold",
+    "strategies": ["threshold"],
     "status": "running",
     "stage": "Forecasting",
     "progress": 0.42,

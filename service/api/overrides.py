@@ -4,7 +4,7 @@ It can choose among the plug-ins that the config file names. Their options are j
 up, and not as they were sent, so no spelling of a key gets round the check.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,13 +19,13 @@ from pennant.strategy.times import parse_duration
 _WAY_OUT = "can be set only in the config file or with --set"
 
 
-def requested_choice(config: Config, name: str, overrides: Mapping[str, Any]) -> Choice:
+def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[str, Any]) -> Choice:
     for key in merged({}, overrides):
         if key in Config.model_fields and key not in Settings.model_fields:
             raise PennantError(
                 f"{key} cannot be overridden; only these can: {', '.join(Settings.model_fields)}"
             )
-    choice = Choice.of(config, [name], overrides)
+    choice = Choice.of(config, names, overrides)
     for member, settings in choice.settings.items():
         held = _plug_in_options(config.settings_of(member))
         for (key, plug_in), value in _plug_in_options(settings).items():

@@ -30,6 +30,7 @@ class Problem(Schema):
     detail: str
     """The cause and the way out."""
     market: MarketKind
+    """The market that the service runs on."""
 
 
 def refusals(reasons: Mapping[int, str]) -> dict[int | str, dict[str, Any]]:

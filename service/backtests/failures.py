@@ -31,9 +31,10 @@ class Failures(dict[str, tuple[int, str]]):
             for spoiled in found.keys() & ({name, PORTFOLIO} if name in capital else {name}):
                 result = found[spoiled].result
                 since = iso(max(time // 1000 * 1000, int(found[spoiled].track.times[0])))
-                verdict = f"No verdict: {cause}. That stopped the buys of {name} from {since} on."
+                failure = f"{cause}. That stopped the buys of {name} from {since} on"
+                verdict = f"No verdict: {failure}."
                 if result.market == "simulated":
                     verdict = f"Simulated market, so no evidence of profit. {verdict}"
-                result = result.model_copy(update={"verdict": verdict})
+                result = result.model_copy(update={"verdict": verdict, "failure": failure})
                 found[spoiled] = replace(found[spoiled], result=result)
         return found

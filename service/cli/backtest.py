@@ -82,6 +82,8 @@ def run(args: argparse.Namespace, config: Config) -> None:
         from pennant.service.cli.summary import print_results
 
         print_results(results)
+    if failed := [result for result in results if result.failure]:
+        raise PennantError(f"{failed[0].strategy} has no verdict: {failed[0].failure}")
 
 
 def _check_output(path: Path | None, *suffixes: str) -> None:

@@ -7,9 +7,12 @@ from rich.console import Console
 from rich.table import Table
 
 from pennant.strategy.results.result import Result, Robustness, Stress, Summary, Year
-from pennant.strategy.times import from_datetime, iso
+from pennant.strategy.times import parse_duration
+from pennant.strategy.wording import EXITS, period, span
 
 Row = tuple[str, ...]
+
+_FORECASTS = {"max_up": "Largest rise", "max_drop": "Largest fall", "direction": "Direction"}
 
 
 def print_results(results: Sequence[Result]) -> None:
@@ -23,15 +26,17 @@ def print_results(results: Sequence[Result]) -> None:
         names = (result.strategy for result in results)
         rows = _rows([*(r.summary for r in results), results[0].benchmarks.buy_and_hold])
         console.print(_table(("", *names, "Buy & hold"), rows))
+        if len(results[0].years) > 1:
+            names = (result.strategy for result in results)
+            console.print(_table(("Net return", *names, "BTC"), _years_side_by_side(results)))
 
 
 def _print_summary(console: Console, result: Result) -> None:
-    span = " to ".join(iso(from_datetime(time)) for time in (result.start, result.end))
-    console.print(f"{span}  {_coins(result.symbols)}\n", style="dim")
+    console.print(f"{period(result.start, result.end)}  {_coins(result.symbols)}\n", style="dim")
     for risk in result.risks:
         console.print(f"Risk: {risk}\n", style="yellow")
     console.print(result.verdict + "\n", style="bold")
-    books = ("Guarded", "Bare rule") if result.guarded else (result.strategy,)
+    books = (result.strategy, *["No risk checks"] * result.guarded)
     others = {"Buy & hold": result.benchmarks.buy_and_hold, "BTC": result.benchmarks.btc}
     random = result.benchmarks.random_entries
     columns: dict[str, object] = dict(zip(books, (result.summary, result.bare), strict=False))
@@ -50,12 +55,14 @@ def _print_summary(console: Console, result: Result) -> None:
             _table(("With less luck", "Net", "Sharpe", "From lows"), _tests(result.robustness))
         )
     if result.coverage:
-        console.print(_table(("Within quantile", "50%", "90%", "99%"), _coverage(result)))
-    headings = ("Forecast skill", "R²", "vol. rule", "Rank corr.", "vol. rule")
+        console.print(_table(("Ranges meant to hold", "50%", "90%", "99%"), _coverage(result)))
     if result.skill:
-        console.print(_table(headings, _skill(result)))
+        plain = "by volatility"
+        console.print(
+            _table(("Forecast accuracy", "R²", plain, "Rank corr.", plain), _skill(result))
+        )
     if result.blocked:
-        console.print(_table(("Buys blocked by", "Bars", "Closest", "Needs"), _blocked(result)))
+        console.print(_table(("What stopped buys", "Bars"), _blocked(result)))
     for line in [*_details(result), *result.notes]:
         console.print(line)
 
@@ -70,6 +77,12 @@ def _years(result: Result) -> Iterator[Row]:
         yield str(year.year), *_outcome(year), f"{year.trades:,}", btc
 
 
+def _years_side_by_side(results: Sequence[Result]) -> Iterator[Row]:
+    for years in zip(*(result.years for result in results), strict=False):
+        btc = "" if years[0].btc is None else _gain(years[0].btc)
+        yield str(years[0].year), *(_gain(year.net_return) for year in years), btc
+
+
 def _tests(tests: Robustness) -> Iterator[Row]:
     yield "Without the ten best days", _gain(tests.without_best_days)
     for stress in tests.stresses:
@@ -77,7 +90,10 @@ def _tests(tests: Robustness) -> Iterator[Row]:
     if sharpe := tests.sharpe:
         yield "Sharpe, 95% interval", "", f"{sharpe.low:.2f} to {sharpe.high:.2f}"
     if alpha := tests.alpha:
-        yield "Yearly alpha over BTC", f"{alpha.value:+.1%} ({alpha.low:+.1%} to {alpha.high:+.1%})"
+        yield (
+            "Yearly gain beyond BTC",
+            f"{alpha.value:+.1%} ({alpha.low:+.1%} to {alpha.high:+.1%})",
+        )
 
 
 def _outcome(one: Year | Stress) -> Row:
@@ -87,6 +103,7 @@ def _outcome(one: Year | Stress) -> Row:
 
 def _coverage(result: Result) -> Iterator[Row]:
     for one in result.coverage:
+        forecast = f"{_FORECASTS[one.label]} in {span(parse_duration(one.horizon))}"
         spans = {
             "": one.overall,
             ", calm months": one.calm_months,
@@ -94,7 +111,7 @@ def _coverage(result: Result) -> Iterator[Row]:
         }
         for name, shares in spans.items():
             if shares:
-                yield f"{one.horizon} {one.label}{name}", *(f"{share:.1%}" for share in shares)
+                yield f"{forecast}{name}", *(f"{share:.1%}" for share in shares)
 
 
 def _rows(columns: Sequence[object]) -> Iterator[Row]:
@@ -131,25 +148,25 @@ def _skill(result: Result) -> Iterator[Row]:
     for name, skill in result.skill.items():
         model, rule = skill.model, skill.volatility_rule
         values = (model.r2, rule.r2, model.rank_correlation, rule.rank_correlation)
-        yield name, *("" if value is None else f"{value:.3f}" for value in values)
+        yield _FORECASTS[name], *("" if value is None else f"{value:.3f}" for value in values)
 
 
 def _blocked(result: Result) -> Iterator[Row]:
     for one in result.blocked:
-        closest = "" if one.closest is None else f"{one.closest:.6g}"
-        yield one.check, f"{one.blocked:,}", closest, f"{one.needs} {one.limit:.6g}"
+        yield one.sentence, f"{one.blocked:,}"
 
 
 def _details(result: Result) -> Iterator[str]:
     if result.summary.trades:
         yield from _habits("", result.summary)
     elif result.bare.trades:
-        yield from _habits(" (bare rule)", result.bare)
+        yield from _habits(" (without risk checks)", result.bare)
     if result.importance:
-        yield "Leading features: " + _shares(list(result.importance.items())[:5])
+        leading = [(name.replace("_", " "), share) for name, share in result.importance.items()]
+        yield f"What the forecasts relied on most: {_shares(leading[:5])}"
     gates = result.gates
     if gates.spo_open_rate is not None:
-        yield f"The SPO+ gate was open for {gates.spo_open_rate:.1%} of forecasts."
+        yield f"The SPO+ model favoured a buy in {gates.spo_open_rate:.1%} of forecasts."
     if gates.win_rate_without_filter is not None:
         passed = gates.win_rate_with_filter
         with_it = "it passed no trade" if passed is None else f"{passed:.1%} with it"
@@ -157,7 +174,7 @@ def _details(result: Result) -> Iterator[str]:
 
 
 def _habits(whose: str, summary: Summary) -> Iterator[str]:
-    reasons = ", ".join(f"{name} {count:,}" for name, count in summary.exit_reasons.items())
+    reasons = ", ".join(f"{EXITS[name]} {count:,}" for name, count in summary.exit_reasons.items())
     yield f"Exits{whose}: {reasons}"
     yield f"Coins held{whose}: {_shares(list(summary.coins_held.items())[:10])}"
 

@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from pennant.service.cli.chatter import chatter_to_stderr
-from pennant.service.cli.tune_report import print_findings, span
+from pennant.service.cli.tune_report import print_findings
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.feeds.download import fetch_missing
@@ -22,6 +22,7 @@ from pennant.service.tuning.tuned_config import tuned_config, with_a_universe
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import parse_range
+from pennant.strategy.wording import period
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
 
 def _heading(findings: TuneResult) -> str:
     """The verdict travels with the file."""
-    dates = span(findings.intervals[0][0], findings.held_out[1])
+    dates = period(findings.intervals[0][0], findings.held_out[1])
     story = f"Written by `pennant tune` for {findings.strategy}, {dates}. {findings.verdict}"
     lines = textwrap.wrap(story, 96)
     return "".join(f"# {line}\n" for line in lines) + "\n"

@@ -1,17 +1,19 @@
 """What `pennant tune` found, for the terminal."""
 
+import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
 
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
-from pennant.service.config.ranges import as_text, split_key
+from pennant.service.config.ranges import split_key
 from pennant.service.tuning.findings import Candidate, Sensitivity, TuneResult
-from pennant.strategy.times import from_datetime, iso
+from pennant.service.tuning.setting_words import SettingWords
+from pennant.strategy.times import parse_duration
 from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
+from pennant.strategy.wording import period, span
 
 _TRIALS_SHOWN, _COINS_SHOWN = 10, 8
 
@@ -19,11 +21,11 @@ _TRIALS_SHOWN, _COINS_SHOWN = 10, 8
 def print_findings(findings: TuneResult) -> None:
     console, coins = Console(markup=False, highlight=False), findings.symbols
     named = ", ".join(coins) if len(coins) <= _COINS_SHOWN else f"{len(coins):,} coins"
-    period = "daily" if findings.judged_by == "1d" else findings.judged_by
+    step = span(parse_duration(findings.judged_by)).removeprefix("1 ")
     console.print(
-        f"{findings.strategy} on {named}, judged on {period} equity\n"
-        f"Searched {span(findings.intervals[0][0], findings.intervals[-1][1])}\n"
-        f"Held out {span(*findings.held_out)}\n",
+        f"{findings.strategy} on {named}, judged on its equity every {step}\n"
+        f"Searched {period(findings.intervals[0][0], findings.intervals[-1][1])}\n"
+        f"Held out {period(*findings.held_out)}\n",
         style="dim",
     )
     for risk in findings.risks:
@@ -37,14 +39,10 @@ def print_findings(findings: TuneResult) -> None:
     _print_whole(console, _trials(findings))
     console.print("How much each setting matters, over the search", style="bold")
     for one in findings.sensitivity:
-        console.print(_parts(one))
+        console.print(_parts(one, SettingWords.of(one.setting, findings.strategy)))
         console.print(Padding(one.reading, (0, 0, 1, 2), expand=False))
     for line in _details(findings):
         console.print(line)
-
-
-def span(start: datetime, end: datetime) -> str:
-    return f"{iso(from_datetime(start))} to {iso(from_datetime(end))}"
 
 
 def _print_whole(console: Console, table: Table) -> None:
@@ -76,18 +74,20 @@ def _rows(findings: TuneResult) -> Iterator[tuple[str, ...]]:
 
     yield ("Settings",)
     for key in findings.current.values:
-        yield f"  {key}", *(as_text(one.values[key]) for one in both)
-    yield ("Search" + (", guarded" if findings.scored == "guarded" else ", bare rule") * guarded,)
+        words = SettingWords.of(key, findings.strategy)
+        yield f"  {words.title}", *(words.write(one.values[key]) for one in both)
+    checked = "with" if findings.scored == "guarded" else "without"
+    yield ("Search" + f", {checked} risk checks" * guarded,)
     yield row("Net return", lambda one: f"{one.search.net_return:+.2%}")
     yield row("Trades by interval", lambda one: " ".join(map(str, one.search.trades)))
     yield row("Score", lambda one: f"{one.search.score:.2f}")
-    yield ("Held out" + ", bare rule" * guarded,)
+    yield ("Held out" + ", without risk checks" * guarded,)
     yield row("Net return", lambda one: f"{one.held_out_bare.net_return:+.2%}")
     yield row("Trades", lambda one: f"{one.held_out_bare.trades:,}")
     yield row("Max drawdown", lambda one: f"{one.held_out_bare.max_drawdown:.2%}")
     yield row("  from lows", lambda one: f"{one.held_out_bare.max_drawdown_from_lows:.2%}")
     if guarded:
-        yield ("Held out, guarded",)
+        yield ("Held out, with risk checks",)
         yield row("Net return", lambda one: f"{one.held_out.net_return:+.2%}")
         yield row("Trades", lambda one: f"{one.held_out.trades:,}")
         yield row("Max drawdown", lambda one: f"{one.held_out.max_drawdown:.2%}")
@@ -96,25 +96,26 @@ def _rows(findings: TuneResult) -> Iterator[tuple[str, ...]]:
 
 def _trials(findings: TuneResult) -> Table:
     ends = [key.rpartition(".")[2] for key in findings.ranges]
-    headings = []
+    headings, named = [], {key: SettingWords.of(key, findings.strategy) for key in findings.ranges}
     for key, end in zip(findings.ranges, ends, strict=True):
         owner, setting = split_key(key)
-        words = (setting if ends.count(end) > 1 else end).replace(".", "_").split("_")
+        words = re.split("[-._ ]", named[key].label or (setting if ends.count(end) > 1 else end))
         headings.append("\n".join(filter(None, [owner, *words])))
     table = _table("Score", "Return", "Trades", *headings, padding=int(len(headings) < 6))
     for trial in findings.table[:_TRIALS_SHOWN]:
         figures = f"{trial.net_return:+.1%}", f"{sum(trial.trades):,}{'*' * (not trial.eligible)}"
-        table.add_row(f"{trial.score:5.2f}", *figures, *map(as_text, trial.values.values()))
+        values = (named[key].write(value) for key, value in trial.values.items())
+        table.add_row(f"{trial.score:5.2f}", *figures, *values)
         if not trial.eligible:
             table.caption, table.caption_justify = "* too few to win", "left"
     return table
 
 
-def _parts(one: Sensitivity) -> Table:
-    table = _table(one.setting, "Trials", "Median score", "Median return")
+def _parts(one: Sensitivity, words: SettingWords) -> Table:
+    table = _table(words.title, "Trials", "Median score", "Median return")
     for part in one.parts:
         table.add_row(
-            f"  {part.values}",
+            f"  {words.write(part.values)}",
             f"{part.eligible:,}" + f" of {part.trials:,}" * (part.eligible < part.trials),
             "-" if part.median_score is None else f"{part.median_score:.2f}",
             "-" if part.median_net_return is None else f"{part.median_net_return:+.1%}",
@@ -126,11 +127,12 @@ def _parts(one: Sensitivity) -> Table:
 def _details(findings: TuneResult) -> Iterator[str]:
     yield f"Trials: {findings.trials:,}, of which {findings.eligible:,} traded enough to count."
     yield "A score is the intervals' mean annual Sharpe ratio, less its standard error."
-    if findings.deflated_sharpe is not None and findings.held_out_confidence is not None:
+    held_out = findings.held_out_confidence
+    if findings.deflated_sharpe is not None and held_out is not None:
         yield (
-            f"Deflated Sharpe ratio: {format_confidence(findings.deflated_sharpe)}. Held-out "
-            f"confidence: {format_confidence(findings.held_out_confidence)}. "
-            f"An edge needs {CONFIDENCE} of each."
+            f"Confidence that it beats luck: {format_confidence(findings.deflated_sharpe)} in the "
+            f"search (the deflated Sharpe ratio), and {format_confidence(held_out)} when held out. "
+            f"An edge needs {CONFIDENCE:.0%} of each."
         )
     yield f"Over the held-out period, buy and hold gave {findings.buy_and_hold:+.2%}, and cash 0%."
     yield from findings.notes

@@ -80,7 +80,7 @@ def run_tuning(
         current=current,
         table=table,
         sensitivity=[
-            sensitivity_of(key, values, table, winner, beside.get(key, ()), quota)
+            sensitivity_of(key, values, table, winner, beside.get(key, ()), quota, space.name)
             for key, values in space.ranges.items()
         ],
         buy_and_hold=before.benchmarks.buy_and_hold.net_return,

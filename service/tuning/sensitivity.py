@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import median
 
-from pennant.service.config.ranges import Between, Changes, Choices, Value, as_text
+from pennant.service.config.ranges import Between, Changes, Choices, Value
 from pennant.service.tuning.findings import Neighbour, RangePart, Sensitivity, Trial
+from pennant.service.tuning.setting_words import SettingWords
 from pennant.strategy.tuning.score import Outcome, Quota
 from pennant.strategy.tuning.sensitivity import FEWEST_TRIALS, Effect, Footing, effect, footing
 
@@ -29,9 +30,10 @@ def sensitivity_of(
     winner: tuple[Changes, Outcome] | None,
     beside: Sequence[tuple[Value, Outcome]],
     quota: Quota,
+    strategy: str,
 ) -> Sensitivity:
     """Only eligible trials are compared: where nothing pays, not trading would look best."""
-    parts, scores = [], []
+    parts, scores, write = [], [], SettingWords.of(key, strategy).write
     for index, name in enumerate(values.parts):
         inside = [trial for trial in table if values.part_of(trial.values[key]) == index]
         counted = [trial for trial in inside if trial.eligible]
@@ -61,14 +63,14 @@ def sensitivity_of(
             for value, outcome in beside
         ],
         footing=footing(winner[1], [one for _, one in beside]) if winner and beside else None,
-        reading=_EFFECTS[size].format(best=ranked[-1].values, worst=ranked[0].values),
+        reading=_EFFECTS[size].format(best=write(ranked[-1].values), worst=write(ranked[0].values)),
     )
     if winner and found.footing:
         steps = " and ".join(
-            f"{one.score:.2f} at {as_text(one.value)}{' (too few trades)' * (not one.eligible)}"
+            f"{one.score:.2f} at {write(one.value)}{' (too few trades)' * (not one.eligible)}"
             for one in found.neighbours
         )
-        stands = _FOOTINGS[found.footing].format(value=as_text(winner[0][key]))
+        stands = _FOOTINGS[found.footing].format(value=write(winner[0][key]))
         figures = f": its score of {winner[1].score:.2f} becomes {steps}"
         found.reading += f" {stands}{figures * (found.footing != 'no change')}."
     return found

@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats
-from pennant.strategy.checks import Check
+from pennant.strategy.checks import YES_NO, Check
 from pennant.strategy.engine import Decision
 from pennant.strategy.results.result import Blocker
+from pennant.strategy.wording import apart, figure
 
 
 class BlockerTally:
@@ -60,7 +61,19 @@ class BlockerTally:
             needs=check.needs,
             limit=check.limit,
             detail=check.detail,
+            sentence=_nearest_miss(check),
         )
+
+
+def _nearest_miss(check: Check) -> str:
+    if check.unit == YES_NO:
+        return check.detail
+    subject = f"The {check.label}" if check.label else f"“{check.detail or check.name}”"
+    needed = f"{subject} had to be {check.needs}"
+    if check.value is None:
+        return f"{needed} {figure(check.limit, check.unit)}, and could not be measured"
+    value, limit = apart(check.value, check.limit, check.unit)
+    return f"{needed} {limit}, and came no closer than {value}"
 
 
 def _miss(check: Check) -> float:

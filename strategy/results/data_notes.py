@@ -79,9 +79,7 @@ class DataTally:
         if partly:
             partly.sort(key=lambda one: -one[1])
             named = ", ".join(f"{s} {max(share, 0.001):.1%}" for s, share in partly[:_MOST_GAPS])
-            more = f", and {len(partly) - _MOST_GAPS} more in missing_data" * (
-                len(partly) > _MOST_GAPS
-            )
+            more = f", and {len(partly) - _MOST_GAPS} more" * (len(partly) > _MOST_GAPS)
             span = "its time in the universe" if self._chosen else "the range"
             yield f"Share of {span} with no price: {named}{more}."
         yield from self._anomaly_notes()

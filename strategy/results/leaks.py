@@ -55,7 +55,7 @@ def no_verdict(side_series: Sequence[SideSeriesUse]) -> str | None:
     for use in side_series:
         if use.leak:
             return (
-                f"No verdict: the side series {use.name} knows the future ({use.leak}), so these "
+                f"No verdict: the external data {use.name} knows the future ({use.leak}), so these "
                 "figures could not be earned. Import it again with --replace and the right "
                 "--stamp, --delay and --timezone, or leave it out with model.side_series."
             )

@@ -9,7 +9,8 @@ from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.skill import SkillTally
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR, floor, format_duration, iso
+from pennant.strategy.times import DAY, HOUR, floor, iso
+from pennant.strategy.wording import span
 
 
 class ModelTally:
@@ -50,12 +51,12 @@ class ModelTally:
             notes.append(f"No coin could be forecast before {iso(self.first_forecast)}.")
         least = min((fit.history for fit in self._fits.values()), default=model.window)
         if least < model.window - HOUR and model.recipe != "volatility":
-            had = format_duration(floor(least, DAY if least > 2 * DAY else HOUR))
+            had = span(floor(least, DAY if least > 2 * DAY else HOUR))
             notes.append(
-                f"Some fits had only {had} of history, short of model.window "
-                f"({format_duration(model.window)}), and used what there was."
+                f"Some fits had only {had} of history, short of the {span(model.window)} wanted "
+                "(model.window), and used what there was."
             )
         used = self.leaks.report()
         if names := ", ".join(dict.fromkeys(use.name for use in used)):
-            notes.append(f"The models learned from the side series {names} (model.side_series).")
+            notes.append(f"The models learned from the external data {names} (model.side_series).")
         return notes + [f"{use.name} knows the future: {use.leak}." for use in used if use.leak]

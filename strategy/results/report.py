@@ -24,13 +24,15 @@ from pennant.strategy.results.verdict import verdict, verdict_by_days
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import to_datetime
 from pennant.strategy.trading.position import Position
+from pennant.strategy.wording import counted, figure
 
 _ODD_ENDINGS = {
     "write_off": "{count} ended in a write-off: {coins} stopped trading before it could be sold, "
-    "and counts at its last price less costs.write_off.",
-    "partial_fill": "{count} had a partial fill: {coins} did not trade within costs.buy_timeout, "
-    "so the coins that were bought were sold again.",
-    "unfilled": "{count} never filled: {coins} did not trade within costs.buy_timeout.",
+    "and counts at its last price less a discount (costs.write_off).",
+    "partial_fill": "{count} had a partial fill: {coins} did not trade in time, so the coins that "
+    "were bought were sold again. To wait longer, raise costs.buy_timeout.",
+    "unfilled": "{count} never filled: {coins} did not trade in time. To wait longer, raise "
+    "costs.buy_timeout.",
 }
 
 
@@ -58,13 +60,14 @@ def report(
         (use for one in models for use in one.leaks.report()), key=lambda use: bool(use.leak)
     )
     side_series = list({(use.name, use.symbol): use for use in uses}.values())
-    failures = [f"No verdict: {tally.failure}." for tally in tallies if tally.failure]
-    failures += [
+    failure = next((tally.failure for tally in tallies if tally.failure), None)
+    withheld = [f"No verdict: {failure}."] * bool(failure)
+    withheld += [
         f"In-sample, so no verdict: {seen}; start the backtest no earlier."
         for tally in tallies
         if (seen := tally.engine.strategy.in_sample(int(times[0])))
     ]
-    line = next(iter(failures), None) or no_verdict(side_series)
+    line = next(iter(withheld), None) or no_verdict(side_series)
     tests = robustness(track, btc, [_stress(*named) for named in stressed.items()])
     rules = [tally.engine.strategy.rule for tally in tallies]
     if tests and summary.trades and not (own and rules[0].one_position):
@@ -73,8 +76,8 @@ def report(
     simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
     notes = [note for one in models for note in one.notes()]
     notes += [
-        f"The brake stopped the buys of {tally.engine.strategy.name} at {one.blocked:,} bars "
-        "(brake.max_drawdown)."
+        f"The brake stopped the buys of {tally.engine.strategy.name} at "
+        f"{counted(one.blocked, 'bar')}. To allow a deeper fall, raise brake.max_drawdown."
         for tally in tallies
         for one in tally.blockers.blockers()
         if one.check == "brake"
@@ -83,6 +86,7 @@ def report(
     return Result(
         risks=[risk for rule in rules for risk in rule.risks],
         verdict=f"Simulated market, so no evidence of profit. {line}" if simulated else line,
+        failure=failure,
         strategy=name,
         market="simulated" if simulated else "history",
         start=to_datetime(times[0]),
@@ -136,9 +140,10 @@ def _too_large(track: Track, tallies: Sequence[StrategyTally]) -> Iterator[str]:
         share *= settings.account.size
         if not strategy.rule.one_position and share > settings.costs.volume_share:
             yield (
-                f"At an account.size of {settings.account.size:,.10g}, an order of {strategy.name} "
-                f"was {share:.0%} of its bar's volume in {coin}. Market orders fill whole here, "
-                "and a real one of that size would pay far more than costs.slippage."
+                f"In an account of {settings.account.size:,.10g} (account.size), an order of "
+                f"{strategy.name} was {share:.0%} of its bar's volume in {coin}. Market orders "
+                "fill whole here, and a real one of that size would slip far more than the "
+                f"{figure(settings.costs.slippage, 'fraction')} that is charged."
             )
 
 
@@ -152,5 +157,5 @@ def _endings(trades: Sequence[Position], guarded: bool, end: int) -> Iterator[st
             coins = {
                 x.symbol for x in legs if (x.written_off if reason == "write_off" else not x.entry)
             }
-            count = f"{len(odd):,} {'bare trade' if guarded else 'trade'}{'s' * (len(odd) > 1)}"
+            count = counted(len(odd), "paper trade" if guarded else "trade")
             yield story.format(count=count, coins=", ".join(sorted(coins)))

@@ -11,11 +11,15 @@ from pennant.strategy.trading.position import Position, Reason
 
 class TradeReport(Schema):
     strategy: str
+    """Whose trade it is."""
     signal_time: datetime
+    """When the buy was signalled."""
     entry_time: datetime
     """When the last coin filled. For a buy that never did, when it was given up."""
     sell_signal_time: datetime
+    """When the sell was signalled."""
     exit_time: datetime
+    """When the last coin was sold."""
     weights: dict[str, float]
     """Each coin's share of the equity, when the position was last sized."""
     entry_prices: dict[str, float]
@@ -23,12 +27,15 @@ class TradeReport(Schema):
     exit_prices: dict[str, float]
     """The market price of each coin's last sale."""
     profit_line: float | None
-    """Where it began. Like the three below, null for an exit that has none."""
+    """Where the take-profit began, as a return. Like the three below, null if there is none."""
     loss_line: float | None
+    """Where the stop-loss began, as a return."""
     apex_minutes: float | None
     """The time limit."""
     apex_return: float | None
+    """The return at which the two lines meet, at the time limit."""
     reason: Reason
+    """Why it ended. `stop_profit` is the take-profit, and `apex` the time stop."""
     filled: bool
     """False if no coin was bought at all. Such a trade is left out of means and win rates."""
     not_bought: list[str]
@@ -38,6 +45,7 @@ class TradeReport(Schema):
     gross_return: float
     """Before fee, spread and slippage."""
     net_return: float
+    """After all costs, on what was put to the trade."""
     path: list[tuple[float, float]]
     """Minutes since entry, and the return on the entry prices: at bar closes and at the exit."""
 
@@ -72,8 +80,11 @@ class TradeReport(Schema):
 
 class Summary(Schema):
     trades: int
+    """Those in which something was bought."""
     net_return: float
+    """Over the whole range, after costs."""
     gross_return: float
+    """What the same trades would have returned with no costs."""
     costs_paid: float
     """Fees, spread and slippage, as a fraction of the starting capital."""
     break_even_fee: float | None
@@ -87,7 +98,9 @@ class Summary(Schema):
     daily_sharpe: float | None
     """From daily returns."""
     sortino: float | None
+    """As the Sharpe ratio, but only falls count as risk."""
     win_rate: float | None
+    """The share of the trades that gained, after costs."""
     exposure: float
     """The share of the time spent in a position."""
     mean_trade: float | None
@@ -95,54 +108,77 @@ class Summary(Schema):
     mean_trade_interval: tuple[float, float] | None
     """A 95% bootstrap interval that resamples whole days. Null under five days with a trade."""
     mean_gross_trade: float | None
+    """As `mean_trade`, before costs."""
     exit_reasons: dict[str, int]
+    """How many trades ended for each `reason`."""
     coins_held: dict[str, float]
     """Each coin's share of what was put to the trades."""
 
 
 class Benchmark(Schema):
     net_return: float
+    """Over the whole range, after costs."""
     max_drawdown: float
+    """The largest fall from a peak, at bar closes, as a positive fraction."""
     sharpe: float | None
+    """From hourly returns, scaled to a year."""
     daily_sharpe: float | None
+    """From daily returns, scaled to a year."""
 
 
 class RandomEntries(Schema):
     """One coin at a time, bought at random moments and sold by the same triangle."""
 
     samples: int
+    """How many such trades were drawn. Zero where they would be no fair comparison."""
     mean_trade: float | None
+    """Their mean return, after costs."""
     mean_gross_trade: float | None
+    """Their mean return, before costs."""
     win_rate: float | None
+    """The share of them that gained, after costs."""
     net_return: float
-    """What as many of these as the bare rule made would compound to."""
+    """What as many of these as the strategy made without its risk checks would compound to."""
 
 
 class Benchmarks(Schema):
     cash: Benchmark
+    """Holding nothing, with no interest."""
     buy_and_hold: Benchmark
     """Equal weights in the coins that traded in the range, after fee and slippage. With a
     universe, the coins are those of its first month."""
     btc: Benchmark | None
     """Holding BTC, if it is among the symbols."""
     random_entries: RandomEntries
+    """What the exit earns with no skill in the entry."""
 
 
 class Month(Schema):
     month: str
+    """Like `2025-05`, in UTC."""
     trades: int
+    """How many were signalled in it."""
     net_return: float
+    """The change in the equity, after costs."""
     bare_trades: int
+    """As `trades`, without the risk checks."""
     bare_net_return: float
+    """As `net_return`, without the risk checks."""
     buy_and_hold: float
+    """The return of holding the coins."""
 
 
 class Year(Schema):
     year: int
+    """The first and the last may be partly outside the range."""
     trades: int
+    """How many were signalled in it."""
     net_return: float
+    """The change in the equity, after costs."""
     daily_sharpe: float | None
+    """From its daily returns, scaled to a year."""
     max_drawdown_from_lows: float
+    """Its largest fall from a peak, with each holding at its bar's low."""
     btc: float | None
     """The return of holding BTC."""
 
@@ -151,17 +187,24 @@ class Estimate(Schema):
     """A figure, with its 95% interval from resampling runs of days."""
 
     value: float
+    """As measured."""
     low: float
+    """The interval's lower end."""
     high: float
+    """The interval's upper end."""
 
 
 class Stress(Schema):
     """The same signals, followed on worse terms."""
 
     name: str
+    """What is worse, in words."""
     net_return: float
+    """Over the whole range, after costs."""
     daily_sharpe: float | None
+    """From daily returns, scaled to a year."""
     max_drawdown_from_lows: float
+    """The largest fall from a peak, with each holding at its bar's low."""
 
 
 class Robustness(Schema):
@@ -186,15 +229,22 @@ class Curve(Schema):
 
 class Equity(Schema):
     times: list[datetime]
+    """Of each point of the curves. A long range is thinned."""
     strategy: Curve
+    """Following the signals, after costs."""
     bare: Curve
+    """The strategy without its risk checks."""
     buy_and_hold: Curve
+    """Holding the coins in equal shares."""
     btc: Curve | None
+    """Holding BTC, if it is among the symbols."""
 
 
 class Score(Schema):
     r2: float | None
+    """The share of the outcomes' variance that the forecasts explain."""
     rank_correlation: float | None
+    """Between forecasts and outcomes, from -1 to 1."""
     calibration: list[tuple[float, float]]
     """Mean forecast and mean outcome, for each tenth of the forecasts."""
 
@@ -203,43 +253,57 @@ class Skill(Schema):
     """Out of sample, pooled over coins."""
 
     model: Score
+    """The model's accuracy."""
     volatility_rule: Score
+    """That of a forecast from past volatility alone, which a model must beat."""
 
 
 class Coverage(Schema):
     """The share of outcomes that stayed within the forecast's 50%, 90% and 99% quantiles."""
 
     strategy: str
+    """Whose model made the forecasts."""
     label: str
+    """`max_up`, the largest rise, or `max_drop`, the largest fall."""
     horizon: str
+    """How far they look ahead, like `30min` or `7d`."""
     overall: list[float]
+    """The three shares, over all months."""
     calm_months: list[float] | None
     """In the third of the months with the smallest outcomes. Null with under three months."""
     wild_months: list[float] | None
+    """The same, in the third with the largest."""
 
 
 class Blocker(Schema):
     check: str
+    """Its key, for programs."""
     blocked: int
     """Bars at which this check stopped a buy."""
     closest: float | None
     """The nearest that its value came to passing."""
     needs: Needs
+    """Which side of the limit passes."""
     limit: float
+    """In the same unit as `closest`."""
     detail: str
+    """What is being checked, in plain words."""
+    sentence: str
+    """What was needed and how close it came, for people."""
 
 
 class GateReport(Schema):
     spo_open_rate: float | None = None
     """The share of forecasts for which the SPO+ model would buy."""
     win_rate_with_filter: float | None = None
-    """Over the bare trades that the filter passed."""
+    """Over the paper trades that the filter passed."""
     win_rate_without_filter: float | None = None
-    """Over all the bare trades that it judged."""
+    """Over all the paper trades that it judged."""
 
 
 class SideSeriesUse(Schema):
     name: str
+    """As it was imported."""
     symbol: str | None
     """Null for a series that describes all coins."""
     leak: str | None
@@ -250,41 +314,63 @@ class Result(Schema):
     risks: list[str]
     """What to know before reading the returns."""
     verdict: str
+    """The result in a few plain sentences."""
+    failure: str | None
+    """How a plug-in failed, if one did. That stopped buys, so the figures mislead."""
     strategy: str
+    """Its name, or `portfolio`."""
     market: Literal["history", "simulated"]
+    """A simulated market is no evidence of profit."""
     start: datetime
+    """Of the range."""
     end: datetime
+    """Decisions were made up to here, and not at it."""
     symbols: list[str]
+    """The coins that could be bought at some time."""
     missing_data: dict[str, float]
     """The share of the range in which a coin had no price, for those that lacked one at all."""
     side_series: list[SideSeriesUse]
     """Those that the models learned from."""
     guarded: bool
-    """If false, `summary` and `trades` are the bare rule's."""
+    """Whether risk checks, such as the guard, stood between the rule and the signals."""
     summary: Summary
+    """Following the signals."""
     bare: Summary
+    """The strategy without its risk checks. Unless `guarded`, the same as `summary`."""
     benchmarks: Benchmarks
+    """What else could have been done with the money."""
     skill: dict[str, Skill]
     """For `max_up`, `max_drop` and `direction`, which is their difference. Empty with no model."""
     coverage: list[Coverage]
+    """How often the forecast ranges held."""
     importance: dict[str, float]
     """Each feature's share of the trees' gain, largest first."""
     gates: GateReport
+    """How the SPO+ model and the filter did, where they are on."""
     blocked: list[Blocker]
+    """The checks that stopped buys, the most frequent first."""
     months: list[Month]
+    """Each calendar month of the range."""
     years: list[Year]
+    """Each calendar year of the range."""
     robustness: Robustness | None
     """Null for a range of under 60 days."""
     notes: list[str]
+    """What else bears on the figures, such as gaps in the data."""
     settings: dict[str, Any]
+    """As they were used, by section. A portfolio's are under `strategies`, with their `capital`."""
     equity: Equity
+    """The curves to draw."""
     trades: list[TradeReport]
+    """Every trade that was signalled."""
     bare_trades: list[TradeReport]
-    """Empty unless `guarded`."""
+    """Those without the risk checks, on paper. Empty unless `guarded`."""
 
 
 class Comparison(Schema):
     """Several strategies over the same range."""
 
     market: Literal["history", "simulated"]
+    """A simulated market is no evidence of profit."""
     results: list[Result]
+    """In the order asked for."""

@@ -1,9 +1,10 @@
 """The result in one line of plain words."""
 
 from pennant.strategy.results.result import Blocker, Robustness, Summary
+from pennant.strategy.wording import counted
 
 _FEWEST_TRADES = 30
-_PLAIN = {"guard_edge": "the mean paper trade, in standard errors"}
+_OFF_WITH_THE_GUARD = ("guard_", "cooldown", "filter")
 
 
 def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
@@ -12,11 +13,12 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
     if blocker is None:
         return "No trades: the rule never bought, or none of its bids filled."
     if bare.trades:
+        switch = " (guard.enabled=false)" * blocker.check.startswith(_OFF_WITH_THE_GUARD)
         return (
-            f"No trades: the guard stayed shut, while the bare rule (guard.enabled=false) "
-            f"{_outcome(bare)}. To open it, {_shortfall(blocker)}."
+            f"No trades: the risk checks blocked every buy. {blocker.sentence}. Without the "
+            f"checks{switch}, the strategy {_outcome(bare)}."
         )
-    return f"No trades: {_shortfall(blocker)}."
+    return f"No trades. {blocker.sentence}."
 
 
 def verdict_by_days(summary: Summary, tests: Robustness) -> str:
@@ -71,18 +73,6 @@ def _judged(summary: Summary) -> str:
     return f"{_outcome(summary).capitalize()}: {reading}."
 
 
-def _shortfall(blocker: Blocker) -> str:
-    name = (
-        f"{blocker.check} ({_PLAIN[blocker.check]})" if blocker.check in _PLAIN else blocker.check
-    )
-    needed = f"{name} must be {blocker.needs} {blocker.limit:.4g}"
-    if blocker.closest is None:
-        return f"{needed}, and could not be measured"
-    gap = abs(blocker.closest - blocker.limit)
-    return f"{needed}, and came no closer than {blocker.closest:.4g} (off by {gap:.2g})"
-
-
 def _outcome(summary: Summary) -> str:
     verb = "made" if summary.net_return > 0 else "lost"
-    trades = f"{summary.trades:,} trade{'s' * (summary.trades != 1)}"
-    return f"{verb} {abs(summary.net_return):.1%} after costs in {trades}"
+    return f"{verb} {abs(summary.net_return):.1%} after costs in {counted(summary.trades, 'trade')}"

@@ -27,14 +27,14 @@ def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, loo
     elif held_out.net_return <= 0:
         doubt = "its profit did not carry over"
     elif deflated < CONFIDENCE:
-        doubt = f"its deflated Sharpe ratio is {format_confidence(deflated)}, under {CONFIDENCE}"
+        doubt = f"allowing for so many trials, the confidence in it is {_short_of(deflated)}"
     elif sum(held_out.activity) < FEWEST_TRADES:
         doubt = (
             f"fewer than {FEWEST_TRADES} held-out trades, or days in the market, cannot confirm it "
             "(for more, widen the range or raise tune.held_out)"
         )
     elif confirmed < CONFIDENCE:
-        doubt = f"its held-out confidence is {format_confidence(confirmed)}, under {CONFIDENCE}"
+        doubt = f"its held-out confidence is {_short_of(confirmed)}"
     else:
         better = held_out.net_return > current.net_return
         return Verdict(
@@ -48,7 +48,7 @@ def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, loo
 
 def nothing_to_judge(trials: Sequence[Outcome], quota: Quota, gated: bool) -> str:
     count = f"Of {len(trials):,} trial{'s' * (len(trials) != 1)}"
-    gates = " through the gates" * gated
+    gates = " past the risk checks" * gated
     if not (traded := [trial for trial in trials if any(trial.activity)]):
         return (
             f"No edge found. {count}, none made a trade{gates}, so there is no winner. To get one, "
@@ -63,7 +63,11 @@ def nothing_to_judge(trials: Sequence[Outcome], quota: Quota, gated: bool) -> st
 
 def format_confidence(confidence: float) -> str:
     """Rounded down, so that a near miss never reads as the mark itself."""
-    return f"{int(confidence * 100) / 100:.2f}"
+    return f"{int(confidence * 100)}%"
+
+
+def _short_of(confidence: float) -> str:
+    return f"{format_confidence(confidence)}, under the {CONFIDENCE:.0%} needed"
 
 
 def _result(outcome: Outcome) -> str:

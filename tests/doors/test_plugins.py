@@ -1,5 +1,6 @@
 """Users' code, named in the config file."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -206,6 +207,20 @@ def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, 
     assert runs["threshold"].trades.equals(pennant.backtest(data, *SPAN).trades)
 
 
+@pytest.mark.parametrize("door", ["Rule", "Feature"])
+def test_the_command_prints_its_result_and_fails_if_a_plug_in_did(store, capsys, door):
+    strategies = {"faulty": DOORS[door]}
+    configure(
+        FAULTY.format(fault="1 / 0"), plugins={"own": f"own.py:{door}"}, strategies=strategies
+    )
+    words = ["--start", SPAN[0], "--end", SPAN[1], "--strategy", "threshold,faulty", "--json"]
+    assert main(["backtest", *words]) == 1
+    printed, complaint = capsys.readouterr()
+    sound, faulty = json.loads(printed)["results"]
+    assert sound["failure"] is None and "ZeroDivisionError" in faulty["failure"]
+    assert "faulty has no verdict" in complaint
+
+
 def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monkeypatch):
     monkeypatch.setattr(run, "PLUGIN_SECONDS", 1)
     source = SOURCE.replace(
@@ -237,16 +252,16 @@ def test_a_request_cannot_name_code(changes):
     configure("open('ran', 'w').close()\n" + SOURCE, plugins=RIDGE, **{"model.recipe": "ridge"})
     config = ConfigSource().load()
     with pytest.raises(pennant.PennantError):
-        _ = requested_choice(config, "threshold", changes).strategies
+        _ = requested_choice(config, ["threshold"], changes).strategies
     assert not Path("ran").exists()
 
 
 def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options():
     configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
     config = ConfigSource().load()
-    repeated = requested_choice(config, "threshold", config.strategy.model_dump(mode="json"))
+    repeated = requested_choice(config, ["threshold"], config.strategy.model_dump(mode="json"))
     assert repeated.settings["threshold"].model == config.model
-    chosen = requested_choice(config, "threshold", {"rule.entry": "rising", "costs.fee": 0})
+    chosen = requested_choice(config, ["threshold"], {"rule.entry": "rising", "costs.fee": 0})
     assert chosen.settings["threshold"].rule.entry == "rising"
 
 

@@ -131,8 +131,11 @@ def test_a_mac_without_libomp_is_told_how_to_get_it(data, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("words", "expected"),
     [
-        (["--set", "rule.up_multiple=40"], "max_up must be above 0.8, and came no closer than"),
-        ([*BUSY, "--set", "guard.min_trades=900"], "guard_trades must be at least 900"),
+        (
+            ["--set", "rule.up_multiple=40"],
+            "The forecast rise had to be above 80%, and came no closer than",
+        ),
+        ([*BUSY, "--set", "guard.min_trades=900"], "number of paper trades had to be at least 900"),
     ],
 )
 def test_a_backtest_with_no_trades_says_what_blocked_it(data, capsys, words, expected):

@@ -107,7 +107,7 @@ def test_importance_is_the_mean_over_fits_and_a_short_history_is_noted(day):
     forecasts = replace(told(day[0].market, at(50), at(70), up=0), fits=fits)
     result = result_of(day[0], forecasts, settings_with({"model.recipe": "pooled"}))
     assert result.importance == {"x": 0.75, "y": 0.25}
-    assert "only 3h of history" in result.notes[0]
+    assert "only 3 hours of history" in result.notes[0]
 
 
 def test_a_longer_range_does_not_change_the_past(day):

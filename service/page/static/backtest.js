@@ -1,9 +1,9 @@
-// Runs the form as one job for each strategy, and follows them to their end.
+// Runs the form as a job, and follows it to its end.
 
 import { attempt, call, pause, Refusal } from "./api.js";
 import { byId, fill, h } from "./dom.js";
 import { inFormWords, prepareForm, readForm } from "./form.js";
-import { percent, words } from "./format.js";
+import { percent } from "./format.js";
 import { showResults } from "./result.js";
 
 const POLL_MS = 400;
@@ -24,9 +24,9 @@ export async function openBacktest(portfolio) {
   if (!ready || latest.length || busy) return;
   fill(byId("result"), h("p.empty", "Run a backtest to see what the signals would have earned."));
   await work(async () => {
-    for (const ids of kept("finished") ?? []) {
-      const jobs = await Promise.all(ids.map((id) => attempt(`backtest/${id}`)));
-      if (jobs.every((job) => job?.result)) show(jobs.map((job) => job.result));
+    for (const id of kept("finished") ?? []) {
+      const job = await attempt(`backtest/${id}`);
+      if (job?.result) show(job.result);
     }
     if (kept("running")) await run(kept("running"));
     else markOld(kept("old"));
@@ -42,7 +42,8 @@ async function work(steps) {
     await steps();
   } catch (error) {
     const unreached = error instanceof TypeError || error instanceof DOMException;
-    const cause = unreached ? "the service could not be reached; try again" : error.message;
+    const said = error instanceof Refusal ? inFormWords(error.message) : error.message;
+    const cause = unreached ? "the service could not be reached; try again" : said;
     fill(byId("failure"), h("strong", "No result: "), cause);
     fill(byId("stage"));
     byId("failure").hidden = false;
@@ -67,32 +68,19 @@ function showBusy(now) {
   byId("result").classList.toggle("outdated", now || !byId("old").hidden);
 }
 
-/** `ids` are the jobs that have been started, in the order of `names`. */
-async function run({ names, request, ids = [] }) {
-  const results = [];
-  for (const [at, strategy] of names.entries()) {
-    const whose = names.length > 1 ? `${words(strategy)} (${at + 1} of ${names.length}): ` : "";
-    try {
-      ids[at] ??= (await call("backtest", "POST", { ...request, strategy })).id;
-      keep("running", { names, request, ids });
-      results.push(await follow(ids[at], whose));
-    } catch (error) {
-      throw error instanceof Refusal ? new Error(whose + inFormWords(error.message)) : error;
-    }
-    if (!results[at]) {
-      markOld(true);
-      return fill(byId("stage"), "Cancelled");
-    }
-  }
-  fill(byId("stage"));
-  show(results);
-  markOld(false);
-  keep("finished", [...(kept("finished") ?? []), ids].slice(-2));
+async function run(id) {
+  keep("running", id);
+  const result = await follow(id);
+  markOld(!result);
+  fill(byId("stage"), !result && "Cancelled");
+  if (!result) return;
+  show(result);
+  keep("finished", [...(kept("finished") ?? []), id].slice(-2));
   byId("result").scrollIntoView({ behavior: "smooth" });
 }
 
 /** The job's result, or null if it was cancelled. */
-async function follow(id, whose) {
+async function follow(id) {
   for (; ; await pause(POLL_MS)) {
     byId("cancel").hidden = cancelled;
     // The job outlives a dropped connection, so only a refusal ends the wait.
@@ -108,18 +96,20 @@ async function follow(id, whose) {
     if (job.status === "done") return cancelled ? null : job.result;
     if (job.progress) byId("progress").value = job.progress;
     else byId("progress").removeAttribute("value");
-    fill(byId("stage"), whose, job.stage, job.progress > 0 && ` ${percent(job.progress, 0)}`);
+    fill(byId("stage"), job.stage, job.progress > 0 && ` ${percent(job.progress, 0)}`);
   }
 }
 
-function show(results) {
+/** One result, or a comparison. */
+function show(reply) {
+  const results = reply.results ?? [reply];
   showResults(byId("result"), results, latest);
   latest = results;
 }
 
 byId("order").addEventListener("submit", (event) => {
   event.preventDefault();
-  work(() => run(readForm()));
+  work(async () => run((await call("backtest", "POST", readForm())).id));
 });
 
 byId("cancel").addEventListener("click", () => {

@@ -2,6 +2,7 @@
 
 import { card, h, paperBadge, table } from "./dom.js";
 import { between, change, count, number, percent, period, share, signed, words } from "./format.js";
+import { inWords } from "./settings.js";
 
 export function alternativesCard(results, earlier) {
   const alone = results.length === 1;
@@ -11,9 +12,9 @@ export function alternativesCard(results, earlier) {
     const previous = before(result);
     return [
       [h("strong", words(result.strategy)), result.summary],
-      result.guarded && [["Bare rule ", paperBadge()], result.bare],
+      result.guarded && [["Without risk checks ", paperBadge()], result.bare],
       previous && [h("em", "Previous run"), previous.summary],
-      previous?.guarded && [[h("em", "Previous bare rule "), paperBadge()], previous.bare],
+      previous?.guarded && [[h("em", "Previous, without checks "), paperBadge()], previous.bare],
     ];
   };
   const random = alone && bare.trades > 0 && benchmarks.random_entries.samples > 0;
@@ -47,29 +48,28 @@ export function alternativesCard(results, earlier) {
   return card(
     alone ? "Against the alternatives" : "Side by side",
     random
-      ? "Random entries trade as often as the bare rule, with the same exit and costs"
+      ? "Random entries trade as often as the strategy without its checks, with the same exit and costs"
       : "“From lows” counts each holding at its bar’s low",
     table(columns, rows.filter(Boolean)),
-    h("small", "The means count every trade alike, whatever its size."),
+    h("small", "The means weigh each trade by its size."),
     rerun && h("p.notice", { id: "changes" }, differences(before(rerun), rerun)),
   );
 }
 
+const dotted = (values, prefix = "") =>
+  Object.entries(values).flatMap(([name, value]) =>
+    value?.constructor === Object ? dotted(value, `${prefix}${name}.`) : [[prefix + name, value]],
+  );
+
 function differences(previous, result) {
-  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
-  const flat = (run) => ({
-    range: period(run),
-    coins: run.symbols.join(" "),
-    ...Object.fromEntries(
-      Object.entries(run.settings).flatMap(([section, values]) =>
-        Object.entries(values).map(([name, value]) => [`${section}.${name}`, text(value)]),
-      ),
-    ),
-  });
+  const flat = (run) =>
+    Object.fromEntries(dotted({ range: period(run), coins: run.symbols, ...run.settings }));
   const [before, after] = [flat(previous), flat(result)];
-  const changed = Object.keys(after).filter((key) => before[key] !== after[key]);
+  const changed = Object.keys({ ...before, ...after }).filter(
+    (key) => String(before[key]) !== String(after[key]),
+  );
   if (!changed.length) return "The previous run had the same range, coins and settings.";
-  const list = changed.map((key) => `${key} ${before[key]} → ${after[key]}`).join("; ");
+  const list = changed.map((key) => inWords(key, [before[key], after[key]])).join("; ");
   return `Since the previous run: ${list}. The best of many tries looks better than it is.`;
 }
 

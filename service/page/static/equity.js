@@ -24,7 +24,7 @@ export function equityCard(results, previous) {
   drawCurves(chart, [
     curve("BTC", first, "btc", "held", { width: 1.25 }),
     (alone || !first.equity.btc) && curve("Buy and hold", first, "buy_and_hold", "held", held),
-    alone && first.guarded && curve("Bare rule, on paper", first, "bare", "paper", { dash: "4,2" }),
+    alone && first.guarded && curve("Without risk checks", first, "bare", "paper", { dash: "4,2" }),
     alone && previous && curve("Previous run", previous, "strategy", "ink", { dash: "1,3" }),
     ...results.map(own),
   ]);
@@ -66,7 +66,7 @@ export function costsCard({ summary, bare }) {
       : "It loses even with no fee.";
   return card(
     title,
-    book === summary ? null : ["The bare rule’s ", paperBadge()],
+    book === summary ? null : ["Without risk checks ", paperBadge()],
     chart,
     h(
       "p.muted",

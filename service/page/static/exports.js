@@ -17,24 +17,37 @@ const CSV_FIELDS = [
   "strategy",
 ];
 
+// These have capital unless a config says otherwise.
+const WITHOUT_CAPITAL = { trend: { capital: 0 }, dip: { capital: 0 } };
+
 export function settingsButton(result) {
   const onclick = () => copySettings(settingsYaml(result));
   return h("button.push", { type: "button", onclick }, "Copy settings as YAML");
 }
 
-/** A JSON value is valid YAML, and its quotes keep any text as text. */
 function settingsYaml({ strategy, symbols, settings }) {
-  const entry = ([name, value]) => `  ${name}: ${JSON.stringify(value)}`;
-  const sections = Object.entries(settings)
-    .filter(([, values]) => Object.keys(values).length)
-    .flatMap(([name, values]) => [`${name}:`, ...Object.entries(values).map(entry)]);
-  // The top level is the threshold rule's. A universe's coins were chosen, and are no setting.
+  const blended = strategy === "portfolio";
+  const members = blended ? settings.strategies : { [strategy]: settings };
+  // A universe's coins were chosen, and are no setting.
+  const coins = Object.values(members).every((one) => one.universe.top) ? {} : { symbols };
+  // The top level is the threshold rule's.
   const own =
     strategy === "threshold"
-      ? sections
-      : ["strategies:", `  ${JSON.stringify(strategy)}:`, ...sections.map((one) => `    ${one}`)];
-  const coins = settings.universe.top ? [] : [`symbols: ${JSON.stringify(symbols)}`];
-  return `${[...coins, ...own].join("\n")}\n`;
+      ? settings
+      : { strategies: { ...(blended && WITHOUT_CAPITAL), ...members } };
+  return `${yamlLines({ ...coins, ...own }).join("\n")}\n`;
+}
+
+/** A JSON value is valid YAML, and its quotes keep any text as text. */
+function yamlLines(values) {
+  return Object.entries(values).flatMap(([key, value]) => {
+    const name = /^(?!(on|off|yes|no|true|false|null)$)[a-z]\w*$/.test(key)
+      ? key
+      : JSON.stringify(key);
+    if (value?.constructor !== Object) return [`${name}: ${JSON.stringify(value)}`];
+    const inside = yamlLines(value).map((line) => `  ${line}`);
+    return [inside.length ? `${name}:` : `${name}: {}`, ...inside];
+  });
 }
 
 async function copySettings(yaml) {

@@ -97,8 +97,8 @@ export function importanceCard({ importance }) {
       h("span.muted.number", percent(share, 1)),
     ]);
   return card(
-    "Feature importance",
-    `Share of the trees’ gain, top ${rows.length} of ${all.length}`,
+    "What the forecasts relied on",
+    `Each input’s share, top ${rows.length} of ${all.length}`,
     h("div.bars", rows),
   );
 }

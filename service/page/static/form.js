@@ -2,23 +2,10 @@
 
 import { byId, fill, h } from "./dom.js";
 import { day, moment, settingMinutes, words } from "./format.js";
-import { readSettings } from "./settings.js";
+import { FIELDS, PERCENT, readSettings, tidy } from "./settings.js";
 
 const DAY_MS = 86400000;
 const SPANS = { "7 days": 7, "30 days": 30, "90 days": 90, "1 year": 365 };
-const PERCENT = "percent";
-const FIELDS = [
-  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Per coin", volatility: "Volatility" }],
-  ["guard.enabled", "Guard", { true: "On", false: "Off" }],
-  ["rule.stop_profit", "Stop-profit, %", PERCENT],
-  ["rule.stop_loss", "Stop-loss, %", PERCENT],
-  ["rule.up_multiple", "Rise over, × profit", "number"],
-  ["rule.drop_multiple", "Fall under, × loss", "number"],
-  ["rule.apex", "Longest hold", "text"],
-  ["costs.fee", "Fee a side, %", PERCENT],
-  ["costs.slippage", "Slippage, %", PERCENT],
-  ["account.size", "Account size", "number"],
-];
 // A change reaches every chosen strategy, and the other fields make sense for one of them alone.
 const isShared = (key) => /^(costs|account)\./.test(key);
 const THRESHOLD = "threshold";
@@ -27,7 +14,6 @@ let paperModel = {};
 const configured = {};
 
 const form = byId("order");
-const tidy = (value) => Number(value.toPrecision(12));
 const dayOf = (milliseconds) => day(new Date(milliseconds).toISOString());
 
 /** Returns false if there is nothing to test on. What the user has typed is left alone. */
@@ -160,7 +146,7 @@ function field([key, label, kind], settings) {
   return h("label.field", { title: key }, label, input);
 }
 
-/** The chosen strategies, and the rest of each one's request. Throws an Error whose message is for the user. */
+/** The request for a job. Throws an Error whose message is for the user. */
 export function readForm() {
   const [names, symbols] = [ticked("strategy"), ticked("symbol")];
   if (!names.length) throw new Error("choose at least one strategy");
@@ -184,14 +170,14 @@ export function readForm() {
   const untouched = [...byId("symbols").elements].every(
     (box) => box.checked === box.defaultChecked,
   );
-  const request = {
+  return {
+    strategy: names,
     start: form.start.value,
     end: form.end.value,
     symbols: untouched && !thresholdAlone() ? [] : symbols,
     overrides: { ...overrides, ...other },
     wait: false,
   };
-  return { names, request };
 }
 
 /** A refusal that names a field's setting, in the field's own label and unit. */

@@ -74,9 +74,9 @@ export function holdings(weights, most = 3) {
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 const EXITS = {
-  stop_profit: "Stop-profit",
+  stop_profit: "Take-profit",
   stop_loss: "Stop-loss",
-  apex: "Triangle closed",
+  apex: "Time stop",
   rule: "Rule said sell",
   unfilled: "Never filled",
   partial_fill: "Partly filled",

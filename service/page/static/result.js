@@ -7,6 +7,7 @@ import { settingsButton } from "./exports.js";
 import { coverageCard, importanceCard, skillCard } from "./forecasts.js";
 import * as format from "./format.js";
 import { discardPlots } from "./plot.js";
+import { tidy } from "./settings.js";
 import { tradesCard } from "./trades.js";
 
 const { change, count, percent, signed, words } = format;
@@ -40,7 +41,7 @@ function oneAtATime(results) {
   const choice = segments(names, (name) => {
     const result = results[names.indexOf(name)];
     const about = h("section.card", h("header", h("h2", name), terms(result)));
-    replace(part, [terms(result) && about, ...details(result)]);
+    replace(part, [about, ...details(result)]);
   });
   return [h("header", h("h2", "In detail"), choice), part];
 }
@@ -88,18 +89,31 @@ function notesOf(results) {
   });
 }
 
-/** The main settings. The portfolio has none of its own. */
+/** The main settings. */
 function terms(result) {
-  if (result.strategy === "portfolio") return null;
+  const stated = result.strategy === "portfolio" ? memberTerms(result) : ownTerms(result);
+  return [h("small.terms", stated), settingsButton(result)];
+}
+
+const costTerms = ({ fee, slippage }) =>
+  `${tidy(fee * 100)}% a side, slippage ${tidy(slippage * 100)}%`;
+
+const memberTerms = ({ settings }) =>
+  Object.entries(settings.strategies)
+    .map(
+      ([name, one]) => `${words(name)} ${tidy(one.capital * 100)}% (fee ${costTerms(one.costs)})`,
+    )
+    .join(", ");
+
+function ownTerms(result) {
   const { costs, data, universe } = result.settings;
   const stated = [
-    `Fee ${+(costs.fee * 100).toPrecision(6)}% a side`,
-    `slippage ${+(costs.slippage * 100).toPrecision(6)}%`,
+    `Fee ${costTerms(costs)}`,
     `bars of ${format.horizon(data.bar)}`,
     universe.top && `the ${universe.top} most traded coins`,
     `guard ${result.guarded ? "on" : "off"}`,
   ];
-  return [h("small.terms", stated.filter(Boolean).join(", ")), settingsButton(result)];
+  return stated.filter(Boolean).join(", ");
 }
 
 function headline({ summary, bare, guarded, benchmarks: { btc, buy_and_hold: basket } }) {
@@ -117,7 +131,7 @@ function headline({ summary, bare, guarded, benchmarks: { btc, buy_and_hold: bas
     tile(
       "Trades",
       count(summary.trades),
-      guarded ? `Of the bare rule’s ${count(bare.trades)}` : `${percent(summary.win_rate, 0)} won`,
+      guarded ? `${count(bare.trades)} without risk checks` : `${percent(summary.win_rate, 0)} won`,
     ),
     tile(
       "Mean trade, net",
@@ -129,12 +143,13 @@ function headline({ summary, bare, guarded, benchmarks: { btc, buy_and_hold: bas
 
 function blockersCard({ blocked }) {
   if (!blocked.length) return null;
-  const style = (one) => format.checkStyle(one.check);
   const columns = [
-    ["Check", (one) => [style(one)[0], h("small", one.detail)], ".wrap"],
+    [
+      "Check",
+      (one) => [one.sentence, one.detail !== one.sentence && h("small", one.detail)],
+      ".wrap",
+    ],
     ["Bars", (one) => count(one.blocked), ".number"],
-    ["Closest", (one) => format.against(one.closest, one.limit, style(one)[1]), ".number"],
-    ["Needs", (one) => format.needs(one.check, one), ".number"],
   ];
   return card("What stopped buys", "One bar can fail several checks", table(columns, blocked));
 }

@@ -1,4 +1,33 @@
-// Settings as a user types or pastes them.
+// Settings as a user reads, types or pastes them.
+
+export const PERCENT = "percent";
+export const FIELDS = [
+  ["model.recipe", "Forecasts", { pooled: "Pooled", paper: "Per coin", volatility: "Volatility" }],
+  ["guard.enabled", "Guard", { true: "On", false: "Off" }],
+  ["rule.stop_profit", "Take-profit, %", PERCENT],
+  ["rule.stop_loss", "Stop-loss, %", PERCENT],
+  ["rule.up_multiple", "Rise over, × profit", "number"],
+  ["rule.drop_multiple", "Fall under, × loss", "number"],
+  ["rule.apex", "Longest hold", "text"],
+  ["costs.fee", "Fee a side, %", PERCENT],
+  ["costs.slippage", "Slippage, %", PERCENT],
+  ["account.size", "Account size", "number"],
+];
+
+export const tidy = (value) => Number(value.toPrecision(12));
+
+/** A setting's name and its values, in its field's label and unit if it has one. */
+export function inWords(key, values) {
+  const [, owner, own] = key.match(/^(?:strategies\.(\w+)\.)?(.*)$/);
+  const [, label = own, kind] = FIELDS.find(([one]) => one === own) ?? [];
+  const write = (value) => {
+    if (value == null) return "none";
+    if (kind === PERCENT) return `${tidy(value * 100)}%`;
+    return (typeof kind === "object" && kind[value]) || String(value);
+  };
+  const name = [owner, label.replace(", %", "")].filter(Boolean).join(": ");
+  return `${name} ${values.map(write).join(" → ")}`;
+}
 
 /** By dotted key, from `key=value` lines or indented YAML. Throws an Error for the user. */
 export function readSettings(text) {

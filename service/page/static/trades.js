@@ -7,7 +7,7 @@ import { drawTriangle } from "./triangle.js";
 
 const PAGE = 10;
 const SIGNALS = "Signals";
-const PAPER = "Bare rule, on paper";
+const PAPER = "Without risk checks";
 const ORDERS = {
   Oldest: () => 0,
   Best: (a, b) => b.net_return - a.net_return,

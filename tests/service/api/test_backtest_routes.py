@@ -66,8 +66,8 @@ def test_a_job_with_overrides_ends_with_its_result_until_it_is_deleted(served, s
     assert served.client.get(path).status_code == 404
 
 
-@pytest.mark.parametrize("name", ["eager", "portfolio"])
-def test_a_named_strategy_or_the_portfolio_gives_what_the_command_prints(store_root, capsys, name):
+@pytest.mark.parametrize("name", ["eager", "portfolio, eager"])
+def test_a_named_strategy_or_a_comparison_gives_what_the_command_prints(store_root, capsys, name):
     settings = {
         "strategies.eager": {"capital": 0.5, "rule.up_multiple": 0.2},
         "strategies.threshold.capital": 0.25,
@@ -82,7 +82,9 @@ def test_a_named_strategy_or_the_portfolio_gives_what_the_command_prints(store_r
     words = ["--data", str(store_root), "--start", RANGE["start"], "--end", RANGE["end"]]
     assert main(["backtest", *words, "--strategy", name, "--set", "costs.fee=0", "--json"]) == 0
     assert job["result"] == json.loads(capsys.readouterr().out)
-    assert job["strategy"] == name and job["result"]["summary"]["trades"] > 10
+    results = job["result"].get("results", [job["result"]])
+    assert job["strategies"] == [one["strategy"] for one in results] == name.split(", ")
+    assert all(one["summary"]["trades"] > 10 for one in results)
 
 
 def test_a_range_that_the_store_lacks_is_fetched_with_its_warm_up(tmp_path):

@@ -84,7 +84,7 @@ def seven_years(tmp_path):
     prices = dict.fromkeys(["open", "high", "low", "close", "volume"], 1.0)
     store.add_candles({"BTCUSDT": pd.DataFrame({"time": hours, **prices})}, HOUR, IMPORTED)
     return lambda config: BacktestSpec.checked(
-        config, store, config.server, span, "portfolio", [], {}
+        config, store, config.server, span, ["portfolio"], [], {}
     )
 
 

@@ -103,6 +103,7 @@ def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, store_
         with page.expect_request("**/backtest") as sent:
             run(page)
         assert sent.value.post_data_json["overrides"] == {"costs.fee": 0.0007}
+        assert sent.value.post_data_json["strategy"] == ["threshold", "quick"]
         expect(page.locator(".verdicts dt")).to_have_text(["Threshold", "Quick"])
         page.get_by_role("button", name="Quick").click()
         page.get_by_role("button", name="Copy settings as YAML").click()

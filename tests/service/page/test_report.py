@@ -38,9 +38,11 @@ def test_the_report_opens_from_disk_and_shows_paper_trades_as_paper(page, result
     open_report(page, result)
     expect(page.locator(".badge.simulated")).to_have_text("Simulated")
     shown = f"{result.bare.net_return:+.2%}".replace("-", "−")
-    expect(page.get_by_role("row").filter(has_text="Bare rule Paper")).to_contain_text(shown)
+    expect(page.get_by_role("row").filter(has_text="Without risk checks Paper")).to_contain_text(
+        shown
+    )
     curves = page.evaluate("document.querySelector('#equity').data")
-    bare = next(curve for curve in curves if curve["name"] == "Bare rule, on paper")
+    bare = next(curve for curve in curves if curve["name"] == "Without risk checks")
     assert bare["y"] == pytest.approx([worth - 1 for worth in result.equity.bare.worth])
 
     page.get_by_role("button", name="Worst").click()
@@ -107,6 +109,17 @@ def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
     assert pasted["model"] == trend.settings["model"]
     assert list(map(int, pasted["rule"]["options"]["lookbacks"])) == [3, 6]
     assert config.strategy.rule.entry == "threshold"
+
+
+def test_the_portfolios_settings_paste_into_a_config_with_no_other_capital(page, compared, result):
+    members = {"no": {"capital": 0.25, **result.settings}}
+    open_report(page, compared[0].model_copy(update={"settings": {"strategies": members}}))
+    expect(page.locator(".terms")).to_contain_text("No 25% (fee 0.1% a side")
+    page.get_by_role("button", name="Copy settings as YAML").click()
+    Path("config.yaml").write_text(page.locator("dialog pre").inner_text())
+    config = ConfigSource().load()
+    assert config.capital == {"no": 0.25}
+    assert config.settings_of("no").model_dump(mode="json") == result.settings
 
 
 def test_a_trade_that_ended_oddly_says_what_happened(page, result):

@@ -205,7 +205,7 @@ def test_a_guard_that_stays_shut_has_no_winner(store):
     guarded = with_overrides(SETTINGS, {"guard": {"enabled": True, "window": "1d"}})
     findings = tune(store, settings=guarded, trials=2, ranges={"guard.min_t": [8, 9]})
     assert (findings.winner, findings.edge) == (None, False)
-    assert "none made a trade through the gates" in findings.verdict
+    assert "none made a trade past the risk checks" in findings.verdict
 
 
 @pytest.mark.parametrize(
@@ -250,8 +250,8 @@ def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_resul
     assert main(command) == 0
     shown = " ".join(capsys.readouterr().out.split())
     assert "Trials: 4" in shown
-    assert "Deflated Sharpe ratio" in shown
-    assert "judged on 1h equity" in shown
+    assert "(the deflated Sharpe ratio)" in shown
+    assert "judged on its equity every hour" in shown
     assert "too short to judge by days" in shown
     assert "Wrote no config" in shown
     assert {path.name for path in tmp_path.glob("*.yaml")} == {"config.yaml", "won.yaml"}
@@ -288,7 +288,7 @@ def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_
     assert main(["tune", *span, "--output=won.yaml"]) == 0
     findings = json.loads(capsys.readouterr().out)
     assert not findings["edge"]
-    assert "No verdict: the side series tip knows the future" in findings["verdict"]
+    assert "No verdict: the external data tip knows the future" in findings["verdict"]
     assert ConfigSource(tmp_path / findings["config"]).load().model.side_series == ("tip",)
 
     assert main(["backtest", *span, "--set", "model.side_series=none"]) == 0

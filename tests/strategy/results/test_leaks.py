@@ -97,7 +97,7 @@ def test_a_backtest_names_its_series_and_gives_no_verdict_on_one_that_leaks():
     tape = tape_of({"A": frame_of(close)}, BAR, [tip])
     forecasts = told(tape.market, T0 + BAR, tape.market.end - BAR, up=0)
     result = result_of(tape, forecasts, SETTINGS)
-    assert result.verdict.startswith("No verdict: the side series tip knows the future")
+    assert result.verdict.startswith("No verdict: the external data tip knows the future")
     assert "A's 1h return that follows" in result.side_series[0].leak
 
     for changes in ({"model.side_series": []}, {"model.recipe": "volatility"}):

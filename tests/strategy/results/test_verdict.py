@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -35,12 +37,12 @@ def test_the_verdict_on_a_simulated_market_says_so_first():
 @pytest.mark.parametrize(
     ("changes", "forecast", "blocker", "words"),
     [
-        ({}, {"up": [[0.002], [0.008], [0.004]]}, ("max_up", 3, 0.008, 0.01), "off by 0.002"),
-        ({}, {"drop": [[0.05], [0.03], [0.04]]}, ("max_drop", 3, 0.03, 0.01), "off by 0.02"),
-        ({}, {"up": np.nan}, ("coins", 3, 0, 1), "coins must be at least 1"),
+        ({}, {"up": [[0.002], [0.008], [0.004]]}, ("max_up", 3, 0.008, 0.01), "than 0.8%"),
+        ({}, {"drop": [[0.05], [0.03], [0.04]]}, ("max_drop", 3, 0.03, 0.01), "than 3%"),
+        ({}, {"up": np.nan}, ("coins", 3, 0, 1), "coins ready had to be at least 1"),
         ({"portfolio.max_weight": 0.5}, {"up": [0, np.nan]}, ("coins", 3, 1, 2), "at least 2"),
-        ({"rule.entry": "crossover"}, {}, ("crossover", 3, 0, 1), "crossover must be"),
-        ({"spo.enabled": True}, {"spo_cost": 0.5}, ("spo", 3, 0.5, 0), "spo must be below 0"),
+        ({"rule.entry": "crossover"}, {}, ("crossover", 3, 0, 1), "crossing up had to be"),
+        ({"spo.enabled": True}, {"spo_cost": 0.5}, ("spo", 3, 0.5, 0), "had to be below 0%"),
         ({"guard.enabled": True}, {}, ("guard_trades", 1, 0, 8), "guard.enabled=false"),
     ],
 )
@@ -50,3 +52,4 @@ def test_a_backtest_with_no_trades_says_which_check_blocked_it(changes, forecast
     first = result.blocked[0]
     assert (first.check, first.blocked, first.closest, first.limit) == pytest.approx(blocker)
     assert result.verdict.startswith("No trades") and words in result.verdict
+    assert not re.search(r"_|\b0\.\d+\b(?!%)", result.verdict)

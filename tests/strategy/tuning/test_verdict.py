@@ -18,10 +18,10 @@ def outcome(errors_above_zero, trades=80):
         (outcome(-1), outcome(5), 1, "did not pay its costs"),
         (outcome(6), outcome(-1), 1, "did not carry over"),
         (outcome(6), outcome(0, trades=0), 1, "made no trade when held out"),
-        (outcome(3), outcome(5), 1, "deflated Sharpe ratio is 0.68"),
+        (outcome(3), outcome(5), 1, "the confidence in it is 68%, under the 95% needed"),
         (outcome(6), outcome(5, trades=29), 1, "fewer than 30"),
-        (outcome(6), outcome(1), 1, "held-out confidence is 0.84"),
-        (outcome(6), outcome(2), 5, "held-out confidence is 0.79"),
+        (outcome(6), outcome(1), 1, "held-out confidence is 84%"),
+        (outcome(6), outcome(2), 5, "held-out confidence is 79%"),
     ],
 )
 def test_any_one_doubt_means_no_edge(search, held_out, looks, doubt):
@@ -41,7 +41,7 @@ def test_an_edge_is_set_beside_the_current_settings(current, improves):
 
 
 def test_a_near_miss_is_not_rounded_up_to_the_mark():
-    assert format_confidence(0.9499) == "0.94"
+    assert format_confidence(0.9499) == "94%"
 
 
 def test_a_few_long_holds_can_confirm_an_edge():
