@@ -19,7 +19,9 @@ from pennant.strategy.symbols import check_one_quote, is_stablecoin
 from pennant.strategy.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
 
-_TICK_SPAN, _SHORT_BARS = 2 * HOUR, 4320
+_TICKS_AT_ONCE, _BARS_AT_ONCE = 130_000, 17_280
+_SPANS_KEPT = 20
+"""At least. Random entries go over a stretch again after the strategy."""
 
 
 def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
@@ -56,7 +58,7 @@ class StoredHistory:
         self.store, self._keep = store, keep
         self._series = {series.symbol: series for series in store.series()}
         self._kept: dict[tuple[str, int, int], Ticks] = {}
-        self._read_ticks = lru_cache(2 * len(self._series) + 2)(self._load_ticks)
+        self._read_ticks = lru_cache(max(2 * len(self._series) + 2, _SPANS_KEPT))(self._load_ticks)
         self._read_bars = lru_cache(2 * len(self._series) + 2)(self._load_bars)
 
     def spans(self) -> dict[str, tuple[int, int]]:
@@ -88,13 +90,14 @@ class StoredHistory:
         bar, ticked = market.bar, any(one.has_ticks for one in series)
 
         def ticks(symbol: str, start: int, end: int) -> Ticks:
-            span = ceil(_TICK_SPAN, bar if end - start > MINUTE or bar % MINUTE else MINUTE)
+            whole = bar if end - start > MINUTE or bar % MINUTE else MINUTE
+            span = ceil(self._tick_span(symbol), whole)
             return self._read_ticks(symbol, floor(start, span), span).within(start, end)
 
         def shorter(symbols: tuple[str, ...], start: int, end: int) -> Iterator[Market]:
             held = [self._series[s].lengths if s in self._series else () for s in symbols]
             for length in shorter_lengths(held, bar):
-                span = ceil(_SHORT_BARS * length, bar)
+                span = ceil(_BARS_AT_ONCE * length, bar)
                 if found := self._read_bars(symbols, length, floor(start, span), span):
                     yield found
 
@@ -102,9 +105,15 @@ class StoredHistory:
             market, ticks if ticked else None, shorter if any(s.bar < bar for s in series) else None
         )
 
+    def _tick_span(self, symbol: str) -> int:
+        """Whole hours that hold about `_TICKS_AT_ONCE` of its ticks. Few, as ticks can bunch."""
+        series = self._series.get(symbol)
+        pace = (series.last - series.first) // series.ticks if series and series.ticks else HOUR
+        return min(ceil(pace * _TICKS_AT_ONCE + 1, HOUR), 8 * HOUR)
+
     def _load_ticks(self, symbol: str, first: int, span: int) -> Ticks:
         if (ticks := self._kept.get((symbol, first, span))) is None:
-            ticks = Ticks.of(self.store.ticks(symbol, first, first + span))
+            ticks = self.store.trades(symbol, first, first + span)
             if self._keep > 0:
                 self._kept[symbol, first, span], self._keep = ticks, self._keep - len(ticks.times)
         return ticks

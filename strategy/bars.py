@@ -41,8 +41,11 @@ def valid_ticks(ticks: pd.DataFrame) -> Bools:
 
 def valid_bars(bars: pd.DataFrame) -> Bools:
     """Which bars have real prices: one that is zero, negative or missing spoils its bar."""
-    prices = bars.filter(["open", "high", "low", "close"]).to_numpy(float)
-    return np.asarray(is_positive(prices).all(axis=1))
+    valid = np.ones(len(bars), bool)
+    for name in ("open", "high", "low", "close"):
+        if name in bars:
+            valid &= is_positive(bars[name].to_numpy(float))
+    return valid
 
 
 def traded(bars: pd.DataFrame) -> Bools:

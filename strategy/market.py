@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from pennant.strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
 from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
-from pennant.strategy.bars import VALUE_COLUMNS, as_bars, nanoseconds, real_bars
+from pennant.strategy.bars import VALUE_COLUMNS, nanoseconds, real_bars
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import ceil, month_start, months_of
 
@@ -57,15 +57,15 @@ class Market:
         columns = {"close": np.full(shape, np.nan)}
         candle = np.zeros(shape, bool)
         for coin, symbol in enumerate(symbols):
-            frame = as_bars(real_bars(bars[symbol]))
-            opens, found = (
-                nanoseconds(frame["time"]),
-                {n: frame[n].to_numpy() for n in VALUE_COLUMNS},
-            )
+            frame = real_bars(bars[symbol])
+            opens = nanoseconds(frame["time"])
+            found = {name: frame[name].to_numpy(float) for name in VALUE_COLUMNS if name in frame}
             found |= mark(opens, np.stack([found[name] for name in PRICES]), found["volume"], bar)
             kept = slice(np.searchsorted(opens, start - bar), None)
             rows = (opens[kept] + bar - first) // bar
-            candle[rows, coin] = ~frame["from_ticks"].to_numpy(bool)[kept]
+            candle[rows, coin] = (
+                ~frame["from_ticks"].to_numpy(bool)[kept] if "from_ticks" in frame else True
+            )
             _fill(columns, rows, coin, {name: values[kept] for name, values in found.items()})
         return cls(symbols, bar, first, columns, candle, tuple(side_series))
 
@@ -73,7 +73,8 @@ class Market:
         return len(self.candle)
 
     def __getitem__(self, name: str) -> Floats:
-        return self.columns.get(name, np.broadcast_to(np.nan, self.candle.shape))
+        found = self.columns.get(name)
+        return np.broadcast_to(np.nan, self.candle.shape) if found is None else found
 
     @property
     def end(self) -> int:
@@ -132,7 +133,10 @@ class Market:
             return padded
 
         columns = {name: cut(values, np.nan) for name, values in self.columns.items()}
-        return replace(self, first=first, columns=columns, candle=cut(self.candle, False))
+        candle = cut(self.candle, False)
+        return Market(
+            self.symbols, self.bar, first, columns, candle, self.side_series, self.members
+        )
 
     def of_coins(self, coins: Ints) -> "Market":
         columns = {name: values.take(coins, axis=1) for name, values in self.columns.items()}

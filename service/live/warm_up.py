@@ -8,8 +8,6 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
-
 from pennant.service.backtests.run import Workbench
 from pennant.service.concurrency import run_all
 from pennant.service.config.compute import ComputeSettings
@@ -24,7 +22,6 @@ from pennant.service.live.universes import Universes
 from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
-from pennant.strategy import portfolio
 from pennant.strategy.driver import Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import fit_time
@@ -52,7 +49,7 @@ class WarmUp:
             await exchange.learn_listings()
         await exchange.store_through(time)
         await self._fetch(runner, time)
-        libraries = asyncio.to_thread(load_libraries, len(runner.symbols))
+        libraries = asyncio.to_thread(load_libraries)
         await run_all([self._paper_record(runner, time), libraries])
         if fits := runner.fits:
             runner.report("Fitting the model", 0)
@@ -139,9 +136,8 @@ def paper_books(
 
 
 @cache
-def load_libraries(coins: int) -> None:
+def load_libraries() -> None:
     """Pay for the lazy imports now, and not at the first buy."""
     import_module("xgboost")
-    portfolio.solve(np.zeros(coins), np.eye(coins), 1.0)
     # A full collection would walk every object of these libraries, and stall an exit meanwhile.
     gc.freeze()

@@ -1,5 +1,7 @@
 """Between the strategy's frames and the stored ones, whose `time` is integer nanoseconds."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 
@@ -24,6 +26,11 @@ def no_ticks() -> pd.DataFrame:
 
 
 def no_bars() -> pd.DataFrame:
+    return _no_bars().copy(deep=False)
+
+
+@cache
+def _no_bars() -> pd.DataFrame:
     types = {"time": np.int64} | dict.fromkeys(VALUE_COLUMNS, float) | {"from_ticks": bool}
     return pd.DataFrame({name: np.empty(0, types[name]) for name in BAR_COLUMNS})
 

@@ -11,13 +11,14 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from pennant.strategy.errors import PennantError
 
@@ -98,17 +99,26 @@ class Parts:
 
     def read(self, symbol: str, layer: str, start: int, end: int) -> pd.DataFrame | None:
         """The rows in [start, end), or None if there are none."""
-        tables = [self.load(part, start, end) for part in self.find(symbol, layer, start, end)]
-        return _frame(tables) if sum(map(len, tables)) else None
+        found = self.columns(symbol, layer, start, end)
+        return pd.DataFrame(found, copy=False) if found else None
 
-    def load(self, part: Part, start: int = EARLIEST, end: int = LATEST) -> pa.Table:
+    def columns(
+        self, symbol: str, layer: str, start: int, end: int, names: list[str] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """The same by name, and perhaps only some of them."""
+        tables = [self.load(p, start, end, names) for p in self.find(symbol, layer, start, end)]
+        return _arrays(tables) if sum(map(len, tables)) else {}
+
+    def load(
+        self, part: Part, start: int = EARLIEST, end: int = LATEST, names: list[str] | None = None
+    ) -> pa.Table:
         start, end = _clamped(start), _clamped(end)
         try:
             with pq.ParquetFile(self._source(part), page_checksum_verification=True) as file:
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 times = [group.column(0).statistics for group in groups]
                 wanted = [n for n, time in enumerate(times) if time.max >= start and time.min < end]
-                table = file.read_row_groups(wanted, use_threads=False)
+                table = file.read_row_groups(wanted, names, use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
             raise PennantError(
                 f"{self.folder / (part.file or '')} is missing or damaged ({error}); "
@@ -157,10 +167,12 @@ class WritableParts(Parts):
             self._swap(symbol, layer, [], table)
         return sum(part.size for part in old) - sum(map(len, before + after))
 
-    def load(self, part: Part, start: int = EARLIEST, end: int = LATEST) -> pa.Table:
+    def load(
+        self, part: Part, start: int = EARLIEST, end: int = LATEST, names: list[str] | None = None
+    ) -> pa.Table:
         if part.file:
             self._wait()
-        return super().load(part, start, end)
+        return super().load(part, start, end, names)
 
     def drop(self, parts: list[Part]) -> None:
         self.db.executemany("DELETE FROM parts WHERE id = ?", [(part.id,) for part in parts])
@@ -248,13 +260,12 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")  # Some allow nulls, and some not.
 
 
-def _frame(tables: list[pa.Table]) -> pd.DataFrame:
+def _arrays(tables: list[pa.Table]) -> dict[str, NDArray[Any]]:
     table = _joined(tables)
-    columns = {
+    return {
         name: np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
         for name in table.column_names
     }
-    return pd.DataFrame(columns, copy=False)
 
 
 def _pieces(table: pa.Table) -> Iterator[pa.Table]:

@@ -25,6 +25,7 @@ from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from pennant.service.store.series import Series, list_series
 from pennant.strategy.side_series import SideSeries
+from pennant.strategy.tape import NO_TICKS, Ticks
 from pennant.strategy.times import MINUTE
 
 
@@ -51,6 +52,12 @@ class Store:
         with self._reading() as parts:
             ticks = parts.read(symbol, TICKS, start, end)
         return published(no_ticks() if ticks is None else ticks)
+
+    def trades(self, symbol: str, start: int, end: int) -> Ticks:
+        """The same as the tape reads them, with no more columns than it needs."""
+        with self._reading() as parts:
+            found = parts.columns(symbol, TICKS, start, end, ["time", "price", "size"])
+        return Ticks(*found.values()) if found else NO_TICKS
 
     def missing(
         self, symbol: str, start: int, end: int, ticks: bool = False, bar: int = MINUTE
