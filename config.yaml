@@ -333,6 +333,14 @@ signals:
   # Whose events they get: any of the strategies, or portfolio.
   webhook_strategies: [threshold]
 
+# Messages for people: trades, the guard and brakes, staleness, and a daily summary.
+alerts:
+  # Apprise URLs, for Telegram, Discord, Slack, ntfy, mail and more. Write each secret as a variable
+  # whose name begins with PENNANT_ALERT_, like tgram://$PENNANT_ALERT_BOT/12345.
+  urls: []
+  # Which markets send them. Add replay or simulated only to see what they look like.
+  markets: [live]
+
 # What the live service keeps in the data folder.
 store:
   # How long recorded ticks are kept, like 30d; null is for good. Their one-minute bars always stay,

@@ -1,4 +1,4 @@
-"""The running service: the loop, the API, the webhooks and the config file, until a signal."""
+"""The running service: the loop, the API, webhooks, alerts and the config file, until a signal."""
 
 import asyncio
 import logging
@@ -8,6 +8,8 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from pennant.service.alerts import targets as alerts
+from pennant.service.alerts.alerter import send_alerts
 from pennant.service.api.server import Server
 from pennant.service.concurrency import run_all
 from pennant.service.config.loading import ConfigSource
@@ -41,6 +43,10 @@ class Service:
         self._source, self._store, self._journal, self._origin = source, store, journal, origin
         self.config, self._symbols = config, source.symbols
         self._urls = webhooks.targets(config.signals, source.market)
+        self._alerts, self._new_alerts = (
+            alerts.targets(config.alerts, source.market),
+            asyncio.Event(),
+        )
         self.board = Board(journal)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
         self._before_edit: tuple[Config, tuple[str, ...]] | None = None
@@ -48,7 +54,7 @@ class Service:
         self._loop = self._make_loop()
 
     async def run(self) -> None:
-        tasks = [self._send(), self._trade(), self._watch()]
+        tasks = [self._send(), self._alert(), self._trade(), self._watch()]
         if self._source.market == "live":
             tasks.append(keep_house(self._store, lambda: self.config, self.board))
         await run_all(tasks)
@@ -84,6 +90,7 @@ class Service:
                 if isinstance(self._source, Replay):
                     await self._source.choose(self.config)
                 self._send_to(webhooks.targets(self.config.signals, self._source.market))
+                self._alert_to(alerts.targets(self.config.alerts, self._source.market))
             self._loop = self._make_loop()
 
     async def _send(self) -> None:
@@ -96,6 +103,16 @@ class Service:
         if urls != self._urls:
             self._urls = urls
             self._new_urls.set()
+
+    async def _alert(self) -> None:
+        while True:
+            sending = send_alerts(self._alerts, self.board, self.board.warnings, self._journal.path)
+            await _until(self._new_alerts, sending)
+
+    def _alert_to(self, wanted: tuple[alerts.Target, ...]) -> None:
+        if wanted != self._alerts:
+            self._alerts = wanted
+            self._new_alerts.set()
 
     async def _watch(self) -> None:
         async for content in edits(self._origin.path):
@@ -115,6 +132,7 @@ class Service:
     async def _apply(self, config: Config) -> None:
         old = self.config
         urls = webhooks.targets(config.signals, self._source.market)
+        chats = await asyncio.to_thread(alerts.targets, config.alerts, self._source.market)
         await asyncio.to_thread(enabled, config)
         if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
             symbols = await self._source.choose(config)
@@ -122,6 +140,7 @@ class Service:
             self._symbols = symbols
             self._new_loop.set()
         self._send_to(urls)
+        self._alert_to(chats)
         self.config = config.model_copy(update={"server": old.server})
         if self.config != old:
             log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))

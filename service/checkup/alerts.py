@@ -1,49 +1,79 @@
-"""The alert targets' settings. Nothing is sent, and no part of a URL or a secret is shown."""
+"""The alerts, which get a test message, and the webhooks, which get nothing. No URL is shown."""
 
+import asyncio
 import ipaddress
 from collections.abc import Iterator
 
 import httpx
 
-from pennant.service.checkup.finding import Finding
-from pennant.service.config.secrets import WEBHOOK_SECRET, read_secret
+from pennant.service.alerts.targets import target
+from pennant.service.checkup.finding import Finding, Report
+from pennant.service.config.alerts import AlertSettings
+from pennant.service.config.secrets import ALERT_PREFIX, WEBHOOK_SECRET, read_secret
 from pennant.service.config.signals import SignalSettings
 from pennant.service.live.webhooks import targets
 from pennant.strategy.errors import PennantError
 
-TOPIC = "Alerts"
+_ALERTS, _WEBHOOKS = "Alerts", "Webhooks"
+_ANSWER_SECONDS = 20
 _SHORTEST_SECRET = 16
 
 
-def check_alerts(settings: SignalSettings) -> list[Finding]:
+async def try_alerts(settings: AlertSettings, report: Report) -> None:
+    if not settings.urls:
+        report(Finding("ok", _ALERTS, "none are set; alerts.urls sends them to chat or mail"))
+    elif "live" not in settings.markets:
+        report(
+            Finding("warning", _ALERTS, "the live market sends none; add live to alerts.markets")
+        )
+    for finding in await asyncio.gather(*(_try(*one) for one in enumerate(settings.urls, 1))):
+        report(finding)
+
+
+async def _try(number: int, url: str) -> Finding:
+    try:
+        one = target(number, url)
+    except PennantError as error:
+        return Finding("fault", _ALERTS, str(error))
+    text = "This is a test from pennant check, and no signal. Alerts will come here."
+    if failure := await one.send("Pennant, test message", text, _ANSWER_SECONDS):
+        way_out = "check its URL, its variables and the network"
+        return Finding("fault", _ALERTS, f"{one.name} took no message: {failure.cause}; {way_out}")
+    if one.url == url:
+        way_out = f"if it holds a secret, move that to a variable named like {ALERT_PREFIX}KEY"
+        return Finding("warning", _ALERTS, f"{one.name} took a test message; {way_out}")
+    return Finding("ok", _ALERTS, f"{one.name} took a test message")
+
+
+def check_webhooks(settings: SignalSettings) -> list[Finding]:
     if not settings.webhooks:
-        return [Finding("ok", TOPIC, "no webhooks are set, so clients must poll or stream")]
+        return [Finding("ok", _WEBHOOKS, "none are set, so clients must poll or stream")]
     well = f"{len(settings.webhooks)} in signals.webhooks, and a secret; nothing was posted"
     found = [*_markets_and_secret(settings)]
     for number, url in enumerate(settings.webhooks, 1):
         found += _address(f"webhook {number}", url)
-    return found or [Finding("ok", TOPIC, well)]
+    return found or [Finding("ok", _WEBHOOKS, well)]
 
 
 def _markets_and_secret(settings: SignalSettings) -> Iterator[Finding]:
     if "live" not in settings.webhook_markets:
         text = "live signals will not be posted; add live to signals.webhook_markets"
-        yield Finding("warning", TOPIC, text)
+        yield Finding("warning", _WEBHOOKS, text)
     if others := [market for market in settings.webhook_markets if market != "live"]:
         way_out = "unless you are testing a receiver, take that out of signals.webhook_markets"
-        yield Finding("warning", TOPIC, f"{' and '.join(others)} signals are posted; {way_out}")
+        yield Finding("warning", _WEBHOOKS, f"{' and '.join(others)} signals are posted; {way_out}")
     try:
         for market in settings.webhook_markets:
             targets(settings, market)
     except PennantError as error:
-        yield Finding("fault", TOPIC, str(error))
+        yield Finding("fault", _WEBHOOKS, str(error))
     secret = read_secret(WEBHOOK_SECRET)
     if secret != secret.strip():
         text = f"{WEBHOOK_SECRET} begins or ends with white space, which counts; remove it"
-        yield Finding("warning", TOPIC, text)
+        yield Finding("warning", _WEBHOOKS, text)
     elif 0 < len(secret) < _SHORTEST_SECRET:
         text = f"{WEBHOOK_SECRET} is short enough to guess; `openssl rand -hex 32` makes one"
-        yield Finding("warning", TOPIC, text)
+        yield Finding("warning", _WEBHOOKS, text)
 
 
 def _address(name: str, url: str) -> Iterator[Finding]:
@@ -51,11 +81,13 @@ def _address(name: str, url: str) -> Iterator[Finding]:
         address = httpx.URL(url)
         host = address.host.encode("idna").decode()
     except (httpx.InvalidURL, UnicodeError):
-        yield Finding("fault", TOPIC, f"{name} is not a usable URL; correct it in signals.webhooks")
+        yield Finding(
+            "fault", _WEBHOOKS, f"{name} is not a usable URL; correct it in signals.webhooks"
+        )
         return
     if address.scheme == "http" and not _is_nearby(host):
         text = f"{name} is plain http, so others can read its signals on the way; use https"
-        yield Finding("warning", TOPIC, text)
+        yield Finding("warning", _WEBHOOKS, text)
 
 
 def _is_nearby(host: str) -> bool:

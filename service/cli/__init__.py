@@ -23,7 +23,7 @@ from pennant.strategy.errors import PennantError
 COMMANDS = {
     "demo": ("demo", "run the whole service on a simulated market, offline"),
     "serve": ("serve", "serve signals from a live exchange, or from stored history"),
-    "check": ("check", "try the exchange, the data folder and the alert settings"),
+    "check": ("check", "try the exchange, the data folder and the alerts"),
     "backtest": ("backtest", "see what the signals would have earned, after costs"),
     "tune": ("tune", "search for better settings, and test whether they beat luck"),
     "lookahead": ("lookahead", "test your own plug-ins for reading the future"),

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pennant.service.api.server import token_for
 from pennant.service.checkup import exchange, folder
-from pennant.service.checkup.alerts import check_alerts
+from pennant.service.checkup.alerts import check_webhooks, try_alerts
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.live.lineup import enabled
@@ -26,7 +26,7 @@ _SPARE_SECONDS = 8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Give it the options and the environment that `pennant serve` will have. It takes under a "
-        "minute, posts nothing, and exits with 1 if it finds a fault."
+        "minute, sends each of alerts.urls a test message, and exits with 1 if it finds a fault."
     )
 
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         level = finding.level.upper() if finding.level == "fault" else finding.level
         print(f"{level:<8}{finding.topic:<13}{_without_paths(finding.text, config)}", flush=True)
 
-    for finding in (_system(config), *check_alerts(config.signals)):
+    for finding in (_system(config), *check_webhooks(config.signals)):
         report(finding)
     asyncio.run(_check_the_world(args.data, config, report))
     if faults := levels.count("fault"):
@@ -66,6 +66,7 @@ async def _check_the_world(root: Path, config: Config, report: Report) -> None:
             of_folder, [folder.TOPIC], "its disk, or another command that has it locked", report
         ),
         _apart(of_exchange, exchange.TOPICS, "the network and its name servers", report),
+        try_alerts(config.alerts, report),
     )
 
 

@@ -84,8 +84,8 @@ def run(args: argparse.Namespace, config: Config) -> None:
                 "The new config leaves symbols empty, since a list would shrink the universe of "
                 f"{' and '.join(ranked)}. To keep to the coins of this search, add --symbols."
             )
-        # A webhook's URL can hold a secret.
-        path = _new_file(args.output or Path("tuned.yaml"), private=bool(config.signals.webhooks))
+        private = bool(config.signals.webhooks or config.alerts.urls)  # A URL can hold a secret.
+        path = _new_file(args.output or Path("tuned.yaml"), private)
         path.write_text(_heading(findings) + text, encoding="utf-8")
         findings.config = str(path)
     if args.json:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
 
+from pennant.service.config.alerts import AlertSettings
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
 from pennant.service.config.keys import flattened, merged, with_overrides
@@ -50,6 +51,7 @@ class Config(Settings):
     lightgbm: lightgbm:LGBMRegressor, or an entry point's name."""
     feed: FeedSettings = FeedSettings()
     signals: SignalSettings = SignalSettings()
+    alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
     server: ServerSettings = ServerSettings()
     compute: ComputeSettings = ComputeSettings()

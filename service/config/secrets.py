@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 TOKEN = "PENNANT_TOKEN"
 WEBHOOK_SECRET = "PENNANT_WEBHOOK_SECRET"
-_SECRETS = {TOKEN, WEBHOOK_SECRET}
+ALERT_PREFIX = "PENNANT_ALERT_"
 
 _withheld: dict[str, str] = {}
 
@@ -17,16 +17,20 @@ def read_secret(name: str) -> str:
 
 
 def environment_without_secrets() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return {name: value for name, value in os.environ.items() if not _is_secret(name)}
 
 
 @contextmanager
 def secrets_withheld() -> Iterator[None]:
     """Keep them out of the environment, so that no child inherits them, whoever starts it."""
-    for name in os.environ.keys() & _SECRETS:
+    for name in list(filter(_is_secret, os.environ)):
         _withheld[name] = os.environ.pop(name)
     try:
         yield
     finally:
         os.environ.update(_withheld)
         _withheld.clear()
+
+
+def _is_secret(name: str) -> bool:
+    return name in (TOKEN, WEBHOOK_SECRET) or name.startswith(ALERT_PREFIX)

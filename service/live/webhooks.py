@@ -1,10 +1,12 @@
-"""Each event, posted to each webhook in order, until it is taken."""
+"""Each event, posted to each webhook in order, until it or a later one is taken."""
 
 import asyncio
 import hashlib
 import hmac
 import logging
+import math
 import os
+import re
 import time
 from collections.abc import Coroutine
 from itertools import product
@@ -28,6 +30,13 @@ log = logging.getLogger(__name__)
 
 _ANSWER_SECONDS = 10
 _LONGEST_PAUSE = 30 * SECOND
+_CHAT = re.compile(
+    r"https?://((\w+\.)?discord(app)?\.com/api/|hooks\.slack(-gov)?\.com/|api\.telegram\.org/)",
+    re.IGNORECASE,
+)
+_REJECTIONS = {f"HTTP {status}" for status in (400, 413, 415, 422)}
+"""Answers that blame the event, and not the receiver."""
+REJECTED_SECONDS = 60.0
 
 
 Target = tuple[str, str]
@@ -36,6 +45,12 @@ Target = tuple[str, str]
 
 def targets(settings: SignalSettings, market: MarketKind) -> tuple[Target, ...]:
     urls = settings.webhooks if market in settings.webhook_markets else ()
+    for number, url in enumerate(urls, 1):
+        if _CHAT.match(url):
+            raise PennantError(
+                f"webhook {number} is a chat service's, which would reject every event; move it "
+                "from signals.webhooks to alerts.urls, which sends readable messages"
+            )
     if urls and not read_secret(WEBHOOK_SECRET):
         raise PennantError(
             f"signals.webhooks needs a secret to sign with; put one in the variable "
@@ -70,29 +85,47 @@ async def _send_all(target: Target, after: int, journal: Journal, board: Board) 
     (url, name), key = target, _key(target)
     backoff, host = Backoff(_LONGEST_PAUSE), urlsplit(url).hostname
     client = await asyncio.to_thread(httpx.AsyncClient, timeout=None)  # Certificates load slowly.
+    whose, rejected_at, ahead = f" of {name}" * (name != THRESHOLD), math.inf, after + 2
+
+    async def offer(event_id: int) -> str | None:
+        try:
+            (event,) = board.events(event_id - 1, 1, name)
+        except PennantError as error:  # Raised, it would end the service, and its exits.
+            problem: str | None = str(error)
+        else:
+            problem = await _post(client, url, event, name)
+        board.measures.webhooks.labels("failed" if problem else "taken").inc()
+        return problem
+
     try:
         while True:
             await board.wait_for_event(after, name)
-            try:
-                (event,) = board.events(after, 1, name)
-            except PennantError as error:  # Raised, it would end the service, and its exits.
-                problem: str | None = str(error)
-            else:
-                problem = await _post(client, url, event, name)
-            board.measures.webhooks.labels("failed" if problem else "taken").inc()
+            problem, now = await offer(due := after + 1), time.monotonic()
+            rejected_at = min(rejected_at, now) if problem in _REJECTIONS else math.inf
+            # One event must not hold up a later sell. But a receiver that rejects them all may yet
+            # be mended, so none is passed over until it has taken a later one.
+            if now - rejected_at >= REJECTED_SECONDS and ahead <= board.last_event_id(name):
+                if answer := await offer(ahead):
+                    ahead += answer in _REJECTIONS
+                else:
+                    passed = f"The webhook at {host} rejected event {due}{whose} ({problem})"
+                    board.warnings[f"{key} passed"] = f"{passed}, and went on from event {ahead}"
+                    log.warning("%s", board.warnings[f"{key} passed"])
+                    problem, due = None, ahead
             if problem:
-                which = f"event {after + 1}" + f" of {name}" * (name != THRESHOLD)
-                warning = f"The webhook at {host} has not taken {which} ({problem})"
+                warning = f"The webhook at {host} has not taken event {due}{whose} ({problem})"
                 if board.warnings.get(key) != warning:
                     log.warning("%s; trying until it does", warning)
                 board.warnings[key] = warning
                 await backoff.wait()
             else:
                 board.warnings.pop(key, None)
-                journal.note_delivery(key, after := event.id)
+                journal.note_delivery(key, after := due)
                 backoff.reset()
+                rejected_at, ahead = math.inf, after + 2
     finally:
         board.warnings.pop(key, None)
+        board.warnings.pop(f"{key} passed", None)
         await client.aclose()
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pennant.service.checkup.alerts import check_alerts
+from pennant.service.checkup.alerts import check_webhooks
 from pennant.service.checkup.folder import check_folder
 from pennant.service.checkup.stream import excess
 from pennant.service.cli import check, main
@@ -59,7 +59,16 @@ def test_a_sound_setup_passes_and_nothing_is_stored_posted_or_given_away(capsys,
         hook = f"signals.webhooks=http://127.0.0.1:{receiver.server_port}/hidden-path"
         status, lines = checked(capsys, [*exchange.assignments(), hook])
     assert status == 0
-    for topic in ("Settings", "Alerts", "Data folder", "Exchange", "Clock", "History", "Stream"):
+    for topic in (
+        "Settings",
+        "Alerts",
+        "Webhooks",
+        "Data folder",
+        "Exchange",
+        "Clock",
+        "History",
+        "Stream",
+    ):
         assert lines[topic].startswith("ok: "), lines
     assert "agree with REST" in lines["Stream"]
     assert SECRET not in str(lines) and "hidden-path" not in str(lines)
@@ -180,6 +189,8 @@ def test_trades_are_compared_by_time_price_and_volume_however_they_are_grouped(f
     ("url", "markets", "secret", "level", "complaint"),
     [
         ("https://key.example/key", "live", "", "fault", "PENNANT_WEBHOOK_SECRET"),
+        ("https://discord.com/api/webhooks/1/key", "live", SECRET, "fault", "to alerts.urls"),
+        ("https://hooks.slack.com/services/key", "live", "", "fault", "to alerts.urls"),
         ("https://key..example/key", "live", SECRET, "fault", "webhook 1 is not a usable URL"),
         ("http://key.example/key", "live", SECRET, "warning", "plain http"),
         ("https://key.example/key", "live", "key", "warning", "short enough to guess"),
@@ -192,7 +203,7 @@ def test_alert_settings_are_judged_without_being_quoted(
     monkeypatch, url, markets, secret, level, complaint
 ):
     monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", secret)
-    (finding,) = check_alerts(SignalSettings(webhooks=url, webhook_markets=markets))
+    (finding,) = check_webhooks(SignalSettings(webhooks=url, webhook_markets=markets))
     assert finding.level == level
     assert complaint in finding.text
     assert "key" not in finding.text and SECRET not in finding.text

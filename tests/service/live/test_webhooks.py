@@ -53,6 +53,20 @@ def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
     assert SECRET.encode() not in kept and b"hidden-path" not in kept
 
 
+def test_events_that_are_rejected_block_no_later_one(store, receiver, monkeypatch):
+    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
+    monkeypatch.setattr("pennant.service.live.webhooks.REJECTED_SECONDS", 0)
+    store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
+    url, receiver.room, receiver.rejects = f"http://127.0.0.1:{receiver.server_port}", 1000, (2, 3)
+    settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
+    with Running(store, settings, (START, START + 3 * HOUR, None)) as service:
+        last = len(service.finish())
+        wait_for(lambda: len(receiver.taken) == last - 2)
+        (warning,) = service.wait(lambda s: "went on" in "".join(s.warnings)).warnings
+    assert [json.loads(body)["id"] for _, body in receiver.taken] == [1, *range(4, last + 1)]
+    assert warning.endswith("rejected event 2 (HTTP 400), and went on from event 4")
+
+
 def test_an_event_that_cannot_be_read_waits_and_the_service_goes_on(store, receiver, monkeypatch):
     monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
     store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)

@@ -1,0 +1,1 @@
+"""Short messages for people, sent to chat, push and mail through Apprise."""

@@ -1,0 +1,66 @@
+"""From the lookout to each target's outbox, beside the loop and never in its way."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from pennant.service.alerts.lookout import Lookout, Told
+from pennant.service.alerts.messages import TITLES
+from pennant.service.alerts.outbox import Outbox
+from pennant.service.alerts.targets import Target
+from pennant.service.concurrency import run_all
+from pennant.service.drafts import saving
+from pennant.service.schemas import Publisher
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.25
+
+
+def send_alerts(
+    wanted: tuple[Target, ...], publisher: Publisher, warnings: dict[str, str], journal: Path
+) -> Coroutine[Any, Any, object]:
+    """It looks at once, so that no trade can slip by before the sending begins."""
+    if not wanted:
+        return run_all([])
+    market = publisher.health().market
+    # A replay can be run afresh, and must then begin with no memory.
+    memory = journal.with_suffix(".alerts.json") if market == "live" else None
+    lookout = Lookout(publisher, _recall(memory), time.monotonic())
+    outboxes = [Outbox(one, TITLES[market], warnings) for one in wanted]
+    return run_all([_watch(lookout, outboxes, memory, warnings), *(one.run() for one in outboxes)])
+
+
+async def _watch(
+    lookout: Lookout, outboxes: list[Outbox], memory: Path | None, warnings: dict[str, str]
+) -> None:
+    saved = ""
+    while True:
+        try:
+            for alert in lookout.look(time.monotonic()):
+                for outbox in outboxes:
+                    outbox.add(alert)
+            if memory and (told := lookout.told.model_dump_json()) != saved:
+                await asyncio.to_thread(_keep, memory, told)
+                saved = told
+            warnings.pop("alerts", None)
+        except Exception as error:  # Raised, it would end the service, and its exits.
+            if "alerts" not in warnings:
+                log.error("Alerts may be missed or repeated: %s", error)
+            warnings["alerts"] = f"Alerts may be missed or repeated: {error}"
+        await asyncio.sleep(_LOOK_SECONDS)
+
+
+def _recall(memory: Path | None) -> Told:
+    try:
+        return Told.model_validate_json(memory.read_bytes()) if memory else Told()
+    except (OSError, ValueError):
+        return Told()
+
+
+def _keep(memory: Path, told: str) -> None:
+    with saving(memory) as file:
+        file.write(told.encode())

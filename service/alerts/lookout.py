@@ -1,0 +1,105 @@
+"""What is worth an alert, found by reading what the API shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import groupby
+
+from pydantic import BaseModel
+
+from pennant.service.alerts import messages
+from pennant.service.schemas import Event, Portfolio, Publisher
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.wording import moment
+
+SETTLE_SECONDS = 30.0
+"""Live, a state must last this long to be told, so that one which flickers is not."""
+_SUMMARY_AFTER_MIDNIGHT = timedelta(minutes=10)
+"""By then the daily strategies have traded."""
+_WARM_UP_SECONDS = 600
+
+
+class Told(BaseModel):
+    """What people were last told, which a restart must not tell them again."""
+
+    states: dict[str, bool] = {}
+    """By strategy and topic, like `trend stale`: whether it stands in the way of buys."""
+    day: date | None = None
+    """Of the last summary."""
+    returns: dict[str, float] = {}
+    """Each net return, at the last summary."""
+
+
+class Lookout:
+    """Trades from before it was made are past. `now` is in seconds, on a steady clock."""
+
+    def __init__(self, publisher: Publisher, told: Told, now: float) -> None:
+        self._publisher, self.told, self._began = publisher, told, now
+        self._seen = {name: publisher.signals(name).last_event_id for name in publisher.names()}
+        self._differs_since: dict[str, float] = {}
+
+    def look(self, now: float) -> Iterator[str]:
+        portfolio = self._publisher.portfolio()
+        yield from self._changes(portfolio, now)
+        yield from self._trades(portfolio)
+        yield from self._summary(portfolio, now)
+
+    def _trades(self, portfolio: Portfolio) -> Iterator[str]:
+        """A strategy with capital is told of once, in the portfolio's shares."""
+        members = {one.name for one in portfolio.strategies if one.capital}
+        for name in self._publisher.names():
+            last = self._publisher.signals(name).last_event_id
+            seen, events = self._seen.get(name, last), list[Event]()
+            if last > seen and name not in members:
+                events = self._publisher.events(seen, last - seen, name)
+            self._seen[name] = last
+            for _, together in groupby(
+                filter(messages.is_trade, events), lambda one: (one.strategy, moment(one.time))
+            ):
+                yield messages.trades(list(together), name == PORTFOLIO)
+
+    def _changes(self, portfolio: Portfolio, now: float) -> Iterator[str]:
+        settle = SETTLE_SECONDS if portfolio.market == "live" else 0
+        lines, freshness = [], defaultdict(list)
+
+        def changed(name: str, topic: str, state: bool) -> bool:
+            key, states = f"{name} {topic}", self.told.states
+            # A guard or a brake that is seen for the first time has not changed.
+            if states.setdefault(key, state and topic != "stale") == state:
+                self._differs_since.pop(key, None)
+            elif now - self._differs_since.setdefault(key, now) >= settle:
+                states[key] = state
+                del self._differs_since[key]
+                return True
+            return False
+
+        for one in portfolio.strategies:
+            if one.status in ("ok", "stale") and changed(one.name, "stale", one.status == "stale"):
+                freshness[messages.freshness(one)].append(one.name)
+            if one.status != "ok":  # Its paper record may be half rebuilt.
+                continue
+            if one.brake and changed(one.name, "brake", one.brake.engaged):
+                lines.append(messages.brake(one))
+            signals = self._publisher.signals(one.name)
+            guard = [check for check in signals.reasons if check.name.startswith("guard_")]
+            failed = [check.sentence for check in guard if not check.passed]
+            if not signals.guarded:
+                self.told.states.pop(f"{one.name} guard", None)
+            elif guard and changed(one.name, "guard", bool(failed)):
+                lines.append(messages.guard(one.name, failed))
+        lines += [f"{', '.join(names)}: {said}." for said, names in freshness.items()]
+        if lines:
+            yield messages.alert([moment(portfolio.as_of), *lines])
+
+    def _summary(self, portfolio: Portfolio, now: float) -> Iterator[str]:
+        told, today = self.told, (portfolio.as_of - _SUMMARY_AFTER_MIDNIGHT).date()
+        told.day = min(told.day or today, today + timedelta(days=1))  # The clock may be set back.
+        warming = any(one.status == "warming_up" for one in portfolio.strategies)
+        waits = warming and portfolio.market == "live" and now - self._began < _WARM_UP_SECONDS
+        if told.day < today and not waits:
+            records = {one.name: one.live for one in portfolio.strategies}
+            blocked = [name for name in records if told.states.get(f"{name} guard")]
+            text = messages.summary(portfolio, told.returns, blocked)
+            records[PORTFOLIO] = portfolio.live
+            told.day, told.returns = today, {n: r.net_return for n, r in records.items() if r}
+            yield text

@@ -1,0 +1,120 @@
+"""The words of each alert."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from pennant.service.schemas import Event, LiveRecord, MarketKind, Portfolio, StrategyView
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.wording import EXITS, counted, figure, moment
+
+TITLES: dict[MarketKind, str] = {
+    "live": "Pennant, live market",
+    "replay": "Pennant, replay of past prices. Do not trade",
+    "simulated": "Pennant, simulated market. Do not trade",
+}
+LONGEST = 1500
+"""Characters. Discord takes 2,000, with the title and any escapes."""
+
+_VERBS = {"buy": "Buy", "sell": "Sell", "resize": "Rebalance to", "fill": "Bid filled: now"}
+# Services differ in what they read as markup or as a mention, and Discord reads it in any text. So
+# each such sign gives way to one that only looks like it.
+_LOOKALIKES = str.maketrans("@#<>[]*`~|\\", "＠＃‹›()∗'∼¦/")  # noqa: RUF001
+_EMPHASIS = re.compile(r"(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
+
+
+def alert(lines: Iterable[str]) -> str:
+    """As text that stays text, and is short enough for any service."""
+    kept = [_as_text(line) for line in lines]
+    count = len(kept)
+    while len(text := "\n".join(kept)) > LONGEST - 30:
+        kept.pop()
+    return text + f"\nand {counted(count - len(kept), 'more line')}" * (len(kept) < count)
+
+
+def is_trade(event: Event) -> bool:
+    return event.action in _VERBS
+
+
+def trades(events: Sequence[Event], in_portfolio: bool) -> str:
+    """Of one strategy, within one minute."""
+    account = "shares of the portfolio" if in_portfolio else "outside the portfolio"
+    heading = f"{events[0].strategy} ({account}), {moment(events[0].time)}"
+    return alert([heading, *(line for event in events for line in _trade(event))])
+
+
+def guard(name: str, failed: Sequence[str]) -> str:
+    if not failed:
+        return f"The guard of {name} now allows buys."
+    return f"The guard of {name} now blocks buys. {failed[0]}."
+
+
+def brake(strategy: StrategyView) -> str:
+    assert strategy.brake
+    fall, limit = (_share(x) for x in (strategy.brake.drawdown, strategy.brake.max_drawdown))
+    state = "on, so it buys nothing" if strategy.brake.engaged else "off, so it may buy again"
+    standing = f"It is {fall} below its peak, and the limit is {limit}"
+    return f"The brake of {strategy.name} is {state}. {standing}."
+
+
+def freshness(strategy: StrategyView) -> str:
+    """It leaves the name out, as several strategies often go stale together."""
+    if strategy.status != "stale":
+        return "Recovered"
+    # What follows a colon can be a library's error, with a path or a URL in it.
+    return f"Stale. {(strategy.needs or 'Buys are paused').partition(':')[0]}"
+
+
+def summary(portfolio: Portfolio, before: Mapping[str, float], blocked: Iterable[str]) -> str:
+    """`before` has the net returns at the last one; `blocked`, those whose guard blocks buys."""
+    held = sorted(portfolio.target_weights.items(), key=lambda pair: -pair[1])
+    holdings = [f"{_share(weight)} {coin}" for coin, weight in held[:10]]
+    holdings += [counted(len(held) - 10, "more coin")] * (len(held) > 10)
+    bids = f" Resting: {counted(len(portfolio.orders), 'bid')}." * bool(portfolio.orders)
+    lines = [
+        f"Daily summary, {moment(portfolio.as_of)}",
+        f"Portfolio: {_record(portfolio.live, before.get(PORTFOLIO))}.",
+        f"Hold {', '.join([*holdings, f'{_share(portfolio.cash)} cash'])}.{bids}",
+    ]
+    for one in portfolio.strategies:
+        remarks = [_record(one.live, before.get(one.name))]
+        remarks += [one.status.replace("_", " ")] * (one.status != "ok")
+        remarks += ["its guard blocks buys"] * (one.name in blocked)
+        remarks += ["its brake is on"] * bool(one.brake and one.brake.engaged)
+        lines.append(f"{one.name}: {'; '.join(remarks)}.")
+    return alert(lines)
+
+
+def _trade(event: Event) -> Iterable[str]:
+    for coin, weight in event.weights.items():
+        line = f"{_VERBS[event.action]} {_share(weight)} {coin}"
+        if coin in event.prices:
+            line += f" at {_price(event.prices[coin])}"
+        if event.action == "sell":
+            line += f": {EXITS.get(event.reason, event.reason)}"
+            line += ", issued late after an outage" * event.late
+        elif event.action != "resize":  # Its lines stay where the entry put them.
+            lines = {"stop-loss": event.stop_prices, "take-profit": event.target_prices}
+            line += "".join(f", {n} {_price(at[coin])}" for n, at in lines.items() if coin in at)
+        yield line
+
+
+def _record(record: LiveRecord | None, before: float | None) -> str:
+    if record is None:
+        return "no record yet"
+    said = f"{record.net_return:+.2%} since {record.since.date()}"
+    if before is not None:
+        said = f"{(1 + record.net_return) / (1 + before) - 1:+.2%} since the last summary, {said}"
+    return said + f", {record.drawdown:.1%} below its peak" * (record.drawdown >= 0.0005)
+
+
+def _share(weight: float) -> str:
+    return figure(weight, "fraction", 1)
+
+
+def _price(price: float) -> str:
+    return figure(price, digits=2 if price >= 1000 else 4 if price >= 1 else 5)
+
+
+def _as_text(line: str) -> str:
+    shown = "".join(sign if sign.isprintable() else " " for sign in line[:300])
+    return _EMPHASIS.sub("‗", shown.translate(_LOOKALIKES)).replace("://", ": //")
