@@ -95,6 +95,11 @@ class PositionView(Schema):
     stop_prices: dict[str, float] = Field(default={})
     """The loss line now, as each coin's price if all of them moved alike."""
     target_prices: dict[str, float] = Field(default={})
+    from_bid: bool = False
+    """A resting bid bought it. If yours did not fill, leave it out: never buy it at market."""
+    units: dict[str, float] = Field(default={})
+    """Held, in an account that began with 1 in cash. A resize changes them even where it only
+    restores the same `weights`."""
 
 
 class ModelView(Schema):

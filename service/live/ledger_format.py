@@ -115,7 +115,7 @@ _LEG = _record(
 )
 _POSITION = _record(
     Position,
-    "strategy id signal_time stake entry_time exit_time closed_at",
+    "strategy id signal_time stake entry_time exit_time closed_at from_bid",
     legs=_list(_LEG),
     lines=_LINES,
     costs=_COSTS,

@@ -181,6 +181,8 @@ def _position(position: Position, now: int) -> PositionView:
         strategy=position.strategy,
         stop_prices=stops,
         target_prices=targets,
+        from_bid=position.from_bid,
+        units={leg.symbol: leg.units for leg in position.legs},
     )
 
 

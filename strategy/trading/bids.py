@@ -105,7 +105,8 @@ class RestingBids:
         leg = Leg(self.symbols[coin], 0.0, terms.half_spreads.item(coin), quote)
         scale = 1.0 if terms.line_scales is None else terms.line_scales.item(coin)
         lines = terms.lines.scaled(scale)
-        return Position(strategy, 0, self.time, [leg], lines, terms.costs, Watch(close), 0.0, close)
+        start = Watch(close), 0.0, close
+        return Position(strategy, 0, self.time, [leg], lines, terms.costs, *start, from_bid=True)
 
     def fund(self, cash: float, time: int) -> None:
         """Shrink to what the sales have brought."""

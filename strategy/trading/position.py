@@ -66,6 +66,7 @@ class Position:
     exit_time: int | None = None
     closed_at: int | None = None
     """When the exit was known: for a candle that is its close, even if it sold at the open."""
+    from_bid: bool = False
 
     @property
     def symbols(self) -> tuple[str, ...]:
