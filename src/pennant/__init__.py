@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pennant.backtesting import backtest, compare, lookahead
     from pennant.data import Data, from_frames, open_store, simulate
+    from pennant.following import Client
     from pennant.run import Run
     from pennant.strategy.advice import Training
     from pennant.strategy.checks import Check, check
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "backtesting": ["backtest", "compare", "lookahead"],
     "data": ["Data", "from_frames", "open_store", "simulate"],
+    "following": ["Client"],
     "run": ["Run"],
     "strategy.advice": ["Training"],
     "strategy.checks": ["Check", "check"],
@@ -62,6 +64,7 @@ __all__ = [
     "Bars",
     "Bids",
     "Check",
+    "Client",
     "Data",
     "Duration",
     "Exit",

@@ -1,0 +1,93 @@
+"""What a follower says of its exchange, and what it is told to do there. Floats are accepted."""
+
+from decimal import Decimal
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from pennant.strategy.schema import Schema
+
+Amount = Annotated[Decimal, Field(ge=0)]
+Positive = Annotated[Decimal, Field(gt=0)]
+ZERO = Decimal(0)
+
+
+class _Strict(Schema):
+    model_config = ConfigDict(extra="forbid")  # A misspelt limit must not pass for no limit.
+
+
+class Market(_Strict):
+    """A spot pair that can be traded now."""
+
+    base: str
+    """The coin, as the balances name it."""
+    price: Positive
+    """The last."""
+    amount_step: Positive
+    price_step: Positive
+    min_amount: Amount = ZERO
+    min_cost: Amount = ZERO
+    max_amount: Positive | None = None
+
+    def tradable(self, amount: Decimal, price: Decimal) -> Decimal:
+        """The most of `amount` that one order can be for. Zero if that is too little."""
+        amount = round_down(min(amount, self.max_amount or amount), self.amount_step)
+        return amount if amount >= self.min_amount and amount * price >= self.min_cost else ZERO
+
+
+class Balance(_Strict):
+    free: Amount
+    total: Amount
+    """With what is locked in orders."""
+
+
+class Report(_Strict):
+    """An order as the exchange has it now. The figures are totals since it was placed."""
+
+    id: str
+    """Its client order id."""
+    state: Literal["open", "ended", "missing"]
+    """`ended` is filled, cancelled or expired. `missing` is the exchange's word that it has no
+    such order, and never a request that failed."""
+    filled: Amount = ZERO
+    cost: Amount = ZERO
+    """Of what has filled, in the quote currency, without fees."""
+    fees: dict[str, Decimal] = Field(default={})
+    """By currency."""
+
+    @model_validator(mode="after")
+    def _was_paid_for(self) -> Self:
+        if bool(self.filled) != bool(self.cost):
+            raise ValueError("give both `filled` and its `cost`, or the budget cannot be kept")
+        return self
+
+
+class Order(_Strict):
+    id: str
+    """Send it as the client order id, and send it only once."""
+    symbol: str
+    side: Literal["buy", "sell"]
+    type: Literal["market", "immediate", "resting"]
+    """A sell is at `market`. A buy is a limit order: `immediate` or cancel, or a `resting` bid."""
+    amount: Decimal
+    price: Decimal | None
+
+    def __str__(self) -> str:
+        verb = "bid" if self.type == "resting" else self.side
+        price = "market" if self.price is None else f"{self.price.normalize():f}"
+        return f"{verb} {self.amount.normalize():f} {self.symbol} at {price}"
+
+
+class Steps(_Strict):
+    """Cancel, then place, each in its order. No new order counts on the ones before it."""
+
+    cancel: list[Order]
+    place: list[Order]
+    notes: list[str]
+    """Why something is not being done. Show them to a person."""
+    equity: Decimal
+    """What the budget is worth now."""
+
+
+def round_down(value: Decimal, step: Decimal) -> Decimal:
+    return max(value, ZERO) // step * step

@@ -1,0 +1,112 @@
+"""Keeping the ledger's lots in step with the service's positions and bids. No order is made."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from decimal import Decimal
+from math import isclose
+
+from pennant.following.account import ZERO, Market
+from pennant.following.ledger import Bid, Holding, Ledger, Lot
+from pennant.following.trust import Trust
+from pennant.service.schemas import Order, Portfolio, PositionView
+
+_FILL_IS_KNOWN = timedelta(minutes=2)
+"""After a bid's end, by when the service has said whether it counted a fill."""
+
+
+def decimal(value: float) -> Decimal:
+    return Decimal(str(value))
+
+
+def at_market(portfolio: Portfolio) -> dict[str, list[PositionView]]:
+    """By holding. A sell and a new buy of one coin share it, so the coins need not be traded."""
+    found = defaultdict(list)
+    for position in portfolio.positions:
+        for symbol, weight in position.weights.items():
+            if weight and not position.from_bid:
+                found[f"{position.strategy} {symbol}"].append(position)
+    return dict(found)
+
+
+def resting(portfolio: Portfolio) -> dict[str, Order]:
+    """By bid. One that is withdrawn and stated again is the same bid, with the same allowance."""
+    return {f"{o.strategy} {o.symbol} {o.valid_until.isoformat()}": o for o in portfolio.orders}
+
+
+def follow_positions(ledger: Ledger, portfolio: Portfolio, budget: Decimal) -> None:
+    wanted = at_market(portfolio)
+    for key, positions in wanted.items():
+        strategy, symbol = key.rsplit(" ", 1)
+        lot = ledger.holdings.setdefault(key, Holding(strategy=strategy, symbol=symbol))
+        ids = [one.id for one in positions]
+        sizing = [
+            float(budget),
+            sum(one.weights[symbol] for one in positions),
+            sum(one.units.get(symbol, 0) for one in positions),
+        ]
+        if set(ids) - set(lot.positions):
+            lot.closed = lot.sized = False
+        lot.sized &= sizing == lot.sizing
+        lot.positions, lot.sizing = ids, sizing
+        _take_exits(lot, positions)
+    for key in ledger.holdings.keys() - wanted.keys():
+        ledger.holdings[key].closed, ledger.holdings[key].positions = True, []
+
+
+def follow_bids(ledger: Ledger, portfolio: Portfolio, equity: Decimal) -> None:
+    for key, order in resting(portfolio).items():
+        price, allowance = decimal(order.price), decimal(order.weight) * equity
+        names = order.model_dump(include={"strategy", "symbol", "valid_until"})
+        bid = ledger.bids.setdefault(key, Bid(**names, price=price, allowance=allowance))
+        if not bid.counted:
+            bid.price, bid.sell_by = price, order.sell_by
+            bid.stop_price, bid.target_price = _price(order.stop_price), _price(order.target_price)
+    for bid in ledger.bids.values():
+        positions = [
+            one
+            for one in portfolio.positions
+            if one.from_bid and one.strategy == bid.strategy
+            if isclose(one.entry_prices.get(bid.symbol, 0), bid.price)
+        ]
+        counted = sum(one.units.get(bid.symbol, 0) for one in positions)
+        if counted:
+            _take_exits(bid, positions)
+        if counted < bid.counted:
+            ledger.release(bid, bid.units * decimal(1 - counted / bid.counted))
+            bid.closed |= not counted
+        elif not (counted or bid.sell_by) and portfolio.as_of > bid.valid_until + _FILL_IS_KNOWN:
+            bid.closed = True  # No clock would sell it, and no sell will come.
+        bid.counted = counted
+
+
+def close_due(ledger: Ledger, trust: Trust, markets: Mapping[str, Market], now: datetime) -> None:
+    """The exits that need no word from the service. Then what has closed is made spare."""
+    for key, lot in ledger.lots.items():
+        watched = lot.strategy in trust.well and (not isinstance(lot, Bid) or lot.counted)
+        if lot.units and not watched and (market := markets.get(lot.symbol)):
+            lot.closed |= market.price <= (lot.stop_price or ZERO)
+            lot.closed |= lot.target_price is not None and market.price >= lot.target_price
+        lot.closed |= lot.sell_by is not None and now >= lot.sell_by
+        if lot.closed:
+            ledger.release(lot, lot.units)
+        if lot.units or ledger.order_for(key):
+            continue
+        if isinstance(lot, Bid) and now > lot.valid_until + _FILL_IS_KNOWN:
+            del ledger.bids[key]
+        elif isinstance(lot, Holding) and not lot.positions:
+            del ledger.holdings[key]
+
+
+def _take_exits(lot: Lot, positions: list[PositionView]) -> None:
+    times = [one.apex_time for one in positions if one.apex_time]
+    lot.sell_by = max(times) if len(times) == len(positions) else None
+    lot.stop_price = lot.target_price = None
+    # Several coins are sold on their weighted return, and not at any one price.
+    if len(positions) == len(positions[0].weights) == 1:
+        lot.stop_price = _price(positions[0].stop_prices.get(lot.symbol))
+        lot.target_price = _price(positions[0].target_prices.get(lot.symbol))
+
+
+def _price(value: float | None) -> Decimal | None:
+    return None if value is None else decimal(value)

@@ -1,0 +1,43 @@
+"""How far a reply of `/portfolio` may be followed."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from pennant.following.ledger import Ledger
+from pennant.service.schemas import Portfolio
+
+FRESH = timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Trust:
+    portfolio: Portfolio | None
+    """None if there is nothing to go by, and then no position is taken to have been sold."""
+    notes: list[str]
+    well: set[str] = field(default_factory=set)
+    """The strategies that are known to be watching their lines."""
+    buying: set[str] = field(default_factory=set)
+
+
+def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trust:
+    if portfolio is None:
+        return Trust(None, [])
+    if portfolio.market != ledger.market:
+        return Trust(None, [f"Not followed: the market is {portfolio.market}, not {ledger.market}"])
+    if portfolio.as_of < ledger.as_of <= now:
+        return Trust(None, ["Not followed: this reply is older than the last one"])
+    if portfolio.last_event_id < ledger.last_event_id and portfolio.status == "warming_up":
+        # It starts flat, and is likely to want the same coins again in a minute.
+        return Trust(None, ["Not followed: the service is warming up with a new journal"])
+    if abs(now - portfolio.as_of) > FRESH:
+        why = "the service's time is over a minute from this machine's; check it, and both clocks"
+        return Trust(portfolio, [f"No buys: {why}"])
+    strategies = [one for one in portfolio.strategies if one.capital]
+    well = {one.name for one in strategies if one.status == "ok"}
+    buying = well - {one.name for one in strategies if one.brake and one.brake.engaged}
+    notes = [
+        f"No buys for {one.name}: {one.needs or one.status.replace('_', ' ')}"
+        for one in strategies
+        if one.name not in buying
+    ]
+    return Trust(portfolio, notes, well, buying)

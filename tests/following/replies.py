@@ -1,0 +1,67 @@
+"""A service that says what the test tells it to, in the real replies' schemas."""
+
+from datetime import UTC, datetime, timedelta
+
+from pennant.service.api import examples
+from pennant.service.schemas import Order, Portfolio, PositionView, Signals
+from tests.following.loopback import Loopback
+
+MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
+_NO_LINES = {
+    name: None for name in examples.SIGNALS["position"] if "line" in name or "apex" in name
+}
+
+
+def position(symbol, weight, at, id=1, strategy="trend", units=None, price=100, **more):
+    own = {"weights": {symbol: weight}, "units": {symbol: units or weight / price}}
+    own |= {"id": id, "signal_time": at, "entry_time": at, "entry_prices": {symbol: price}}
+    return PositionView(**examples.SIGNALS["position"] | _NO_LINES | own | more, strategy=strategy)
+
+
+def bid(symbol, price, weight, until, **more):
+    terms = {"valid_until": until, "sell_by": until} | more
+    return Order(strategy="dip", symbol=symbol, price=price, weight=weight, **terms)
+
+
+def filled(order, share=1.0, id=9):
+    """The position that the service counts from a bid."""
+    terms = {"price": order.price, "from_bid": True, "apex_time": order.sell_by}
+    return position(
+        order.symbol, order.weight * share, order.valid_until - HOUR, id, "dip", **terms
+    )
+
+
+class Script:
+    def __init__(self):
+        self.positions, self.orders = [], []
+        self.market, self.status, self.last_event_id, self.braked = "live", "ok", 5, False
+        self.age = timedelta(0)
+
+    def portfolio(self, now):
+        brake = {"max_drawdown": 0.25, "drawdown": 0.3 * self.braked, "engaged": self.braked}
+        one = examples.PORTFOLIO["strategies"][0] | {"status": self.status, "brake": brake}
+        strategies = [one | {"name": name} for name in ("trend", "dip")]
+        return Portfolio(**examples.PORTFOLIO | self._shared(now) | {"strategies": strategies})
+
+    def signals(self, now):
+        return Signals(**examples.SIGNALS | self._shared(now))
+
+    def _shared(self, now):
+        names = "positions", "orders", "market", "status", "last_event_id"
+        return {name: getattr(self, name) for name in names} | {"as_of": now - self.age}
+
+
+class Service(Loopback, Script):
+    def __init__(self, token=None):
+        Loopback.__init__(self)
+        Script.__init__(self)
+        self.token, self.refusal, self.asked = token, None, []
+
+    def answer(self, method, path, parameters, headers):
+        self.asked.append(parameters)
+        if self.token and headers["Authorization"] != f"Bearer {self.token}":
+            return 401, '{"detail": "the token is missing or wrong"}', {}
+        if self.refusal:
+            return *self.refusal, {}
+        reply = {"/portfolio": self.portfolio, "/signals": self.signals}[path]
+        return 200, reply(datetime.now(UTC)).model_dump_json(), {}
