@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-challengers lint config pins
+.PHONY: install demo test test-challengers test-freqtrade lint config pins
 
 install: .venv/installed
 
@@ -9,10 +9,15 @@ demo: .venv/installed
 	$(BIN)/pennant demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --ignore tests/challengers
+	$(BIN)/pytest -q -n auto --ignore tests/challengers --ignore tests/under_freqtrade
 
 test-challengers: .venv/installed-challengers
 	$(BIN)/pytest -q -n auto tests/challengers
+
+# In a network namespace that has only loopback, so that nothing can reach an exchange.
+test-freqtrade: .venv-freqtrade/installed
+	PYTHONPATH=src unshare -rn sh -c 'ip link set lo up && \
+		.venv-freqtrade/bin/pytest -q --confcutdir tests/under_freqtrade tests/under_freqtrade'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -47,4 +52,10 @@ $(BIN)/pip:
 # pip prefers torch's CPU build wherever it can see it: on Linux, add PyTorch's CPU index to pip's.
 .venv/installed-challengers: .venv/installed-dev
 	$(BIN)/pip install -q -c constraints.txt -e '.[rl,neural]'
+	@touch $@
+
+# freqtrade chooses its own versions of ccxt and much else.
+.venv-freqtrade/installed:
+	$(PYTHON) -m venv .venv-freqtrade
+	.venv-freqtrade/bin/pip install -q freqtrade==2026.9 pytest==9.2.0
 	@touch $@
