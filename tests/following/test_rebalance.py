@@ -50,6 +50,12 @@ def test_an_order_is_given_once_however_often_it_is_asked_for():
     assert follower.settle() == []
 
 
+def test_a_sell_is_given_once_although_the_user_has_more_of_the_coin():
+    follower = holding(AAA=7)
+    follower.service.positions = []
+    assert [len(follower.ask().place) for _ in range(3)] == [1, 0, 0]
+
+
 def test_an_order_that_never_arrived_is_given_again_but_not_one_that_is_only_unreported():
     follower = Follower()
     follower.service.positions = [position(A, 0.3, START)]
