@@ -124,7 +124,9 @@ def computed(
                     f"it gave a {type(columns).__name__}, and must give tables by name, "
                     "like {'average': bars.close.rolling(20).mean()}"
                 )
-            parts.append({n: _table(n, one, bars, for_model)[skip:] for n, one in columns.items()})
+            parts.append(
+                {n: as_table(n, one, bars, for_model)[skip:] for n, one in columns.items()}
+            )
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -133,7 +135,8 @@ def period_of(lookback: int, bar: int) -> int:
     return ceil(max(lookback, 720) * bar, DAY)
 
 
-def _table(name: str, found: Any, bars: Bars, flat: bool) -> Floats:
+def as_table(name: str, found: Any, bars: Bars, flat: bool = True) -> Floats:
+    """A plug-in's column, checked, with NaN for whatever is not finite."""
     if not flat and np.ndim(found) == 3 and len(found) == len(bars.times):
         return np.where(np.isfinite(found), found, np.nan)
     if isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):

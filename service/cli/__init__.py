@@ -26,6 +26,7 @@ COMMANDS = {
     "check": ("check", "try the exchange, the data folder and the alerts"),
     "backtest": ("backtest", "see what the signals would have earned, after costs"),
     "tune": ("tune", "search for better settings, and test whether they beat luck"),
+    "train": ("pennant.challengers.agent.command", "train a reinforcement-learning agent"),
     "lookahead": ("lookahead", "test your own plug-ins for reading the future"),
     "import": ("import_files", "read tick, candle or side-series files into the store"),
     "download": ("download", "fetch history from the exchange"),
@@ -95,7 +96,7 @@ def _run(args: argparse.Namespace) -> None:
         return
     config = args.source.load()
     fits_trees = args.command in ("backtest", "tune") and config.model.recipe != "volatility"
-    if fits_trees or args.command in ("serve", "demo"):
+    if fits_trees or args.command in ("serve", "demo", "train"):
         require_openmp()
     args.run(args, config)
 
@@ -109,7 +110,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     for name, (module_name, summary) in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name == chosen:
-            module = import_module(f"pennant.service.cli.{module_name}")
+            module = import_module(
+                module_name if "." in module_name else f"{__name__}.{module_name}"
+            )
             module.add_arguments(command)
             command.set_defaults(run=module.run)
             _add_shared_arguments(command)

@@ -12,6 +12,8 @@ Names are imported when they are first used, so that the command line starts at 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from pennant.registration import register_environment
+
 if TYPE_CHECKING:
     from pennant.backtesting import backtest, compare, lookahead
     from pennant.data import Data, from_frames, open_store, simulate
@@ -93,6 +95,8 @@ __all__ = [
     "open_store",
     "simulate",
 ]
+
+register_environment()
 
 if not TYPE_CHECKING:  # Or a type checker would let any misspelt name through.
 

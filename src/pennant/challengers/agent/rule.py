@@ -1,0 +1,43 @@
+"""A saved agent, as a rule like any other."""
+
+from functools import cached_property
+from pathlib import Path
+
+from pennant.challengers.agent.actions import Answer, decode
+from pennant.challengers.agent.design import Design
+from pennant.challengers.agent.observation import Observer
+from pennant.challengers.agent.policy import Policy
+from pennant.strategy.advice import Training
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import Settings
+from pennant.strategy.view import View
+
+
+class Agent(Observer):
+    file: Path
+    """An `agent.safetensors` from `pennant train`. It is read once, as the run starts."""
+
+    @cached_property
+    def policy(self) -> Policy:
+        return Policy.load(self.file.expanduser())
+
+    @property
+    def design(self) -> Design:
+        return self.policy.card.design
+
+    def training(self) -> Training:
+        return Training(self.policy.card.trained_until, self.policy.digest())
+
+    def lookback(self, settings: Settings) -> int:
+        """The first thing that is asked with the settings, so wrong ones are refused here."""
+        trained, given = self.policy.card.relies_on, self.design.relies_on(settings)
+        keys = [key for key in trained | given if trained.get(key) != given.get(key)]
+        if wrong := [f"{key}={trained.get(key)}" for key in keys]:
+            raise PennantError(
+                f"the agent was trained with {', '.join(wrong[:4])}; set the same in its strategy, "
+                "as the config.yaml of its training does"
+            )
+        return super().lookback(settings)
+
+    def decide(self, view: View) -> Answer:
+        return decode(self.design, self.policy.act(self.observe(view)), view)
