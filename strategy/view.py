@@ -12,6 +12,7 @@ from pennant.strategy.indicators import Bars
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.book import Book
+from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position
 
@@ -32,7 +33,7 @@ class Holding:
     def of(cls, position: Position, equity: float) -> "Holding":
         legs = position.legs
         return cls(
-            {x.symbol: x.units * x.quote.last / equity if x.entry else x.weight for x in legs},
+            {leg.symbol: _share(leg, equity) for leg in legs},
             position.entry_time,
             {leg.symbol: leg.entry for leg in legs if leg.entry},
             position.return_at([leg.quote.last for leg in legs]),
@@ -101,7 +102,16 @@ class View:
     def weights(self) -> dict[str, float]:
         """Each held coin's share of the equity."""
         weights: dict[str, float] = {}
-        for holding in self.holdings:
-            for symbol, weight in holding.weights.items():
-                weights[symbol] = weights.get(symbol, 0) + weight
+        for position in self._positions:
+            for leg in position.legs:
+                weights[leg.symbol] = weights.get(leg.symbol, 0) + _share(leg, self._equity)
         return weights
+
+    @property
+    def gains(self) -> dict[str, float]:
+        """Each held coin's return since its entry, before costs: that of its newest position."""
+        return {x.symbol: x.price_ratio(x.quote.last) - 1 for p in self._positions for x in p.legs}
+
+
+def _share(leg: Leg, equity: float) -> float:
+    return leg.units * leg.quote.last / equity if leg.entry else leg.weight

@@ -19,7 +19,9 @@ def register_environment() -> None:
 
 def _register(gymnasium: ModuleType | None) -> None:
     if gymnasium:
-        gymnasium.register("Trading-v0", "pennant.challengers.agent.environment:make")
+        # It checks its own actions and order of calls, and each wrapper would slow every step.
+        maker = "pennant.challengers.agent.environment:make"
+        gymnasium.register("Trading-v0", maker, order_enforce=False, disable_env_checker=True)
 
 
 class _OnImport:

@@ -101,8 +101,17 @@ def test_trades_are_tenths_of_the_cash_or_of_the_holding_and_each_pays_its_costs
         ([10, 10], [0.5, 0.5], 1),
     ]:
         observation, reward, *_ = env.step(np.array(action))
-        assert observation[-4::2] == pytest.approx(weights, abs=1e-3)
+        assert observation.reshape(2, -1)[:, -1] == pytest.approx(weights, abs=1e-3)
         assert reward == pytest.approx(-0.0001 * traded, rel=1e-2)
+
+
+def test_the_account_shows_a_holdings_gain_in_units_of_the_windows_moves():
+    ((symbol, frame),) = candles(20).items()
+    close = 100 * 1.01 ** np.arange(len(frame))
+    env = make({symbol: frame.assign(open=close / 1.01, high=close, low=close / 1.01, close=close)})
+    assert list(env.reset()[0][-2:]) == [0, 0]
+    env.step(10)
+    assert env.step(0)[0][-2:] == pytest.approx([0.0201 / (24 * math.log(1.01)), 1], rel=0.02)
 
 
 def test_an_observation_depends_on_its_own_window_and_on_nothing_before_or_after():

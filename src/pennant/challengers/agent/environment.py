@@ -48,6 +48,7 @@ class TradingEnv(gymnasium.Env):
         self.course, self.render_mode, self._episode = course, render_mode, episode
         self._rule = Steered(given=course.design, slot=[None])
         self._strategy, self._bar = course.strategy(self._rule), course.settings.data.bar
+        self._revises = self._strategy.exit.revises
         self._span = Interval(intervals[0].start, intervals[-1].end)
         self._starts = None if episode is None else _starts(course, intervals, episode)
         coins = len(course.design.symbols)
@@ -75,8 +76,9 @@ class TradingEnv(gymnasium.Env):
         if self._at == self._rows.stop:
             raise PennantError("the episode is over; call reset")
         engine, book = self._engine, self._book
-        self._rule.slot[0] = answer = decode(self.course.design, action, self._view)
-        if answer is not None or self._strategy.exit.revises:
+        answer = decode(self.course.design, action, self._view)
+        if answer is not None or self._revises:
+            self._rule.slot[0] = answer
             decision = engine.decide(self._market, self._row)
             if decision and decision.failure:
                 raise PluginError(decision.failure)

@@ -2,10 +2,10 @@
 
 import math
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import ArrayLike
 
 from pennant.challengers.agent.design import Design
 from pennant.strategy.arrays import Floats, ratio
@@ -52,28 +52,30 @@ class Observer(Rule):
             others += [as_table(*one, bars) for one in columns_of(name, feature, bars).items()]
         others += [bars.side_series(name).to_numpy() for name in design.side_series]
         # Returns are not centred: that would take the trend out of them.
-        parts = [one / move / 2 for one in (returns, windows(high - close), windows(low - close))]
+        moves = returns, windows(high - close), windows(low - close)
+        parts: list[Any] = [one / move / 2 for one in moves]
         parts += [_z_scores(windows(table)) for table in others]
         # Only the size of a move says whether it can pay for a trade.
         parts += [np.log(move / _ORDINARY_MOVE), np.isfinite(close[:, coins, None])]
+        # Room for what `observe` adds, which spares it a second copy at every step.
+        parts.append(np.zeros((len(close), len(coins), 4 if design.forecasts else 2)))
         return {"window": _bounded(np.concatenate(parts, axis=-1, dtype=np.float32)), "move": move}
 
     def observe(self, view: View) -> Floats:
-        """Every coin's window, then each one's weight and open gain, then any forecasts."""
-        design, moves = self.design, view["move"]
-        account = [0.0] * (2 * len(moves))
-        for holding in view.holdings:
-            for symbol, weight in holding.weights.items():
-                coin = design.symbols.index(symbol)
-                gain = holding.gross_return / (moves.item(coin) * design.window)
-                account[2 * coin] += weight
-                account[2 * coin + 1] = 0 if math.isnan(gain) else min(max(gain, -LIMIT), LIMIT)
-        parts: list[ArrayLike] = [view["window"].ravel(), account]
+        """For each coin: its windows, any forecasts, and last its open gain and its weight."""
+        design, table = self.design, view["window"]
+        if weights := view.weights:
+            moves, gains = view["move"], view.gains
+            for symbol, weight in weights.items():
+                table[coin := design.symbols.index(symbol), -1] = weight
+                if not math.isnan(gain := gains[symbol] / (moves.item(coin) * design.window)):
+                    table[coin, -2] = min(max(gain, -LIMIT), LIMIT)
         if design.forecasts:
             coins, settings = self._coins(view.symbols), view.settings
-            expected = 2 * moves[:, 0] * math.sqrt(settings.model.horizon / settings.data.bar)
-            parts += [_bounded(view[name][coins] / expected) for name in ("max_up", "max_drop")]
-        return np.concatenate(parts, dtype=np.float32)
+            scale = 2 * view["move"] * math.sqrt(settings.model.horizon / settings.data.bar)
+            forecasts = np.column_stack([view["max_up"], view["max_drop"]])
+            table[:, -4:-2] = _bounded(forecasts[coins] / scale)
+        return table.ravel()
 
     def _features(self, settings: Settings) -> dict[str, Feature]:
         return {

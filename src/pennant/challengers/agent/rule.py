@@ -9,6 +9,7 @@ from pennant.challengers.agent.observation import Observer
 from pennant.challengers.agent.policy import Policy
 from pennant.strategy.advice import Training
 from pennant.strategy.errors import PennantError
+from pennant.strategy.plan import Plan
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 
@@ -40,4 +41,8 @@ class Agent(Observer):
         return super().lookback(settings)
 
     def decide(self, view: View) -> Answer:
+        # An agent that this one has replaced may have left coins that this one cannot see.
+        known = set(self.design.symbols)
+        if others := [one.weights for one in view.holdings if not one.weights.keys() <= known]:
+            return Plan([dict.fromkeys(coins, 0.0) for coins in others])
         return decode(self.design, self.policy.act(self.observe(view)), view)
