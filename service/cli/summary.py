@@ -162,7 +162,7 @@ def _details(result: Result) -> Iterator[str]:
     elif result.bare.trades:
         yield from _habits(" (without risk checks)", result.bare)
     if result.importance:
-        leading = [(name.replace("_", " "), share) for name, share in result.importance.items()]
+        leading = [(result.feature_names[key], share) for key, share in result.importance.items()]
         yield f"What the forecasts relied on most: {_shares(leading[:5])}"
     gates = result.gates
     if gates.spo_open_rate is not None:
@@ -193,4 +193,4 @@ def _gain(value: float) -> str:
 
 
 def _shares(shares: Iterable[tuple[str, float]]) -> str:
-    return ", ".join(f"{name} {share:.{0 if share >= 0.1 else 1}%}" for name, share in shares)
+    return ", ".join(f"{name} ({share:.{0 if share >= 0.1 else 1}%})" for name, share in shares)

@@ -5,6 +5,7 @@ from typing import Any
 
 from pennant.strategy.results import timeline
 from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES
+from pennant.strategy.results.feature_words import feature_words
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.market_tally import MarketTally
 from pennant.strategy.results.performance import benchmark, summarise
@@ -83,6 +84,7 @@ def report(
         if one.check == "brake"
     ]
     notes += _too_large(track, tallies)
+    importance = model.importance() if model else {}
     return Result(
         risks=[risk for rule in rules for risk in rule.risks],
         verdict=f"Simulated market, so no evidence of profit. {line}" if simulated else line,
@@ -110,7 +112,8 @@ def report(
             if t.model
             for one in t.model.skill.coverage(t.engine.strategy.name)
         ],
-        importance=model.importance() if model else {},
+        importance=importance,
+        feature_names={key: feature_words(key) for key in importance},
         gates=own.gate_report() if own else GateReport(),
         blocked=own.blockers.blockers() if own else [],
         months=timeline.months(track, ungated, held),

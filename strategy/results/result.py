@@ -345,6 +345,8 @@ class Result(Schema):
     """How often the forecast ranges held."""
     importance: dict[str, float]
     """Each feature's share of the trees' gain, largest first."""
+    feature_names: dict[str, str]
+    """Each of those features, in words."""
     gates: GateReport
     """How the SPO+ model and the filter did, where they are on."""
     blocked: list[Blocker]

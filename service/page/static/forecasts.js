@@ -86,13 +86,13 @@ export function coverageCard(results) {
   );
 }
 
-export function importanceCard({ importance }) {
+export function importanceCard({ importance, feature_names: names }) {
   const all = Object.entries(importance);
   if (!all.length) return null;
   const rows = all
     .slice(0, FEATURES)
     .map(([name, share]) => [
-      h("span", words(name)),
+      h("span", names[name]),
       h("span.bar", { style: `width: ${(100 * share) / all[0][1]}%` }),
       h("span.muted.number", percent(share, 1)),
     ]);

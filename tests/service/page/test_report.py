@@ -157,6 +157,7 @@ def test_text_stays_text_in_the_page_and_in_the_csv(page, result):
         "notes": [text],
         "risks": [text],
         "importance": {text: 1.0},
+        "feature_names": {text: text},
     }
     open_report(page, result.model_copy(update=changes | {"bare_trades": [trade]}))
     expect(page.locator("#trade h3")).to_have_text(text)
