@@ -1,17 +1,22 @@
 """`pennant bars`."""
 
 import argparse
+import io
 import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow.csv import WriteOptions, write_csv
 
 from pennant.service.config.schema import Config
 from pennant.service.store import Series, Store
+from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.symbols import normalise_symbol
-from pennant.strategy.times import ceil, floor, iso, parse_range, parse_time
+from pennant.strategy.times import SECOND, ceil, floor, iso, parse_range, parse_time
 
 _BARS_AT_A_TIME = 100_000
 
@@ -44,7 +49,9 @@ def run(args: argparse.Namespace, config: Config) -> None:
         bars = pd.concat([previous, store.bars(series.symbol, bar, at, stop)])
         if len(bars):
             previous = bars.iloc[-1:]
-            _print(_filled(bars, bar, at, stop), header=at == start)
+            if at == start:
+                print("time", *PUBLIC_COLUMNS, sep=",")
+            _print(_filled(bars, bar, at, stop))
 
 
 def _find(store: Store, symbol: str) -> Series:
@@ -77,8 +84,20 @@ def _filled(bars: pd.DataFrame, bar: int, start: int, end: int) -> pd.DataFrame:
     return full.iloc[first:last]
 
 
-def _print(bars: pd.DataFrame, header: bool) -> None:
-    times = np.datetime_as_string(nanoseconds(bars["time"]).view("datetime64[ns]"), "s", "UTC")
-    table = bars[["time", *PUBLIC_COLUMNS]].assign(time=times)
-    # Fifteen digits keep every price, and hide the last-place noise of a sum.
-    table.to_csv(sys.stdout, index=False, header=header, float_format="%.15g", lineterminator="\n")
+def _print(bars: pd.DataFrame) -> None:
+    seconds = pa.array(nanoseconds(bars["time"]) // SECOND, pa.timestamp("s")).cast(pa.string())
+    times = pc.binary_join_element_wise(pc.binary_replace_slice(seconds, 10, 11, "T"), "Z", "")
+    columns = {name: _numerals(bars[name].to_numpy(float)) for name in PUBLIC_COLUMNS}
+    text, options = io.BytesIO(), WriteOptions(include_header=False, quoting_style="none")
+    write_csv(pa.table({"time": times} | columns), text, options)
+    sys.stdout.write(text.getvalue().decode())
+
+
+def _numerals(values: Floats) -> pa.Array:
+    """Fifteen digits keep every price, and hide the last-place noise of a sum."""
+    # Arrow is several times quicker, and agrees wherever a number is short and has no exponent.
+    text, size = pa.array(values, from_pandas=True).cast(pa.string()), np.abs(values)
+    differs = pc.binary_length(text).to_numpy(zero_copy_only=False) > 16
+    differs |= ((size > 0) & (size < 1e-4)) | (size >= 1e9)
+    others = pa.array([f"{value:.15g}" for value in values[differs].tolist()], pa.string())
+    return pc.replace_with_mask(text, differs, others)

@@ -280,3 +280,14 @@ def test_data_lists_what_is_held(pennant, write):
         "Symbol   Source  From (UTC)        To                Bar   Ticks  Candles  Missing",
         "BTCUSDT  import  2025-03-04 12:00  2025-03-04 12:05  1min    600        -        -",
     ]
+
+
+def test_bars_print_numbers_of_any_size_to_fifteen_digits(pennant):
+    random = np.random.default_rng(0)
+    prices = [1e-4, 9.9e-5, 1e9, 1e15, 0.1 + 0.2, 1234567.890123456, 123456789012345.6]
+    prices += [float(f"{10 ** random.uniform(-12, 17):.{n % 17}e}") for n in range(500)]
+    times = pd.date_range("2025-01-01", periods=len(prices), freq="min", tz="UTC")
+    columns = dict.fromkeys(["open", "high", "low", "close", "volume"], prices)
+    pennant.store.add_candles({"BTCUSDT": pd.DataFrame({"time": times, **columns})}, MINUTE, "x")
+    printed = [line.split(",")[4] for line in pennant("bars", "BTCUSDT").splitlines()[1:]]
+    assert printed == [f"{price:.15g}" for price in prices]
