@@ -180,7 +180,8 @@ class Market:
     def prices(self, start: int, end: int, stale_after: int, before: int = 0) -> Floats:
         """The last price at each close in [start, end); NaN while a coin is stale."""
         limit = self.count(stale_after) - 1
-        closes = self.between(start, end, before + limit)["close"]
+        only = replace(self, columns={"close": self["close"]})
+        closes = only.between(start, end, before + limit)["close"]
         return (carry_forward(closes, limit) if np.isnan(closes).any() else closes)[limit:]
 
 

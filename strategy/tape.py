@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import isnan
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -61,20 +62,22 @@ class Tape:
     shorter: FinerSource | None = None
     notes: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     """What its readers have worked out and may need again. A copy starts with none."""
+    _latest: dict[tuple[str, ...], tuple[int, Sequence[Candle | None] | None]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
-    def candles(self, symbols: Sequence[str], close: int) -> list[Candle | None] | None:
+    def candles(self, symbols: tuple[str, ...], close: int) -> Sequence[Candle | None] | None:
         """The bar that closes at `close`, if any of these coins traded in it."""
-        market = self.market
-        row = (close - market.first) // market.bar
-        if not 0 <= row < len(market) or "open" not in market.columns:
-            return None
-        coins = [market.symbols.index(symbol) for symbol in symbols]
-        columns = [market.columns[name].item for name in PRICES]
-        found = [Candle._make([*[at(row, coin) for at in columns], 0, 1.0]) for coin in coins]
-        if not market.columns.keys().isdisjoint(MARKS):
-            found = [self._marked(*pair, row) for pair in zip(found, coins, strict=True)]
-        traded = [candle if candle.close > 0 else None for candle in found]
-        return traded if any(traded) else None
+        # Several accounts ask in turn.
+        if (noted := self._latest.get(symbols)) is None or noted[0] != close:
+            noted = self._latest[symbols] = close, self._read(symbols, close)
+        return noted[1]
+
+    def merged(self, symbols: tuple[str, ...], start: int, end: int) -> Sequence[Candle] | None:
+        """The bars that close in (start, end] as one, if all are there and none is marked."""
+        if (key := (symbols, start, end)) not in self.notes:
+            self.notes[key] = self._merge(symbols, start, end)
+        return cast(Sequence[Candle] | None, self.notes[key])
 
     def is_candle(self, symbols: Sequence[str], close: int) -> bool:
         """Whether any of these coins has that bar with no ticks behind it."""
@@ -108,6 +111,33 @@ class Tape:
 
     def ticks(self, symbol: str, start: int, end: int) -> Ticks:
         return self.source(symbol, start, end) if self.source else NO_TICKS
+
+    def _merge(self, symbols: tuple[str, ...], start: int, end: int) -> list[Candle] | None:
+        market, found = self.market, []
+        low, high = ((time + market.bar - market.first) // market.bar for time in (start, end))
+        if low < 0 or high > len(market) or "low" not in market.columns:
+            return None
+        for symbol in symbols:
+            cells = slice(low, high), market.symbols.index(symbol)
+            opens, highs, lows, closes = (market.columns[name][cells].tolist() for name in PRICES)
+            marks = (market.columns[name][cells] for name in MARKS if name in market.columns)
+            if isnan(sum(closes)) or any((mark > 0).any() for mark in marks):
+                return None
+            found.append(Candle(opens[0], max(highs), min(lows), closes[-1]))
+        return found
+
+    def _read(self, symbols: tuple[str, ...], close: int) -> list[Candle | None] | None:
+        market = self.market
+        row = (close - market.first) // market.bar
+        if not 0 <= row < len(market) or "open" not in market.columns:
+            return None
+        coins = [market.symbols.index(symbol) for symbol in symbols]
+        columns = [market.columns[name].item for name in PRICES]
+        found = [Candle._make([*[at(row, coin) for at in columns], 0, 1.0]) for coin in coins]
+        if not market.columns.keys().isdisjoint(MARKS):
+            found = [self._marked(*pair, row) for pair in zip(found, coins, strict=True)]
+        traded = [candle if candle.close > 0 else None for candle in found]
+        return traded if any(traded) else None
 
     def _marked(self, candle: Candle, coin: int, row: int) -> Candle:
         marks = self.market.columns

@@ -6,38 +6,46 @@ goes to `execution`, at the finest data that there is.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from pennant.strategy.tape import Tape, Ticks
+from pennant.strategy.tape import Candle, Tape, Ticks
 from pennant.strategy.times import floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.execution import Execution, Proceeds
 from pennant.strategy.trading.position import Position
 from pennant.strategy.trading.quiet import QuietRun, is_idle, on_path, stays_inside
 
-_FEW_BARS, _BARS_AHEAD, _MOST_BARS, _FEW_TICKS = 6, 192, 2048, 12
+_FEW_BARS, _BARS_AHEAD, _MOST_BARS, _FEW_TICKS = 6, 96, 2048, 12
+
+
+@dataclass
+class _Notes:
+    """What following a position has shown so far."""
+
+    quiet_since: int
+    run: QuietRun | None = None
 
 
 def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> list[Fill]:
     """Read the trades before `until`, and the bars that close by it."""
-    if (
-        (run := tape.notes.get(id(position)))
-        and run.advance(until)
-        and position.watch.clock >= until
-    ):
+    if position.watch.clock >= until:
         return []
-    follower = _Follower(position, tape, proceeds)
+    if (notes := tape.notes.get(id(position))) is None:
+        notes = tape.notes[id(position)] = _Notes(position.watch.clock)
+    if notes.run and notes.run.advance(until) and position.watch.clock >= until:
+        return []
+    follower = _Follower(position, tape, proceeds, notes)
     follower.read(tape, until)
     if position.closed_at is not None:
-        tape.notes.pop(id(position), None)
+        del tape.notes[id(position)]
     return follower.execution.fills
 
 
 class _Follower:
-    def __init__(self, position: Position, tape: Tape, proceeds: Proceeds) -> None:
+    def __init__(self, position: Position, tape: Tape, proceeds: Proceeds, notes: _Notes) -> None:
         self.execution = Execution(position, proceeds)
         self._position, self._watch, self._bar = position, position.watch, tape.market.bar
-        self._symbols, self._runs = position.symbols, tape.notes
+        self._symbols, self._notes = position.symbols, notes
 
     def read(self, tape: Tape, until: int) -> None:
         position, watch, bar = self._position, self._watch, tape.market.bar
@@ -47,24 +55,33 @@ class _Follower:
             close = floor(watch.clock, bar) + bar
             stop, by_candle = min(close, until), False
             candles = tape.candles(self._symbols, close) if stop == close else None
-            if candles and watch.clock == close - bar and self._skip_bar(tape, close, candles):
-                pass
-            elif finer := tape.finer(self._symbols, close):
-                self.read(finer, stop)
-                if watch.clock < stop or position.closed_at is not None:
+            whole = watch.clock == close - bar
+            if not (whole and candles and self._skip_bar(tape, close, candles)):
+                self._notes.quiet_since = stop
+                if (read := self._read_bar(tape, stop, close, candles)) is None:
                     return
-                by_candle = finer.is_candle(self._symbols, close)
-            elif by_candle := tape.is_candle(self._symbols, close):
-                if not candles:
-                    return
-                self.execution.on_candle(close - bar, close, candles)
-            else:
-                ticks = [tape.ticks(symbol, watch.clock, stop) for symbol in self._symbols]
-                self._read_ticks(tape, ticks, stop)
+                by_candle = read
             self.execution.on_clock(stop, close if by_candle else 0)
             watch.clock = stop
             if stop == close and bar == self._bar:
                 self._close_bar(close, by_candle)
+
+    def _read_bar(
+        self, tape: Tape, stop: int, close: int, candles: Sequence[Candle | None] | None
+    ) -> bool | None:
+        """Whether it was read from candles, and not ticks. None if that is as far as it can go."""
+        position, watch, symbols = self._position, self._watch, self._symbols
+        if finer := tape.finer(symbols, close):
+            self.read(finer, stop)
+            ended = watch.clock < stop or position.closed_at is not None
+            return None if ended else finer.is_candle(symbols, close)
+        if not tape.is_candle(symbols, close):
+            self._read_ticks(tape, [tape.ticks(one, watch.clock, stop) for one in symbols], stop)
+            return False
+        if not candles:
+            return None
+        self.execution.on_candle(close - tape.market.bar, close, candles)
+        return True
 
     def _close_bar(self, close: int, by_candle: bool) -> None:
         position, watch = self._position, self._watch
@@ -109,7 +126,7 @@ class _Follower:
                 return
             self.execution.on_tick(close, time, position.legs[index], price)
 
-    def _skip_bar(self, tape: Tape, close: int, candles: Sequence[Any]) -> bool:
+    def _skip_bar(self, tape: Tape, close: int, candles: Sequence[Candle | None]) -> bool:
         if any(candle and (candle.suspect or candle.step != 1) for candle in candles):
             return False
         ranges = [candle and (candle.low, candle.high) for candle in candles]
@@ -122,23 +139,37 @@ class _Follower:
 
     def _skip_bars(self, tape: Tape, until: int) -> bool:
         """Pass over the quiet bars that come next, if there are any."""
-        position, clock, bar = self._position, self._watch.clock, tape.market.bar
-        own, run = bar == self._bar, self._runs.get(id(position))
-        # Lines that change at every close would waste a look ahead.
-        ahead = _BARS_AHEAD * bar if own and (not run or run.lines == position.lines) else 0
-        if not own:
-            # A shared book is moved on by faster strategies too. The own bar's close must be read.
-            ahead = self._close_of(clock + 1) - bar - clock
-        last = min(max(until, clock + ahead), clock + _MOST_BARS * bar)
-        if clock % bar or until - clock < bar or (not own and last - clock < _FEW_BARS * bar):
+        position, notes, clock, bar = (
+            self._position,
+            self._notes,
+            self._watch.clock,
+            tape.market.bar,
+        )
+        if clock % bar or until - clock < bar or not is_idle(position, clock + 2 * bar):
             return False
-        if not is_idle(position, clock + 2 * bar):
-            return False
+        if bar != self._bar and self._skip_as_one(tape, floor(until, bar)):
+            return True
+        last, run = min(until, clock + _MOST_BARS * bar), notes.run
+        if run and run.lines != position.lines:
+            notes.quiet_since, notes.run = clock, None
+        if last - clock < _FEW_BARS * bar:
+            # Looking ahead pays only for a position that is left alone.
+            if bar != self._bar or clock - notes.quiet_since < _FEW_BARS * bar:
+                return False
+            last = clock + _BARS_AHEAD * bar
         if run and run.blocked and run.bar == bar and clock == run.start + run.count * bar:
             return False
-        self._runs[id(position)] = run = QuietRun.find(position, tape, last, self._bar)
+        notes.run = run = QuietRun.find(position, tape, last, self._bar)
         run.advance(until)
         return bool(run.done)
+
+    def _skip_as_one(self, tape: Tape, until: int) -> bool:
+        """The same for shorter bars, if they are quiet even when taken as one candle."""
+        candles = tape.merged(self._symbols, self._watch.clock, until)
+        if not (candles and self._skip_bar(tape, until, candles)):
+            return False
+        self._watch.clock = until
+        return True
 
     def _is_quiet(
         self, tape: Tape, through: int, seen: Sequence[tuple[float, float] | None]
