@@ -57,11 +57,9 @@ def test_saved_weights_serve_only_the_same_rows_code_and_settings():
     assert forecast_afresh(**{"model.seed": 2})[1] == 3
     wider = {name: rows.assign(high=rows.high * 1.001) for name, rows in candles().items()}
     assert forecast_afresh(wider)[1] == 3
-    next(Path("pennant-data/models").iterdir()).write_bytes(b"damaged")
-    assert (
-        forecast_afresh(wider)[1] + forecast_afresh()[1] + forecast_afresh(**{"model.seed": 2})[1]
-        == 1
-    )
+    for path in Path("pennant-data/models").iterdir():
+        path.write_bytes(path.read_bytes()[:-1])
+    assert forecast_afresh()[1] == 3
     configure(SOURCE + "# Edited.", **OWN)
     assert forecast_afresh()[1] == 3
 
@@ -74,3 +72,10 @@ def test_a_plugin_that_ships_in_the_package_is_keyed_by_its_source(monkeypatch):
     assert digest() == before
     monkeypatch.setattr(Path, "read_bytes", lambda f: read(f) + b"#" * ("challengers" in f.parts))
     assert digest() != before
+
+
+def test_the_look_ahead_test_reads_further_outputs():
+    leaking = SOURCE.replace("* self.means", "* self.means + [0, 0, features.sigma.mean()]")
+    configure(leaking, **OWN)
+    (column,) = pennant.lookahead(candles(), *SPAN, cuts=1).column
+    assert column.startswith("tilt of")
