@@ -24,7 +24,7 @@ from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import PluginError
 from pennant.strategy.results.leaks import LeakTest
-from pennant.strategy.settings import Settings
+from pennant.strategy.settings import MAX_COINS, Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import iso
 from pennant.strategy.tuning.intervals import Interval
@@ -110,11 +110,13 @@ class Course:
 
 
 def _check(history: History, strategy: Strategy, design: Design, span: Interval) -> None:
-    strategy.check_runnable(len(design.symbols))
+    if (coins := len(design.symbols)) > MAX_COINS:
+        raise PennantError(f"an agent takes at most {MAX_COINS} coins; name a few with symbols")
+    strategy.check_runnable(coins)
     check_range(history, design.symbols, strategy, *span)
     columns = BAR_COLUMNS + len(design.features) + len(design.side_series)
     bars = (span.end - span.start) // strategy.settings.data.bar
-    if (figures := bars * len(design.symbols) * design.window * columns) > MAX_FIGURES:
+    if (figures := bars * coins * design.window * columns) > MAX_FIGURES:
         raise PennantError(
             f"the observations would hold {figures:,} figures and the limit is {MAX_FIGURES:,}; "
             "name fewer symbols, shorten the range or the window, or raise data.bar"
