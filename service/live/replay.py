@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import to_datetime
+
+log = logging.getLogger(__name__)
 
 HURRY = 10
 _KEPT_JOURNALS = 20
@@ -71,6 +74,8 @@ class Replay:
         symbols = choose_symbols(history, config.symbols, strategies)
         whole = Range(config.symbols, self.start, self.end)
         for strategy in strategies:
+            if seen := strategy.in_sample(self.start):
+                log.warning("This replay is in-sample, and no evidence: %s", seen)
             try:
                 whole.check(strategy, self._store, history)
             except PennantError as error:

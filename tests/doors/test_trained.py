@@ -1,5 +1,6 @@
 """Rules that bring a model of their own, and what they may feed it."""
 
+import asyncio
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,12 @@ import pennant
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.live.lineup import basis
+from pennant.service.live.recent import Recent
+from pennant.service.live.replay import Replay
+from pennant.service.live.runner import Runner
+from pennant.service.store import Store
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import Caller
 from pennant.strategy.times import HOUR, parse_time
 from tests.doors.market import SPAN, candles, configure
 
@@ -33,12 +39,15 @@ def trained(store):
     Path("model.txt").write_text("first")
 
 
-def test_a_run_that_starts_inside_the_training_data_is_marked_or_refused(trained, capsys):
+def test_a_run_that_starts_inside_the_training_data_is_marked_or_refused(trained, capsys, caplog):
     data = pennant.open_store()
     assert "In-sample" in pennant.backtest(data, "2025-01-05T23:00", SPAN[1]).verdict
     assert "In-sample" not in pennant.backtest(data, *SPAN).verdict
     assert main(["tune", "--start", "2025-01-02", "--end", "2025-01-09"]) == 1
     assert "trained on data up to 2025-01-06" in capsys.readouterr().err
+    times = parse_time("2025-01-05"), parse_time(SPAN[1])
+    Replay(Store(Path("pennant-data")), ConfigSource().load(), *times, None)
+    assert "This replay is in-sample" in caplog.text
 
 
 def test_a_retrained_model_does_not_resume_the_old_ones_books(trained):
@@ -61,6 +70,20 @@ def test_a_rule_reads_a_side_series_from_the_close_by_which_it_was_published():
         pennant.from_frames(candles(), [mood]), *SPAN, rule=Moody, settings=HOURLY
     )
     assert set(run.trades["signal_time"]) == {pd.Timestamp("2025-01-06T06:00Z")}
+
+
+def test_live_a_rule_with_no_model_is_given_side_series_as_they_are_imported(trained, store):
+    strategy, now, coins = (
+        Strategy.of(ConfigSource().load().strategy),
+        parse_time(SPAN[0]),
+        ("SIM.A",),
+    )
+    runner = Runner(strategy, coins, Recent.empty(strategy, coins, now), None, Caller())
+    with Store(store).change("import") as change:
+        rows = pd.DataFrame({"time": [pd.Timestamp(now, tz="UTC")], "value": [1.0]})
+        change.add_side_rows("mood", None, rows, 0)
+    recent, _ = asyncio.run(runner.forecast(runner.recent, now, Store(store), None, ()))
+    assert [series.name for series in recent.market.side_series] == ["mood"]
 
 
 @pytest.mark.parametrize("lag", [1, -1])

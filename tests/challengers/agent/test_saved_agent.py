@@ -15,9 +15,10 @@ import pytest
 import pennant
 from pennant.arguments import read_setup
 from pennant.challengers.agent import observation
+from pennant.challengers.agent.design import Design
 from pennant.challengers.agent.learner import Learner
 from pennant.challengers.agent.options import Options, Periods
-from pennant.challengers.agent.policy import Policy
+from pennant.challengers.agent.policy import Card, Policy
 from pennant.challengers.agent.rule import Agent
 from pennant.challengers.agent.training import train
 from pennant.service.cli import main
@@ -151,6 +152,25 @@ def test_settings_under_which_it_would_be_another_agent_are_refused(file, settin
 def test_on_other_coins_it_buys_nothing_and_says_why(file):
     run = backtest(symbols=pennant.open_store().symbols[:1])
     assert "trained on other coins" in run.verdict and run.fills.empty
+
+
+def test_it_sells_a_coin_that_it_cannot_see_and_was_left_with():
+    frames, settings = candles(30, 2), read_setup({"settings": BARE}, []).strategy
+    design = Design(symbols=("SIM.A",), window=4, actions="weights")
+    card = Card(design=design, relies_on=design.relies_on(settings), trained_until=SPAN[0])
+    Policy(card, [(np.zeros((1, 20)), np.ones(1))]).save(file := Path("agent.safetensors"))
+
+    class Heir(Agent):
+        def decide(self, view):
+            return {"SIM.B": 1} if view.time == parse_time(SPAN[0]) else super().decide(view)
+
+    fills = pennant.backtest(frames, *SPAN, rule=Heir(file=file), settings=BARE).fills
+    assert list(fills["symbol"] + fills["side"]) == [
+        "SIM.Bbuy",
+        "SIM.Bsell",
+        "SIM.Abuy",
+        "SIM.Asell",
+    ]
 
 
 def test_a_pickle_in_its_place_is_never_run(file):
