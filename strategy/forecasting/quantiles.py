@@ -4,13 +4,14 @@ A quantile is the forecast times a multiple: that quantile of outcome over forec
 latest finished labels of all the coins.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Bools, Floats, Ints
 from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import FittedModel
 from pennant.strategy.forecasting.forecasts import LEVELS
 from pennant.strategy.forecasting.training import TrainingSet
 from pennant.strategy.settings import Settings
@@ -29,18 +30,34 @@ def calibration_time(settings: Settings, time: int) -> int:
     return floor(time, max(floor(calibration_window(settings) // 4, DAY), settings.model.refit))
 
 
-def learn_multiples(
-    known: TrainingSet, predict: Callable[[Features], Floats]
-) -> list[list[float]] | None:
+class Scales:
+    """One model's forecasts of the rows that it is calibrated on. The windows overlap, so a row's
+    forecast is kept for the next."""
+
+    def __init__(self, model: FittedModel) -> None:
+        self.model = model
+        self._times: Ints = np.empty(0, np.int64)
+        self._found: Floats = np.empty((0, 1, 2))
+
+    def __call__(self, times: Ints, features: Features, wanted: Bools) -> Floats:
+        found = np.full((*wanted.shape, 2), np.nan)
+        _, new, old = np.intersect1d(times, self._times, assume_unique=True, return_indices=True)
+        found[new] = self._found[old]
+        missing = wanted & np.isnan(found[..., 0])
+        asked = replace(features, sigma=np.where(missing, features.sigma, np.nan))
+        found[missing] = self.model.predict(asked)[..., :2][missing]
+        self._times, self._found = times, found
+        return found
+
+
+def learn_multiples(known: TrainingSet, scales_of: Scales) -> list[list[float]] | None:
     """For each label, a multiple at each of `LEVELS`. None with too few rows."""
     # Thinned by whole bars, with a step that visits every hour of the day.
     step = next(n for n in count(int(known.usable.sum()) // _MOST_ROWS + 1) if n % 2 and n % 3)
     features, usable = known.features[::step], known.usable[::step]
     if usable.sum() < _FEWEST_ROWS:
         return None
-    scales = predict(
-        Features(features.names, features.values, np.where(usable, features.sigma, np.nan))
-    )[..., :2]
+    scales = scales_of(known.times[::step], features, usable)
     usable = usable & (scales > 0).all(axis=-1)
     if usable.sum() < _FEWEST_ROWS:
         return None

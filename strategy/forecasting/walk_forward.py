@@ -17,6 +17,7 @@ from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import learning_window
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
 from pennant.strategy.forecasting.quantiles import (
+    Scales,
     calibration_time,
     calibration_window,
     learn_multiples,
@@ -128,6 +129,7 @@ class WalkForward:
         )
         self._base: tuple[int, FittedModel | None] = (-1, None)
         self._multiples: tuple[int, list[list[float]] | None] = (-1, None)
+        self._scales: Scales | None = None
         self._names = features(market, market.first, market.first + 1).names
         self._take(market)
 
@@ -179,9 +181,10 @@ class WalkForward:
         def learn(time: int, model: FittedModel) -> list[list[float]] | None:
             if closely:
                 model = VolatilityRule.learn(self._plain.known_at(time, ratio_window(settings)))
-            return learn_multiples(
-                (self._plain if closely else self._history).known_at(time, window), model.predict
-            )
+            if self._scales is None or self._scales.model is not model:
+                self._scales = Scales(model)
+            known = (self._plain if closely else self._history).known_at(time, window)
+            return learn_multiples(known, self._scales)
 
         due = calibration_time(settings, time)
         if base and self._multiples[0] != (due := due if closely else max(due, rebuilt)):
@@ -190,6 +193,7 @@ class WalkForward:
         return (base and self._multiples[1]) or learn(time, fitted)
 
     def _take(self, market: Market) -> None:
+        self._scales = None
         self._active = market.times[market.traded.any(axis=1)]
         text = f"{forecast_settings(self._settings)}{market.symbols}"
         self._digest = hashlib.sha256(text.encode()).hexdigest()
