@@ -11,11 +11,12 @@ from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
 from pennant.service.config.keys import flattened, merged, with_overrides
 from pennant.service.config.server import ServerSettings
-from pennant.service.config.shipped import LEAST_SLIPPAGE, SHIPPED
+from pennant.service.config.shipped import SHIPPED
 from pennant.service.config.signals import SignalSettings, StoreSettings
 from pennant.service.config.tune import TuneSettings
 from pennant.strategy.errors import PennantError
 from pennant.strategy.rules import RULES
+from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, RuleSettings, Settings
 from pennant.strategy.settings_model import SettingsModel, Symbol
 from pennant.strategy.times import MINUTE
@@ -72,9 +73,11 @@ class Config(Settings):
 
     def settings_of(self, name: str) -> Settings:
         (name,) = self.members([name])
-        least = {"costs.slippage": max(self.costs.slippage, LEAST_SLIPPAGE.get(name, 0))}
         try:
-            own = merged(merged({}, least), self.strategies[name].model_extra or {})
+            own = merged({}, self.strategies[name].model_extra or {})
+            rule = RULES.get(str(flattened(own).get("rule.entry", self.rule.entry)), Rule)
+            least = {"costs.slippage": max(self.costs.slippage, rule.least_slippage)}
+            own = merged(merged({}, least), own)
             _check_options_placed(own)
             return with_overrides(self, own)
         except PennantError as error:

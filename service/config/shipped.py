@@ -20,9 +20,6 @@ _SWING = {
 }
 _SLOW = {"guard": {"enabled": False}, "spo": {"enabled": False}}
 
-LEAST_SLIPPAGE = {"dip": 0.001}
-"""It sells in crashes, so it pays this or the top level's if more, unless it is given its own."""
-
 SHIPPED: dict[str, Any] = {
     THRESHOLD: {"capital": 0.0},
     "trend": {

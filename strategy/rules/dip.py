@@ -21,6 +21,7 @@ class Dip(Rule):
 
     default_exit: ClassVar[str] = "next_close"
     manages_without_forecasts: ClassVar[bool] = True
+    least_slippage: ClassVar[float] = 0.001  # It sells in crashes.
     risks: ClassVar[tuple[str, ...]] = (
         "dip sells crash insurance. Its capital can be down by a third within an hour, and by more "
         "than half in a crash worse than any on record here. Exchanges fail in just those hours.",

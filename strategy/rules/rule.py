@@ -20,6 +20,8 @@ class Rule(Adviser):
     """What a follower must know. It is shown ahead of any return."""
     manages_without_forecasts: ClassVar[bool] = False
     """Whether it can trade while history is still too short for its model."""
+    least_slippage: ClassVar[float] = 0.0
+    """It pays this if the top level's is less, unless its strategy is given its own."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
     tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {}

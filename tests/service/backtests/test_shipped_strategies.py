@@ -1,5 +1,8 @@
 """The shipped strategies on stores and settings that are not quite what they expect."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +102,8 @@ def test_a_result_tells_of_market_orders_too_large_for_the_market(size, warned):
 def test_a_store_of_gold_is_not_told_that_it_lacks_history():
     with pytest.raises(PennantError, match="leaves out stablecoins, gold"):
         result_of({"PAXGUSDT": rising(45)}, "trend", 40, 45)
+
+
+def test_a_copy_of_dip_under_another_name_pays_the_same_slippage():
+    config = ConfigSource(Path(os.devnull), None, ("strategies.mine.rule.entry=dip",)).load()
+    assert config.settings_of("mine").costs.slippage == 0.001 > config.costs.slippage
