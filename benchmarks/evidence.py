@@ -11,7 +11,8 @@ import numpy as np
 
 import pennant
 from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
-from pennant.service.backtests.run import run_backtest
+from pennant.service.backtests.choice import Choice
+from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, iso, parse_range, parse_time
@@ -23,7 +24,9 @@ WARM_UP_DAYS, SIMULATED_DAYS = 16, 10
 
 def run(store, span, *assignments, preset=None):
     config = ConfigSource(Path(os.devnull), preset, assignments).load()
-    return run_backtest(store, config.symbols, config.strategy, config.compute, *parse_range(*span))
+    bench = Workbench.of(store, config.compute)
+    (outcome,) = Choice.of(config, []).run(bench, config.symbols, *parse_range(*span)).values()
+    return outcome.result
 
 
 def real(args):

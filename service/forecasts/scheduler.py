@@ -19,7 +19,7 @@ from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side
 from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.progress import Progress, silent
 from pennant.service.workers.cluster import ClusterPool
-from pennant.service.workers.pools import InlinePool, Pool, ProcessPool
+from pennant.service.workers.pools import Crew, InlinePool, Pool, ProcessPool
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.training import SavedWeights
@@ -41,11 +41,12 @@ def forecast_stream(
     lookback: int,
     progress: Progress = silent,
     saved: SavedWeights | None = None,
+    crew: Crew | None = None,
 ) -> Generator[tuple[Market, Forecasts]]:
     """Consecutive forecasts that cover the span, each with the bars from `lookback` before them."""
     blocks = covering(settings, *span)
     plan = into_batches(settings, blocks)
-    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks), saved)
+    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks), saved, crew)
     lookahead = label_lookahead(settings) + settings.data.bar
     spans = [(batch[0].start - lookback, batch[-1].end + lookahead) for batch in plan]
     wanted = [
@@ -105,9 +106,10 @@ class ForecastScheduler:
         progress: Progress,
         total: int,
         saved: SavedWeights | None,
+        crew: Crew | None,
     ) -> None:
         self._settings, self._compute, self._progress = settings, compute, progress
-        self._cache, self._saved = cache, saved
+        self._cache, self._saved, self._crew = cache, saved, crew
         self.keys = BlockKeys(settings)
         self._pool: Pool[tuple[Block, Forecasts]] | None = None
         self._awaited: dict[Block, str] = {}
@@ -164,7 +166,7 @@ class ForecastScheduler:
         portable = all(code.portable for code in self._settings.code.values())
         if self._compute.scheduler and portable:
             return ClusterPool(self._compute.scheduler)
-        return ProcessPool(processes) if processes > 1 and portable else InlinePool()
+        return ProcessPool(processes, self._crew) if processes > 1 and portable else InlinePool()
 
 
 def _markets(

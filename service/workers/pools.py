@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from pennant.service.workers.process import Process, WorkerError
 
@@ -51,26 +51,26 @@ class InlinePool(Generic[Item]):
             yield from self._jobs.popleft()()
 
 
-class ProcessPool(Generic[Item]):
+class Crew:
+    """Worker processes, each started when first needed. Several pools can share them."""
+
     def __init__(self, size: int) -> None:
         self.size = size
-        self._jobs: SimpleQueue[Job[Item] | None] = SimpleQueue()
-        self._results: SimpleQueue[Item | Exception] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Job[Any], SimpleQueue[Any]] | None] = SimpleQueue()
+        self._listeners: set[SimpleQueue[Any]] = set()
         self._workers: list[tuple[Process, Thread]] = []
+        self._lost: Exception | None = None
 
-    def start(self, job: Job[Item]) -> None:
-        self._jobs.put(job)
+    def start(self, job: Job[Item], results: SimpleQueue[Item | Exception]) -> None:
+        self._listeners.add(results)
+        if self._lost:
+            results.put(self._lost)
+        self._jobs.put((job, results))
         if len(self._workers) < self.size:
             process = Process("worker")
             thread = Thread(target=self._attend, args=(process,), daemon=True)
             thread.start()
             self._workers.append((process, thread))
-
-    def receive(self) -> Item:
-        result = self._results.get()
-        if isinstance(result, Exception):
-            raise result
-        return result
 
     def close(self) -> None:
         for process, _ in self._workers:
@@ -83,18 +83,46 @@ class ProcessPool(Generic[Item]):
     def _attend(self, process: Process) -> None:
         """Hand one worker job after job, and pass on what it sends back."""
         try:
-            while job := self._jobs.get():
-                process.send(partial(_tell_each, job))
-                del job  # It can hold months of bars.
+            while order := self._jobs.get():
+                results = order[1]
+                process.send(partial(_tell_each, order[0]))
+                del order  # Its job can hold months of bars.
                 while (reply := process.receive()).kind == "news":
-                    self._results.put(reply.value)
+                    results.put(reply.value)
                 if reply.kind == "error":
-                    self._results.put(reply.value)
+                    results.put(reply.value)
         except WorkerError as error:
             advice = "If so, lower compute.workers; a new run keeps the finished work"
-            self._results.put(WorkerError(f"{error}. {advice}"))
+            self._fail(WorkerError(f"{error}. {advice}"))
         except Exception as error:
-            self._results.put(error)
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        """Any pool may be waiting for the worker that was lost."""
+        self._lost = error
+        for results in list(self._listeners):
+            results.put(error)
+
+
+class ProcessPool(Generic[Item]):
+    def __init__(self, size: int, shared: Crew | None = None) -> None:
+        """A shared crew is left running by `close`, for whoever made it to end."""
+        self._crew, self._is_own = shared or Crew(size), shared is None
+        self._results: SimpleQueue[Item | Exception] = SimpleQueue()
+        self.size = self._crew.size
+
+    def start(self, job: Job[Item]) -> None:
+        self._crew.start(job, self._results)
+
+    def receive(self) -> Item:
+        result = self._results.get()
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def close(self) -> None:
+        if self._is_own:
+            self._crew.close()
 
 
 def _tell_each(job: Job[Item], tell: Callable[[Item], None]) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 import pennant
 from pennant.service.api.overrides import requested_choice
-from pennant.service.backtests import run
+from pennant.service.backtests import run, streams
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
@@ -191,7 +191,8 @@ DOORS = {
 @pytest.mark.parametrize("fault", ["1 / 0", "pass"], ids=["raises", "hangs"])
 def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, door, fault):
     if fault == "pass":
-        monkeypatch.setattr(run, "FIT_SECONDS" if door == "Forecaster" else "PLUGIN_SECONDS", 1)
+        limit = (streams, "FIT_SECONDS") if door == "Forecaster" else (run, "PLUGIN_SECONDS")
+        monkeypatch.setattr(*limit, 1)
     strategies = {"faulty": DOORS[door] | {"capital": 0.5}, "threshold": {"capital": 0.5}}
     configure(FAULTY.format(fault=fault), plugins={"own": f"own.py:{door}"}, strategies=strategies)
     data = pennant.open_store()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from pennant.service.backtests.run import run_backtest
 from pennant.service.cli import main
 from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
@@ -23,6 +22,7 @@ from tests.service.api.served import (
     serving,
     until,
 )
+from tests.service.backtests.markets import run_backtest
 from tests.standin import StandIn, random_ticks
 
 

@@ -62,3 +62,8 @@ def assert_same(got, expected):
     assert (got.symbols, got.fits) == (expected.symbols, expected.fits)
     for name in Forecasts.ARRAYS:
         np.testing.assert_array_equal(getattr(got, name), getattr(expected, name), strict=True)
+
+
+def run_backtest(store, symbols, settings, compute, start, end):
+    strategy, bench = Strategy.of(settings), Workbench.of(store, compute)
+    return bench.backtest([strategy], symbols, start, end)[strategy.name].result

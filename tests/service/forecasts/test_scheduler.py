@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import pennant
-from pennant.service.backtests.run import run_backtest
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.forecasts import blocks, fingerprint
@@ -26,6 +25,7 @@ from tests.service.backtests.markets import (
     candles,
     day,
     forecasts,
+    run_backtest,
     store_of,
 )
 from tests.strategy.markets import backtest

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import httpx
 
-from pennant.service.backtests.run import run_backtest
 from pennant.service.config.loading import ConfigSource
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
 from pennant.service.live.replay import Replay
 from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
+from tests.service.backtests.markets import run_backtest
 
 PATIENCE = int(os.environ.get("PENNANT_TEST_SECONDS", 180))
 ALONE = ("strategies.trend.enabled=false", "strategies.dip.enabled=false")

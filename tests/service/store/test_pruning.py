@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from pandas.testing import assert_frame_equal
 
-from pennant.service.backtests.run import run_backtest
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import Claim, Store, claiming
@@ -10,6 +9,7 @@ from pennant.strategy.bars import bars_from_ticks, nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
+from tests.service.backtests.markets import run_backtest
 from tests.service.live.harness import EAGER
 
 START = parse_time("2025-01-01")

@@ -8,7 +8,7 @@ from functools import partial
 import psutil
 import pytest
 
-from pennant.service.workers.pools import ProcessPool
+from pennant.service.workers.pools import Crew, ProcessPool
 from pennant.strategy.errors import PennantError
 from tests.service.workers import jobs
 
@@ -44,6 +44,18 @@ def test_a_killed_worker_is_an_error_with_a_way_out():
     with closing(ProcessPool(1)) as pool, pytest.raises(PennantError, match=r"-9.*compute.workers"):
         pool.start(jobs.die)
         pool.receive()
+
+
+def test_pools_that_share_workers_get_their_own_results_and_all_hear_of_a_death():
+    with closing(Crew(1)) as crew:
+        one, other = ProcessPool(1, crew), ProcessPool(1, crew)
+        one.start(partial(jobs.count_to, 2))
+        other.start(partial(jobs.count_to, 1))
+        assert [other.receive(), one.receive(), one.receive()] == [1, 1, 2]
+        one.start(jobs.die)
+        other.start(partial(jobs.count_to, 1))
+        with pytest.raises(PennantError, match="ended unexpectedly"):
+            other.receive()
 
 
 def test_closing_ends_a_job_midway():

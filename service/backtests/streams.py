@@ -1,0 +1,110 @@
+"""The bars and forecasts of strategies that can share them, a piece at a time."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pennant.service.backtests.failures import Failures
+from pennant.service.config.compute import ComputeSettings
+from pennant.service.forecasts.cache import ForecastCache
+from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
+from pennant.service.forecasts.weights import WeightsOnDisk
+from pennant.service.patience import PatientCaller
+from pennant.service.progress import Progress
+from pennant.service.workers.pools import Crew
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.walk_forward import forecast_settings
+from pennant.strategy.history import History
+from pennant.strategy.market import Market
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import PluginError
+from pennant.strategy.settings import Settings
+
+FIT_SECONDS = 900.0
+"""How long a user's model may take over one block of forecasts."""
+
+_MEGABYTE = 1_000_000
+
+
+def sharing_a_stream(strategies: Sequence[Strategy]) -> list[list[Strategy]]:
+    groups: dict[str, list[Strategy]] = {}
+    for one in strategies:
+        settings = one.settings
+        bars = f"{settings.data} {settings.universe}"
+        groups.setdefault(forecast_settings(settings) if one.uses_forecasts else bars, []).append(
+            one
+        )
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class Source:
+    history: History
+    folder: Path
+    compute: ComputeSettings
+    crew: Crew
+    """For the built-in models. A user's gets workers of its own, which can be killed."""
+
+    def stream(
+        self,
+        group: Sequence[Strategy],
+        symbols: Sequence[str],
+        span: tuple[int, int],
+        progress: Progress,
+        failures: Failures | None,
+    ) -> Generator[tuple[Market, Forecasts]]:
+        """Once a user's model has failed, the bars go on alone, and so do the exits."""
+        settings, lookback = group[0].settings, max(one.market_lookback for one in group)
+        reached, end = span
+        if group[0].uses_forecasts and not all(one.name in (failures or ()) for one in group):
+            try:
+                with closing(
+                    self._forecasts(settings, symbols, span, lookback, progress)
+                ) as stream:
+                    for market, found in stream:
+                        reached = int(found.times[-1]) + 1
+                        yield market, found
+                return
+            except PluginError as error:
+                if failures is None:
+                    raise
+                failures.note(group, reached, error)
+        bar = settings.data.bar
+        yield from bar_stream(self.history, symbols, bar, (reached, end), lookback, progress)
+
+    def _forecasts(
+        self,
+        settings: Settings,
+        symbols: Sequence[str],
+        span: tuple[int, int],
+        lookback: int,
+        progress: Progress,
+    ) -> Generator[tuple[Market, Forecasts]]:
+        """Through the cache, each with the bars from `lookback` before them."""
+        if self.compute.cache_megabytes:
+            with suppress(OSError):  # The cache says so itself if it cannot be written.
+                self.folder.mkdir(exist_ok=True)
+        cache = ForecastCache(self.folder / "cache", self.compute.cache_megabytes * _MEGABYTE)
+        # Workers need only the model's code, so a rule from a notebook does not hold them back.
+        names = settings.code.keys() & {settings.model.recipe, *settings.model.features}
+        settings = settings.with_code({name: settings.code[name] for name in names})
+        caller = PatientCaller(FIT_SECONDS, for_good=True)
+
+        def told(stage: str, done: float) -> None:
+            caller.progressed()
+            progress(stage, done)
+
+        saved = WeightsOnDisk(self.folder, settings) if self.compute.cache_megabytes else None
+        crew = None if names else self.crew
+        terms = symbols, settings, self.compute, span, lookback, told, saved, crew
+        stream, who = forecast_stream(self.history, cache, *terms), " or ".join(sorted(names))
+        try:
+            while (
+                piece := caller.run(who, partial(next, stream, None)) if who else next(stream, None)
+            ):
+                yield piece
+        finally:
+            with suppress(ValueError):  # It is still running, in the thread that hung.
+                stream.close()
