@@ -49,7 +49,8 @@ class WarmUp:
             await exchange.learn_listings()
         await exchange.store_through(time)
         await self._fetch(runner, time)
-        libraries = asyncio.to_thread(load_libraries)
+        trees = strategy.uses_forecasts and settings.model.recipe != "volatility"
+        libraries = asyncio.to_thread(load_libraries, trees)
         await run_all([self._paper_record(runner, time), libraries])
         if fits := runner.fits:
             runner.report("Fitting the model", 0)
@@ -136,8 +137,9 @@ def paper_books(
 
 
 @cache
-def load_libraries() -> None:
+def load_libraries(trees: bool) -> None:
     """Pay for the lazy imports now, and not at the first buy."""
-    import_module("xgboost")
+    if trees:
+        import_module("xgboost")
     # A full collection would walk every object of these libraries, and stall an exit meanwhile.
     gc.freeze()
