@@ -13,14 +13,16 @@ from tests.strategy.markets import backtest
 from tests.strategy.slow import day, run, wicked
 
 PATIENCE_MS = 240_000
-_QUIET = "gpu quic background-networking component-update sync"
+_QUIET = "gpu quic background-networking component-update sync software-rasterizer"
+# The first opens no window for each test, and so costs less than half.
+_BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
 
 
 # Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
 # meet, so the browser does not outlive a module.
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (chromium := next(filter(None, map(shutil.which, _BROWSERS)), None)):
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
