@@ -14,7 +14,7 @@ from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
 
-TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-09"]
+TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-06", "--set=data.bar=15min"]
 SEARCH = {"trials": 3, "intervals": 2, "min_trades": 1}
 SOURCE = """
 class Rising(pennant.Rule):
@@ -113,7 +113,7 @@ def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
     counted = []
     for source in (SOURCE, SOURCE, SOURCE.replace("/ 2", "* 0.5")):
         configure(source, plugins=PLUGINS, tune=search, **{"rule.entry": "rising"})
-        counted.append("2 winners have now" in str(printed(capsys, *TUNE)["notes"]))
+        counted.append("2 winners have now" in str(printed(capsys, *TUNE, "--trials=1")["notes"]))
     assert counted == [False, False, True]
 
 
@@ -196,7 +196,8 @@ def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, 
     strategies = {"faulty": DOORS[door] | {"capital": 0.5}, "threshold": {"capital": 0.5}}
     configure(FAULTY.format(fault=fault), plugins={"own": f"own.py:{door}"}, strategies=strategies)
     data = pennant.open_store()
-    runs = pennant.compare(data, *SPAN, strategies=["faulty", "threshold", "portfolio"])
+    span = "2025-01-06T18:00", "2025-01-07T14:00"
+    runs = pennant.compare(data, *span, strategies=["faulty", "threshold", "portfolio"])
     cause = "has hung" if fault == "pass" else "own.py, line 6): ZeroDivisionError"
     for name in ("faulty", "portfolio"):
         assert "No verdict" in runs[name].verdict
@@ -205,7 +206,8 @@ def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, 
     assert (trades.signal_time < "2025-01-07").all()
     assert (trades.exit_time < "2025-01-07T02:00").all()
     assert len(trades) or door in ("Feature", "Forecaster")
-    assert runs["threshold"].trades.equals(pennant.backtest(data, *SPAN).trades)
+    assert runs["threshold"].trades.equals(pennant.backtest(data, *span).trades)
+    assert (runs["threshold"].trades.signal_time > "2025-01-07T02:00").any()
 
 
 @pytest.mark.parametrize("door", ["Rule", "Feature"])

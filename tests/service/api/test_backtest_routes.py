@@ -50,6 +50,7 @@ def test_a_waiting_backtest_gives_the_result_of_a_direct_run(served, store_root)
     assert reply.json() == directly(served, store_root, ["SIM.B"])
 
 
+@pytest.mark.usefixtures("workers_on_threads")
 def test_a_job_with_overrides_ends_with_its_result_until_it_is_deleted(served, store_root):
     overrides = {"costs.fee": 0.0003, "rule": {"apex": "20min"}}
     # As `curl -d` sends it.
@@ -67,6 +68,7 @@ def test_a_job_with_overrides_ends_with_its_result_until_it_is_deleted(served, s
 
 
 @pytest.mark.parametrize("name", ["eager", "portfolio, eager"])
+@pytest.mark.usefixtures("workers_on_threads")
 def test_a_named_strategy_or_a_comparison_gives_what_the_command_prints(store_root, capsys, name):
     settings = {
         "strategies.eager": {"capital": 0.5, "rule.up_multiple": 0.2},
@@ -87,6 +89,7 @@ def test_a_named_strategy_or_a_comparison_gives_what_the_command_prints(store_ro
     assert all(one["summary"]["trades"] > 10 for one in results)
 
 
+@pytest.mark.usefixtures("workers_on_threads")
 def test_a_range_that_the_store_lacks_is_fetched_with_its_warm_up(tmp_path):
     first, last = parse_range(*STORED)
     with StandIn({"BTCUSDT": random_ticks(first, last, count=30_000)}, now=last + HOUR) as exchange:
@@ -103,6 +106,7 @@ def test_a_running_job_reports_its_progress(served):
     assert until(lambda: served.client.get(path).json()["progress"]) < 1
 
 
+@pytest.mark.usefixtures("niced_jobs")
 def test_cancel_stops_a_niced_job_with_its_workers_and_the_next_takes_its_turn(store_root):
     with serving(store_root, {"compute.workers": 2}) as served:
         first, second = start(served, SLOW_JOB), start(served, SLOW_JOB)
@@ -154,6 +158,7 @@ def test_a_job_whose_process_is_killed_fails_with_a_reason(served):
     assert "ended unexpectedly (status -9)" in job["error"]
 
 
+@pytest.mark.usefixtures("workers_on_threads")
 def test_what_only_the_run_can_find_out_is_still_a_422(served):
     # The store covers this range, but no bar closes in it.
     late = {"start": "2025-05-04T23:59:30", "end": "2025-05-04T23:59:45"}

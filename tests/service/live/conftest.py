@@ -1,11 +1,7 @@
-import asyncio
-from functools import partial
-
 import pytest
 
 from pennant.service.cli import main
 from pennant.service.store import Store
-from pennant.service.workers.worker import Worker
 
 
 @pytest.fixture(autouse=True)
@@ -26,15 +22,9 @@ def real_workers():
 
 
 @pytest.fixture(autouse=True)
-def workers_on_threads(request, monkeypatch):
-    """Starting their processes would be most of each test's cost."""
-
-    async def run(_, job, on_progress=lambda news: None):
-        loop = asyncio.get_running_loop()
-        return await asyncio.to_thread(job, partial(loop.call_soon_threadsafe, on_progress))
-
+def no_worker_processes(request):
     if "real_workers" not in request.fixturenames:
-        monkeypatch.setattr(Worker, "run", run)
+        request.getfixturevalue("workers_on_threads")
 
 
 @pytest.fixture

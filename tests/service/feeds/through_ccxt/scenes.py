@@ -61,15 +61,13 @@ FAULTS = (
 
 async def stop(service, venue, fault):
     """Once coins are held, they fall by 5%. Returns the sell, and the seconds that it took."""
-
-    def entered():
-        position = service.board.signals().position
-        return position and position.entry_time
-
-    await until(entered, 600)
+    await until(lambda: service.board.signals().position, 600)
+    held = [symbol.removesuffix("USDT") for symbol in service.events()[-1].weights]
+    for coin in held:  # By itself, a thin coin would take minutes to fill the buy.
+        venue.markets[coin].fall(floor(venue.now, SECOND) + 4 * SECOND, 0)
+    await until(lambda: service.board.signals().position.entry_time, 600)
     await asyncio.sleep(6)
     events = len(service.events())
-    held = [symbol.removesuffix("USDT") for symbol in service.events()[-1].weights]
     if fault.rate_limited:
         await _open_a_gap(venue, held[0])
     if fault.drops:

@@ -5,6 +5,8 @@
 
 import asyncio
 
+import pytest
+
 from pennant.service.store import Store
 from pennant.strategy.times import MINUTE
 from tests.service.feeds.through_ccxt.following import each_venue, five_thin_coins, in_virtual_time
@@ -12,6 +14,7 @@ from tests.service.feeds.through_ccxt.scenes import FAULTS, serving, stay, stop,
 
 
 @each_venue
+@pytest.mark.usefixtures("workers_on_threads")
 @in_virtual_time
 async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(kind, tmp_path):
     store = Store(tmp_path / "data")

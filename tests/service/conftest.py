@@ -1,0 +1,44 @@
+import asyncio
+import pickle
+import ssl
+from functools import cache, partial
+
+import pytest
+
+from pennant.service.workers.worker import Worker
+
+_new_context = ssl.create_default_context
+_kept_context = cache(_new_context)
+
+
+@pytest.fixture(autouse=True)
+def certificates_are_read_once(monkeypatch):
+    """Each HTTP client would parse the whole bundle, though it speaks plain HTTP on loopback."""
+
+    def context(*purpose, **files):
+        return (_kept_context if files.get("cafile") else _new_context)(*purpose, **files)
+
+    monkeypatch.setattr(ssl, "create_default_context", context)
+
+
+@pytest.fixture
+def niced_jobs():
+    """For a test that is about the priority of the API's backtests."""
+
+
+@pytest.fixture(autouse=True)
+def jobs_get_their_share(request, monkeypatch):
+    """A niced one would wait for the tests beside it."""
+    if "niced_jobs" not in request.fixturenames:
+        monkeypatch.setattr("pennant.service.api.jobs._NICENESS", 0)
+
+
+@pytest.fixture
+def workers_on_threads(monkeypatch):
+    """For a test that is not about their processes, whose start would be most of its cost."""
+
+    async def run(_, job, on_progress=lambda news: None):
+        loop, job = asyncio.get_running_loop(), pickle.loads(pickle.dumps(job))
+        return await asyncio.to_thread(job, partial(loop.call_soon_threadsafe, on_progress))
+
+    monkeypatch.setattr(Worker, "run", run)
