@@ -15,8 +15,7 @@ from pennant.service.forecasts.fingerprint import code_version
 @pytest.fixture
 def installed(tmp_path):
     """Runs a script on a copy that is laid out like the wheel, beside a user's own files."""
-    ignore = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(pennant.__file__).parent, "site/pennant", ignore=ignore)
+    shutil.copytree(Path(pennant.__file__).parent, "site/pennant")
     for name in ("strategy.py", "service.py"):
         Path(name).write_text("raise SystemExit('the wrong module')")
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}

@@ -38,6 +38,10 @@ def test_every_public_name_loads_but_only_when_it_is_used():
     assert python(["-c", "import sys, pennant; print('numpy' in sys.modules)"]) == "False\n"
 
 
+def test_the_package_runs_as_the_command():
+    assert python(["-m", "pennant", "--help"]).startswith("usage: pennant")
+
+
 def test_the_store_its_frames_and_the_command_give_one_result(store, capsys):
     configure()
     data = pennant.open_store()
@@ -188,7 +192,7 @@ class Rises(pennant.Rule):
     def decide(self, view):
         return {{"SIM.A": float(view["max_up"][0] > view["max_drop"][0])}}
 
-settings = {QUICK!r} | {{"compute.workers": 2}}
+settings = {QUICK!r} | {{"compute.workers": 2, "model.recipe": "volatility"}}
 run = pennant.backtest(pennant.open_store(), *{SPAN}, rule=Rises, settings=settings)
 print(strategy.MINE, service.MINE, len(jobs) > 1, len(run.trades) > 0)
 """

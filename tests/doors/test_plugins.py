@@ -1,7 +1,6 @@
 """Users' code, named in the config file."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -289,11 +288,9 @@ def test_the_examples_are_short_trade_and_read_no_future(store):
     assert "volume_surge" in runs["surge"].result.importance
 
 
-def test_lightgbm_by_name_leaves_the_json_clean(store):
+def test_lightgbm_by_name_leaves_the_json_clean(store, capfd):
     own = {"model.recipe": "lgbm", "model.options": {"n_estimators": 5, "learning_rate": "1e-1"}}
     configure(plugins={"lgbm": "lightgbm:LGBMRegressor"}, **own)
-    words = [sys.executable, "-m", "pennant", "backtest", *RANGE, "--json"]
-    done = subprocess.run(words, capture_output=True, text=True, check=True)
-    result = run.Result.model_validate_json(done.stdout)
+    result = run.Result.model_validate(printed(capfd, "backtest", *RANGE))
     assert result.importance
     assert result.summary.trades

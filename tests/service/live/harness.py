@@ -189,7 +189,7 @@ class Command:
 
     def wait(self, condition, seconds=PATIENCE):
         def met():
-            time.sleep(0.02)
+            time.sleep(0.05)
             return signals if condition(signals := self.get("/signals").json()) else None
 
         return wait_for(met, seconds)

@@ -63,7 +63,8 @@ def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_p
     with Command(tmp_path / "log", "demo", cwd=folder, env=environment):
         wait_for(lambda: any(path.is_dir() for path in folder.iterdir()))
     assert list(folder.iterdir())  # That one was killed.
-    with Command(tmp_path / "log", "demo", "--speed", 600, cwd=folder, env=environment) as demo:
+    words = "demo", "--speed", 600, "--set", "compute.workers=1"
+    with Command(tmp_path / "log", *words, cwd=folder, env=environment) as demo:
         bought = demo.wait(lambda signals: signals["action"] == "buy", seconds=300)
         demo.wait(lambda signals: signals["action"] == "sell")
         wait_for(lambda: "INFO    FILL" in demo.log, 300)

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from pennant.service.api import examples
@@ -11,6 +12,7 @@ def run(page):
     page.get_by_role("button", name="Run backtest").click()
 
 
+@pytest.mark.usefixtures("workers_on_threads")
 def test_a_backtest_runs_from_the_form_and_the_next_is_compared_with_it(page, served):
     page.goto(f"{served.server.url}/#backtest")
     expect(page.locator("#coverage")).to_contain_text("2025-05-01 00:00 to 2025-05-05 00:00")
@@ -91,6 +93,7 @@ def test_a_cancel_that_meets_the_end_of_its_job_says_cancelled(page, served, com
     assert "status of 404" in complaints.pop()
 
 
+@pytest.mark.usefixtures("workers_on_threads")
 def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, store_root):
     with serving(store_root, {"strategies.quick.rule.apex": "10min"}) as served:
         Account(served.publisher).strategies["quick"] = strategy("quick", 0)
