@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-challengers test-freqtrade lint config pins
+.PHONY: install demo test test-challengers test-docs test-freqtrade lint config pins
 
 install: .venv/installed
 
@@ -9,7 +9,11 @@ demo: .venv/installed
 	$(BIN)/pennant demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --ignore tests/challengers --ignore tests/under_freqtrade
+	$(BIN)/pytest -q -n auto --ignore tests/challengers --ignore tests/docs \
+		--ignore tests/under_freqtrade
+
+test-docs: .venv/installed-dev
+	$(BIN)/pytest -q -n auto tests/docs
 
 test-challengers: .venv/installed-challengers
 	$(BIN)/pytest -q -n auto tests/challengers

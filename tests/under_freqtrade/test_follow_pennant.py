@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.docs.pages import CHECKOUT, blocks
 from tests.following.binance import Binance
 from tests.following.replies import HOUR, MINUTE, Service, bid, filled, position
 from tests.following.spot import Spot
@@ -17,7 +18,12 @@ from freqtrade.configuration import Configuration
 from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.persistence import Trade
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "freqtrade"
+CREATE, TRADE = (
+    command.split()[1:]
+    for block in blocks("docs/following.md")
+    for command in block.commands
+    if command.startswith("freqtrade")
+)
 A, B = "AAAUSDT", "BBBUSDT"
 
 
@@ -30,14 +36,15 @@ class World:
         exchange = {"ccxt_config": ccxt, "enable_ws": False}
         own = {"pennant": {"url": service.url}, "exchange": exchange, "dry_run_wallet": 9000}
         Path("own.json").write_text(json.dumps(own))
-        Path("user_data").mkdir()
+        Path("examples").symlink_to(CHECKOUT / "examples")
+        create = Arguments(CREATE).get_parsed_arg()
+        create["func"](create)
         self.restart()
 
     def restart(self):
         if self.bot:
             self.bot.cleanup()
-        files = ["--config", str(EXAMPLE / "config.json"), "--config", "own.json"]
-        words = Arguments(["trade", *files, "--strategy-path", str(EXAMPLE)]).get_parsed_arg()
+        words = Arguments([*TRADE, "--config", "own.json"]).get_parsed_arg()
         self.bot = FreqtradeBot(Configuration(words, None).get_config())
         self.bot.startup()
 
