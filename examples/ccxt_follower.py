@@ -23,6 +23,7 @@ log = logging.getLogger("follower")
 # An exchange that cannot find an order by its client id would make each buy look lost, and be
 # asked for it again. Check `reports` against any other before you add it here.
 TRADES_ON = ("binance",)
+STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 PARAMS = {"market": {}, "immediate": {"timeInForce": "IOC"}, "resting": {"postOnly": True}}
 
 
@@ -162,6 +163,8 @@ def follow(client, account, exchange, every):
     said, loaded = [], time.monotonic()
     while True:
         wait = every
+        # A stop waits for the round: a bid still on its way would arrive after its cancellation.
+        signal.pthread_sigmask(signal.SIG_BLOCK, STOPS)
         try:
             if time.monotonic() - loaded > 3600:  # Pairs are listed and halted, and steps change.
                 exchange.load_markets(reload=True)
@@ -179,6 +182,7 @@ def follow(client, account, exchange, every):
             said = steps.notes
             if steps.cancel or steps.place:
                 wait = min(every, 1)  # The next orders may be waiting for these.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOPS)
         time.sleep(wait)
 
 
@@ -246,7 +250,7 @@ def main(words=None):
         account = PaperAccount(account, args.budget)
     terms = {"budget": args.budget, "quote": args.quote, "fee": args.fee}
     ledger = args.ledger if args.trade else ":memory:"
-    for stop in (signal.SIGTERM, signal.SIGHUP):
+    for stop in STOPS:
         if signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
             signal.signal(stop, signal.default_int_handler)
     try:

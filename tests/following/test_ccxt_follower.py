@@ -83,6 +83,19 @@ def test_a_kill_and_a_partial_fill_lead_to_no_second_buy_and_a_stop_withdraws_th
     assert not spot.open and spot.total["BBB"] < Decimal("0.001")
 
 
+def test_a_stop_lets_the_orders_in_hand_go_out_and_then_withdraws_the_bids(world, monkeypatch):
+    place = world.spot.place
+
+    def interrupted(*terms):
+        follower.terminate()
+        return place(*terms)
+
+    monkeypatch.setattr(world.spot, "place", interrupted)
+    with start(world, "--trade", "--ledger", "ledger") as follower:
+        assert follower.wait(180) == 0
+    assert [order.status for order in world.spot.orders] == ["FILLED", "CANCELED"]
+
+
 def test_an_order_that_timed_out_but_arrived_is_not_made_again(world):
     world.service.orders, world.binance.unanswered = [], 1
     with pytest.raises(example.ccxt.RequestTimeout):
