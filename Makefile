@@ -12,7 +12,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --ignore tests/challengers --ignore tests/docs \
 		--ignore tests/under_freqtrade
 
-test-docs: .venv/installed-dev
+test-docs: .venv/installed-challengers
 	$(BIN)/pytest -q -n auto tests/docs
 
 test-challengers: .venv/installed-challengers

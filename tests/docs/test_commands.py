@@ -1,6 +1,6 @@
 """Every block of the manual is run, unless it is marked. `make test-docs` runs this.
 
-A command is changed only to point it at loopback and at the few days of history that are there.
+A command is changed only to point it at loopback and to make it small.
 tests/doors/test_docs.py runs the two pages whose own dates are on the simulated market.
 """
 
@@ -102,7 +102,7 @@ class Reader:
         if block.file:
             Path(block.file).write_text(block.code)
         elif block.language == "python":
-            exec(self._here(block.code), self._names)
+            exec(self._here(self._shrunk(block.code)), self._names)
         for command in block.commands:
             command = self._here(self._shrunk(command))
             program, *words = shlex.split(command, comments=True)
@@ -116,10 +116,11 @@ class Reader:
                 pytest.fail(f"teach this test to run `{command}`, or mark its block as not run")
 
     def _shrunk(self, command):
-        slow = re.search(r"--top|trend|dip|portfolio", command)
-        first = 60 if " tune " in command else 20 if slow else 1
-        days = iter([day(self._exchange, first), day(self._exchange, 0)])
-        return re.sub(_DATE, lambda _: next(days), command)
+        slow = re.search(r"--top|--strategy|portfolio|1h", command)
+        first = 60 if re.search(r" (tune|train) ", command) else 20 if slow else 1
+        days = iter([first, 20, 0] if "--held-out" in command else [first, 0])
+        command += " --steps 64 --checkpoint 64 --seeds 1" * command.startswith("pennant train")
+        return re.sub(_DATE, lambda _: day(self._exchange, next(days)), command)
 
     def _here(self, text):
         return re.sub(_ADDRESS, lambda _: self._url(), text)

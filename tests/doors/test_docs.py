@@ -40,7 +40,7 @@ def test_the_page_on_writing_a_strategy(store, capsys):
 def parse(command):
     words = shlex.split(command.removesuffix("&"), comments=True)
     program = Path(words[0]).name
-    if program == "pennant":
+    if program == "pennant" and words[1] != "train":  # That needs an extra, and tests/docs runs it.
         args = _parser(words[1]).parse_args(words[1:])
         if not (args.config or getattr(args, "strategy", None)):
             ConfigSource(Path(os.devnull), args.preset, tuple(args.set)).load()
