@@ -42,6 +42,10 @@ strategies:
     universe: {top: 2, window: 5d, min_age: 10d}
     model: {window: 10d, min_history: 5d, trees: 3}
 """
+SMALLER = {
+    "pennant train": "--steps 64 --checkpoint 64 --seeds 1 --intervals 1",
+    "crossing,filtered": "--set model.options.fast=2 --set model.options.slow=6",
+}
 _DATE = r"20\d\d-\d\d-\d\d(?:T[\d:]+)?"
 _ADDRESS = r"(?:http://)?(?:localhost|127\.0\.0\.1):8000"
 
@@ -119,7 +123,7 @@ class Reader:
         slow = re.search(r"--top|--strategy|portfolio|1h", command)
         first = 60 if re.search(r" (tune|train) ", command) else 20 if slow else 1
         days = iter([first, 20, 0] if "--held-out" in command else [first, 0])
-        command += " --steps 64 --checkpoint 64 --seeds 1" * command.startswith("pennant train")
+        command += "".join(f" {more}" for words, more in SMALLER.items() if words in command)
         return re.sub(_DATE, lambda _: day(self._exchange, next(days)), command)
 
     def _here(self, text):
