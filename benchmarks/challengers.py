@@ -1,16 +1,22 @@
 """Each challenger beside the shipped models, on real data, out of sample and after costs.
 
-python -m benchmarks.challengers DATA [--parts forecasters,filter] [--start A --end B]
+python -m benchmarks.challengers DATA [--parts forecasters,filter,agent] [--start A --end B]
 """
 
+import os
 import time
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import pennant
 from benchmarks.real_data import RANGES, arguments, imported, table
+from pennant.arguments import read_setup
+from pennant.challengers.agent.options import Options
+from pennant.challengers.agent.rule import Agent
+from pennant.challengers.agent.training import train
 from pennant.challengers.neural import Recurrent, SignalFilter
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.volatility import VolatilityForecaster
@@ -28,6 +34,11 @@ RECIPES = {
     "LSTM": ("recurrent", Recurrent),
 }
 FILTER_SEEDS = 1, 2, 3
+AGENTS = {
+    "PPO, trades": ({"algorithm": "ppo", "actions": "trades"}, {"sizing.band": 0}),
+    "A2C, weights": ({"algorithm": "a2c", "actions": "weights"}, {}),
+}
+AGENT_STEPS = 50_000
 
 
 def compare(args, names, settings):
@@ -111,7 +122,31 @@ def neural_filter(args):
     )
 
 
-PARTS = {"forecasters": forecasters, "filter": neural_filter}
+def agent(args):
+    """Trained once, on all that came before the range, with each seed then an ordinary backtest."""
+    data, rows = pennant.open_store(imported(args, "hours").root), []
+    setup = {"symbols": ["BTCUSDT"], "config": os.devnull}
+    settings = {"data": {"bar": "4h", "stale_after": "8h"}, "guard.enabled": False}
+    config, span = read_setup(setup | {"settings": settings}, []), (RANGES["hours"][0], args.end)
+    for name, (choices, sizing) in AGENTS.items():
+        options = Options(steps=AGENT_STEPS, held_out=args.start, **choices)
+        with TemporaryDirectory() as folder:
+            trained = train(data, config, span, options, Path(folder))
+            for seed, file in enumerate(trained.files):
+                terms = {"rule": Agent(file=file), "settings": settings | sizing}
+                run = pennant.backtest(data, args.start, args.end, **setup, **terms)
+                label = f"{seed}{' (chosen)' * (seed == trained.chosen)}"
+                more = f"{run.result.summary.costs_paid:.1%}", f"{trained.validations[seed]:+.1%}"
+                rows.append(
+                    [name, label, *figures(run), *more, f"{trained.seconds / options.seeds:.0f}"]
+                )
+    btc = run.result.benchmarks.buy_and_hold
+    held = f"{btc.net_return:+.1%}", f"{btc.daily_sharpe:.2f}", f"{btc.max_drawdown:.1%}"
+    rows.append(["holding BTC", "", *held, *[""] * 5])
+    table(["Agent on BTC", "Seed", *FIGURES, "Costs", "Validation", "Training, CPU s"], rows)
+
+
+PARTS = {"forecasters": forecasters, "filter": neural_filter, "agent": agent}
 """Each prints its own table."""
 
 
