@@ -12,6 +12,7 @@ import signal
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 
 import ccxt
 
@@ -74,7 +75,8 @@ class RealAccount:
 
     def _report(self, order, found):
         pair = self._pair(order)
-        found = found or self.exchange.fetch_order("", pair, {"clientOrderId": order.id})
+        by_name = {} if order.exchange_id else {"clientOrderId": order.id}
+        found = found or self.exchange.fetch_order(order.exchange_id or "", pair, by_name)
         # Only the trades say what the fees were. They can be listed later than the fill.
         trades = (
             self.exchange.fetch_order_trades(found["id"], pair, limit=1000)
@@ -88,6 +90,7 @@ class RealAccount:
         ended = found["status"] != "open" and filled >= round(found["filled"], 10)
         return Report(
             id=order.id,
+            exchange_id=found["id"],
             state="ended" if ended else "open",
             filled=filled,
             cost=round(sum(trade["cost"] for trade in trades), 10),
@@ -188,6 +191,8 @@ def follow(client, account, exchange, every):
 
 def withdraw_bids(client, account):
     """Nothing would sell what they bought."""
+    with suppress(ccxt.BaseError, pennant.PennantError):  # To learn the newest ones' ids.
+        client.record(account.reports(client.pending))
     for order in client.pending:
         if order.type == "resting":
             try:

@@ -45,7 +45,7 @@ class Binance(Loopback):
             "GET order": self._order,
             "GET myTrades": self._trades,
             "POST order": self._place,
-            "DELETE order": lambda _: _shown(self.spot.cancel(query["origClientOrderId"])),
+            "DELETE order": self._cancel,
         }
         if self.limited:
             self.limited -= 1
@@ -103,9 +103,16 @@ class Binance(Loopback):
         return {"accountType": "SPOT", "updateTime": _now(), "balances": balances}
 
     def _order(self, query):
-        if "orderId" in query or not (order := self.spot.find(query["origClientOrderId"])):
+        if "orderId" in query:
+            return _shown(self.spot.orders[int(query["orderId"]) - 1])
+        if not (order := self.spot.find(query["origClientOrderId"])):
             raise Rejected(-2013, "Order does not exist.")
         return _shown(order)
+
+    def _cancel(self, query):
+        order = self.spot.cancel(query["origClientOrderId"])
+        order.id = f"cancel{order.number}"  # The cancellation's id replaces the order's.
+        return _shown(order) | {"origClientOrderId": query["origClientOrderId"]}
 
     def _trades(self, query):
         order = self.spot.orders[int(query["orderId"]) - 1]

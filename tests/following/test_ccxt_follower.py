@@ -96,6 +96,20 @@ def test_a_stop_lets_the_orders_in_hand_go_out_and_then_withdraws_the_bids(world
     assert [order.status for order in world.spot.orders] == ["FILLED", "CANCELED"]
 
 
+def test_a_fill_just_before_a_cancellation_is_found_although_the_order_is_renamed(world):
+    world.service.positions, due = [], {"sell_by": datetime.now(UTC)}
+    assert rounds(world, 1) == ["bid 1.11 BBBUSDT at 90"]
+    world.spot.fill(world.spot.open[0], 0.5)
+    exchange = example.connect("binance", world.binance.api, trade=True)
+    with pennant.Client(world.service.url, budget=1000, ledger="ledger") as client:
+        account = example.RealAccount(exchange, "USDT")
+        cancel, exchange.enableRateLimit = account.cancel, False
+        account.cancel = lambda order: (world.spot.fill(world.spot.open[0], 0.5), cancel(order))
+        example.withdraw_bids(client, account)
+    world.service.orders = [world.service.orders[0].model_copy(update=due)]
+    assert rounds(world, 2) == ["sell 0.831 BBBUSDT at market"]
+
+
 def test_an_order_that_timed_out_but_arrived_is_not_made_again(world):
     world.service.orders, world.binance.unanswered = [], 1
     with pytest.raises(example.ccxt.RequestTimeout):

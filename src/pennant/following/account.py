@@ -54,6 +54,8 @@ class Report(_Strict):
     """Of what has filled, in the quote currency, without fees."""
     fees: dict[str, Decimal] = Field(default={})
     """By currency."""
+    exchange_id: str | None = None
+    """The exchange's own id. It is kept, since Binance renames an order that is cancelled."""
 
     @model_validator(mode="after")
     def _was_paid_for(self) -> Self:
@@ -71,6 +73,8 @@ class Order(_Strict):
     """A sell is at `market`. A buy is a limit order: `immediate` or cancel, or a `resting` bid."""
     amount: Decimal
     price: Decimal | None
+    exchange_id: str | None = None
+    """Once a report has given it. Look the order up by this, if it is there."""
 
     def __str__(self) -> str:
         verb = "bid" if self.type == "resting" else self.side

@@ -114,10 +114,19 @@ class Client:
             self._now(portfolio),
             lambda: secrets.token_hex(6)[:11],  # Some exchanges take only 18 characters.
         )
+        self._keep(ledger)
+        return steps.model_copy(update={"notes": trouble + steps.notes})
+
+    def record(self, reports: Iterable[Report]) -> None:
+        """Book reports and ask for nothing, as before cancelling the bids at a stop."""
+        ledger = self._ledger.model_copy(deep=True)
+        ledger.book(reports, self._now(None))
+        self._keep(ledger)
+
+    def _keep(self, ledger: Ledger) -> None:
         with self._keeping(), self._file:
             self._file.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger.model_dump_json(),))
         self._ledger = ledger
-        return steps.model_copy(update={"notes": trouble + steps.notes})
 
     def _now(self, portfolio: Portfolio | None) -> datetime:
         if (market := self._ledger.market) == "live":

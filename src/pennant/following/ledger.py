@@ -113,6 +113,8 @@ class Ledger(BaseModel):
         for report in reports:
             if not (ticket := self.tickets.get(report.id)):
                 continue
+            if report.exchange_id:
+                ticket.order = ticket.order.model_copy(update={"exchange_id": report.exchange_id})
             if report.state == "missing":
                 ticket.missing_since = ticket.missing_since or now
                 if now - ticket.missing_since >= IN_FLIGHT:
