@@ -1,4 +1,6 @@
 import shutil
+import socket
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -19,8 +21,8 @@ _BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
 
 
 # Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
-# meet, so the browser does not outlive a module.
-@pytest.fixture(scope="module")
+# meet, so the browser does not outlive this package.
+@pytest.fixture(scope="package")
 def browser():
     if not (chromium := next(filter(None, map(shutil.which, _BROWSERS)), None)):
         pytest.skip("chromium is not on PATH")
@@ -40,6 +42,11 @@ def complaints():
 
 @pytest.fixture
 def page(browser, complaints):
+    """The last test's tab, unless that closed it, as one that installs a clock must.
+
+    A tab compiles Plotly for two seconds, and then not again while it comes from the same URL.
+    """
+
     def note_console(message):
         if message.type == "error":
             complaints.append(message.text)
@@ -48,12 +55,34 @@ def page(browser, complaints):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
             complaints.append(request.url)
 
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        context.on("console", note_console)
-        context.on("request", note_request)
-        context.on("weberror", lambda error: complaints.append(str(error.error)))
-        yield context.new_page()
+    if not browser.contexts:
+        browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
+    (context,) = browser.contexts
+    (tab,) = context.pages
+    context.set_default_timeout(PATIENCE_MS)
+    context.set_offline(False)
+    tab.set_viewport_size({"width": 1280, "height": 720})
+    listeners = {
+        "console": note_console,
+        "request": note_request,
+        "weberror": lambda error: complaints.append(str(error.error)),
+    }
+    for event, listener in listeners.items():
+        context.on(event, listener)
+    yield tab
+    if tab.is_closed():
+        context.close()
+    else:
+        leave(tab)
+        tab.unroute_all()
+        for event, listener in listeners.items():
+            context.remove_listener(event, listener)
+
+
+def leave(page):
+    if not page.is_closed() and page.url != "about:blank":
+        page.evaluate("sessionStorage.clear(); localStorage.clear()")
+        page.goto("about:blank")
 
 
 @pytest.fixture(autouse=True)
@@ -66,11 +95,27 @@ def store_root(tmp_path_factory):
     return simulated_store(tmp_path_factory.mktemp("store"))
 
 
+@pytest.fixture(scope="session")
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @pytest.fixture
-def served(store_root, page):
-    with serving(store_root) as running:
+def serve(page, port):
+    @contextmanager
+    def serve(store_root, settings=None):
+        with serving(store_root, {"server.port": port} | (settings or {})) as running:
+            yield running
+            leave(page)  # Or it would complain that the service has gone.
+
+    return serve
+
+
+@pytest.fixture
+def served(serve, store_root):
+    with serve(store_root) as running:
         yield running
-        page.close()  # Or it would complain that the service has gone.
 
 
 @pytest.fixture

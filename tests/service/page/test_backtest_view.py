@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pennant.service.api import examples
-from tests.service.api.served import alive, busy_job, serving, until
+from tests.service.api.served import alive, busy_job, until
 from tests.service.page.account import Account, strategy
 
 
@@ -94,8 +94,8 @@ def test_a_cancel_that_meets_the_end_of_its_job_says_cancelled(page, served, com
 
 
 @pytest.mark.usefixtures("workers_on_threads")
-def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, store_root):
-    with serving(store_root, {"strategies.quick.rule.apex": "10min"}) as served:
+def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, serve, store_root):
+    with serve(store_root, {"strategies.quick.rule.apex": "10min"}) as served:
         Account(served.publisher).strategies["quick"] = strategy("quick", 0)
         page.goto(f"{served.server.url}/#backtest")
         page.get_by_label("From").fill("2025-05-04")
@@ -111,12 +111,10 @@ def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, store_
         page.get_by_role("button", name="Quick").click()
         page.get_by_role("button", name="Copy settings as YAML").click()
         expect(page.locator("dialog pre")).to_contain_text('apex: "10min"')
-        page.close()
 
 
-def test_an_empty_store_says_how_to_fill_it(page, tmp_path):
-    with serving(tmp_path / "empty") as served:
+def test_an_empty_store_says_how_to_fill_it(page, serve, tmp_path):
+    with serve(tmp_path / "empty") as served:
         page.goto(f"{served.server.url}/#backtest")
         expect(page.locator("#coverage")).to_contain_text("pennant import")
         expect(page.get_by_role("button", name="Run backtest")).to_be_disabled()
-        page.close()

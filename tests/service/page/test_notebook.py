@@ -2,10 +2,9 @@ import pennant
 from tests.doors.market import QUICK, SPAN, candles
 
 
-def test_a_run_draws_itself_with_no_network(browser):
+def test_a_run_draws_itself_with_no_network(page):
     run = pennant.backtest(candles(), *SPAN, settings=QUICK | {"model.recipe": "volatility"})
-    page = browser.new_context(offline=True).new_page()
-    page.set_default_timeout(90_000)
+    page.context.set_offline(True)
     page.set_content(run._repr_html_())
     assert run.verdict in page.inner_text("body")
     page.frame_locator("iframe").locator(".js-plotly-plot").first.wait_for()

@@ -11,10 +11,14 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.results.result import TradeReport
 
 
-def open_report(page, result):
-    path = Path("report.html").resolve()
-    write_report([result], path)
+def open_reports(page, results):
+    path = Path("../report.html").resolve()  # The same for every test: see the `page` fixture.
+    write_report(results, path)
     page.goto(path.as_uri())
+
+
+def open_report(page, result):
+    open_reports(page, [result])
     expect(page.locator("#verdict")).to_have_text(result.verdict)
 
 
@@ -69,10 +73,8 @@ def test_the_report_opens_from_disk_and_shows_paper_trades_as_paper(page, result
 
 
 def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
-    path = Path("report.html").resolve()
-    write_report(compared, path)
     page.set_viewport_size({"width": 390, "height": 800})
-    page.goto(path.as_uri())
+    open_reports(page, compared)
     blend, trend, dip = compared
     expect(page.locator("#result > :first-child li")).to_have_text([*trend.risks, *dip.risks])
     expect(page.locator(".verdicts dd")).to_have_text([one.verdict for one in compared])

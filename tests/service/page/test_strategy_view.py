@@ -120,6 +120,32 @@ def test_each_of_several_positions_is_drawn_with_only_the_lines_it_has(page, ser
     assert [label["text"] for label in drawn()[1]] == ["Stop-loss from −8.00%"]
 
 
+def test_a_lost_connection_is_shown_until_it_is_back(page, served, complaints):
+    page.goto(served.server.url)
+    expect(page.locator("#plan")).to_contain_text("Stay in cash")
+    page.context.set_offline(True)
+    expect(page.locator("#notices")).to_contain_text("from 2025-05-20 14:31; do not act on it")
+    expect(page).to_have_title("Not connected · Pennant")
+    page.context.set_offline(False)
+    expect(page.locator("#notices")).not_to_contain_text("Connection lost")
+    forgive(complaints, "ERR_INTERNET_DISCONNECTED")
+
+
+def test_the_page_asks_for_the_token_and_then_works(
+    page, serve, store_root, monkeypatch, complaints
+):
+    monkeypatch.setenv("PENNANT_TOKEN", "right")
+    with serve(store_root) as served:
+        page.goto(served.server.url)
+        page.get_by_label("Token").fill("wrong")
+        page.get_by_role("button", name="Unlock").click()
+        expect(page.get_by_text("That token was refused")).to_be_visible()
+        page.get_by_label("Token").fill("right")
+        page.get_by_role("button", name="Unlock").click()
+        expect(page.locator("#bids")).to_contain_text("SIM.A")
+    forgive(complaints, "status of 401")
+
+
 def test_a_service_that_hangs_is_shown_as_lost_within_five_seconds(page, served):
     page.clock.install()
     page.goto(served.server.url)
@@ -130,32 +156,7 @@ def test_a_service_that_hangs_is_shown_as_lost_within_five_seconds(page, served)
     page.clock.run_for(4400)
     assert page.title() == "Not connected · Pennant"
     unanswered[0].continue_()
-
-
-def test_a_lost_connection_is_shown_until_it_is_back(page, served, complaints):
-    page.goto(served.server.url)
-    expect(page.locator("#plan")).to_contain_text("Stay in cash")
-    page.context.set_offline(True)
-    expect(page.locator("#notices")).to_contain_text("from 2025-05-20 14:31; do not act on it")
-    expect(page).to_have_title("Not connected · Pennant")
-    page.context.set_offline(False)
-    expect(page.locator("#notices")).not_to_contain_text("Connection lost")
     page.close()
-    forgive(complaints, "ERR_INTERNET_DISCONNECTED")
-
-
-def test_the_page_asks_for_the_token_and_then_works(page, store_root, monkeypatch, complaints):
-    monkeypatch.setenv("PENNANT_TOKEN", "right")
-    with serving(store_root) as served:
-        page.goto(served.server.url)
-        page.get_by_label("Token").fill("wrong")
-        page.get_by_role("button", name="Unlock").click()
-        expect(page.get_by_text("That token was refused")).to_be_visible()
-        page.get_by_label("Token").fill("right")
-        page.get_by_role("button", name="Unlock").click()
-        expect(page.locator("#bids")).to_contain_text("SIM.A")
-        page.close()
-    forgive(complaints, "status of 401")
 
 
 def test_the_openapi_page_draws_itself_with_no_outside_request(page, served):
