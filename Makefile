@@ -8,9 +8,10 @@ install: .venv/installed
 demo: .venv/installed
 	$(BIN)/pennant demo
 
+# Many tests wait on a socket or a clock, so two more workers than cores keep the cores busy.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --ignore tests/challengers --ignore tests/docs \
-		--ignore tests/under_freqtrade
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 2)) --dist worksteal \
+		--ignore tests/challengers --ignore tests/docs --ignore tests/under_freqtrade
 
 test-docs: .venv/installed-challengers
 	$(BIN)/pytest -q -n auto tests/docs

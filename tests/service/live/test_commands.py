@@ -3,6 +3,7 @@
 import os
 import signal
 
+import psutil
 import pytest
 
 from pennant.service.cli import main
@@ -11,6 +12,7 @@ from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, iso, parse_time
 from tests.service.live.harness import EAGER, Command, Running, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
+from tests.service.workers.running import workers_named
 from tests.standin import StandIn, random_ticks
 
 START = parse_time("2025-03-03")
@@ -46,6 +48,9 @@ def test_live_names_the_terms_records_its_ticks_and_stops_cleanly(store, tmp_pat
             exchange.clock.advance(90 * 10**9)
             assert service.wait(lambda signals: signals["action"] == "buy")["market"] == "live"
             assert "pennant_feed_lag_seconds" in service.get("/metrics").text
+            # On a busy machine it may take longer to start than a stop allows.
+            (recording,) = workers_named("recording", psutil.Process(service.process.pid))
+            wait_for(lambda: recording.status() == psutil.STATUS_SLEEPING)
             service.process.send_signal(signal.SIGTERM)
             assert service.process.wait() == 0
         first_minute = "AAAUSDT", START, START + 60 * 10**9

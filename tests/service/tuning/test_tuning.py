@@ -40,9 +40,17 @@ def market(edge):
     return {symbol: bars_from_ticks(rows, BAR)[columns] for symbol, rows in ticks.items()}
 
 
+@pytest.fixture(scope="module")
+def forecast_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def store(tmp_path):
-    return store_of(tmp_path / "data", market(0))
+def store(tmp_path, forecast_cache):
+    """Most tests here need the same forecasts, and none is about fitting them."""
+    store = store_of(tmp_path / "data", market(0))
+    (store.root / "cache").symlink_to(forecast_cache)
+    return store
 
 
 @pytest.fixture
