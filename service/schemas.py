@@ -1,7 +1,7 @@
 """What the service tells its clients. Returns are fractions and times are UTC."""
 
 from datetime import datetime
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
@@ -10,18 +10,28 @@ from pennant.strategy.schema import Schema
 from pennant.strategy.settings import THRESHOLD
 
 MarketKind = Literal["live", "replay", "simulated"]
-Status = Literal["warming_up", "ok", "stale", "finished"]
+Status = Literal["warming_up", "ok", "stale", "finished", "off"]
 Action = Literal["buy", "hold", "sell", "wait"]
 SpanCause = Literal[
     "downtime", "stale_feed", "gap", "straggler", "no_fit", "missed_buy", "settings", "side_series"
 ]
+
+_MARKET = "`live`, a `replay` of past prices, or `simulated`. Trade only on `live`."
+_STATUS = (
+    "`ok`; `warming_up` or `stale`, when buys are paused; `finished`, at a replay's end; or `off`, "
+    "for a strategy that a replay's data cannot run."
+)
+MarketField = Annotated[MarketKind, Field(description=_MARKET)]
+StatusField = Annotated[Status, Field(description=_STATUS)]
 
 
 class Order(Schema):
     """A limit order to buy, which should be resting on the exchange."""
 
     strategy: str
+    """Whose bid it is."""
     symbol: str
+    """The coin, such as `BTCUSDT`."""
     price: float
     """On the exchange's price grid, and inside its filters."""
     weight: float
@@ -31,6 +41,7 @@ class Order(Schema):
     stop_price: float | None = None
     """Where a fill would be sold at a loss; null if nowhere."""
     target_price: float | None = None
+    """Where a fill would be sold at a profit; null if nowhere."""
     sell_by: datetime | None = None
     """Sell what it has bought by then, even if no `fill` was published. Null if no clock sells."""
 
@@ -48,10 +59,13 @@ class Event(Schema):
     prices: dict[str, float]
     """The last prices at the signal, which are not fills; or the bids' prices."""
     reason: str
+    """For a buy, the rule that made it. For a sell, its exit, as in `Sale.reason`. For a
+    withdrawal, the cause, such as `stale_feed`."""
     position_id: int
     """Zero for `bids` and `withdraw`."""
-    market: MarketKind
+    market: MarketField
     valid_until: datetime
+    """Do not enter after this. A sell that you missed should still be followed."""
     late: bool
     """The exit fell while the service or its feed was down, and was issued on its return."""
     strategy: str = THRESHOLD
@@ -67,34 +81,49 @@ class Event(Schema):
 
 class CoinForecast(Schema):
     price: float | None
+    """At the last close. Null if it has no fresh price."""
     max_up: float | None
-    """Null if the coin cannot be bought: it is stale, or has too little history."""
+    """The largest rise to expect over the model's horizon. Null if the coin cannot be bought: it is
+    stale, or has too little history."""
     max_drop: float | None
+    """The largest fall to expect over the model's horizon, as a positive fraction."""
 
 
 class PositionView(Schema):
     id: int
+    """The `position_id` of its events."""
     signal_time: datetime
+    """When it was bought, or its bid was hit."""
     entry_time: datetime | None
     """Null until every coin has filled."""
     apex_time: datetime | None
     """When the clock sells it. Null before the entry, and if it never does."""
     weights: dict[str, float]
+    """Each coin's share of the equity, as it was last sized."""
     entry_prices: dict[str, float]
+    """Of the coins that have filled, before costs."""
     gross_return: float
+    """Since the entry, before costs. It is what the lines are measured against."""
     profit_line: float | None
     """Where the line is now. A line that the exit does not have is null; a triangle has all."""
     loss_line: float | None
+    """The same for the stop-loss, which is below zero for a loss."""
     profit_line_start: float | None
+    """The take-profit at the entry, as a gross return."""
     loss_line_start: float | None
+    """The stop-loss at the entry."""
     apex_minutes: float | None
+    """The longest hold, from the entry. Null if there is none."""
     apex_return: float | None
+    """The return at which the two lines meet. Null if they do not."""
     path: list[tuple[float, float]]
     """Minutes since entry and gross return, up to now."""
     strategy: str = THRESHOLD
+    """Whose it is."""
     stop_prices: dict[str, float] = Field(default={})
     """The loss line now, as each coin's price if all of them moved alike."""
     target_prices: dict[str, float] = Field(default={})
+    """The same for the profit line."""
     from_bid: bool = False
     """A resting bid bought it. If yours did not fill, leave it out: never buy it at market."""
     units: dict[str, float] = Field(default={})
@@ -102,75 +131,127 @@ class PositionView(Schema):
     restores the same `weights`."""
 
 
+class Sale(Schema):
+    """The latest position to be sold, as it stood at its sell signal."""
+
+    time: datetime
+    """Of the sell signal."""
+    reason: str
+    """Its exit: `stop_profit`, `stop_loss`, `trailing_stop`, `apex`, `time_limit`, `rule`,
+    `unfilled`, `partial_fill`, `write_off` or `end`."""
+    late: bool
+    """The exit fell while the service or its feed was down."""
+    net_return: float
+    """After costs. It is an estimate until every coin's sale has filled."""
+    position: PositionView
+    """Its path, return and lines end at the sell signal."""
+
+
 class ModelView(Schema):
     id: str
+    """The recipe, the time of the fit, and a digest."""
     fitted_at: datetime
+    """It has seen no later data."""
     expires_at: datetime
+    """When the next fit is due to take over."""
     history_days: float
-    """Under `window_days`, the fit used what there was."""
+    """How much history it learnt from. Under `window_days`, the fit used what there was."""
     window_days: float
+    """How much it should learn from: `model.window`."""
 
 
 class PaperRecord(Schema):
     """The bare rule's recent trades on paper, after costs."""
 
     window_days: float
+    """How far back it goes, which may be to before the service began."""
     trades: int
+    """Those that closed in that time, counted one at a time."""
     net_mean: float | None
+    """Their mean return. Null with no trades."""
     interval: tuple[float, float] | None
     """95%, for the mean."""
     drawdown: float
+    """How far the record stands below its peak."""
 
 
 class BareSignal(Schema):
     """The rule's own signal, before the guard, the cooldown and the filter."""
 
     action: Action
+    """What the rule would do with nothing to stop it. It is not a signal."""
     target_weights: dict[str, float]
+    """What it holds on paper."""
     position: PositionView | None
+    """Its oldest paper position."""
+    last_sale: Sale | None = None
+    """Its latest paper position to be sold."""
 
 
 class Signals(Schema):
     as_of: datetime
     """The market's time, which in a replay or the demo is not the wall clock's."""
     valid_until: datetime
-    status: Status
-    market: MarketKind
+    """When a `buy` turns to `hold` or a `sell` to `wait`; otherwise the next bar's close."""
+    status: StatusField
+    market: MarketField
     action: Action
+    """The latest thing to do. `to_trade` has all, if there are several at once."""
     target_weights: dict[str, float]
     """What to hold now. Empty when flat."""
     message: str
     """The situation in one line."""
     reasons: list[Check]
+    """The checks for a buy, the lasting ones first. A rule that holds one position at a time keeps
+    those of its buy until it has sold."""
     forecasts: dict[str, CoinForecast]
+    """By coin, as made at the last close."""
     position: PositionView | None
     """The oldest of `positions`."""
     model: ModelView | None
+    """The fit that made the forecasts. Null if there is none."""
     guarded: bool
+    """Whether the guard is on, so that a buy needs a good paper record."""
     paper_record: PaperRecord
+    """What the guard goes by."""
     bare: BareSignal
+    """The rule without its risk checks, on paper."""
     feed_lag_seconds: float | None
+    """How far the prices are behind the exchange. Null in a replay, and until it is reached."""
     warnings: list[str]
     """What an operator should know, such as a rejected edit of `config.yaml`."""
     last_event_id: int
+    """The newest event in this strategy's history; zero if there is none."""
     strategy: str = THRESHOLD
+    """Whose signals these are."""
     positions: list[PositionView] = Field(default=[])
     """All that are held, oldest first."""
     cash: float = 1.0
     """The share that `target_weights` leaves over. Resting bids are paid from it."""
     orders: list[Order] = Field(default=[])
     """The bids to rest now. Cancel any other."""
+    to_trade: list[Event] = Field(default=[])
+    """The sells, buys and resizes to follow now, oldest first. A sell stays here for as long as a
+    buy that came before it had expired."""
+    last_sale: Sale | None = None
+    """Null until something has been sold."""
+    checked_at: dict[str, datetime] = Field(default={})
+    """When each of `reasons` was measured, by its name."""
 
 
 class BacktestRecord(Schema):
     """A shipped strategy's long backtest, after costs."""
 
     start: datetime
+    """Of its range."""
     end: datetime
+    """Of its range, not included."""
     net_return: float
+    """Over the whole range."""
     sharpe: float
     """Of daily returns, by the year."""
     max_drawdown_from_lows: float
+    """Its deepest fall from a peak, with each holding valued at its bar's low."""
     settings_digest: str
     """Of the settings that it was run with, as `records.digest` gives it."""
     same_settings: bool = True
@@ -181,24 +262,30 @@ class LiveRecord(Schema):
     """What following the published signals would have earned, after costs."""
 
     since: datetime
+    """When the record began."""
     net_return: float
+    """Since then, with what is held at the last prices."""
     drawdown: float
     """How far the equity is below its peak now."""
     max_drawdown: float
+    """The furthest that it has been below a peak."""
     trades: int
     """Positions that have closed."""
 
 
 class Brake(Schema):
     max_drawdown: float
+    """The drawdown beyond which buys stop."""
     drawdown: float
+    """How far the equity is below its peak now."""
     engaged: bool
     """While it is, nothing is bought."""
 
 
 class StrategyView(Schema):
     name: str
-    status: Status
+    """As `?strategy=` takes it."""
+    status: StatusField
     capital: float
     """Its share of the portfolio."""
     needs: str | None
@@ -206,21 +293,25 @@ class StrategyView(Schema):
     risks: list[str]
     """What a follower must know. Show these ahead of any return."""
     brake: Brake | None
+    """Null if no drawdown stops its buys."""
     live: LiveRecord | None
     """Null until its first decision."""
     backtest: BacktestRecord | None
+    """Null unless it is a shipped strategy that has one."""
     target_weights: dict[str, float]
     """As shares of its own equity."""
     last_event_id: int
+    """The newest event in its own history."""
 
 
 class Portfolio(Schema):
     """The strategies that have capital, as one account. One reply is all that a client needs."""
 
     as_of: datetime
+    """The market's time, which in a replay or the demo is not the wall clock's."""
     status: Status
     """`ok` once any of them can trade; `strategies` says how each is doing."""
-    market: MarketKind
+    market: MarketField
     target_weights: dict[str, float]
     """What to hold now, as shares of the equity."""
     cash: float
@@ -234,22 +325,29 @@ class Portfolio(Schema):
     message: str
     """The situation in one line."""
     positions: list[PositionView]
+    """All that are held, oldest first."""
     live: LiveRecord | None
+    """The account's record. Null until the first decision."""
     backtest: BacktestRecord | None
+    """The long backtest of the shipped blend."""
 
 
 class Spread(Schema):
     """A forecast, and the levels that the outcome stays below 50, 90 and 99% of the time."""
 
     mean: float
+    """The expected size of the move, as a positive fraction."""
     q50: float | None
-    """The quantiles are null while there is too little history to calibrate them."""
+    """Exceeded half the time. The quantiles are null while there is too little history."""
     q90: float | None
+    """Exceeded one time in ten."""
     q99: float | None
+    """Exceeded one time in a hundred."""
 
 
 class HorizonForecast(Schema):
     symbol: str
+    """The coin, such as `BTCUSDT`."""
     strategy: str
     """The one whose model made it."""
     horizon: str
@@ -257,52 +355,75 @@ class HorizonForecast(Schema):
     start: datetime
     """The close that it was made at. The rise and the fall are measured from there to `end`."""
     end: datetime
+    """`start` plus the horizon."""
     price: float | None
     """At `start`."""
     max_up: Spread
+    """The largest rise at any time in the period."""
     max_drop: Spread
+    """The largest fall."""
     trend_score: float | None
-    """From 0 to 1, where the strategy has one."""
+    """From 0 to 1 where the strategy has one: the share of look-backs with a standing breakout."""
+    trend_days: tuple[float, float] | None = None
+    """The shortest and the longest of those look-backs, in days."""
 
 
 class LatestForecasts(Schema):
     as_of: datetime
-    market: MarketKind
+    """The market's time, which in a replay or the demo is not the wall clock's."""
+    market: MarketField
     forecasts: list[HorizonForecast]
     """By symbol, shortest horizon first. A coin with no forecast is left out."""
 
 
 class Health(Schema):
     healthy: bool
-    status: Status
-    market: MarketKind
+    """Whether it is fit to buy on. It goes by `threshold` where that runs, else by the others."""
+    status: StatusField
+    market: MarketField
     cause: str | None
+    """Why it is not healthy."""
 
 
 class Chart(Schema):
     """One coin's recent bars, as columns. A forecast is the one made at its bar's close."""
 
-    market: MarketKind
+    market: MarketField
     symbol: str
+    """The coin, such as `BTCUSDT`."""
     times: list[datetime]
     """Each bar's open."""
     open: list[float]
+    """Each bar's first price."""
     high: list[float]
+    """Its highest."""
     low: list[float]
+    """Its lowest."""
     close: list[float]
+    """Its last."""
     volume: list[float | None]
+    """In the coin. Null where the source gave none."""
     max_up: list[float | None]
+    """The forecast rise from each close. Null where none was made."""
     max_drop: list[float | None]
+    """The forecast fall, as a positive fraction."""
 
 
 class ClosedTrade(Schema):
     position_id: int
+    """As in its events."""
     signal_time: datetime
+    """When it was bought."""
     exit_time: datetime
+    """When its last coin was sold."""
     weights: dict[str, float]
+    """Each coin's share of the equity."""
     reason: str
+    """Its exit, as in `Sale.reason`."""
     gross_return: float
+    """Before costs."""
     net_return: float
+    """After fees, spread and slippage."""
     real: bool
     """False if only the bare rule made it."""
 
@@ -311,37 +432,55 @@ class FillView(Schema):
     """In an account that began with 1 in cash, as in a backtest."""
 
     time: datetime
+    """Of the fill."""
     strategy: str
+    """Whose order it was."""
     symbol: str
+    """The coin, such as `BTCUSDT`."""
     side: Literal["buy", "sell"]
+    """Whether the coin was bought or sold."""
     price: float
+    """With spread and slippage."""
     units: float
+    """Of the coin."""
     fee: float
+    """In the quote currency."""
 
 
 class Span(Schema):
     """A stretch in which a backtest may not repeat what the service did."""
 
     start: datetime
+    """When it began."""
     end: datetime
+    """When it ended."""
     cause: SpanCause
+    """What happened, such as `downtime` or a `gap` in the trades."""
 
 
 class Performance(Schema):
     """What following this journal would have earned, after costs. Each worth starts at 1."""
 
-    market: MarketKind
+    market: MarketField
     times: list[datetime]
+    """Of each point of the curves. A long record is thinned."""
     worth: list[float]
+    """The equity from following the published signals."""
     bare_worth: list[float]
+    """The equity of the rule without its risk checks, on paper."""
     buy_and_hold: list[float]
+    """The equity from holding its coins in equal shares."""
     trades: list[ClosedTrade]
     """The latest ones, oldest first."""
     unrepeatable: tuple[Span, ...] = ()
     """The latest spans in which a backtest may differ, oldest first."""
     strategy: str = THRESHOLD
+    """Whose record this is."""
     fills: list[FillView] = Field(default=[])
     """The latest ones, oldest first."""
+    btc: list[float | None] | None = None
+    """The equity from holding BTC. Null if BTC is not among its coins, and at any time before it
+    was."""
 
 
 class Publisher(Protocol):

@@ -67,6 +67,10 @@ def check_one_quote(symbols: Iterable[str]) -> None:
     )
 
 
+def is_bitcoin(symbol: str) -> bool:
+    return split_symbol(symbol)[0] in ("BTC", "XBT")
+
+
 def _readings(symbol: str) -> list[tuple[str, str]]:
     """Each way to cut the name into a coin and a quote, the likeliest first."""
     pair = _CONTRACT.sub("", symbol)

@@ -31,7 +31,7 @@ SIGNALS = {
     "market": "simulated",
     "action": "buy",
     "target_weights": _WEIGHTS,
-    "message": "Buy 60% SIM.A and 40% SIM.B.",
+    "message": "Buy 60% SIM.A, 40% SIM.B.",
     "reasons": [
         {
             "name": "max_up",
@@ -69,6 +69,7 @@ SIGNALS = {
     "feed_lag_seconds": 0.2,
     "warnings": [],
     "last_event_id": 7,
+    "checked_at": {"max_up": _NOW},
 }
 HISTORY = {
     "market": "simulated",
@@ -159,6 +160,7 @@ PERFORMANCE = {
     "worth": [1, 0.9969],
     "bare_worth": [1, 0.9969],
     "buy_and_hold": [1, 1.004],
+    "btc": None,
     "trades": [
         {
             "position_id": 3,
@@ -189,6 +191,8 @@ SETTINGS = {
     "symbols": [],
     "settings": Settings().model_dump(mode="json"),
     "presets": PRESETS,
+    "strategy": "threshold",
+    "hidden": [],
 }
 BACKTEST = {
     "start": "2025-05-20",

@@ -16,6 +16,7 @@ from pennant.service.schemas import (
     Event,
     Health,
     LatestForecasts,
+    MarketField,
     MarketKind,
     Portfolio,
     Publisher,
@@ -33,7 +34,7 @@ _PAGE = 100
 
 
 class History(Schema):
-    market: MarketKind
+    market: MarketField
     events: list[Event]
     """Oldest first."""
 
@@ -74,7 +75,7 @@ def signal_routes(
     def history(
         strategy: Annotated[str, named],
         after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
-        limit: Annotated[int, Query(ge=1, le=MAX_EVENTS)] = 1000,
+        limit: Annotated[int, Query(ge=1, le=MAX_EVENTS, description="The most to give")] = 1000,
     ) -> History:
         """Each event, once. To page on, pass the last id as `after`."""
         with reading_the_disk():
@@ -83,8 +84,12 @@ def signal_routes(
 
     async def resume_from(
         strategy: Annotated[str, named],
-        after: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
-        last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_ID)] = None,
+        after: Annotated[
+            int | None, Query(ge=0, le=_MAX_ID, description="The last id seen")
+        ] = None,
+        last_event_id: Annotated[
+            int | None, Header(ge=0, le=_MAX_ID, description="The same, and it beats `after`")
+        ] = None,
     ) -> int:
         newest = publisher.signals(strategy).last_event_id
         # A client that reconnects repeats its first URL, so the header is the newer of the two.

@@ -9,37 +9,47 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from pennant.service.api import examples
 from pennant.service.api.named_strategy import UNKNOWN, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
+from pennant.service.api.public_settings import public_settings
 from pennant.service.config.schema import Config
-from pennant.service.schemas import Chart, MarketKind, Performance, Publisher
+from pennant.service.schemas import Chart, MarketField, MarketKind, Performance, Publisher
 from pennant.service.store import Store
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import PRESETS
+from pennant.strategy.settings import PORTFOLIO, PRESETS, THRESHOLD
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import to_datetime
 
 
 class StoredSeries(Schema):
     symbol: str
+    """The coin, such as `BTCUSDT`."""
     source: str
     """`import`, `simulated`, or an exchange's id."""
     start: datetime
+    """Of its first trade or candle."""
     end: datetime
+    """Of its last."""
     has_ticks: bool
+    """False if it has only candles."""
 
 
 class Coverage(Schema):
-    market: MarketKind
+    market: MarketField
     series: list[StoredSeries]
+    """One for each coin."""
 
 
 class CurrentSettings(Schema):
-    market: MarketKind
+    market: MarketField
     symbols: list[str]
     """Those that a backtest uses by default. Empty means all that are stored."""
     settings: dict[str, dict[str, Any]]
     """By section. These are the keys that a backtest's `overrides` can change."""
     presets: dict[str, dict[str, Any]]
     """What each `--preset` changes, ready to send as `overrides`."""
+    strategy: str
+    """Whose settings these are."""
+    hidden: list[str]
+    """Plug-ins' options that are set but left out of `settings`, since they may hold secrets."""
 
 
 def view_routes(
@@ -55,8 +65,8 @@ def view_routes(
     )
     def chart(
         strategy: Annotated[str, named],
-        symbol: Annotated[str, Query(max_length=60, examples=["BTCUSDT"])],
-        bars: Annotated[int, Query(ge=1, le=1440)] = 240,
+        symbol: Annotated[str, Query(max_length=60, description="The coin", examples=["BTCUSDT"])],
+        bars: Annotated[int, Query(ge=1, le=1440, description="How many of the latest")] = 240,
     ) -> Chart:
         """One coin's latest bars, with the forecast made at each close."""
         symbol = normalise_symbol(symbol)
@@ -72,7 +82,7 @@ def view_routes(
         | refusals(UNKNOWN | {503: "The journal cannot be read"}),
     )
     def performance(strategy: Annotated[str, named]) -> Performance:
-        """What following the signals would have earned so far, beside the bare rule and holding."""
+        """What following the signals would have earned so far, beside BTC and buy-and-hold."""
         with reading_the_disk():
             return publisher.performance(strategy)
 
@@ -97,15 +107,28 @@ def view_routes(
         ]
         return Coverage(market=market, series=series)
 
-    @router.get("/settings", responses={200: examples.shown(examples.SETTINGS)})
-    async def strategy_settings() -> CurrentSettings:
-        """The strategy settings in force. Paths, URLs and secrets are not among them."""
+    @router.get(
+        "/settings",
+        responses={200: examples.shown(examples.SETTINGS)} | refusals({404: "No such strategy"}),
+    )
+    async def strategy_settings(
+        strategy: Annotated[str, Query(max_length=40, description="A strategy's name")] = THRESHOLD,
+    ) -> CurrentSettings:
+        """One strategy's settings in force. Paths, URLs and secrets are not among them."""
         current = config()
+        if strategy not in current.strategies:
+            what = "has no settings of its own" if strategy == PORTFOLIO else "is not a strategy"
+            raise HTTPException(
+                404, f"{strategy!r} {what}; ask for one of {', '.join(current.strategies)}"
+            )
+        settings, hidden = public_settings(current.settings_of(strategy))
         return CurrentSettings(
             market=market,
             symbols=list(current.symbols),
-            settings=current.strategy.model_dump(mode="json"),
+            settings=settings,
             presets=PRESETS,
+            strategy=strategy,
+            hidden=hidden,
         )
 
     return router

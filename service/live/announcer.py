@@ -4,13 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 
 from pennant.service.config.schema import Config
+from pennant.service.live.message import bids_line, describe
 from pennant.service.live.orders import BidsChange, line_prices
 from pennant.service.schemas import Event, MarketKind
 from pennant.strategy.settings import PORTFOLIO, THRESHOLD
-from pennant.strategy.times import from_datetime, iso, to_datetime
+from pennant.strategy.times import iso, to_datetime
 from pennant.strategy.trading.events import Signal
+from pennant.strategy.wording import EXITS
 
 AT_MARKET = ("buy", "sell", "resize")
+_REMEMBERED = 200
+"""More orders than one close can give."""
 
 
 class Announcer:
@@ -21,7 +25,7 @@ class Announcer:
     ) -> None:
         self._market, self._config = market, config
         self.last: dict[str, Event] = {}
-        self._orders: dict[str, Event] = {}
+        self._orders: dict[str, tuple[Event, ...]] = {}
         self.events: list[tuple[str, Event]] = []
         """Those that the journal has yet to be given."""
         self.lines: list[str] = []
@@ -40,17 +44,18 @@ class Announcer:
     def last_id(self, name: str) -> int:
         return self.last[name].id if name in self.last else 0
 
-    def standing(self, name: str, now: int) -> Event | None:
-        """The order to follow at market now. One that a bad stamp dated ahead does not stand."""
-        event, ahead = self._orders.get(name), now + self._config().signals.valid_for
-        if event and now < from_datetime(event.valid_until) and from_datetime(event.time) <= ahead:
-            return event
-        return None
+    def orders(self, name: str, now: int, grace: int = 0) -> list[Event]:
+        """Those at market that are valid, or were within `grace`; oldest first.
+
+        One that a bad stamp dated ahead is not valid.
+        """
+        ended, ahead = to_datetime(now - grace), to_datetime(now + self._config().signals.valid_for)
+        return [e for e in self._orders.get(name, ()) if e.valid_until > ended and e.time <= ahead]
 
     def add(self, name: str, event: Event) -> None:
         self.last[name] = event
         if event.action in AT_MARKET:
-            self._orders[name] = event
+            self._orders[name] = (*self._orders.get(name, ())[-_REMEMBERED:], event)
         self.events.append((name, event))
 
     def signal(self, name: str, signal: Signal, net_return: float | None = None) -> None:
@@ -73,12 +78,12 @@ class Announcer:
         )
         self.add(name, event)
         if sells:
-            detail = f"  {signal.reason}{' (late)' * signal.late}"
+            detail = f"  {EXITS[signal.reason]}{' (late)' * signal.late}"
             detail += "" if net_return is None else f", about {net_return:+.2%} after costs"
         else:
-            levels = signal.lines.take_profit, signal.lines.stop_loss
-            shown = " / ".join(f"{level:+.2%}" for level in levels if level is not None)
-            detail = f"  lines {shown}" * bool(shown)
+            levels = {"take-profit": signal.lines.take_profit, "stop-loss": signal.lines.stop_loss}
+            shown = ", ".join(f"{n} {x:+.2%}" for n, x in levels.items() if x is not None)
+            detail = f"  {shown}" * bool(shown)
         self.say(name, event.action.upper(), signal.time, describe(signal.weights) + detail)
 
     def bids(self, name: str, change: BidsChange) -> None:
@@ -100,16 +105,10 @@ class Announcer:
             orders=orders,
         )
         self.add(name, event)
-        self.say(name, event.action.upper(), change.time, f"{len(orders)}  {change.reason}")
+        self.say(name, event.action.upper(), change.time, bids_line(event))
 
     def say(self, name: str, word: str, time: int, text: str) -> None:
         """The portfolio's would only repeat its strategies'."""
         if name != PORTFOLIO:
             whose = f"  [{name}]" * (name != THRESHOLD)
             self.lines.append(f"{word:5} {iso(time)[:19]}Z  {text}{whose}")
-
-
-def describe(weights: Mapping[str, float]) -> str:
-    largest = sorted(weights, key=weights.__getitem__, reverse=True)
-    more = f" and {len(largest) - 4} more" if len(largest) > 4 else ""
-    return ", ".join(f"{weights[symbol]:.0%} {symbol}" for symbol in largest[:4]) + more

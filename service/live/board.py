@@ -198,6 +198,7 @@ def _lapsed(signals: Signals, age: float) -> Signals:
             "action": "hold" if held else "wait",
             "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
             "message": "Hold." if held else "Wait for the next bar.",
+            "to_trade": [],
         }
     if silent:
         changes |= {"status": "stale", "message": f"{_SILENT}.", "orders": []}

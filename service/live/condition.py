@@ -85,7 +85,7 @@ def blend(conditions: Mapping[str, Condition]) -> Condition:
     """Of several strategies together: well as soon as one of them is."""
     if not conditions:
         return Condition("ok", "No strategy has capital; give some under strategies")
-    order = ("ok", "finished", "stale", "warming_up")
+    order = ("ok", "finished", "stale", "warming_up", "off")
     name = min(conditions, key=lambda name: order.index(conditions[name].status))
     best = conditions[name]
     return replace(best, cause=f"{best.cause} ({name})") if best.cause else best

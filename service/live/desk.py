@@ -14,7 +14,6 @@ from pennant.service.live.entry import Point
 from pennant.service.live.evidence import Evidence
 from pennant.service.live.ledger import Sheet
 from pennant.service.live.lineup import Lineup
-from pennant.service.live.score import Basket
 from pennant.service.live.serving_engine import News, ServingEngine, Terms
 from pennant.service.live.trader import Step, Trader
 from pennant.strategy.driver import Chunk, Driver, Pass, Vetoes
@@ -103,7 +102,8 @@ class Desk:
         if engine.owed is not None:
             step.owed[name] = engine.owed
         if done.decisions:
-            sheet.reasons = [*done.decisions[-1].checks, *done.decisions[-1].gate_checks]
+            last = done.decisions[-1]
+            sheet.reasons, sheet.reasons_at = [*last.checks, *last.gate_checks], last.time
         first = 0 if again else sheet.books.start
         rows, spans = decision_rows(engine, done, first, step.news[name], step.bare[name], again)
         step.entry.decisions += rows
@@ -122,13 +122,13 @@ class Desk:
         settings, market, books = finest.settings, turn.chunks[finest.name].market, sheet.books
         if turn.until < max(sheet.score.since, sheet.reached):
             return
-        score = sheet.score = sheet.score.at(books.published.equity)
+        sheet.score = sheet.score.at(books.published.equity)
         if turn.last or not turn.until % settings.data.bar:
-            basket = score.basket or Basket.of(market, score.since, turn.until)
-            basket = basket.after(market, settings, turn.until)
-            sheet.score = replace(score, basket=basket if basket.coins else None)
-            worths = books.published.equity, books.leader.equity, basket.worth
-            step.entry.points.append(Point(turn.until, *worths, name))
+            score = sheet.score = sheet.score.with_benchmarks(market, settings, turn.until)
+            held = score.basket.worth if score.basket else 1.0
+            btc = score.btc.worth if score.btc else None
+            worths = books.published.equity, books.leader.equity, held
+            step.entry.points.append(Point(turn.until, *worths, name, btc))
 
 
 def _sell_as_told(sheets: Mapping[str, Sheet]) -> None:

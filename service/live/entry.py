@@ -33,7 +33,7 @@ CREATE TABLE fills (
     strategy TEXT NOT NULL, UNIQUE (strategy, time, position_id, symbol, side, units));
 CREATE TABLE curve (
     n INTEGER PRIMARY KEY, time INTEGER, worth REAL, bare_worth REAL, buy_and_hold REAL,
-    strategy TEXT NOT NULL, UNIQUE (strategy, time));
+    strategy TEXT NOT NULL, btc REAL, UNIQUE (strategy, time));
 CREATE TABLE spans (
     start INTEGER NOT NULL, stop INTEGER NOT NULL, cause TEXT NOT NULL, strategy TEXT NOT NULL);
 CREATE INDEX spans_by_cause ON spans (cause, stop)
@@ -55,6 +55,7 @@ class Point(NamedTuple):
     bare_worth: float
     buy_and_hold: float
     strategy: str = THRESHOLD
+    btc: float | None = None
 
 
 class SpanRow(NamedTuple):
@@ -159,7 +160,7 @@ def _add_span(db: sqlite3.Connection, span: SpanRow) -> None:
 
 
 def _add_point(db: sqlite3.Connection, point: Point) -> None:
-    db.execute("REPLACE INTO curve VALUES (NULL,?,?,?,?,?)", point)
+    db.execute("REPLACE INTO curve VALUES (NULL,?,?,?,?,?,?)", point)
     own = "FROM curve WHERE strategy = :name"
     values: dict[str, object] = {"name": point.strategy, "now": point.time}
     count, first = db.execute(f"SELECT count(*), min(time) {own}", values).fetchone()

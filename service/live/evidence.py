@@ -12,6 +12,7 @@ from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
+from pennant.strategy.rules.trend import Trend
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, format_duration, to_datetime
 
@@ -29,6 +30,8 @@ class Evidence:
     gates: list[Check] = field(default_factory=list)
     failure: str | None = None
     """How a plug-in failed at the last close."""
+    time: int = 0
+    """Of that close."""
 
     @classmethod
     def at_start(
@@ -59,6 +62,7 @@ class Evidence:
             _model(view.settings, forecasts),
             engine.gate_checks(view, row, {}),
             decisions[-1].failure if decisions and decisions[-1].time == time else None,
+            time,
         )
 
 
@@ -91,7 +95,10 @@ def _horizons(
 ) -> list[HorizonForecast]:
     time, horizon = view.times[-1], strategy.settings.model.horizon
     quantiles, found = latest.quantiles()[0].tolist(), []
-    scores = view.columns.get("score") if strategy.settings.rule.entry == "trend" else None
+    scores, days = None, None
+    if isinstance(rule := strategy.rule, Trend):
+        scores, bar = view.columns.get("score"), strategy.settings.data.bar
+        days = min(rule.lookbacks) * bar / DAY, max(rule.lookbacks) * bar / DAY
     for coin, symbol in enumerate(view.symbols):
         if (own := coins.get(symbol)) and own.max_up is not None and own.max_drop is not None:
             up, drop = (
@@ -111,6 +118,7 @@ def _horizons(
                     max_up=up,
                     max_drop=drop,
                     trend_score=None if scores is None else _number(scores.item(-1, coin)),
+                    trend_days=days,
                 )
             )
     return found

@@ -63,10 +63,11 @@ class JournalReader:
         ]
 
     def performance(self, market: MarketKind, strategy: str = THRESHOLD) -> Performance:
-        query = "SELECT time, worth, bare_worth, buy_and_hold FROM curve WHERE strategy = ?"
+        query = "SELECT time, worth, bare_worth, buy_and_hold, btc FROM curve WHERE strategy = ?"
         curve = self._rows(f"{query} ORDER BY time", strategy)
         query = "SELECT body FROM trades WHERE strategy = ? ORDER BY position_id DESC LIMIT ?"
         trades = self._rows(query, strategy, _SHOWN)
+        btc = [row[4] for row in curve]
         return Performance(
             market=market,
             times=[to_datetime(row[0]) for row in curve],
@@ -77,6 +78,7 @@ class JournalReader:
             unrepeatable=tuple(self.spans(_SHOWN, strategy)),
             strategy=strategy,
             fills=self.fills(strategy, _SHOWN),
+            btc=btc if any(btc) else None,
         )
 
     def _rows(self, query: str, *values: object) -> list[Any]:

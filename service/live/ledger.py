@@ -1,6 +1,8 @@
 """Everything that the service must remember to carry on after a restart."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Literal
 
 from pennant.service.live.checkpoints import Watched
@@ -31,6 +33,11 @@ class Sheet:
     """The books have been shown the trades before this; zero before the first start."""
     reasons: list[Check] = field(default_factory=list)
     """The checks of the last decision at which the rule was asked."""
+    reasons_at: int = 0
+    sold: Position | None = None
+    """The published book's latest position to be sold. It is only shown."""
+    sold_on_paper: Position | None = None
+    """The ungated book's."""
     score: Score = field(default_factory=Score)
     members: Members = field(default_factory=dict)
     """Live: its universe."""
@@ -98,6 +105,12 @@ class Ledger:
     def held_coins(self) -> list[str]:
         sheets = self.sheets.values()
         return sorted({symbol for sheet in sheets for one in sheet.held for symbol in one.symbols})
+
+
+def last_sold(positions: Iterable[Position | None]) -> Position | None:
+    """The one with the latest sell signal. Of two copies of it, the first."""
+    sold = [((one.sell.time, one.id), one) for one in positions if one and one.sell]
+    return max(sold, key=itemgetter(0))[1] if sold else None
 
 
 def _coins(book: Book, strategy: str | None = None) -> set[str]:

@@ -157,13 +157,15 @@ _BOOKS = _record(
     contexts=_by(int, _by(int, _CONTEXT)),
     record=_list(_record(ShadowTrade, "closed_at signal_time net_return worst", context=_CONTEXT)),
 )
-_BASKET = _record(Basket, "reached worth", coins=_by(str, _numbers(tuple)))
+_BASKET = _optional(_record(Basket, "reached worth", coins=_by(str, _numbers(tuple))))
 _SHEET = _record(
     Sheet,
-    "basis warm decided reached withdrawn owed",
+    "basis warm decided reached reasons_at withdrawn owed",
     books=_BOOKS,
     reasons=_list(_record(Check, "name passed value needs limit detail label unit")),
-    score=_record(Score, "since peak max_drawdown trades bare_sold_at", basket=_optional(_BASKET)),
+    sold=_optional(_POSITION),
+    sold_on_paper=_optional(_POSITION),
+    score=_record(Score, "since peak max_drawdown trades", basket=_BASKET, btc=_BASKET),
     members=_by(int, _TUPLE),
     watched=_by(
         int, _record(_watched, "provisional", position=_POSITION, settled=_optional(_POSITION))

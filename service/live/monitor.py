@@ -39,7 +39,7 @@ class Monitor:
         return not self.on_trial and bool(
             self._context.journal.error
             or any(
-                sheet.held or trader.announcer.standing(name, now) or sheet.standing_bids(now)
+                sheet.held or trader.announcer.orders(name, now) or sheet.standing_bids(now)
                 for name, sheet in trader.ledger.sheets.items()
             )
         )

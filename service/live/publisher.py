@@ -57,8 +57,10 @@ class Publishing:
             name: view.signals(trader, name, condition, moment)
             for name, condition in (conditions | {PORTFOLIO: shared}).items()
         }
-        # Clients from before there were several strategies go by /health for threshold.
-        lead = conditions.get(THRESHOLD) or blend(conditions)
+        # Clients from before there were several strategies go by /health for threshold, if it runs.
+        lead = conditions.get(THRESHOLD)
+        if not lead or lead.status == "off":
+            lead = blend(conditions)
         if blind and not lead.cause:
             lead = replace(lead, status="stale", cause=blind)
         health = Health(

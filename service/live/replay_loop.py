@@ -32,7 +32,7 @@ class ReplayLoop:
         self._playing: list[Script] = []
         self._now = max(self._trader.ledger.followed, replay.start)
         self._stage: str | None = "Starting"
-        self._wall, self._last_sell = time.monotonic(), 0
+        self._wall, self._last_sold = time.monotonic(), 0
         self._publishing = Publishing(self._trader, replay.market, context)
         self._publish()
 
@@ -98,8 +98,8 @@ class ReplayLoop:
         valid_for, trader = self._context.config().signals.valid_for, self._trader
         show = self._replay.for_show
         sheet = trader.ledger.sheets.get(THRESHOLD)
-        if show and sheet and sheet.score.bare_sold_at > self._last_sell:
-            self._last_sell = sheet.score.bare_sold_at
+        if show and sheet and (sold := sheet.sold_on_paper) and sold.id != self._last_sold:
+            self._last_sold = sold.id
             await asyncio.sleep(valid_for / SECOND / speed)
             self._wall = time.monotonic()
         await asyncio.sleep(_STEP_SECONDS)
@@ -127,10 +127,13 @@ class ReplayLoop:
 
     def _condition(self, name: str) -> Condition:
         trader = self._trader
+        if cause := self._needs.get(name):
+            return Condition("off", f"It cannot run on this store: {cause}")
+        # Even one that has run before is not `finished` until it has all that it had to show.
+        if self._stage:
+            return Condition("warming_up", self._stage)
         if trader.ledger.finished:
             return Condition("finished")
-        if cause := self._needs.get(name, self._stage):
-            return Condition("warming_up", cause)
         for script in self._playing:
             for veto in script.failures.vetoes(name, self._now):
                 return Condition("stale", f"Buys are paused because {veto.detail}")

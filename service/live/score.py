@@ -1,6 +1,8 @@
-"""How an account has done since the service began, beside buying and holding."""
+"""How an account has done since the service began, beside holding its coins or BTC."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.results.benchmarks import BuyAndHold
 from pennant.strategy.screening import Closes
 from pennant.strategy.settings import Settings
+from pennant.strategy.symbols import is_bitcoin
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,13 @@ class Basket:
     worth: float = 1.0
 
     @classmethod
-    def of(cls, market: Market, start: int, now: int) -> "Basket":
-        chosen = zip(market.symbols, market.in_universe(now), strict=True)
-        return cls(start, {symbol: (np.nan, np.nan, 1.0) for symbol, among in chosen if among})
+    def of(cls, coins: Iterable[str], start: int) -> "Basket | None":
+        unbought = dict.fromkeys(coins, (np.nan, np.nan, 1.0))
+        return cls(start, unbought) if unbought else None
 
     def after(self, market: Market, settings: Settings, until: int) -> "Basket":
         holder = BuyAndHold(settings, start := max(self.reached, market.first - market.bar))
-        if not self.coins or not (bars := until // market.bar - start // market.bar) > 0:
+        if not (bars := until // market.bar - start // market.bar) > 0:
             return self
         holder.units, *closes = np.array(list(self.coins.values())).T
         holder.closes = Closes(*closes)
@@ -44,9 +47,19 @@ class Score:
     peak: float = 1.0
     max_drawdown: float = 0.0
     trades: int = 0
-    bare_sold_at: int = 0
     basket: Basket | None = None
+    btc: Basket | None = None
 
     def at(self, equity: float) -> "Score":
         peak = max(self.peak, equity)
         return replace(self, peak=peak, max_drawdown=max(self.max_drawdown, 1 - equity / peak))
+
+    def with_benchmarks(self, market: Market, settings: Settings, until: int) -> "Score":
+        """Taken on to that close. BTC is bought once it is among the coins, which may be late."""
+        basket = self.basket or Basket.of(
+            compress(market.symbols, market.in_universe(until)), self.since
+        )
+        start = basket.reached if basket else self.since
+        btc = self.btc or Basket.of([*filter(is_bitcoin, market.symbols)][:1], start)
+        basket, btc = (one and one.after(market, settings, until) for one in (basket, btc))
+        return replace(self, basket=basket, btc=btc)

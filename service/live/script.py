@@ -10,6 +10,7 @@ from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.run import Workbench
 from pennant.service.history import check_range, choose_symbols
 from pennant.service.live.desk import Desk, Turn
+from pennant.service.live.evidence import CHART_BARS
 from pennant.service.live.ledger import Ledger
 from pennant.service.progress import Progress
 from pennant.service.store import Store
@@ -66,7 +67,7 @@ class Script:
             # A stop at the last close gives the curves a point there.
             stop = min(limit, to if floor(to, bar) < self._shown or to == end else floor(to, bar))
             first, self._shown = self._shown, max(self._shown, min(stop + 1, limit))
-            if stop >= self._resumes:
+            if stop >= self._resumes - self._charted * (first < self._shown):
                 cut = {
                     name: replace(chunk, forecasts=chunk.forecasts.between(first, self._shown))
                     for name, chunk in chunks.items()
@@ -95,6 +96,11 @@ class Script:
         """What comes before this has been decided on by an earlier process."""
         return min(self._ledger.sheets[one.name].decided for one in self._strategies)
 
+    @property
+    def _charted(self) -> int:
+        """So much of that is read again, for the charts."""
+        return CHART_BARS * max(one.settings.data.bar for one in self._strategies)
+
     def _close(self) -> None:
         if self._pieces:
             self._pieces.close()
@@ -119,7 +125,7 @@ class Script:
         sheets = [self._ledger.sheets[one.name] for one in strategies]
         # From a close of every strategy, so that each has a chunk however little is left.
         longest = max(one.settings.data.bar for one in strategies)
-        start = min(max(sheet.books.start, sheet.decided) for sheet in sheets)
+        start = min(max(one.books.start, one.decided - self._charted) for one in sheets)
         start = floor(min(start, whole.end - 1), longest)
         span = min(start, whole.start), whole.end
         symbols = choose_symbols(history, whole.wanted, strategies)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.schemas import Span
@@ -44,7 +43,7 @@ def _clear(sheet: Sheet, now: int) -> None:
         _close(books.ungated, books.ungated.positions, now)
     books.start = sheet.decided = sheet.reached = 0
     sheet.told, sheet.withdrawn, sheet.warm = {}, {}, False
-    sheet.score = replace(sheet.score, bare_sold_at=0)
+    sheet.sold = sheet.sold_on_paper = None
 
 
 def _close(book: Book, positions: list[Position], now: int) -> None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import cast
 
 from pennant.service.config.schema import Config
-from pennant.service.live.announcer import Announcer, describe
+from pennant.service.live.announcer import Announcer
 from pennant.service.live.checkpoints import copy_of
 from pennant.service.live.entry import Entry, SpanRow
 from pennant.service.live.evidence import Evidence
 from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import Owed, Sheet
+from pennant.service.live.ledger import Owed, Sheet, last_sold
 from pennant.service.live.lineup import Lineup, basis
+from pennant.service.live.message import describe, obstacles
 from pennant.service.live.orders import BidsChange, orders_of
 from pennant.service.live.serving_engine import News, restates
 from pennant.service.schemas import ClosedTrade, MarketKind, Span, SpanCause
@@ -128,7 +129,7 @@ class Trader:
         """A watched copy has met its exit. The books are told, and will follow."""
         assert sold.sell
         sheet = self.ledger.sheets[name]
-        sheet.told[sold.id] = sold.sell
+        sheet.told[sold.id], sheet.sold = sold.sell, sold
         sheet.watched.pop(sold.id, None)
         self.announcer.signal(name, Signal.to_sell(sold), sold.net_return)
         self._unsaved = True
@@ -243,16 +244,16 @@ class Trader:
         entry.trades += [(name, _closed(position, real=True)) for position in closed]
         score = replace(score, trades=score.trades + len(closed))
         published = {one.time for one in news if isinstance(one, Signal) and one.action == "buy"}
+        on_paper = list(done.books.ungated.positions) if done.books.ungated else []
         for event in step.bare.get(name, ()):
             if isinstance(event, Position):
                 entry.trades.append((name, _closed(event, real=False)))
-            elif isinstance(event, Signal) and event.action == "sell":
-                score = replace(score, bare_sold_at=event.time)
+                on_paper.append(event)
             elif (
                 isinstance(event, Signal) and event.action == "buy" and event.time not in published
             ):
-                why = ", ".join(one.name for one in done.reasons if not one.passed)
-                text = f"{describe(event.weights)}  stopped by {why or 'the open position'}"
+                why = obstacles(done.reasons) if done.reasons_at == event.time else ""
+                text = f"{describe(event.weights)}  not signalled{f'. {why}' if why else ''}"
                 announcer.say(name, "paper", event.time, text)
         held = {position.id: position for position in book.positions if not position.sell}
         watched = {
@@ -265,6 +266,8 @@ class Trader:
         owed = step.owed.get(name, now.owed)
         return replace(
             done,
+            sold=last_sold([*positions.values(), now.sold]),
+            sold_on_paper=last_sold([*on_paper, now.sold_on_paper]),
             score=score,
             members=now.members,
             watched=watched,

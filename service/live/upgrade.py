@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from dataclasses import replace
 from math import nan
 from typing import Any
 
@@ -33,7 +34,8 @@ def from_format_1(db: sqlite3.Connection) -> None:
     create_tables(db)
     for table in _GAIN_A_STRATEGY:
         whose = "" if table == "spans" else THRESHOLD
-        db.execute(f"INSERT INTO {table} SELECT *, ? FROM old_{table}", (whose,))
+        added = "?, NULL" if table == "curve" else "?"  # It kept no curve of BTC.
+        db.execute(f"INSERT INTO {table} SELECT *, {added} FROM old_{table}", (whose,))
         db.execute(f"DROP TABLE old_{table}")
     for (body,) in db.execute("SELECT body FROM ledger").fetchall():
         try:
@@ -71,9 +73,8 @@ def _ledger(old: dict[str, Any], score: Score) -> Ledger:
         decided=decided,
         reached=decided,
         reasons=[Check(**one) for one in old["reasons"]],
-        score=Score(
-            score.since, score.peak, score.max_drawdown, score.trades, old["bare_sold_at"], basket
-        ),
+        reasons_at=min([decided, *(position.signal_time for position in ungated.positions)]),
+        score=replace(score, basket=basket),
     )
     kept = ("followed", "recorded", "exchange", "clock_offset", "finished")
     ledger = Ledger(**{name: old[name] for name in kept})

@@ -20,6 +20,10 @@ class Threshold(Rule):
     uses_forecasts: ClassVar[bool] = True
     default_exit: ClassVar[str] = "triangle"
     one_position: ClassVar[bool] = True
+    risks: ClassVar[tuple[str, ...]] = (
+        "threshold has shown no edge on real prices: its forecasts tell how far a coin may move, "
+        "not which way, so its trades lose their costs. Its guard is there to keep it in cash.",
+    )
     tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {
         "rule.stop_profit": [0.005, 0.04],
         "rule.stop_loss": [0.004, 0.03],
@@ -111,6 +115,8 @@ class Threshold(Rule):
 
 class Crossover(Threshold):
     """In place of the thresholds: the coins whose fast average has just risen above the slow."""
+
+    risks: ClassVar[tuple[str, ...]] = ()
 
     def lookback(self, settings: Settings) -> int:
         return max(super().lookback(settings), settings.rule.slow_average // settings.data.bar + 1)

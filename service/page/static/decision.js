@@ -1,4 +1,4 @@
-// The action, the checks behind it, and whether to trust it.
+// The action, and whether to trust it.
 
 import { byId, fill, h, tile } from "./dom.js";
 import * as format from "./format.js";
@@ -7,45 +7,28 @@ const STATUSES = {
   warming_up: "span.badge",
   stale: "span.badge.replay",
   finished: "span.badge",
+  off: "span.badge",
 };
 
 /** Nothing while all is well. */
 export const statusBadge = (status, attributes = {}) =>
   status in STATUSES && h(STATUSES[status], attributes, format.words(status));
 
-export function showDecision({ strategy, action, status, message, reasons, bare }) {
+export function showDecision({ action, to_trade: trades, status, message }) {
+  const sells = trades.filter((one) => one.action === "sell").length;
+  const both = sells > 0 && sells < trades.length;
   fill(
     byId("decision"),
     h(
       "header.apart",
-      h(`h1.${action}`, { id: "action" }, format.words(action)),
+      h(
+        `h1.${both ? "sell" : action}`,
+        { id: "action" },
+        both ? "Sell, then buy" : format.words(action),
+      ),
       statusBadge(status, { id: "status" }),
     ),
     h("p", { id: "message" }, message),
-  );
-  const heading = h("div.check", h("small.heading", "Checks for a buy"), h("small", "Needs"));
-  const bought = strategy === "threshold" && bare.position?.signal_time;
-  const made =
-    bought && h("small", `The rule’s own checks are those of its buy, ${format.moment(bought)}.`);
-  fill(byId("checks"), reasons.length > 0 && [heading, reasons.map(checkRow), made]);
-}
-
-function checkRow(check) {
-  const { name, passed, value, limit, detail } = check;
-  const [title, write] = format.checkStyle(name);
-  const label = { role: "img", "aria-label": passed ? "Passed" : "Failed" };
-  // Holding a position stops a second buy, but it is nothing to worry about.
-  const blocks = !passed && name !== "flat";
-  return h(
-    "div.check",
-    { title: detail },
-    passed
-      ? h("span.mark.up", label, "✓")
-      : h(blocks ? "span.mark.down" : "span.mark.muted", label, "✕"),
-    h("span", title),
-    h("strong", format.against(value, limit, write)),
-    h("small", format.needs(name, check)),
-    blocks && h("small.detail", detail),
   );
 }
 
@@ -65,8 +48,9 @@ function feedTile({ status, reasons, feed_lag_seconds: lag }) {
   if (status === "warming_up") return tile("Feed", "Warming up", behind ?? "Gathering history");
   // An expired model makes the status stale too, with nothing wrong in the feed.
   const fresh = reasons.find((one) => one.name === "feed_lag")?.passed ?? status === "ok";
-  if (fresh) return tile("Feed", "Fresh", behind ?? "Prices are arriving");
-  return tile("Feed", h("span.down", behind ?? "Stale"), "Buys are stopped; exits go on");
+  if (lag == null) return tile("Feed", "Playing", "From stored prices");
+  if (fresh) return tile("Feed", "Fresh", behind);
+  return tile("Feed", h("span.down", behind), "Buys are paused, and a sell may be late");
 }
 
 function cashTile({ cash, orders }) {
@@ -91,7 +75,7 @@ function modelTile({ model, status, as_of: now }) {
 }
 
 function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
-  const label = `Paper record, ${format.duration(days * 1440)}`;
+  const label = `Paper record, last ${format.duration(days * 1440)}`;
   if (mean == null) return tile(label, "No trades yet", "The rule always trades on paper");
   const range = interval && `95%: ${format.between(interval, format.signed)}`;
   return tile(

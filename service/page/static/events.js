@@ -9,11 +9,13 @@ const LOOK_BACK = 200;
 const ACTIONS = {
   buy: ["strong.up", "▲ Buy"],
   sell: ["strong.down", "▼ Sell"],
-  resize: ["strong", "◆ Resize to"],
+  resize: ["strong", "◆ Rebalance"],
   fill: ["strong.up", "▲ Bid filled"],
   bids: ["span", "Bids set"],
   withdraw: ["span", "Bids withdrawn"],
 };
+
+const WITHDRAWALS = { stale_feed: "The feed is behind", delisted: "A coin was delisted" };
 
 const known = new Map();
 const aboutBids = ({ action }) => action === "bids" || action === "withdraw";
@@ -32,12 +34,19 @@ export async function latestEvents(strategy, newest) {
   if (!history) return null;
   const all = [...kept, ...history.events];
   const standing = all.findLast(aboutBids);
-  known.set(strategy, all.filter((one) => !aboutBids(one) || one === standing).slice(-SHOWN));
+  const news = all.filter((one) => !aboutBids(one) || one === standing);
+  // However many trades came at once, a follower needs them all.
+  const latest = news.findLast((one) => !aboutBids(one))?.time;
+  known.set(
+    strategy,
+    news.filter((one, at) => at >= news.length - SHOWN || one.time === latest),
+  );
   return known.get(strategy);
 }
 
 function detail({ action, prices, reason }) {
   if (action === "sell") return exit(reason);
+  if (action === "withdraw") return WITHDRAWALS[reason];
   return action === "fill"
     ? `At ${Object.values(prices)
         .map((one) => price(one))

@@ -6,6 +6,7 @@ import { byId, fill, h } from "./dom.js";
 import { moment, words } from "./format.js";
 import { showMarket } from "./market.js";
 import { showPortfolio } from "./portfolio.js";
+import { ranked } from "./standing.js";
 import { showStrategy } from "./strategy.js";
 
 const POLL_MS = 500;
@@ -25,8 +26,9 @@ let shown = null;
 /** The view that the address names, and the strategy whose signals go with it. */
 function place() {
   const [asked, name] = location.hash.slice(1).split("/");
-  const running = portfolio?.strategies.toSorted((a, b) => b.capital - a.capital) ?? [];
-  const views = !portfolio || running[0]?.capital > 0 ? VIEWS : VIEWS.slice(1);
+  const running = ranked(portfolio?.strategies ?? []);
+  const funded = running.some((one) => one.capital > 0 && one.status !== "off");
+  const views = !portfolio || funded ? VIEWS : VIEWS.slice(1);
   const strategy = (running.find((one) => one.name === name) ?? running[0])?.name;
   return { views, view: views.includes(asked) ? asked : views[0], strategy };
 }

@@ -14,8 +14,7 @@ import {
 } from "./format.js";
 
 const GUIDE =
-  "How far each coin may fall, and how far it may rise, at any time in the period. “9 times in 10” holds for each side on its own. A range says nothing of direction.";
-const TREND = " The trend score is the share of look-backs over which a breakout still stands.";
+  "How far each coin may fall, and how far it may rise, at any time in the period. “9 times in 10” holds for each side on its own. A range says nothing of direction, and is broken more often in a wild market.";
 
 export const showMarket = nowAndThen(async () => {
   const latest = await attempt("forecasts");
@@ -27,7 +26,7 @@ export const showMarket = nowAndThen(async () => {
   fill(
     byId("forecasts-view"),
     groups.size
-      ? h("p.muted", GUIDE, latest.forecasts.some(scored) && TREND)
+      ? h("p.muted", GUIDE)
       : h("p.empty", "No forecasts yet. They come once a strategy has the history that it needs."),
     [...groups.values()].map(periodCard),
   );
@@ -36,11 +35,10 @@ export const showMarket = nowAndThen(async () => {
 const scored = (one) => one.trend_score != null;
 
 const range =
-  (level) =>
+  (level, digits) =>
   ({ price: start, max_up: up, max_drop: drop }) => {
     if (up[level] == null || drop[level] == null) return h("span.muted", "Too little history");
     const moves = [-Math.min(1, drop[level]), up[level]];
-    const digits = up.mean < 0.02 ? 2 : 1;
     return [
       between(moves, (move) => signed(move, digits)),
       start != null &&
@@ -53,17 +51,22 @@ const range =
 
 function periodCard(forecasts) {
   const [first] = forecasts;
+  const digits = forecasts.some((one) => one.max_up.mean < 0.02) ? 2 : 1;
+  const trend =
+    first.trend_days &&
+    `The trend score is the share of look-backs, from ${between(first.trend_days, (days) => +days.toFixed(2))} days, over which a breakout still stands.`;
   const columns = [
     ["Coin", (one) => [h("strong", one.symbol), h("small", `from ${price(one.price)}`)]],
     forecasts.some(scored) && ["Trend score", (one) => percent(one.trend_score, 0), ".number"],
-    ["9 times in 10", range("q90"), ".number"],
-    ["Half the time", range("q50"), ".number"],
-    ["99 times in 100", range("q99"), ".number"],
-    ["On average", range("mean"), ".number"],
+    ["9 times in 10", range("q90", digits), ".number"],
+    ["Half the time", range("q50", digits), ".number"],
+    ["99 times in 100", range("q99", digits), ".number"],
+    ["On average", range("mean", digits), ".number"],
   ];
   return card(
     `Over ${horizon(first.horizon)}`,
     `${period(first)} · made by ${words(first.strategy)}`,
     table(columns, forecasts),
+    trend && h("small", trend),
   );
 }

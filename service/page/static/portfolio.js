@@ -7,7 +7,7 @@ import { latestEvents, showEvents } from "./events.js";
 import { change, moment, percent, plural, share, words } from "./format.js";
 import { showBids, showHoldings } from "./orders.js";
 import { drawWorth } from "./record.js";
-import { holdUps, recordTiles } from "./standing.js";
+import { holdUps, ranked, recordTiles } from "./standing.js";
 
 let portfolio = null;
 
@@ -42,10 +42,7 @@ export function showPortfolio(latest) {
       h("h2", "Strategies"),
       h("span.muted", "Open one for its risks, checks and trades"),
     ),
-    table(
-      COLUMNS,
-      portfolio.strategies.toSorted((a, b) => b.capital - a.capital),
-    ),
+    table(COLUMNS, ranked(portfolio.strategies)),
   );
   refresh(portfolio.last_event_id);
 }

@@ -1,4 +1,4 @@
-// The open positions, one of them drawn: the real ones, or else the bare rule's on paper.
+// The open positions, real or else on paper, with one of them drawn or the one that was last sold.
 
 import { byId, fill, h, paperBadge, table } from "./dom.js";
 import * as format from "./format.js";
@@ -6,41 +6,50 @@ import { drawTriangle } from "./triangle.js";
 
 let drawn = null;
 let picked = null;
-let lastOpen = null;
 
+const size = (position) => Object.values(position.weights).reduce((a, b) => a + b, 0);
+
+/** The largest first. */
 export function openPositions({ positions, position, bare }) {
-  return positions.length ? positions : [position ?? bare.position].filter(Boolean);
+  return positions.length
+    ? positions.toSorted((a, b) => size(b) - size(a))
+    : [position ?? bare.position].filter(Boolean);
 }
 
-/** `settings` are the threshold rule's. */
-export function showPosition(signals, settings, lastTrade) {
-  const { strategy } = signals;
-  const open = openPositions(signals);
-  const position = open.find((one) => one.id === picked) ?? open[0];
-  const paper = Boolean(position) && !signals.position;
+/** The latest, with `paper` set if it was never signalled. */
+function lastSale({ last_sale: real, bare: { last_sale: onPaper } }) {
+  const other = onPaper && onPaper.position.id !== real?.position.id;
+  const later = other && (!real || Date.parse(onPaper.time) > Date.parse(real.time));
+  return later ? { ...onPaper, paper: true } : real;
+}
+
+export function showPosition(signals, settings) {
+  const [open, sale] = [openPositions(signals), lastSale(signals)];
+  // A buy in the same minute has no path yet, and must not hide the sell.
+  const selling = signals.to_trade.some(
+    (one) => one.action === "sell" && one.position_id === sale?.position.id,
+  );
+  const position = open.find((one) => one.id === picked) ?? (selling ? null : open[0]);
+  const paper = position ? !signals.position : Boolean(sale?.paper);
   byId("position").classList.toggle("paper", paper);
   list(open, position);
-  if (position || lastOpen?.strategy !== strategy)
-    lastOpen = position && { position, paper, strategy };
 
   if (position) {
-    describe(position, paper, signals.as_of);
-    draw(shapeOf(position), { paper, lines: [position.profit_line, position.loss_line] });
-  } else if (lastOpen) {
-    // The record is read less often than the signals, so it may still end with the trade before.
-    const closed =
-      lastTrade && Date.parse(lastTrade.exit_time) >= Date.parse(lastOpen.position.signal_time);
-    const own = closed && lastTrade.signal_time === lastOpen.position.signal_time;
-    if (closed && !own) lastOpen = null;
-    describeFlat("Just sold", closed && lastTrade);
-    if (lastOpen)
-      draw(soldShape(lastOpen.position, own && lastTrade), { paper: lastOpen.paper, closed: true });
+    const lines = [position.profit_line, position.loss_line];
+    const note = [sells(position, signals.as_of), sale && h("small", "Last sold: ", recap(sale))];
+    describe("Position", position, paper, note);
+    draw(shapeOf(position), { paper, lines });
+  } else if (sale) {
+    describe(selling ? "Just sold" : "Last sold", sale.position, paper, [outcome(sale)]);
+    // A bid that was filled and sold within one candle has no path to draw.
+    draw(sale.position.path.at(-1)?.[0] > 0 && shapeOf(sale.position), { paper, closed: true });
   } else {
-    const shape = strategy === "threshold" && settings && emptyShape(settings);
-    describeFlat(
-      shape ? "The next buy starts here, and sells when it touches a line" : "Nothing is held",
-      lastTrade,
-    );
+    const shape = settings && emptyShape(settings);
+    const text = shape
+      ? "The next buy starts here, and sells when it touches a line"
+      : "Nothing is held";
+    fill(byId("position-head"), h("header", h("h2", "Position"), h("span.badge", "None")));
+    fill(byId("position-foot"), h("div.weights"), h("p.muted", text));
     draw(shape);
   }
 }
@@ -58,15 +67,12 @@ const shapeOf = (position) => ({
   loss_line: position.loss_line_start,
 });
 
-function soldShape(position, trade) {
-  const entry = position.entry_time ?? position.signal_time;
-  const sale = trade ? [[format.minutesBetween(entry, trade.exit_time), trade.gross_return]] : [];
-  const before = position.path.filter(([minutes]) => !trade || minutes < sale[0][0]);
-  return { ...shapeOf(position), path: [...before, ...sale] };
-}
+const hasTriangle = ({ rule, exit }) =>
+  exit.kind === "triangle" ||
+  (exit.kind === "default" && ["threshold", "crossover"].includes(rule.entry));
 
 const emptyShape = ({ rule, exit }) =>
-  ["default", "triangle"].includes(exit.kind) && {
+  hasTriangle({ rule, exit }) && {
     profit_line: rule.stop_profit * rule.profit_line_multiple,
     loss_line: -rule.stop_loss * rule.loss_line_multiple,
     apex_minutes: format.settingMinutes(rule.apex),
@@ -83,12 +89,23 @@ function sells({ entry_time: entry, profit_line: above, loss_line: below, apex_t
   return `Sells ${new Intl.ListFormat("en", { type: "disjunction" }).format(ways) || "when its rule says so"}`;
 }
 
-function describe(position, paper, now) {
+const outcome = ({ reason, late, time, net_return: net }) => [
+  `${format.exit(reason)}${late ? ", late," : ""} at ${format.moment(time)} · `,
+  format.change(net),
+  " after costs",
+];
+
+const recap = (sale) => [
+  `${format.holdings(sale.position.weights, 2)}${sale.paper ? " on paper" : ""} · `,
+  outcome(sale),
+];
+
+function describe(title, position, paper, [note, below]) {
   fill(
     byId("position-head"),
     h(
       "header",
-      h("h2", paper ? "The bare rule’s position" : "Position"),
+      h("h2", title),
       paper && [paperBadge(), h("small", "Not a signal")],
       h("small.push", "Before costs"),
       h("span.figure", format.change(position.gross_return)),
@@ -101,32 +118,15 @@ function describe(position, paper, now) {
       "div.weights",
       shares.map((share) => h("span", { style: `flex: ${share * 100}` })),
     ),
-    h(
-      "div.row",
-      h("strong", format.holdings(position.weights, 8)),
-      h("span.muted.push", sells(position, now)),
-    ),
-  );
-}
-
-function describeFlat(words, last) {
-  fill(byId("position-head"), h("header", h("h2", "Position"), h("span.badge", "None")));
-  const recap = last && [
-    `Last ${last.real ? "" : "paper "}trade: `,
-    format.change(last.net_return),
-    ` net · ${format.exit(last.reason)} · ${format.moment(last.exit_time)}`,
-  ];
-  fill(
-    byId("position-foot"),
-    h("div.weights"),
-    h("div.row.muted", h("span", words), recap && h("span.push", recap)),
+    h("div.row", h("strong", format.holdings(position.weights, 8)), h("span.muted.push", note)),
+    below,
   );
 }
 
 function list(open, current) {
   byId("positions").hidden = open.length < 2;
   const columns = [
-    ["Coins", (one) => format.holdings(one.weights), ".wrap"],
+    ["Coins", (one) => format.holdings(one.weights)],
     ["Before costs", (one) => format.change(one.gross_return), ".number"],
     [
       "Bought at",
@@ -136,7 +136,7 @@ function list(open, current) {
           .join(", "),
       ".number",
     ],
-    ["Since", (one) => format.stamp(one.entry_time ?? one.signal_time), ".wrap"],
+    ["Held", (one) => format.duration(one.path.at(-1)?.[0] ?? 0), ".number"],
   ];
   const attributes = (one) => ({ tabindex: 0, "data-id": one.id, "aria-current": one === current });
   fill(

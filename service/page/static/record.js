@@ -7,16 +7,24 @@ import { change, exit, holdings, moment, signed } from "./format.js";
 const TRADES = 10;
 
 export function drawWorth(element, performance, guarded) {
-  const curve = (name, key, colour, style) => {
-    const { times, [key]: worth } = performance;
+  const curve = (label, key, colour, style) => {
+    // BTC may have been among the coins for only the later part.
+    const first = performance[key].findIndex(Boolean);
+    const [times, worth] = [performance.times.slice(first), performance[key].slice(first)];
+    const name = `${label} ${signed(worth.at(-1) - 1)}`;
     return { name, times, worth, drawdown: drawdowns(worth), colour, style };
   };
+  // With slow bars the last close may be hours old, and the tiles have moved on since.
+  const last = performance?.times.at(-1);
+  fill(element.parentNode.querySelector(".muted"), "After costs", last && `, to ${moment(last)}`);
   drawCurves(
     element,
     performance
       ? [
-          curve("Buy and hold", "buy_and_hold", "held", { width: 1.25 }),
-          guarded && curve("Bare rule, on paper", "bare_worth", "paper", { dash: "4,2" }),
+          performance.btc
+            ? curve("BTC", "btc", "held", { width: 1.25 })
+            : curve("Buy and hold", "buy_and_hold", "held", { width: 1.25 }),
+          guarded && curve("Without risk checks", "bare_worth", "paper", { dash: "4,2" }),
           curve("Signals", "worth", "up", { width: 2.25 }),
         ]
       : [],
@@ -31,17 +39,18 @@ function drawdowns(worth) {
   });
 }
 
-export function showTrades(trades) {
+export function showTrades(trades, { guarded, paper_record: record }) {
   const shown = trades.slice(-TRADES);
   const columns = [
     ["Coins", (trade) => holdings(trade.weights), ".wrap"],
     ["Kind", (trade) => (trade.real ? h("span.badge.signal", "Signal") : paperBadge())],
-    ["Net", (trade) => change(trade.net_return), ".number"],
-    ["Gross", (trade) => signed(trade.gross_return), ".number"],
+    ["After costs", (trade) => change(trade.net_return), ".number"],
+    ["Before costs", (trade) => signed(trade.gross_return), ".number"],
     ["Exit", (trade) => exit(trade.reason)],
-    ["Signalled", (trade) => moment(trade.signal_time)],
+    ["Bought", (trade) => moment(trade.signal_time)],
     ["Sold", (trade) => moment(trade.exit_time)],
   ];
-  const nothing = h("p.empty", "No trade has closed since the service began.");
+  const earlier = guarded && record.trades > 0 && " The paper record also counts the days before.";
+  const nothing = h("p.empty", "No trade has closed since the service began.", earlier);
   fill(byId("recent"), shown.length ? table(columns, shown.reverse()) : nothing);
 }

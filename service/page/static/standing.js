@@ -1,7 +1,13 @@
 // How far a strategy or the portfolio has earned trust: its record, its brake, and what it lacks.
 
 import { h, tile } from "./dom.js";
-import { change, moment, number, percent, period, plural } from "./format.js";
+import { change, day, moment, number, percent, plural } from "./format.js";
+
+const isOff = (one) => one.status === "off";
+
+/** Those that run come first, by their capital. */
+export const ranked = (strategies) =>
+  strategies.toSorted((a, b) => isOff(a) - isOff(b) || b.capital - a.capital);
 
 export function recordTiles({ backtest, live }) {
   const falls = live && `Deepest ${percent(live.max_drawdown, 1)}`;
@@ -22,7 +28,10 @@ function backtestTile(record) {
   if (!record) return tile("Long backtest", "None", "Run one under Backtest");
   const { net_return: net, sharpe, max_drawdown_from_lows: fall } = record;
   return tile("Long backtest, after costs", change(net, 0), [
-    `${period(record)} · Sharpe ${number(sharpe)} · fell ${percent(fall, 0)} at worst, from lows`,
+    h("span.whole", day(record.start)),
+    " to ",
+    h("span.whole", day(record.end)),
+    ` · Sharpe ${number(sharpe)} · fell ${percent(fall, 0)} at worst, from lows`,
     !record.same_settings && h("b.down", " · Made with other settings than yours"),
   ]);
 }

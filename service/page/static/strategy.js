@@ -2,6 +2,7 @@
 
 import { attempt, nowAndThen } from "./api.js";
 import { drawCandles, showCoins } from "./candles.js";
+import { showChecks } from "./checks.js";
 import { showDecision, showVitals } from "./decision.js";
 import { byId, fill, h, risksCard } from "./dom.js";
 import { latestEvents, showEvents } from "./events.js";
@@ -9,13 +10,12 @@ import { words } from "./format.js";
 import { showBids } from "./orders.js";
 import { openPositions, showPosition } from "./position.js";
 import { drawWorth, showTrades } from "./record.js";
-import { brakeTile, holdUps, recordTiles } from "./standing.js";
+import { brakeTile, holdUps, ranked, recordTiles } from "./standing.js";
 
 const BARS = 180;
 
 let signals = null;
 let settings = null;
-let performance = null;
 let chosen = null;
 
 export function showStrategy(latest, { strategies }) {
@@ -27,8 +27,9 @@ export function showStrategy(latest, { strategies }) {
       { href: `#strategy/${name}`, "aria-current": name === signals.strategy ? "page" : "false" },
       words(name),
     );
-  fill(byId("strategies"), strategies.toSorted((a, b) => b.capital - a.capital).map(tab));
+  fill(byId("strategies"), ranked(strategies).map(tab));
   const own = strategies.find((one) => one.name === signals.strategy);
+  byId("strategy-view").classList.toggle("off", own.status === "off");
   fill(
     byId("standing"),
     risksCard(own.risks),
@@ -38,20 +39,21 @@ export function showStrategy(latest, { strategies }) {
   byId("own-bids").hidden = !signals.orders.length;
   showBids(byId("own-bids"), signals, "this strategy’s equity");
   showDecision(signals);
+  showChecks(byId("checks"), signals);
   showVitals(signals);
   showQuickParts();
 }
 
 /** Nothing of the last strategy may stand under this one's name. */
 function forget() {
-  performance = null;
+  settings = null;
   for (const id of ["events", "recent"]) fill(byId(id));
   drawWorth(byId("worth"), null);
   drawCandles(null);
 }
 
 function showQuickParts() {
-  showPosition(signals, settings, performance?.trades.at(-1));
+  showPosition(signals, settings);
   showCoins(signals, coin());
   refresh(`${signals.strategy} ${signals.last_event_id} ${signals.bare.position?.id} ${coin()}`);
 }
@@ -69,21 +71,20 @@ function coin() {
 
 const refresh = nowAndThen(async () => {
   const [{ strategy }, symbol] = [signals, coin()];
-  const [chart, record, events, current] = await Promise.all([
+  const [chart, performance, events, current] = await Promise.all([
     symbol && attempt(`chart?${new URLSearchParams({ strategy, symbol, bars: BARS })}`),
     attempt(`performance?strategy=${strategy}`),
     latestEvents(strategy, signals.last_event_id),
-    attempt("settings"),
+    attempt(`settings?strategy=${strategy}`),
   ]);
   if (strategy !== signals.strategy) return;
   settings = current?.settings ?? settings;
   // They come in the order in which they were bought.
-  record?.trades.sort((a, b) => Date.parse(a.exit_time) - Date.parse(b.exit_time));
-  performance = record ?? performance;
+  performance?.trades.sort((a, b) => Date.parse(a.exit_time) - Date.parse(b.exit_time));
   if (events) showEvents(byId("events"), events, signals);
   if (performance) {
     drawWorth(byId("worth"), performance, signals.guarded);
-    showTrades(performance.trades);
+    showTrades(performance.trades, signals);
     byId("on-paper").hidden = performance.trades.every((trade) => trade.real);
   }
   drawCandles(chart, performance?.trades ?? [], signals);

@@ -27,7 +27,7 @@ export function drawTriangle(element, shape, { paper, closed, signalled, lines =
     const ink = paper ? colours.paper : colours.ink;
     const strength = path.length ? 1 : 0.55;
     const edges = [
-      ["Stop-profit", top, colours.up, true],
+      ["Take-profit", top, colours.up, true],
       ["Stop-loss", bottom, colours.down, false],
     ].filter(([, start]) => start != null);
     const edge = ([, start, colour]) => [

@@ -115,7 +115,13 @@ def simulated_store(root):
 @contextmanager
 def serving(store_root, settings=None):
     config = ConfigSource(Path(os.devnull)).load(CHEAP | (settings or {}))
-    server, publisher = Server(config.server), FakePublisher()
+    with answering(FakePublisher(), config, store_root) as served:
+        yield served
+
+
+@contextmanager
+def answering(publisher, config, store_root):
+    server = Server(config.server)
     work = server.serve(publisher, lambda: config, store_root)
     thread = threading.Thread(target=asyncio.run, args=[work], daemon=True)
     thread.start()

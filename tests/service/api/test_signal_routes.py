@@ -10,6 +10,7 @@ import pytest
 from pennant.service.api import examples
 from pennant.service.schemas import Signals
 from pennant.strategy.errors import PennantError
+from tests.service.api.served import serving
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"
 
@@ -123,6 +124,30 @@ def test_settings_are_the_strategys_and_hold_no_url(served):
     reply = served.client.get("/settings")
     assert reply.json()["settings"]["rule"]["up_multiple"] == 0.3
     assert "://" not in reply.text
+
+
+def test_settings_are_given_for_any_strategy_and_leave_out_what_plug_ins_are_given(store_root):
+    Path("mine.py").write_text("import pennant\nclass Mine(pennant.Rule):\n    key: str\n")
+    secret = {"key": "hunter2"}
+    own = {
+        "plugins.mine": f"{Path.cwd()}/mine.py:Mine",
+        "rule.entry": "mine",
+        "rule.options": secret,
+    }
+    own |= {"model.options": secret, "exit.options": secret, "gates.mine": secret}
+    own |= {"model.features.mine": secret, "strategies.dip.rule.options.min_depth": 0.12}
+    with serving(store_root, own) as served:
+        first, dip, blend = (
+            served.client.get("/settings", params=query)
+            for query in ({}, {"strategy": "dip"}, {"strategy": "portfolio"})
+        )
+    assert "hunter2" not in first.text + dip.text
+    places = "exit.options gates.mine model.features.mine model.options rule.options"
+    assert first.json()["hidden"] == [f"{place}.key" for place in places.split()]
+    settings = dip.json()["settings"]
+    assert (settings["data"]["bar"], settings["rule"]["options"]) == ("1h", {"min_depth": 0.12})
+    assert blend.status_code == 404
+    assert "ask for one of threshold, trend, dip" in blend.json()["detail"]
 
 
 def test_every_reply_of_a_simulated_market_says_so(served):

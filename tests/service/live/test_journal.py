@@ -1,7 +1,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import pytest
@@ -121,6 +121,7 @@ def full_ledger(path):
         Books(T, book, Book(), {T: Book()}, {T: {7: {"filter": [1.0]}}}, record),
         reasons=[Check("disk", True, 1.0, "above", 0, "Room")],
         score=Score(basket=Basket(T, {"AAAUSDT": (0.01, 100.0, 1.0)})),
+        sold=replace(position, watch=Watch(T)),
         members={T: ("AAAUSDT",)},
         watched={7: Watched(position, reread=position)},
         told={7: sell},

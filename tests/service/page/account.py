@@ -53,16 +53,18 @@ class Account:
             "backtest": self.strategies["trend"]["backtest"],
         }
         score = {"name": "trend_score", "value": 0.5, "limit": 0.2, "detail": "The highest score"}
+        score |= {"label": "best trend score"}
         slow = examples.SIGNALS | {"guarded": False, "bare": FLAT, "model": None}
         self.signals = {
             "trend": slow
             | {"action": "hold", "message": "Hold 2 coins.", "target_weights": weights}
             | {"positions": positions, "position": positions[0], "cash": 0.835}
-            | {"reasons": [examples.SIGNALS["reasons"][0] | score]},
+            | {"reasons": [examples.SIGNALS["reasons"][0] | score]}
+            | {"checked_at": {"trend_score": "2025-05-20T00:00:00Z"}},
             "dip": slow | FLAT | {"message": "Rest 2 bids.", "orders": orders, "reasons": []},
         }
         soon = examples.FORECASTS["forecasts"][0]
-        week = {"strategy": "trend", "horizon": "7d", "trend_score": 0.5}
+        week = {"strategy": "trend", "horizon": "7d", "trend_score": 0.5, "trend_days": [5, 90]}
         week |= {"start": "2025-05-20T00:00:00Z", "end": "2025-05-27T00:00:00Z"}
         young = {"mean": 0.08, "q50": None, "q90": None, "q99": None}
         self.forecasts = [

@@ -47,6 +47,7 @@ def test_the_market_gives_each_range_with_its_period_even_on_a_phone(page, serve
     page.goto(f"{served.server.url}/#forecasts")
     week, soon = (page.locator("#forecasts-view .card").nth(index) for index in range(2))
     expect(week).to_contain_text("Over 7 days2025-05-20 to 2025-05-27")
+    expect(week).to_contain_text("look-backs, from 5 to 90 days")
     expect(soon).to_contain_text("Over 30 minutes2025-05-20 14:31 to 2025-05-20 15:01")
     first, young = (week.locator("tbody tr").nth(index) for index in range(2))
     expect(first).to_contain_text("SIM.Afrom 101.2550%−1.40% to +2.70%99.832 to 103.98")

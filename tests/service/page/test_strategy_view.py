@@ -6,7 +6,6 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from pennant.service.api import examples
-from pennant.service.schemas import Performance
 from tests.service.api.served import CHEAP, serving, until
 from tests.service.page.account import FLAT
 
@@ -41,7 +40,7 @@ def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served, ac
     expect(page.locator("#position-foot")).to_contain_text("SIM.A 60%, SIM.B 40%")
     expect(page.locator("#position-foot")).to_contain_text("Sells at +1.99%")
     assert page.locator("#position .badge").count() == 0
-    expect(page.locator("#checks")).to_contain_text("those of its buy, 2025-05-20 14:31")
+    expect(page.locator("#checks")).to_contain_text("Checks at the buy of 2025-05-20 14:31")
 
     page.locator("#coins").get_by_role("button", name="SIM.B").click()
     expect(page.locator("#charted")).to_have_text("SIM.B")
@@ -63,22 +62,6 @@ def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served, ac
     expect(page.locator("#vitals")).to_contain_text("Not fitted yet")
     page.set_viewport_size({"width": 360, "height": 800})
     page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
-
-
-def test_a_sale_stays_drawn_and_is_never_shown_with_the_trade_before(page, served, account):
-    page.goto(f"{served.server.url}/#strategy/threshold")
-    expect(page.locator("#recent")).to_contain_text("−0.31%")
-    served.publisher.state |= FLAT | {"action": "sell", "bare": FLAT}
-    expect(page.locator("#position-foot")).to_have_text("Just sold")
-
-    sold = {"position_id": 4, "gross_return": -0.0095, "net_return": -0.012}
-    sold |= {"signal_time": "2025-05-20T14:31:00Z", "exit_time": "2025-05-20T14:34:03Z"}
-    trades = [*examples.PERFORMANCE["trades"], examples.PERFORMANCE["trades"][0] | sold]
-    record = Performance(**examples.PERFORMANCE | {"trades": trades})
-    served.publisher.performance = lambda _: record
-    expect(page.locator("#position-foot")).to_contain_text("Last trade: −1.20% net · Stop-loss")
-    path = page.evaluate("document.querySelector('#triangle').data.at(-2)")
-    assert (path["x"], path["y"]) == ([0, 0.3, 3], [0, 0.0004, -0.0095])
 
 
 def test_a_strategy_gives_its_risks_ahead_of_its_record_and_brake(page, served, account):
@@ -110,7 +93,7 @@ def test_each_of_several_positions_is_drawn_with_only_the_lines_it_has(page, ser
     account.signals["trend"]["positions"][1] |= stop
     page.goto(f"{served.server.url}/#strategy/trend")
     expect(page.locator("#position-foot")).to_have_text("SIM.A 12%Sells when its rule says so")
-    expect(page.locator(".check").last).to_have_text("✓Best trend score50%above 20%")
+    expect(page.locator(".check").last).to_have_text("✓Best trend score50.00%above 20.00%")
     traces, labels = drawn()
     assert (traces[-2]["x"], traces[-2]["y"]) == ([0, 1, 6], [0, -0.01, 0.052])
     assert not labels

@@ -1,0 +1,104 @@
+"""What is happening, in a trader's words: for `message`, and for the log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pennant.service.live.condition import Condition
+from pennant.service.schemas import Event, Order, PositionView
+from pennant.strategy.checks import Check
+from pennant.strategy.wording import EXITS, counted
+
+_GUARD = "The guard blocks buys until the rule has proved itself on paper"
+LASTING = {
+    "brake": "The brake blocks buys",
+    "guard_trades": _GUARD,
+    "guard_edge": _GUARD,
+    "guard_drawdown": _GUARD,
+    "cooldown": "Buys are paused after losses",
+    "filter_trades": "The filter blocks buys until it has enough to learn from",
+}
+"""The checks that no next bar is likely to change."""
+
+_WITHDRAWALS = {"stale_feed": "the feed is behind", "delisted": "a coin was delisted"}
+_MOST_COINS = 4
+
+
+@dataclass(frozen=True)
+class Situation:
+    to_trade: Sequence[Event]
+    missed: Sequence[Event]
+    """Recent sells that have expired. One at a candle's open is known only at its close."""
+    weights: Mapping[str, float]
+    positions: Sequence[PositionView]
+    orders: Sequence[Order]
+    reasons: Sequence[Check]
+    condition: Condition
+
+
+def message(now: Situation) -> str:
+    if now.condition.status == "finished":
+        return "The market has reached its end."
+    sentences = [
+        f"Sold {_sales(now.missed)} at {now.missed[-1].time:%H:%M}" if now.missed else "",
+        _trades(now) or _holding(now),
+        f"Rest {counted(len(now.orders), 'bid')}" if now.orders else "",
+        now.condition.cause,
+    ]
+    return " ".join(f"{one}." for one in sentences if one)
+
+
+def obstacles(checks: Sequence[Check]) -> str:
+    """What lasts comes first: whoever waits for the other to pass would wait in vain."""
+    failed = [one for one in checks if not one.passed]
+    lasting = [f"{LASTING[one.name]}. {one.sentence}" for one in failed if one.name in LASTING]
+    passing = [one.sentence for one in failed if one.name not in LASTING]
+    return ". ".join(lasting[:1] + passing[:1])
+
+
+def describe(weights: Mapping[str, float]) -> str:
+    largest = sorted(weights, key=weights.__getitem__, reverse=True)
+    shown, more = largest[:_MOST_COINS], len(largest) - _MOST_COINS
+    text = ", ".join(f"{_share(weights[symbol])} {symbol}" for symbol in shown)
+    return text + f" and {more} more" * (more > 0)
+
+
+def bids_line(event: Event) -> str:
+    bids = counted(len(event.orders), "bid")
+    if event.action == "bids":
+        return f"{bids}, until {event.valid_until:%H:%M}"
+    return f"{bids}, since {_WITHDRAWALS.get(event.reason, 'the rule wants none')}"
+
+
+def _trades(now: Situation) -> str:
+    steps = []
+    if sells := [one for one in now.to_trade if one.action == "sell"]:
+        steps.append(f"sell {_sales(sells)}")
+    if len(sells) < len(now.to_trade):
+        bought = {one.position_id for one in now.to_trade if one.action == "buy"}
+        all_new = all(position.id in bought for position in now.positions)
+        steps.append(f"{'buy' if all_new else 'rebalance to'} {describe(now.weights)}")
+    text = ", then ".join(steps)
+    return text[:1].upper() + text[1:]
+
+
+def _holding(now: Situation) -> str:
+    if now.positions:
+        so_far = f", {now.positions[0].gross_return:+.2%} so far" * (len(now.positions) == 1)
+        return f"Hold {describe(now.weights)}{so_far}"
+    if now.condition.cause:
+        return ""
+    if why := obstacles(now.reasons):
+        return f"Wait. {why}"
+    return "Wait for the next bar" if now.reasons and not now.orders else "Stay in cash"
+
+
+def _sales(sells: Sequence[Event]) -> str:
+    by_exit: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sell in sells:
+        by_exit[EXITS[sell.reason] + ", late" * sell.late].update(sell.weights)
+    return ", ".join(f"{describe(weights)} ({why})" for why, weights in by_exit.items())
+
+
+def _share(weight: float) -> str:
+    return f"{weight:.{1 if weight < 0.0995 else 0}%}"
