@@ -36,3 +36,20 @@ def test_schemathesis_finds_no_server_error_and_no_reply_off_the_spec(served):
     assert run.returncode == 0, run.stdout
     routes = sum(map(len, served.client.get("/openapi.json").json()["paths"].values()))
     assert f"Tested: {routes - 1}" in run.stdout
+
+
+def test_every_field_and_parameter_has_a_description(served):
+    document = served.client.get("/openapi.json").json()
+    described = {
+        f"{name}.{field}": about.get("description")
+        for name, schema in document["components"]["schemas"].items()
+        for field, about in schema.get("properties", {}).items()
+    }
+    for path, methods in document["paths"].items():
+        for method, route in methods.items():
+            described[f"{method} {path}"] = route.get("description")
+            for one in route.get("parameters", ()):
+                described[f"{method} {path}: {one['name']}"] = one.get("description")
+    assert {"Result.verdict", "Check.sentence", "get /backtest: start"} <= described.keys()
+    missing = [name for name, text in described.items() if not text]
+    assert not missing, " ".join(missing)
