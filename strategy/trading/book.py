@@ -72,27 +72,19 @@ class Book:
         if not (self.positions or self.bids):
             return
         fills: list[Fill] = []
-        told = len(self.events)
-        # What waits for cash goes no further than it is known to have had none.
-        held_back, touches = dict[int, int](), []
-        for time in list(self.proceeds):
-            if (known := self._collect(time, tapes, until, fills)) is not None:
-                held_back |= dict.fromkeys(map(id, self._waiting(time)), known)
-        for strategy, bids in list(self.bids.items()):
-            for touch in bids.touches(tapes[strategy], held_back.get(id(bids), until)):
-                touches.append((touch.close, strategy, touch.coin, touch, bids))
-            if bids.clock >= bids.valid_until:
-                del self.bids[strategy]
-        for _, strategy, _, touch, bids in sorted(touches, key=lambda one: one[:3]):
-            fills += self._fill_bid(strategy, bids, touch, tapes[strategy])
+        told, closed = len(self.events), False
+        held_back = self._fund_and_bid(tapes, until, fills) if self.proceeds or self.bids else None
         for position in self.positions:
             stop = held_back.get(id(position), until) if held_back else until
             fills += self._follow(position, tapes[position.strategy], stop)
-        for time in [time for time in self.proceeds if not self._waiting(time)]:
-            del self.proceeds[time]
+            closed = closed or position.closed_at is not None
+        if self.proceeds:
+            for time in [time for time in self.proceeds if not self._waiting(time)]:
+                del self.proceeds[time]
         if len(self.events) > told + 1:
             self.events[told:] = sorted(self.events[told:], key=attrgetter("time"))
-        self._settle(fills)
+        if fills or closed:
+            self._settle(fills)
 
     def defer_exits(self, now: int) -> None:
         """Before catching up on a downtime: an exit that fell in it is issued at `now`, as late."""
@@ -242,6 +234,23 @@ class Book:
         return found
 
     # Fills.
+
+    def _fund_and_bid(
+        self, tapes: Mapping[str, Tape], until: int, fills: list[Fill]
+    ) -> dict[int, int]:
+        """What waits for cash goes no further than it is known to have had none. Gives that."""
+        held_back, touches = dict[int, int](), []
+        for time in list(self.proceeds):
+            if (known := self._collect(time, tapes, until, fills)) is not None:
+                held_back |= dict.fromkeys(map(id, self._waiting(time)), known)
+        for strategy, bids in list(self.bids.items()):
+            for touch in bids.touches(tapes[strategy], held_back.get(id(bids), until)):
+                touches.append((touch.close, strategy, touch.coin, touch, bids))
+            if bids.clock >= bids.valid_until:
+                del self.bids[strategy]
+        for _, strategy, _, touch, bids in sorted(touches, key=lambda one: one[:3]):
+            fills += self._fill_bid(strategy, bids, touch, tapes[strategy])
+        return held_back
 
     def _waiting(self, time: int) -> list[Position | RestingBids]:
         bids = [one for one in self.bids.values() if one.shortfall and one.time == time]
