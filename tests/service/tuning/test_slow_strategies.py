@@ -116,10 +116,11 @@ def test_the_trials_and_a_lone_peak_are_shown(capsys):
     shown = tune(capsys, "dip", *words, as_json=False)
     rows = re.findall(r"^ *(-?\d+\.\d\d) +[-+]\S+% +[\d,]+\*? +(\S+) +\S+ *$", shown, re.MULTILINE)
     assert rows == [
-        (f"{one['score']:.2f}", str(one["values"]["rule.options.min_depth"])) for one in table
+        (f"{one['score']:.2f}", f"{one['values']['rule.options.min_depth'] * 100:g}%")
+        for one in table
     ]
     assert shown.index("crash insurance") < shown.index("Net return")
-    assert "0.1 is a lone peak" in " ".join(shown.split())
+    assert "10% is a lone peak" in " ".join(shown.split())
 
 
 def test_a_rule_that_trades_too_rarely_is_told_the_way_to_a_verdict(capsys):
