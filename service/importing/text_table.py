@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import pyarrow as pa
 import pyarrow.csv
@@ -16,6 +16,7 @@ from pennant.service.importing.table import SAMPLE_ROWS, Batch, Batches, NoTable
 from pennant.strategy.errors import PennantError
 
 _BLOCK_BYTES = 4 << 20
+_DIGITS_AS_ZERO = str.maketrans("123456789", "0" * 9)
 _FIGURE = re.compile(
     r"(?!\d+[A-Z]{2,}[-_/ ]?[A-Z]{3})"  # 1INCH-USD is a name.
     r"\s*(?:[-+$€£]?\s?[.,]?\d[\d.,:/ '\xa0\u202fTZ+-]*[\w%+: -]*|\w{3,9}\.? \d\d?, \d{4}.*"
@@ -119,7 +120,13 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _figures(row: list[str]) -> int:
-    return sum(len(cell) < 50 and bool(_FIGURE.fullmatch(cell)) for cell in row[: limits.COLUMNS])
+    return _figures_in("\n".join(row[: limits.COLUMNS]).translate(_DIGITS_AS_ZERO))
+
+
+@lru_cache(maxsize=512)
+def _figures_in(shape: str) -> int:
+    """Rows that differ only in their digits are judged once."""
+    return sum(len(cell) < 50 and bool(_FIGURE.fullmatch(cell)) for cell in shape.split("\n"))
 
 
 def _is_data(row: list[str]) -> bool:
