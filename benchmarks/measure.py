@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,25 +65,28 @@ class Tree:
         self._ended.set()
         self._watcher.join()
         usages, code = [usage], os.waitstatus_to_exitcode(ending)
-        for pid in self._seen:
+        for process in self._seen:
             with suppress(ChildProcessError):  # Its parent has waited for it, and so counted it.
-                usages.append(os.wait4(pid, 0)[2])
+                usages.append(os.wait4(process.pid, 0)[2])
         if status not in (None, code):
             sys.exit(f"{' '.join(self._words)} ended with {code}:\n{self.log[-3000:]}")
         cpu = sum(one.ru_utime + one.ru_stime for one in usages)
         return Cost(cpu, self.megabytes, _text(self._output))
 
     def _watch(self) -> None:
-        while not self._ended.wait(0.1):
+        for look in count():
+            if self._ended.wait(0.1):
+                return
+            if not look % 5:  # This reads every process on the machine, so it is done less often.
+                with suppress(psutil.NoSuchProcess):
+                    self._seen |= dict.fromkeys(self.process.children(recursive=True))
             self.megabytes = max(self.megabytes, self.resident())
 
     def _total(self, figure: Callable[[psutil.Process], float]) -> float:
         total = 0.0
-        with suppress(psutil.NoSuchProcess):
-            for process in (self.process, *self.process.children(recursive=True)):
-                self._seen[process.pid] = None
-                with suppress(psutil.NoSuchProcess):
-                    total += figure(process)
+        for process in (self.process, *self._seen):
+            with suppress(psutil.NoSuchProcess):
+                total += figure(process)
         return total
 
 

@@ -7,18 +7,16 @@ XGBoost, as Pennant's has, and so is smaller than its own `freqai` extra would m
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import CHECKOUT, run
-from benchmarks.peers.environments import environment, install
+from benchmarks.measure import run
+from benchmarks.peers.environments import environment
 from benchmarks.peers.race import Race, Row, Side
 
 
 def rows(race: Race) -> Iterator[Row]:
-    ours = Path("pennant").resolve()
-    install(ours, "--constraint", CHECKOUT / "constraints.txt", CHECKOUT)
     theirs = None
     if not race.alone:
         theirs = _size("freqtrade with FreqAI", environment(race.peers, "freqtrade"))
-    yield "Install", _size("", ours), theirs
+    yield "Install", _size("", race.installed), theirs
 
 
 def _size(name: str, folder: Path) -> Side:

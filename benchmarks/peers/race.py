@@ -4,11 +4,12 @@ import shutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measure import PENNANT, Cost, run
-from benchmarks.peers.environments import environment
+from benchmarks.measure import CHECKOUT, Cost, run
+from benchmarks.peers.environments import environment, install
 
 PROGRAMS = Path(__file__).with_name("programs")
 _OFFLINE = ("unshare", "--map-root-user", "--net")
@@ -30,6 +31,12 @@ class Race:
     alone: bool
     share: float
 
+    @cached_property
+    def installed(self) -> Path:
+        """A new, plain install of this checkout. The `dev` extra would slow XGBoost's import."""
+        install(folder := self.peers / "pennant", "-c", CHECKOUT / "constraints.txt", CHECKOUT)
+        return folder
+
     def python(self, peer: str) -> Path:
         return environment(self.peers, peer) / "bin" / "python"
 
@@ -38,7 +45,8 @@ class Race:
             if cold:
                 shutil.rmtree(store / "cache", ignore_errors=True)
 
-        cost = self.timed(*PENNANT, "backtest", "--data", store, "--json", *words, before=forget)
+        pennant = self.installed / "bin" / "python", "-I", "-m", "pennant"
+        cost = self.timed(*pennant, "backtest", "--data", store, "--json", *words, before=forget)
         return side("", cost, cost.json["summary"]["trades"])
 
     def program(self, name: str, python: object, file: str, *words: object) -> Side:

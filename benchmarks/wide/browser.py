@@ -1,0 +1,43 @@
+"""A user at the page or at a saved report, in Chromium: ACTION URL [ARGUMENT ...]"""
+
+import shutil
+import sys
+
+from playwright.sync_api import sync_playwright
+
+_QUIET = "gpu quic background-networking component-update sync"
+
+
+def report(page, url):
+    page.goto(url)
+    page.locator(".js-plotly-plot:visible").first.wait_for()
+
+
+def backtest(page, url, start, end):
+    page.goto(f"{url}/#backtest")
+    page.locator("#coverage").filter(has_text=" to ").wait_for()
+    for box in page.locator("#order input[name=strategy]").all():
+        box.set_checked(box.input_value() == "threshold")
+    page.locator("#order input[name=start]").fill(start)
+    page.locator("#order input[name=end]").fill(end)
+    page.get_by_role("button", name="Run backtest").click()
+    page.locator("#verdict, #failure:visible").wait_for()
+    if page.locator("#failure").is_visible():
+        sys.exit(page.locator("#failure").inner_text())
+
+
+def watch(page, url):
+    for view in ("portfolio", "strategy", "forecasts"):
+        page.goto(f"{url}/#{view}")
+        page.locator(f"#{view}-view").wait_for()
+        page.wait_for_timeout(3000)
+
+
+if __name__ == "__main__":
+    with sync_playwright() as playwright:
+        flags = [f"--disable-{name}" for name in _QUIET.split()]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page()
+        page.set_default_timeout(600_000)
+        {"report": report, "backtest": backtest, "watch": watch}[sys.argv[1]](page, *sys.argv[2:])
+        browser.close()
