@@ -30,8 +30,6 @@ from pennant.strategy.parts import Strategy
 from pennant.strategy.times import MINUTE, SECOND, ceil, to_datetime
 from pennant.strategy.trading.position import Position
 
-_ONE_AT_A_TIME = "The rule holds a position, published or on paper, and buys one at a time"
-_FLAT = check("flat", 1, "at most", 0, _ONE_AT_A_TIME, "open position", YES_NO)
 _NO_RECORD = PaperRecord(window_days=0, trades=0, net_mean=None, interval=None, drawdown=0)
 
 
@@ -68,7 +66,8 @@ def signals(trader: Trader, name: str, condition: Condition, moment: Moment) -> 
     if strategy and (braking := _brake_check(strategy, sheet)) and not braking.passed:
         checks.append((braking, now))
     if strategy and strategy.rule.one_position and (held or bare.position) and action != "buy":
-        checks.append((_FLAT, now))
+        detail = f"A {'paper ' * (not held)}position is open, and the rule holds one at a time"
+        checks.append((check("flat", 1, "at most", 0, detail, "open position", YES_NO), now))
     latest = {one.name: (one, time) for one, time in checks}
     reasons = sorted((one for one, _ in latest.values()), key=lambda one: one.name not in LASTING)
 

@@ -6,11 +6,13 @@ import { moment, number, percent, words } from "./format.js";
 const YES_NO = "yes/no";
 
 export function showChecks(parent, { reasons, checked_at: times, as_of: now, ...signals }) {
-  const bought = [signals.position, signals.bare.position, signals.bare.last_sale?.position];
+  const bought = ({ position, last_sale: sale }, time) =>
+    [position, sale?.position].some((one) => one?.signal_time === time);
   const when = (time) => {
     if (time === now) return "Checks for a buy, now";
-    const buy = bought.some((one) => one?.signal_time === time);
-    return `${buy ? "Checks at the buy of" : "Checks for a buy at"} ${moment(time)}`;
+    if (bought(signals, time)) return `Checks at the buy of ${moment(time)}`;
+    if (bought(signals.bare, time)) return `Checks at the paper buy of ${moment(time)}`;
+    return `Checks for a buy at ${moment(time)}`;
   };
   const groups = Map.groupBy(reasons, (one) => times[one.name]);
   fill(

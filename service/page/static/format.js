@@ -17,7 +17,7 @@ export const percent = (value, digits = 2) =>
   value == null ? NONE : `${number(value * 100, digits)}%`;
 
 export const signed = (value, digits = 2) =>
-  value == null ? NONE : `${number(value * 100, digits, value ? "always" : "never")}%`;
+  value == null ? NONE : `${number(value * 100, digits, "exceptZero")}%`;
 
 /** A return, with its sign and its colour. */
 export const change = (value, digits) =>

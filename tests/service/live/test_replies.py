@@ -1,6 +1,7 @@
 """What a running service tells a trader."""
 
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -39,6 +40,17 @@ def test_a_sell_that_had_expired_when_it_became_known_is_still_told(store, monke
     with Stepped(store, monkeypatch, "brake.max_drawdown=0.01") as service:
         signals = service.go_to(FIFTH + 10 * SECOND)
     assert signals.message.startswith("Sold 100% BTCUSDT (stop-loss) at 11:54. Wait. The brake")
+
+
+def test_a_shut_guard_is_named_ahead_of_a_forecast_that_falls_short(store, monkeypatch):
+    fill(store, FIFTH)
+    with Stepped(store, monkeypatch, *GUARDED, "rule.up_multiple=0.5") as service:
+        signals = service.go_to(START + MINUTE)
+    assert re.fullmatch(
+        r"Wait\. The guard blocks buys until [^.]*\. The number of paper trades, 0, is under the 5 "
+        r"needed\. The forecast rise, [\d.]+%, is under the 1% needed\.",
+        signals.message,
+    )
 
 
 def test_a_rebalance_names_each_sell_and_never_calls_a_cut_a_buy():

@@ -25,7 +25,7 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     falls = page.evaluate("document.querySelector('#portfolio-worth').data.at(-1).y")
     assert [round(fall, 6) for fall in falls] == [0, -0.0031]
     text = page.locator("#portfolio-view").inner_text()
-    assert text.index("dip can lose <b>half</b>.") < text.index("Equity") < text.index("+188%")
+    assert text.index("Dip can lose <b>half</b>.") < text.index("Equity") < text.index("+188%")
 
     account.publish("withdraw", "dip", orders=account.state["orders"])
     account.state |= {"orders": [], "status": "stale"}

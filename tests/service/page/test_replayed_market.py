@@ -60,8 +60,11 @@ def test_a_sell_and_the_buy_of_its_minute_both_show_and_the_sale_touches_its_lin
 def test_a_shut_guard_is_the_first_reason_and_no_two_figures_disagree(page, replaying):
     with replaying(START + 3 * MINUTE + SECOND, *GUARDED, "rule.apex=10min"):
         expect(page.locator("#message")).to_have_text(
-            re.compile(r"^Wait\. The guard blocks buys until .* is under the 2 needed\. The ")
+            re.compile(
+                r"^Wait\. The guard blocks buys until .* is under the 2 needed\. A paper pos"
+            )
         )
+        expect(page.locator("#checks .heading").first).to_contain_text("at the paper buy of")
         expect(page.locator("#checks .check").nth(1)).to_contain_text("Number of paper trades")
         expect(page.locator("#vitals")).to_contain_text(re.compile(r"last 24 h.*\d+ trades"))
         expect(page.locator("#recent")).to_contain_text("paper record also counts the days before")
