@@ -38,8 +38,8 @@ def test_the_unit_pauses_only_after_a_start_that_gave_up(tmp_path, result, uptim
 @pytest.mark.parametrize("installed", ["xgboost", "xgboost-cpu"])
 def test_make_pins_pins_xgboost_under_both_of_its_names(installed):
     program("pip", f"echo numpy==2.0; echo {installed}==3.2.1")
-    make = ["make", "-f", CHECKOUT / "Makefile", "-o", ".venv/installed-dev", "BIN=.", "pins"]
-    subprocess.run(make, check=True)
+    make = ["make", "-f", CHECKOUT / "Makefile", "-o", ".venv/installed-challengers", "BIN=."]
+    subprocess.run([*make, "pins"], check=True)
     pins = Path("constraints.txt").read_text().split()
     assert pins == ["numpy==2.0", "xgboost==3.2.1", "xgboost-cpu==3.2.1"]
 
