@@ -1,7 +1,9 @@
 import asyncio
+import os
 import pickle
 import ssl
 from functools import cache, partial
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,14 @@ def certificates_are_read_once(monkeypatch):
         return (_kept_context if files.get("cafile") else _new_context)(*purpose, **files)
 
     monkeypatch.setattr(ssl, "create_default_context", context)
+
+
+@pytest.fixture(autouse=True)
+def without_sklearn(monkeypatch):
+    """As in a user's install. Where XGBoost finds it, each process that fits starts 1.5 s later."""
+    folder = str(Path(__file__).with_name("without_sklearn"))
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
 
 
 @pytest.fixture

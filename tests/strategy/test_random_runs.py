@@ -1,6 +1,7 @@
 """What must hold whatever the rules ask for, and however time is cut up."""
 
 from collections import Counter, defaultdict
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,11 @@ every_seed = pytest.mark.parametrize("seed", SEEDS)
 def case(seed):
     kind = KINDS[seed % len(KINDS)]
     return random_strategies(seed, kind), stored_as(kind, random_frames(seed))
+
+
+@cache
+def in_one_go(seed):
+    return driven(*case(seed))
 
 
 def events(book, kind):
@@ -106,7 +112,7 @@ def test_cash_units_and_fees_always_balance_and_the_fills_give_the_equity(seed):
 @every_seed
 def test_any_cutting_of_time_gives_the_same_fills(seed):
     strategies, frames = case(seed)
-    expected = story(driven(strategies, frames))
+    expected = story(in_one_go(seed))
     moments = np.concatenate([instants(rows["time"]) + 1 for rows in random_frames(seed).values()])
     first = START + seed % 7 * 20 * MINUTE
     ticks = np.unique(moments[(moments > first) & (moments < first + 40 * MINUTE)])
@@ -119,27 +125,27 @@ def test_any_cutting_of_time_gives_the_same_fills(seed):
 
 @every_seed
 def test_skipping_quiet_stretches_changes_nothing(seed, monkeypatch):
-    def run():
-        driver = driven(*case(seed))
+    def told(driver):
         paths = [p.watch.path for p in events(driver.portfolio, Position)]
         return story(driver), np.concatenate([np.ravel(path) for path in paths])
 
-    quick, paths = run()
+    quick, paths = told(in_one_go(seed))
     monkeypatch.setattr(following, "is_idle", lambda *_: False)
-    slow, all_paths = run()
+    slow, all_paths = told(driven(*case(seed)))
     assert_same(quick, slow)
     np.testing.assert_allclose(paths, all_paths, atol=1e-12)
 
 
 @every_seed
 def test_nothing_that_several_strategies_did_depends_on_what_came_later(seed):
-    (strategies, frames), kind = case(seed), KINDS[seed % len(KINDS)]
+    kind = KINDS[seed % len(KINDS)]
+    strategies = random_strategies(seed, kind)
     cut = START + int(np.random.default_rng(seed).integers(6, 15)) * 10 * MINUTE
     future = walk(3, seed + 1000, start=cut)
     changed = {
         symbol: pd.concat([rows[instants(rows["time"]) < cut], future[symbol]])
         for symbol, rows in random_frames(seed).items()
     }
-    one, other = (driven(strategies, rows) for rows in (frames, stored_as(kind, changed)))
+    one, other = in_one_go(seed), driven(strategies, stored_as(kind, changed))
     assert_same(story(one, cut), story(other, cut))
     assert story(one, cut)[0] and story(one)[1] != story(other)[1]

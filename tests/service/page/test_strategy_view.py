@@ -18,6 +18,7 @@ def forgive(complaints, words):
 def test_a_buy_and_a_sell_appear_in_the_demo(page):
     command = [Path(sys.executable).with_name("pennant"), "demo", "--coins", "2", "--speed", "600"]
     command += [f"--set={key}={value}" for key, value in CHEAP.items()]
+    command += [f"--set=strategies.{name}.enabled=false" for name in ("trend", "dip")]
     log = Path("demo.log")
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as demo:
         try:
