@@ -31,6 +31,21 @@ def real_data():
     return REAL_DATA
 
 
+@pytest.fixture(scope="session", autouse=True)
+def few_random_entries():
+    """Following all of them is a third of a small backtest. Gives their true number."""
+    from pennant.strategy.results import benchmarks  # NumPy must find the settings above.
+
+    true_number, benchmarks._RANDOM_ENTRIES = benchmarks._RANDOM_ENTRIES, 20
+    return true_number
+
+
+@pytest.fixture
+def all_random_entries(few_random_entries, monkeypatch):
+    """For a test that reads that benchmark, or compares a result with another process's."""
+    monkeypatch.setattr("pennant.strategy.results.benchmarks._RANDOM_ENTRIES", few_random_entries)
+
+
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     """No test reads the checkout's config.yaml or writes a store beside it."""

@@ -190,7 +190,7 @@ ProcessPool.start = lambda pool, job: (jobs.append(job), start(pool, job))
 class Rises(pennant.Rule):
     uses_forecasts = True
     def decide(self, view):
-        return {{"SIM.A": float(view["max_up"][0] > view["max_drop"][0])}}
+        return {{"SIM.A": float(view["max_up"][0] > 0)}}
 
 settings = {QUICK!r} | {{"compute.workers": 2, "model.recipe": "volatility"}}
 run = pennant.backtest(pennant.open_store(), *{SPAN}, rule=Rises, settings=settings)

@@ -14,6 +14,7 @@ TIMES = ("signal_time", "entry_time", "sell_signal_time", "exit_time", "reason")
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.usefixtures("all_random_entries")
 def test_the_threshold_strategy_gives_what_was_released(name):
     (as_candles, values), expected = CASES[name], EXPECTED[name]
     market, settings = frames(as_candles), Settings.model_validate(values)

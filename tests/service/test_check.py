@@ -1,5 +1,6 @@
 """`pennant check`, against stand-ins on loopback."""
 
+import logging
 import os
 import socket
 import sqlite3
@@ -29,6 +30,12 @@ from tests.standin import StandIn, random_ticks
 COIN = "AAAUSDT"
 SHORT_MEMORY = "model.recipe=volatility", "model.window=1d", "guard.enabled=false"
 THRESHOLD_ALONE = "strategies.trend.enabled=false", "strategies.dip.enabled=false"
+
+
+@pytest.fixture
+def on_threads(workers_on_threads, monkeypatch):
+    """The check of the exchange adds a log handler that is meant to end with its process."""
+    monkeypatch.setattr(logging.getLogger("pennant.service.feeds"), "handlers", [])
 
 
 @contextmanager
@@ -76,6 +83,7 @@ def test_a_sound_setup_passes_and_nothing_is_stored_posted_or_given_away(capsys,
 
 
 @pytest.mark.parametrize("days", [500, 40])
+@pytest.mark.usefixtures("on_threads")
 def test_each_strategy_is_told_whether_there_is_history_enough_of_its_own_bars(capsys, days):
     with binance(history=days * DAY, every=15 * MINUTE) as exchange:
         status, lines = checked(capsys, exchange.assignments(), alone=())
@@ -87,6 +95,7 @@ def test_each_strategy_is_told_whether_there_is_history_enough_of_its_own_bars(c
     assert said.count("too young to be chosen") == (0 if days == 500 else 2)
 
 
+@pytest.mark.usefixtures("on_threads")
 def test_a_strategy_that_could_not_start_is_a_fault_of_the_settings(capsys):
     with binance(history=HOUR) as exchange:
         exchange.blocked = True
@@ -94,6 +103,7 @@ def test_a_strategy_that_could_not_start_is_a_fault_of_the_settings(capsys):
     assert lines["Settings"].startswith("FAULT: rule.entry names 'rsi'")
 
 
+@pytest.mark.usefixtures("on_threads")
 def test_a_wrong_clock_a_short_history_and_a_mute_stream_are_each_named(capsys, monkeypatch):
     monkeypatch.setattr(check, "_EXCHANGE_SECONDS", 16)
     with binance(history=5 * HOUR, skew=-HOUR) as exchange:
@@ -118,6 +128,7 @@ def test_a_wrong_clock_a_short_history_and_a_mute_stream_are_each_named(capsys, 
     ("blocked", "symbols", "complaint"),
     [(True, COIN, "does not serve this country"), (False, "ZZZUSDT", "no spot market called ZZZ")],
 )
+@pytest.mark.usefixtures("on_threads")
 def test_a_refusal_is_passed_on_with_its_way_out(capsys, blocked, symbols, complaint):
     with binance(history=HOUR) as exchange:
         exchange.blocked = blocked
@@ -127,6 +138,7 @@ def test_a_refusal_is_passed_on_with_its_way_out(capsys, blocked, symbols, compl
     assert "Stream" not in lines
 
 
+@pytest.mark.usefixtures("on_threads")
 def test_an_exchange_that_has_banned_the_service_is_left_alone(capsys):
     Path("pennant-data/journals").mkdir(parents=True)
     (pauses := Pauses()).keep_in(Path("pennant-data/journals/pauses.json"))

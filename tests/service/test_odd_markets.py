@@ -141,6 +141,7 @@ def redenominated(factor, halt):
     ("factor", "halt"),
     [(1000, 480), (0.001, 480), (2, 90), (0.1, 90), (10, 0), (0.1, 0), (0.01, 0)],
 )
+@pytest.mark.usefixtures("all_random_entries")
 def test_nothing_is_earned_or_lost_across_a_redenomination(tmp_path, factor, halt):
     frame = redenominated(factor, halt)
     result, forecasts = run(tmp_path, EAGER, end=T0 + 3 * DAY, COINUSDT=frame)

@@ -11,7 +11,6 @@ from pennant.strategy.forecasting.forecasts import FitInfo
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.parts import Strategy
-from pennant.strategy.results import benchmarks
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
 from tests.strategy.markets import (
@@ -32,11 +31,6 @@ from tests.strategy.markets import (
     walk,
     without,
 )
-
-
-@pytest.fixture(autouse=True)
-def few_random_entries(monkeypatch):
-    monkeypatch.setattr(benchmarks, "_RANDOM_ENTRIES", 20)
 
 
 @pytest.fixture(scope="module")

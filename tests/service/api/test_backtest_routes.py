@@ -13,7 +13,6 @@ from pennant.service.store import Store
 from pennant.strategy.times import HOUR, MINUTE, parse_range
 from tests.service.api.served import (
     CHEAP,
-    RANGE,
     SLOW_JOB,
     STORED,
     alive,
@@ -24,6 +23,8 @@ from tests.service.api.served import (
 )
 from tests.service.backtests.markets import run_backtest
 from tests.standin import StandIn, random_ticks
+
+RANGE = {"start": "2025-05-04", "end": "2025-05-05"}
 
 
 def directly(served, store_root, symbols=(), overrides=None):
@@ -45,6 +46,7 @@ def ended(served, path):
     return served.client.get(path).json()
 
 
+@pytest.mark.usefixtures("all_random_entries")
 def test_a_waiting_backtest_gives_the_result_of_a_direct_run(served, store_root):
     reply = served.client.get("/backtest", params=RANGE | {"symbols": "sim.b,"})
     assert reply.json() == directly(served, store_root, ["SIM.B"])

@@ -18,6 +18,7 @@ def test_buy_and_hold_buys_at_prices_that_could_be_had_and_pays_costs():
     assert result.missing_data == pytest.approx({"ABSENT": 1, "LISTED": 1 / 3})
 
 
+@pytest.mark.usefixtures("all_random_entries")
 def test_random_entries_use_the_rules_exits_and_costs():
     tape = tape_of({"A": candles(*100 * 1.03 ** np.arange(50))})
     result = result_of(tape, told(tape.market, at(1), at(41)), settings_with({"costs.fee": 0.01}))
