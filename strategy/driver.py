@@ -98,11 +98,12 @@ class Driver:
         for time, name, row, unreached in merge(*turns):
             engine, one = self.engines[name], passes[name]
             engine.advance(tapes[name], time)
-            if unreached and engine.at_rest:
+            vetoed = vetoes(name, time) if vetoes else ()
+            if unreached and not vetoed and engine.at_rest:
                 continue
             for follower in engine.followers:
                 follower.book.advance(tapes, time)
-            if decision := engine.decide(one.market, row, vetoes(name, time) if vetoes else ()):
+            if decision := engine.decide(one.market, row, vetoed):
                 one.decisions.append(decision)
         for name, tape in tapes.items():
             self.engines[name].advance(tape, until)
@@ -138,8 +139,9 @@ class Driver:
         The last is never among them: its bids are the ones that stand when the run returns.
         """
         strategy, times, bar = self.engines[name].strategy, view.forecasts.times, view.market.bar
-        depth = strategy.rule.shallowest_bid()
-        if depth is None or strategy.exit.revises:
+        # A user's code may bid otherwise than the rule that it inherits from, or fail at any close.
+        known = all(part.built_in for part in strategy.advisers) and not strategy.exit.revises
+        if not known or (depth := strategy.rule.shallowest_bid()) is None:
             return np.zeros(len(times), bool)
         lows = view.market.between(view.times[0] + bar, view.times[-1] + bar + 1)["low"]
         in_vain: Bools = ~(lows <= view.prices * np.exp(_ROUNDING - depth)).any(axis=1)

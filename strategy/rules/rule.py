@@ -39,7 +39,7 @@ class Rule(Adviser):
         return {}
 
     def shallowest_bid(self) -> float | None:
-        """For a rule that only rests bids for one bar: the least log distance below the price.
+        """For a built-in rule that only bids, a bar at a time: the least log depth of a bid.
 
         It then need not be asked at a close whose next bar stays above that.
         """

@@ -48,6 +48,16 @@ class Lines:
             lower = np.maximum(lower, (1 + peak) * (1 - self.trail) - 1)
         return upper, lower
 
+    def tightest(self, age: Any, peak: Any) -> tuple[Any, Any]:
+        """As `at`, but a line that moves outwards is given where it began."""
+        upper, lower = self.at(age, peak)
+        if (apex := self.apex_return) is not None:
+            if self.take_profit is not None and apex > self.take_profit:
+                upper = self.take_profit
+            if self.stop_loss is not None and apex < self.stop_loss:
+                lower = np.maximum(lower, self.stop_loss)
+        return upper, lower
+
     def due(self, entry_time: int) -> int | None:
         """When the clock sells."""
         if self.time_limit is None:

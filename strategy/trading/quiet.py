@@ -38,7 +38,7 @@ def stays_inside(
     position: Position, tape: Tape, through: Any, ranges: Sequence[tuple[Any, Any]], peak: Any
 ) -> Any:
     """Whether no mix of prices in the coins' ranges is on a line, or could hide a suspect jump."""
-    upper, lower = position.lines.at(through - position.entry_time, peak)
+    upper, lower = position.lines.tightest(through - position.entry_time, peak)
     lows, highs = zip(*ranges, strict=True)
     inside = position.return_at(lows) > lower + 2 * ROUNDING
     inside &= position.return_at(highs) < upper - 2 * ROUNDING
