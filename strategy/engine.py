@@ -100,7 +100,8 @@ class Engine:
             if self.strategy.has_indicators:
                 span = market.market, settings, market.times[0], market.times[-1] + 1
                 compute = partial(rule.indicators, settings=settings)
-                found = indicators.computed(compute, rule.bars_back(settings), *span)
+                back = rule.bars_back(settings)
+                found = indicators.computed(compute, back, *span, read=market.series_read)
             misses = rule.screen(times, {**market.columns, **found}, settings)
             return found, {n: np.broadcast_to(miss, times.shape) for n, miss in misses.items()}
 

@@ -34,8 +34,12 @@ class Bars:
     listed, or in an earlier series, all is NaN. Suspect prices are left out.
     """
 
-    def __init__(self, market: Market, settings: Settings, start: int, end: int) -> None:
+    def __init__(
+        self, market: Market, settings: Settings, start: int, end: int, read: set[str] | None = None
+    ) -> None:
+        """`read` is given the name of each side series that is asked for."""
         self.symbols, self.bar = market.symbols, market.bar
+        self._read = set() if read is None else read
         self._bars = market.between(start, end)
         self._close = market.prices(start, end, settings.data.stale_after)
         self.times, self._side_window = self._bars.times, settings.model.side_window
@@ -61,6 +65,7 @@ class Bars:
                 f"there is no side series {name[:40]!r} here; add it with `pennant import "
                 "--series`, and read it in a rule and not in a model's feature"
             )
+        self._read.add(name)
         table = np.full(self._close.shape, np.nan)
         # A coin's own series is laid over the one for all coins.
         for series in sorted(named, key=lambda one: one.symbol or ""):
@@ -102,6 +107,7 @@ def computed(
     start: int,
     end: int,
     for_model: bool = False,
+    read: set[str] | None = None,
 ) -> dict[str, Floats]:
     """The columns for the closes in [start, end). Those for a model are all flat.
 
@@ -117,7 +123,7 @@ def computed(
         for first, last in pairwise(edges):
             oldest = floor(first, period) - lookback * bar
             seen = screened(market, first, oldest - settings.data.stale_after, last)
-            bars = Bars(seen, settings, oldest, last)
+            bars = Bars(seen, settings, oldest, last, read)
             skip = (first - oldest) // bar
             if not isinstance(columns := compute(bars), Mapping):
                 raise PennantError(

@@ -1,6 +1,6 @@
 """Every coin's bars on one clock."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -137,6 +137,11 @@ class Market:
         return Market(
             self.symbols, self.bar, first, columns, candle, self.side_series, self.members
         )
+
+    def series_named(self, names: Container[str]) -> list[SideSeries]:
+        """But for those of other coins."""
+        coins = None, *self.symbols
+        return [one for one in self.side_series if one.name in names and one.symbol in coins]
 
     def of_coins(self, coins: Ints) -> "Market":
         columns = {name: values.take(coins, axis=1) for name, values in self.columns.items()}

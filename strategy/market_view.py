@@ -29,6 +29,8 @@ class MarketView:
             **{name: forecasts.output(name) for name in forecaster_of(settings).outputs},
         }
         """The forecasts, and the rule's own indicators once the engine has added them."""
+        self.series_read: set[str] = set()
+        """The side series that the rule, the exit or a gate has asked for."""
         self._risk: tuple[object, Floats] = (None, np.empty(0))
 
     @cached_property

@@ -80,7 +80,8 @@ class View:
         if not 0 < count <= self._lookback + 1:
             raise PennantError(f"{count} bars were asked for; raise the plug-in's lookback to that")
         market = self._market.screened(self.time, count)
-        return Bars(market, self.settings, self.time - (count - 1) * market.bar, self.time + 1)
+        first = self.time - (count - 1) * market.bar
+        return Bars(market, self.settings, first, self.time + 1, self._market.series_read)
 
     def semi_covariance(self, window: int, as_of: int | None = None) -> Floats:
         """Of one-bar returns below `portfolio.benchmark`, in a window that ends now or earlier."""

@@ -7,6 +7,7 @@ from typing import Any
 from pennant.service.forecasts.weights import WeightsOnDisk
 from pennant.service.history import load_market
 from pennant.service.store import Store
+from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.forecasting.walk_forward import WalkForward, history_start
 from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
@@ -65,7 +66,7 @@ def fit_from_store(store: Store, course: Course, times: range, tell: Callable[[A
 
 
 def _leak(market: Market, settings: Settings) -> Leak:
-    (test := LeakTest(settings)).add(market)
+    (test := LeakTest()).add(market, used_series(market, settings))
     for use in test.report():
         if use.leak:
             return Leak(

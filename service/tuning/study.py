@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 from pennant.service.backtests.choice import Choice
@@ -24,7 +25,7 @@ from pennant.service.tuning.relevance import GATES
 from pennant.service.tuning.space import Space
 from pennant.service.universe import WithMembers, coins_to_load, find_members
 from pennant.strategy.errors import PennantError
-from pennant.strategy.forecasting.models import forecaster_of
+from pennant.strategy.forecasting.models import forecaster_of, used_series
 from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
 from pennant.strategy.lookahead.probe import Probe
@@ -74,10 +75,10 @@ def plan_study(store: Store, config: Config, space: Space, start: int, end: int)
     purge = max(_reach(one) for each in extremes for one in each)
     bar = max(one.settings.data.bar for one in strategies)
     split = split_range(start, end, tune.intervals, tune.held_out, purge, bar)
+    if seen := next(filter(None, (one.in_sample(start) for one in chain(*extremes))), None):
+        raise PennantError(f"{seen}, so this search would be in-sample; start it no earlier")
     for strategy in strategies:
         strategy.check_runnable(len(symbols))
-        if seen := strategy.in_sample(start):
-            raise PennantError(f"{seen}, so this search would be in-sample; start it no earlier")
         for interval in (*split.intervals, split.held_out):
             check_range(history, symbols, strategy, *interval)
 
@@ -113,7 +114,8 @@ def _survey(
     """Go over all that one strategy's trials can read: to digest it, and to test it for leaks."""
     settings, caller = extremes[0].settings, PatientCaller(PLUGIN_SECONDS, for_good=True)
     code = [(name, one.digest) for name, one in sorted(settings.code.items())]
-    digest = sha256(repr((settings.model_dump_json(), code, extremes[0].trainings)).encode())
+    trainings = [one.trainings for one in extremes]
+    digest = sha256(repr((settings.model_dump_json(), code, trainings)).encode())
     universes, read = {}, set[str]()
     for one in extremes:
         if (key := (one.settings.universe, one.universe_start(searched.start))) not in universes:
@@ -127,7 +129,7 @@ def _survey(
     window = max(one.settings.model.side_window for one in extremes)
     reader = max(extremes, key=lambda one: forecaster_of(one.settings).reads_side_series)
     widest = with_overrides(reader.settings, {"model.side_window": format_duration(window)})
-    leaks, bar = LeakTest(widest), settings.data.bar
+    leaks, bar = LeakTest(), settings.data.bar
     for first in range(oldest, searched.end + 1, step := max(30 * DAY, _BARS_AT_ONCE * bar)):
         last = min(first + step, searched.end + 1)
         market = history.market(sorted(read), bar, first, last)
@@ -136,5 +138,5 @@ def _survey(
         if not extremes[0].rule.built_in:  # It may read any side series.
             digest.update(side_digest(s.between(first - window, last) for s in market.side_series))
         if any(one.uses_forecasts for one in extremes):
-            leaks.add(market.between(first, last))
+            leaks.add(market.between(first, last), used_series(market, widest))
     return digest.digest(), leaks.report()

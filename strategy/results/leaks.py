@@ -11,11 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.market import Market
 from pennant.strategy.results.result import SideSeriesUse
 from pennant.strategy.screening import Closes
-from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import format_duration
 
@@ -28,14 +26,14 @@ _FEWEST_ROWS, _ROWS_AT_ONCE = 12, 4096
 
 
 class LeakTest:
-    """Feed it consecutive bars."""
+    """Feed it consecutive bars, each with the series that are read."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._closes = settings, Closes()
+    def __init__(self) -> None:
+        self._closes = Closes()
         self._samples: dict[tuple[str, str | None], _Sample] = {}
 
-    def add(self, bars: Market) -> None:
-        if not len(bars) or not (used := used_series(bars, self._settings)):
+    def add(self, bars: Market, used: Sequence[SideSeries]) -> None:
+        if not len(bars) or not used:
             return
         levels = np.log(self._closes.add(bars))
         for series in used:
@@ -57,7 +55,8 @@ def no_verdict(side_series: Sequence[SideSeriesUse]) -> str | None:
             return (
                 f"No verdict: the external data {use.name} knows the future ({use.leak}), so these "
                 "figures could not be earned. Import it again with --replace and the right "
-                "--stamp, --delay and --timezone, or leave it out with model.side_series."
+                "--stamp, --delay and --timezone, or leave it out (of a model, with "
+                "model.side_series)."
             )
     return None
 

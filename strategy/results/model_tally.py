@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
+from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.skill import SkillTally
@@ -16,14 +17,15 @@ from pennant.strategy.wording import span
 class ModelTally:
     def __init__(self, settings: Settings, start: int, end: int, coins: int) -> None:
         self._settings, self._start = settings, start
-        self.skill, self.leaks = SkillTally(settings, start, end, coins), LeakTest(settings)
+        self.skill, self.leaks = SkillTally(settings, start, end, coins), LeakTest()
         self.first_forecast: int | None = None
         self._fits: dict[int, FitInfo] = {}
         self._spo: Counter[bool] = Counter()
 
     def add(self, market: Market, forecasts: Forecasts) -> None:
         end = int(forecasts.times[-1]) + 1
-        self.leaks.add(market.between(int(forecasts.times[0]), end))
+        used = used_series(market, self._settings)
+        self.leaks.add(market.between(int(forecasts.times[0]), end), used)
         if not len((inside := forecasts.between(self._start, end)).times):
             return
         self.skill.add(market, inside)

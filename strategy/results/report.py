@@ -58,7 +58,7 @@ def report(
     bare = summarise(ungated) if guarded else summary
     models = [tally.model for tally in tallies if tally.model]
     uses = sorted(
-        (use for one in models for use in one.leaks.report()), key=lambda use: bool(use.leak)
+        (use for one in tallies for use in one.side_series()), key=lambda use: bool(use.leak)
     )
     side_series = list({(use.name, use.symbol): use for use in uses}.values())
     failure = next((tally.failure for tally in tallies if tally.failure), None)

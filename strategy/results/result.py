@@ -330,7 +330,7 @@ class Result(Schema):
     missing_data: dict[str, float]
     """The share of the range in which a coin had no price, for those that lacked one at all."""
     side_series: list[SideSeriesUse]
-    """Those that the models learned from."""
+    """Those that the models learned from, or that a plug-in read."""
     guarded: bool
     """Whether risk checks, such as the guard, stood between the rule and the signals."""
     summary: Summary

@@ -6,9 +6,10 @@ from pennant.strategy.driver import Chunk, Pass
 from pennant.strategy.engine import Engine
 from pennant.strategy.results.benchmarks import RandomBuyer
 from pennant.strategy.results.blockers import BlockerTally
+from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.model_tally import ModelTally
 from pennant.strategy.results.performance import mean_or_none
-from pennant.strategy.results.result import GateReport
+from pennant.strategy.results.result import GateReport, SideSeriesUse
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import iso
 
@@ -23,6 +24,7 @@ class StrategyTally:
         self.model = (
             ModelTally(strategy.settings, start, end, coins) if strategy.uses_forecasts else None
         )
+        self._leaks, self._series_read = LeakTest(), set[str]()
         self._filtered: dict[int, bool] = {}
         """By the time of a buy: whether the filter passed it."""
         self._failures: list[tuple[int, str]] = []
@@ -44,6 +46,9 @@ class StrategyTally:
             self.blockers.add_screened(done.misses, chunk.forecasts.times >= self._start, explain)
             if self.model:
                 self.model.add(chunk.market, chunk.forecasts)
+            self._series_read |= done.market.series_read
+            if used := chunk.market.series_named(self._series_read):
+                self._leaks.add(chunk.market.between(done.market.times[0], until), used)
         self.random.add(done.market, chunk.tape, until)
 
     def finish(self, end: int) -> None:
@@ -60,6 +65,10 @@ class StrategyTally:
         (time, cause), count = self._failures[0], len(self._failures)
         bars = f"{count:,} bar{'s' * (count > 1)}"
         return f"{cause}. That was at {iso(time)}, and it stopped buys at {bars}"
+
+    def side_series(self) -> list[SideSeriesUse]:
+        """Those that its model learned from, and those that it read itself."""
+        return [*(self.model.leaks.report() if self.model else ()), *self._leaks.report()]
 
     def gate_report(self) -> GateReport:
         judged = [t for t in self.ungated.trades if t.filled and t.signal_time in self._filtered]

@@ -15,6 +15,7 @@ from pennant.service.live.recent import Recent
 from pennant.service.live.replay import Replay
 from pennant.service.live.runner import Runner
 from pennant.service.store import Store
+from pennant.strategy.bars import nanoseconds
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import Caller
 from pennant.strategy.times import HOUR, parse_time
@@ -50,6 +51,14 @@ def test_a_run_that_starts_inside_the_training_data_is_marked_or_refused(trained
     assert "This replay is in-sample" in caplog.text
 
 
+def test_a_search_may_not_choose_a_model_that_was_trained_on_its_data(store, capsys):
+    source = TRAINED.replace('"2025-01-06"', '"2025-01-06" if self.share < 0.5 else "2024-01-01"')
+    configure(source, plugins={"trained": "own.py:Trained"}, **{"rule.entry": "trained"}, **HOURLY)
+    Path("model.txt").write_text("first")
+    assert main(["tune", "--trials=2", "--start", "2025-01-02", "--end", "2025-01-09"]) == 1
+    assert "trained on data up to 2025-01-06" in capsys.readouterr().err
+
+
 def test_a_retrained_model_does_not_resume_the_old_ones_books(trained):
     before = basis(Strategy.of(ConfigSource().load().strategy), [])
     Path("model.txt").write_text("second")
@@ -70,6 +79,26 @@ def test_a_rule_reads_a_side_series_from_the_close_by_which_it_was_published():
         pennant.from_frames(candles(), [mood]), *SPAN, rule=Moody, settings=HOURLY
     )
     assert set(run.trades["signal_time"]) == {pd.Timestamp("2025-01-06T06:00Z")}
+
+
+@pytest.mark.parametrize("reader", ["indicators", "decide", None])
+def test_a_side_series_that_was_stamped_too_early_spoils_the_verdict_of_a_rule_that_reads_it(
+    reader,
+):
+    class Tipped(pennant.Rule):
+        def indicators(self, bars, settings):
+            return {"tip": bars.side_series("tip") if reader == "indicators" else bars.close}
+
+        def decide(self, view):
+            tip = view.bars(1).side_series("tip").iloc[0] if reader == "decide" else view["tip"]
+            return dict(zip(view.symbols, (tip > 1) / len(view.symbols), strict=True))
+
+    symbol, frame = next(iter((frames := candles()).items()))
+    moves = (frame["close"] / frame["open"]).to_numpy()
+    tip = pennant.SideSeries("tip", symbol, nanoseconds(frame["time"]), moves)
+    data, settings = pennant.from_frames(frames, [tip]), HOURLY | {"data.bar": "5min"}
+    run = pennant.backtest(data, SPAN[0], "2025-01-06T08:00", rule=Tipped, settings=settings)
+    assert ("tip knows the future" in run.verdict) == bool(reader)
 
 
 def test_live_a_rule_with_no_model_is_given_side_series_as_they_are_imported(trained, store):

@@ -153,6 +153,9 @@ def test_a_feature_or_a_side_series_that_reads_the_future_is_refused():
     early = pennant.SideSeries("early", None, START + np.arange(len(moves)) * HOUR, moves)
     with pytest.raises(pennant.PennantError, match="early knows the future"):
         make(frames, [early], side_series="early")
+    model = CHEAP_MODEL | {"recipe": "pooled", "trees": 3, "window": "5d"}
+    with pytest.raises(pennant.PennantError, match="early knows the future"):
+        make(frames, [early], (day(10), day(13)), HOURLY | {"model": model}, forecasts=True)
 
 
 def test_training_episodes_are_seeded_slices_from_all_over_the_range():
@@ -190,6 +193,7 @@ def test_the_picture_has_candles_and_equity_and_each_trade_once_it_is_made():
         ({}, 21, "from 0 to 20"),
         ({}, [1, 1], "one number for each"),
         ({"actions": "weights"}, [np.nan], "from -1 to 1"),
+        ({"actions": "weights"}, [None], "from -1 to 1"),
     ],
 )
 def test_bad_input_gets_a_clear_error(options, action, message):
@@ -197,6 +201,11 @@ def test_bad_input_gets_a_clear_error(options, action, message):
         env = make(candles(20), **options).unwrapped
         env.reset()
         env.step(action)
+
+
+def test_frames_in_place_of_a_store_get_the_way_out():
+    with pytest.raises(pennant.PennantError, match="from_frames"):
+        gymnasium.make("pennant:Trading-v0", data=candles(2))
 
 
 @pytest.mark.parametrize("imports", ["gymnasium", "pennant, gymnasium"])

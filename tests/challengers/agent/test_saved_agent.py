@@ -27,7 +27,16 @@ from pennant.service.store import Store
 from pennant.strategy.bars import timestamps
 from pennant.strategy.times import HOUR, parse_time
 from pennant.strategy.tuning.intervals import Interval
-from tests.challengers.agent.markets import BARE, CHEAP_MODEL, HOURLY, candles, day, mood, stored
+from tests.challengers.agent.markets import (
+    BARE,
+    CHEAP_MODEL,
+    HOURLY,
+    Spread,
+    candles,
+    day,
+    mood,
+    stored,
+)
 from tests.service.live.harness import Running
 from tests.service.live.trio import assert_same_fills
 
@@ -147,6 +156,14 @@ def test_the_look_ahead_test_passes_it_and_would_catch_a_scaler_of_all_rows(
 def test_settings_under_which_it_would_be_another_agent_are_refused(file, settings, message):
     with pytest.raises(pennant.PennantError, match=message):
         backtest(settings=settings)
+
+
+def test_a_feature_that_has_been_edited_since_the_training_is_refused(file, monkeypatch):
+    monkeypatch.setattr(
+        Spread, "compute", lambda _, bars: (bars.high / bars.low).ewm(span=4).mean()
+    )
+    with pytest.raises(pennant.PennantError, match="feature spread has changed"):
+        backtest()
 
 
 def test_on_other_coins_it_buys_nothing_and_says_why(file):

@@ -33,9 +33,9 @@ def series_of(figures, delay):
 
 def leak_of(close, figures, delay):
     market = Market.from_bars({"A": frame_of(close)}, BAR, [series_of(figures, delay)])
-    test = LeakTest(SETTINGS)
+    test = LeakTest()
     for first in range(market.first, market.end, 700 * BAR):
-        test.add(market.between(first, first + 700 * BAR))
+        test.add(market.between(first, first + 700 * BAR), market.side_series)
     (use,) = test.report()
     return use.leak
 

@@ -24,7 +24,7 @@ def decode(design: Design, action: Any, view: View) -> Answer:
         raise PennantError(f"an action needs one number for each of {', '.join(symbols)}")
     if design.actions == "trades":
         return _trades(symbols, figures, view)
-    if not all(-1 <= figure <= 1 for figure in figures):
+    if not all(isinstance(figure, int | float) and -1 <= figure <= 1 for figure in figures):
         raise PennantError(f"an action's weights must be from -1 to 1, not {figures}")
     weights = [max(figure, 0.0) for figure in figures]
     total = max(sum(weights), 1.0)

@@ -17,6 +17,7 @@ from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
 from pennant.strategy.lookahead.probe import Probe
@@ -68,7 +69,7 @@ class Course:
         course = cls(design, with_overrides(design.fitted(settings), BARE), [], [])
         strategy, symbols = course.strategy(Steered(given=design, slot=[])), design.symbols
         _check(bench.history, strategy, design, span)
-        engine, sides = Engine(strategy, Books(span.start)), _side_test(course.settings, design)
+        engine, sides = Engine(strategy, Books(span.start)), LeakTest()
         with closing(bench.chunks([strategy], symbols, *span, progress)) as parts:
             for chunk, until in ((chunks[NAME], until) for chunks, until in parts):
                 market = MarketView(chunk.market, chunk.forecasts, course.settings)
@@ -78,7 +79,10 @@ class Course:
                 if "window" not in market.columns:
                     decision = engine.decide(market, 0)
                     raise PluginError(decision and decision.failure)
-                sides.add(chunk.market.between(market.times[0], until))
+                bars = chunk.market.between(market.times[0], until)
+                learned = used_series(bars, course.settings) if design.forecasts else ()
+                names = market.series_read | {series.name for series in learned}
+                sides.add(bars, bars.series_named(names))
                 place = len(course.chunks)
                 course.closes.extend((time, place, row) for row, time in enumerate(market.times))
                 course.chunks.append((market, chunk.tape))
@@ -124,9 +128,3 @@ def _check(history: History, strategy: Strategy, design: Design, span: Interval)
     if design.features:
         caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
         refuse_leaks(Probe(history, strategy, design.symbols, span, caller))
-
-
-def _side_test(settings: Settings, design: Design) -> LeakTest:
-    """The test that a model's side series get, for being stamped too early."""
-    reader = {"recipe": "pooled", "features": [], "side_series": list(design.side_series)}
-    return LeakTest(with_overrides(settings, {"model": reader}))

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from pennant.service.config.keys import flattened, with_overrides
+from pennant.strategy.indicators import Feature
+from pennant.strategy.plugins import create
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Chosen, SettingsModel
 
@@ -34,6 +36,12 @@ class Design(Choices):
     def of(cls, choices: Choices, symbols: tuple[str, ...], settings: Settings) -> "Design":
         chosen = choices.model_dump(include=set(Choices.model_fields))
         return cls(**chosen, symbols=symbols, features=settings.model.features)
+
+    def made_features(self, settings: Settings) -> dict[str, Feature]:
+        return {
+            name: create(Feature, {}, settings, "the agent", name, options)  # type: ignore[type-abstract]
+            for name, options in self.features.items()
+        }
 
     def fitted(self, settings: Settings) -> Settings:
         """These settings, as an agent of this design runs under them."""

@@ -154,6 +154,8 @@ def make(
     named = [side_series] if isinstance(side_series, str) else side_series
     chosen = {"window": window, "actions": actions, "side_series": named, "forecasts": forecasts}
     choices, config = checked(Choices, chosen), read_setup(setup, [THRESHOLD])
+    if not isinstance(data, str | PathLike | Data):
+        raise PennantError("data must be a store's folder, or pennant.from_frames(frames)")
     prices = data if isinstance(data, Data) else open_store(data)
     with prices.workbench(config, start, end) as (bench, symbols, wanted):
         design, span = (

@@ -19,6 +19,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 from pennant.challengers.agent.checkpoint import Standing, restore_checkpoint, save_checkpoint
 from pennant.challengers.agent.course import Course
 from pennant.challengers.agent.environment import TradingEnv
+from pennant.challengers.agent.fingerprint import fingerprints
 from pennant.challengers.agent.options import Hyperparameters, Options, Periods
 from pennant.challengers.agent.policy import Card, Policy
 from pennant.service.progress import Progress
@@ -92,11 +93,12 @@ class Learner:
         )
 
     def policy(self, model: Any) -> Policy:
-        design, network = self.course.design, model.policy
+        design, settings, network = self.course.design, self.course.settings, model.policy
         card = Card(
             design=design,
-            relies_on=design.relies_on(self.course.settings),
+            relies_on=design.relies_on(settings),
             trained_until=iso(self.periods.seen.end),
+            fingerprints=fingerprints(design, settings, self.periods.seen.end),
         )
         layers = [*network.mlp_extractor.policy_net[::2], network.action_net]
         return Policy(card, [(x.weight.detach().numpy(), x.bias.detach().numpy()) for x in layers])

@@ -11,8 +11,7 @@ from pennant.challengers.agent.design import Design
 from pennant.strategy.arrays import Floats, ratio
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import columns_of
-from pennant.strategy.indicators import Bars, Columns, Feature, as_table
-from pennant.strategy.plugins import create
+from pennant.strategy.indicators import Bars, Columns, as_table
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
@@ -33,7 +32,7 @@ class Observer(Rule):
         return self.design.forecasts
 
     def lookback(self, settings: Settings) -> int:
-        backs = (feature.bars_back(settings) for feature in self._features(settings).values())
+        backs = (one.bars_back(settings) for one in self.design.made_features(settings).values())
         return self.design.window + max(backs, default=0)
 
     def indicators(self, bars: Bars, settings: Settings) -> Columns:
@@ -48,7 +47,7 @@ class Observer(Rule):
         returns = windows(np.diff(close, axis=0, prepend=np.nan))
         move = _typical_size(returns)
         others: list[Floats] = [np.sqrt(bars.array("volume"))]
-        for name, feature in self._features(settings).items():
+        for name, feature in design.made_features(settings).items():
             others += [as_table(*one, bars) for one in columns_of(name, feature, bars).items()]
         others += [bars.side_series(name).to_numpy() for name in design.side_series]
         # Returns are not centred: that would take the trend out of them.
@@ -76,12 +75,6 @@ class Observer(Rule):
             forecasts = np.column_stack([view["max_up"], view["max_drop"]])
             table[:, -4:-2] = _bounded(forecasts[coins] / scale)
         return table.ravel()
-
-    def _features(self, settings: Settings) -> dict[str, Feature]:
-        return {
-            name: create(Feature, {}, settings, "the agent", name, options)  # type: ignore[type-abstract]
-            for name, options in self.design.features.items()
-        }
 
     def _coins(self, symbols: tuple[str, ...]) -> list[int]:
         design = self.design

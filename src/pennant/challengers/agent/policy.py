@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -39,6 +39,7 @@ class Card(SettingsModel):
     design: Design
     relies_on: dict[str, JsonValue]
     trained_until: str
+    fingerprints: dict[str, list[float]] = Field(default={})
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from pennant.challengers.agent.actions import Answer, decode
 from pennant.challengers.agent.design import Design
+from pennant.challengers.agent.fingerprint import edited, fingerprints
 from pennant.challengers.agent.observation import Observer
 from pennant.challengers.agent.policy import Policy
 from pennant.strategy.advice import Training
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plan import Plan
 from pennant.strategy.settings import Settings
+from pennant.strategy.times import parse_time
 from pennant.strategy.view import View
 
 
@@ -31,12 +33,19 @@ class Agent(Observer):
 
     def lookback(self, settings: Settings) -> int:
         """The first thing that is asked with the settings, so wrong ones are refused here."""
-        trained, given = self.policy.card.relies_on, self.design.relies_on(settings)
+        card = self.policy.card
+        trained, given = card.relies_on, self.design.relies_on(settings)
         keys = [key for key in trained | given if trained.get(key) != given.get(key)]
         if wrong := [f"{key}={trained.get(key)}" for key in keys]:
             raise PennantError(
                 f"the agent was trained with {', '.join(wrong[:4])}; set the same in its strategy, "
                 "as the config.yaml of its training does"
+            )
+        now = fingerprints(self.design, settings, parse_time(card.trained_until))
+        if names := edited(card.fingerprints, now):
+            raise PennantError(
+                f"the feature {names[0]} has changed since the agent was trained; restore it, or "
+                "train the agent again"
             )
         return super().lookback(settings)
 
