@@ -43,7 +43,9 @@ async def _watch(
             for alert in lookout.look(time.monotonic()):
                 for outbox in outboxes:
                     outbox.add(alert)
-            if memory and (told := lookout.told.model_dump_json()) != saved:
+            # What has reached nobody must still be told after a restart.
+            sent = any(outbox.is_empty for outbox in outboxes)
+            if memory and sent and (told := lookout.told.model_dump_json()) != saved:
                 await asyncio.to_thread(_keep, memory, told)
                 saved = told
             warnings.pop("alerts", None)

@@ -8,7 +8,7 @@ from itertools import groupby
 from pydantic import BaseModel
 
 from pennant.service.alerts import messages
-from pennant.service.schemas import Event, Portfolio, Publisher
+from pennant.service.schemas import Event, LiveRecord, Portfolio, Publisher
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.wording import moment
 
@@ -17,25 +17,34 @@ SETTLE_SECONDS = 30.0
 _SUMMARY_AFTER_MIDNIGHT = timedelta(minutes=10)
 """By then the daily strategies have traded."""
 _WARM_UP_SECONDS = 600
+_STILL_NEWS = timedelta(hours=1)
+"""How old a trade from before a start may be, to be told after it."""
+_MOST_RECALLED = 200
 
 
 class Told(BaseModel):
     """What people were last told, which a restart must not tell them again."""
 
+    events: dict[str, int] = {}
+    """By strategy, the id of the last one."""
     states: dict[str, bool] = {}
     """By strategy and topic, like `trend stale`: whether it stands in the way of buys."""
     day: date | None = None
     """Of the last summary."""
-    returns: dict[str, float] = {}
-    """Each net return, at the last summary."""
+    records: dict[str, LiveRecord] = {}
+    """As they stood then."""
 
 
 class Lookout:
-    """Trades from before it was made are past. `now` is in seconds, on a steady clock."""
+    """With no memory, trades from before it was made are past. `now` is steady, in seconds."""
 
     def __init__(self, publisher: Publisher, told: Told, now: float) -> None:
         self._publisher, self.told, self._began = publisher, told, now
-        self._seen = {name: publisher.signals(name).last_event_id for name in publisher.names()}
+        self._past = {name: publisher.signals(name).last_event_id for name in publisher.names()}
+        told.events = {
+            name: min(max(told.events.get(name, last), last - _MOST_RECALLED), last)
+            for name, last in self._past.items()
+        }
         self._differs_since: dict[str, float] = {}
 
     def look(self, now: float) -> Iterator[str]:
@@ -49,12 +58,14 @@ class Lookout:
         members = {one.name for one in portfolio.strategies if one.capital}
         for name in self._publisher.names():
             last = self._publisher.signals(name).last_event_id
-            seen, events = self._seen.get(name, last), list[Event]()
+            seen, events = self.told.events.get(name, last), list[Event]()
             if last > seen and name not in members:
                 events = self._publisher.events(seen, last - seen, name)
-            self._seen[name] = last
+            self.told.events[name] = last
+            past, recent = self._past.get(name, 0), portfolio.as_of - _STILL_NEWS
+            news = (one for one in events if one.id > past or one.time > recent)
             for _, together in groupby(
-                filter(messages.is_trade, events), lambda one: (one.strategy, moment(one.time))
+                filter(messages.is_trade, news), lambda one: (one.strategy, moment(one.time))
             ):
                 yield messages.trades(list(together), name == PORTFOLIO)
 
@@ -99,7 +110,7 @@ class Lookout:
         if told.day < today and not waits:
             records = {one.name: one.live for one in portfolio.strategies}
             blocked = [name for name in records if told.states.get(f"{name} guard")]
-            text = messages.summary(portfolio, told.returns, blocked)
+            text = messages.summary(portfolio, told.records, blocked)
             records[PORTFOLIO] = portfolio.live
-            told.day, told.returns = today, {n: r.net_return for n, r in records.items() if r}
+            told.day, told.records = today, {name: one for name, one in records.items() if one}
             yield text

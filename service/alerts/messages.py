@@ -64,8 +64,8 @@ def freshness(strategy: StrategyView) -> str:
     return f"Stale. {(strategy.needs or 'Buys are paused').partition(':')[0]}"
 
 
-def summary(portfolio: Portfolio, before: Mapping[str, float], blocked: Iterable[str]) -> str:
-    """`before` has the net returns at the last one; `blocked`, those whose guard blocks buys."""
+def summary(portfolio: Portfolio, before: Mapping[str, LiveRecord], blocked: Iterable[str]) -> str:
+    """`before` has the records at the last one; `blocked`, those whose guard blocks buys."""
     held = sorted(portfolio.target_weights.items(), key=lambda pair: -pair[1])
     holdings = [f"{_share(weight)} {coin}" for coin, weight in held[:10]]
     holdings += [counted(len(held) - 10, "more coin")] * (len(held) > 10)
@@ -98,12 +98,13 @@ def _trade(event: Event) -> Iterable[str]:
         yield line
 
 
-def _record(record: LiveRecord | None, before: float | None) -> str:
+def _record(record: LiveRecord | None, before: LiveRecord | None) -> str:
     if record is None:
         return "no record yet"
     said = f"{record.net_return:+.2%} since {record.since.date()}"
-    if before is not None:
-        said = f"{(1 + record.net_return) / (1 + before) - 1:+.2%} since the last summary, {said}"
+    if before and before.since == record.since:  # A new journal starts a new record.
+        gain = (1 + record.net_return) / (1 + before.net_return) - 1
+        said = f"{gain:+.2%} since the last summary, {said}"
     return said + f", {record.drawdown:.1%} below its peak" * (record.drawdown >= 0.0005)
 
 

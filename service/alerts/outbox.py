@@ -26,7 +26,11 @@ class Outbox:
         self._target, self._title, self._warnings = target, title, warnings
         self._waiting: deque[tuple[float, str]] = deque()
         self._news = asyncio.Event()
-        self._lost = 0
+        self._lost, self._sending = 0, False
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._waiting or self._sending)
 
     def add(self, alert: str) -> None:
         self._waiting.append((time.monotonic(), alert))
@@ -44,7 +48,10 @@ class Outbox:
                 lost, texts = self._lost, [text for _, text in batch]
                 apology = [f"({counted(lost, 'earlier alert')} could not be sent.)"] * bool(lost)
                 text = "\n\n".join([*apology, *texts])
-                if not (failure := await self._target.send(self._title, text, _ANSWER_SECONDS)):
+                self._sending = True
+                failure = await self._target.send(self._title, text, _ANSWER_SECONDS)
+                self._sending = False
+                if not failure:
                     self._lost -= lost
                     self._warnings.pop(name, None)
                     backoff.reset()

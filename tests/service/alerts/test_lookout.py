@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pennant.service.alerts import lookout
+from pennant.service.alerts import lookout, outbox
 from pennant.service.alerts.alerter import send_alerts
 from pennant.service.alerts.lookout import Lookout, Told
 from pennant.service.alerts.targets import target
@@ -27,15 +27,15 @@ NOON = datetime(2026, 2, 23, 12, tzinfo=UTC)
 BEHIND = {"status": "stale", "needs": "Buys are paused because the feed is behind: /secret/path"}
 
 
-def record(gain):
-    return LiveRecord(since=NOON, net_return=gain, drawdown=0.02, max_drawdown=0.02, trades=1)
+def record(gain, since):
+    return LiveRecord(since=since, net_return=gain, drawdown=0.02, max_drawdown=0.02, trades=1)
 
 
 class Shown:
     """What the API would show of threshold, which has no capital, and of trend and dip."""
 
     def __init__(self):
-        self.as_of, self.paper_trades, self.gain = NOON, 0, 0.1
+        self.as_of, self.paper_trades, self.record = NOON, 0, record(0.1, NOON)
         self.views = {"threshold": {"capital": 0}, "trend": {}, "dip": {}}
         self.history = {name: [] for name in self.names()}
 
@@ -61,7 +61,7 @@ class Shown:
         ]
         held = {"target_weights": {"BTCUSDT": 0.25}, "cash": 0.75, "orders": []}
         return Portfolio.model_construct(
-            as_of=self.as_of, market="live", strategies=views, live=record(self.gain), **held
+            as_of=self.as_of, market="live", strategies=views, live=self.record, **held
         )
 
     def publish(self, strategy, action, coin="BTCUSDT", **more):
@@ -69,6 +69,7 @@ class Shown:
         for name, share in shares.items():
             usual = {"time": self.as_of, "reason": "rule", "late": False, "strategy": strategy}
             usual |= {"action": action, "weights": {coin: share}, "prices": {coin: 65432.1}}
+            usual["id"] = len(self.history[name]) + 1
             self.history[name].append(Event.model_construct(**usual | more))
 
 
@@ -144,7 +145,7 @@ def test_each_day_has_one_summary(shown, look):
     assert not look()
     shown.as_of += timedelta(minutes=1)
     assert len(look() + look()) == 1
-    shown.as_of, shown.gain = shown.as_of + timedelta(days=3), 0.21
+    shown.as_of, shown.record = shown.as_of + timedelta(days=3), record(0.21, NOON)
     assert look() == [
         "Daily summary, 2026-02-27 00:10 UTC\n"
         "Portfolio: +10.00% since the last summary, +21.00% since 2026-02-23, "
@@ -154,6 +155,8 @@ def test_each_day_has_one_summary(shown, look):
         "trend: no record yet.\n"
         "dip: no record yet."
     ]
+    shown.as_of, shown.record = shown.as_of + timedelta(days=1), record(0.01, shown.as_of)
+    assert "Portfolio: +1.00% since 2026-02-27," in look()[0]  # A new journal is no loss.
 
 
 def test_a_restart_repeats_nothing_and_still_tells_of_the_recovery(shown, chat, monkeypatch):
@@ -164,7 +167,8 @@ def test_a_restart_repeats_nothing_and_still_tells_of_the_recovery(shown, chat, 
         work = asyncio.create_task(send_alerts(wanted, shown, {}, Path("live.sqlite")))
         shown.publish("trend", "buy", last_words)
         await asyncio.to_thread(wait_for, lambda: last_words in chat.text("ntfy"))
-        await asyncio.to_thread(wait_for, lambda: f'"{shown.as_of.date()}"' in kept())
+        last = f'"portfolio":{len(shown.history["portfolio"])}'
+        await asyncio.to_thread(wait_for, lambda: last in kept())
         work.cancel()
 
     def kept():
@@ -178,3 +182,31 @@ def test_a_restart_repeats_nothing_and_still_tells_of_the_recovery(shown, chat, 
     asyncio.run(serve("THIRD"))
     told = chat.text("ntfy")
     assert [told.count(w) for w in ("FIRST", "Stale.", "Daily summary", "Recovered")] == [1] * 4
+
+
+def test_what_reached_nobody_before_a_restart_is_told_after_it_unless_it_is_old(
+    shown, chat, monkeypatch
+):
+    monkeypatch.setattr(lookout, "SETTLE_SECONDS", 0)
+    wanted = (target(1, chat.urls["ntfy"]),)
+
+    async def in_an_outage():
+        work = asyncio.create_task(send_alerts(wanted, shown, {}, Path("live.sqlite")))
+        await asyncio.to_thread(wait_for, Path("live.alerts.json").exists)
+        chat.faults["ntfy"], shown.views["dip"] = [502], BEHIND
+        shown.publish("trend", "sell", "OLD", time=NOON - timedelta(hours=2))
+        shown.publish("trend", "sell", "NEW")
+        await asyncio.to_thread(wait_for, lambda: not chat.faults["ntfy"])
+        work.cancel()
+
+    async def after_it():
+        work = asyncio.create_task(send_alerts(wanted, shown, {}, Path("live.sqlite")))
+        shown.publish("trend", "buy", "LAST")
+        await asyncio.to_thread(wait_for, lambda: "LAST" in chat.text("ntfy"))
+        work.cancel()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(outbox, "GAP_SECONDS", 600)
+        asyncio.run(in_an_outage())
+    asyncio.run(after_it())
+    assert [chat.text("ntfy").count(word) for word in ("OLD", "NEW", "Stale.")] == [0, 1, 1]
