@@ -52,8 +52,8 @@ class FollowPennant(IStrategy):
         if signals["market"] != "live":
             self._say(f"Pennant is not followed: its market is {signals['market']}")
             return
-        if signals["status"] == "warming_up" and not signals["last_event_id"]:
-            self._say("Pennant is not followed: it is warming up, with a new journal")
+        if signals["status"] != "ok" and not signals["last_event_id"]:
+            self._say("Pennant is not followed: it has a new journal, and is not ready")
             return
         self.as_of = datetime.fromisoformat(signals["as_of"])
         self.positions = {
@@ -131,6 +131,7 @@ class FollowPennant(IStrategy):
         """The coin's share of the equity, with open trades at their last close."""
         equity = self.wallets.get_total_stake_amount()
         for trade in Trade.get_open_trades():
+            equity += trade.realized_profit or 0  # The wallet counts it only once the trade closes.
             candles, _ = self.dp.get_analyzed_dataframe(trade.pair, self.timeframe)
             if trade.amount and len(candles):
                 equity += trade.amount * candles["close"].iloc[-1] - trade.stake_amount

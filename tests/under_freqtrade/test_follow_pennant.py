@@ -52,6 +52,7 @@ class World:
         """After enough turns of the bot to have done whatever it will."""
         for _ in range(3):
             self.bot.exchange._fetch_tickers_cache.clear()
+            self.bot.strategy.unlock_reason("Auto lock")  # Or it would hide a second buy.
             self.bot.process()
         return {trade.pair: trade.amount for trade in Trade.get_open_trades()}
 
@@ -76,8 +77,8 @@ def now():
 
 
 def test_it_buys_resizes_and_sells_with_pennant_across_a_restart(world):
-    service = world.service
-    service.positions = [position(A, 0.3, now() - 99 * HOUR), position(B, 0.1, now(), id=2)]
+    service, start = world.service, now() - 99 * HOUR
+    service.positions = [position(A, 0.3, start), position(B, 0.1, start, id=2)]
     assert world.held() == {"AAA/USDT": 3, "BBB/USDT": 2}
     assert set(service.asked) == {"strategy=trend"}
 
@@ -85,9 +86,9 @@ def test_it_buys_resizes_and_sells_with_pennant_across_a_restart(world):
     world.restart()
     assert world.held() == {"AAA/USDT": 3, "BBB/USDT": 2} and world.orders() == 2
 
-    service.positions = [position(A, 0.1, now()), position(B, 0.4, now(), id=2)]
+    service.positions = [position(A, 0.1, start), position(B, 0.4, start, id=2)]
     sizes = {"AAA/USDT": 0.1 * 910 / 70, "BBB/USDT": 0.4 * 910 / 50}
-    assert world.held() == pytest.approx(sizes, rel=0.06)
+    assert world.held() == pytest.approx(sizes, rel=0.01)
 
     service.positions = []
     assert world.held() == {}
@@ -114,20 +115,22 @@ def test_it_buys_nothing_that_it_should_not(world):
 
 
 def test_it_holds_through_an_outage_and_sells_by_the_clock_for_good(world):
-    service = world.service
+    service, start = world.service, now()
     service.positions = [
-        position(A, 0.3, now()),
-        position(B, 0.1, now(), 2, apex_time=now() + HOUR),
+        position(A, 0.3, start),
+        position(B, 0.1, start, 2, apex_time=start + HOUR),
     ]
     assert len(world.held()) == 2
     service.refusal = 503, "busy"
     world.restart()
     assert len(world.held()) == 2
+    before = {name: getattr(service, name) for name in ("positions", "status", "last_event_id")}
+    vars(service).update(refusal=None, positions=[], status="stale", last_event_id=0)
+    assert len(world.held()) == 2  # A new journal starts flat.
+    vars(service).update(before)
 
     timed = next(trade for trade in Trade.get_open_trades() if trade.pair == "BBB/USDT")
     assert world.bot.strategy.custom_exit(timed.pair, timed, now() + HOUR) == "time_limit"
 
-    service.refusal, service.positions[1] = None, position(B, 0.1, now(), 2, apex_time=now())
-    assert list(world.held()) == ["AAA/USDT"]
-    world.bot.strategy.unlock_pair("BBB/USDT")
+    service.refusal, service.positions[1] = None, position(B, 0.1, start, 2, apex_time=now())
     assert list(world.held()) == ["AAA/USDT"]
