@@ -13,6 +13,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from decimal import Decimal
 
 import ccxt
 
@@ -25,12 +26,23 @@ log = logging.getLogger("follower")
 # asked for it again. Check `reports` against any other before you add it here.
 TRADES_ON = ("binance",)
 STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+ARCHIVED = "-2026"  # Binance's code for an order that ended unfilled over 90 days ago.
+PAGE = 1000
 PARAMS = {"market": {}, "immediate": {"timeInForce": "IOC"}, "resting": {"postOnly": True}}
+
+
+def exact(number):
+    """A sum of floats can fall short of an order's amount, and it would then never end."""
+    return Decimal(str(number))
 
 
 class RealAccount:
     def __init__(self, exchange, quote):
         self.exchange, self.quote = exchange, quote
+
+    def name(self):
+        """It outlasts a key, and the testnet's is another."""
+        return f"{self.exchange.id} {self.exchange.fetch_balance()['info']['uid']}"
 
     def markets(self):
         tickers = self.exchange.fetch_tickers()
@@ -50,14 +62,15 @@ class RealAccount:
 
     def reports(self, pending):
         found = {one["clientOrderId"] or "": one for one in self.exchange.fetch_open_orders()}
-        reports = {name: Report(id=name, state="open") for name in found}
+        reports = {n: Report(id=n, state="open", exchange_id=one["id"]) for n, one in found.items()}
         for order in pending:
             try:
                 reports[order.id] = self._report(order, found.get(order.id))
-            except ccxt.OrderNotFound:
-                reports[order.id] = Report(id=order.id, state="missing")
             except (ccxt.ExchangeError, KeyError) as error:  # One pair must not hold up the rest.
-                log.warning("Cannot look up %s: %r", order, error)
+                if isinstance(error, ccxt.OrderNotFound) or ARCHIVED in str(error):
+                    reports[order.id] = Report(id=order.id, state="missing")
+                else:
+                    log.warning("Cannot look up %s: %r", order, error)
         return list(reports.values())
 
     def balances(self):
@@ -68,7 +81,7 @@ class RealAccount:
         kind, price = ("limit", float(order.price)) if order.price else ("market", None)
         params = PARAMS[order.type] | {"clientOrderId": order.id}
         pair, amount = self._pair(order), float(order.amount)
-        self.exchange.create_order(pair, kind, order.side, amount, price, params)
+        return self.exchange.create_order(pair, kind, order.side, amount, price, params)["id"]
 
     def cancel(self, order):
         self.exchange.cancel_order("", self._pair(order), {"clientOrderId": order.id})
@@ -78,24 +91,28 @@ class RealAccount:
         by_name = {} if order.exchange_id else {"clientOrderId": order.id}
         found = found or self.exchange.fetch_order(order.exchange_id or "", pair, by_name)
         # Only the trades say what the fees were. They can be listed later than the fill.
-        trades = (
-            self.exchange.fetch_order_trades(found["id"], pair, limit=1000)
-            if found["filled"]
-            else []
-        )
+        trades = self._trades(found["id"], pair) if found["filled"] else []
         fees = Counter()
         for fee in (fee for trade in trades for fee in trade["fees"]):
-            fees[fee["currency"]] += fee["cost"]
-        filled = round(sum(trade["amount"] for trade in trades), 10)
-        ended = found["status"] != "open" and filled >= round(found["filled"], 10)
+            fees[fee["currency"]] += exact(fee["cost"])
+        filled = sum(exact(trade["amount"]) for trade in trades)
+        ended = found["status"] != "open" and filled >= exact(found["filled"])
         return Report(
             id=order.id,
             exchange_id=found["id"],
             state="ended" if ended else "open",
             filled=filled,
-            cost=round(sum(trade["cost"] for trade in trades), 10),
-            fees={currency: round(cost, 10) for currency, cost in fees.items()},
+            cost=sum(exact(trade["cost"]) for trade in trades),
+            fees=fees,
         )
+
+    def _trades(self, number, pair):
+        trades = page = self.exchange.fetch_order_trades(number, pair, limit=PAGE)
+        while len(page) == PAGE:
+            rest = {"fromId": max(int(trade["id"]) for trade in page) + 1}
+            page = self.exchange.fetch_order_trades(number, pair, limit=PAGE, params=rest)
+            trades = trades + page
+        return trades
 
     def _pairs(self):
         """By Pennant's symbols."""
@@ -153,12 +170,15 @@ def send(word, action, order):
 
 
 def one_round(client, account):
+    def place(order):  # Once it is cancelled, even by hand, only the exchange's id finds it.
+        client.record([Report(id=order.id, state="open", exchange_id=account.place(order))])
+
     reports = account.reports(client.pending)
     steps = client.steps(reports, account.balances(), account.markets())
     for order in steps.cancel:
         send("cancel ", account.cancel, order)
     for order in steps.place:
-        send("", account.place, order)
+        send("", place, order)
     return steps
 
 
@@ -173,9 +193,9 @@ def follow(client, account, exchange, every):
                 exchange.load_markets(reload=True)
                 loaded = time.monotonic()
             steps = one_round(client, account)
-        except (ccxt.DDoSProtection, ccxt.RateLimitExceeded):
+        except (ccxt.DDoSProtection, ccxt.RateLimitExceeded) as error:  # Or a revoked key.
             wait = float((exchange.last_response_headers or {}).get("Retry-After", 60))
-            log.warning("The exchange asks for a pause of %.0f seconds", wait)
+            log.warning("Pausing for %.0f seconds: %s", wait, error)
         except ccxt.BaseError as error:
             log.warning("The exchange failed: %r", error)
         else:
@@ -191,7 +211,7 @@ def follow(client, account, exchange, every):
 
 def withdraw_bids(client, account):
     """Nothing would sell what they bought."""
-    with suppress(ccxt.BaseError, pennant.PennantError):  # To learn the newest ones' ids.
+    with suppress(ccxt.BaseError, pennant.PennantError):  # For the id of one that timed out.
         client.record(account.reports(client.pending))
     for order in client.pending:
         if order.type == "resting":
@@ -259,7 +279,8 @@ def main(words=None):
         if signal.getsignal(stop) != signal.SIG_IGN:  # As under nohup.
             signal.signal(stop, signal.default_int_handler)
     try:
-        with pennant.Client(args.pennant, ledger=ledger, **terms) as client:
+        name = account.name() if args.trade else ""
+        with pennant.Client(args.pennant, ledger=ledger, account=name, **terms) as client:
             try:
                 follow(client, account, exchange, args.every)
             finally:
@@ -267,6 +288,8 @@ def main(words=None):
                     withdraw_bids(client, account)
     except pennant.PennantError as error:
         sys.exit(str(error))
+    except ccxt.BaseError as error:
+        sys.exit(f"The account cannot be read; check the key, the clock and the network: {error}")
     except KeyboardInterrupt:
         log.info("Stopped. Nothing that it holds is sold until it runs again")
 

@@ -27,7 +27,9 @@ class Binance(Loopback):
         self.spot, self.api, self.signed = spot, f"{self.url}/api/v3", []
         self.unanswered = 0
         """So many of the next orders are carried out, and then answered with a time-out."""
-        self.trades_lag = False
+        self.trades_lag, self.uid = False, 354937868
+        self.months_later = False
+        """The orders that ended with no fill have been archived."""
         self.limited = 0
         """So many of the next requests get a 429."""
 
@@ -100,13 +102,15 @@ class Binance(Loopback):
             {"asset": coin, "free": spot.free(coin), "locked": total - spot.free(coin)}
             for coin, total in spot.total.items()
         ]
-        return {"accountType": "SPOT", "updateTime": _now(), "balances": balances}
+        return {"accountType": "SPOT", "updateTime": _now(), "balances": balances, "uid": self.uid}
 
     def _order(self, query):
         if "orderId" in query:
-            return _shown(self.spot.orders[int(query["orderId"]) - 1])
-        if not (order := self.spot.find(query["origClientOrderId"])):
+            order = self.spot.orders[int(query["orderId"]) - 1]
+        elif not (order := self.spot.find(query["origClientOrderId"])):
             raise Rejected(-2013, "Order does not exist.")
+        if self.months_later and not (order.is_open or order.trades):
+            raise Rejected(-2026, "Order was canceled or expired with no executed qty.")
         return _shown(order)
 
     def _cancel(self, query):
@@ -116,15 +120,16 @@ class Binance(Loopback):
 
     def _trades(self, query):
         order = self.spot.orders[int(query["orderId"]) - 1]
+        first = 10**6 * order.number
         shared = {"symbol": order.symbol, "orderId": order.number, "isBuyer": order.side == "BUY"}
         return [
             shared
-            | {"id": 1000 * order.number + index, "time": _now(), "isMaker": False, "price": price}
+            | {"id": number, "time": _now(), "isMaker": False, "price": price}
             | {"qty": amount, "quoteQty": amount * price}
             | {"commission": fee, "commissionAsset": currency}
-            for index, (amount, price, fee, currency) in enumerate(order.trades)
-            if not self.trades_lag
-        ]
+            for number, (amount, price, fee, currency) in enumerate(order.trades, first)
+            if number >= int(query.get("fromId", 0)) and not self.trades_lag
+        ][: int(query.get("limit", 500))]
 
     def _place(self, query):
         name, kind = query["newClientOrderId"], query["type"]

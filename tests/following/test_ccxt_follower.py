@@ -37,7 +37,8 @@ def rounds(world, count):
     """A start, so many rounds and a stop. Gives what was placed."""
     exchange = example.connect("binance", world.binance.api, trade=True)
     exchange.enableRateLimit, account = False, example.RealAccount(exchange, "USDT")
-    with pennant.Client(world.service.url, budget=1000, ledger="ledger") as client:
+    terms = {"budget": 1000, "ledger": "ledger", "account": account.name()}
+    with pennant.Client(world.service.url, **terms) as client:
         return [str(o) for _ in range(count) for o in example.one_round(client, account).place]
 
 
@@ -101,13 +102,61 @@ def test_a_fill_just_before_a_cancellation_is_found_although_the_order_is_rename
     assert rounds(world, 1) == ["bid 1.11 BBBUSDT at 90"]
     world.spot.fill(world.spot.open[0], 0.5)
     exchange = example.connect("binance", world.binance.api, trade=True)
-    with pennant.Client(world.service.url, budget=1000, ledger="ledger") as client:
-        account = example.RealAccount(exchange, "USDT")
+    account = example.RealAccount(exchange, "USDT")
+    terms = {"budget": 1000, "ledger": "ledger", "account": account.name()}
+    with pennant.Client(world.service.url, **terms) as client:
         cancel, exchange.enableRateLimit = account.cancel, False
         account.cancel = lambda order: (world.spot.fill(world.spot.open[0], 0.5), cancel(order))
         example.withdraw_bids(client, account)
     world.service.orders = [world.service.orders[0].model_copy(update=due)]
     assert rounds(world, 2) == ["sell 0.831 BBBUSDT at market"]
+
+
+def test_a_bid_that_is_cancelled_by_hand_after_a_crash_still_has_its_fill_sold(world):
+    world.service.positions = []
+    rounds(world, 1)
+    world.spot.fill(order := world.spot.open[0], 0.5)
+    world.spot.cancel(order.id).id = "renamed"
+    world.service.orders[0] = bid(B, 90, 0.1, world.service.orders[0].valid_until, stop_price=80)
+    world.spot.prices[B] = Decimal(79)
+    assert rounds(world, 1) == ["sell 0.554 BBBUSDT at market"]
+
+
+def test_a_bid_that_was_archived_in_a_long_gap_does_not_block_the_next(world, monkeypatch):
+    monkeypatch.setattr("pennant.following.ledger.IN_FLIGHT", 0 * HOUR)
+    world.service.positions = []
+    rounds(world, 2)
+    world.spot.cancel(world.spot.open[0].id)
+    world.binance.months_later = True
+    assert rounds(world, 1) == ["bid 1.11 BBBUSDT at 90"]
+
+
+@pytest.mark.parametrize(
+    "amounts", [["1"] * 1001, ["600000.1", "700000.2"]], ids=["two pages", "a float's error"]
+)
+def test_an_order_ends_whatever_trades_filled_it(world, amounts):
+    spot, amounts = world.spot, list(map(Decimal, amounts))
+    spot.total["USDT"] = 10**9
+    order = spot.place("pennant1", B, "BUY", "LIMIT", sum(amounts), Decimal(1))
+    order.trades, order.status = (
+        [(one, order.price, one / 1000, "BBB") for one in amounts],
+        "FILLED",
+    )
+    account = example.RealAccount(example.connect("binance", world.binance.api, True), "USDT")
+    account.exchange.enableRateLimit = False
+    (report,) = account.reports([SimpleNamespace(id=order.id, symbol=B, exchange_id=None)])
+    assert (report.state, report.filled) == ("ended", order.amount)
+    assert report.fees == {"BBB": order.amount / 1000}
+
+
+def test_the_testnets_ledger_cannot_sell_the_users_real_coins(world, monkeypatch):
+    rounds(world, 2)
+    world.binance.uid, world.service.positions = 1, []
+    monkeypatch.setattr(example.signal, "signal", lambda *_: None)
+    monkeypatch.setitem(example.main.__globals__, "follow", lambda *_: None)
+    with pytest.raises(SystemExit, match="a ledger of its own"):
+        example.main([*world.words, "--trade", "--ledger", "ledger"])
+    assert world.spot.open
 
 
 def test_an_order_that_timed_out_but_arrived_is_not_made_again(world):
@@ -144,8 +193,9 @@ def test_by_default_it_signs_nothing_and_it_waits_out_a_rate_limit(world):
             said.append(follower.stderr.readline())
         finally:
             follower.kill()
-    assert [line.partition("dry run  ")[2].strip() for line in said] == [
-        "The exchange asks for a pause of 1 seconds",
+    pause, *orders = (line.partition("dry run  ")[2].strip() for line in said)
+    assert pause.startswith("Pausing for 1 seconds") and "Too much request weight" in pause
+    assert orders == [
         "buy 3 AAAUSDT at 100.5",
         "bid 1.11 BBBUSDT at 90",
         "sell 3 AAAUSDT at market",

@@ -125,6 +125,24 @@ def test_a_budget_beyond_the_account_is_sized_by_the_account():
     assert holding(budget=1_000_000).held(A) == pytest.approx(2.997)
 
 
+@pytest.mark.parametrize("budget", [1000, 9000])
+def test_a_buy_that_is_paid_for_but_not_yet_reported_sells_nothing_else(budget):
+    follower = Follower(budget)
+    follower.service.positions = [position(A, 0.3, START), position(B, 0.3, START, id=2)]
+    carry_out(follower.spot, steps := follower.ask())
+    assert not follower.ask(account_of(follower.spot, steps.place[:1])).place
+    assert follower.settle() == []
+
+
+def test_a_sale_that_is_paid_for_but_not_yet_reported_is_not_counted_twice():
+    follower = holding(0.5, budget=9000)
+    follower.service.positions = []
+    carry_out(follower.spot, follower.ask())
+    follower.service.positions = [position(B, 0.3, START, id=2)]
+    (buy,) = follower.ask(account_of(follower.spot, [])).place
+    assert float(buy.amount) == pytest.approx(3, abs=0.01)
+
+
 def test_a_new_budget_resizes_and_none_winds_down():
     follower = holding(USDT=5000)
     follower.budget, follower.service.orders = 2000, [BID]
@@ -301,6 +319,7 @@ def test_a_service_that_is_unwell_is_followed_out_but_not_in(trouble):
         {"market": "replay"},
         {"age": HOUR},
         {"status": "warming_up", "last_event_id": 0},
+        {"status": "stale", "last_event_id": 0},
     ],
 )
 def test_another_market_an_old_reply_and_a_new_journal_are_not_followed_at_all(trouble):
@@ -314,6 +333,20 @@ def test_a_trade_with_a_time_limit_is_joined_only_at_its_start(age, buys):
     follower = Follower()
     follower.service.positions = [position(A, 0.3, START - age, apex_time=END)]
     assert len(follower.settle()) == buys
+
+
+def test_the_last_trades_dust_is_no_reason_to_join_a_timed_trade_late():
+    follower = Follower()
+    follower.service.positions = [position(A, 0.3333, START)]
+    follower.settle()
+    follower.service.positions = []
+    follower.settle()
+    follower.service.positions = [position(A, 0.3, START, id=2, apex_time=END)]
+    assert follower.held(A) and follower.ask().place  # The order is lost, and the follower stops.
+    for _ in range(2):
+        follower.now += 20 * MINUTE
+        assert follower.settle() == []
+    assert follower.noted("has expired")
 
 
 @pytest.mark.parametrize(("wait", "price"), [(HOUR, 100), (MINUTE, 94)])

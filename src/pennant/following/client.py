@@ -27,6 +27,7 @@ class Client:
 
     `budget` is how much of the `quote` currency follows it, before profit and loss; 0 winds down.
     `ledger` is the file that remembers what was bought, or `":memory:"` for a paper account.
+    `account` names the account, so that a ledger of another, such as a testnet's, is refused.
     `fee` is kept back from each buy, and `slippage` is the most that a buy pays over the last
     price. Only a service on this `market` is followed. The token is by default `$PENNANT_TOKEN`.
     """
@@ -37,6 +38,7 @@ class Client:
         *,
         budget: float,
         ledger: str | PathLike[str],
+        account: str = "",
         quote: str = "USDT",
         fee: float = 0.001,
         slippage: float = 0.005,
@@ -56,7 +58,7 @@ class Client:
             raise PennantError("ledger must name a file")
         self._terms = Terms(*(Decimal(str(one)) for one in (budget, fee, slippage)))
         self._path = ledger
-        self._ledger = self._open(Ledger(market=market, quote=quote))
+        self._ledger = self._open(Ledger(market=market, quote=quote, account=account))
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=5, trust_env=False)
 
@@ -118,7 +120,7 @@ class Client:
         return steps.model_copy(update={"notes": trouble + steps.notes})
 
     def record(self, reports: Iterable[Report]) -> None:
-        """Book reports and ask for nothing, as before cancelling the bids at a stop."""
+        """Book reports and ask for nothing, as to keep a new order's `exchange_id`."""
         ledger = self._ledger.model_copy(deep=True)
         ledger.book(reports, self._now(None))
         self._keep(ledger)
@@ -145,10 +147,11 @@ class Client:
                 )
                 row = self._file.execute("SELECT json FROM ledger").fetchone()
                 ledger = Ledger.model_validate_json(row[0]) if row else new
-            if (ledger.market, ledger.quote) != (new.market, new.quote):
+            if any(getattr(ledger, n) != getattr(new, n) for n in ("market", "quote", "account")):
                 raise PennantError(
-                    f"the ledger {self._path} is of the {ledger.market} market in {ledger.quote}; "
-                    "give each account a ledger of its own"
+                    f"the ledger {self._path} is of the {ledger.market} market in {ledger.quote}, "
+                    f"on {ledger.account or 'an unnamed account'}; give each account a ledger of "
+                    "its own"
                 )
         except PennantError:
             self._file.close()

@@ -79,8 +79,11 @@ class Ledger(BaseModel):
     format: Literal[1] = 1
     market: MarketKind
     quote: str
+    account: str = ""
     cash_flow: Decimal = ZERO
     """Sales less purchases and fees. The cash to trade with is the budget plus this."""
+    funds: Decimal = ZERO
+    """The account's cash less that flow, when no order was changing either."""
     holdings: dict[str, Holding] = {}
     bids: dict[str, Bid] = {}
     coins: dict[str, Coin] = {}
@@ -102,6 +105,10 @@ class Ledger(BaseModel):
 
     def is_selling(self, symbol: str) -> bool:
         return any(t.order.symbol == symbol and not t.lot for t in self.tickets.values())
+
+    def is_trading(self) -> bool:
+        """Whether an order may have moved the balances by more or less than has been booked."""
+        return any(t.order.type != "resting" and not t.missing_since for t in self.tickets.values())
 
     def release(self, lot: Lot, units: Decimal) -> None:
         """Make some of a lot spare or, if `units` is negative, the reverse."""

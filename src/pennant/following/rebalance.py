@@ -57,7 +57,10 @@ def rebalance(
             f"No buys: the open order {strangers[0]} is not in this ledger. Use the ledger that "
             "made it or, if that is lost, cancel its orders and sell its coins"
         )
+    settled = not ledger.is_trading()
     ledger.book(account.reports, now)
+    if settled:
+        ledger.funds = account.balances.get(ledger.quote, _NOTHING).total - ledger.cash_flow
     notes += ledger.write_off(account.balances, now)
     return ledger, _Round(ledger, trust, account, terms, now, new_id, notes).steps()
 
@@ -82,7 +85,7 @@ class _Round:
             ledger.coins[symbol].price = account.markets[symbol].price
         self._wallet = account.balances.get(ledger.quote, _NOTHING)
         held = (ledger.units(symbol) * coin.price for symbol, coin in ledger.coins.items())
-        self._equity = sum(held, min(terms.budget + ledger.cash_flow, self._wallet.total))
+        self._equity = sum(held, min(terms.budget, ledger.funds) + ledger.cash_flow)
         self._capital = max(self._equity, ZERO) if terms.budget else ZERO
 
     def steps(self) -> Steps:
@@ -134,7 +137,8 @@ class _Round:
         if (gap := size - lot.units) > BAND * size:
             if lot.strategy not in self._trust.buying or ledger.is_selling(lot.symbol):
                 return ZERO
-            if not lot.units and all(self._is_past(one) for one in positions):
+            joined = market.tradable(lot.units, market.price)  # It may hold an old trade's dust.
+            if not joined and all(self._is_past(one) for one in positions):
                 self._notes.append(f"Left out: {lot.strategy}'s buy of {lot.symbol} has expired")
                 return ZERO
             ledger.release(lot, -min(gap, ledger.coins[lot.symbol].spare))

@@ -26,9 +26,9 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
         return Trust(None, [f"Not followed: the market is {portfolio.market}, not {ledger.market}"])
     if portfolio.as_of < ledger.as_of <= now:
         return Trust(None, ["Not followed: this reply is older than the last one"])
-    if portfolio.last_event_id < ledger.last_event_id and portfolio.status == "warming_up":
+    if portfolio.last_event_id < ledger.last_event_id and portfolio.status != "ok":
         # It starts flat, and is likely to want the same coins again in a minute.
-        return Trust(None, ["Not followed: the service is warming up with a new journal"])
+        return Trust(None, ["Not followed: the service has a new journal, and is not ready"])
     if abs(now - portfolio.as_of) > FRESH:
         why = "the service's time is over a minute from this machine's; check it, and both clocks"
         return Trust(portfolio, [f"No buys: {why}"])
