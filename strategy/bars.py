@@ -18,6 +18,7 @@ from pennant.strategy.times import MINUTE
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
 BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
+_UTC = pd.DatetimeTZDtype("ns", "UTC")
 
 
 def nanoseconds(times: pd.Series) -> Ints:
@@ -26,7 +27,7 @@ def nanoseconds(times: pd.Series) -> Ints:
 
 
 def timestamps(times: Ints) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(np.asarray(times, dtype="datetime64[ns]"), tz="UTC")
+    return pd.DatetimeIndex(np.array(times, np.int64), dtype=_UTC, copy=False)
 
 
 def is_positive(values: Floats) -> Bools:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +26,16 @@ A rule's may also be an array of three dimensions, which gives it a whole table 
 """
 
 _PRICES = ("open", "high", "low", "close")
+
+
+def coin_labels(symbols: tuple[str, ...]) -> pd.Index:
+    """Making one afresh is much of the cost of a small table."""
+    return _labels(symbols).view()
+
+
+@lru_cache(maxsize=16)
+def _labels(symbols: tuple[str, ...]) -> pd.Index:
+    return pd.Index(symbols)
 
 
 class Bars:
@@ -72,7 +83,7 @@ class Bars:
             values = series.newest(self.times, self._side_window)[:, None]
             coins = [series.symbol in (None, symbol) for symbol in self.symbols]
             table[:, coins] = np.where(np.isnan(values), table[:, coins], values)
-        return pd.DataFrame(table, timestamps(self.times), list(self.symbols))
+        return self._frame(table)
 
     def __getitem__(self, column: str) -> pd.DataFrame:
         return getattr(self, column)
@@ -80,9 +91,10 @@ class Bars:
     def __getattr__(self, column: str) -> pd.DataFrame:
         if column not in PUBLIC_COLUMNS:
             raise AttributeError(f"a bar has no {column!r}; it has {', '.join(PUBLIC_COLUMNS)}")
-        return pd.DataFrame(
-            self.array(column), timestamps(self.times), list(self.symbols), copy=False
-        )
+        return self._frame(self.array(column))
+
+    def _frame(self, table: Floats) -> pd.DataFrame:
+        return pd.DataFrame(table, timestamps(self.times), coin_labels(self.symbols), copy=False)
 
 
 class Feature(BarReader):

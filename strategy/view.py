@@ -8,7 +8,7 @@ import pandas as pd
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
-from pennant.strategy.indicators import Bars
+from pennant.strategy.indicators import Bars, coin_labels
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.book import Book
@@ -72,7 +72,7 @@ class View:
 
     def series(self, name: str) -> pd.Series:
         """The same, by symbol."""
-        return pd.Series(self[name], self.symbols)
+        return pd.Series(self[name], coin_labels(self.symbols), copy=False)
 
     def bars(self, count: int | None = None) -> Bars:
         """The latest bars, this one included: by default as many as the plug-in's `lookback`."""

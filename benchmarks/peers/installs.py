@@ -20,5 +20,8 @@ def rows(race: Race) -> Iterator[Row]:
 
 
 def _size(name: str, folder: Path) -> Side:
-    megabytes = int(run("du", "--summarize", "--block-size=1MB", folder).output.split()[0])
-    return Side(megabytes, f"{name} {megabytes:,} MB".strip())
+    whole, unpacked = (
+        int(run("du", "--summarize", "--block-size=1MB", *options, folder).output.split()[0])
+        for options in ((), ("--exclude=__pycache__",))
+    )
+    return Side(whole, f"{name} {whole:,} MB ({unpacked:,} without bytecode)".strip())
