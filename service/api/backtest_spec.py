@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pennant.service.api.limits import check_length, within_memory
 from pennant.service.api.overrides import requested_choice
+from pennant.service.api.public_settings import public_result
 from pennant.service.backtests.choice import Choice, reply
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.compute import ComputeSettings
@@ -69,4 +70,5 @@ class BacktestSpec:
                 outcomes = choice.run(bench, symbols, self.start, end, progress)
         except OSError as error:
             raise WorkerError(f"{error}; check the disk's free space and try again") from None
-        return reply([one.result for one in outcomes.values()]).model_dump_json().encode()
+        results = [public_result(one.result, choice) for one in outcomes.values()]
+        return reply(results).model_dump_json().encode()

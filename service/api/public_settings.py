@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from pennant.service.backtests.choice import Choice
 from pennant.strategy.exits import EXITS
+from pennant.strategy.results.result import Result
 from pennant.strategy.rules import RULES
-from pennant.strategy.settings import Settings
+from pennant.strategy.settings import PORTFOLIO, Settings
 
 
 def public_settings(settings: Settings) -> tuple[dict[str, Any], list[str]]:
@@ -24,3 +26,20 @@ def public_settings(settings: Settings) -> tuple[dict[str, Any], list[str]]:
             del options[key]
             hidden.append(f"{place}.{key}")
     return shown, sorted(hidden)
+
+
+def public_result(result: Result, choice: Choice) -> Result:
+    blended = result.strategy == PORTFOLIO
+    members = choice.capital if blended else [result.strategy]
+    found = {name: public_settings(choice.settings[name]) for name in members}
+    if not (hidden := sorted({key for _, keys in found.values() for key in keys})):
+        return result
+    if blended:
+        shown = {"strategies": {n: {"capital": choice.capital[n], **found[n][0]} for n in found}}
+    else:
+        shown = found[result.strategy][0]
+    note = (
+        "Plug-ins' options can hold secrets, so the settings here leave them out. If you copy "
+        f"these settings, keep your own {', '.join(hidden)}."
+    )
+    return result.model_copy(update={"settings": shown, "notes": [*result.notes, note]})

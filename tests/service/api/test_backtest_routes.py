@@ -222,3 +222,19 @@ def test_with_no_room_for_a_result_a_job_is_refused_with_the_cause(served, monke
         reply = served.client.post("/backtest", json=RANGE)
     assert reply.status_code == 503
     assert "No space left" in reply.json()["detail"]
+
+
+@pytest.mark.usefixtures("workers_on_threads")
+def test_a_result_leaves_out_what_plug_ins_are_given(store_root):
+    Path("mine.py").write_text(
+        "import pennant\nclass Mine(pennant.Rule):\n    key: str\n    def decide(self, view): ...\n"
+    )
+    mine = {"capital": 0.5, "rule": {"entry": "mine", "options": {"key": "hunter2"}}}
+    own = {"plugins.mine": f"{Path.cwd()}/mine.py:Mine", "strategies.mine": mine}
+    own |= {"strategies.trend.capital": 0, "strategies.dip.capital": 0}
+    with serving(store_root, own) as served:
+        span = {"start": "2025-05-04", "end": "2025-05-04T01:00", "strategy": "mine,portfolio"}
+        reply = served.client.get("/backtest", params=span)
+    alone, blend = reply.json()["results"]
+    assert "hunter2" not in reply.text and "keep your own rule.options.key" in alone["notes"][-1]
+    assert blend["settings"]["strategies"]["mine"] == {"capital": 0.5, **alone["settings"]}
