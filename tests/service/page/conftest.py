@@ -11,6 +11,7 @@ from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
 from tests.service.api.served import RANGE, STORED, serving, simulated_store
 from tests.service.page.account import Account
+from tests.service.page.tab import leave
 from tests.strategy.markets import backtest
 from tests.strategy.slow import day, run, wicked
 
@@ -77,12 +78,6 @@ def page(browser, complaints):
         tab.unroute_all()
         for event, listener in listeners.items():
             context.remove_listener(event, listener)
-
-
-def leave(page):
-    if not page.is_closed() and page.url != "about:blank":
-        page.evaluate("sessionStorage.clear(); localStorage.clear()")
-        page.goto("about:blank")
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ from pennant.strategy.bars import timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, parse_time
 from tests.service.api.served import answering
 from tests.service.live.harness import EAGER, Running, wait_for
+from tests.service.page.tab import leave
 from tests.standin import StandIn
 
 T = parse_time("2025-03-03T11:10")
@@ -29,7 +30,7 @@ def ticks():
 
 
 @pytest.fixture(scope="module")
-def live(tmp_path_factory):
+def live(tmp_path_factory, port):
     folder = tmp_path_factory.mktemp("live")
     store = Store(folder / "data")
     with (
@@ -40,7 +41,7 @@ def live(tmp_path_factory):
         patch.delenv("PENNANT_TOKEN", raising=False)
         patch.setattr("pennant.service.feeds.binance.stream._CLOCK_SECONDS", 10)
         # The clock is moved by hand, so the limit on lag must be longer than a step.
-        own = f"symbols={COIN}", "signals.max_lag=150s", "model.window=1d", "server.port=0"
+        own = f"symbols={COIN}", "signals.max_lag=150s", "model.window=1d", f"server.port={port}"
         with (
             Running(store, (*EAGER, *exchange.assignments(), *own)) as service,
             answering(service.board, service.service.config, store.root) as served,
@@ -56,7 +57,7 @@ def exchange(live, page):
     page.goto(url)
     expect(page.locator("#vitals")).to_contain_text("FeedFresh")
     yield exchange
-    page.close()
+    leave(page)
     service.reach(exchange.clock.now - SECOND)
 
 

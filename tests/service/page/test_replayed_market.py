@@ -10,25 +10,26 @@ from pennant.service.store import Store
 from pennant.strategy.times import MINUTE, SECOND
 from tests.service.api.served import answering
 from tests.service.live.stepped import END, GUARDED, START, Stepped, fill
+from tests.service.page.tab import leave
 
 FIFTH = START + 5 * MINUTE
 
 
 @pytest.fixture
-def replaying(page, monkeypatch, tmp_path):
+def replaying(page, port, monkeypatch, tmp_path):
     store = Store(tmp_path / "data")
     fill(store, FIFTH - 40 * SECOND, candles=True)
 
     @contextmanager
     def replay(until, *settings):
         with (
-            Stepped(store, monkeypatch, *settings) as service,
+            Stepped(store, monkeypatch, *settings, f"server.port={port}") as service,
             answering(service.board, service.service.config, store.root) as served,
         ):
             service.go_to(until)
             page.goto(served.server.url)
             yield service
-            page.goto("about:blank")
+            leave(page)
 
     return replay
 
