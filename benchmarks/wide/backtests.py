@@ -73,13 +73,13 @@ def portfolio(size: float) -> Rows:
 
 
 def plugin(size: float) -> Rows:
-    end = START + round(48 * size) * HOUR
+    end = START + round(DAY * size)
     store = markets.candle_store("store", 5, START - DAY, end, MINUTE)
     Path("plain.py").write_text(_PLAIN_RULE)
     own = settings("plugins.plain=plain.py:Plain", "rule.entry=plain", "guard.enabled=false")
     span = "--start", iso(START), "--end", iso(end)
     cost = pennant("backtest", store, *span, *own, "--json")
-    yield "A rule in plain Python, asked each minute for 2 days about 5 coins", cost
+    yield "A rule in plain Python, asked each minute for a day about 5 coins", cost
     expect(trades := cost.json["summary"]["trades"], "trades")
     data = f"pennant.open_store('store'), '{iso(START)}', '{iso(end)}'"
     call = f"pennant.backtest({data}, rule=Plain(), settings={{'guard.enabled': False}})"
@@ -91,20 +91,15 @@ def plugin(size: float) -> Rows:
 
 
 def tune(size: float) -> Rows:
+    """Besides its trials, a search runs the winner's neighbours and the held-out period."""
     trials = round(10 * size)
-    for job, name, coins, bar, history, days in (
-        (
-            "`tune` of `threshold`, 10 trials on 14 days of 5 coins, cold",
-            "threshold",
-            5,
-            MINUTE,
-            3,
-            14,
-        ),
-        ("`tune` of `trend`, 10 trials on a year of 12 coins, cold", "trend", 12, HOUR, 200, 365),
+    for name, coins, bar, history, days in (
+        ("threshold", 3, MINUTE, 2, 4),
+        ("trend", 6, HOUR, 200, 200),
     ):
         end = START + days * DAY
         store = markets.candle_store(name, coins, START - history * DAY, end, bar)
         words = "--strategy", name, "--start", iso(START), "--end", iso(end), "--trials", trials
-        yield job, (cost := pennant("tune", store, *words, "--json"))
+        cost = pennant("tune", store, *words, "--json")
+        yield f"`tune` of `{name}`, 10 trials on {days} days of {coins} coins, cold", cost
         expect(cost.json["trials"] == trials, "every trial to run")

@@ -30,8 +30,8 @@ def cluster() -> None:
             store = markets.candle_store(name, 4, START - history * DAY, end, bar)
             words = "--strategy", name, "--start", iso(START), "--end", iso(end), "--json"
             results, before = [], workers.scheduler.n_tasks
-            for scheduler in ("", workers.scheduler_address):
-                where = settings("compute.cache_megabytes=0", f"compute.scheduler={scheduler}")
+            for scheduler in ([], [f"compute.scheduler={workers.scheduler_address}"]):
+                where = settings("compute.cache_megabytes=0", *scheduler)
                 cost = pennant("backtest", store, *words, *where, "--forecasts", "f.parquet")
                 results.append((cost.output, Path("f.parquet").read_bytes()))
             jobs, trades = workers.scheduler.n_tasks - before, cost.json["bare"]["trades"]
