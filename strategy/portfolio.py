@@ -3,6 +3,9 @@
 minimise  -λ1 w·max_up + λ2 w·max_drop + wᵀΣw    subject to  0 ≤ w ≤ cap, Σw = 1
 """
 
+from functools import lru_cache
+from typing import Any
+
 import daqp
 import numpy as np
 
@@ -33,9 +36,11 @@ def solve(linear: Floats, risk: Floats, cap: float) -> Floats:
     linear = linear - linear.min()
     # With terms near 1, the solver's tolerances mean what they say.
     scale = max(linear.max(), risk.max()) or 1.0
-    hessian = 2 * (risk / scale + _RIDGE * np.eye(len(linear)))
+    hessian = 2 * (risk / scale + _ridge(len(linear)))
     weights = _minimise(linear / scale, hessian, cap, invested=True)
-    weights = np.where(weights < _DUST, 0, np.minimum(weights, cap))
+    weights[weights < _DUST] = 0
+    if weights.max() < cap - _DUST:
+        return np.asarray(weights / weights.sum())
     free = (weights > 0) & (weights < cap - _DUST)
     weights[~free & (weights > 0)] = cap
     if free.any():
@@ -46,19 +51,30 @@ def solve(linear: Floats, risk: Floats, cap: float) -> Floats:
 def solve_with_cash(linear: Floats, risk: Floats, cap: float) -> Floats:
     """The same problem with Σw ≤ 1, so that whatever is not worth its risk stays in cash."""
     scale = risk.max()
-    hessian = 2 * risk / scale + _RIDGE * np.eye(len(linear))
+    hessian = 2 * risk / scale + _ridge(len(linear))
     weights = _minimise(linear / scale, hessian, cap, invested=False)
     return np.where(weights < _DUST, 0, weights) / max(1, weights.sum())
 
 
 def _minimise(linear: Floats, hessian: Floats, cap: float, invested: bool) -> Floats:
-    coins = len(linear)
-    upper, lower = np.full(coins + 1, cap, float), np.zeros(coins + 1)
-    kinds = np.zeros(coins + 1, np.intc)
-    upper[-1], lower[-1], kinds[-1] = 1, invested, _EQUALITY * invested
-    weights, _, flag, _ = daqp.solve(hessian, linear, np.ones((1, coins)), upper, lower, kinds)
+    sums, upper, lower, kinds = _constraints(len(linear), cap, invested)
+    weights, _, flag, _ = daqp.solve(hessian, linear, sums, upper, lower, kinds.copy())
     if flag != 1 or not np.isfinite(weights).all():
         raise SolverError(
             "it is infeasible" if flag == -1 else f"the solver ended with flag {flag}"
         )
     return np.asarray(weights)
+
+
+@lru_cache(maxsize=256)
+def _constraints(coins: int, cap: float, invested: bool) -> tuple[Any, ...]:
+    """Each weight's bounds, and then those of their sum."""
+    upper, lower = np.full(coins + 1, cap, float), np.zeros(coins + 1)
+    kinds = np.zeros(coins + 1, np.intc)
+    upper[-1], lower[-1], kinds[-1] = 1, invested, _EQUALITY * invested
+    return np.ones((1, coins)), upper, lower, kinds
+
+
+@lru_cache(maxsize=128)
+def _ridge(coins: int) -> Floats:
+    return _RIDGE * np.eye(coins)

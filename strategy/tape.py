@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import isnan
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -101,8 +100,8 @@ class Tape:
         if not candles and self.market.first <= close < self.market.end:
             return None
         for market in self.shorter(symbols, start, close):
-            bars = market.between(start + 1, close + 1)
-            if all(_make_up(bars, s, c) for s, c in zip(symbols, candles or (), strict=False) if c):
+            pairs = zip(symbols, candles or (), strict=False)
+            if all(_is_same(_as_one(market, s, start, close), c) for s, c in pairs if c):
                 found = Tape(market, self.source)
                 if candles and all(candles):  # Until the bar has closed, more may come.
                     self.notes[symbols] = close, found
@@ -114,16 +113,15 @@ class Tape:
 
     def _merge(self, symbols: tuple[str, ...], start: int, end: int) -> list[Candle] | None:
         market, found = self.market, []
-        low, high = ((time + market.bar - market.first) // market.bar for time in (start, end))
-        if low < 0 or high > len(market) or "low" not in market.columns:
+        if start + market.bar < market.first or end >= market.end or "low" not in market.columns:
             return None
         for symbol in symbols:
-            cells = slice(low, high), market.symbols.index(symbol)
-            opens, highs, lows, closes = (market.columns[name][cells].tolist() for name in PRICES)
-            marks = (market.columns[name][cells] for name in MARKS if name in market.columns)
-            if isnan(sum(closes)) or any((mark > 0).any() for mark in marks):
+            cells = _cells(market, symbol, start, end)
+            marks = (market[name][cells] for name in MARKS if name in market.columns)
+            candle = _as_one(market, symbol, start, end)
+            if candle is None or any((mark > 0).any() for mark in marks):
                 return None
-            found.append(Candle(opens[0], max(highs), min(lows), closes[-1]))
+            found.append(candle)
         return found
 
     def _read(self, symbols: tuple[str, ...], close: int) -> list[Candle | None] | None:
@@ -165,11 +163,23 @@ def ticks_in_memory(ticks: Mapping[str, pd.DataFrame]) -> TickSource:
     return lambda symbol, start, end: arrays.get(symbol, NO_TICKS).within(start, end)
 
 
-def _make_up(bars: Market, symbol: str, candle: Candle) -> bool:
+def _cells(market: Market, symbol: str, start: int, end: int) -> tuple[slice, int]:
+    """One coin's bars that close in (start, end], as far as the market holds them."""
+    low, high = (max(0, (time - market.first) // market.bar + 1) for time in (start, end))
+    return slice(low, high), market.symbols.index(symbol)
+
+
+def _as_one(market: Market, symbol: str, start: int, end: int) -> Candle | None:
+    """The candle that those bars make. None if it did not trade."""
+    cells = _cells(market, symbol, start, end)
+    if not (traded := market["close"][cells] > 0).any():
+        return None
+    opens, highs, lows, closes = (market[name][cells][traded] for name in PRICES)
+    return Candle(opens.item(0), float(highs.max()), float(lows.min()), closes.item(-1))
+
+
+def _is_same(made: Candle | None, candle: Candle) -> bool:
     """Shorter bars that miss the candle's open, close or extremes are only a part of it."""
-    coin = bars.symbols.index(symbol)
-    if not len(rows := np.flatnonzero(bars["close"][:, coin] > 0)):
-        return False
-    opens, highs, lows, closes = (bars[name][rows, coin] for name in PRICES)
-    found = opens[0], highs.max(), lows.min(), closes[-1]
-    return all(abs(one / other - 1) < 1e-6 for one, other in zip(found, candle[:4], strict=True))
+    return made is not None and all(
+        abs(one / other - 1) < 1e-6 for one, other in zip(made[:4], candle[:4], strict=True)
+    )
