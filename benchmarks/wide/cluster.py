@@ -22,7 +22,7 @@ def cluster() -> None:
         silence_logs=50,
     ) as workers:
         for name, bar, history, days in (
-            ("threshold", MINUTE, 3, 4),
+            ("threshold", MINUTE, 2, 2),
             ("trend", HOUR, 200, 70),
             ("dip", HOUR, 200, 70),
         ):
@@ -31,11 +31,12 @@ def cluster() -> None:
             words = "--strategy", name, "--start", iso(START), "--end", iso(end), "--json"
             results, before = [], workers.scheduler.n_tasks
             for scheduler in ([], [f"compute.scheduler={workers.scheduler_address}"]):
-                where = settings("compute.cache_megabytes=0", *scheduler)
+                where = settings("compute.cache_megabytes=0", "rule.up_multiple=0.3", *scheduler)
                 cost = pennant("backtest", store, *words, *where, "--forecasts", "f.parquet")
                 results.append((cost.output, Path("f.parquet").read_bytes()))
             jobs, trades = workers.scheduler.n_tasks - before, cost.json["bare"]["trades"]
-            expect(jobs and trades, f"{name} to use the cluster and to trade")
+            expect(jobs, f"{name} to use the cluster")
+            expect(trades, f"{name} to trade")
             expect(results[0] == results[1], f"the local results of {name} from the cluster")
             print(
                 f"  {name}: identical forecasts and result, from {jobs} jobs, with {trades} trades"
