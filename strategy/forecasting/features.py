@@ -124,11 +124,10 @@ def _order_flow(frame: _Frame) -> Table:
 def _season(market: Market, settings: Settings, frame: _Frame, start: int, end: int) -> Table:
     """How the coming horizon compared with the hours before it, at this time on earlier days."""
     ahead = market.count(min(settings.model.horizon, DAY))
-    days = []
-    for day in range(1, _SEASON_DAYS + 1):
-        span = start - day * DAY, end - day * DAY + ahead * market.bar
-        close = market.prices(*span, settings.data.stale_after, frame.before)
-        days.append(_ranges(market.between(*span, frame.before), close))
+    span = start - _SEASON_DAYS * DAY, end - DAY + ahead * market.bar
+    close = market.prices(*span, settings.data.stale_after, frame.before)
+    ranges, rows = _ranges(market.between(*span, frame.before), close), len(frame.close) + ahead
+    days = [ranges[day * frame.before :][:rows] for day in reversed(range(_SEASON_DAYS))]
     table = {}
     for name, alike in {"daily": days, "weekly": days[6::7]}.items():
         typical = mean_of_known(alike)
