@@ -17,6 +17,8 @@ from pennant.service.config.secrets import environment_without_secrets
 from pennant.strategy.errors import PennantError
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_KEEP_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**27)}
+"""Else glibc gives each large array back to the system: a fifth of the time with 50 coins."""
 _DYING_SECONDS = 0.1
 """One that is stuck in a disk's driver cannot die yet, and exits must not wait for it."""
 
@@ -49,7 +51,7 @@ class Process:
                     stdin=subprocess.PIPE,
                     stdout=2,  # A library's stray print must not land in a command's JSON.
                     pass_fds=[theirs.fileno()],
-                    env=environment_without_secrets() | _ONE_THREAD | path,
+                    env=environment_without_secrets() | _ONE_THREAD | _KEEP_PAGES | path,
                     # One signal reaches a whole group, and Ctrl-C does not. A new session would do
                     # too, but Linux shares the processor equally between sessions, however nice.
                     process_group=0,
