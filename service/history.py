@@ -26,10 +26,15 @@ _SPANS_KEPT = 20
 
 def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
     """The bars that close in [start, end), with every side series."""
-    opens = ceil(start, bar) - bar, ceil(end, bar) - bar
-    firsts = {series.symbol: series.first for series in store.series()}
-    bars = {s: _with_lookback(store, s, bar, *opens, firsts.get(s, end)) for s in symbols}
-    return Market.from_bars(bars, bar, store.side_series(), start)
+    held = {one.symbol: one for one in store.series() if one.symbol in symbols}
+    first = ceil(max(start, min((one.first + 1 for one in held.values()), default=start)), bar)
+    stop = ceil(min(end, max((ceil(one.last, bar) + 1 for one in held.values()), default=0)), bar)
+
+    def frame_of(symbol: str) -> pd.DataFrame:
+        oldest = held[symbol].first if symbol in held else end
+        return _with_lookback(store, symbol, bar, first - bar, stop - bar, oldest)
+
+    return Market.read(frame_of, set(symbols), range(first, stop, bar), store.side_series())
 
 
 def _with_lookback(

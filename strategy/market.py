@@ -1,6 +1,6 @@
 """Every coin's bars on one clock."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -38,36 +38,44 @@ class Market:
 
     @classmethod
     def from_bars(
-        cls,
-        bars: Mapping[str, pd.DataFrame],
-        bar: int,
-        side_series: Sequence[SideSeries] = (),
-        start: int = 0,
+        cls, bars: Mapping[str, pd.DataFrame], bar: int, side_series: Sequence[SideSeries] = ()
     ) -> "Market":
-        """Line up one bars frame (or plain OHLCV frame) per symbol, and mark what is odd in it.
+        """Line up one bars frame (or plain OHLCV frame) per symbol, and mark what is odd in it."""
+        opens = [nanoseconds(frame["time"])[[0, -1]] for frame in bars.values() if len(frame)]
+        first, last = (int(pick(opens or 0)) + bar for pick in (np.min, np.max))
+        return cls.read(bars.__getitem__, bars, range(first, last + 1, bar), side_series)
 
-        Bars that close before `start` serve only to judge the later ones.
+    @classmethod
+    def read(
+        cls,
+        frame_of: Callable[[str], pd.DataFrame],
+        coins: Iterable[str],
+        closes: range,
+        side_series: Sequence[SideSeries] = (),
+    ) -> "Market":
+        """The same with one frame in memory at a time, from its first bar in `closes` to its last.
+
+        Earlier bars serve only to judge those.
         """
-        symbols = tuple(sorted(bars))
-        closes = (nanoseconds(bars[symbol]["time"]) + bar for symbol in symbols)
-        wanted = (times[times >= start] for times in closes)
-        ends = [int(end) for times in wanted if len(times) for end in times[[0, -1]]]
-        first = min(ends, default=0)
-        shape = ((max(ends) - first) // bar + 1 if ends else 0, len(symbols))
-        columns = {"close": np.full(shape, np.nan)}
-        candle = np.zeros(shape, bool)
+        symbols, first, bar = tuple(sorted(coins)), closes.start, closes.step
+        columns = {"close": np.full((len(closes), len(symbols)), np.nan)}
+        candle, ends = np.zeros(columns["close"].shape, bool), []
         for coin, symbol in enumerate(symbols):
-            frame = real_bars(bars[symbol])
+            times = nanoseconds((frame := frame_of(symbol))["time"]) + bar
+            if len(times := times[times >= first]):
+                ends += times[[0, -1]].tolist()
+            frame = real_bars(frame)
             opens = nanoseconds(frame["time"])
             found = {name: frame[name].to_numpy(float) for name in VALUE_COLUMNS if name in frame}
             found |= mark(opens, np.stack([found[name] for name in PRICES]), found["volume"], bar)
-            kept = slice(np.searchsorted(opens, start - bar), None)
+            kept = slice(np.searchsorted(opens, first - bar), None)
             rows = (opens[kept] + bar - first) // bar
             candle[rows, coin] = (
                 ~frame["from_ticks"].to_numpy(bool)[kept] if "from_ticks" in frame else True
             )
             _fill(columns, rows, coin, {name: values[kept] for name, values in found.items()})
-        return cls(symbols, bar, first, columns, candle, tuple(side_series))
+        market = cls(symbols, bar, first, columns, candle, tuple(side_series))
+        return market.between(min(ends, default=0), max(ends, default=-1) + 1)
 
     def __len__(self) -> int:
         return len(self.candle)
