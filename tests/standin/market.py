@@ -103,22 +103,21 @@ class Market:
 
     def minutes(self, index=slice(None), length=MINUTE_MS):
         """A row for each minute, or other `length`, that has a trade, indexed by its open."""
-        trades = self.trades(index)
-        trades["quote"] = trades["price"] * trades["size"]
-        trades["bought"] = trades["size"] * (trades["side"] > 0)
-        trades["bought_quote"] = trades["quote"] * (trades["side"] > 0)
-        opens = pd.DatetimeIndex(trades["time"]).as_unit("ms").asi8 // length * length
-        return trades.groupby(opens).agg(
-            open=("price", "first"),
-            high=("price", "max"),
-            low=("price", "min"),
-            close=("price", "last"),
-            volume=("size", "sum"),
-            quote=("quote", "sum"),
-            trades=("trades", "sum"),
-            bought=("bought", "sum"),
-            bought_quote=("bought_quote", "sum"),
+        real = (self.price[index] > 0) & (self.size[index] > 0)
+        time, price, size, sold, count = (
+            column[index][real]
+            for column in (self.time, self.price, self.size, self.sold, self.count)
         )
+        opens, first = np.unique(time // length * length, return_index=True)
+        sums = {"volume": size, "quote": price * size, "trades": count}
+        sums |= {"bought": size * ~sold, "bought_quote": price * size * ~sold}
+        prices = {
+            "open": price[first],
+            "high": np.maximum.reduceat(price, first),
+            "low": np.minimum.reduceat(price, first),
+            "close": price[np.append(first, len(price))[1:] - 1],
+        }
+        return pd.DataFrame(prices | {n: np.add.reduceat(v, first) for n, v in sums.items()}, opens)
 
     def _all(self, length):
         if length not in self._candles:

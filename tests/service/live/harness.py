@@ -36,10 +36,11 @@ EAGER = (
 
 
 def wait_for(condition, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
+    """It asks ever less often, since asking takes the processor from what it waits for."""
+    began = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)
+        assert (waited := time.monotonic() - began) < seconds, "the condition never came true"
+        time.sleep(min(0.005 + waited / 20, 0.04))
     return found
 
 
