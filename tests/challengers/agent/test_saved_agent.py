@@ -37,6 +37,7 @@ from tests.challengers.agent.markets import (
     mood,
     stored,
 )
+from tests.challengers.live import assert_live_equals_backtest
 from tests.service.live.harness import Running
 from tests.service.live.trio import assert_same_fills
 
@@ -115,6 +116,16 @@ def test_it_sees_and_earns_the_same_in_the_environment_a_backtest_and_the_servic
     seen.clear()
     assert_same_fills(replay(), run._outcome.track)
     np.testing.assert_equal(seen, shown)
+
+
+def test_the_live_service_gives_a_backtests_fills():
+    frames = {symbol.removeprefix("SIM."): one for symbol, one in candles(30, 2).items()}
+    options = Options(steps=1, seeds=1, intervals=1, episode=32, held_out=SPAN[0], window=8)
+    config = read_setup({"settings": BARE, "config": "/dev/null"}, [])
+    train(pennant.from_frames(frames), config, (day(10), None), options, Path("a").resolve())
+    shutil.copy("a/config.yaml", ".")
+    span = map(parse_time, (day(24), day(26)))
+    assert_live_equals_backtest(Store(Path("live")), frames, "agent", (), *span)
 
 
 def test_a_retrained_file_under_the_old_name_is_not_served_from_the_old_journal(file):

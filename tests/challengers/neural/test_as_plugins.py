@@ -20,6 +20,7 @@ from pennant.service.store import Store
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import Refit, feature_lookback, fit_times, predict
 from pennant.strategy.times import DAY, HOUR, parse_range
+from tests.challengers.live import assert_live_equals_backtest
 from tests.challengers.neural.markets import HOURLY, TESTED_FROM, spells
 from tests.doors.market import CHECKOUT
 from tests.service.live.harness import ALONE, Running, backtest
@@ -109,6 +110,12 @@ def test_a_replay_gives_the_filtered_crossovers_trades(store):
         bought = [event.time for event in service.finish() if event.action == "buy"]
     assert len(bought) > 5
     assert bought == sorted(trade.signal_time for trade in backtest(store, words, *span).trades)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_live_service_gives_a_backtests_fills(name):
+    words, span = (*assignments(name), "model.window=30d"), parse_range(TESTED_FROM, "2030-04-19")
+    assert_live_equals_backtest(Store(Path("live")), spells(MARKET), "threshold", words, *span)
 
 
 def test_without_the_extra_the_error_says_how_to_install_it(store):
