@@ -39,7 +39,8 @@ def wait_for(condition, seconds=PATIENCE):
     """It asks ever less often, since asking takes the processor from what it waits for."""
     began = time.monotonic()
     while not (found := condition()):
-        assert (waited := time.monotonic() - began) < seconds, "the condition never came true"
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
         time.sleep(min(0.005 + waited / 20, 0.04))
     return found
 
