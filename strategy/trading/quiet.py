@@ -42,11 +42,7 @@ def stays_inside(
     lows, highs = zip(*ranges, strict=True)
     inside = position.return_at(lows) > lower + 2 * ROUNDING
     inside &= position.return_at(highs) < upper - 2 * ROUNDING
-    # With no line to touch, what happened inside a bar whose close is believed does not matter.
-    watched = (
-        position.lines.take_profit or position.lines.stop_loss is not None or position.lines.trail
-    )
-    for low, high in ranges if tape.source or (tape.shorter and watched) else ():
+    for low, high in ranges if tape.source or tape.shorter else ():
         inside &= high < low * SMALL_RATIO
     return inside
 
