@@ -36,13 +36,15 @@ class Execution:
         patience = costs.latency + costs.buy_timeout
         if position.sell is None and watch.overdue is None:
             if position.entry_time is not None:
-                if (due := position.lines.due(position.entry_time)) is not None and now >= due:
-                    meet = position.lines.apex_return is not None
-                    self.order_sell(max(due, earliest), "apex" if meet else "time_limit")
+                due = position.lines.due(position.entry_time)
+                before_the_sell = now if due is None else min(now, due)
                 for leg in self._legs:
-                    if leg.order and now >= (limit := leg.order.time + patience):
+                    if leg.order and before_the_sell >= (limit := leg.order.time + patience):
                         leg.order = None
                         self._pay(max(limit, earliest))
+                if due is not None and now >= due:
+                    meet = position.lines.apex_return is not None
+                    self.order_sell(max(due, earliest), "apex" if meet else "time_limit")
             elif now >= (limit := position.signal_time + patience):
                 self.order_sell(
                     max(limit, earliest), "partial_fill" if position.filled else "unfilled"
@@ -169,7 +171,9 @@ class Execution:
             self._watch.exits_deferred_until = 0
             if not self.position.sell:
                 self.order_sell(time, "end")
-            self._sell_out(time, time, dead_before=floor(time, bar) - self._costs.sell_timeout)
+            # By the strategy's own bars, whether or not shorter ones were read.
+            last_dead = floor(floor(time, bar) - self._costs.sell_timeout - 1, bar)
+            self._sell_out(time, time, dead_before=last_dead + 1)
 
     def _buy(self, leg: Leg, cash: float, price: float, terms: Terms, stamp: int) -> None:
         self._record(stamp, leg, "buy", terms, leg.buy(cash, price, terms))

@@ -58,3 +58,13 @@ def test_passing_over_dips_closes_leaves_the_portfolios_fills_as_they_were(marke
 
 def test_a_redenomination_that_only_the_hours_show_is_no_profit():
     assert backtest(redenominated(), "trend").equity["equity"].pct_change().max() < 0.2
+
+
+@pytest.mark.parametrize("band", [0, 0.5])
+@pytest.mark.parametrize(("silent_hours", "reason"), [(23, "end"), (24, "write_off")])
+def test_a_write_off_goes_by_the_days_though_a_resize_reads_the_hours(band, silent_hours, reason):
+    closes = rising()[: 24 * 39 - silent_hours]
+    frames = {"AUSDT": hourly(closes), "BUSDT": hourly(np.full(24 * 40, 100.0))}
+    settings = SETTINGS | {"strategies.trend": SETTINGS["strategies.trend"] | {"sizing.band": band}}
+    run = pennant.backtest(frames, iso(day(31)), iso(day(39)), strategy="trend", settings=settings)
+    assert run.trades["reason"].iloc[-1] == reason
