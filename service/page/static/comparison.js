@@ -2,7 +2,7 @@
 
 import { card, h, paperBadge, table } from "./dom.js";
 import { between, change, count, number, percent, period, share, signed, words } from "./format.js";
-import { inWords } from "./settings.js";
+import { dotted, inWords } from "./settings.js";
 
 export function alternativesCard(results, earlier) {
   const alone = results.length === 1;
@@ -36,7 +36,12 @@ export function alternativesCard(results, earlier) {
     figure("Drawdown", "max_drawdown", percent),
     figure("From lows", "max_drawdown_from_lows", percent),
     figure("Sharpe, daily", "daily_sharpe", number),
-    figure("Sharpe, hourly", "sharpe", number),
+    // On daily bars there are no hourly returns, and the result repeats the daily figure.
+    [
+      "Sharpe, hourly",
+      ([, one]) => number(one.sharpe === one.daily_sharpe ? null : one.sharpe),
+      ".number",
+    ],
     figure("Trades", "trades", count),
     figure("Won", "win_rate", percent, 0),
     figure("Mean gross", "mean_gross_trade", signed, 3),
@@ -56,14 +61,13 @@ export function alternativesCard(results, earlier) {
   );
 }
 
-const dotted = (values, prefix = "") =>
-  Object.entries(values).flatMap(([name, value]) =>
-    value?.constructor === Object ? dotted(value, `${prefix}${name}.`) : [[prefix + name, value]],
-  );
-
 function differences(previous, result) {
   const flat = (run) =>
-    Object.fromEntries(dotted({ range: period(run), coins: run.symbols, ...run.settings }));
+    Object.fromEntries(
+      dotted({ range: period(run), coins: run.symbols, ...run.settings }).filter(
+        ([, value]) => value?.constructor !== Object,
+      ),
+    );
   const [before, after] = [flat(previous), flat(result)];
   const changed = Object.keys({ ...before, ...after }).filter(
     (key) => String(before[key]) !== String(after[key]),
@@ -87,10 +91,12 @@ const columnEach = (results, cell) =>
   results.map((result) => [words(result.strategy), (row) => cell(row, result), ".number"]);
 
 export function yearsCard(results) {
-  const [{ years }] = results;
+  const [{ years, start, end }] = results;
   if (years.length < 2) return null;
+  const part = (year) =>
+    [start, end].some((time) => time.startsWith(year) && !time.includes("-01-01T00:00:00"));
   const columns = [
-    ["Year", ({ year }) => String(year)],
+    ["Year", ({ year }) => [String(year), part(year) && h("small", "in part")]],
     ...columnEach(results, ({ year }, result) =>
       outcome(result.years.find((one) => one.year === year)),
     ),

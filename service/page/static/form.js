@@ -1,7 +1,7 @@
 // The backtest form: the strategies, what the store covers, and the main settings.
 
 import { byId, fill, h } from "./dom.js";
-import { day, moment, settingMinutes, words } from "./format.js";
+import { day, moment, plainTimes, settingMinutes, words } from "./format.js";
 import { FIELDS, PERCENT, readSettings, tidy } from "./settings.js";
 
 const DAY_MS = 86400000;
@@ -146,6 +146,11 @@ function field([key, label, kind], settings) {
   return h("label.field", { title: key }, label, input);
 }
 
+const clash = (key, label) =>
+  new Error(
+    `${key} under “Any other setting” clashes with the field “${label}”; set it in the field alone`,
+  );
+
 /** The request for a job. Throws an Error whose message is for the user. */
 export function readForm() {
   const [names, symbols] = [ticked("strategy"), ticked("symbol")];
@@ -153,17 +158,14 @@ export function readForm() {
   if (!symbols.length) throw new Error("choose at least one coin");
   const paper = thresholdAlone() && form.elements["model.recipe"].value === "paper";
   const overrides = paper ? { model: paperModel } : {};
-  const other = readSettings(form.other.value);
+  const { symbols: coins = symbols, ...other } = readSettings(form.other.value);
+  if (`${[coins].flat().toSorted()}` !== `${symbols.toSorted()}`) throw clash("symbols", "Coins");
   for (const [key, label, kind] of FIELDS) {
     const { value, disabled } = form.elements[key];
     const shown = value || (thresholdAlone() ? configured[key] : "");
     if (disabled || !shown) continue;
     const setting = kind === PERCENT ? tidy(shown / 100) : shown;
-    if (key in other && String(other[key]) !== String(setting)) {
-      throw new Error(
-        `${key} under “Any other setting” clashes with the field “${label}”; set it in the field alone`,
-      );
-    }
+    if (key in other && String(other[key]) !== String(setting)) throw clash(key, label);
     if (isChanged(key)) overrides[key] = setting;
   }
   // Left alone, the coins are the service's choice, which for a universe may be any that it stores.
@@ -183,11 +185,11 @@ export function readForm() {
 /** A refusal that names a field's setting, in the field's own label and unit. */
 export function inFormWords(message) {
   const reworded = message.split("; ").map((problem) => {
-    const [key, label, kind] = FIELDS.find(([one]) => problem.startsWith(`${one} `)) ?? [];
+    const [key, label, kind] = FIELDS.find(([one]) => one === problem.split(/:? /)[0]) ?? [];
     if (!key || form.elements[key].disabled || !isChanged(key)) return problem;
-    const rest = problem.slice(key.length);
+    const rest = problem.slice(key.length).replace(/not '(-?[\d.]+)'$/, "not $1");
     const inPercent = rest.replace(/-?\d[\d.]*(e-?\d+)?/g, (value) => `${tidy(value * 100)}%`);
     return `“${label}”${kind === PERCENT ? inPercent : rest}`;
   });
-  return reworded.join("; ");
+  return plainTimes(reworded.join("; "));
 }

@@ -37,6 +37,12 @@ export const moment = (time) => `${day(time)} ${clock(time)}`;
 /** A moment for a narrow place: it may break after the date, but not inside it. */
 export const stamp = (time) => [h("span.whole", day(time)), ` ${clock(time)}`];
 
+/** A sentence of the service's, with its times written as the page writes them. */
+export const plainTimes = (text) =>
+  text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) =>
+    clock(time) === "00:00" ? day(time) : moment(time),
+  );
+
 export function period({ start, end }) {
   const wholeDays = [start, end].every((time) => clock(time) === "00:00");
   return between([start, end], wholeDays ? day : moment);
@@ -68,7 +74,7 @@ export function holdings(weights, most = 3) {
   const sorted = Object.entries(weights).sort((a, b) => b[1] - a[1]);
   if (sorted.length === 1 && sorted[0][1] > 0.995) return sorted[0][0];
   const shown = sorted.slice(0, most).map(([coin, weight]) => `${coin} ${share(weight)}`);
-  return shown.join(", ") + (sorted.length > most ? ` +${sorted.length - most}` : "");
+  return shown.join(", ") + (sorted.length > most ? ` and ${sorted.length - most} more` : "");
 }
 
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");

@@ -36,18 +36,36 @@ export function readSettings(text) {
   for (const written of text.split("\n")) {
     const bare = written.replace(/("(?:\\.|[^"])*"|'[^']*')|(?:^|\s)#.*/g, "$1").trimEnd();
     if (!bare) continue;
+    const item = bare.match(/^\s*- (.*)$/)?.[1];
+    if (item && headings.length) {
+      const list = headings.map((one) => one.key).join(".");
+      settings[list] = [...(settings[list] ?? []), parsed(item)];
+      continue;
+    }
     const [, indent, key, value] = bare.match(/^(\s*)([\w.]+)\s*(?:=(?=.)|:)\s*(.*)$/) ?? [];
     if (!key) throw new Error(`write “${written}” as key=value, like portfolio.max_weight=0.5`);
     headings = headings.filter((one) => one.depth < indent.length);
     if (value) settings[[...headings.map((one) => one.key), key].join(".")] = parsed(value);
     else headings.push({ key, depth: indent.length });
   }
-  return settings;
+  return Object.fromEntries(dotted(settings));
 }
+
+/** Pairs of a dotted key and its value. An empty group is a value. */
+export const dotted = (values, prefix = "") =>
+  Object.entries(values).flatMap(([name, value]) =>
+    value?.constructor === Object && Object.keys(value).length
+      ? dotted(value, `${prefix}${name}.`)
+      : [[prefix + name, value]],
+  );
+
+// Inside brackets: a quoted text, or a word that ends at a bracket, a comma or a key's colon.
+const SCALAR = /"(?:\\.|[^"])*"|'[^']*'|[^\s,:[\]{}](?:[^,:[\]{}]|:(?=\S))*/g;
 
 function parsed(value) {
   try {
-    return JSON.parse(value);
+    if (!/^[[{]/.test(value)) return JSON.parse(value);
+    return JSON.parse(value.replace(SCALAR, (one) => JSON.stringify(parsed(one.trim()))));
   } catch {
     return value.replace(/^'(.*)'$/, "$1");
   }

@@ -38,9 +38,16 @@ def test_a_backtest_runs_from_the_form_and_the_next_is_compared_with_it(page, se
     expect(page.get_by_label("From")).to_have_value("2025-05-04")
     expect(page.get_by_label("SIM.B")).not_to_be_checked()
 
-    page.locator("textarea").fill("costs.fee=0.1")
-    run(page)
-    expect(page.get_by_role("alert")).to_contain_text("clashes with the field “Fee a side, %”")
+    clashes = {
+        "costs.fee=0.1": "Fee a side, %",
+        "symbols:\n  - SIM.B": "Coins",
+        'symbols: [SIM.A]\ncosts: {"fee":0.1}': "Fee a side, %",
+        "rule: {entry: threshold, apex: 2h}": "Longest hold",
+    }
+    for lines, label in clashes.items():
+        page.locator("textarea").fill(lines)
+        run(page)
+        expect(page.get_by_role("alert")).to_contain_text(f"clashes with the field “{label}”")
     expect(page.get_by_text("The result below is old")).to_be_visible()
 
     page.get_by_role("button", name="Copy settings as YAML").click()
@@ -74,9 +81,15 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
 
     page.locator("textarea").fill("")
     page.get_by_label("Fee a side").fill("20")
+    page.get_by_label("Longest hold").fill("60")
+    page.get_by_label("Account size").fill("0")
     run(page)
-    refusal = "“Fee a side, %” must be less than or equal to 10%, not 20%"
-    expect(page.get_by_role("alert")).to_contain_text(refusal)
+    for refusal in (
+        "“Fee a side, %” must be less than or equal to 10%, not 20%",
+        "“Longest hold”: '60' is not a duration",
+        "“Account size” must be greater than 0, not 0",
+    ):
+        expect(page.get_by_role("alert")).to_contain_text(refusal)
     assert ["status of 422" in complaints.pop() for _ in range(2)] == [True, True]
 
 
