@@ -12,6 +12,7 @@ export function showCoins({ forecasts }, chosen) {
   const symbols = Object.keys(forecasts);
   byId("prices").hidden = !symbols.length;
   if (!symbols.length) return;
+  byId("band").hidden = symbols.every((symbol) => forecasts[symbol].max_up == null);
   // The buttons stay while their figures change, or a click could fall between two of them.
   if (`${symbols}` !== `${[...list.children].map((button) => button.value)}`) {
     list.replaceChildren(...symbols.map((value) => h("button", { type: "button", value })));

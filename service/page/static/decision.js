@@ -28,7 +28,7 @@ export function showDecision({ action, to_trade: trades, status, message }) {
       ),
       statusBadge(status, { id: "status" }),
     ),
-    h("p", { id: "message" }, message),
+    h("p", { id: "message" }, format.plainTimes(message)),
   );
 }
 
@@ -67,7 +67,7 @@ function modelTile({ model, status, as_of: now }) {
   if (!model) return tile("Model", "None in use");
   const age = format.duration(Math.max(0, format.minutesBetween(model.fitted_at, now)));
   const [had, window] = [model.history_days, model.window_days].map((days) => +days.toFixed(1));
-  const history = had < window ? `${had} of ${window} days` : `${window} days`;
+  const history = `${had < window ? `${had} of ` : ""}${window} ${window === 1 ? "day" : "days"}`;
   // With slow bars a fit outlasts its time quite rightly: the next is not needed until the close.
   const expired = status === "stale" && format.minutesBetween(now, model.expires_at) < 0;
   const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;

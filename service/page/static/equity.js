@@ -63,7 +63,7 @@ export function costsCard({ summary, bare }) {
   const even =
     fee > 0
       ? `It breaks even at a fee of ${percent(fee, 3)} a side.`
-      : "It loses even with no fee.";
+      : "With no fee it would still lose, after spread and slippage.";
   return card(
     title,
     book === summary ? null : ["Without risk checks ", paperBadge()],

@@ -76,8 +76,8 @@ export function coverageCard(results) {
     ["Forecast", (one) => `${LABELS[one.label]} in ${horizon(one.horizon)}`, ".wrap"],
     results.length > 1 && ["Made by", (one) => words(one.strategy)],
     ["All months", shares("overall"), ".number"],
-    ["Calm months", shares("calm_months"), ".number"],
-    ["Wild months", shares("wild_months"), ".number"],
+    all.some((one) => one.calm_months) && ["Calm months", shares("calm_months"), ".number"],
+    all.some((one) => one.wild_months) && ["Wild months", shares("wild_months"), ".number"],
   ];
   return card(
     "How often the forecast ranges held",

@@ -14,7 +14,7 @@ import {
 } from "./format.js";
 
 const GUIDE =
-  "How far each coin may fall, and how far it may rise, at any time in the period. “9 times in 10” holds for each side on its own. A range says nothing of direction, and is broken more often in a wild market.";
+  "How far each coin may fall, and how far it may rise, at any time in the period. Each chance, such as “9 times in 10”, holds for each side on its own. A range says nothing of direction, and is broken more often in a wild market.";
 
 export const showMarket = nowAndThen(async () => {
   const latest = await attempt("forecasts");

@@ -37,10 +37,12 @@ export function showPosition(signals, settings) {
   if (position) {
     const lines = [position.profit_line, position.loss_line];
     const note = [sells(position, signals.as_of), sale && h("small", "Last sold: ", recap(sale))];
-    describe("Position", position, paper, note);
+    describe("Position", "Before costs", position, paper, note);
     draw(shapeOf(position), { paper, lines });
   } else if (sale) {
-    describe(selling ? "Just sold" : "Last sold", sale.position, paper, [outcome(sale)]);
+    // It is not the trade's return before costs, which counts the fill and any part sold earlier.
+    const measure = "Price move";
+    describe(selling ? "Just sold" : "Last sold", measure, sale.position, paper, [outcome(sale)]);
     // A bid that was filled and sold within one candle has no path to draw.
     draw(sale.position.path.at(-1)?.[0] > 0 && shapeOf(sale.position), { paper, closed: true });
   } else {
@@ -90,7 +92,7 @@ function sells({ entry_time: entry, profit_line: above, loss_line: below, apex_t
 }
 
 const outcome = ({ reason, late, time, net_return: net }) => [
-  `${format.exit(reason)}${late ? ", late," : ""} at ${format.moment(time)} · `,
+  `${format.exit(reason)}${late ? ", late" : ""}, ${format.moment(time)} · the whole trade `,
   format.change(net),
   " after costs",
 ];
@@ -100,14 +102,14 @@ const recap = (sale) => [
   outcome(sale),
 ];
 
-function describe(title, position, paper, [note, below]) {
+function describe(title, measure, position, paper, [note, below]) {
   fill(
     byId("position-head"),
     h(
       "header",
       h("h2", title),
       paper && [paperBadge(), h("small", "Not a signal")],
-      h("small.push", "Before costs"),
+      h("small.push", measure),
       h("span.figure", format.change(position.gross_return)),
     ),
   );

@@ -1,7 +1,7 @@
 // How far a strategy or the portfolio has earned trust: its record, its brake, and what it lacks.
 
 import { h, tile } from "./dom.js";
-import { change, day, moment, number, percent, plural } from "./format.js";
+import { change, day, moment, number, percent, plainTimes, plural } from "./format.js";
 
 const isOff = (one) => one.status === "off";
 
@@ -25,7 +25,7 @@ export function recordTiles({ backtest, live }) {
 }
 
 function backtestTile(record) {
-  if (!record) return tile("Long backtest", "None", "Run one under Backtest");
+  if (!record) return tile("Long backtest", "None on record", "Test it yourself under Backtest");
   const { net_return: net, sharpe, max_drawdown_from_lows: fall } = record;
   return tile("Long backtest, after costs", change(net, 0), [
     h("span.whole", day(record.start)),
@@ -49,6 +49,6 @@ export function holdUps({ needs, brake }) {
   const braked =
     brake?.engaged &&
     `It buys nothing: it is ${percent(brake.drawdown, 1)} below its peak, and the brake’s limit is ${percent(brake.max_drawdown, 0)}.`;
-  const sentence = needs?.replace(/(?<![.!?])$/, ".");
+  const sentence = needs && plainTimes(needs).replace(/(?<![.!?])$/, ".");
   return braked || needs ? [[braked, sentence].filter(Boolean).join(" ")] : [];
 }

@@ -13,6 +13,7 @@ import { drawWorth, showTrades } from "./record.js";
 import { brakeTile, holdUps, ranked, recordTiles } from "./standing.js";
 
 const BARS = 180;
+const UNCHECKED = "Its guard is off and it has no brake, so losses never stop its buys.";
 
 let signals = null;
 let settings = null;
@@ -34,6 +35,7 @@ export function showStrategy(latest, { strategies }) {
     byId("standing"),
     risksCard(own.risks),
     holdUps(own).map((text) => h("p.notice.warn", text)),
+    own.status !== "off" && !signals.guarded && !own.brake && h("p.notice.warn", UNCHECKED),
     h("div.tiles", recordTiles(own), brakeTile(own.brake)),
   );
   byId("own-bids").hidden = !signals.orders.length;

@@ -42,9 +42,10 @@ def test_a_sell_and_the_buy_of_its_minute_both_show_and_the_sale_touches_its_lin
     with replaying(FIFTH + 10 * SECOND) as service:
         expect(page.locator("#action")).to_have_text("Sell, then buy")
         expect(page.locator("#message")).to_contain_text("Sell 100% BTCUSDT (stop-loss), then buy")
-        expect(page.locator("#position-head")).to_have_text("Just soldBefore costs−0.93%")
-        sale = re.compile(r"Stop-loss at 2025-03-03 11:55 · −1\.\d\d% after costs")
+        expect(page.locator("#position-head")).to_have_text("Just soldPrice move−0.93%")
+        sale = re.compile(r"Stop-loss, 2025-03-03 11:55 · the whole trade −1\.\d\d% after costs")
         expect(page.locator("#position-foot")).to_contain_text(sale)
+        expect(page.locator("#standing")).to_contain_text("Its guard is off and it has no brake")
         *_, stop, _, path, dot = traces(page, "#triangle")
         assert path["x"] == [0, 1, 2, 3, 4, 5]
         assert dot["y"][0] == pytest.approx(stop["y"][0] * (1 - 5 / 60), abs=2e-4)
@@ -70,6 +71,7 @@ def test_a_shut_guard_is_the_first_reason_and_no_two_figures_disagree(page, repl
         expect(page.locator("#vitals")).to_contain_text(re.compile(r"last 24 h.*\d+ trades"))
         expect(page.locator("#recent")).to_contain_text("paper record also counts the days before")
         expect(page.locator("#worth .legend")).to_contain_text(re.compile(r"BTC −0.*Signals 0.00%"))
+        expect(page.locator("#standing")).not_to_contain_text("Its guard is off")
         key_or_fraction = r"[a-z]_[a-z]|\b0\.00\d*(?![\d%])"
         assert not re.search(key_or_fraction, page.locator("#strategy-view").inner_text())
 
