@@ -30,6 +30,11 @@ def figure(value: float, unit: str = "", digits: int = 2) -> str:
     return f"{number} {unit.removesuffix('s') if number == '1' else unit}".rstrip()
 
 
+def gain(value: float) -> str:
+    """A return, with its sign unless it rounds to nothing."""
+    return f"{value:+.2%}" if round(value, 4) else "0.00%"
+
+
 def apart(value: float, limit: float, unit: str) -> tuple[str, str]:
     """Both figures, with enough digits to differ if they do."""
     for digits in range(2, 12):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pennant.service.schemas import Event, LiveRecord, MarketKind, Portfolio, StrategyView
 from pennant.strategy.settings import PORTFOLIO
-from pennant.strategy.wording import EXITS, counted, figure, moment
+from pennant.strategy.wording import EXITS, counted, figure, gain, moment
 
 TITLES: dict[MarketKind, str] = {
     "live": "Pennant, live market",
@@ -101,10 +101,10 @@ def _trade(event: Event) -> Iterable[str]:
 def _record(record: LiveRecord | None, before: LiveRecord | None) -> str:
     if record is None:
         return "no record yet"
-    said = f"{record.net_return:+.2%} since {record.since.date()}"
+    said = f"{gain(record.net_return)} since {record.since.date()}"
     if before and before.since == record.since:  # A new journal starts a new record.
-        gain = (1 + record.net_return) / (1 + before.net_return) - 1
-        said = f"{gain:+.2%} since the last summary, {said}"
+        lately = (1 + record.net_return) / (1 + before.net_return) - 1
+        said = f"{gain(lately)} since the last summary, {said}"
     return said + f", {record.drawdown:.1%} below its peak" * (record.drawdown >= 0.0005)
 
 

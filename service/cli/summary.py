@@ -1,6 +1,7 @@
 """A backtest's result, for a terminal."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 
 from rich import box
 from rich.console import Console
@@ -8,7 +9,7 @@ from rich.table import Table
 
 from pennant.strategy.results.result import Result, Robustness, Stress, Summary, Year
 from pennant.strategy.times import parse_duration
-from pennant.strategy.wording import EXITS, period, span
+from pennant.strategy.wording import EXITS, gain, period, span
 
 Row = tuple[str, ...]
 
@@ -24,8 +25,9 @@ def print_results(results: Sequence[Result]) -> None:
     if len(results) > 1:
         console.rule("Side by side")
         names = (result.strategy for result in results)
-        rows = _rows([*(r.summary for r in results), results[0].benchmarks.buy_and_hold])
-        console.print(_table(("", *names, "Buy & hold"), rows))
+        held = _held(results[0])
+        rows = _rows([*(r.summary for r in results), *held.values()])
+        console.print(_table(("", *names, *held), rows))
         if len(results[0].years) > 1:
             names = (result.strategy for result in results)
             console.print(_table(("Net return", *names, "BTC"), _years_side_by_side(results)))
@@ -37,19 +39,17 @@ def _print_summary(console: Console, result: Result) -> None:
         console.print(f"Risk: {risk}\n", style="yellow")
     console.print(result.verdict + "\n", style="bold")
     books = (result.strategy, *["No risk checks"] * result.guarded)
-    others = {"Buy & hold": result.benchmarks.buy_and_hold, "BTC": result.benchmarks.btc}
     random = result.benchmarks.random_entries
     columns: dict[str, object] = dict(zip(books, (result.summary, result.bare), strict=False))
-    columns |= {
-        n: one for n, one in (*others.items(), ("Random", random.samples and random)) if one
-    }
+    columns |= _held(result) | ({"Random": random} if random.samples else {})
     console.print(_table(("", *columns), _rows([*columns.values()])))
     if len(result.months) > 14:
         console.print(
             _table(("Year", "Net", "Sharpe", "From lows", "Trades", "BTC"), _years(result))
         )
     elif len(result.months) > 1:
-        console.print(_table(("Month", *books, "Buy & hold"), _months(result)))
+        headings = (heading for book in books for heading in (book, "Trades"))
+        console.print(_table(("Month", *headings, "Buy & hold"), _months(result)))
     if result.robustness:
         console.print(
             _table(("With less luck", "Net", "Sharpe", "From lows"), _tests(result.robustness))
@@ -67,24 +67,34 @@ def _print_summary(console: Console, result: Result) -> None:
         console.print(line)
 
 
+def _held(result: Result) -> dict[str, object]:
+    both = {"Buy & hold": result.benchmarks.buy_and_hold, "BTC": result.benchmarks.btc}
+    return {name: one for name, one in both.items() if one}
+
+
+def _year(year: int, result: Result) -> str:
+    first, after = (datetime(one, 1, 1, tzinfo=UTC) for one in (year, year + 1))
+    return f"{year}{', in part' * (result.start > first or result.end < after)}"
+
+
 def _coins(symbols: Sequence[str]) -> str:
     return ", ".join(symbols) if len(symbols) <= 12 else f"{len(symbols)} coins"
 
 
 def _years(result: Result) -> Iterator[Row]:
     for year in result.years:
-        btc = "" if year.btc is None else _gain(year.btc)
-        yield str(year.year), *_outcome(year), f"{year.trades:,}", btc
+        btc = "" if year.btc is None else gain(year.btc)
+        yield _year(year.year, result), *_outcome(year), f"{year.trades:,}", btc
 
 
 def _years_side_by_side(results: Sequence[Result]) -> Iterator[Row]:
     for years in zip(*(result.years for result in results), strict=False):
-        btc = "" if years[0].btc is None else _gain(years[0].btc)
-        yield str(years[0].year), *(_gain(year.net_return) for year in years), btc
+        btc = "" if years[0].btc is None else gain(years[0].btc)
+        yield _year(years[0].year, results[0]), *(gain(year.net_return) for year in years), btc
 
 
 def _tests(tests: Robustness) -> Iterator[Row]:
-    yield "Without the ten best days", _gain(tests.without_best_days)
+    yield "Without the ten best days", gain(tests.without_best_days)
     for stress in tests.stresses:
         yield stress.name.capitalize(), *_outcome(stress)
     if sharpe := tests.sharpe:
@@ -98,7 +108,7 @@ def _tests(tests: Robustness) -> Iterator[Row]:
 
 def _outcome(one: Year | Stress) -> Row:
     sharpe = "" if one.daily_sharpe is None else f"{one.daily_sharpe:.2f}"
-    return _gain(one.net_return), sharpe, f"{one.max_drawdown_from_lows:.1%}"
+    return gain(one.net_return), sharpe, f"{one.max_drawdown_from_lows:.1%}"
 
 
 def _coverage(result: Result) -> Iterator[Row]:
@@ -115,33 +125,42 @@ def _coverage(result: Result) -> Iterator[Row]:
 
 
 def _rows(columns: Sequence[object]) -> Iterator[Row]:
+    return (row for row in _figures(columns) if any(row[1:]))
+
+
+def _figures(columns: Sequence[object]) -> Iterator[Row]:
     def row(name: str, field: str, show: Callable[..., str]) -> Row:
         values = [getattr(one, field, None) for one in columns]
         return name, *("" if value is None else show(value) for value in values)
 
-    yield row("Net return (cash: 0%)", "net_return", _gain)
-    yield row("Gross return", "gross_return", _gain)
+    yield row("Net return (cash: 0%)", "net_return", gain)
+    yield row("Gross return", "gross_return", gain)
     yield row("Costs paid", "costs_paid", "{:.2%}".format)
-    yield row("Break-even fee", "break_even_fee", "{:.3%}".format)
+    yield row("Break-even fee", "break_even_fee", lambda fee: f"{fee:.3%}" if fee > 0 else "none")
     yield row("Max drawdown", "max_drawdown", "{:.2%}".format)
     yield row("  from lows", "max_drawdown_from_lows", "{:.2%}".format)
-    yield (daily := row("Sharpe, daily", "daily_sharpe", "{:.2f}".format))
-    # On daily bars there are no hourly returns, and the two are one figure.
-    if (hourly := row("Sharpe, hourly", "sharpe", "{:.2f}".format))[1:] != daily[1:]:
-        yield hourly
+    yield row("Sharpe, daily", "daily_sharpe", "{:.2f}".format)
+    yield "Sharpe, hourly", *map(_hourly_sharpe, columns)
     yield row("Sortino", "sortino", "{:.2f}".format)
     yield row("Trades", "trades", "{:,}".format)
     yield row("Win rate", "win_rate", "{:.1%}".format)
     yield row("Time in the market", "exposure", "{:.1%}".format)
-    yield row("Mean trade, net", "mean_trade", _gain)
-    yield row("  95% interval", "mean_trade_interval", lambda ends: " to ".join(map(_gain, ends)))
+    yield row("Mean trade, net", "mean_trade", gain)
+    yield row("  95% interval, from", "mean_trade_interval", lambda ends: gain(ends[0]))
+    yield row("  to", "mean_trade_interval", lambda ends: gain(ends[1]))
+
+
+def _hourly_sharpe(one: object) -> str:
+    """On daily bars there are no hourly returns, and a result repeats the daily figure."""
+    hourly = getattr(one, "sharpe", None)
+    return "" if hourly in (None, getattr(one, "daily_sharpe", None)) else f"{hourly:.2f}"
 
 
 def _months(result: Result) -> Iterator[Row]:
     for month in result.months:
-        guarded = [f"{_gain(month.net_return)} in {month.trades:>3}"] if result.guarded else []
-        bare = f"{_gain(month.bare_net_return)} in {month.bare_trades:>3}"
-        yield month.month, *guarded, bare, _gain(month.buy_and_hold)
+        guarded = [gain(month.net_return), f"{month.trades:,}"] if result.guarded else []
+        bare = gain(month.bare_net_return), f"{month.bare_trades:,}"
+        yield month.month, *guarded, *bare, gain(month.buy_and_hold)
 
 
 def _skill(result: Result) -> Iterator[Row]:
@@ -186,10 +205,6 @@ def _table(headings: Row, rows: Iterable[Row]) -> Table:
     for row in rows:
         table.add_row(*row)
     return table
-
-
-def _gain(value: float) -> str:
-    return f"{value:+.2%}"
 
 
 def _shares(shares: Iterable[tuple[str, float]]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pennant.service.live.condition import Condition
 from pennant.service.schemas import Event, Order, PositionView
 from pennant.strategy.checks import Check
-from pennant.strategy.wording import EXITS, counted
+from pennant.strategy.wording import EXITS, counted, gain
 
 _GUARD = "The guard blocks buys until the rule has proved itself on paper"
 LASTING = {
@@ -84,7 +84,7 @@ def _trades(now: Situation) -> str:
 
 def _holding(now: Situation) -> str:
     if now.positions:
-        so_far = f", {now.positions[0].gross_return:+.2%} so far" * (len(now.positions) == 1)
+        so_far = f", {gain(now.positions[0].gross_return)} so far" * (len(now.positions) == 1)
         return f"Hold {describe(now.weights)}{so_far}"
     if now.condition.cause:
         return ""

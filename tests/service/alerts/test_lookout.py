@@ -155,8 +155,8 @@ def test_each_day_has_one_summary(shown, look):
         "trend: no record yet.\n"
         "dip: no record yet."
     ]
-    shown.as_of, shown.record = shown.as_of + timedelta(days=1), record(0.01, shown.as_of)
-    assert "Portfolio: +1.00% since 2026-02-27," in look()[0]  # A new journal is no loss.
+    shown.as_of, shown.record = shown.as_of + timedelta(days=1), record(-1e-6, shown.as_of)
+    assert "Portfolio: 0.00% since 2026-02-27," in look()[0]  # A new journal is no loss.
 
 
 def test_a_restart_repeats_nothing_and_still_tells_of_the_recovery(shown, chat, monkeypatch):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from pennant.service.cli.summary import print_results
 from pennant.service.config.loading import ConfigSource
 from pennant.service.page.report import write_report
 from pennant.strategy.errors import PennantError
@@ -84,9 +85,11 @@ def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
 
     figures = card(page, "Side by side").get_by_role("row").filter(has_text="Dip")
     expect(figures).to_contain_text(percent(dip.summary.max_drawdown_from_lows, 2, ""))
+    daily = card(page, "Side by side").get_by_role("row").filter(has_text="Trend").locator("td")
+    expect(daily.nth(5)).to_have_text("–")  # It has no hourly Sharpe ratio.
     last_year = card(page, "By year").locator("tbody tr").nth(1).locator("td")
     gains = [*(one.years[1].net_return for one in compared), blend.years[1].btc]
-    expect(last_year).to_contain_text(["2023", *(percent(gain, 1) for gain in gains)])
+    expect(last_year).to_contain_text(["2023in part", *(percent(gain, 1) for gain in gains)])
     luck = card(page, "With less luck").get_by_role("row")
     stress, alpha = dip.robustness.stresses[-1], dip.robustness.alpha
     stressed = luck.filter(has_text=stress.name).locator("td").last
@@ -111,6 +114,21 @@ def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
     assert pasted["model"] == trend.settings["model"]
     assert list(map(int, pasted["rule"]["options"]["lookbacks"])) == [3, 6]
     assert config.strategy.rule.entry == "threshold"
+
+
+def test_the_terminal_compares_strategies_as_the_page_does(compared, result, capsys):
+    print_results(compared)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "portfolio trend dip Buy & hold BTC" in lines
+    assert "Month dip Trades Buy & hold" in lines
+    assert lines[-2].startswith("2023, in part")
+    hourly = [line for line in lines if line.startswith("Sharpe, hourly")]
+    assert len(hourly) == 3 and f" {compared[1].summary.sharpe:.2f}" not in hourly[-1]
+
+    losing = result.bare.model_copy(update={"break_even_fee": -0.001})
+    print_results([result.model_copy(update={"bare": losing})])
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "(cash: 0%) 0.00%" in shown and "Break-even fee none" in shown
 
 
 def test_the_portfolios_settings_paste_into_a_config_with_no_other_capital(page, compared, result):
