@@ -70,6 +70,7 @@ class ExitPath:
         if len(stragglers):
             self._measures.stragglers.inc(len(stragglers))
             self._trader.mark(int(stragglers["time"][0]), self._delivered, "straggler")
+        self.mind_the_lag(now)  # After a stall, one delivery can bring all that was missed.
         self._delivered = max(self._delivered, delivery.until)
         if delivery.batch:
             self._hear(delivery.batch)

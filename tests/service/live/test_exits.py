@@ -5,9 +5,11 @@ import resource
 import shutil
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import aclosing, closing
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -15,6 +17,7 @@ from pennant.service.feeds import merge
 from pennant.service.feeds.protocol import Unreachable
 from pennant.service.live import journal
 from pennant.service.live.entry import Entry
+from pennant.service.live.exchange import Exchange
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import backtest, signals_in, signals_of, wait_for
@@ -334,3 +337,26 @@ def test_a_symbol_in_another_script_works_on_a_host_like_binance_us(store):
             assert sell_of(service) == (FALLS, "stop_loss", False)
         zips = [path for path, _ in exchange.requests if path.endswith(".zip")]
     assert zips
+
+
+def test_a_stop_is_late_when_one_delivery_brings_all_that_a_stall_missed(store, monkeypatch):
+    deliveries, resumes = Exchange.deliveries, T + 10 * MINUTE
+
+    async def stalling(exchange, since):
+        kept = []
+        async with aclosing(deliveries(exchange, since)) as source:
+            async for one in source:
+                kept.append(one.ticks)
+                if one.now < ENTRY + 30 * SECOND or one.until >= resumes:
+                    yield replace(one, ticks=np.concatenate(kept))
+                    kept = []
+
+    monkeypatch.setattr(Exchange, "deliveries", stalling)
+    with (
+        StandIn({COIN: calm(FALLS)}, now=T + 10 * SECOND) as exchange,
+        live(store, exchange) as service,
+    ):
+        buy(exchange, service)
+        exchange.clock.set(resumes + SECOND)
+        time, reason, late = sell_of(service)
+    assert (time >= resumes, reason, late) == (True, "stop_loss", True)
