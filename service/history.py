@@ -75,10 +75,13 @@ class StoredHistory:
         return series.source == IMPORTED or series.bar <= max(bar, MINUTE)
 
     def check_bar(self, symbols: Sequence[str], strategy: Strategy) -> None:
-        """The store's own advice, to lengthen data.bar, would make another strategy of this one."""
-        bar, held = strategy.settings.data.bar, [self._series[symbol] for symbol in symbols]
-        if all(one.source == IMPORTED and one.bar > bar for one in held):
-            shortest = format_duration(min(one.bar for one in held))
+        """Where the store's advice, to lengthen data.bar, would fail or make another strategy."""
+        settings, held = strategy.settings, [self._series[symbol] for symbol in symbols]
+        bar, length = settings.data.bar, min(one.bar for one in held)
+        too_long = all(one.source == IMPORTED and one.bar > bar for one in held)
+        splits_horizon = strategy.uses_forecasts and settings.model.horizon % length
+        if too_long and (settings.universe.top or splits_horizon):
+            shortest = format_duration(length)
             raise PennantError(
                 f"{strategy.name} decides on {format_duration(bar)} bars, and the store's shortest "
                 f"candles are {shortest}; import finer data, or choose another --strategy"
@@ -181,7 +184,7 @@ def check_range(
     covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
     if not any(a < end and b > start for a, b in spans):
         raise PennantError(f"there is no data from {iso(start)} to {iso(end)}; {covered}")
-    if strategy.settings.universe.top and isinstance(history, StoredHistory):
+    if isinstance(history, StoredHistory):
         history.check_bar(symbols, strategy)
     if not strategy.uses_forecasts:
         return

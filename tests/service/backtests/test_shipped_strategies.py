@@ -91,6 +91,8 @@ def test_a_store_of_days_says_which_strategy_needs_hours(tmp_path, capsys):
     span = ["--start", "2023-04-01", "--end", "2023-04-20"]
     assert main(["backtest", *span, "--strategy", "portfolio", *data])
     assert "dip decides on 1h bars, and the store's shortest" in capsys.readouterr().err
+    assert main(["backtest", *span, *data])
+    assert "threshold decides on 1min bars, and the store's shortest" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("size", "warned"), [(1e4, False), (1e9, True)])
