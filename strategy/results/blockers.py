@@ -73,7 +73,7 @@ def _nearest_miss(check: Check) -> str:
     if check.value is None:
         return f"{needed} {figure(check.limit, check.unit)}, and could not be measured"
     value, limit = apart(check.value, check.limit, check.unit)
-    return f"{needed} {limit}, and came no closer than {value}"
+    return f"{needed} {limit}, and its nearest miss was {value}"
 
 
 def _miss(check: Check) -> float:

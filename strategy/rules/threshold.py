@@ -21,8 +21,9 @@ class Threshold(Rule):
     default_exit: ClassVar[str] = "triangle"
     one_position: ClassVar[bool] = True
     risks: ClassVar[tuple[str, ...]] = (
-        "threshold has shown no edge on real prices: its forecasts tell how far a coin may move, "
-        "not which way, so its trades lose their costs. Its guard is there to keep it in cash.",
+        "The threshold rule has shown no edge on real prices: its forecasts tell how far a coin "
+        "may move, not which way, so its trades lose their costs. The guard is there to keep it "
+        "in cash.",
     )
     tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {
         "rule.stop_profit": [0.005, 0.04],

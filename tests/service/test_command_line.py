@@ -133,7 +133,7 @@ def test_a_mac_without_libomp_is_told_how_to_get_it(data, monkeypatch, capsys):
     [
         (
             ["--set", "rule.up_multiple=40"],
-            "The forecast rise had to be above 80%, and came no closer than",
+            "The forecast rise had to be above 80%, and its nearest miss was",
         ),
         ([*BUSY, "--set", "guard.min_trades=900"], "number of paper trades had to be at least 900"),
     ],

@@ -37,8 +37,8 @@ def test_the_verdict_on_a_simulated_market_says_so_first():
 @pytest.mark.parametrize(
     ("changes", "forecast", "blocker", "words"),
     [
-        ({}, {"up": [[0.002], [0.008], [0.004]]}, ("max_up", 3, 0.008, 0.01), "than 0.8%"),
-        ({}, {"drop": [[0.05], [0.03], [0.04]]}, ("max_drop", 3, 0.03, 0.01), "than 3%"),
+        ({}, {"up": [[0.002], [0.008], [0.004]]}, ("max_up", 3, 0.008, 0.01), "was 0.8%"),
+        ({}, {"drop": [[0.05], [0.03], [0.04]]}, ("max_drop", 3, 0.03, 0.01), "was 3%"),
         ({}, {"up": np.nan}, ("coins", 3, 0, 1), "coins ready had to be at least 1"),
         ({"portfolio.max_weight": 0.5}, {"up": [0, np.nan]}, ("coins", 3, 1, 2), "at least 2"),
         ({"rule.entry": "crossover"}, {}, ("crossover", 3, 0, 1), "crossing up had to be"),
