@@ -36,7 +36,9 @@ def digest(config: Config, name: str) -> str:
 
 
 def record_of(config: Config, name: str) -> BacktestRecord | None:
-    if (record := RECORDS.get(name)) is None:
+    """None for any other strategy, and for a portfolio that holds one."""
+    members = config.capital if name == PORTFOLIO else ()
+    if (record := RECORDS.get(name)) is None or not RECORDS.keys() >= {*members}:
         return None
     same = record.settings_digest == digest(config, name)
     return record.model_copy(update={"same_settings": same})

@@ -289,7 +289,7 @@ class StrategyView(Schema):
     capital: float
     """Its share of the portfolio."""
     needs: str | None
-    """What keeps it from buying, such as history, with how long that will take."""
+    """What keeps it from buying, such as its guard, or history and how long that will take."""
     risks: list[str]
     """What a follower must know. Show these ahead of any return."""
     brake: Brake | None
@@ -329,7 +329,7 @@ class Portfolio(Schema):
     live: LiveRecord | None
     """The account's record. Null until the first decision."""
     backtest: BacktestRecord | None
-    """The long backtest of the shipped blend."""
+    """The long backtest of the shipped blend. Null if it holds any other strategy."""
 
 
 class Spread(Schema):

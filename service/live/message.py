@@ -48,6 +48,11 @@ def message(now: Situation) -> str:
     return " ".join(f"{one}." for one in sentences if one)
 
 
+def lasting_obstacle(checks: Sequence[Check]) -> str | None:
+    failed = (one.name for one in checks if not one.passed)
+    return next(filter(None, map(LASTING.get, failed)), None)
+
+
 def obstacles(checks: Sequence[Check]) -> str:
     """What lasts comes first: whoever waits for the other to pass would wait in vain."""
     failed = [one for one in checks if not one.passed]

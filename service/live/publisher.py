@@ -9,6 +9,7 @@ from pennant.service.live import view
 from pennant.service.live.board import Board, Snapshot
 from pennant.service.live.condition import Condition, blend
 from pennant.service.live.journal import Journal
+from pennant.service.live.message import lasting_obstacle
 from pennant.service.live.trader import Trader
 from pennant.service.records import record_of
 from pennant.service.schemas import Health, MarketKind, Signals, StrategyView
@@ -90,12 +91,14 @@ class Publishing:
         trader = self._trader
         strategy, sheet = trader.lineup.strategies[name], trader.ledger.sheets[name]
         brake = view.brake(strategy, sheet)
-        braked = "Its brake is on; raise brake.max_drawdown to buy again"
+        obstacle = lasting_obstacle(signals.reasons)
+        if brake and brake.engaged:
+            obstacle = "Its brake is on; raise brake.max_drawdown to buy again"
         return StrategyView(
             name=name,
             status=condition.status,
             capital=trader.lineup.capital.get(name, 0),
-            needs=condition.cause or (braked if brake and brake.engaged else None),
+            needs=condition.cause or obstacle,
             risks=list(strategy.rule.risks),
             brake=brake,
             live=view.live_record(sheet),

@@ -21,3 +21,8 @@ def test_a_record_says_when_its_settings_are_no_longer_in_force():
     found = {name: record_of(changed, name).same_settings for name in ("portfolio", "trend", "dip")}
     assert found == {"portfolio": False, "trend": True, "dip": False}
     assert record_of(changed, "threshold") is None
+
+
+def test_a_portfolio_that_holds_another_strategy_has_no_record():
+    mixed = config("strategies.dip.capital=0.1", "strategies.threshold.capital=0.1")
+    assert record_of(mixed, "portfolio") is None

@@ -9,15 +9,11 @@ import { showBids, showHoldings } from "./orders.js";
 import { drawWorth } from "./record.js";
 import { holdUps, ranked, recordTiles } from "./standing.js";
 
-const GUARD = "Its guard blocks buys until its paper record is good enough.";
-
 let portfolio = null;
-/** The strategies whose guard is shut, which only their own signals tell. */
-let shut = new Set();
 
 export function showPortfolio(latest) {
   portfolio = latest;
-  const members = withCapital();
+  const members = portfolio.strategies.filter((one) => one.capital > 0);
   fill(
     byId("plan"),
     h(
@@ -27,18 +23,16 @@ export function showPortfolio(latest) {
     ),
     h("h1", plainTimes(portfolio.message)),
     members.flatMap((one) =>
-      obstacles(one).map((text) => h("p.notice.warn", h("strong", `${words(one.name)}: `), text)),
+      holdUps(one).map((text) => h("p.notice.warn", h("strong", `${words(one.name)}: `), text)),
     ),
   );
   showHoldings(byId("holdings"), portfolio);
   showBids(byId("bids"), portfolio, "your account");
   fill(byId("portfolio-risks"), risksCard(members.flatMap((one) => one.risks)));
   const coins = plural(Object.keys(portfolio.target_weights).length, "coin");
-  // The long record is of the shipped strategies, and says nothing of any other.
-  const backtest = members.every((one) => one.backtest) ? portfolio.backtest : null;
   fill(
     byId("portfolio-record"),
-    recordTiles({ ...portfolio, backtest }),
+    recordTiles(portfolio),
     tile("Invested", percent(1 - portfolio.cash, 1), `In ${coins}`),
   );
   fill(
@@ -53,11 +47,6 @@ export function showPortfolio(latest) {
   refresh(portfolio.last_event_id);
 }
 
-const withCapital = () => portfolio.strategies.filter((one) => one.capital > 0);
-const obstacles = (one) => [...holdUps(one), ...(shut.has(one.name) ? [GUARD] : [])];
-const guardIsShut = (signals) =>
-  signals?.reasons.some((one) => one.name.startsWith("guard_") && !one.passed);
-
 function brake({ brake: one }) {
   if (!one) return "None";
   return one.engaged ? h("strong.down", "On") : `Off, until ${percent(one.max_drawdown, 0)} down`;
@@ -69,7 +58,7 @@ const funded = (cell) => (one) => (one.capital > 0 ? cell(one) : "");
 const COLUMNS = [
   ["Strategy", ({ name }) => h("a", { href: `#strategy/${name}` }, words(name))],
   ["Capital", (one) => share(one.capital), ".number"],
-  ["State", (one) => statusBadge(one.status) || (obstacles(one).length ? "Not buying" : "Running")],
+  ["State", (one) => statusBadge(one.status) || (one.needs ? "Not buying" : "Running")],
   ["Brake", brake],
   ["Since the start", funded((one) => change(one.live?.net_return)), ".number"],
   ["Below its peak", funded((one) => percent(one.live?.drawdown, 1)), ".number"],
@@ -77,13 +66,10 @@ const COLUMNS = [
 
 const refresh = nowAndThen(async () => {
   const strategy = "portfolio";
-  const running = portfolio.strategies.filter((one) => one.status === "ok");
-  const [performance, events, ...signals] = await Promise.all([
+  const [performance, events] = await Promise.all([
     attempt(`performance?strategy=${strategy}`),
     latestEvents(strategy, portfolio.last_event_id),
-    ...running.map((one) => attempt(`signals?strategy=${one.name}`)),
   ]);
-  shut = new Set(signals.filter(guardIsShut).map((one) => one.strategy));
   if (events) showEvents(byId("changed"), events, { strategy });
   if (performance) drawWorth(byId("portfolio-worth"), performance);
 });

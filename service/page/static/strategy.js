@@ -34,7 +34,7 @@ export function showStrategy(latest, { strategies }) {
   fill(
     byId("standing"),
     risksCard(own.risks),
-    holdUps(own).map((text) => h("p.notice.warn", text)),
+    holdUps(own).map((text) => !signals.message.includes(text) && h("p.notice.warn", text)),
     own.status !== "off" && !signals.guarded && !own.brake && h("p.notice.warn", UNCHECKED),
     h("div.tiles", recordTiles(own), brakeTile(own.brake)),
   );

@@ -46,6 +46,7 @@ def test_a_shut_guard_is_named_ahead_of_a_forecast_that_falls_short(store, monke
     fill(store, FIFTH)
     with Stepped(store, monkeypatch, *GUARDED, "rule.up_multiple=0.5") as service:
         signals = service.go_to(START + MINUTE)
+        assert service.board.portfolio().strategies[0].needs.startswith("The guard blocks buys")
     assert re.fullmatch(
         r"Wait\. The guard blocks buys until [^.]*\. The number of paper trades, 0, is under the 5 "
         r"needed\. The forecast rise, [\d.]+%, is under the 1% needed\.",

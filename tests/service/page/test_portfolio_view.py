@@ -34,12 +34,9 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     expect(page.locator("#plan")).to_contain_text(re.compile("Stale.*Trend: .*2025-05-23 06:00"))
     expect(rows(page, "#changed")).to_contain_text(["Bids withdrawn", *changes[1:]])
 
-    failed = account.signals["trend"]["reasons"][0] | {"name": "guard_edge", "passed": False}
-    account.signals["dip"]["reasons"] = [failed]
-    account.strategies["dip"]["backtest"] = None
-    expect(page.locator("#plan")).to_contain_text("Dip: Its guard blocks buys")
+    account.strategies["dip"]["needs"] = "The guard blocks buys"
+    expect(page.locator("#plan")).to_contain_text("Dip: The guard blocks buys")
     expect(rows(page, "#members").filter(has_text="Dip")).to_contain_text("Not buying")
-    expect(page.locator("#portfolio-record")).to_contain_text("Long backtestNone on record")
 
 
 def test_with_no_capital_anywhere_the_page_opens_on_a_strategy(page, served, account):
