@@ -63,7 +63,7 @@ class PooledForecaster(Forecaster):
         known, top_up = history.known_at(time, learning_window(settings, model.top_up_window)), None
         if known.usable.any():
             rows, targets, weights = known.table(settings)
-            errors = targets - base.in_sigmas(rows)
+            errors = targets - history.outputs(base.in_sigmas, known)[known.sample(settings)]
             gentle = {"eta": model.top_up_rate, "base_score": 0.0}
             top_up = trees.grow(rows, errors, model, model.top_up_trees, weights, **gentle)
         return replace(base, top_up=top_up, rule=_volatility_rule(history, time))

@@ -76,6 +76,7 @@ class FeatureCache:
         self._length = chunk_length(market.bar)
         self._chunks: dict[int, tuple[Ints, Floats, Floats, Floats, Ints]] = {}
         self._names: tuple[str, ...] = ()
+        self._outputs: dict[tuple[object, int], Floats] = {}
 
     def known_at(self, time: int, window: int | None = None) -> TrainingSet:
         """The rows of the trailing window (`model.window`), with the labels final by `time`.
@@ -101,6 +102,17 @@ class FeatureCache:
         features = Features(self._names, values, sigma)
         return TrainingSet(times, features, outcome, usable, self._every * self._market.bar)
 
+    def outputs(self, model: Callable[[Floats], Floats], known: TrainingSet) -> Floats:
+        """`model(known.features.values)`. Windows overlap, so a chunk's is kept for the next."""
+        times, length, before = known.times, self._length, self._outputs
+        self._outputs, parts = {}, []
+        for first in range(floor(int(times[0]), length), int(times[-1]) + 1, length):
+            rows, values, *_ = self._chunk(first)
+            found = before.get((model, first))
+            self._outputs[model, first] = found = model(values) if found is None else found
+            parts.append(found[(times[0] <= rows) & (rows <= times[-1])])
+        return np.concatenate(parts)
+
     def trained(self, train: Trainer, rows: Arrays) -> Arrays:
         """`train(rows)`, which is saved: the same rows, code and settings are not trained twice."""
         return self._saved(train, rows) if self._saved else train(rows)
@@ -109,7 +121,7 @@ class FeatureCache:
         """Go on with a market that differs from the last only in the closes from `changed` on."""
         settled = changed - label_lookahead(self.settings) - market.bar - self._length
         self._chunks = {first: rows for first, rows in self._chunks.items() if first <= settled}
-        self._market = market
+        self._market, self._outputs = market, {}
 
     def _chunk(self, first: int) -> tuple[Ints, Floats, Floats, Floats, Ints]:
         if first not in self._chunks:

@@ -33,7 +33,11 @@ def grow(
         "seed": model.seed,
         "nthread": 1,
     }
-    return xgboost.train(shared | parameters, data, trees)
+    # `xgboost.train` ends by saving and loading the model, which is a sixth of a top-up.
+    booster = xgboost.Booster(shared | parameters, [data])
+    for tree in range(trees):
+        booster.update(data, tree)
+    return booster
 
 
 def predict(booster: "Booster", values: Floats) -> Floats:
