@@ -29,6 +29,7 @@ from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil
 
 _UNFORECAST_BARS = 20_000
+_BRIEF_BLOCKS = 60
 
 
 def forecast_stream(
@@ -132,7 +133,8 @@ class ForecastScheduler:
             return
         if self._pool is None:
             one_run = batches_left == 1 and len(share_out(self._settings, missing, 2)) == 1
-            self._pool = self._open_pool(1 if one_run else self._compute.processes)
+            alone = one_run or self._is_brief(len(market.symbols))
+            self._pool = self._open_pool(1 if alone else self._compute.processes)
         # Each run works out its window's features afresh, so runs are as long as they can be
         # without leaving a worker idle at the end.
         for run in share_out(self._settings, missing, math.ceil(self._pool.size / batches_left)):
@@ -161,6 +163,11 @@ class ForecastScheduler:
         self._arrived[block] = forecasts
         self._finished += 1
         self._progress("Forecasting", self._finished / self._total)
+
+    def _is_brief(self, coins: int) -> bool:
+        """Whether starting workers, which were not asked for, would take longer than the fits."""
+        is_plain = self._settings.model.recipe == "volatility" and not self._settings.spo.enabled
+        return is_plain and not self._compute.workers and coins * self._total <= _BRIEF_BLOCKS
 
     def _open_pool(self, processes: int) -> Pool[tuple[Block, Forecasts]]:
         portable = all(code.portable for code in self._settings.code.values())
