@@ -9,6 +9,7 @@ simulated, and the exchange is the tests' stand-in on loopback, whose own time i
 """
 
 import argparse
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -49,6 +50,9 @@ def main() -> None:
     parts = args.parts or usual
 
     measure.begin()
+    # As in a plain install: XGBoost imports the `dev` extra's scikit-learn wherever it finds it.
+    hiding = str(measure.CHECKOUT / "tests" / "service" / "without_sklearn")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hiding, os.getenv("PYTHONPATH")]))
     if sized := [name for name in parts if name in SIZED]:
         print("| Job | A tenth | Usual | Ten times | Growth |\n|---|--:|--:|--:|--:|", flush=True)
     for name in sized:

@@ -26,27 +26,18 @@ def replay(size: float) -> Rows:
 
 
 def live(size: float) -> Rows:
-    """All three strategies. The minutes are stored already, and the hours and days are fetched.
-
-    `threshold` has a fortnight's window and three days of paper record. With its defaults, the
-    largest size alone would take longer than all the other parts.
-    """
-    store, first = Store(Path("store")), NOON // DAY * DAY - 130 * DAY
+    """All three strategies. The minutes are stored already, and the hours and days are fetched."""
+    store, first = Store(Path("store")), NOON // DAY * DAY - 150 * DAY
     symbols = [f"C{coin:03}USDT" for coin in range(round(10 * size))]
     minutes = {name: markets.candles(first, NOON, MINUTE, n) for n, name in enumerate(symbols)}
     hours = {symbol: ticks_of(_hours_of(rows), HOUR) for symbol, rows in minutes.items()}
     with StandIn(hours, now=NOON + 5 * SECOND) as exchange:
-        recent = {symbol: rows.tail(35 * DAY // MINUTE) for symbol, rows in minutes.items()}
-        store.add_candles(recent, MINUTE, exchange.source)
+        store.add_candles(minutes, MINUTE, exchange.source)
         # The stand-in's own heartbeat is quicker than the default.
         feed = settings(*exchange.assignments(), "feed.heartbeat=1s")
-        short = settings("model.window=14d", "guard.window=3d")
-        with serve(store.root, "--symbols", ",".join(symbols), *feed, *short) as service:
+        with serve(store.root, "--symbols", ",".join(symbols), *feed) as service:
             service.until(lambda: _is_ready(service.get("/portfolio")))
-            yield (
-                "A live start with 10 coins and a 14-day window, until all is ready",
-                service.so_far(),
-            )
+            yield "A live start with 10 coins, until all is ready", service.so_far()
             for path in ("/portfolio", "/signals", "/forecasts", f"/chart?symbol={symbols[0]}"):
                 job = f"300 requests for `{path.partition('?')[0]}`"
                 yield job, _asking(service, path, 300)
