@@ -36,7 +36,8 @@ def watch(page, url):
 if __name__ == "__main__":
     with sync_playwright() as playwright:
         flags = [f"--disable-{name}" for name in _QUIET.split()]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
         page = browser.new_page()
         page.set_default_timeout(600_000)
         {"report": report, "backtest": backtest, "watch": watch}[sys.argv[1]](page, *sys.argv[2:])
