@@ -49,16 +49,18 @@ def message(now: Situation) -> str:
 
 
 def lasting_obstacle(checks: Sequence[Check]) -> str | None:
-    failed = (one.name for one in checks if not one.passed)
-    return next(filter(None, map(LASTING.get, failed)), None)
+    check = _first_failed(checks, lasting=True)
+    return LASTING[check.name] if check else None
 
 
 def obstacles(checks: Sequence[Check]) -> str:
     """What lasts comes first: whoever waits for the other to pass would wait in vain."""
-    failed = [one for one in checks if not one.passed]
-    lasting = [f"{LASTING[one.name]}. {one.sentence}" for one in failed if one.name in LASTING]
-    passing = [one.sentence for one in failed if one.name not in LASTING]
-    return ". ".join(lasting[:1] + passing[:1])
+    sentences = []
+    if check := _first_failed(checks, lasting=True):
+        sentences += [LASTING[check.name], check.sentence]
+    if check := _first_failed(checks, lasting=False):
+        sentences.append(check.sentence)
+    return ". ".join(sentences)
 
 
 def describe(weights: Mapping[str, float]) -> str:
@@ -73,6 +75,11 @@ def bids_line(event: Event) -> str:
     if event.action == "bids":
         return f"{bids}, until {event.valid_until:%H:%M}"
     return f"{bids}, since {_WITHDRAWALS.get(event.reason, 'the rule wants none')}"
+
+
+def _first_failed(checks: Sequence[Check], lasting: bool) -> Check | None:
+    failed = (one for one in checks if not one.passed)
+    return next((one for one in failed if (one.name in LASTING) == lasting), None)
 
 
 def _trades(now: Situation) -> str:
