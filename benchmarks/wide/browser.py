@@ -5,7 +5,16 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
-_QUIET = "gpu quic background-networking component-update sync"
+_QUIET = "gpu quic background-networking component-update sync software-rasterizer"
+# The first opens no window for each page, and so costs less than half.
+_BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
+CHROMIUM = next(filter(None, map(shutil.which, _BROWSERS)), None)
+
+
+def launch(playwright):
+    """The page's tests start it this way too."""
+    flags = [f"--disable-{name}" for name in _QUIET.split()]
+    return playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
 
 
 def report(page, url):
@@ -35,9 +44,7 @@ def watch(page, url):
 
 if __name__ == "__main__":
     with sync_playwright() as playwright:
-        flags = [f"--disable-{name}" for name in _QUIET.split()]
-        chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        browser = launch(playwright)
         page = browser.new_page()
         page.set_default_timeout(600_000)
         {"report": report, "backtest": backtest, "watch": watch}[sys.argv[1]](page, *sys.argv[2:])

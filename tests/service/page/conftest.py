@@ -1,4 +1,3 @@
-import shutil
 import socket
 from contextlib import contextmanager
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.wide.browser import CHROMIUM, launch
 from pennant.strategy.settings import Settings
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
@@ -16,21 +16,17 @@ from tests.strategy.markets import backtest
 from tests.strategy.slow import day, run, wicked
 
 PATIENCE_MS = 240_000
-_QUIET = "gpu quic background-networking component-update sync software-rasterizer"
-# The first opens no window for each test, and so costs less than half.
-_BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
 
 
 # Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
 # meet, so the browser does not outlive this package.
 @pytest.fixture(scope="package")
 def browser():
-    if not (chromium := next(filter(None, map(shutil.which, _BROWSERS)), None)):
+    if not CHROMIUM:
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        flags = [f"--disable-{name}" for name in _QUIET.split()]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield launch(playwright)
 
 
 @pytest.fixture
