@@ -31,7 +31,8 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     account.state |= {"orders": [], "status": "stale"}
     account.strategies["trend"]["needs"] = "It needs history until 2025-05-23T06:00:00Z"
     expect(page.locator("#bids")).to_contain_text("None. Cancel any that you have.")
-    expect(page.locator("#plan")).to_contain_text(re.compile("Stale.*Trend: .*2025-05-23 06:00"))
+    waits = re.compile("Stale.*Trend: It needs history until 2025-05-23 06:00")
+    expect(page.locator("#plan")).to_contain_text(waits)
     expect(rows(page, "#changed")).to_contain_text(["Bids withdrawn", *changes[1:]])
 
     account.strategies["dip"]["needs"] = "The guard blocks buys"
