@@ -12,8 +12,6 @@ TITLES: dict[MarketKind, str] = {
     "replay": "Pennant, replay of past prices. Do not trade",
     "simulated": "Pennant, simulated market. Do not trade",
 }
-LONGEST = 1500
-"""Characters. Discord takes 2,000, with the title and any escapes."""
 
 _VERBS = {"buy": "Buy", "sell": "Sell", "resize": "Rebalance to", "fill": "Bid filled: now"}
 # Services differ in what they read as markup or as a mention, and Discord reads it in any text. So
@@ -23,12 +21,8 @@ _EMPHASIS = re.compile(r"(?<![a-zA-Z0-9])_|_(?![a-zA-Z0-9])")
 
 
 def alert(lines: Iterable[str]) -> str:
-    """As text that stays text, and is short enough for any service."""
-    kept = [_as_text(line) for line in lines]
-    count = len(kept)
-    while len(text := "\n".join(kept)) > LONGEST - 30:
-        kept.pop()
-    return text + f"\nand {counted(count - len(kept), 'more line')}" * (len(kept) < count)
+    """The lines as text that no service reads as markup, a link or a mention."""
+    return "\n".join(map(_as_text, lines))
 
 
 def is_trade(event: Event) -> bool:
@@ -117,5 +111,5 @@ def _price(price: float) -> str:
 
 
 def _as_text(line: str) -> str:
-    shown = "".join(sign if sign.isprintable() else " " for sign in line[:300])
+    shown = "".join(sign if sign.isprintable() else " " for sign in line)
     return _EMPHASIS.sub("‗", shown.translate(_LOOKALIKES)).replace("://", ": //")

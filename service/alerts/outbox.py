@@ -1,11 +1,10 @@
-"""One target's alerts, sent in order, a few to a message, and given up once they are old."""
+"""One target's alerts, sent in order in messages of its length, and given up once they are old."""
 
 import asyncio
 import logging
 import time
 from collections import deque
 
-from pennant.service.alerts.messages import LONGEST
 from pennant.service.alerts.targets import Target
 from pennant.service.feeds.outages import Backoff
 from pennant.strategy.times import MINUTE
@@ -42,12 +41,14 @@ class Outbox:
         try:
             while True:
                 await self._news.wait()
-                if not (batch := self._take()):
+                self._forget()
+                if not self._waiting:
                     self._news.clear()
                     continue
-                lost, texts = self._lost, [text for _, text in batch]
-                apology = [f"({counted(lost, 'earlier alert')} could not be sent.)"] * bool(lost)
-                text = "\n\n".join([*apology, *texts])
+                lost = self._lost
+                apology = f"({counted(lost, 'earlier alert')} could not be sent.)\n\n" * bool(lost)
+                batch = self._take(self._title + apology)
+                text = apology + "\n\n".join(text for _, text in batch)
                 self._sending = True
                 failure = await self._target.send(self._title, text, _ANSWER_SECONDS)
                 self._sending = False
@@ -65,13 +66,21 @@ class Outbox:
         finally:
             self._warnings.pop(name, None)
 
-    def _take(self) -> list[tuple[float, str]]:
-        """As many of the oldest as fit in one message."""
-        self._forget()
-        batch, room = [], LONGEST
-        while self._waiting and len(self._waiting[0][1]) <= room:
+    def _take(self, heading: str) -> list[tuple[float, str]]:
+        """As many of the oldest alerts as fit in one message, or else the start of the oldest.
+
+        Apprise could send the parts of a long one, but would repeat them all if one of them failed.
+        """
+        added, text = self._waiting.popleft()
+        first = self._target.first_message(heading, text)
+        batch = [(added, first)]
+        if rest := text.removeprefix(first).strip():
+            self._waiting.appendleft((added, rest))
+        while self._waiting and not rest:
+            text += f"\n\n{self._waiting[0][1]}"
+            if self._target.first_message(heading, text) != text:
+                break
             batch.append(self._waiting.popleft())
-            room -= len(batch[-1][1]) + 2
         return batch
 
     def _forget(self) -> None:

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 _STATUS = re.compile(r"error=([45]\d\d)\b")
 _TRY_AGAIN = (408, 429)
+_OWN_OVERFLOW = re.compile(r"[?&;]overflow=", re.IGNORECASE)
+_SHORTEST, _LONGEST = 40, 1300
+"""Characters of text in a message. ntfy takes 4,096 bytes, which is less than Apprise allows it."""
 
 
 class Failure(NamedTuple):
@@ -34,6 +37,20 @@ class Target:
     """Its place in the list and its service, like `alert 1 (Telegram)`."""
     url: str = field(repr=False)
     apprise: "Apprise" = field(repr=False, compare=False)
+
+    def first_message(self, title: str, text: str) -> str:
+        """As much of the start of `text` as fits in one message. It is cut between lines or words.
+
+        A service's limit is left to Apprise if the URL has an `overflow` option of its own.
+        """
+        from apprise import NotifyFormat, OverflowMode
+        from apprise.utils.format import smart_split
+
+        service, room = self.apprise[0], _LONGEST
+        if service.overflow_mode == OverflowMode.SPLIT:
+            room = max(_SHORTEST, min(room, service.body_maxlen - len(f"{title}\r\n")))
+        lines = smart_split(text, room, NotifyFormat.TEXT)[0].splitlines(keepends=True)
+        return "".join(lines[: service.body_max_line_count or None])
 
     async def send(self, title: str, text: str, seconds: float) -> Failure | None:
         try:
@@ -59,7 +76,7 @@ def targets(settings: AlertSettings, market: MarketKind) -> tuple[Target, ...]:
 
 def target(number: int, written: str) -> Target:
     """Sends nothing. The first call takes about a second, to load Apprise."""
-    from apprise import Apprise, AppriseAsset
+    from apprise import Apprise, AppriseAsset, OverflowMode
 
     for library in map(logging.getLogger, ("apprise", "urllib3")):  # Both quote URLs.
         library.propagate, library.handlers = False, library.handlers or [logging.NullHandler()]
@@ -83,6 +100,8 @@ def target(number: int, written: str) -> Target:
             f"alert {number} in alerts.urls is not a URL that Apprise can use; check it and its "
             "variables against https://appriseit.com/services/"
         )
+    if not _OWN_OVERFLOW.search(url):  # By default Apprise sends more than a service takes.
+        service.overflow_mode = OverflowMode.SPLIT
     return Target(f"alert {number} ({service.service_name})", url, Apprise(service, asset))
 
 

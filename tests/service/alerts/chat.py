@@ -1,4 +1,4 @@
-"""Telegram, Discord, Slack, ntfy and mail on loopback. Each refuses what the real one does."""
+"""Chat, push, SMS and mail services on loopback. Each refuses what the real one does."""
 
 import html
 import json
@@ -9,10 +9,14 @@ from contextlib import contextmanager
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler, ThreadingTCPServer
+from urllib.parse import parse_qsl
 
+from apprise import NotifyBase
 from apprise.plugins.discord import NotifyDiscord
+from apprise.plugins.pushover import NotifyPushover
 from apprise.plugins.slack import NotifySlack
 from apprise.plugins.telegram import NotifyTelegram
+from apprise.plugins.twilio import NotifyTwilio
 
 KEY = "hiddenKey0123456789abcdefghijklmnopq"
 _TELEGRAM_MARKUP = re.compile(r"</?(b|i|u|s|code|pre)>|&(lt|gt|amp|quot|#\d+|#x[0-9a-f]+);")
@@ -55,17 +59,34 @@ def ntfy(path, body):
     return 200, {"id": "1", "event": "message"}, "{title}\n{message}".format(**body)
 
 
+def pushover(path, body):
+    if len(body["message"]) > 1024:
+        return 400, {"status": 0, "errors": ["message cannot be longer than 1024"]}, None
+    return 200, {"status": 1}, "{title}\n{message}".format(**body)
+
+
+def sms(path, body):
+    """Twilio's request, to a carrier that takes one segment."""
+    if len(body["Body"]) > 160:
+        return 400, {"code": 21617, "message": "The message body is too long"}, None
+    return 201, {"status": "queued"}, body["Body"]
+
+
+_SERVICES = {"/bot": telegram, "/api": discord, "/ser": slack, "/1/m": pushover, "/sms": sms}
+
+
 class Web(BaseHTTPRequestHandler):
     def do_POST(self):
         chat, path = self.server.chat, self.path
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        service = {"/bot": telegram, "/api": discord, "/ser": slack}.get(path[:4], ntfy)
+        sent = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        body = json.loads(sent) if sent.startswith("{") else dict(parse_qsl(sent))
+        service = _SERVICES.get(path[:4], ntfy)
         chat.tries[name := service.__name__] += 1
         if name in chat.hung:
             chat.closed.wait()
             return
-        if chat.faults[name]:
-            status, reply, shown = chat.faults[name].pop(0), f"cannot serve {path}", None
+        if chat.faults[name] and (status := chat.faults[name].pop(0)):
+            reply, shown = f"cannot serve {path}", None
         else:
             status, reply, shown = service(path, body)
         if shown:
@@ -92,7 +113,10 @@ class Mail(StreamRequestHandler):
 
 
 class Chat:
-    """`shown` has what a reader would see. A service answers with its `faults` first."""
+    """`shown` has what a reader would see. A service answers with its `faults` first.
+
+    A fault of None is a request that it serves.
+    """
 
     def __init__(self, web_port, mail_port):
         self.shown, self.faults, self.tries = defaultdict(list), defaultdict(list), defaultdict(int)
@@ -104,6 +128,8 @@ class Chat:
             "slack": "slack://T0001/B0001/$PENNANT_ALERT_KEY",
             "ntfy": f"ntfy://127.0.0.1:{web_port}/$PENNANT_ALERT_KEY?mode=private",
             "mail": f"mailto://127.0.0.1:{mail_port}?smtp=127.0.0.1&from=a@b.test&to=c@d.test",
+            "pushover": "pover://user@$PENNANT_ALERT_KEY",
+            "sms": f"twilio://AC{'0' * 32}:{'a' * 32}@15005550006/15005550009",
         }
 
     def setting(self, *names):
@@ -123,6 +149,10 @@ def chat_services(monkeypatch):
         monkeypatch.setattr(NotifyTelegram, "notify_url", f"{chat.address}/bot")
         monkeypatch.setattr(NotifyDiscord, "notify_url", f"{chat.address}/api/webhooks")
         monkeypatch.setattr(NotifySlack, "webhook_url", f"{chat.address}/services")
+        monkeypatch.setattr(NotifyPushover, "notify_url", f"{chat.address}/1/messages.json")
+        monkeypatch.setattr(NotifyTwilio, "notify_sms_url", f"{chat.address}/sms")
+        for paced in (NotifySlack, NotifyPushover, NotifyTwilio, NotifyBase):
+            monkeypatch.setattr(paced, "request_rate_per_sec", 0)
         monkeypatch.setenv("PENNANT_ALERT_KEY", KEY)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         for server in (web, mail):

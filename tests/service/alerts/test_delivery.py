@@ -69,13 +69,40 @@ def test_every_service_gets_each_trade_once_while_another_hangs(chat, caplog, mo
 
 
 @pytest.mark.parametrize("name", ["telegram", "discord", "slack", "ntfy", "mail"])
-def test_a_name_cannot_mention_link_or_format_and_a_long_alert_is_cut(chat, name):
+def test_a_name_cannot_mention_link_or_format(chat, name):
     text = "@everyone <!here> <b>a</b> **b** __c__ `d` [e](http://127.0.0.1) ~~f~~ ||g||"
     text += "\n# h & my_rule"
-    deliver(chat, name, [messages.alert([text] * 50)], lambda *_: chat.shown[name])
+    deliver(chat, name, [messages.alert([text])], lambda *_: chat.shown[name])
     (shown,) = chat.shown[name]
     assert not re.search(r"[@<>*`\[~|#]|__|://", shown)
-    assert "everyone" in shown and "my_rule" in shown and shown.rstrip().endswith("more lines")
+    assert "everyone" in shown and "my_rule" in shown
+
+
+@pytest.mark.parametrize(
+    "name", ["telegram", "discord", "slack", "ntfy", "mail", "pushover", "sms"]
+)
+def test_a_long_alert_comes_whole_and_once_even_if_a_part_fails(chat, name):
+    lines = [f"Bid filled: now 5% COIN{n}USDT at 1,950.2, stop-loss 1,800.5" for n in range(90)]
+    lines = lines[: 8 if name == "sms" else None]
+    chat.faults[name] = [None, 503]
+    deliver(chat, name, [messages.alert(lines), "End"], lambda *_: "End" in chat.text(name))
+    assert all(one.startswith("Title") for one in chat.shown[name])
+    assert re.findall("^Bid.*", chat.text(name), re.M) == lines
+
+
+def test_one_long_line_and_an_apology_are_cut_between_words(chat):
+    words, chat.faults["sms"] = [f"word{n}" for n in range(80)], [400]
+    alerts = ["a" * 150, messages.alert([" ".join(words)])]
+    deliver(chat, "sms", alerts, lambda *_: words[-1] in chat.text("sms"))
+    assert "1 earlier alert could not be sent" in chat.shown["sms"][0]
+    assert re.findall(r"word\d+", chat.text("sms")) == words
+
+
+@pytest.mark.parametrize(("option", "count"), [("", 2), ("?overflow=truncate", 1)])
+def test_a_message_sent_directly_is_split_unless_the_url_says_otherwise(chat, option, count):
+    one = target(1, chat.urls["pushover"] + option)
+    assert asyncio.run(one.send("Title", "word " * 300, 30)) is None
+    assert len(chat.shown["pushover"]) == count
 
 
 def test_a_refused_message_blocks_no_later_one_and_is_owned_up_to(chat):
