@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check
 from pennant.strategy.errors import PennantError
 
-_ROUNDING = 1e-6
+_NOISE = 1e-6
+"""Floating point alone can leave a sum this far above 1. Such weights stand as they are."""
+_BELOW_ZERO, _ABOVE_ONE, _FIFTH_PLACE = 1e-5, 1.001e-3, 5e-6
+"""What a solver may leave of a weight of 0, and what rounding may add to a sum and to each term."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,33 @@ class Plan:
     """Why, for the people who read the signals."""
 
 
+def checked_weights(weights: Sequence[float] | Floats, symbols: Sequence[str]) -> list[float]:
+    """One decision's weights, each 0 or more and at most 1 together.
+
+    NaN is zero, and so is a solver's -1e-17. A sum that rounding has left just above 1 is scaled
+    down to 1. A short sale or a real excess is refused.
+    """
+    for symbol, weight in zip(symbols, weights, strict=True):
+        if weight < -_BELOW_ZERO or weight == math.inf:
+            raise PennantError(
+                f"{symbol}'s weight is {weight:.6g}; with no short sales or borrowing, it must be "
+                "from 0 to 1"
+            )
+    shares = [float(weight) if weight > 0 else 0.0 for weight in weights]
+    if (total := sum(shares)) <= 1 + _NOISE:
+        return shares
+    if total > 1 + _ABOVE_ONE + _FIFTH_PLACE * np.count_nonzero(shares):
+        raise PennantError(f"the weights add up to {total:.6g}; with no borrowing, 1 is the most")
+    return [share / total for share in shares]
+
+
 def as_plan(
     answer: object, symbols: Sequence[str], holdings: Callable[[], Sequence[tuple[str, ...]]]
 ) -> Plan | None:
     """A rule's answer, checked. Plain weights are the whole portfolio, with a position a coin.
 
-    `holdings` gives the coins of each position that is held.
+    `holdings` gives the coins of each position that is held. A NaN weight is zero, even if all
+    are: a rule that wants no change says None.
     """
     if answer is None:
         return None
@@ -59,30 +84,36 @@ def as_plan(
                 f"decide gave a {type(answer).__name__}; it must give weights by symbol, "
                 "a pennant.Plan, or None for no change"
             )
-        wanted = [{symbol: weight} for symbol, weight in answer.items() if weight != 0]
-        named = {tuple(target) for target in wanted}
+        given = ((symbol, _number(weight)) for symbol, weight in answer.items())
+        wanted = [{symbol: weight} for symbol, weight in given if abs(weight) > 0]
+        kept = {tuple(target) for target in wanted}
         answer = Plan(
-            [*(dict.fromkeys(key, 0.0) for key in holdings() if key not in named), *wanted]
+            [*(dict.fromkeys(key, 0.0) for key in holdings() if key not in kept), *wanted]
         )
     bids = answer.bids and _as_arrays(answer.bids, symbols)
     if not answer.targets:
         return Plan((), bids, answer.checks)
     held = holdings()
-    targets = [
-        {s: float(target[s]) for s in sorted(target)} for target in answer.targets if len(target)
-    ]
-    for symbol, weight in (pair for target in targets for pair in target.items()):
+    named = [(symbol, target[symbol]) for target in answer.targets for symbol in _coins(target)]
+    for symbol, _ in named:
         if symbol not in symbols and not any(symbol in key for key in held):
             raise PennantError(f"{str(symbol)[:40]!r} is not among the coins: {', '.join(symbols)}")
-        if not (math.isfinite(weight) and weight >= 0):
-            raise PennantError(f"{symbol}'s weight is {weight}; it must be zero or more")
-    if (total := sum(sum(target.values()) for target in targets)) > 1 + _ROUNDING:
-        raise PennantError(f"the weights add up to {total:.4g}; with no borrowing, 1 is the most")
+    shares = iter(checked_weights([_number(w) for _, w in named], [s for s, _ in named]))
+    targets = [{symbol: next(shares) for symbol in _coins(target)} for target in answer.targets]
     targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
     targets = list(filter(None, targets))
     if len({tuple(target) for target in targets}) < len(targets):
         raise PennantError("two targets name the same coins")
     return Plan(targets, bids, answer.checks)
+
+
+def _coins(target: Mapping[str, float]) -> list[str]:
+    """A target may be a Series, which iterates over its values and not its symbols."""
+    return sorted(target.keys())
+
+
+def _number(weight: Any) -> float:
+    return math.nan if weight is None or weight is pd.NA else float(weight)
 
 
 def _as_arrays(bids: Bids, symbols: Sequence[str]) -> Bids:
