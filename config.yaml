@@ -71,8 +71,8 @@ plugins: {}
 
 # How ticks become bars.
 data:
-  # Length of a bar.
-  bar: 1min
+  # Length of a bar. If it is left out, a backtest takes the finest that is stored.
+  # bar: 1min
   # A coin with no trade for this long cannot be bought, and the silence is an outage.
   stale_after: 30min
 
@@ -210,9 +210,9 @@ account:
 
 # What a trade pays. Half the spread is added on each side wherever ticks show one.
 costs:
-  # Exchange fee per side, as a fraction (0.001 is 0.10%).
+  # Exchange fee per side, as a fraction (0.001 is 0.10%). At most 0.02.
   fee: 0.001
-  # Price given up per side, as a fraction.
+  # Price given up per side, as a fraction. At most 0.02.
   slippage: 0.0002
   # An order fills at the first trade after this long.
   latency: 2s
@@ -226,7 +226,7 @@ costs:
   sell_timeout: 12h
   # Fraction of its last price that a written-off coin loses.
   write_off: 0.05
-  # A resting bid fills only if the market trades this fraction below it.
+  # A resting bid fills only if the market trades this fraction below it. At most 0.02.
   trade_through: 0.002
   # It gets at most this share of the volume traded there.
   volume_share: 0.1

@@ -7,13 +7,21 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecast_settings import ModelSettings
-from pennant.strategy.settings_model import Chosen, Delay, Duration, Options, SettingsModel
-from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, format_duration
+from pennant.strategy.settings_model import (
+    MAX_BACKTEST_COINS,
+    Chosen,
+    Delay,
+    Duration,
+    Options,
+    SettingsModel,
+)
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, format_duration
 
 THRESHOLD, PORTFOLIO = "threshold", "portfolio"
 """The strategy that is meant where none is named, and the blend of those that have capital."""
 
 MAX_COINS = 100
+"""In a live service. A backtest takes `MAX_BACKTEST_COINS`."""
 MAX_HISTORY_BARS = 600_000
 
 
@@ -21,7 +29,7 @@ class DataSettings(SettingsModel):
     """How ticks become bars."""
 
     bar: Duration = MINUTE
-    """Length of a bar."""
+    """Length of a bar. If it is left out, a backtest takes the finest that is stored."""
     stale_after: Duration = 30 * MINUTE
     """A coin with no trade for this long cannot be bought, and the silence is an outage."""
 
@@ -35,7 +43,7 @@ class DataSettings(SettingsModel):
 class UniverseSettings(SettingsModel):
     """Which of the coins may be bought. With top set, they are chosen anew each month."""
 
-    top: int | None = Field(default=None, ge=1, le=MAX_COINS)
+    top: int | None = Field(default=None, ge=1, le=MAX_BACKTEST_COINS)
     """How many of the most traded coins. null: all the symbols, all the time."""
     window: Duration = 30 * DAY
     """The days whose median quote volume ranks them."""
@@ -144,9 +152,9 @@ class CostSettings(SettingsModel):
     """What a trade pays. Half the spread is added on each side wherever ticks show one."""
 
     fee: float = Field(default=0.001, ge=0, le=0.1)
-    """Exchange fee per side, as a fraction (0.001 is 0.10%)."""
+    """Exchange fee per side, as a fraction (0.001 is 0.10%). At most 0.02."""
     slippage: float = Field(default=0.0002, ge=0, le=0.1)
-    """Price given up per side, as a fraction."""
+    """Price given up per side, as a fraction. At most 0.02."""
     latency: Delay = 2 * SECOND
     """An order fills at the first trade after this long."""
     exit_delay: Delay = 0
@@ -160,7 +168,7 @@ class CostSettings(SettingsModel):
     write_off: float = Field(default=0.05, ge=0, le=1)
     """Fraction of its last price that a written-off coin loses."""
     trade_through: float = Field(default=0.002, gt=0, le=0.1)
-    """A resting bid fills only if the market trades this fraction below it."""
+    """A resting bid fills only if the market trades this fraction below it. At most 0.02."""
     volume_share: float = Field(default=0.1, gt=0, le=1)
     """It gets at most this share of the volume traded there."""
 
@@ -288,12 +296,15 @@ class Settings(SettingsModel):
     def check_runnable(self, coins: int, forecasts: bool = True) -> None:
         """Refuse what is fine for storing data (daily bars, say) but cannot make decisions."""
         bar = self.data.bar
-        for key in ("horizon", "refit") if forecasts else ():
-            if getattr(self.model, key) % bar:
-                raise PennantError(
-                    f"model.{key} ({format_duration(getattr(self.model, key))}) must be a whole "
-                    f"number of bars; raise it, or lower data.bar ({format_duration(bar)})"
-                )
+        steps = {"model.horizon": self.model.horizon, "model.refit": self.model.refit}
+        if forecasts and (split := {key: step for key, step in steps.items() if step % bar}):
+            named = " and ".join(f"{key} ({format_duration(step)})" for key, step in split.items())
+            whole = (f"--set {key}={format_duration(ceil(at, bar))}" for key, at in split.items())
+            raise PennantError(
+                f"{named} must be a whole number of bars, and data.bar is {format_duration(bar)}; "
+                f"add {' '.join(whole)}, use shorter bars of finer data, or choose another "
+                "--strategy"
+            )
         rule = self.rule
         if (
             rule.entry == "crossover"
@@ -321,12 +332,20 @@ class Settings(SettingsModel):
                 )
         if not coins:
             raise PennantError("there is no coin to trade; name at least one symbol")
-        if coins > MAX_COINS and not self.universe.top:
+        if coins > MAX_BACKTEST_COINS and not self.universe.top:
             raise PennantError(
-                f"{coins} coins is over the limit of {MAX_COINS}; name fewer symbols, or use a "
-                "strategy that has a universe.top, as with --strategy portfolio"
+                f"{coins:,} coins is over the limit of {MAX_BACKTEST_COINS:,}; name fewer symbols, "
+                "or use a strategy that has a universe.top, as with --strategy portfolio"
             )
         self.check_cap(coins)
+
+    def check_live(self, coins: int) -> None:
+        """Refuse more coins than a live service follows."""
+        if (most := max(coins, self.universe.top or 0)) > MAX_COINS:
+            raise PennantError(
+                f"a live service follows at most {MAX_COINS} coins, not {most:,}; name fewer "
+                "symbols, or lower universe.top"
+            )
 
     def check_cap(self, coins: int) -> None:
         if coins * self.portfolio.max_weight < 1 - 1e-9:

@@ -1,5 +1,6 @@
 """What every group of settings is made of."""
 
+import re
 from typing import Annotated
 
 from pydantic import (
@@ -9,11 +10,15 @@ from pydantic import (
     ConfigDict,
     JsonValue,
     PlainSerializer,
+    ValidationInfo,
     WithJsonSchema,
+    field_validator,
 )
 
-from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.symbols import QUOTES, normalise_symbol
 from pennant.strategy.times import DAY, format_duration, parse_duration
+
+MAX_BACKTEST_COINS = 2_000
 
 
 class SettingsModel(BaseModel):
@@ -22,6 +27,19 @@ class SettingsModel(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_minutes_for_months(cls, value: object, info: ValidationInfo) -> object:
+        """Refuse `3m` for a setting that is usually days long, where it may mean three months."""
+        if isinstance(value, str) and (count := re.fullmatch(r"\s*(\d{1,2})\s*m\s*", value)):
+            usual = cls.model_fields[str(info.field_name)].default
+            if isinstance(usual, int) and usual >= DAY:
+                raise ValueError(
+                    f"{value!r} could be months or minutes; write {30 * int(count[1])}d or "
+                    f"{count[1]}min"
+                )
+        return value
 
 
 def _duration(value: object) -> int:
@@ -46,6 +64,35 @@ Delay = Annotated[
 ]
 Duration = Annotated[Delay, AfterValidator(_above_zero)]
 Symbol = Annotated[str, AfterValidator(normalise_symbol)]
+
+
+def listed_symbols(value: object) -> object:
+    """Split text, or each text of a list, into symbols at its commas, semicolons and spaces.
+
+    Words stay together where every second one is a quote currency, as in `BTC USDT`.
+    """
+    texts = [value] if isinstance(value, str) else [] if value is None else value
+    if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
+        return value
+    symbols = []
+    for part in re.split("[,;]", " ".join(",".join(texts).split())):
+        words = re.sub(r" ?([/_:-]) ?", r"\1", part).split()
+        is_paired = len(words) % 2 == 0 and all(word.upper() in QUOTES for word in words[1::2])
+        symbols += map("/".join, zip(words[::2], words[1::2], strict=True)) if is_paired else words
+    return symbols
+
+
+def _at_most_a_market(symbols: tuple[str, ...]) -> tuple[str, ...]:
+    if len(symbols) > MAX_BACKTEST_COINS:
+        raise ValueError(
+            f"{len(symbols):,} coins is over the limit of {MAX_BACKTEST_COINS:,}; name fewer"
+        )
+    return symbols
+
+
+Symbols = Annotated[
+    tuple[Symbol, ...], BeforeValidator(listed_symbols), AfterValidator(_at_most_a_market)
+]
 
 
 def _none_is_empty(value: object) -> object:

@@ -16,12 +16,20 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UNITS = {"d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND, "ms": MILLISECOND}
 _SPELLINGS = _UNITS | {"m": MINUTE, "sec": SECOND, "hour": HOUR, "day": DAY, "w": 7 * DAY}
 _SPELLINGS |= {"minute": MINUTE, "second": SECOND, "week": 7 * DAY}
+# Exchanges write a month as 1M, and pandas as 1ME or 1MS. Those would pass for 1m and 1ms.
+_CALENDAR = {"M[ES]?|(?i:mo|mon|mth|month)s?": 30, "(?i:y|yr|year)s?": 365}
 
 
 def parse_duration(text: str) -> int:
-    """Read `500ms`, `2s`, `30min`, `1h` or `7d`."""
+    """Read `500ms`, `2s`, `30min`, `1h` or `7d`. Months and years are refused."""
     if text.strip() == "0":
         return 0
+    for spelling, days in _CALENDAR.items():
+        if count := re.fullmatch(rf"\s*(\d{{1,12}}(?:\.\d{{1,9}})?)\s*(?:{spelling})\s*", text):
+            raise PennantError(
+                f"{text!r} counts months or years, which vary in length; write it in days, like "
+                f"{round(Decimal(count[1]) * days)}d. Minutes are min, and milliseconds ms"
+            )
     match = re.fullmatch(r"\s*(\d{1,12}(?:\.\d{1,9})?)\s*([a-z]+)\s*", text.lower())
     unit = match and (match[2] if match[2] in _SPELLINGS else match[2].removesuffix("s"))
     if not match or unit not in _SPELLINGS:

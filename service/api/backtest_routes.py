@@ -20,8 +20,8 @@ from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
 from pennant.strategy.results.result import Comparison, Result
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import MAX_COINS, THRESHOLD
-from pennant.strategy.settings_model import Symbol
+from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.settings_model import Symbols
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import parse_range, to_datetime
 
@@ -41,12 +41,12 @@ class BacktestQuery(Schema):
     )
     """A strategy of the config, whether or not it runs live, or `portfolio`. Name several, in a
     list or with commas, and the reply is a comparison."""
-    symbols: list[Symbol] = Field(default=[], max_length=MAX_COINS)
+    symbols: Symbols = ()
     """By default the service's own, or else all that are stored."""
     wait: bool = True
     """If false, the reply is a job to poll."""
 
-    @field_validator("strategy", "symbols", mode="before")
+    @field_validator("strategy", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
         listed = [value] if isinstance(value, str) else [] if value is None else value

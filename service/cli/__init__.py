@@ -85,7 +85,7 @@ def _run(args: argparse.Namespace) -> None:
             f"--data names the store's folder, and {args.data} is a file; "
             "to read market data from it, use `pennant import`"
         )
-    symbols = [] if args.symbols is None else [f"symbols={args.symbols}"]
+    symbols = [] if args.symbols is None else [f"symbols={' '.join(args.symbols)}"]
     named = tuple(
         name.strip() for names in getattr(args, "strategy", ()) for name in names.split(",")
     )
@@ -129,7 +129,9 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="folder for all that is stored (default: %(default)s)",
     )
-    group.add_argument("--symbols", metavar="A,B", help="coins to use")
+    # Where a command takes files or the like, a second word is one of those.
+    words = 1 if parser._get_positional_actions() else "+"
+    group.add_argument("--symbols", nargs=words, metavar="A,B", help="coins to use")
     group.add_argument(
         "--preset",
         choices=["paper", "spo"],

@@ -51,6 +51,7 @@ def _system(config: Config) -> Finding:
         require_openmp()
         check_one_quote(symbols := config.symbols or LIVE_SYMBOLS)
         for strategy in enabled(config):
+            strategy.settings.check_live(len(symbols))
             strategy.check_runnable(len(symbols))
         access = "needs its token" if token_for(config.server) else "is for this machine only"
     except PennantError as error:

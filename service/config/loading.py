@@ -59,7 +59,7 @@ class ConfigSource:
             values["symbols"] = ["ETHUSDT"]
         config = checked(Config, values)
         if own:
-            values = config.model_dump()
+            values |= config.model_dump(include={"strategies"})
             for name in config.members(self.strategies):
                 named = assigned.get("strategies", {}).get(name) or {}
                 values["strategies"][name] = changed(

@@ -17,8 +17,8 @@ from pennant.service.config.tune import TuneSettings
 from pennant.strategy.errors import PennantError
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
-from pennant.strategy.settings import MAX_COINS, PORTFOLIO, THRESHOLD, RuleSettings, Settings
-from pennant.strategy.settings_model import SettingsModel, Symbol
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD, RuleSettings, Settings
+from pennant.strategy.settings_model import SettingsModel, Symbols
 from pennant.strategy.times import MINUTE
 
 LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
@@ -39,7 +39,7 @@ class StrategyEntry(SettingsModel):
 class Config(Settings):
     """The strategy settings at its top level are `threshold`'s, and every other's defaults."""
 
-    symbols: tuple[Symbol, ...] = Field(default=(), max_length=MAX_COINS)
+    symbols: Symbols = ()
     """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
     strategies: dict[Name, StrategyEntry] = Field(
         default={}, validate_default=True, max_length=MAX_STRATEGIES
@@ -83,6 +83,17 @@ class Config(Settings):
         except PennantError as error:
             raise PennantError(f"in the strategy {name}, {error}") from None
 
+    @property
+    def gives_bar(self) -> bool:
+        """Whether the top level's `data.bar` was set, and is not just the default."""
+        return "bar" in self.data.model_fields_set
+
+    def with_default_bar(self, bar: int) -> Self:
+        """These settings, with `bar` as `data.bar` wherever none was given."""
+        if self.gives_bar:
+            return self
+        return self.model_copy(update={"data": self.data.model_copy(update={"bar": bar})})
+
     def members(self, names: Sequence[str]) -> list[str]:
         """The strategies that these names stand for, each once."""
         for name in names:
@@ -124,13 +135,6 @@ class Config(Settings):
                 )
             self.settings_of(name)
         return self
-
-    @field_validator("symbols", mode="before")
-    @classmethod
-    def _split(cls, value: object) -> object:
-        if isinstance(value, str):
-            return [part for part in value.split(",") if part.strip()]
-        return () if value is None else value
 
     @field_validator("symbols")
     @classmethod

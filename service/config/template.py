@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from pennant.service.config.keys import flattened, merged
 from pennant.service.config.schema import Config
+from pennant.strategy.settings import DataSettings
 
 _HEADER = """\
 # Pennant's settings. Your own file needs only the keys that you change.
@@ -43,4 +44,6 @@ def _lines(owner: BaseModel, name: str, value: Any, indent: str) -> Iterator[str
     else:
         style = None if isinstance(value, list | dict) else False
         text = yaml.safe_dump({name: value}, default_flow_style=style, sort_keys=False)
-        yield textwrap.indent(text.rstrip(), indent)
+        # Written out, the default bar would keep a backtest from taking the stored one.
+        is_open = isinstance(owner, DataSettings) and name in {"bar"} - owner.model_fields_set
+        yield textwrap.indent(text.rstrip(), indent + "# " * is_open)

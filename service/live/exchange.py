@@ -283,6 +283,7 @@ def _wanted(config: Config) -> tuple[str, ...]:
     symbols = config.symbols or LIVE_SYMBOLS
     check_one_quote(symbols)
     for strategy in enabled(config):
+        strategy.settings.check_live(len(symbols))
         strategy.check_runnable(len(symbols))
     return symbols
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from pennant.arguments import Setup, Time, read_setup
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.keys import with_overrides
+from pennant.service.config.keys import checked, with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.store import Claim, Store, claiming
@@ -81,8 +81,8 @@ class Data:
     ) -> pd.DataFrame:
         """A column for each coin, without suspect prices. NaN where a coin is stale."""
         history, settings = self._history(), _of_bar(bar)
-        names = symbols.split(",") if isinstance(symbols, str) else symbols
-        symbols = choose_symbols(history, [normalise_symbol(name) for name in names])
+        names = symbols if isinstance(symbols, str) else list(symbols)
+        symbols = choose_symbols(history, checked(Config, {"symbols": names}).symbols)
         first, last = self.span(symbols, start, end, closed=True)
         market = history.market(symbols, settings.data.bar, first - settings.data.stale_after, last)
         bars = Bars(without_suspects(market), settings, first, last)

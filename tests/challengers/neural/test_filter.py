@@ -44,7 +44,7 @@ def test_it_gains_nothing_where_there_is_no_pattern():
 
 
 def test_a_buy_must_be_expected_to_pay_its_costs():
-    run = traded(0.008, entries=True, end="2030-04-22", **{"costs.fee": 0.05})
+    run = traded(0.008, entries=True, end="2030-04-22", costs={"fee": 0.02, "slippage": 0.02})
     assert run.trades.empty
     assert "entry_gain" in [one.check for one in run.result.blocked]
 
