@@ -1,12 +1,12 @@
 """The store's data in the shapes that the strategy reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
-from itertools import filterfalse
 
 import pandas as pd
 
+from pennant.service.coins import identify
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.bars import nanoseconds, traded
@@ -15,7 +15,7 @@ from pennant.strategy.history import History
 from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries, check_chosen
-from pennant.strategy.symbols import check_one_quote, is_stablecoin
+from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
 from pennant.strategy.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
 
@@ -137,6 +137,12 @@ class StoredHistory:
             return None
 
 
+def pairs_in(history: History, symbols: Iterable[str]) -> dict[str, Pair]:
+    """What each of a run's symbols is. A store also knows what its exchange's listing said."""
+    listed = history.store.listed_pairs() if isinstance(history, StoredHistory) else {}
+    return identify(symbols, listed)
+
+
 def choose_symbols(
     history: History, wanted: Sequence[str], strategies: Sequence[Strategy] = ()
 ) -> tuple[str, ...]:
@@ -157,7 +163,8 @@ def choose_symbols(
                 f"{symbol} is not in the store{guess}. It holds {', '.join(stored)}; "
                 "add more with `pennant import` or `pennant download`"
             )
-    chosen = tuple(sorted(set(wanted) or filterfalse(is_stablecoin, stored)))
+    pairs = pairs_in(history, sorted(set(wanted)) or stored)
+    chosen = tuple(s for s, pair in pairs.items() if wanted or pair.kind != STABLECOIN)
     if not chosen:
         raise PennantError(
             f"the store holds only stablecoins ({', '.join(stored)}), which are left out unless "

@@ -1,17 +1,19 @@
 """History as strategies with a universe read it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from pennant.service.coins import identify
+from pennant.service.history import pairs_in
 from pennant.strategy.errors import PennantError
 from pennant.strategy.history import History
 from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.symbols import split_symbol
+from pennant.strategy.symbols import DOLLARS, Pair, bitcoin_among
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, iso, months_of
-from pennant.strategy.universe import NOTICE, Members, is_coin, rank, ranking_start
+from pennant.strategy.universe import NOTICE, Members, rank, ranking_start
 from pennant.strategy.wording import span
 
 
@@ -27,13 +29,22 @@ def find_members(
     if not ranked:
         return {}
     oldest = min(ranking_start(one.settings.universe, months[0]) for one, months in ranked)
-    days = history.market(
-        [symbol for symbol in symbols if is_coin(symbol)], DAY, oldest, end - NOTICE + 1
-    )
+    pairs = pairs_in(history, symbols)
+    read = ranking_symbols(pairs, history.spans())
+    days = history.market(read, DAY, oldest, end - NOTICE + 1)
+    pairs = pairs_in(history, read) | pairs
     return {
-        one.name: {month: rank(days, one.settings.universe, month) for month in months}
+        one.name: {month: rank(days, pairs, one.settings.universe, month) for month in months}
         for one, months in ranked
     }
+
+
+def ranking_symbols(pairs: Mapping[str, Pair], available: Container[str]) -> list[str]:
+    """Those whose days a ranking reads: the coins, and the dollar if prices are not in dollars."""
+    quotes = {pair.quote for pair in pairs.values()} - {None, *DOLLARS}
+    dollars = {f"{dollar}{quote}" for quote in quotes for dollar in ("USDT", "USDC")}
+    coins = [symbol for symbol, pair in pairs.items() if not pair.kind]
+    return sorted({*coins, *(symbol for symbol in dollars if coins and symbol in available)})
 
 
 def coins_to_load(
@@ -47,20 +58,22 @@ def coins_to_load(
     for one in strategies:
         if one.name in members and not any(members[one.name][m] for m in months_of(start, end)):
             universe = one.settings.universe
-            if not any(map(is_coin, symbols)):
+            if all(pair.kind for pair in identify(symbols, {}).values()):
                 raise PennantError(
-                    f"the universe of {one.name} leaves out stablecoins, gold, wrapped coins and "
-                    f"leveraged tokens; to trade {symbols[0]}, set universe.top to null"
+                    f"the universe of {one.name} leaves out stablecoins, gold, shares, wrapped "
+                    f"coins and leveraged tokens; to trade {symbols[0]}, set universe.top to null"
                 )
             raise PennantError(
                 f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
                 f"{span(universe.min_age)} of history before the month begins "
-                "(universe.min_age); start later, or fetch more with `pennant download --top`"
+                "(universe.min_age), and a price that moves more than a stablecoin's; start "
+                "later, or fetch more with `pennant download --top`"
             )
     if len(members) < len(strategies):
         return tuple(symbols)
     chosen = {symbol for each in members.values() for month in each.values() for symbol in month}
-    return tuple(s for s in symbols if s in chosen or split_symbol(s)[0] == "BTC")
+    bitcoin = bitcoin_among(symbols)
+    return tuple(symbol for symbol in symbols if symbol in chosen or symbol == bitcoin)
 
 
 def thin_months(strategy: Strategy, members: Members, start: int, end: int) -> Iterator[str]:

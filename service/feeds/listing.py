@@ -1,8 +1,11 @@
 """A pair that an exchange lists or once listed, and the orders that it accepts."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+
+from pennant.strategy.symbols import Pair
 
 ANY = (0.0, math.inf)
 
@@ -24,6 +27,10 @@ class Listing:
     """The lowest and the highest that an order may name."""
     bid_band: tuple[float, float] = ANY
     """The same for a bid, as multiples of the market's price."""
+    base: str = ""
+    """Empty for a pair that is known only by its name."""
+    kind: str = ""
+    """What the exchange says that the base is, if not a coin."""
 
     def bid(self, price: float, last: float) -> float | None:
         """Rounded down to the tick. None if it would be rejected, with the market at `last`."""
@@ -42,6 +49,15 @@ class Listing:
         units = _round_down(value / price, self.lot_size)
         enough = units > 0 and units >= self.min_units and units * price >= self.min_order
         return units if enough else None
+
+
+def pairs_of(listings: Mapping[str, Listing]) -> dict[str, Pair]:
+    """The base, quote and kind of each symbol, where the exchange gives them."""
+    return {
+        symbol: Pair(one.base.upper(), one.quote, one.kind)
+        for symbol, one in listings.items()
+        if one.base
+    }
 
 
 def _round_down(value: float, step: float) -> float:

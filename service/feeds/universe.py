@@ -5,18 +5,19 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from pennant.service.coins import identify
 from pennant.service.feeds.history import Wanted, fill_spans
-from pennant.service.feeds.listing import Listing
+from pennant.service.feeds.listing import Listing, pairs_of
 from pennant.service.feeds.protocol import Feed, FeedError, FullHistory, Paced
 from pennant.service.history import StoredHistory
 from pennant.service.progress import Progress
 from pennant.service.store import Store
 from pennant.service.store.coverage import joined
-from pennant.service.universe import find_members
+from pennant.service.universe import find_members, ranking_symbols
 from pennant.strategy.parts import Strategy
-from pennant.strategy.symbols import some_of, split_symbol
+from pennant.strategy.symbols import read_pairs, some_of, split_symbol
 from pennant.strategy.times import DAY, ceil, floor, format_duration, month_start, months_of
-from pennant.strategy.universe import NOTICE, Members, is_coin, ranking_start
+from pennant.strategy.universe import NOTICE, Members, ranking_start
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +50,18 @@ async def fill_universe(
         return {}
     listings, now = await feed.listings(), await feed.time()
     end = min(end, now + NOTICE)
-    quote = (split_symbol(symbols[0])[1] if symbols else None) or feed.quote
+    named = read_pairs(symbols, pairs_of(listings)).values()
+    quote = next((pair.quote for pair in named if pair.quote), feed.quote)
     if not (hurry or symbols) and isinstance(feed, FullHistory):
         former = (s for s in await feed.archived_symbols() if split_symbol(s)[1] == quote)
         listings = {**dict.fromkeys(former, Listing(quote, trading=False)), **listings}
-    asked = [s for s in symbols if s in listings] if symbols else _pairs(feed, listings, quote)
+    asked = [s for s in symbols if s in listings] if symbols else _coins(feed, listings, quote)
     if hurry and not symbols and isinstance(feed, Paced):
         asked = await _shortlist(feed, asked, strategies)
-    stored = [s.symbol for s in await asyncio.to_thread(store.series)]
-    pool = symbols or sorted({*asked, *(s for s in stored if split_symbol(s)[1] == quote)})
-    await fill_spans(feed, store, ranking_days(strategies, asked, start, end), progress, DAY)
+    read = ranking_symbols(identify(asked, pairs_of(listings)), _answered(feed, listings))
+    await fill_spans(feed, store, ranking_days(strategies, read, start, end), progress, DAY)
+    await asyncio.to_thread(store.note_pairs, pairs_of(listings))
+    pool = symbols or await asyncio.to_thread(_stored_in, store, quote)
 
     progress("Ranking the coins by volume", 0)
     members = await asyncio.to_thread(stored_members, store, strategies, pool, start, end)
@@ -77,14 +80,14 @@ def ranking_days(
     for one in strategies:
         months = months_of(one.universe_start(start), end)
         spans.append((ranking_start(one.settings.universe, months[0]) - DAY, months[-1] - NOTICE))
-    return {symbol: joined(spans) for symbol in symbols if is_coin(symbol)}
+    return {symbol: joined(spans) for symbol in symbols}
 
 
 def stored_members(
     store: Store, strategies: Sequence[Strategy], symbols: Sequence[str], start: int, end: int
 ) -> dict[str, Members]:
     history = StoredHistory(store)
-    if stored := sorted(filter(is_coin, history.spans().keys() & set(symbols))):
+    if stored := sorted(history.spans().keys() & set(symbols)):
         return find_members(history, stored, strategies, start, end)
     return {
         one.name: dict.fromkeys(months_of(one.universe_start(start), end), ()) for one in strategies
@@ -110,7 +113,7 @@ def member_spans(
             last = end if to_the_end else min(end, ceil(month_start(month + 32 * DAY) + after, DAY))
             for symbol in coins:
                 spans[symbol].append((first, last))
-        for quote in {split_symbol(symbol)[1] for symbol in spans}:
+        for quote in {pair.quote for pair in read_pairs(spans).values()}:
             spans[f"BTC{quote}"].append((floor(start - one.market_lookback, DAY), end))
     return {bar: {s: joined(each) for s, each in found[bar].items()} for bar in sorted(found)}
 
@@ -141,14 +144,20 @@ def _shortfall(bar: int, coins: int, short: Wanted) -> str:
     )
 
 
-def _pairs(feed: Feed, listings: Mapping[str, Listing], quote: str) -> list[str]:
-    # Other exchanges refuse to say anything about a pair that they have stopped.
+def _stored_in(store: Store, quote: str) -> list[str]:
+    pairs = read_pairs((series.symbol for series in store.series()), store.listed_pairs())
+    return [symbol for symbol, pair in pairs.items() if pair.quote == quote]
+
+
+def _answered(feed: Feed, listings: Mapping[str, Listing]) -> list[str]:
+    """The pairs whose candles can be had: most exchanges refuse those that they have stopped."""
     remembers = isinstance(feed, FullHistory)
-    pairs = [
-        symbol
-        for symbol, listing in listings.items()
-        if listing.quote == quote and (listing.trading or remembers) and is_coin(symbol)
-    ]
+    return [symbol for symbol, listing in listings.items() if listing.trading or remembers]
+
+
+def _coins(feed: Feed, listings: Mapping[str, Listing], quote: str) -> list[str]:
+    quoted = (symbol for symbol in _answered(feed, listings) if listings[symbol].quote == quote)
+    pairs = [s for s, pair in identify(quoted, pairs_of(listings)).items() if not pair.kind]
     if not pairs:
         raise FeedError(
             f"{feed.source} lists no coin in {quote}; set feed.quote to a currency that it uses"

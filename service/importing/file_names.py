@@ -5,20 +5,23 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from pennant.service.store.series import PERPETUAL, SPOT
-from pennant.strategy.symbols import QUOTES, SIMULATED_PREFIX, normalise_symbol, split_symbol
+from pennant.strategy.symbols import (
+    EXCHANGES,
+    QUOTES,
+    SIMULATED_PREFIX,
+    normalise_symbol,
+    split_symbol,
+)
 from pennant.strategy.times import DAY, parse_duration
 
 _CONTRACTS = """PERP PERPS PERPETUAL PERPETUALS SWAP SWAPS FUTURE FUTURES CRYPTOFUTURE LINEAR
     INVERSE UM CM USDM COINM FAPI FUT BINANCEUSDM BINANCECOINM UMCBL DMCBL CMCBL DERIVATIVES
     CONTRACT CONTRACTS"""
 MARKET_WORDS = {"SPOT": SPOT} | dict.fromkeys(_CONTRACTS.split(), PERPETUAL)
-_EXCHANGES = """BINANCE BINANCEUS BITSTAMP COINBASE GDAX KRAKEN BYBIT OKX OKEX BITFINEX GEMINI
-    KUCOIN MEXC HUOBI HTX GATE GATEIO BITGET BITMEX DERIBIT FTX POLONIEX BITTREX UPBIT BINGX CEX
-    PHEMEX LBANK BITMART BITVAVO BITHUMB COINEX HITBTC WHITEBIT""".split()  # noqa: SIM905
 _WORDS = """TRADES TRADE TICKS TICK CANDLES KLINES OHLC OHLCV PRICE PRICES SPOT FUTURES FUNDING
     DAILY HOURLY HISTORY EXPORT SAMPLE TEST MY NEW OLD ALL IN DATA RAW BID ASK MID ADJ MARK INDEX
     CRYPTO""".split()  # noqa: SIM905
-_NOT_COINS = _EXCHANGES + _WORDS
+_NOT_COINS = EXCHANGES + _WORDS
 _QUOTES = "|".join(QUOTES)
 _PAIR = re.compile(
     r"(?<![A-Z0-9])(?P<base>(?:^1000+_|\d*)[A-Z][A-Z0-9]{0,14}?"
@@ -31,7 +34,7 @@ _PAIR = re.compile(
 )
 # As in BINANCE_BTCUSDT and BINANCE_SPOT_BTC_USDT. HTX-USDT is a coin's.
 _PREFIX = re.compile(
-    rf"^(\w+?_(?:SPOT|PERP)(?=_\w+_)|{'|'.join(_EXCHANGES)})[-_/ ](?=.{{6}})(?!USD[TC]?\W)"
+    rf"^(\w+?_(?:SPOT|PERP)(?=_\w+_)|{'|'.join(EXCHANGES)})[-_/ ](?=.{{6}})(?!USD[TC]?\W)"
 )
 # As in BTCUSDT.P, BTC_USDT_USDT, BTC_USD_BTC and Kraken's PF_XBTUSD.
 _CONTRACT_NAME = rf"({_QUOTES})\.P\b|((USD[TC])_\3|\b(\w+)_USD_\4)(?![A-Z])|\bP[FI]_[A-Z]+USD"
@@ -52,7 +55,7 @@ def read_symbol(text: str) -> Spelling:
     parts = [text] if text.startswith(SIMULATED_PREFIX) else _PARTS.split(text)
     if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and len(parts[0]) <= 6:
         parts = parts if is_pair(parts[0]) else ["".join(parts)]  # DOGE:USD
-    coins = [part for part in parts if part not in _EXCHANGES] or parts
+    coins = [part for part in parts if part not in EXCHANGES] or parts
     pairs = [part for part in coins if is_pair(part) or re.search(r"\w[-/]\w", part)]
     whole = coins[0] if len(coins) == 1 else text.partition(":")[2] or text
     name = pairs[0] if pairs else whole

@@ -13,7 +13,7 @@ from pennant.service.importing.layouts import Layout
 from pennant.service.importing.options import Options
 from pennant.service.importing.table import Table
 from pennant.strategy.errors import PennantError
-from pennant.strategy.symbols import is_stablecoin, split_symbol
+from pennant.strategy.symbols import is_currency, split_symbol
 
 Coins = dict[str, dict[int, str]]
 """Each coin's columns, and their titles without its name."""
@@ -105,7 +105,7 @@ def _grouped(columns: Iterable[tuple[str, str]]) -> Coins:
     coins: Coins = defaultdict(dict)
     for column, (name, title) in enumerate(columns):
         coin = re.sub(r"\^|=X$|=", "", name)  # Yahoo's indices, currencies and futures
-        if is_ticker(coin) and (is_pair(coin) or not is_stablecoin(coin)):  # `Open (USD)`
+        if is_ticker(coin) and (is_pair(coin) or not is_currency(coin)):  # `Open (USD)`
             coins[coin][column] = title
     return coins
 

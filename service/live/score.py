@@ -11,7 +11,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.results.benchmarks import BuyAndHold
 from pennant.strategy.screening import Closes
 from pennant.strategy.settings import Settings
-from pennant.strategy.symbols import is_bitcoin
+from pennant.strategy.symbols import bitcoin_among
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,6 @@ class Score:
             compress(market.symbols, market.in_universe(until)), self.since
         )
         start = basket.reached if basket else self.since
-        btc = self.btc or Basket.of([*filter(is_bitcoin, market.symbols)][:1], start)
+        btc = self.btc or Basket.of(filter(None, [bitcoin_among(market.symbols)]), start)
         basket, btc = (one and one.after(market, settings, until) for one in (basket, btc))
         return replace(self, basket=basket, btc=btc)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from pennant.service.store.claims import Claim
+from pennant.service.store.labels import PAIR, set_label
 from pennant.service.store.parts import CANDLES, EARLIEST, LATEST, SIDE, TICKS, Parts, WritableParts
 from pennant.strategy.errors import PennantError
 
@@ -52,7 +53,8 @@ def remove(
     removed = holdings(parts, symbol, series)
     for owner, layer, *_ in _layers(parts, symbol, series):
         parts.drop(parts.find(owner, layer, EARLIEST, LATEST))
-    if removed and not series:
+    if removed and symbol and not series:
+        set_label(parts.db, symbol, PAIR, None)
         for table in ("series", "coverage"):
             parts.db.execute(f"DELETE FROM {table} WHERE symbol = ?", (symbol,))
     if removed:

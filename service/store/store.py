@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pennant.service.store import catalogue, pruning, removal, side_tables
+from pennant.service.store import catalogue, labels, pruning, removal, side_tables
 from pennant.service.store.change import Change
 from pennant.service.store.claims import standing_claims
 from pennant.service.store.coverage import (
@@ -25,6 +25,7 @@ from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from pennant.service.store.series import Series, list_series
 from pennant.strategy.side_series import SideSeries
+from pennant.strategy.symbols import Pair
 from pennant.strategy.tape import NO_TICKS, Ticks
 from pennant.strategy.times import MINUTE
 
@@ -41,6 +42,17 @@ class Store:
     def series(self) -> list[Series]:
         with self._reading() as parts:
             return list_series(parts.db)
+
+    def listed_pairs(self) -> dict[str, Pair]:
+        """The base, quote and kind of each symbol whose exchange has given them."""
+        with self._reading() as parts:
+            return labels.listed_pairs(parts.db)
+
+    def note_pairs(self, pairs: Mapping[str, Pair]) -> None:
+        """Keep what an exchange's listing says of the stored symbols, for backtests to go by."""
+        with self._writing() as parts:
+            labels.note_pairs(parts.db, pairs)
+            parts.commit()
 
     def bars(self, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
         """The known bars of length `bar` that open in [start, end). Empty ones are not made up."""

@@ -9,7 +9,7 @@ from pennant.strategy.market import Market
 from pennant.strategy.results.benchmarks import BuyAndHold
 from pennant.strategy.results.data_notes import DataTally
 from pennant.strategy.settings import Settings
-from pennant.strategy.symbols import is_bitcoin
+from pennant.strategy.symbols import bitcoin_among
 from pennant.strategy.times import month_start
 
 
@@ -20,7 +20,8 @@ class MarketTally:
             BuyAndHold(settings, start),
         )
         self._start, self._btc = start, BuyAndHold(settings, start)
-        self._btc_column = [i for i, s in enumerate(symbols) if is_bitcoin(s)][:1]
+        bitcoin = bitcoin_among(symbols)
+        self._btc_column = [symbols.index(bitcoin)] if bitcoin else []
 
     def add(self, market: Market, until: int) -> None:
         self.data.add(market, until)

@@ -12,6 +12,7 @@ from pennant.strategy.plan import Bids, Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.side_series import SideSeries
+from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import DAY, MINUTE
 from pennant.strategy.universe import rank
 from tests.strategy.markets import (
@@ -203,7 +204,8 @@ def universe_under(changes):
         symbol: candles(*[100] * days, start=at(0) - days * DAY, bar=DAY).assign(volume=volume)
         for symbol, days, volume in [("A", 200, 5), ("B", 200, [1] * 195 + [9] * 5), ("C", 60, 7)]
     }
-    return rank(tape_of(frames, DAY).market, settings_with(json.loads(changes)).universe, at(0))
+    universe = settings_with(json.loads(changes)).universe
+    return rank(tape_of(frames, DAY).market, read_pairs(frames), universe, at(0))
 
 
 @pytest.mark.parametrize("key", sorted({*KEYS, *CASES}))

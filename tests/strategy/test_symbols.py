@@ -1,12 +1,36 @@
 import pytest
 
 from pennant.strategy.errors import PennantError
-from pennant.strategy.symbols import check_one_quote, is_stablecoin, normalise_symbol, split_symbol
+from pennant.strategy.symbols import (
+    Pair,
+    bitcoin_among,
+    check_one_quote,
+    normalise_symbol,
+    read_pairs,
+    split_symbol,
+)
 
 
 @pytest.mark.parametrize("text", ["BTC/USDT", "btc_usdt", "BTC-USDT", "BTCUSDT", "BTC/USDT:USDT"])
 def test_every_spelling_is_one_symbol(text):
     assert normalise_symbol(text) == "BTCUSDT"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("BINANCE:BTCUSDT", "binance:btc/usdt", "HITBTC:BTCUSDT", "SOMEWHERE:BTC-USDT"),
+        *("BYBIT:BTCUSDT.P", "OKX:BTC/USDT:USDT"),
+        *("BTCUSDT.BINANCE", "BTCUSDT@KRAKEN", "BTC:USDT", "BTCUSDT:USDT"),
+    ],
+)
+def test_an_exchanges_name_is_no_part_of_the_symbol(text):
+    assert normalise_symbol(text) == "BTCUSDT"
+
+
+@pytest.mark.parametrize("text", ["HTX-USDT", "HTX/USDT:USDT", "HTX:HTXUSDT"])
+def test_a_coin_may_be_named_like_an_exchange(text):
+    assert normalise_symbol(text) == "HTXUSDT"
 
 
 def test_a_symbol_may_be_in_any_script():
@@ -39,10 +63,25 @@ def test_a_name_shows_its_quote_currency(symbol, parts):
     assert split_symbol(symbol) == parts
 
 
-def test_currencies_and_what_is_pegged_to_them_are_stablecoins():
-    stable = ["USDCUSDT", "BUSDUSDT", "FDUSDUSDT", "DAIUSD", "EURUSDT", "USDTUSD", "USDTTRY"]
-    others = ["BTCUSDT", "TUSDT", "SUSHIUSDT", "DOTUSD", "USDTBTC", "BTCFDUSD", "SIM.A"]
-    assert list(filter(is_stablecoin, stable + others)) == stable
+@pytest.mark.parametrize(
+    ("symbols", "bases", "bitcoin"),
+    [
+        ("BTCBUSD BTCUSD XAUTUSD SHIBUSD PRLUSD", "BTCB BTC XAUT SHIB PRL", "BTCUSD"),
+        ("BTCBUSD XAUTUSD", "BTCB XAUT", None),
+        ("BTCBUSD ETHUSD", "BTCB ETH", None),
+        ("BTCBUSD ETHBUSD ARBUSD", "BTC ETH AR", "BTCBUSD"),
+        ("BTCTUSD", "BTC", "BTCTUSD"),
+        ("ETHEUR XBTEUR GOLD", "ETH XBT GOLD", "XBTEUR"),
+    ],
+)
+def test_the_other_coins_of_a_run_show_where_a_name_is_cut(symbols, bases, bitcoin):
+    assert [pair.base for pair in read_pairs(symbols.split()).values()] == bases.split()
+    assert bitcoin_among(symbols.split()) == bitcoin
+
+
+def test_a_listing_beats_the_name_and_shows_the_quote_of_the_rest():
+    pairs = read_pairs(["SHIBUSD", "BTCBUSD"], {"SHIBUSD": Pair("SHIB", "USD")})
+    assert list(pairs.values()) == [Pair("SHIB", "USD"), Pair("BTCB", "USD")]
 
 
 @pytest.mark.parametrize(

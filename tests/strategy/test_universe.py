@@ -3,8 +3,9 @@ import pytest
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import UniverseSettings
+from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import DAY, parse_time
-from pennant.strategy.universe import is_coin, rank
+from pennant.strategy.universe import rank
 from tests.strategy.markets import instants, market_of
 from tests.strategy.slow import FIRST, day, hourly, run
 
@@ -18,7 +19,9 @@ def flat(volume, first=0, last=DAYS + 30, price=100):
 
 
 def ranked(frames, top=10, **settings):
-    return rank(market_of(frames, DAY), UniverseSettings(top=top, **settings), JUNE)
+    return rank(
+        market_of(frames, DAY), read_pairs(frames), UniverseSettings(top=top, **settings), JUNE
+    )
 
 
 def test_coins_are_ranked_by_quote_volume_and_not_by_units():
@@ -51,16 +54,6 @@ def test_a_reused_ticker_is_a_new_coin():
     reused.loc[times >= day(100), ["open", "high", "low", "close"]] *= 1000
     reused = reused[(times < day(90)) | (times >= day(100))]
     assert ranked({"A": flat(1), "B": reused}) == ("A",)
-
-
-@pytest.mark.parametrize("base", ["USDC", "FDUSD", "EUR", "PAXG", "WBTC", "BTCUP", "ETHBEAR"])
-def test_currencies_gold_wrapped_and_leveraged_tokens_are_no_coins(base):
-    assert not is_coin(f"{base}USDT")
-
-
-@pytest.mark.parametrize("base", ["BTC", "JUP", "SYRUP", "WLD", "SUPER", "1000SATS"])
-def test_a_coin_is_not_mistaken_for_one_of_those(base):
-    assert is_coin(f"{base}USDT")
 
 
 def rising(volumes, days=100):

@@ -1,9 +1,11 @@
 """An item of Binance's exchangeInfo, as a listing."""
 
 import math
+from itertools import chain
 from typing import Any
 
 from pennant.service.feeds.listing import Listing
+from pennant.strategy.symbols import LEVERAGED
 
 
 def listing_from(market: Any) -> Listing:
@@ -14,7 +16,10 @@ def listing_from(market: Any) -> Listing:
         return float(filters.get(kind, {}).get(name) or 0)
 
     by_side = "PERCENT_PRICE_BY_SIDE"
+    permissions = chain(market.get("permissions") or (), *market.get("permissionSets") or ())
     return Listing(
+        base=market["baseAsset"],
+        kind=LEVERAGED if "LEVERAGED" in permissions else "",
         quote=market["quoteAsset"],
         trading=market["status"] == "TRADING" and market.get("isSpotTradingAllowed", True),
         tick_size=figure("PRICE_FILTER", "tickSize"),

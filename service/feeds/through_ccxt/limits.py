@@ -7,6 +7,15 @@ import ccxt
 
 from pennant.service.feeds.binance import filters
 from pennant.service.feeds.listing import Listing
+from pennant.strategy.symbols import SHARE
+
+_KINDS = {
+    ("symbolType", "xstocks"): SHARE,  # Bybit
+    ("symbolType", "stock"): SHARE,  # Bitget
+    ("aclass_base", "tokenized_asset"): SHARE,  # Kraken
+    ("instCategory", "3"): SHARE,  # OKX
+}
+"""By a field of the exchange's own reply, and its value."""
 
 
 def listing_from(market: Any, api: Any) -> Listing:
@@ -23,7 +32,11 @@ def listing_from(market: Any, api: Any) -> Listing:
         return float(precision if api.precisionMode == ccxt.TICK_SIZE else f"1e{-int(precision)}")
 
     by_digits = api.precisionMode == ccxt.SIGNIFICANT_DIGITS
+    info = market.get("info") or {}
+    kinds = (kind for (field, value), kind in _KINDS.items() if info.get(field) == value)
     return Listing(
+        base=market["base"],
+        kind=next(kinds, SHARE if market.get("stock") else ""),
         quote=market["quote"],
         trading=market["active"] is not False,
         tick_size=step("price"),
