@@ -96,5 +96,10 @@ def _download_top(config: Config, store: Store, top: int, start: int, end: int) 
         print(f"The range ends at {iso(got.end)}, the present at the exchange.")
     if config.symbols:
         print("Only the named symbols were ranked. If they are today's coins, that flatters.")
+    elif config.feed.api == "ordinary":
+        print(
+            "Pairs that Binance's ordinary API no longer lists are missing, unless they were "
+            "stored before. That flatters a backtest."
+        )
     elif not got.has_delisted:
         print(f"{source} does not give delisted pairs, so a backtest on these is flattered.")

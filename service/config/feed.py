@@ -1,6 +1,6 @@
 """Where live prices come from."""
 
-from typing import Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import ValidationInfo, field_validator, model_validator
@@ -9,20 +9,25 @@ from pennant.strategy.settings_model import Delay, Duration, SettingsModel
 from pennant.strategy.symbols import QUOTES
 from pennant.strategy.times import MILLISECOND, SECOND
 
+PUBLIC_DATA_HOSTS = {f"{name}.binance.vision" for name in ("data", "data-api", "data-stream")}
+
 
 class FeedSettings(SettingsModel):
     """The exchange that `serve` follows and `download` reads."""
 
     exchange: str = "binance"
     """binance, or the id of a ccxt exchange, such as kraken. ccxt:binance goes through ccxt."""
+    api: Literal["public-data", "ordinary"] = "public-data"
+    """Which of Binance's hosts to use. The terms of public-data do not allow live trading. ordinary
+    is api.binance.com, with no archive: check its terms yourself. Both are the same market."""
     quote: str = "USDT"
     """With no symbols named, a universe is drawn from all the pairs in this currency."""
     rest_url: str = "https://data-api.binance.vision"
-    """Base URL for requests. A ccxt exchange keeps its own unless this is changed."""
+    """Base URL for requests. Until it is changed, api: ordinary and ccxt use their own."""
     stream_url: str = "wss://data-stream.binance.vision"
-    """Base URL of the trade stream. A ccxt exchange keeps its own unless this is changed."""
+    """Base URL of the trade stream. Until it is changed, api: ordinary and ccxt use their own."""
     archive_url: str = "https://data.binance.vision"
-    """Base URL of Binance's archive of daily and monthly files."""
+    """Base URL of Binance's archive of daily and monthly files. Only for api: public-data."""
     reorder_window: Delay = 40 * MILLISECOND
     """binance only: how long a trade waits for an earlier one of another coin. It delays exits."""
     heartbeat: Duration = SECOND
@@ -33,6 +38,11 @@ class FeedSettings(SettingsModel):
     """A link that says nothing for this long is dropped and dialled again."""
     max_backoff: Duration = 30 * SECOND
     """Longest wait between attempts to reach the exchange."""
+
+    def own_url(self, key: str) -> str | None:
+        """The URL under `key`, unless it is the default, which `pennant init` writes out."""
+        url: str = getattr(self, key)
+        return None if url == FeedSettings.model_fields[key].default else url
 
     @field_validator("exchange")
     @classmethod
@@ -78,4 +88,22 @@ class FeedSettings(SettingsModel):
     def _silence_spans_some_heartbeats(self) -> Self:
         if self.silence < 4 * self.heartbeat:
             raise ValueError("feed.silence must be at least four times feed.heartbeat")
+        return self
+
+    @model_validator(mode="after")
+    def _nothing_contradicts_the_api(self) -> Self:
+        if self.api != "ordinary":
+            return self
+        if self.exchange != "binance":
+            raise ValueError(
+                f"feed.api is for feed.exchange binance only, and {self.exchange} always uses its "
+                "ordinary API; remove feed.api"
+            )
+        if self.own_url("archive_url"):
+            raise ValueError("feed.api ordinary reads no archive; remove feed.archive_url")
+        for key in ("rest_url", "stream_url"):
+            if urlsplit(self.own_url(key) or "").hostname in PUBLIC_DATA_HOSTS:
+                raise ValueError(
+                    f"feed.{key} names a public-data host, but feed.api is ordinary; remove one"
+                )
         return self

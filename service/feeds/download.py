@@ -51,7 +51,7 @@ class Downloaded(NamedTuple):
     members: dict[str, Members]
     end: int
     has_delisted: bool
-    """Whether the exchange gives the past of pairs that it no longer trades."""
+    """Whether the exchange gives the past of every pair that it no longer trades."""
 
 
 def download_universe(
@@ -71,7 +71,7 @@ def download_universe(
         members = await fill_universe(
             feed, store, strategies, symbols, start, until, progress, hurry=False
         )
-        return Downloaded(members, until, isinstance(feed, FullHistory))
+        return Downloaded(members, until, isinstance(feed, FullHistory) and feed.has_archive)
 
     _check_source(settings, store, symbols or [series.symbol for series in store.series()])
     return _with_feed(settings, symbols, fetch)

@@ -8,12 +8,13 @@ from functools import partial
 import pandas as pd
 
 from pennant.service.concurrency import run_all
-from pennant.service.feeds.protocol import INTERVALS, Feed, FeedError, FullHistory
+from pennant.service.feeds.protocol import INTERVALS, Feed, FeedError, FullHistory, Unlisted
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
 from pennant.service.store.coverage import joined, without
 from pennant.service.store.parts import LATEST
 from pennant.strategy.bars import nanoseconds, valid_ticks
+from pennant.strategy.symbols import some_of
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 
 log = logging.getLogger(__name__)
@@ -85,6 +86,7 @@ class _Fill:
         self._slots = asyncio.Semaphore(_SYMBOLS_AT_ONCE[ticks])
         self._writing = asyncio.Lock()
         self._wanted = self._done = 0
+        self._unlisted: set[str] = set()
 
     @property
     def _length(self) -> int:
@@ -101,6 +103,9 @@ class _Fill:
             self._advance(0)
             await self._check_imported([symbol for symbol in spans if spans[symbol]])
             await run_all(self._fill(symbol, each) for symbol, each in spans.items())
+        if self._unlisted:
+            names = some_of(sorted(self._unlisted))
+            log.warning("%s no longer lists %s; using what is stored", self._feed.source, names)
 
     async def _check_imported(self, symbols: Sequence[str]) -> None:
         """The store lets an exchange add to imported files only once they agree on some bars."""
@@ -117,7 +122,11 @@ class _Fill:
     async def _fill(self, symbol: str, spans: Sequence[Span]) -> None:
         async with self._slots:
             for start, end in spans:
-                await self._fill_span(symbol, start, end)
+                try:
+                    await self._fill_span(symbol, start, end)
+                except Unlisted:  # The span stays missing, for an archive to fill one day.
+                    self._unlisted.add(symbol)
+                    self._advance(end - start)
 
     async def _fill_span(self, symbol: str, start: int, end: int) -> None:
         # Other feeds may have forgotten their past: they vouch only for what lies between rows.

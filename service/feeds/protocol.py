@@ -22,6 +22,10 @@ class Unreachable(FeedError):
     """The exchange did not answer when it was needed. Another run may fare better."""
 
 
+class Unlisted(FeedError):
+    """The exchange no longer knows a pair, which does not show that it was never traded."""
+
+
 class Tick(NamedTuple):
     """Tuples of these sort into the order in which the strategy reads them."""
 
@@ -127,6 +131,9 @@ class Paced(Protocol):
 @runtime_checkable
 class FullHistory(Protocol):
     """A feed that can give back its whole past: where it has nothing, nothing was traded."""
+
+    has_archive: bool
+    """Whether that goes for pairs that have left the listings too."""
 
     async def archived_symbols(self) -> list[str]:
         """Every pair that has a past, even one that is no longer in the listings."""

@@ -2,17 +2,19 @@
 
 from urllib.parse import urlsplit
 
-from pennant.service.config.feed import FeedSettings
+from pennant.service.config.feed import PUBLIC_DATA_HOSTS, FeedSettings
 
 _BINANCE_TERMS = (
     "Binance licenses its public data for non-commercial use only (CC BY-NC-SA 4.0): no paid "
     "signals and no live proprietary trading without its written licence. "
-    "For another exchange, set feed.exchange; see docs/exchanges.md."
+    "For its ordinary API set feed.api to ordinary, or for another exchange set feed.exchange; "
+    "see docs/exchanges.md."
 )
+_ORDINARY_URLS = {"rest_url": "https://api.binance.com", "stream_url": "wss://stream.binance.com"}
 
 # Listed in full because the test network and Binance.US have hosts that look alike.
 _BINANCE_HOSTS = {
-    *(f"{name}.binance.vision" for name in ("data", "data-api", "data-stream")),
+    *PUBLIC_DATA_HOSTS,
     *(f"{name}.binance.com" for name in ("api", "api-gcp", "api1", "api2", "api3", "api4")),
     "stream.binance.com",
 }
@@ -21,6 +23,14 @@ _BINANCE_HOSTS = {
 def is_binance(url: str) -> bool:
     """Whether the URL serves Binance's main spot market."""
     return urlsplit(url).hostname in _BINANCE_HOSTS
+
+
+def with_api_urls(settings: FeedSettings) -> FeedSettings:
+    """The settings with the URLs of `feed.api`, wherever the user has named no other."""
+    if settings.api == "public-data":
+        return settings
+    urls = {key: settings.own_url(key) or url for key, url in _ORDINARY_URLS.items()}
+    return settings.model_copy(update=urls)
 
 
 def source_name(settings: FeedSettings) -> str:
@@ -36,6 +46,6 @@ def source_name(settings: FeedSettings) -> str:
 def terms(settings: FeedSettings) -> str:
     """What the user should know before using this exchange's data."""
     name = settings.exchange.removeprefix("ccxt:")
-    if name == "binance":
+    if name == "binance" and settings.api == "public-data":
         return _BINANCE_TERMS
     return f"Check that {name}'s terms allow what you do with its market data."

@@ -20,7 +20,7 @@ from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import first_contact
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
-from pennant.service.feeds.sources import is_binance, source_name
+from pennant.service.feeds.sources import is_binance, source_name, with_api_urls
 from pennant.strategy.times import MINUTE
 
 # History leaves room for the live link, which may be another process on the same address.
@@ -29,6 +29,7 @@ _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
 
 class BinanceFeed:
     def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
+        settings = with_api_urls(settings)
         official = is_binance(settings.rest_url)
         if is_binance(settings.stream_url) != official:
             hosts = (urlsplit(url).hostname for url in (settings.rest_url, settings.stream_url))
@@ -46,9 +47,10 @@ class BinanceFeed:
         self._rest = Rest(live, settings.rest_url, budget, _LIVE_SHARE)
         # Binance's own archive says nothing about Binance.US, or any other look-alike.
         same_market = is_binance(settings.archive_url) == official
+        self.has_archive = same_market and settings.api == "public-data"
         self._past = BinanceHistory(
             Rest(history, settings.rest_url, budget, _HISTORY_SHARE),
-            Archive(files, settings.archive_url) if same_market else None,
+            Archive(files, settings.archive_url) if self.has_archive else None,
             settings,
             attempts,
         )

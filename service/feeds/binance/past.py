@@ -17,7 +17,7 @@ from pennant.service.feeds.binance.rest import PAGE, Rest, UnknownSymbol
 from pennant.service.feeds.binance.rows import candles_from, frame_of
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import retry
-from pennant.service.feeds.protocol import Tick, Unreachable
+from pennant.service.feeds.protocol import Tick, Unlisted, Unreachable
 from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
@@ -136,7 +136,7 @@ class BinanceHistory:
     ) -> list[pd.DataFrame]:
         """Of a pair that only the archive knows, as one page or none."""
         if not (archive := self._archive):
-            return []
+            raise Unlisted(f"{self._rest.host} no longer lists {symbol}")
 
         async def read(file: File) -> list[pd.DataFrame]:
             return [page async for page in archive.candles(symbol, file, bar)]
