@@ -11,6 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
 from email.utils import parsedate_to_datetime
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -38,6 +39,8 @@ _BINANCE = {
 }
 _status = ContextVar("status", default=0)
 """Of this task's last reply. ccxt's errors do not keep it."""
+_fetching = ContextVar("fetching", default="")
+"""The market whose trades this task is asking REST for."""
 
 
 class Refused(Outage):
@@ -75,6 +78,7 @@ class Exchange:
         # Beneath ccxt's queue, so that they also see the requests that it makes by itself.
         self._send, api.fetch = api.fetch, self._fetch
         self._clean, api.on_rest_response = api.on_rest_response, self._inspect
+        self._parse, api.parse_trade = api.parse_trade, self._parse_trade
 
         self._markets: dict[str, str] = {}
         self._chosen: Sequence[str] = ()
@@ -82,6 +86,8 @@ class Exchange:
         self._listed_at, self._listing = -math.inf, asyncio.Lock()
         self._paused, self._resume_at = "", 0.0
         self._served = False
+        self._waiting: dict[object, tuple[set[str], list[Any]]] = {}
+        """For each task that waits for the stream: its market's names, and the rows come for it."""
         self._date: int | None = None
         self._clock_offset = time.time_ns() - time.monotonic_ns()
 
@@ -106,8 +112,8 @@ class Exchange:
         if not isinstance(urls, str):
             return urls
         key = "stream_url" if urls.startswith("ws") else "rest_url"
-        base = getattr(self._settings, key)
-        if base == FeedSettings.model_fields[key].default or f"{urls}/".startswith(f"{base}/"):
+        base = self._settings.own_url(key)
+        if not base or f"{urls}/".startswith(f"{base}/"):
             return urls
         return base + urlsplit(urls)._replace(scheme="", netloc="").geturl()
 
@@ -183,23 +189,52 @@ class Exchange:
     ) -> list[Trade]:
         """One page: by default, the newest."""
         since = start and start // MILLISECOND
-        rows = await self._ask("fetch_trades", symbol, since, self.venue.page, dict(params or {}))
-        return self._read(rows)
+        query = since, self.venue.page, dict(params or {})
+        token = _fetching.set(self._markets[symbol])
+        try:
+            return self._read(await self._ask("fetch_trades", symbol, *query))
+        finally:
+            _fetching.reset(token)
 
     async def streamed_trades(self, symbol: str) -> list[Trade]:
-        """Those that have come since the last call, once there are any."""
-        params = dict(self.venue.subscription)
-        rows = await self._call("watch_trades", self._markets[symbol], None, None, params)
+        """Those that have come since the last call. There may be none.
+
+        ccxt wakes a Coinbase USDC market with the USD market's trades, whether or not the two are
+        one. So whichever call wakes first hands the rows to each market that they belong to.
+        """
+        params, task, own = dict(self.venue.subscription), asyncio.current_task(), list[Any]()
+        self._waiting[task] = self._streamed_names(symbol), own
+        try:
+            # A copy, since it may be ccxt's own cache.
+            rows = list(await self._call("watch_trades", self._markets[symbol], None, None, params))
+            for name, run in groupby(rows, lambda row: row["symbol"]):
+                trades = list(run)
+                owners = [inbox for names, inbox in self._waiting.values() if name in names]
+                for inbox in owners or [own]:
+                    inbox += trades
+        finally:
+            del self._waiting[task]
         # ccxt would keep them all, and for a market that goes by two names give them all again.
         if rows and (kept := self.api.trades.get(rows[0]["symbol"])):
             kept.clear()
-        return self._read(rows)
+        return self._read(own)
 
     async def close(self) -> None:
         # The sockets go first: ccxt would wait ten seconds for a dead one to say goodbye.
         if self.api.session:
             await self.api.session.close()
         await self.api.close()
+
+    def _streamed_names(self, symbol: str) -> set[str]:
+        """ccxt's name for it, and for the market of which it is an alias, if any."""
+        name, field = self._markets[symbol], self.venue.alias_field
+        other = field and self.api.market(name)["info"].get(field)
+        return {name, self.api.safe_symbol(other, None, "-")} if other else {name}
+
+    def _parse_trade(self, *row: object) -> Any:
+        """ccxt would drop, with no sign, a trade that REST gives under another market's id."""
+        trade = self._parse(*row)
+        return trade | {"symbol": name} if (name := _fetching.get()) else trade
 
     def _read(self, rows: Any) -> list[Trade]:
         return read_trades(rows, self.venue.id_field, self.venue.count_field)

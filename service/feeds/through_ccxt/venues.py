@@ -27,6 +27,8 @@ class Venue:
     count_field: str = ""
     """If the stream sums an order's fills at one price: the field that says how many."""
 
+    alias_field: str = ""
+    """If a market can be another's second name: the field with the id that its trades carry."""
     subscription: Params = field(default_factory=dict)
     snapshot: bool = False
     """A subscription begins with the latest trades, which may spare a request."""
@@ -55,6 +57,7 @@ _VENUES = {
         {"rateLimit": 40, "options": {"ws": {"cost": 4}}},
         pause=5,
         consecutive=True,
+        alias_field="alias",
         snapshot=True,
         # Without heartbeats it ends a quiet subscription after a minute.
         greeting={"type": "subscribe", "channel": "heartbeats"},

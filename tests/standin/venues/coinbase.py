@@ -3,6 +3,9 @@
 Trades come newest first and name the maker's side. The stream begins with a snapshot, sends a batch
 every 250 ms, and closes after a quiet minute unless heartbeats are subscribed to. A minute with no
 trade has no candle. The docs give no page size for trades, so this one is small.
+
+A USD product has a USDC alias, unless that pair has a book of its own. Whoever asks for the alias
+gets the USD product's trades, under the USD product's id.
 """
 
 import time
@@ -14,10 +17,26 @@ _PRODUCTS = "/api/v3/brokerage/market/products"
 
 
 class Coinbase(Venue):
+    """A market's key may also be a whole product id, like BTC-USD."""
+
     name, stream_path = "coinbase", "/"
     limit = 10, 1
     snapshot = 100
     step = 0.25
+    rest_names_the_alias = False
+    """The docs do not say which id REST gives an alias's trades."""
+
+    def id_of(self, coin):
+        return coin if "-" in coin else super().id_of(coin)
+
+    @property
+    def listed(self):
+        own = super().listed
+        return {f"{name}C": coin for name, coin in own.items() if name.endswith("-USD")} | own
+
+    def truth(self, symbol, start, end):
+        coins = {name.replace("-", ""): coin for name, coin in self.listed.items()}
+        return self.markets[coins.get(symbol) or symbol.removesuffix("USDT")].between(start, end)
 
     def routes(self):
         return {
@@ -38,7 +57,6 @@ class Coinbase(Venue):
 
     def _products(self, query):
         fields = {
-            "quote_currency_id": "USDT",
             "product_type": "SPOT",
             "price_increment": "0.0001",
             "base_increment": "0.001",
@@ -49,7 +67,9 @@ class Coinbase(Venue):
         rows = [
             {
                 "product_id": name,
-                "base_currency_id": c,
+                "base_currency_id": name.split("-")[0],
+                "quote_currency_id": name.split("-")[1],
+                "alias": "" if name == self.id_of(c) else self.id_of(c),
                 "trading_disabled": c in self.stopped,
                 **fields,
             }
@@ -71,7 +91,8 @@ class Coinbase(Venue):
     def _trades(self, query, product):
         start, end = int(query.get("start", 0)), int(query.get("end", 2**40))
         fills = [f for f in self.known_fills(product) if start * SECOND <= f.time < end * SECOND]
-        return {"trades": self._rows(product, fills[-min(int(query.get("limit", 100)), 100) :])}
+        name = product if self.rest_names_the_alias else self.id_of(self.listed[product])
+        return {"trades": self._rows(name, fills[-min(int(query.get("limit", 100)), 100) :])}
 
     def _rows(self, product, fills):
         return [
@@ -90,10 +111,11 @@ class Coinbase(Venue):
         if request["channel"] == "heartbeats":
             link.heartbeats = True
         for product in request.get("product_ids", ()):
-            past = self.subscribe(link, self.listed.get(product))
+            past = self.subscribe(link, coin := self.listed.get(product))
             if past is None:
                 return await link.send({"type": "error", "message": "failure to subscribe"})
-            snapshot = {"type": "snapshot", "trades": self._rows(product, past[-self.snapshot :])}
+            rows = self._rows(self.id_of(coin), past[-self.snapshot :])
+            snapshot = {"type": "snapshot", "trades": rows}
             await link.send(self._message(link, "market_trades", snapshot))
         channels = {"market_trades": [self.id_of(coin) for coin in link.positions]}
         await link.send(self._message(link, "subscriptions", {"subscriptions": channels}))

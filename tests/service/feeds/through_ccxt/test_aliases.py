@@ -1,0 +1,42 @@
+"""Coinbase's USDC pairs, most of which are second names of its USD pairs."""
+
+import asyncio
+
+import pytest
+
+from pennant.strategy.times import MINUTE
+from tests.service.feeds.through_ccxt.following import NOW, following, in_virtual_time, opened
+from tests.standin.venues import Coinbase, Market
+
+
+def coinbase(*followed):
+    class InDollars(Coinbase):
+        symbols = followed
+
+    products = "BTC-USD", "ETH-USD", "USDT-USD", "USDT-USDC"
+    span = NOW - 5 * MINUTE, NOW + 5 * MINUTE
+    return InDollars({name: Market.random(*span, 1, seed) for seed, name in enumerate(products)})
+
+
+@pytest.mark.parametrize(
+    "symbols",
+    ["BTCUSDC ETHUSDC", "BTCUSD BTCUSDC", "BTCUSDC BTCUSD ETHUSDC", "USDTUSDC USDTUSD BTCUSDC"],
+)
+@in_virtual_time
+async def test_the_stream_alone_gives_each_pair_its_own_trades(symbols):
+    async with coinbase(*symbols.split()) as venue, following(venue) as follower:
+        venue.rest_down = True
+        await asyncio.sleep(60)
+        await follower.assert_true()
+
+
+@pytest.mark.parametrize("rest_names_the_alias", [False, True])
+@in_virtual_time
+async def test_a_gap_longer_than_the_snapshot_is_filled_from_rest(rest_names_the_alias):
+    async with coinbase("BTCUSDC", "BTCUSD", "ETHUSDC") as venue:
+        venue.rest_names_the_alias = rest_names_the_alias
+        async with following(venue, since=NOW - 3 * MINUTE) as follower:
+            venue.drop()
+            await follower.assert_true()
+        async with opened(venue) as feed:
+            assert len(await feed.latest_trades("BTCUSDC")) == 100
