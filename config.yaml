@@ -297,13 +297,16 @@ gates: {}
 feed:
   # binance, or the id of a ccxt exchange, such as kraken. ccxt:binance goes through ccxt.
   exchange: binance
+  # Which of Binance's hosts to use. The terms of public-data do not allow live trading. ordinary is
+  # api.binance.com, with no archive: check its terms yourself. Both are the same market.
+  api: public-data
   # With no symbols named, a universe is drawn from all the pairs in this currency.
   quote: USDT
-  # Base URL for requests. A ccxt exchange keeps its own unless this is changed.
+  # Base URL for requests. Until it is changed, api: ordinary and ccxt use their own.
   rest_url: https://data-api.binance.vision
-  # Base URL of the trade stream. A ccxt exchange keeps its own unless this is changed.
+  # Base URL of the trade stream. Until it is changed, api: ordinary and ccxt use their own.
   stream_url: wss://data-stream.binance.vision
-  # Base URL of Binance's archive of daily and monthly files.
+  # Base URL of Binance's archive of daily and monthly files. Only for api: public-data.
   archive_url: https://data.binance.vision
   # binance only: how long a trade waits for an earlier one of another coin. It delays exits.
   reorder_window: 40ms
