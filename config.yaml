@@ -84,6 +84,9 @@ universe:
   window: 30d
   # A coin must have traded for this long.
   min_age: 90d
+  # Coins or pairs that are never bought, like [BNB, XRPUSDT]. Those named at the top level are
+  # excluded from every strategy, besides its own.
+  exclude: []
 
 # The rolling forecasts of each coin's largest rise and fall.
 model:

@@ -1,12 +1,15 @@
-"""What each pair is: by the exchange's listing, and else by its name and `not_coins.toml`."""
+"""Which pairs are coins, by their listing or by `not_coins.toml`, and which a user excludes."""
 
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
-from pennant.strategy.symbols import STABLECOIN, Pair, is_currency, read_pairs
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.symbols import STABLECOIN, Pair, is_currency, read_pairs, some_of
 
 
 def identify(symbols: Iterable[str], listed: Mapping[str, Pair]) -> dict[str, Pair]:
@@ -15,6 +18,40 @@ def identify(symbols: Iterable[str], listed: Mapping[str, Pair]) -> dict[str, Pa
         symbol: pair._replace(kind=pair.kind or _kind_of(pair.base))
         for symbol, pair in read_pairs(symbols, listed).items()
     }
+
+
+def without_excluded(pairs: Mapping[str, Pair], strategies: Sequence[Strategy]) -> tuple[str, ...]:
+    """A run's symbols, less those excluded by a strategy that has no `universe.top`.
+
+    Such a strategy trades all of the run's symbols. One that ranks them leaves out its own.
+    """
+    kept = dict(pairs)
+    for one in (one for one in strategies if not one.settings.universe.top):
+        for symbol, pair in pairs.items():
+            if not one.settings.universe.excludes(symbol, pair):
+                continue
+            for other in strategies:
+                if not other.settings.universe.excludes(symbol, pair):
+                    raise PennantError(
+                        f"{one.name} excludes {symbol} and {other.name} does not, but without "
+                        "universe.top they share one list of coins; move universe.exclude to the "
+                        "top level, or run them apart"
+                    )
+            kept.pop(symbol, None)
+    if pairs and not kept:
+        raise PennantError(f"universe.exclude leaves no coin of {some_of(list(pairs))} to trade")
+    return tuple(kept)
+
+
+def unmatched(pairs: Mapping[str, Pair], strategies: Sequence[Strategy], where: str) -> list[str]:
+    """A warning for each name in `universe.exclude` that is none of these pairs."""
+    names = sorted({name for one in strategies for name in one.settings.universe.exclude})
+    known = {name for symbol, pair in pairs.items() for name in pair.names(symbol)}
+    warnings = []
+    for name in (name for name in names if name not in known):
+        guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(name, known, 1))
+        warnings.append(f"universe.exclude names {name}, which matches no pair {where}{guess}")
+    return warnings
 
 
 def _kind_of(base: str) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import pandas as pd
 
-from pennant.service.coins import identify
+from pennant.service.coins import identify, without_excluded
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.bars import nanoseconds, traded
@@ -148,7 +148,8 @@ def choose_symbols(
 ) -> tuple[str, ...]:
     """Those that are wanted, which must be there; or all that are, but for stablecoins.
 
-    Strategies that have no universe also pass over the pairs that were fetched for one.
+    Strategies that have no universe also pass over what they exclude, and the pairs that were
+    fetched for one.
     """
     stored = sorted(history.spans())
     if not stored:
@@ -170,6 +171,7 @@ def choose_symbols(
             f"the store holds only stablecoins ({', '.join(stored)}), which are left out unless "
             "--symbols names them"
         )
+    chosen = without_excluded({symbol: pairs[symbol] for symbol in chosen}, strategies)
     is_ranked = any(one.settings.universe.top for one in strategies)
     if strategies and not (wanted or is_ranked) and isinstance(history, StoredHistory):
         bar = min(one.settings.data.bar for one in strategies)

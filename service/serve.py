@@ -201,7 +201,8 @@ def _changed(old: Config, new: Config) -> str:
     before, keys = old.model_dump(), []
     for name, value in new.model_dump().items():
         if isinstance(value, dict):
-            keys += [f"{name}.{key}" for key in value if value[key] != before[name].get(key)]
+            was = before[name]
+            keys += [f"{name}.{key}" for key in value | was if value.get(key) != was.get(key)]
         elif value != before[name]:
             keys.append(name)
     return ", ".join(keys)

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from pennant.service.coins import identify
+from pennant.service.coins import identify, unmatched
 from pennant.service.history import pairs_in
 from pennant.strategy.errors import PennantError
 from pennant.strategy.history import History
@@ -57,12 +57,14 @@ def coins_to_load(
     """Those ever in a universe, and BTC to compare with; or all, if a strategy has none."""
     for one in strategies:
         if one.name in members and not any(members[one.name][m] for m in months_of(start, end)):
-            universe = one.settings.universe
-            if all(pair.kind for pair in identify(symbols, {}).values()):
+            universe, pairs = one.settings.universe, identify(symbols, {})
+            if all(pair.kind for pair in pairs.values()):
                 raise PennantError(
                     f"the universe of {one.name} leaves out stablecoins, gold, shares, wrapped "
                     f"coins and leveraged tokens; to trade {symbols[0]}, set universe.top to null"
                 )
+            if all(pair.kind or universe.excludes(s, pair) for s, pair in pairs.items()):
+                raise PennantError(f"universe.exclude leaves {one.name} no coin to choose from")
             raise PennantError(
                 f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
                 f"{span(universe.min_age)} of history before the month begins "
@@ -74,6 +76,12 @@ def coins_to_load(
     chosen = {symbol for each in members.values() for month in each.values() for symbol in month}
     bitcoin = bitcoin_among(symbols)
     return tuple(symbol for symbol in symbols if symbol in chosen or symbol == bitcoin)
+
+
+def unmatched_in(history: History, strategies: Sequence[Strategy]) -> list[str]:
+    """A note on each excluded name that the history does not hold, as it may be misspelt."""
+    pairs = pairs_in(history, history.spans())
+    return [f"{warning}." for warning in unmatched(pairs, strategies, "in the data")]
 
 
 def thin_months(strategy: Strategy, members: Members, start: int, end: int) -> Iterator[str]:

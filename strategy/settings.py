@@ -1,9 +1,10 @@
 """Every setting that can change a decision."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Protocol, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecast_settings import ModelSettings
@@ -14,7 +15,9 @@ from pennant.strategy.settings_model import (
     Duration,
     Options,
     SettingsModel,
+    Symbols,
 )
+from pennant.strategy.symbols import Pair
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, format_duration
 
 THRESHOLD, PORTFOLIO = "threshold", "portfolio"
@@ -49,6 +52,28 @@ class UniverseSettings(SettingsModel):
     """The days whose median quote volume ranks them."""
     min_age: Duration = 90 * DAY
     """A coin must have traded for this long."""
+    # An empty one is left out of dumps, and so of the digests that journals and agents keep.
+    exclude: Symbols = Field(default=(), exclude_if=lambda names: not names)
+    """Coins or pairs that are never bought, like [BNB, XRPUSDT]. Those named at the top level are
+    excluded from every strategy, besides its own."""
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _word_by_word(cls, value: object) -> object:
+        """`XRP BNB` is two coins and not a pair. `$BNB`, and freqtrade's `BNB/.*`, are `BNB`."""
+        texts = [value] if isinstance(value, str) else value
+        if not (isinstance(texts, list | tuple) and all(isinstance(one, str) for one in texts)):
+            return value
+        text = re.sub(r" ?([/:]) ?", r"\1", " ".join(" ".join(texts).split()))
+        return re.sub(r"\$|/\.?\*", "", text).split()
+
+    @field_validator("exclude")
+    @classmethod
+    def _in_one_order(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(sorted(set(names)))
+
+    def excludes(self, symbol: str, pair: Pair) -> bool:
+        return not pair.names(symbol).isdisjoint(self.exclude)
 
 
 class PortfolioSettings(SettingsModel):

@@ -16,7 +16,8 @@ _FIAT = (
     *("EUR", "GBP", "JPY", "KRW", "TRY", "BRL", "AUD", "CAD", "CHF"),
     *("INR", "IDR", "RUB", "UAH", "PLN", "ZAR", "MXN", "ARS", "NGN", "SGD", "THB"),
 )
-COIN_QUOTES = ("BTC", "XBT", "ETH", "BNB")
+_BITCOIN = ("BTC", "XBT")
+COIN_QUOTES = (*_BITCOIN, "ETH", "BNB")
 QUOTES = (*DOLLARS, *_FIAT, *COIN_QUOTES)
 """Currencies that prices are given in. One that ends another comes after it."""
 
@@ -36,6 +37,11 @@ class Pair(NamedTuple):
     quote: str | None
     kind: str = ""
     """What the base is if it is not a coin, such as `stablecoin` or `share`."""
+
+    def names(self, symbol: str) -> set[str]:
+        """What a user may call it: its symbol, or its base with or without the quote."""
+        bases = _BITCOIN if self.base in _BITCOIN else (self.base,)
+        return {symbol, *bases, *(f"{base}{self.quote or ''}" for base in bases)}
 
 
 def normalise_symbol(text: str) -> str:
@@ -90,7 +96,7 @@ def is_currency(name: str) -> bool:
 
 def bitcoin_among(symbols: Iterable[str]) -> str | None:
     """The symbol that stands for BTC in a run."""
-    return next((s for s, pair in read_pairs(symbols).items() if pair.base in ("BTC", "XBT")), None)
+    return next((s for s, pair in read_pairs(symbols).items() if pair.base in _BITCOIN), None)
 
 
 def check_one_quote(symbols: Iterable[str]) -> None:

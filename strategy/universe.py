@@ -27,7 +27,8 @@ def rank(
 ) -> tuple[str, ...]:
     """By median daily quote volume, among the coins that are old enough and still trade.
 
-    What is not a coin, by its kind in `pairs` or by its price until then, is left out.
+    What is not a coin, by its kind in `pairs` or by its price until then, is left out, as
+    is what `universe.exclude` names.
     """
     bars = days.between(ranking_start(universe, month), month - NOTICE + 1)
     traded = bars.traded.copy()
@@ -36,8 +37,8 @@ def rank(
     old_enough = traded[bars.times - DAY <= month - NOTICE - universe.min_age].any(axis=0)
     turnover = np.nan_to_num(bars["volume"] * bars["close"])[-bars.count(universe.window) :]
     volumes = np.median(turnover, axis=0)
-    allowed = np.array([not pairs[symbol].kind for symbol in bars.symbols], bool)
-    allowed &= ~pegged(bars, pairs)
+    barred = [bool(pairs[s].kind) or universe.excludes(s, pairs[s]) for s in bars.symbols]
+    allowed = ~(np.array(barred, bool) | pegged(bars, pairs))
     coins = np.flatnonzero(allowed & old_enough & traded[-1] & (volumes > 0)).tolist()
     ranked = sorted(coins, key=lambda coin: (-volumes[coin], bars.symbols[coin]))
     return tuple(bars.symbols[coin] for coin in ranked[: universe.top])

@@ -14,7 +14,13 @@ from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
-from pennant.service.universe import WithMembers, coins_to_load, find_members, thin_months
+from pennant.service.universe import (
+    WithMembers,
+    coins_to_load,
+    find_members,
+    thin_months,
+    unmatched_in,
+)
 from pennant.service.workers.pools import Crew
 from pennant.strategy.backtest import Backtest, Outcome, Stream, in_step
 from pennant.strategy.driver import Chunk
@@ -93,6 +99,7 @@ class Workbench:
         # Past the store's end, a whole universe would be written off as dead.
         if last < end and all(one.settings.universe.top for one in strategies):
             end, notes = last, [f"The store ends at {iso(last)}, and so does this result."]
+        notes += unmatched_in(self.history, strategies)
         members = find_members(self.history, symbols, strategies, start, end)
         symbols = coins_to_load(symbols, strategies, members, start, end)
         caller, failures = PatientCaller(PLUGIN_SECONDS, for_good=True), Failures()

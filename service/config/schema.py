@@ -79,7 +79,11 @@ class Config(Settings):
             least = {"costs.slippage": max(self.costs.slippage, rule.least_slippage)}
             own = merged(merged({}, least), own)
             _check_options_placed(own)
-            return with_overrides(self, own)
+            settings = with_overrides(self, own)
+            if not {*self.universe.exclude} <= {*settings.universe.exclude}:
+                both = self.universe.exclude + settings.universe.exclude
+                settings = with_overrides(settings, {"universe.exclude": both})
+            return settings
         except PennantError as error:
             raise PennantError(f"in the strategy {name}, {error}") from None
 

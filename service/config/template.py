@@ -39,8 +39,9 @@ def _lines(owner: BaseModel, name: str, value: Any, indent: str) -> Iterator[str
         yield f"{indent}# {line}"
     if is_section:
         yield f"{indent}{name}:"
-        for key, inner in value.items():
-            yield from _lines(section, key, inner, indent + "  ")
+        for key in type(section).model_fields:
+            # An empty universe.exclude is not dumped.
+            yield from _lines(section, key, value.get(key, []), indent + "  ")
     else:
         style = None if isinstance(value, list | dict) else False
         text = yaml.safe_dump({name: value}, default_flow_style=style, sort_keys=False)

@@ -6,14 +6,17 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from pennant.service.coins import identify
 from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.history import Wanted, fill_candles, fill_spans, fill_ticks, to_fetch
+from pennant.service.feeds.listing import pairs_of
 from pennant.service.feeds.protocol import Feed, FullHistory, Unreachable
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.universe import fill_universe, member_spans, ranking_days, stored_members
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
+from pennant.service.universe import ranking_symbols
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.symbols import some_of
@@ -42,6 +45,7 @@ def download(
         _check_start(start, present)
         fill = fill_ticks if ticks else fill_candles
         await fill(feed, store, symbols, start, min(end, present), progress)
+        await asyncio.to_thread(store.note_pairs, pairs_of(await feed.listings()))
 
     _check_source(settings, store, symbols)
     _with_feed(settings, symbols, fetch)
@@ -123,7 +127,8 @@ def fetch_missing(
         if one not in ranked:
             top_up(dict.fromkeys(own, ((one.data_start(start), end),)), one.settings.data.bar)
     if ranked and start < end:
-        if top_up(ranking_days(ranked, symbols, start, end), DAY):
+        read = ranking_symbols(identify(symbols, store.listed_pairs()), own)
+        if top_up(ranking_days(ranked, read, start, end), DAY):
             log.warning(
                 "The universe is drawn only from the stored pairs, which may be the survivors; "
                 "`pennant download --top` over this range adds the rest"

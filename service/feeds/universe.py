@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from pennant.service.coins import identify
+from pennant.service.coins import identify, unmatched
 from pennant.service.feeds.history import Wanted, fill_spans
 from pennant.service.feeds.listing import Listing, pairs_of
 from pennant.service.feeds.protocol import Feed, FeedError, FullHistory, Paced
@@ -50,11 +50,13 @@ async def fill_universe(
         return {}
     listings, now = await feed.listings(), await feed.time()
     end = min(end, now + NOTICE)
-    named = read_pairs(symbols, pairs_of(listings)).values()
-    quote = next((pair.quote for pair in named if pair.quote), feed.quote)
+    quote = _quote(feed, listings, symbols)
     if not (hurry or symbols) and isinstance(feed, FullHistory):
         former = (s for s in await feed.archived_symbols() if split_symbol(s)[1] == quote)
         listings = {**dict.fromkeys(former, Listing(quote, trading=False)), **listings}
+    if not hurry:  # The live service shows these itself, for as long as they stand.
+        for warning in unlisted(feed, listings, strategies, symbols):
+            log.warning("%s", warning)
     asked = [s for s in symbols if s in listings] if symbols else _coins(feed, listings, quote)
     if hurry and not symbols and isinstance(feed, Paced):
         asked = await _shortlist(feed, asked, strategies)
@@ -71,6 +73,19 @@ async def fill_universe(
         if short := await asyncio.to_thread(lacking, store, listed, bar, now):
             log.warning("%s %s", feed.source, _shortfall(bar, len(listed), short))
     return members
+
+
+def unlisted(
+    feed: Feed,
+    listings: Mapping[str, Listing],
+    strategies: Sequence[Strategy],
+    symbols: Sequence[str],
+) -> list[str]:
+    """A warning for each excluded name that is none of the exchange's pairs in the run's quote."""
+    quote = _quote(feed, listings, symbols)
+    quoted = (symbol for symbol, listing in listings.items() if listing.quote == quote)
+    pairs = read_pairs(quoted, pairs_of(listings))
+    return unmatched(pairs, strategies, f"in {quote} on {feed.source}")
 
 
 def ranking_days(
@@ -142,6 +157,11 @@ def _shortfall(bar: int, coins: int, short: Wanted) -> str:
         f"lacks up to {ceil(most, DAY) // DAY:,} days of the {format_duration(bar)} candles wanted "
         f"for {len(short)} of {coins} coins ({names}); the strategies go on with what there is"
     )
+
+
+def _quote(feed: Feed, listings: Mapping[str, Listing], symbols: Sequence[str]) -> str:
+    named = read_pairs(symbols, pairs_of(listings)).values()
+    return next((pair.quote for pair in named if pair.quote), feed.quote)
 
 
 def _stored_in(store: Store, quote: str) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from pennant.service.coins import identify, without_excluded
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.feeds import open_feed
@@ -19,7 +20,7 @@ from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed, FeedError, Unreachable, Vigilant
 from pennant.service.feeds.sources import source_name
-from pennant.service.feeds.universe import fill_universe
+from pennant.service.feeds.universe import fill_universe, unlisted
 from pennant.service.live import set_back
 from pennant.service.live.bars import base_bar
 from pennant.service.live.delivery import Delivery, StartOver
@@ -57,11 +58,13 @@ class Exchange:
         self.symbols = _wanted(config)
         self._feed: Feed | None = None
         self._recorder: Recorder | None = None
+        self._unmatched: list[str] = []
         PAUSES.keep_in(store.root / "journals" / "pauses.json")
 
     @property
     def warning(self) -> str | None:
-        return self._recorder.error if self._recorder else None
+        fault = self._recorder.error if self._recorder else None
+        return "; ".join(filter(None, [fault, *self._unmatched])) or None
 
     async def choose(self, config: Config) -> tuple[str, ...]:
         """The coins to trade under an edited config, or the reason that it cannot be used."""
@@ -87,7 +90,7 @@ class Exchange:
         self.symbols, self._config = _wanted(config), config  # An edit may have been undone.
         self._feed = feed = open_feed(config.feed)
         self._ledger = ledger = trader.ledger
-        self._followed = followed
+        self._followed, self._unmatched = followed, []
         self._gone: dict[str, str] = {}
         if ledger.exchange not in ("", feed.source):
             raise PennantError(
@@ -162,6 +165,15 @@ class Exchange:
     async def learn_listings(self) -> None:
         assert self._feed
         self.listings = self.listings or await self._feed.listings()
+
+    async def check_exclusions(self) -> None:
+        """Warn of each name in `universe.exclude` that the exchange does not list."""
+        assert self._feed
+        await self.learn_listings()
+        terms = self.listings, enabled(self._config), self._config.symbols
+        if (found := unlisted(self._feed, *terms)) != self._unmatched:
+            self._unmatched = found
+            log.warning("%s", "; ".join(found))
 
     async def candles(
         self, symbols: Sequence[str], start: int, end: int
@@ -282,7 +294,10 @@ class Exchange:
 def _wanted(config: Config) -> tuple[str, ...]:
     symbols = config.symbols or LIVE_SYMBOLS
     check_one_quote(symbols)
-    for strategy in enabled(config):
+    strategies = enabled(config)
+    unranked = [one for one in strategies if not one.settings.universe.top]
+    symbols = without_excluded(identify(symbols, {}), unranked)
+    for strategy in strategies:
         strategy.settings.check_live(len(symbols))
         strategy.check_runnable(len(symbols))
     return symbols

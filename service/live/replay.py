@@ -13,6 +13,7 @@ from pennant.service.live.lineup import basis, enabled
 from pennant.service.live.script import Range
 from pennant.service.schemas import MarketKind
 from pennant.service.store import Store
+from pennant.service.universe import unmatched_in
 from pennant.strategy.errors import PennantError
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import to_datetime
@@ -72,6 +73,8 @@ class Replay:
         """It is refused only if no strategy can run."""
         history, strategies, needs = StoredHistory(self._store), enabled(config), {}
         symbols = choose_symbols(history, config.symbols, strategies)
+        for warning in unmatched_in(history, strategies):
+            log.warning("%s", warning)
         whole = Range(config.symbols, self.start, self.end)
         for strategy in strategies:
             if seen := strategy.in_sample(self.start):

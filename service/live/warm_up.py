@@ -45,6 +45,8 @@ class WarmUp:
         settings, close = strategy.settings, floor(time, strategy.settings.data.bar)
         if settings.universe.top:
             await self._choose(runner, time)
+        if settings.universe.exclude:
+            await exchange.check_exclusions()
         if not isinstance(strategy.rule, Threshold | Closing):  # Any other rule may bid.
             await exchange.learn_listings()
         await exchange.store_through(time)

@@ -168,6 +168,7 @@ CHANGES_THE_UNIVERSE = {
     "universe.top": ({}, 1),
     "universe.window": ({}, "3d"),
     "universe.min_age": ({}, "10d"),
+    "universe.exclude": ({}, "A"),
 }
 CASES = CHANGES_A_FORECAST | CHANGES_A_TRADE | CHANGES_THE_UNIVERSE
 

@@ -24,6 +24,8 @@ class Bybit(Venue):
         "country\n}",
     )
     BAN = 403, "access too frequent"
+    shares = ()
+    """The bases that it lists as tokenised shares."""
 
     def routes(self):
         return {
@@ -57,6 +59,7 @@ class Bybit(Venue):
                 {
                     "symbol": name,
                     "baseCoin": c,
+                    "symbolType": "xstocks" if c in self.shares else "",
                     "status": "Closed" if c in self.stopped else "Trading",
                     **fields,
                 }

@@ -8,7 +8,7 @@ import pytest
 from pennant.service.backtests.choice import Choice
 from pennant.service.config.loading import ConfigSource
 from pennant.service.feeds.history import fill_candles
-from pennant.service.feeds.universe import fill_universe
+from pennant.service.feeds.universe import fill_universe, stored_members
 from pennant.service.progress import silent
 from pennant.service.store import Store
 from pennant.strategy.bars import nanoseconds
@@ -21,7 +21,7 @@ from tests.service.feeds.through_ccxt.following import (
     markets,
     opened,
 )
-from tests.standin.venues import Kraken, Market
+from tests.standin.venues import Bybit, Kraken, Market
 from tests.standin.venues.market import Fill
 
 
@@ -79,3 +79,23 @@ async def test_kraken_gives_a_universe_in_two_minutes_and_says_what_it_lacks(sto
     assert max(members["dip"].items())[1] == ("C199USDT", "C198USDT")
     assert "60 of its 200 pairs" in caplog.text
     assert "of the 1h candles wanted for 2 of 2 coins" in caplog.text
+
+
+@in_virtual_time
+async def test_what_the_exchange_calls_a_share_is_left_out_live_and_in_a_backtest(store):
+    def market(size):
+        return Market(Fill(NOW - n * DAY - HOUR, 100 + n % 3, size, True) for n in range(250))
+
+    coins = {"ACMEX": market(3), "AAA": market(2), "BBB": market(1)}
+    trend = Choice.of(ConfigSource(None, assignments=tuple(SMALL)).load(), ["trend"]).strategies
+    async with Bybit(coins) as venue, opened(venue) as feed:
+        # As in a store that was filled before listings were kept.
+        await fill_candles(feed, store, venue.symbols, NOW - 250 * DAY, NOW, silent, DAY)
+        terms = store, trend, venue.symbols, NOW, NOW + 1
+        assert max(stored_members(*terms)["trend"].items())[1] == ("ACMEXUSDT", "AAAUSDT")
+        venue.shares = ["ACMEX"]
+        live = await fill_universe(feed, store, trend, [], NOW, NOW + 1, silent)
+    assert max(live["trend"].items())[1] == ("AAAUSDT", "BBBUSDT")
+    assert stored_members(*terms) == live
+    store.remove("ACMEXUSDT", None)
+    assert sorted(store.listed_pairs()) == ["AAAUSDT", "BBBUSDT"]
