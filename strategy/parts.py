@@ -104,8 +104,7 @@ class Strategy:
         """Of a paper trade that counts, from its signal to its last fill."""
         costs, hold = self.settings.costs, self.exit.longest_hold(self.settings)
         fills = (
-            costs.latency
-            + costs.sell_latency
+            2 * costs.sell_latency  # A buy may wait for other sales.
             + 2 * self.settings.data.bar
             + costs.buy_timeout
             + costs.sell_timeout

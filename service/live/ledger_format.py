@@ -21,7 +21,7 @@ from pennant.strategy.settings import CostSettings
 from pennant.strategy.trading.account import Account
 from pennant.strategy.trading.bids import BidTerms, RestingBids
 from pennant.strategy.trading.book import Book
-from pennant.strategy.trading.leg import Leg, Order
+from pennant.strategy.trading.leg import Leg, LostOrder, Order
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, SellSignal, Watch
 from pennant.strategy.trading.quote import Quote
@@ -51,11 +51,15 @@ def load(text: str) -> Ledger:
     return ledger
 
 
-def _record(kind: Callable[..., Any], plain: str, **others: Form) -> Form:
-    forms = dict.fromkeys(plain.split(), _PLAIN) | others
+def _record(kind: Callable[..., Any], plain: str, added: str = "", **others: Form) -> Form:
+    """The `added` fields came later, and take their defaults where a journal lacks them."""
+    later = added.split()
+    forms = dict.fromkeys([*plain.split(), *later], _PLAIN) | others
     return (
         lambda value: {name: form[0](getattr(value, name)) for name, form in forms.items()},
-        lambda kept: kind(**{name: form[1](kept[name]) for name, form in forms.items()}),
+        lambda kept: kind(
+            **{n: form[1](kept[n]) for n, form in forms.items() if n in kept or n not in later}
+        ),
     )
 
 
@@ -106,16 +110,19 @@ _COSTS = _record(
     "trade_through volume_share",
 )
 _LINES = _record(Lines, "take_profit stop_loss time_limit apex_return trail deadline")
-_SELL = _record(SellSignal, "time reason prices late")
+_SELL = _record(SellSignal, "time reason prices late", added="gross_return")
 _LEG = _record(
     Leg,
     "symbol weight half_spread entry exit units basis net gross written_off",
+    added="sold sold_entry lost",
+    lost=(list, lambda kept: tuple(map(LostOrder._make, kept))),
     quote=_record(Quote, "last believed_at doubted ceiling"),
-    order=_optional(_record(Order, "time cash units awaited funded_at")),
+    order=_optional(_record(Order, "time cash units awaited funded_at", added="wanted")),
 )
 _POSITION = _record(
     Position,
     "strategy id signal_time stake entry_time exit_time closed_at from_bid",
+    added="resized",
     legs=_list(_LEG),
     lines=_LINES,
     costs=_COSTS,

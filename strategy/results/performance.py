@@ -1,12 +1,12 @@
 """From a book's trades and equity to its summary."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.results.repricing import Repricing
 from pennant.strategy.results.result import Benchmark, Summary
 from pennant.strategy.results.returns import drawdowns, period_returns, sharpe, sortino
 from pennant.strategy.results.track import Track
@@ -59,15 +59,11 @@ def benchmark(equity: Floats, times: Ints) -> Benchmark:
 
 
 def summarise(track: Track) -> Summary:
-    equity, times = track.equity, track.times
-    filled = [trade for trade in track.trades if trade.filled]
-    net, gross, stakes, fees = np.reshape(
-        [(t.net_return, t.gross_return, t.stake, t.costs.fee) for t in filled], (-1, 4)
+    equity, times, filled = track.equity, track.times, track.filled
+    net, gross, stakes = np.reshape(
+        [(t.net_return, t.gross_return, t.stake) for t in filled], (-1, 3)
     ).T
-    # Had a trade paid less, the equity after it would have been that much higher from then on.
-    after = equity[np.searchsorted(times, [trade.closed_at or 0 for trade in filled])]
-    costs, turnover = stakes * (gross - net), stakes * (1 + net) / after
-    without_fees = math.log(equity[-1]) + np.log1p(turnover * 2 * fees / (1 - fees)).sum()
+    repricing = Repricing(track.bars_of_fills)
     # A rule that adds to its winners has many small losers, and a plain mean would show only them.
     sizes = stakes / equity[np.searchsorted(times[1:], [t.signal_time for t in filled], "right")]
     sizes /= sizes.sum()
@@ -77,10 +73,10 @@ def summarise(track: Track) -> Summary:
             held[symbol] += size * weight / (sum(trade.weights.values()) or 1)
     return Summary(
         **benchmark(equity, times).model_dump(),
-        trades=len(track.trades),
-        gross_return=equity[-1] * np.prod(1 + costs / after) - 1,
-        costs_paid=costs.sum(),
-        break_even_fee=math.tanh(without_fees / 2 / turnover.sum()) if filled else None,
+        trades=len(filled),
+        gross_return=repricing.gross_return(),
+        costs_paid=stakes @ (gross - net),
+        break_even_fee=repricing.break_even_fee(),
         max_drawdown_from_lows=drawdowns(equity, track.low).max(),
         sortino=sortino(*period_returns(equity, times, HOUR)),
         win_rate=mean_or_none((net > 0).tolist()),

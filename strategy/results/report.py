@@ -21,20 +21,11 @@ from pennant.strategy.results.returns import drawdowns
 from pennant.strategy.results.robustness import robustness, years
 from pennant.strategy.results.strategy_tally import StrategyTally
 from pennant.strategy.results.track import Track
+from pennant.strategy.results.trade_notes import trade_notes
 from pennant.strategy.results.verdict import verdict, verdict_by_days
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import to_datetime
-from pennant.strategy.trading.position import Position
 from pennant.strategy.wording import counted, figure
-
-_ODD_ENDINGS = {
-    "write_off": "{count} ended in a write-off: {coins} stopped trading before it could be sold, "
-    "and counts at its last price less a discount (costs.write_off).",
-    "partial_fill": "{count} had a partial fill: {coins} did not trade in time, so the coins that "
-    "were bought were sold again. To wait longer, raise costs.buy_timeout.",
-    "unfilled": "{count} never filled: {coins} did not trade in time. To wait longer, raise "
-    "costs.buy_timeout.",
-}
 
 
 def report(
@@ -119,7 +110,7 @@ def report(
         months=timeline.months(track, ungated, held),
         years=years(track, btc),
         robustness=tests,
-        notes=[*dict.fromkeys(notes), *_endings(ungated.trades, guarded, times[-1]), *data.notes()],
+        notes=[*dict.fromkeys(notes), *trade_notes(ungated, guarded), *data.notes()],
         settings=settings,
         equity=timeline.equity(times, track.equity, ungated.equity, held, btc),
         trades=[TradeReport.of(trade) for trade in track.trades],
@@ -148,17 +139,3 @@ def _too_large(track: Track, tallies: Sequence[StrategyTally]) -> Iterator[str]:
                 "fill whole here, and a real one of that size would slip far more than the "
                 f"{figure(settings.costs.slippage, 'fraction')} that is charged."
             )
-
-
-def _endings(trades: Sequence[Position], guarded: bool, end: int) -> Iterator[str]:
-    if cut := [t for t in trades if t.filled and t.exit_time == end and t.reason != "write_off"]:
-        which = "The last position was" if len(cut) == 1 else f"{len(cut)} positions were"
-        yield f"{which} still open, and counted at the last prices."
-    for reason, story in _ODD_ENDINGS.items():
-        if odd := [trade for trade in trades if trade.reason == reason]:
-            legs = [leg for trade in odd for leg in trade.legs]
-            coins = {
-                x.symbol for x in legs if (x.written_off if reason == "write_off" else not x.entry)
-            }
-            count = counted(len(odd), "paper trade" if guarded else "trade")
-            yield story.format(count=count, coins=", ".join(sorted(coins)))

@@ -13,7 +13,7 @@ class TradeReport(Schema):
     strategy: str
     """Whose trade it is."""
     signal_time: datetime
-    """When the buy was signalled."""
+    """When the buy was signalled, or its bid was placed."""
     entry_time: datetime
     """When the last coin filled. For a buy that never did, when it was given up."""
     sell_signal_time: datetime
@@ -23,9 +23,12 @@ class TradeReport(Schema):
     weights: dict[str, float]
     """Each coin's share of the equity, when the position was last sized."""
     entry_prices: dict[str, float]
-    """The mean market price of each coin's buys."""
+    """The mean market price of all of each coin's buys."""
     exit_prices: dict[str, float]
-    """The market price of each coin's last sale."""
+    """The mean market price of all its sales. After a redenomination, both are in the new units."""
+    resized: bool = False
+    """Whether it was added to, or partly sold, on the way. The lines then applied to the return on
+    what was still held, which is not the `path`."""
     profit_line: float | None
     """Where the take-profit began, as a return. Like the three below, null if there is none."""
     loss_line: float | None
@@ -47,14 +50,14 @@ class TradeReport(Schema):
     net_return: float
     """After all costs, on what was put to the trade."""
     path: list[tuple[float, float]]
-    """Minutes since entry, and the return on the entry prices: at bar closes and at the exit."""
+    """Minutes since entry, and the gross return on all that had been put to the trade by then: at
+    bar closes and at the exit."""
 
     @classmethod
     def of(cls, position: Position) -> "TradeReport":
         assert position.sell and position.exit_time is not None
         entry, lines = position.entry_time or position.sell.time, position.lines
-        last = position.return_at(leg.exit or leg.quote.last for leg in position.legs)
-        path = [(entry, 0.0), *position.watch.path, (position.exit_time, last)]
+        path = [(entry, 0.0), *position.watch.path, (position.exit_time, position.gross_return)]
         return cls(
             strategy=position.strategy,
             signal_time=to_datetime(position.signal_time),
@@ -62,8 +65,9 @@ class TradeReport(Schema):
             sell_signal_time=to_datetime(position.sell.time),
             exit_time=to_datetime(position.exit_time),
             weights=position.weights,
-            entry_prices={leg.symbol: leg.entry for leg in position.legs if leg.entry},
-            exit_prices={leg.symbol: leg.exit for leg in position.legs if leg.exit},
+            entry_prices=position.entry_prices,
+            exit_prices=position.exit_prices,
+            resized=position.resized,
             profit_line=lines.take_profit,
             loss_line=lines.stop_loss if lines.trail is None else lines.at(0)[1],
             apex_minutes=lines.time_limit and lines.time_limit / MINUTE,
@@ -84,11 +88,11 @@ class Summary(Schema):
     net_return: float
     """Over the whole range, after costs."""
     gross_return: float
-    """What the same trades would have returned with no costs."""
+    """What the same trades, each for the same share of the equity, return with no costs."""
     costs_paid: float
     """Fees, spread and slippage, as a fraction of the starting capital."""
     break_even_fee: float | None
-    """The fee per side at which the net return is zero. Negative if it loses with no fee."""
+    """The fee per side at which those trades make nothing. Negative if they lose with no fee."""
     max_drawdown: float
     """The largest fall from a peak, at bar closes, as a positive fraction."""
     max_drawdown_from_lows: float
@@ -157,7 +161,7 @@ class Month(Schema):
     month: str
     """Like `2025-05`, in UTC."""
     trades: int
-    """How many were signalled in it."""
+    """Of those that were signalled in it, how many bought something."""
     net_return: float
     """The change in the equity, after costs."""
     bare_trades: int
@@ -172,7 +176,7 @@ class Year(Schema):
     year: int
     """The first and the last may be partly outside the range."""
     trades: int
-    """How many were signalled in it."""
+    """Of those that were signalled in it, how many bought something."""
     net_return: float
     """The change in the equity, after costs."""
     daily_sharpe: float | None
@@ -213,9 +217,9 @@ class Robustness(Schema):
     sharpe: Estimate | None
     """From daily returns. Null if the equity never moved."""
     alpha: Estimate | None
-    """The yearly return that holding some BTC does not explain."""
+    """The yearly return that is left after allowing for `beta`. It is not the lead over BTC."""
     beta: float | None
-    """How much BTC that is."""
+    """How far the equity moved with BTC: 0.3 is like holding 30% in it."""
     stresses: list[Stress]
     """Empty for a rule that waits for each sale, as worse terms would change its signals."""
 

@@ -52,7 +52,7 @@ def years(track: Track, btc: Floats | None) -> list[Year]:
             Year(
                 year=int(str(name)),
                 trades=sum(
-                    times[first] <= trade.signal_time < times[last] for trade in track.trades
+                    times[first] <= trade.signal_time < times[last] for trade in track.filled
                 ),
                 net_return=equity[-1] / equity[0] - 1,
                 daily_sharpe=sharpe(*period_returns(equity, times[rows], DAY)),

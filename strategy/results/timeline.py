@@ -38,7 +38,7 @@ def months(published: Track, ungated: Track, held: Floats) -> list[Month]:
     curves = published.equity, ungated.equity, held
     returns = [curve[edges[1:]] / curve[edges[:-1]] - 1 for curve in curves]
     counts = [
-        Counter(map(str, _month(np.array([t.signal_time for t in track.trades], np.int64))))
+        Counter(map(str, _month(np.array([t.signal_time for t in track.filled], np.int64))))
         for track in (published, ungated)
     ]
     return [

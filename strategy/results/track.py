@@ -9,6 +9,7 @@ import pandas as pd
 from pennant.strategy.arrays import Floats, Ints, carry_forward
 from pennant.strategy.bars import timestamps
 from pennant.strategy.market import Market
+from pennant.strategy.results.repricing import BarOfFills
 from pennant.strategy.screening import without_suspects
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account, Fill
@@ -26,6 +27,7 @@ class Track:
         self.fills: list[Fill] = []
         self.largest: dict[str, tuple[float, str]] = {}
         """By strategy: its fill of the greatest share of a bar's volume, and that fill's coin."""
+        self.bars_of_fills: list[BarOfFills] = []
         self._account, self._applied = Account(), 0
         self._prices: dict[str, float] = {}
         self._sells: dict[int, Signal] = {}
@@ -58,10 +60,13 @@ class Track:
         # Row 0 is the state before these bars. The last column is the cash.
         held = np.full((len(closes), len(symbols) + 1), np.nan)
         held[0] = [*(account.units.get(symbol, 0.0) for symbol in symbols), account.cash]
-        dips = np.zeros(len(bars))
+        dips, by_row = np.zeros(len(bars)), dict[int, tuple[list[str], list[Fill]]]()
         for fill in due:
-            account.apply(fill)
             row, coin = max((fill.time - bars.first) // bars.bar + 2, 1), column[fill.symbol]
+            if row not in by_row:
+                by_row[row] = [*account.units], []
+            by_row[row][1].append(fill)
+            account.apply(fill)
             held[row, coin], held[row, -1] = account.units.get(fill.symbol, 0.0), account.cash
             if (volume := bars["volume"][row - 1, coins[coin]]) > 0:
                 share = fill.units / volume, fill.symbol
@@ -70,7 +75,12 @@ class Track:
                 closes[row, coin] = fill.price
             elif self._may_follow_the_low(fill, bars.bar):
                 dips[row - 1] += max(fill.cash - fill.units * bars["low"][row - 1, coins[coin]], 0)
-        held, closes = (carry_forward(table, len(table))[1:] for table in (held, closes))
+        held, closes = (carry_forward(table, len(table)) for table in (held, closes))
+        self.bars_of_fills += [
+            ({symbol: closes.item(row - 1, column[symbol]) for symbol in owned}, fills)
+            for row, (owned, fills) in by_row.items()
+        ]
+        held, closes = held[1:], closes[1:]
         self._prices = dict(zip(symbols, closes[-1].tolist(), strict=True))
         lows = np.fmin(bars["low"][:, coins], closes)
         equity, low = (held[:, -1] + np.nansum(held[:, :-1] * p, axis=1) for p in (closes, lows))
@@ -79,7 +89,8 @@ class Track:
     def finish(self, end: int, events: Iterable[Event]) -> None:
         """Take the events that closed the book."""
         self._take(events)
-        for fill in self.fills[self._applied :]:
+        self.bars_of_fills.append((self._prices, last := self.fills[self._applied :]))
+        for fill in last:
             self._account.apply(fill)
         times, equity, low = (np.concatenate(column) for column in zip(*self._parts, strict=True))
         if times[-1] < end:
@@ -102,6 +113,11 @@ class Track:
         """The equity with each holding at its bar's low, also one that was sold inside the bar."""
         return self._parts[0][2]
 
+    @property
+    def filled(self) -> list[Position]:
+        """The trades in which something was bought."""
+        return [trade for trade in self.trades if trade.filled]
+
     def equity_frame(self) -> pd.DataFrame:
         return pd.DataFrame(
             {"time": timestamps(self.times), "equity": self.equity, "low": self.low}
@@ -116,7 +132,7 @@ class Track:
             "fee": float,
         }
         texts = dict.fromkeys(("strategy", "symbol", "side"), "str")
-        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types | texts)
+        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types | texts).loc[:, :"fee"]
         return frame.assign(time=timestamps(frame["time"].to_numpy()))
 
     def _may_follow_the_low(self, fill: Fill, bar: int) -> bool:

@@ -4,12 +4,15 @@ from pennant.strategy.results.result import Blocker, Robustness, Summary
 from pennant.strategy.wording import counted
 
 _FEWEST_TRADES = 30
+_LARGE_FALL = 0.05
 _OFF_WITH_THE_GUARD = ("guard_", "cooldown", "filter")
 
 
 def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
     if summary.trades:
         return _judged(summary)
+    if summary.exit_reasons:
+        return "No trades: none of the buys filled. The notes say why."
     if blocker is None:
         return "No trades: the rule never bought, or none of its bids filled."
     if bare.trades:
@@ -23,8 +26,7 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
 
 def verdict_by_days(summary: Summary, tests: Robustness) -> str:
     """For strategies whose trades overlap or last for weeks, so that only days can be counted."""
-    fall = summary.max_drawdown_from_lows
-    story = f"{_outcome(summary).capitalize()}, and fell {fall:.0%} at its worst"
+    story = _outcome(summary, least_fall=0).capitalize()
     if summary.net_return <= 0 or tests.sharpe is None:
         reading = (
             "costs took more than the signals earned"
@@ -51,7 +53,7 @@ def verdict_by_days(summary: Summary, tests: Robustness) -> str:
     if tests.stresses:
         worst = min(tests.stresses, key=lambda stress: stress.net_return)
         held.append(f"with {worst.name}, the worst of the three stresses, {worst.net_return:.0%}")
-    beyond = " The gain is more than holding BTC explains." if alpha else ""
+    beyond = " Its alpha against BTC is above zero too." if alpha else ""
     return (
         f"{story}. Luck is an unlikely cause, as {figure}.{beyond} "
         f"{', and '.join(held).capitalize()}. Confirm it on another period."
@@ -73,6 +75,8 @@ def _judged(summary: Summary) -> str:
     return f"{_outcome(summary).capitalize()}: {reading}."
 
 
-def _outcome(summary: Summary) -> str:
-    verb = "made" if summary.net_return > 0 else "lost"
-    return f"{verb} {abs(summary.net_return):.1%} after costs in {counted(summary.trades, 'trade')}"
+def _outcome(summary: Summary, least_fall: float = _LARGE_FALL) -> str:
+    verb, fall = "made" if summary.net_return > 0 else "lost", summary.max_drawdown_from_lows
+    trades = counted(summary.trades, "trade")
+    worst = f", and fell {fall:.0%} at its worst" if fall >= least_fall else ""
+    return f"{verb} {abs(summary.net_return):.1%} after costs in {trades}{worst}"

@@ -1,5 +1,6 @@
 """Cash and units. Nothing else counts money."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -22,6 +23,12 @@ class Fill(NamedTuple):
     """After slippage and spread."""
     units: float
     fee: float
+    market_price: float = 0.0
+    """Before slippage and spread. Zero at a redenomination, which is no trade."""
+    most_units: float = math.inf
+    """For a bid: the most that the volume allowed."""
+    unfilled: float = 0.0
+    """For a buy: how much more it would have spent, given the cash or the volume."""
 
     @property
     def cash(self) -> float:

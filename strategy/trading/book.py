@@ -135,9 +135,7 @@ class Book:
         """The worth of its holdings, but for those that are being sold right now."""
         worth = 0.0
         for p in self.positions:
-            if p.strategy != strategy or (
-                p.sell and p.sell.time == time and not p.costs.exit_delay
-            ):
+            if p.strategy != strategy or (p.sell and p.sell.time + p.costs.exit_delay == time):
                 continue
             for leg in p.legs:
                 worth += (leg.units - (leg.order.units if leg.order else 0)) * leg.quote.last
@@ -224,11 +222,15 @@ class Book:
                 leg.order = None
 
     def _await_sales(self, time: int) -> bool:
-        """Whether any sale was ordered at `time`. Its cash is then kept for the buys."""
+        """Whether any sale was ordered at `time`. Its cash is then kept for the buys.
+
+        An earlier one counts too while `costs.exit_delay` holds it back, unless others await it.
+        """
         found = False
         for p in self.positions:
             times = [p.sell.time] if p.sell else [x.order.time for x in p.legs if x.order]
-            if time in times and p.selling:
+            delayed = p.sell and p.sell.time < time <= p.sell.time + p.costs.exit_delay
+            if p.selling and (time in times or (delayed and not self._waiting(p.watch.pays_for))):
                 p.watch.pays_for, found = time, True
                 self.proceeds.setdefault(time, (0.0, time))
         return found
@@ -294,7 +296,9 @@ class Book:
         (execution := Execution(position)).on_bid(close, price, cash, touch.candle)
         if position.sell:
             self.events.append(Signal.to_sell(position))
-        return fills + execution.fills
+        bought, *sales = execution.fills
+        bought = bought._replace(most_units=touch.units, unfilled=bids.cash.item(coin))
+        return [*fills, bought, *sales]
 
     def _follow(self, position: Position, tape: Tape, until: int) -> list[Fill]:
         announced, fills = position.sell, follow(position, tape, until, self.proceeds)

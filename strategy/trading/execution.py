@@ -9,7 +9,7 @@ from pennant.strategy.tape import Candle
 from pennant.strategy.times import MILLISECOND, floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.costs import Terms, buying, resting, selling
-from pennant.strategy.trading.leg import Leg
+from pennant.strategy.trading.leg import Leg, Order
 from pennant.strategy.trading.position import Position, Reason, SellSignal
 
 ROUNDING = 1e-12
@@ -33,19 +33,21 @@ class Execution:
         A candle cannot be split, so a deadline inside one waits for its close, `earliest`.
         """
         position, watch, costs = self.position, self._watch, self._costs
-        patience = costs.latency + costs.buy_timeout
         if position.sell is None and watch.overdue is None:
             if position.entry_time is not None:
                 due = position.lines.due(position.entry_time)
                 before_the_sell = now if due is None else min(now, due)
                 for leg in self._legs:
-                    if leg.order and before_the_sell >= (limit := leg.order.time + patience):
-                        leg.order = None
+                    if leg.order and before_the_sell >= (limit := self._deadline(leg.order)):
+                        leg.give_up_order(limit)
                         self._pay(max(limit, earliest))
                 if due is not None and now >= due:
                     meet = position.lines.apex_return is not None
                     self.order_sell(max(due, earliest), "apex" if meet else "time_limit")
-            elif now >= (limit := position.signal_time + patience):
+            elif now >= (limit := self._entry_deadline()):
+                for leg in self._legs:
+                    if leg.order:
+                        leg.give_up_order(limit)
                 self.order_sell(
                     max(limit, earliest), "partial_fill" if position.filled else "unfilled"
                 )
@@ -161,7 +163,11 @@ class Execution:
             self._pay(time)
             return False
         prices = {leg.symbol: leg.quote.printed for leg in self._legs}
-        self.position.sell = SellSignal(time, reason, prices, self._watch.overdue is not None)
+        late, gross = (
+            self._watch.overdue is not None,
+            self.position.gross_return_at(prices.values()),
+        )
+        self.position.sell = SellSignal(time, reason, prices, late, gross)
         self._fill_sells([False] * len(self._legs), time, time, time)  # Done if nothing is held.
         return True
 
@@ -175,22 +181,35 @@ class Execution:
             last_dead = floor(floor(time, bar) - self._costs.sell_timeout - 1, bar)
             self._sell_out(time, time, dead_before=last_dead + 1)
 
+    def _deadline(self, order: Order) -> int:
+        """When an order is given up. A buy that waits for sales is allowed their delay as well."""
+        costs = self._costs
+        wait = costs.sell_latency if order.awaited or order.funded_at else costs.latency
+        return order.time + wait + costs.buy_timeout
+
+    def _entry_deadline(self) -> int:
+        orders = [leg.order or Order(self.position.signal_time) for leg in self._legs]
+        return max(map(self._deadline, orders))
+
     def _buy(self, leg: Leg, cash: float, price: float, terms: Terms, stamp: int) -> None:
-        self._record(stamp, leg, "buy", terms, leg.buy(cash, price, terms))
+        self._record(stamp, leg, "buy", terms, leg.buy(cash, price, terms), price)
 
     def _fill_order(self, leg: Leg, time: int, stamp: int) -> None:
         position, order, price = self.position, leg.order, leg.quote.last
         assert order
         if leg.quote.doubted or order.awaited:
             return
-        leg.order = None
+        if order.buys and not order.cash:
+            leg.give_up_order(time)  # The sales that were to pay for it brought nothing.
+            return
+        leg.order, position.resized = None, position.entry_time is not None
         if not order.buys:
             self._sell(leg, min(order.units, leg.units), price, stamp)
             return
-        if not order.cash:
-            return  # The sales that were to pay for it brought nothing.
         before = position.return_at(one.quote.last for one in self._legs)
         self._buy(leg, order.cash, price, buying(self._costs, price, leg.half_spread), stamp)
+        if order.cash < order.wanted * (1 - ROUNDING):
+            self.fills[-1] = self.fills[-1]._replace(unfilled=order.wanted - order.cash)
         if position.entry_time is not None:
             # The entry price has moved, and the peak's price has not.
             after = position.return_at(one.quote.last for one in self._legs)
@@ -218,7 +237,7 @@ class Execution:
         price = min(price, leg.quote.ceiling or price)
         terms = selling(self._costs, price, leg.half_spread)
         leg.sell(units, price, terms)
-        self._record(stamp, leg, "sell", terms, units)
+        self._record(stamp, leg, "sell", terms, units, price)
         self._pay(self.fills[-1].time, self.fills[-1].cash)
 
     def _pay(self, time: int, cash: float = 0.0) -> None:
@@ -231,21 +250,27 @@ class Execution:
 
     def _restate(self, leg: Leg, step: float, stamp: int) -> None:
         """Into the units of a new series, whose price the quote has, with no gain and no loss."""
-        if leg.entry and leg.units:
-            self._record(stamp, leg, "sell", Terms(leg.quote.last / step, 0), leg.units)
-            leg.entry, leg.units = leg.entry * step, leg.units / step
+        held = leg.units
+        leg.restate(step)
+        if held:
+            self._record(stamp, leg, "sell", Terms(leg.quote.last / step, 0), held)
             self._record(stamp, leg, "buy", Terms(leg.quote.last, 0), leg.units)
-            leg.quote.ceiling = leg.quote.ceiling and leg.quote.ceiling * step
-            if leg.order:
-                leg.order.units /= step
 
     def _record(
-        self, stamp: int, leg: Leg, side: Literal["buy", "sell"], terms: Terms, units: float
+        self,
+        stamp: int,
+        leg: Leg,
+        side: Literal["buy", "sell"],
+        terms: Terms,
+        units: float,
+        market_price: float = 0.0,
     ) -> None:
         # A position's fills stay in order, however their stamps were nudged.
         stamp = max(stamp, self.fills[-1].time) if self.fills else stamp
         who = self.position.strategy, self.position.id, leg.symbol
-        self.fills.append(Fill(stamp, *who, side, terms.price, units, terms.fee * units))
+        self.fills.append(
+            Fill(stamp, *who, side, terms.price, units, terms.fee * units, market_price)
+        )
 
     def _believed(self, candles: Sequence[Candle | None]) -> list[bool]:
         """Which coins have a price to sell at."""

@@ -89,10 +89,13 @@ class _Follower:
             return
         if not by_candle:
             self.execution.check_lines(close, [leg.quote.printed for leg in position.legs])
-        now = position.return_at([leg.quote.last for leg in position.legs])
+        prices = [leg.quote.last for leg in position.legs]
+        now = position.return_at(prices)
         watch.peak = max(watch.peak, now)
         if on_path((close - position.entry_time) // self._bar):
-            watch.path.append((close, now))
+            watch.path.append(
+                (close, position.gross_return_at(prices) if position.resized else now)
+            )
 
     def _read_ticks(self, tape: Tape, ticks: Sequence[Ticks], stop: int) -> None:
         """Halve the span until nothing can happen in it, or it holds only a few trades."""

@@ -29,6 +29,8 @@ class SellSignal:
     reason: Reason
     prices: dict[str, float]
     late: bool = False
+    gross_return: float | None = field(default=None, compare=False)
+    """The position's, at those prices."""
 
 
 @dataclass
@@ -38,7 +40,7 @@ class Watch:
     clock: int
     """Everything before this time has been read."""
     peak: float = 0.0
-    """The highest gross return at a bar's close."""
+    """The highest `return_at` a bar's close."""
     path: list[tuple[int, float]] = field(default_factory=list)
     """The gross return at bar closes since the entry: all of them at first, then ever fewer."""
     exits_deferred_until: int = 0
@@ -67,6 +69,8 @@ class Position:
     closed_at: int | None = None
     """When the exit was known: for a candle that is its close, even if it sold at the open."""
     from_bid: bool = False
+    resized: bool = False
+    """Whether an order has added to it, or sold part of it, since its entry."""
 
     @property
     def symbols(self) -> tuple[str, ...]:
@@ -75,6 +79,14 @@ class Position:
     @property
     def weights(self) -> dict[str, float]:
         return {leg.symbol: leg.weight for leg in self.legs}
+
+    @property
+    def entry_prices(self) -> dict[str, float]:
+        return {leg.symbol: price for leg in self.legs if (price := leg.mean_entry)}
+
+    @property
+    def exit_prices(self) -> dict[str, float]:
+        return {leg.symbol: leg.exit for leg in self.legs if leg.exit}
 
     @property
     def filled(self) -> bool:
@@ -100,8 +112,7 @@ class Position:
     @property
     def gross_return(self) -> float:
         """On its stake, before fee, spread and slippage; what is held counts at the last prices."""
-        gains = (x.gross + x.basis * (x.price_ratio(x.quote.last) - 1) for x in self.legs)
-        return sum(gains) / self.stake if self.stake else 0.0
+        return float(self.gross_return_at(leg.quote.last for leg in self.legs))
 
     @property
     def net_return(self) -> float:
@@ -112,8 +123,15 @@ class Position:
         )
         return sum(gains) / self.stake if self.stake else 0.0
 
+    def gross_return_at(self, prices: Iterable[Any]) -> Any:
+        """The whole trade's gross return, with what is held counted at these prices."""
+        gain = 0.0
+        for leg, price in zip(self.legs, prices, strict=True):
+            gain = gain + leg.gross + leg.basis * (leg.price_ratio(price) - 1)
+        return gain / self.stake if self.stake else 0.0
+
     def return_at(self, prices: Iterable[Any]) -> Any:
-        """What the lines are measured against: the weighted return since the entry prices."""
+        """What the lines are measured against: the weighted return on what is still held."""
         total = share = 0.0
         for leg, price in zip(self.legs, prices, strict=True):
             total, share = total + leg.weight * (leg.price_ratio(price) - 1), share + leg.weight

@@ -105,6 +105,8 @@ class QuietRun:
         ]
         if bar == own_bar:
             run.peaks, run.path = peaks[:count].tolist(), [None] * count
+            if position.resized:
+                returns = position.gross_return_at(closes)
             for row in on_path((times[:count] - position.entry_time) // bar).nonzero()[0].tolist():
                 run.path[row] = times.item(row), returns.item(row)
         return run

@@ -42,7 +42,7 @@ def test_a_summary_of_three_known_trades():
     first, second = 1.1 * KEPT - 1, 1.01 * KEPT - 1
     assert summary == pytest.approx(
         {
-            "trades": 3,
+            "trades": 2,
             "net_return": 1.111 * KEPT**2 - 1,
             "gross_return": 0.111,
             "costs_paid": (1.1 + 1.1 * KEPT * 1.01) * (1 - KEPT),
@@ -96,7 +96,7 @@ def test_months_split_the_curve_on_the_utc_calendar():
     bare = [trade(times[2] - 1, 0), trade(times[2], 0), trade(times[3], 0)]
     worths = [np.array([1, 9, 2, 9, 3.0]), np.array([1, 9, 0.5, 9, 1]), np.array([1, 9, 1, 9, 4.0])]
     tracks = [
-        SimpleNamespace(times=times, equity=worth, trades=trades)
+        SimpleNamespace(times=times, equity=worth, filled=trades)
         for worth, trades in zip(worths, (bare[:1], bare), strict=False)
     ]
     rows = [tuple(month.model_dump().values()) for month in months(*tracks, worths[2])]

@@ -16,7 +16,7 @@ def grown(returns):
 def track(returns, start="2021-01-01"):
     equity = grown(returns)
     times = parse_time(start) + np.arange(len(equity)) * DAY
-    return SimpleNamespace(times=times, equity=equity, low=equity, trades=[])
+    return SimpleNamespace(times=times, equity=equity, low=equity, filled=[])
 
 
 def test_the_best_ten_days_are_left_out():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pennant.strategy.results.performance import summarise
+from pennant.strategy.results.result import Blocker
 from pennant.strategy.results.verdict import verdict
 from pennant.strategy.simulation import simulate
 from tests.strategy.markets import at, candles, result_of, settings_with, tape_of, told, track_of
@@ -26,6 +27,15 @@ def test_the_verdict_claims_no_more_than_the_figures_show(trades, net, gross, in
     figures = {"net_return": net, "gross_return": gross, "mean_trade_interval": interval}
     summary = NOTHING.model_copy(update=figures | {"trades": trades})
     assert words in verdict(summary, summary, None)
+
+
+@pytest.mark.parametrize(("trades", "net"), [(49, 0.006), (3, 0.2), (100, -0.01)])
+def test_a_verdict_always_gives_a_large_fall(trades, net):
+    figures = {"trades": trades, "net_return": net, "max_drawdown_from_lows": 0.54}
+    fell = NOTHING.model_copy(update=figures)
+    blocker = Blocker.model_construct(check="guard_trades", sentence="Too few")
+    assert "fell 54% at its worst" in verdict(fell, fell, None)
+    assert "fell 54% at its worst" in verdict(NOTHING, fell, blocker)
 
 
 def test_the_verdict_on_a_simulated_market_says_so_first():

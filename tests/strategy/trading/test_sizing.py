@@ -118,10 +118,11 @@ def test_a_redenomination_swaps_the_units_and_leaves_the_equity(factor, bar):
     assert [*track.equity, *track.low] == pytest.approx([1] * 2 * len(track.times))
 
 
-def test_the_path_of_a_trimmed_position_ends_where_its_price_did():
+def test_the_path_of_a_trimmed_position_ends_at_its_return():
     run = played(
         {"A": candles(100, 100, 200, 200, 200, *[80] * 9)}, {1: {"A": 1}, 3: {"A": 0.1}, 9: {}}
     )
     report = TradeReport.of(run.trades[0])
-    assert report.gross_return > 0.8
-    assert [value for _, value in report.path[-2:]] == [-0.2, -0.2]
+    assert report.gross_return == pytest.approx(0.88)
+    assert [value for _, value in report.path[-2:]] == [0.88, 0.88]
+    assert (report.entry_prices, report.exit_prices) == ({"A": 100}, {"A": pytest.approx(188)})
