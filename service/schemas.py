@@ -93,19 +93,20 @@ class PositionView(Schema):
     id: int
     """The `position_id` of its events."""
     signal_time: datetime
-    """When it was bought, or its bid was hit."""
+    """When the buy was signalled, or its bid was placed."""
     entry_time: datetime | None
-    """Null until every coin has filled."""
+    """When it was bought, or its bid was hit. Null until every coin has filled."""
     apex_time: datetime | None
     """When the clock sells it. Null before the entry, and if it never does."""
     weights: dict[str, float]
     """Each coin's share of the equity, as it was last sized."""
     entry_prices: dict[str, float]
-    """Of the coins that have filled, before costs."""
+    """The mean market price of all of each coin's buys."""
     gross_return: float
-    """Since the entry, before costs. It is what the lines are measured against."""
+    """Of the whole trade so far, before costs, with any part that was sold on the way."""
     profit_line: float | None
-    """Where the line is now. A line that the exit does not have is null; a triangle has all."""
+    """The `gross_return` at which it would take its profit now. A line that the exit does not have
+    is null; a triangle has all."""
     loss_line: float | None
     """The same for the stop-loss, which is below zero for a loss."""
     profit_line_start: float | None
@@ -129,6 +130,9 @@ class PositionView(Schema):
     units: dict[str, float] = Field(default={})
     """Held, in an account that began with 1 in cash. A resize changes them even where it only
     restores the same `weights`."""
+    resized: bool = False
+    """Whether it has been added to, or partly sold. The lines' starts and `apex_return` then apply
+    to the return on what is still held."""
 
 
 class Sale(Schema):
@@ -413,11 +417,18 @@ class ClosedTrade(Schema):
     position_id: int
     """As in its events."""
     signal_time: datetime
-    """When it was bought."""
+    """When the buy was signalled, or its bid was placed."""
+    entry_time: datetime | None = None
+    """When its last coin was bought, or its bid was hit. Null if that never happened. Like the
+    prices, it is missing from trades that release 0.2.0 or earlier recorded."""
     exit_time: datetime
     """When its last coin was sold."""
     weights: dict[str, float]
     """Each coin's share of the equity."""
+    entry_prices: dict[str, float] = Field(default={})
+    """The mean market price of all of each coin's buys."""
+    exit_prices: dict[str, float] = Field(default={})
+    """The mean market price of all its sales."""
     reason: str
     """Its exit, as in `Sale.reason`."""
     gross_return: float

@@ -165,8 +165,11 @@ PERFORMANCE = {
         {
             "position_id": 3,
             "signal_time": "2025-05-20T12:40:00Z",
+            "entry_time": "2025-05-20T12:40:03Z",
             "exit_time": "2025-05-20T13:36:12Z",
             "weights": {"SIM.A": 1},
+            "entry_prices": {"SIM.A": 100},
+            "exit_prices": {"SIM.A": 99.93},
             "reason": "stop_loss",
             "gross_return": -0.0007,
             "net_return": -0.0031,

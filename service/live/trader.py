@@ -242,7 +242,7 @@ class Trader:
                 changed.add(one.position_id)
                 self._announce(name, one, positions[one.position_id], now.told, announcer)
         entry.trades += [(name, _closed(position, real=True)) for position in closed]
-        score = replace(score, trades=score.trades + len(closed))
+        score = replace(score, trades=score.trades + sum(one.filled for one in closed))
         published = {one.time for one in news if isinstance(one, Signal) and one.action == "buy"}
         on_paper = list(done.books.ungated.positions) if done.books.ungated else []
         for event in step.bare.get(name, ()):
@@ -301,8 +301,11 @@ def _closed(position: Position, real: bool) -> ClosedTrade:
     return ClosedTrade(
         position_id=position.id,
         signal_time=to_datetime(position.signal_time),
+        entry_time=to_datetime(position.entry_time) if position.entry_time else None,
         exit_time=to_datetime(position.exit_time),
         weights=position.weights,
+        entry_prices=position.entry_prices,
+        exit_prices=position.exit_prices,
         reason=position.reason,
         gross_return=position.gross_return,
         net_return=position.net_return,

@@ -47,6 +47,20 @@ def histories(service, seen):
     return found
 
 
+def assert_same_trades(served, expected):
+    """A bid's trade is bought when it fills, and a resized one at the mean of its buys."""
+
+    def rows(trades):
+        found = [(t.signal_time, [*t.weights], t.entry_time, t.exit_time, t) for t in trades]
+        return sorted(found, key=lambda row: row[:4])
+
+    real = rows(trade for trade in served if trade.real)
+    for (*ours, one), (*theirs, other) in zip(real, rows(expected), strict=True):
+        assert ours == theirs
+        assert one.entry_prices == pytest.approx(other.entry_prices, rel=1e-12)
+        assert one.exit_prices == pytest.approx(other.exit_prices, rel=1e-12)
+
+
 def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_killed(
     store, tmp_path
 ):
@@ -58,6 +72,7 @@ def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_ki
         for name, outcome in expected.items():
             assert_same_fills(service.journal.fills(name), outcome.track)
             served = service.board.performance(name)
+            assert_same_trades(served.trades, outcome.result.trades)
             curve = dict(zip(outcome.track.times.tolist(), outcome.track.equity, strict=True))
             times = [from_datetime(moment) for moment in served.times]
             assert times == [t for t in curve if t == END or not t % HOUR]

@@ -55,7 +55,8 @@ def test_it_opens_whole_and_its_position_is_sold_at_its_old_line(store, served):
             n: old[n] for n in old.keys() - moving
         }
         before = service.board.performance()
-        assert known(before, served["performance"]) == served["performance"]
+        trades = [known(trade, served["performance"]["trades"][0]) for trade in before.trades]
+        assert known(before, served["performance"]) | {"trades": trades} == served["performance"]
 
         service.wait(lambda signals: signals.status == "ok")
         walk(exchange, service, FALLS + 40 * SECOND)
