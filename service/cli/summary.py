@@ -101,7 +101,7 @@ def _tests(tests: Robustness) -> Iterator[Row]:
         yield "Sharpe, 95% interval", "", f"{sharpe.low:.2f} to {sharpe.high:.2f}"
     if alpha := tests.alpha:
         yield (
-            "Yearly gain beyond BTC",
+            f"Yearly alpha, after a beta of {tests.beta:.2f} to BTC",
             f"{alpha.value:+.1%} ({alpha.low:+.1%} to {alpha.high:+.1%})",
         )
 

@@ -92,16 +92,19 @@ const latest = (chart, bars) =>
 /** Buys sit under their bar and sells over it. Hollow marks were on paper only. */
 function marks(bars, trades, signals, colours) {
   const open = openPositions(signals).map((one) => ({ ...one, real: Boolean(signals.position) }));
-  const all = [...trades, ...open];
+  const all = [...trades, ...open].map((one) => ({
+    ...one,
+    bought: one.entry_time ?? one.signal_time,
+  }));
   const opens = bars.times.map(Date.parse);
   const clearance = (Math.max(...bars.high) - Math.min(...bars.low)) * 0.07;
   const around = (prices, row) => prices.slice(Math.max(0, row - 2), row + 3);
   const under = (row) => Math.min(...around(bars.low, row)) - clearance;
   const over = (row) => Math.max(...around(bars.high, row)) + clearance;
   const kinds = [
-    ["Buy", true, "signal_time", "triangle-up"],
+    ["Buy", true, "bought", "triangle-up"],
     ["Sell", true, "exit_time", "triangle-down"],
-    ["Paper buy", false, "signal_time", "triangle-up-open"],
+    ["Paper buy", false, "bought", "triangle-up-open"],
     ["Paper sell", false, "exit_time", "triangle-down-open"],
   ];
   return kinds.map(([name, real, time, symbol]) => {
@@ -112,7 +115,7 @@ function marks(bars, trades, signals, colours) {
     return {
       name,
       x: rows.map((row) => bars.times[row]),
-      y: rows.map(time === "signal_time" ? under : over),
+      y: rows.map(time === "bought" ? under : over),
       mode: "markers",
       marker: { symbol, size: 11, color: real ? colours.ink : colours.paper, line: { width: 1.5 } },
       hoverinfo: "skip",

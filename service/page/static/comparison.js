@@ -120,10 +120,10 @@ export function luckCard(results) {
   const rows = [
     ["Sharpe ratio, and its 95% range", (one) => estimate(one.sharpe, number)],
     [
-      "Yearly gain that BTC does not explain, and its 95% range",
+      "Yearly alpha, after allowing for beta, and its 95% range",
       (one) => estimate(one.alpha, (value) => signed(value, 1)),
     ],
-    ["Moves like holding this much BTC", (one) => percent(one.beta, 0)],
+    ["Beta: it moves like holding this much BTC", (one) => percent(one.beta, 0)],
     ["Without its ten best days", (one) => change(one.without_best_days, 1)],
     ...[...stresses].map((name) => [
       `With ${name}`,

@@ -15,6 +15,9 @@ const CSV_FIELDS = [
   "gross_return",
   "net_return",
   "strategy",
+  "entry_prices",
+  "exit_prices",
+  "resized",
 ];
 
 // These have capital unless a config says otherwise.
@@ -73,16 +76,23 @@ async function copySettings(yaml) {
 }
 
 export function downloadTrades({ market, start, end }, trades, paper) {
-  const rows = trades.map((trade) => {
-    const weights = Object.entries(trade.weights).map((pair) => pair.join(" "));
-    const flat = { ...trade, weights: weights.join(" | ") };
-    return [market, paper, ...CSV_FIELDS.map((name) => flat[name])];
-  });
+  const rows = trades.map((trade) => [
+    market,
+    paper,
+    ...CSV_FIELDS.map((name) => flat(trade[name])),
+  ]);
   const lines = [["market", "paper", ...CSV_FIELDS], ...rows].map((row) => `${row.map(cell)}\r\n`);
   const href = URL.createObjectURL(new Blob(lines, { type: "text/csv" }));
   const kind = `${market}${paper ? "-paper" : ""}`;
   h("a", { href, download: `pennant-${kind}-trades-${day(start)}-${day(end)}.csv` }).click();
   URL.revokeObjectURL(href);
+}
+
+/** A figure for each coin becomes `BTCUSDT 0.6 | ETHUSDT 0.4`. */
+function flat(value) {
+  if (value?.constructor !== Object) return value;
+  const pairs = Object.entries(value).map((pair) => pair.join(" "));
+  return pairs.join(" | ");
 }
 
 function cell(value) {

@@ -40,8 +40,8 @@ export function showPosition(signals, settings) {
     describe("Position", "Before costs", position, paper, note);
     draw(shapeOf(position), { paper, lines });
   } else if (sale) {
-    // It is not the trade's return before costs, which counts the fill and any part sold earlier.
-    const measure = "Price move";
+    // It is not quite the trade's return before costs, which counts the price of the sale's fill.
+    const measure = "At the signal";
     describe(selling ? "Just sold" : "Last sold", measure, sale.position, paper, [outcome(sale)]);
     // A bid that was filled and sold within one candle has no path to draw.
     draw(sale.position.path.at(-1)?.[0] > 0 && shapeOf(sale.position), { paper, closed: true });
@@ -131,7 +131,7 @@ function list(open, current) {
     ["Coins", (one) => format.holdings(one.weights)],
     ["Before costs", (one) => format.change(one.gross_return), ".number"],
     [
-      "Bought at",
+      "Mean buy price",
       (one) =>
         Object.values(one.entry_prices)
           .map((one) => format.price(one))

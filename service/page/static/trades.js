@@ -30,23 +30,18 @@ function story(trade) {
   const coins = Object.keys(entries);
   const [bought, sold] = [boughtAt(trade), trade.sell_signal_time].map(format.moment);
   if (!trade.filled) return `Signalled ${bought}. Nothing filled, and it was given up ${sold}.`;
+  const mean = trade.resized ? "a mean of " : "";
   const at = (prices) =>
-    coins.length === 1 && coins[0] in prices && ` at ${format.price(prices[coins[0]])}`;
+    coins.length === 1 && coins[0] in prices && ` at ${mean}${format.price(prices[coins[0]])}`;
   const minutes = format.minutesBetween(trade.entry_time, trade.exit_time);
   const held = minutes ? `after ${format.duration(minutes)}` : "within the bar";
-  const moved = exits[coins[0]] / entries[coins[0]] - 1;
-  const resized =
-    coins.length === 1 &&
-    !missed.length &&
-    !trade.written_off.length &&
-    Math.abs(moved - trade.gross_return) > 1e-4;
   return [
-    ["Bought ", coins.join(", "), at(entries), `, ${bought}. `],
+    ["Bought ", coins.join(", "), at(entries), `, ${trade.resized ? "first on " : ""}${bought}. `],
     missed.length
       ? `${missed.join(", ")} never filled, so the rest was sold again`
       : `${format.exit(trade.reason)}: ${trade.reason === "end" || trade.written_off.length ? "counted" : "sold"} ${held}`,
     [at(exits), trade.reason !== "end" && `; sell signal ${sold}`, ". "],
-    resized && "Part was sold on the way: those prices are the mean buy and the last sale. ",
+    trade.resized && "It was resized on the way, and its return is on all that was put to it. ",
     trade.written_off.length > 0 &&
       `${trade.written_off.join(", ")} could not be sold, and was written off. `,
     [`${format.signed(trade.gross_return)} gross, `, format.change(trade.net_return), " net."],

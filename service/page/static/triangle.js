@@ -14,13 +14,15 @@ const UNITS = [
  * may be null. `signalled` is the minute of the sell signal, and `lines` are where the two are now.
  */
 export function drawTriangle(element, shape, { paper, closed, signalled, lines = [] } = {}) {
-  const { profit_line: top, loss_line: bottom, apex_minutes: apex, apex_return: tip, path } = shape;
+  const { apex_minutes: apex, apex_return: tip, path } = shape;
+  // After a resize the lines apply to what is still held, and the path is the whole trade's.
+  const [top, bottom] = shape.resized ? [] : [shape.profit_line, shape.loss_line];
   const span = Math.max(apex ?? 0, path.at(-1)?.[0] ?? 0) || 1;
   const [, unit, ticksuffix] = UNITS.find(([least]) => span > least);
   const ages = path.map(([minutes]) => minutes / unit);
   const returns = path.map(([, value]) => value);
   const [now, end] = [ages.at(-1), (apex ?? span) / unit];
-  const closes = apex != null && tip != null;
+  const closes = apex != null && tip != null && !shape.resized;
   const at = (start, age) => (closes ? tip + (start - tip) * (1 - age / end) : start);
 
   plot(element, (colours) => {

@@ -42,7 +42,7 @@ def test_a_sell_and_the_buy_of_its_minute_both_show_and_the_sale_touches_its_lin
     with replaying(FIFTH + 10 * SECOND) as service:
         expect(page.locator("#action")).to_have_text("Sell, then buy")
         expect(page.locator("#message")).to_contain_text("Sell 100% BTCUSDT (stop-loss), then buy")
-        expect(page.locator("#position-head")).to_have_text("Just soldPrice move−0.93%")
+        expect(page.locator("#position-head")).to_have_text("Just soldAt the signal−0.93%")
         sale = re.compile(r"Stop-loss, 2025-03-03 11:55 · the whole trade −1\.\d\d% after costs")
         expect(page.locator("#position-foot")).to_contain_text(sale)
         expect(page.locator("#standing")).to_contain_text("Its guard is off and it has no brake")

@@ -60,6 +60,9 @@ def test_the_report_opens_from_disk_and_shows_paper_trades_as_paper(page, result
 
     rows = downloaded_rows(page)
     assert [float(row["net_return"]) for row in rows] == [t.net_return for t in result.bare_trades]
+    for name in ("entry_prices", "exit_prices"):
+        pairs = (pair.split() for pair in rows[0][name].split(" | "))
+        assert {coin: float(price) for coin, price in pairs} == getattr(result.bare_trades[0], name)
     assert {(row["market"], row["paper"]) for row in rows} == {("simulated", "true")}
 
     page.get_by_role("button", name="Copy settings as YAML").click()
@@ -95,7 +98,7 @@ def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
     stressed = luck.filter(has_text=stress.name).locator("td").last
     expect(stressed).to_contain_text(percent(stress.net_return, 1))
     interval = f"{percent(alpha.low, 1)} to {percent(alpha.high, 1)}"
-    expect(luck.filter(has_text="BTC does not explain")).to_contain_text(interval)
+    expect(luck.filter(has_text="alpha, after allowing for beta")).to_contain_text(interval)
     held = " · ".join(f"{share:.1%}" for share in dip.coverage[0].overall)
     expect(page.get_by_role("row").filter(has_text="rise in 1 hour")).to_contain_text(held)
 
@@ -157,7 +160,7 @@ def test_a_trade_that_ended_oddly_says_what_happened(page, result):
             {"reason": "unfilled", "filled": False, "not_bought": ["A", "B"], "entry_prices": {}},
             "Signalled 2025-05-03 12:00. Nothing filled",
         ),
-        "Rule said sell": ({"reason": "rule", "gross_return": 0.1}, "Part was sold on the way"),
+        "Rule said sell": ({"reason": "rule", "resized": True}, "at a mean of 10, first on 2025"),
         "Written off": ({"reason": "write_off", "written_off": ["A"]}, "A could not be sold"),
     }
     trades = [TradeReport(**base | changes) for changes, _ in endings.values()]
