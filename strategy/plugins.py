@@ -48,6 +48,10 @@ class PluginError(PennantError):
     """A user's code raised, hung, or gave back something that cannot be used."""
 
 
+class Hung(PluginError):
+    """A user's code did not answer in time."""
+
+
 P = TypeVar("P", bound=Plugin)
 T = TypeVar("T")
 
@@ -99,25 +103,31 @@ def create(
 
 @contextmanager
 def blamed(who: str) -> Iterator[None]:
-    """Turn whatever a user's code raises into one line that says where."""
+    """Turn whatever a user's code raises into a `PluginError`.
+
+    `KeyboardInterrupt` passes, as it may be a real Ctrl-C. Only a thread or a process that never
+    gets one can tell, so those that run plug-ins turn it into an error themselves.
+    """
     try:
         yield
-    except PluginError:
+    except (PluginError, KeyboardInterrupt):
         raise
-    except (Exception, SystemExit) as error:
-        lines = [
-            (frame.f_code.co_filename, line)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").partition(".")[0]
-            not in ("pennant", "contextlib")
-        ]
-        # The deepest line of the user's own file, and not of a library that it called.
-        own = [f" ({file}, line {line})" for file, line in lines if file == lines[0][0]]
-        place = own[-1] if own else ""
-        cause = (
-            str(error) if isinstance(error, PennantError) else f"{type(error).__name__}: {error}"
-        )
-        raise PluginError(f"{who} failed{place}: {' '.join(cause.split())[:300]}") from error
+    except BaseException as error:
+        raise failure_of(who, error) from error
+
+
+def failure_of(who: str, error: BaseException) -> PluginError:
+    """One line that says what a user's code raised, and where."""
+    lines = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("pennant", "contextlib")
+    ]
+    # The deepest line of the user's own file, and not of a library that it called.
+    own = [f" ({file}, line {line})" for file, line in lines if file == lines[0][0]]
+    place = own[-1] if own else ""
+    cause = str(error) if isinstance(error, PennantError) else f"{type(error).__name__}: {error}"
+    return PluginError(f"{who} failed{place}: {' '.join(cause.split()).removesuffix(':')[:300]}")
 
 
 class Caller:

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
 _HUNG_SECONDS = 900
+HUNG_MODEL_REST_SECONDS = 6 * 3600
+"""Before a user's model that has hung is tried again, as each try keeps a core for 15 minutes."""
 
 
 @dataclass
@@ -99,15 +101,19 @@ class Fits:
             await schedule.more.wait()
         last = min(schedule.allowed, floor(schedule.next, DAY) + DAY - 1)
         times = range(schedule.next, last + 1, self.course.settings.model.refit)
+        settings, rest = self.course.settings, _RETRY_SECONDS
         try:
             await self._fit(self.course, times)
             self.error = None
         except (PennantError, TimeoutError) as error:
             self.error = f"the fit for {iso(times[0])} failed: {str(error) or 'it hung'}"
             log.error("Buys are paused because %s", self.error)
+            own = settings.code.keys() & {settings.model.recipe, *settings.model.features}
+            if own and isinstance(error, TimeoutError):
+                rest = HUNG_MODEL_REST_SECONDS
         self._news.set()
         if self.error:
-            await asyncio.sleep(_RETRY_SECONDS)
+            await asyncio.sleep(rest)
 
     async def _fit(self, course: Course, times: range) -> None:
         await self._store_through(times[-1])

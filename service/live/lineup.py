@@ -6,12 +6,16 @@ from dataclasses import dataclass
 
 from pennant.service.config.schema import Config
 from pennant.service.live.ledger import Ledger
+from pennant.service.patience import PatientCaller
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import blamed
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
 from pennant.strategy.trading.book import Book
 from pennant.strategy.view import View
+
+_LOADING_SECONDS = 60
 
 
 class Closing(Rule):
@@ -66,7 +70,25 @@ def enabled(config: Config) -> list[Strategy]:
             raise PennantError(
                 f"signals.webhook_strategies names {name[:40]!r}; there are {', '.join(known)}"
             )
-    return [Strategy.of(config.settings_of(name), name) for name in names]
+    return [_tried(config.settings_of(name), name) for name in names]
+
+
+def _tried(settings: Settings, name: str) -> Strategy:
+    """The strategy, once its plug-ins have answered all that depends on the settings alone.
+
+    The event loop asks those questions too, and there a plug-in that hung would stop every exit.
+    """
+    who = f"a plug-in of {name}"
+
+    def build() -> Strategy:
+        strategy = Strategy.of(settings, name)
+        with blamed(who):
+            _ = strategy.longest_hold, strategy.data_start(0)
+        return strategy
+
+    if not settings.code:
+        return Strategy.of(settings, name)
+    return PatientCaller(_LOADING_SECONDS, for_good=True).run(who, build)
 
 
 def basis(strategy: Strategy, symbols: Sequence[str]) -> str:

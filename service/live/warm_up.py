@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache, partial
 from importlib import import_module
+from time import monotonic
 from typing import Any
 
 from pennant.service.backtests.run import Workbench
@@ -13,6 +14,7 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.live.bars import base_bar
 from pennant.service.live.exchange import Exchange
+from pennant.service.live.fits import HUNG_MODEL_REST_SECONDS
 from pennant.service.live.fitting import Course
 from pennant.service.live.lineup import Closing
 from pennant.service.live.publisher import Context
@@ -26,6 +28,7 @@ from pennant.strategy.driver import Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import Hung
 from pennant.strategy.rules.threshold import Threshold
 from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
@@ -38,6 +41,8 @@ class WarmUp:
     ) -> None:
         self._exchange, self._trader = exchange, trader
         self._universes, self._context = universes, context
+        self._hung: dict[str, tuple[float, str]] = {}
+        """By strategy, if its paper record hung: when to try again, and the cause."""
 
     async def run(self, runner: Runner, time: int) -> None:
         """Its coins, their history, its paper record and its model, all as of `time`."""
@@ -100,6 +105,9 @@ class WarmUp:
         strategy, context, paper = runner.strategy, self._context, Books(0)
         if self._trader.ledger.sheets[strategy.name].warm:
             return
+        retry_at, cause = self._hung.get(strategy.name, (0, ""))
+        if monotonic() < retry_at:
+            raise Hung(cause)
         if strategy.record_window:
             report = partial(runner.report, "Working out the guard's paper record")
             report(0)
@@ -108,6 +116,9 @@ class WarmUp:
             worker = Worker("warming")
             try:
                 paper = await worker.run(job, report)
+            except Hung as error:
+                self._hung[strategy.name] = monotonic() + HUNG_MODEL_REST_SECONDS, str(error)
+                raise
             finally:
                 worker.stop()
         self._trader.adopt_paper(strategy.name, paper)

@@ -37,6 +37,12 @@ def main() -> None:
                 send("result", job(lambda news: send("news", news)))
             except Exception as error:
                 send("error", _portable(error))
+            except BaseException as error:  # Ctrl-C never comes here, so a user's code raised it.
+                from pennant.strategy.plugins import failure_of
+
+                # The first frame is this one, which would be taken for the user's.
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                send("error", failure_of("a plug-in", error))
             del job
     os._exit(0)
 
