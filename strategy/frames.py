@@ -1,4 +1,4 @@
-"""A notebook's DataFrames, checked and read as history."""
+"""DataFrames in memory, as history."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -14,28 +14,28 @@ from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.tape import Tape, shorter_lengths, ticks_in_memory
 from pennant.strategy.times import MINUTE, floor, format_duration
 
-_TICK_COLUMNS = ("time", "price", "size")
-_CANDLE_COLUMNS = ("time", "open", "high", "low", "close", "volume")
-
 
 class Frames:
-    """A `History`. A frame with a `price` column holds ticks; any other, candles by their open."""
+    """A `History` of clean frames in time order, as `bars.py` describes ticks and bars.
+
+    One with a `price` column holds ticks. `lengths` has the candles' length by symbol, or zero if
+    it is not known; by default it is what their steps show. `notes` belong in every result.
+    """
 
     def __init__(
-        self, frames: Mapping[str, pd.DataFrame], side_series: Sequence[SideSeries] = ()
+        self,
+        frames: Mapping[str, pd.DataFrame],
+        side_series: Sequence[SideSeries] = (),
+        lengths: Mapping[str, int] | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
-        self._ticks: dict[str, pd.DataFrame] = {}
-        self._candles: dict[str, tuple[pd.DataFrame, int]] = {}
-        for name, given in frames.items():
-            symbol = normalise_symbol(name)
-            if symbol in self._ticks or symbol in self._candles:
-                raise PennantError(f"{symbol} is given twice; join its frames, or drop one")
-            if "time" not in given and isinstance(given.index, pd.DatetimeIndex):
-                given = given.rename_axis("time").reset_index()
-            if "price" in given:
-                self._ticks[symbol] = _ticks(symbol, given)
-            else:
-                self._candles[symbol] = _candles(symbol, given)
+        self.notes = notes
+        self._ticks = {symbol: rows for symbol, rows in frames.items() if "price" in rows}
+        self._candles = {
+            symbol: (rows, lengths[symbol] if lengths else _step(rows))
+            for symbol, rows in frames.items()
+            if "price" not in rows
+        }
         self._sides = [
             replace(s, symbol=s.symbol and normalise_symbol(s.symbol)) for s in side_series
         ]
@@ -81,7 +81,7 @@ class Frames:
         if bar % (length or bar):
             raise PennantError(
                 f"{symbol}'s candles are {format_duration(length)} apart and cannot make bars of "
-                f"{format_duration(bar)}; set data.bar to {format_duration(length)} or a multiple"
+                f"{format_duration(bar)}; add --set data.bar={format_duration(length)}"
             )
         if (nanoseconds(frame["time"]) % (length or bar)).any():
             raise PennantError(
@@ -91,35 +91,5 @@ class Frames:
         return frame if length in (0, bar) else coarsen(as_bars(frame[valid_bars(frame)]), bar)
 
 
-def _in_order(symbol: str, frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-    if missing := [name for name in columns if name not in frame]:
-        raise PennantError(
-            f"{symbol} has no column {', '.join(missing)}; ticks need {', '.join(_TICK_COLUMNS)}, "
-            f"and candles need {', '.join(_CANDLE_COLUMNS)}"
-        )
-    if not pd.api.types.is_datetime64_any_dtype(frame["time"]) or frame["time"].isna().any():
-        raise PennantError(
-            f"{symbol}'s time must be a datetime in every row; convert it with pandas.to_datetime"
-        )
-    return frame.iloc[np.argsort(nanoseconds(frame["time"]), kind="stable")]
-
-
-def _ticks(symbol: str, frame: pd.DataFrame) -> pd.DataFrame:
-    # True equals 1, but in many files it marks a sell.
-    if "side" in frame and (
-        pd.api.types.is_bool_dtype(frame["side"]) or not frame["side"].isin([-1, 0, 1]).all()
-    ):
-        raise PennantError(
-            f"{symbol}'s side must be 1 for a taker buy, -1 for a taker sell or 0 if unknown; "
-            "convert the column, or drop it"
-        )
-    return _in_order(symbol, frame, _TICK_COLUMNS)
-
-
-def _candles(symbol: str, frame: pd.DataFrame) -> tuple[pd.DataFrame, int]:
-    """With their length, which is zero if there are too few to tell."""
-    frame = _in_order(symbol, frame, _CANDLE_COLUMNS)
-    steps = np.diff(nanoseconds(frame["time"]))
-    if not steps.all():
-        raise PennantError(f"{symbol} has two candles with one time; drop the repeats")
-    return frame, int(np.gcd.reduce(steps))
+def _step(candles: pd.DataFrame) -> int:
+    return int(np.gcd.reduce(np.diff(nanoseconds(candles["time"]))))

@@ -74,7 +74,7 @@ def listed_symbols(value: object) -> object:
     texts = [value] if isinstance(value, str) else [] if value is None else value
     if not (isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts)):
         return value
-    symbols = []
+    symbols: list[str] = []
     for part in re.split("[,;]", " ".join(",".join(texts).split())):
         words = re.sub(r" ?([/_:-]) ?", r"\1", part).split()
         is_paired = len(words) % 2 == 0 and all(word.upper() in QUOTES for word in words[1::2])

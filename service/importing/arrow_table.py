@@ -24,11 +24,11 @@ def arrow_table(source: Source) -> Table:
 
     names = first.schema.names
     is_unnamed = all(name.isdigit() for name in names)
-    sample = [_text(column) for column in first.columns]
+    sample = [as_cells(column) for column in first.columns]
     return Table([] if is_unnamed else [names], sample, batches)
 
 
-def _text(column: pa.Array) -> tuple[str, ...]:
+def as_cells(column: pa.Array) -> tuple[str, ...]:
     try:
         return tuple(column.cast(pa.string()).fill_null("").to_pylist())
     except pa.ArrowException:  # Nested or binary, so of no use here.

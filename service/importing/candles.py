@@ -16,6 +16,7 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, iso
 
 OFF_THE_CLOCK = "off the candles' clock"
+NO_TRADE = "with no prices (no trade)"
 
 _LENGTHS = [seconds * SECOND for seconds in range(86_400, 0, -1) if 86_400 % seconds == 0]
 _JUST_SHORT = [1, 1000, MILLISECOND, SECOND]
@@ -36,7 +37,7 @@ def clean_candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
         if not report.step:
             _check_traded(piece, load.is_named_index, report)
             report.step = options.candle_length or _length(piece["time"], load.candle_length)
-            if options.bar % report.step:
+            if options.bar and options.bar % report.step:
                 report.note(f"to use them, add --set data.bar={format_duration(report.step)}")
         length, times = report.step, piece["time"]
         # A stamp just short of the turn, such as 59.999, can only be a close.
@@ -45,7 +46,7 @@ def clean_candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
             times = (-(-times // length) * length if is_close else times) - length
             report.note("its times are closes")
         priced, on_clock = ~np.isnan(piece["close"]), _on_clock(times, length)
-        report.set_aside["with no prices (no trade)"] += int((~priced).sum())
+        report.set_aside[NO_TRADE] += int((~priced).sum())
         report.set_aside[OFF_THE_CLOCK] += int((priced & ~on_clock).sum())
         if (kept := priced & on_clock).any():
             timed = take(piece | {"time": times}, slice(None) if kept.all() else kept)

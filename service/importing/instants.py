@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pennant.service.importing.numbers import Cells, as_text, flags, read_numbers
+from pennant.service.importing.numbers import Cells, as_text, distinct, flags, read_numbers
 from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, MILLISECOND, SECOND
@@ -50,8 +50,11 @@ class Clock:
     day: int | None = None
     """If given, counts are milliseconds from this midnight."""
 
-    def read(self, column: pa.Array) -> Ints:
-        """Nanoseconds, or NO_TIME for what is not a time from 2000 to 2099."""
+    def read(self, column: pa.Array, symbols: pa.Array | None = None) -> Ints:
+        """Nanoseconds, or NO_TIME for what is not a time from 2000 to 2099.
+
+        `symbols` says whose each row is, in a table of several coins.
+        """
         zoned = np.zeros(len(column), bool)
         if self.day is not None:
             counts = np.rint(read_numbers(column, ".")[0] * MILLISECOND)
@@ -65,7 +68,8 @@ class Clock:
             times = np.where(_in_range(times, 1), times, NO_TIME)
         if self.zone is None or zoned.all():
             return times
-        return np.where(zoned, times, _from_local(np.where(zoned, NO_TIME, times), self.zone))
+        local = _from_local(np.where(zoned, NO_TIME, times), self.zone, symbols)
+        return np.where(zoned, times, local)
 
     def is_zoned(self, cells: Cells) -> bool:
         """Whether the cells are dates that name their zone."""
@@ -179,23 +183,39 @@ def _ahead(zone: str) -> float:
     return _ZONES.get(zone or "utc", np.nan) * 3600
 
 
-def _from_local(wall: Ints, zone: tzinfo) -> Ints:
-    """The hour that repeats when clocks go back is told apart by the order of its rows."""
+def _from_local(wall: Ints, zone: tzinfo, symbols: pa.Array | None) -> Ints:
+    """The hour that repeats when clocks go back is told apart by the order of each coin's rows."""
     index = pd.DatetimeIndex(wall.view("datetime64[ns]"))
     early, late = (
         index.tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT").asi8
         for summer in (True, False)
     )
-    times, known = np.array(early), wall[wall != NO_TIME]
-    twice = np.flatnonzero(early != late)
+    times, twice = np.array(early), np.flatnonzero(early != late)
+    coins = distinct(symbols)[1] if symbols is not None and len(twice) else np.zeros(len(wall))
     for day in np.unique(wall[twice] // DAY):
-        rows = twice[wall[twice] // DAY == day][:: 1 if known[0] <= known[-1] else -1]
-        steps = np.diff(wall[rows])
-        turns = np.flatnonzero(steps <= 0 if len(rows) == 2 else steps < 0)
-        if len(turns) != 1:
+        rows = twice[wall[twice] // DAY == day]
+        each = [
+            _second_time(wall, rows[coins[rows] == coin], coins == coin)
+            for coin in np.unique(coins[rows])
+        ]
+        # Where the coins' rows are mixed, a coin that seldom trades is placed by the others.
+        is_mixed = len(rows) > 2 and rows[-1] - rows[0] + 1 == len(rows)
+        if is_mixed and not all(map(len, each)):
+            each = [_second_time(wall, rows, np.ones(len(wall), bool))]
+        if not all(map(len, each)):
             raise PennantError(
                 f"{index[rows[0]]} came twice in {zone}, and the rows do not show which is meant; "
                 "export the times in UTC, or give --timezone as an offset like +01:00"
             )
-        times[rows[turns[0] + 1 :]] = late[rows[turns[0] + 1 :]]
+        second = np.concatenate(each)
+        times[second] = late[second]
     return times
+
+
+def _second_time(wall: Ints, rows: Ints, series: Bools) -> Ints:
+    """A series' rows of the repeated hour that follow the turn. Empty if it does not show."""
+    known = wall[series & (wall != NO_TIME)]
+    rows = rows[:: 1 if known[0] <= known[-1] else -1]
+    steps = np.diff(wall[rows])
+    turns = np.flatnonzero(steps <= 0 if len(rows) == 2 else steps < 0)
+    return rows[turns[0] + 1 :] if len(turns) == 1 else rows[:0]

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from pennant.service.store.side_tables import Stamp
-from pennant.strategy.times import MINUTE
 
 
 @dataclass(frozen=True)
 class Options:
-    bar: int = MINUTE
-    """`data.bar`, to say when candles are too long to make it."""
+    bar: int | None = None
+    """`data.bar` if it is given, to say when candles are too long to make it."""
     symbol: str | None = None
     market: str | None = None
     """`spot` or `perpetual`, whatever the files say."""

@@ -1,8 +1,10 @@
 """Reading one file to its end, and settling whose rows it holds."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import IO
+from functools import partial
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from pennant.service.importing.rows import (
     RowReader,
     read_rows,
 )
-from pennant.service.importing.scratch import Scratch
+from pennant.service.importing.scratch import Scratch, WaitingRows
 from pennant.service.importing.sources import ARROW, JSON, Source
 from pennant.service.importing.table import Table
 from pennant.service.importing.text_table import text_table
@@ -51,8 +53,16 @@ class Load:
     candle_length: int | None
     """What its name or its close times say."""
     is_named_index: bool
-    scratch: Scratch
+    scratch: WaitingRows
     report: SeriesReport
+
+
+class Found(NamedTuple):
+    """What a table holds. A symbol is None where the table names none."""
+
+    by_symbol: dict[str | None, WaitingRows]
+    spellings: dict[str | None, Spelling]
+    venues: set[tuple[str, str]]
 
 
 def read_source(
@@ -62,39 +72,19 @@ def read_source(
     table = _READERS.get(source.suffix, text_table)(source)
     layouts = lean_layout(source, table, options) or layouts_of(table, options)
     readers = [RowReader(table, layout, options) for layout in layouts]
-    types = {column: kind for one in readers[::-1] for column, kind in one.types().items()}
     report = Report(source.label, readers[0].describe())
-    found: dict[str | None, Scratch] = {}
-    spellings: dict[str | None, Spelling] = {}
-    venues: set[tuple[str, str]] = set()
-    named = None if "symbol" in options.columns else table.envelope.get("symbol") or None
-    row = table.first_row
-    for rows in map_ahead(lambda load: read_rows(load(), readers), table.batches(types)):
-        if rows.faults and not options.skip_bad_rows:
-            index, fault = min(rows.faults.items())
-            if "\ufffd" in fault and options.encoding == "utf-8":
-                raise UnicodeError
-            raise PennantError(
-                f"{'line' if table.delimiter else 'row'} {row + index:,} {fault}. Fix the file or "
-                "fetch it again, or leave such rows out with --skip-bad-rows"
-            )
-        row += rows.length
-        report.set_aside += rows.set_aside
-        venues |= rows.venues
-        for spelling, columns in rows.by_symbol.items():
-            symbol = _symbol(spelling or named, spellings)
-            found.setdefault(symbol, Scratch(file)).add(columns)
-        if len(found) > limits.SYMBOLS_IN_A_FILE:
-            raise PennantError(TOO_MANY_SYMBOLS)
-        progress("Reading", source.done)
-    _check_kept(report, sum(scratch.length for scratch in found.values()), venues)
+    waiting, noun = partial(Scratch, file), "line" if table.delimiter else "row"
+    found, spellings, venues = read_table(
+        table, readers, options, waiting, report, noun, lambda: progress("Reading", source.done)
+    )
+    _check_kept(report, sum(scratch.length for scratch in found.values()))
     report.notes += table.notes
 
     own = next(iter(found)) if len(found) == 1 else None
     if len(found) == 1 and (own is None or own.isdecimal()):  # An id is no symbol.
         own = file_names.symbol_in(source.names)
     words = [table.envelope.get("market_type", ""), *(name for _, name in sorted(venues)[::-1])]
-    length = _candle_length(table, layouts[0]) or file_names.candle_length_in(source.names)
+    length = candle_length(table, layouts[0]) or file_names.candle_length_in(source.names)
     is_index = any(_INDEX.search(name) for name in (*source.names, *source.folders[:3]))
     loads = []
     for said, symbol in _chosen(found, own, options, report).items():
@@ -106,7 +96,43 @@ def read_source(
     return report, loads
 
 
-def _candle_length(table: Table, layout: Layout) -> int | None:
+def read_table(
+    table: Table,
+    readers: list[RowReader],
+    options: Options,
+    waiting: Callable[[], WaitingRows],
+    report: Report,
+    noun: str,
+    after_batch: Callable[[], None] = lambda: None,
+) -> Found:
+    """Read every row, and count in `report` those set aside. `noun` is a row's name in errors."""
+    types = {column: kind for one in readers[::-1] for column, kind in one.types().items()}
+    found = Found({}, {}, set())
+    named = None if "symbol" in options.columns else table.envelope.get("symbol") or None
+    row = table.first_row
+    for rows in map_ahead(lambda load: read_rows(load(), readers), table.batches(types)):
+        if rows.faults and not options.skip_bad_rows:
+            index, fault = min(rows.faults.items())
+            if "\ufffd" in fault and options.encoding == "utf-8":
+                raise UnicodeError
+            raise PennantError(
+                f"{noun} {row + index:,} {fault}. Fix the file or fetch it again, or leave such "
+                "rows out with --skip-bad-rows"
+            )
+        row += rows.length
+        report.set_aside += rows.set_aside
+        found.venues.update(rows.venues)
+        for spelling, columns in rows.by_symbol.items():
+            symbol = _symbol(spelling or named, found.spellings)
+            found.by_symbol.setdefault(symbol, waiting()).add(columns)
+        if len(found.by_symbol) > limits.SYMBOLS_IN_A_FILE:
+            raise PennantError(TOO_MANY_SYMBOLS)
+        after_batch()
+    _check_unmixed(found.venues)
+    return found
+
+
+def candle_length(table: Table, layout: Layout) -> int | None:
     roles = layout.columns
     if not {"time", "close_time"} <= roles.keys() or "date" in roles:
         return None
@@ -146,14 +172,17 @@ def _symbol(text: str | None, spellings: dict[str | None, Spelling]) -> str | No
     return spelling.symbol
 
 
-def _check_kept(report: Report, kept: int, venues: set[tuple[str, str]]) -> None:
-    """A few bad rows are the exchange's. Many mean that the file is not what it seems."""
+def _check_unmixed(venues: set[tuple[str, str]]) -> None:
     for role, words in UNMIXED.items():
         if len(names := sorted(name for one, name in venues if one == role)) > 1:
             raise PennantError(
                 f"it mixes {words} ({', '.join(names[:5])[:100]}), which are never spliced; "
                 "split it into a file for each"
             )
+
+
+def _check_kept(report: Report, kept: int) -> None:
+    """A few bad rows are the exchange's. Many mean that the file is not what it seems."""
     aside = report.set_aside
     if aside[NO_PRICE] > kept:
         raise PennantError(
@@ -170,7 +199,7 @@ def _check_kept(report: Report, kept: int, venues: set[tuple[str, str]]) -> None
 
 
 def _chosen(
-    found: dict[str | None, Scratch], own: str | None, options: Options, report: Report
+    found: dict[str | None, WaitingRows], own: str | None, options: Options, report: Report
 ) -> dict[str | None, str | None]:
     """For each of the file's symbols that is wanted, the one to store it as."""
     names, wanted = {name: name for name in found}, options.only

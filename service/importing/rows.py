@@ -125,6 +125,8 @@ class RowReader:
         """Add the batch's good rows and its faults to `rows`, and count those that are left out."""
         cells = {role: batch.columns[column] for role, column in self._columns.items()}
         cells["time"] = joined([cells[role] for role in ("date", "time") if role in cells])
+        if "base_asset" in cells and "quote_asset" in cells:
+            cells["symbol"] = joined([cells["base_asset"], cells["quote_asset"]], "/")
         values, unreadable = self._parse(cells)
         keep, set_aside = np.ones(len(values["time"]), bool), Counter[str]()
         if unreadable["time"].any():
@@ -143,8 +145,6 @@ class RowReader:
             set_aside[reason] += int(np.count_nonzero(objected & keep))
             keep &= ~objected
 
-        if "base_asset" in cells and "quote_asset" in cells:
-            cells["symbol"] = joined([cells["base_asset"], cells["quote_asset"]], "/")
         for role in cells.keys() & UNMIXED.keys():
             rows.venues |= {(role, name) for name, _ in _groups(cells[role], keep) if name}
         whole = [(self._layout.symbol, keep)]
@@ -157,7 +157,7 @@ class RowReader:
 
     def _parse(self, cells: Mapping[str, pa.Array]) -> tuple[Columns, dict[str, Bools]]:
         """Each role's values, and which of its cells cannot be read."""
-        values: Columns = {"time": self._clock.read(cells["time"])}
+        values: Columns = {"time": self._clock.read(cells["time"], cells.get("symbol"))}
         unreadable = {"time": values["time"] == NO_TIME}
         for role, decimal in self._decimals.items():
             values[role], unreadable[role] = numbers.read_numbers(cells[role], decimal)

@@ -1,6 +1,7 @@
-"""Rows waiting on disk, so that a file of any size and order comes back in order, in pieces."""
+"""Rows that wait to come back in time order: on disk for a file of any size, or in memory."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -29,12 +30,10 @@ class _Run:
     last: int
 
 
-class Scratch:
-    """One symbol's rows from one file. Many share the same nameless temporary file."""
+class WaitingRows(ABC):
+    """One symbol's rows from one table."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._runs: list[_Run] = []
+    def __init__(self) -> None:
         self._previous: int | None = None
         self.length = self.rises = self.falls = 0
 
@@ -52,10 +51,41 @@ class Scratch:
             self.falls += int(times[0] < self._previous)
         self._previous = int(times[-1])
         self.length += len(times)
-        if falls:
-            columns = take(columns, np.argsort(times, kind="stable"))
-            times = columns["time"]
-        places = {}
+        self._keep(_in_order(columns) if falls else columns)
+
+    @abstractmethod
+    def pieces(self) -> Iterator[Columns]:
+        """In time order, ties in the table's order. No minute is split between two pieces."""
+
+    @abstractmethod
+    def _keep(self, columns: Columns) -> None: ...
+
+
+class HeldRows(WaitingRows):
+    """In memory, where a program's frame already is. They come back in one piece."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._parts: list[Columns] = []
+
+    def pieces(self) -> Iterator[Columns]:
+        piece, self._parts = _joined(self._parts), []
+        yield _in_order(piece) if self.falls else piece
+
+    def _keep(self, columns: Columns) -> None:
+        self._parts.append(columns)
+
+
+class Scratch(WaitingRows):
+    """On disk. Many share the same nameless temporary file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__()
+        self._file = file
+        self._runs: list[_Run] = []
+
+    def _keep(self, columns: Columns) -> None:
+        times, places = columns["time"], {}
         try:
             for name, column in columns.items():
                 places[name] = self._file.tell(), column.dtype
@@ -69,7 +99,6 @@ class Scratch:
         self._runs.append(_Run(places, len(times), times[::_STRIDE].copy(), int(times[-1])))
 
     def pieces(self) -> Iterator[Columns]:
-        """In time order, ties in the file's order. No minute is split between two pieces."""
         marks = np.sort(np.concatenate([run.marks for run in self._runs]))
         if np.unique(marks // MINUTE, return_counts=True)[1].max() > (
             limits.ROWS_IN_A_MINUTE // _STRIDE + len(self._runs)
@@ -81,11 +110,8 @@ class Scratch:
         cuts = np.unique(marks[:: _PIECE_ROWS // _STRIDE] // MINUTE * MINUTE).tolist()
         for start, end in zip(cuts, [*cuts[1:], 2**62], strict=True):
             runs = [run for run in self._runs if run.marks[0] < end and run.last >= start]
-            slices = [self._read(run, start, end) for run in runs]
-            piece = {name: np.concatenate([part[name] for part in slices]) for name in slices[0]}
-            if self.falls:
-                piece = take(piece, np.argsort(piece["time"], kind="stable"))
-            yield piece
+            piece = _joined([self._read(run, start, end) for run in runs])
+            yield _in_order(piece) if self.falls else piece
 
     def _read(self, run: _Run, start: int, end: int) -> Columns:
         low, high = np.searchsorted(run.marks, [start, end]).tolist()
@@ -96,6 +122,14 @@ class Scratch:
             content = os.pread(self._file.fileno(), (last - first) * size, place + first * size)
             columns[name] = np.frombuffer(content, kind)
         return take(columns, slice(*np.searchsorted(columns["time"], [start, end])))
+
+
+def _joined(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _in_order(columns: Columns) -> Columns:
+    return take(columns, np.argsort(columns["time"], kind="stable"))
 
 
 def take(columns: Columns, rows: np.ndarray | slice) -> Columns:

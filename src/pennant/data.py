@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Protocol, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from pennant.service.backtests.run import Workbench
 from pennant.service.config.keys import checked, with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, check_range, choose_symbols
+from pennant.service.importing.frames import read_frames
 from pennant.service.store import Claim, Store, claiming
 from pennant.service.universe import WithMembers, find_members
 from pennant.strategy import simulation
@@ -29,6 +30,13 @@ from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
+
+
+class Table(Protocol):
+    """A DataFrame of pandas or polars, a pyarrow Table, or any other table that Arrow can read."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
 
 _MAX_SIMULATED_DAYS = 4000
 _READER = {"rule.entry": THRESHOLD, "exit.kind": "default", "gates": [], "guard.enabled": False}
@@ -176,19 +184,17 @@ def open_store(folder: str | PathLike[str] = "pennant-data") -> Data:
 
 
 def from_frames(
-    frames: Mapping[str, pd.DataFrame],
+    frames: Mapping[str, Table] | Table,
     side_series: Sequence[SideSeries] = (),
     folder: str | PathLike[str] = "pennant-data",
 ) -> Data:
-    """A DataFrame for each symbol. Forecasts are cached under `folder`, and nothing else is kept.
+    """A DataFrame for each symbol, or one that holds several, read as `pennant import` reads files.
 
     Ticks have `time`, `price`, `size` and perhaps `side`. Candles have `time` (the open), `open`,
-    `high`, `low`, `close` and `volume`. `time` may be the index.
+    `high`, `low`, `close` and `volume`. `time` may be the index, and the names that exchanges and
+    libraries use will do. Forecasts are cached under `folder`, and nothing else is kept.
     """
-    tables = list(frames.values()) if isinstance(frames, Mapping) else []
-    if not (tables and all(isinstance(table, pd.DataFrame) for table in tables)):
-        raise PennantError("give a DataFrame for each symbol, like {'BTCUSDT': candles}")
-    return Data(Path(folder).expanduser().resolve(), Frames(frames, side_series))
+    return Data(Path(folder).expanduser().resolve(), read_frames(frames, side_series))
 
 
 def simulate(

@@ -235,6 +235,31 @@ def test_the_hour_that_comes_twice_is_told_apart_by_order(pennant, write):
     assert clocks == ["04:50", "05:10", "05:50", "06:10", "07:00"]
 
 
+@pytest.mark.parametrize("order", ["blocks", "blocks, newest first", "mixed"])
+def test_each_coin_of_a_file_has_the_repeated_hour_of_its_own(pennant, write, order):
+    hours = pd.date_range("2024-10-26T22:00Z", periods=6, freq="h")
+    clocks = hours.tz_convert("Europe/Berlin").strftime("%Y-%m-%d %H:%M")
+    pairs = [(coin, n) for coin in ("BTCUSDT", "ETHUSDT") for n in range(6)]
+    pairs = {"blocks": pairs, "mixed": sorted(pairs, key=lambda p: p[1])}.get(order, pairs[::-1])
+    rows = "".join(f"{clocks[n]},{coin},{f'{100 + n},' * 4}1\n" for coin, n in pairs)
+    path = write("time,symbol,open,high,low,close,volume\n" + rows, "both.csv")
+    pennant("import", path, "--timezone", "Europe/Berlin")
+    for coin in ("BTCUSDT", "ETHUSDT"):
+        bars = pennant.bars(coin, "--set", "data.bar=1h")
+        assert pd.to_datetime(bars["time"]).tolist() == hours.tolist()
+        assert bars["close"].tolist() == list(range(100, 106))
+
+
+def test_one_coins_block_does_not_place_anothers_repeated_hour(pennant, write):
+    rows = [
+        f"2024-11-03 {t},{coin},1,1\n"
+        for coin in ("BTCUSDT", "ETHUSDT")
+        for t in ("00:50", "01:10")
+    ]
+    path = write("time,symbol,price,size\n" + "".join(rows), "both.csv")
+    assert "came twice" in pennant.refusal("import", path, "--timezone", "America/New_York")
+
+
 def test_nanoseconds_survive_a_row_that_is_not_plain(pennant, write):
     pennant("import", write("time,price,size\n1741089600000000001,1,1\nTotal,,1\n"))
     assert stored(pennant)[0][0] == 1741089600000000001
