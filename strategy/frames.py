@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,9 @@ class Frames:
             for symbol, rows in frames.items()
             if "price" not in rows
         }
+        self.lengths = dict.fromkeys(self._ticks, MINUTE) | {
+            symbol: bar for symbol, (_, bar) in self._candles.items()
+        }
         self._sides = [
             replace(s, symbol=s.symbol and normalise_symbol(s.symbol)) for s in side_series
         ]
@@ -43,6 +47,10 @@ class Frames:
         self._markets: dict[tuple[tuple[str, ...], int], Market] = {}
 
     def spans(self) -> dict[str, tuple[int, int]]:
+        return dict(self._spans)
+
+    @cached_property
+    def _spans(self) -> dict[str, tuple[int, int]]:
         frames = {s: (rows, MINUTE) for s, rows in self._ticks.items()} | self._candles
         ends = {s: (nanoseconds(rows["time"]), bar or MINUTE) for s, (rows, bar) in frames.items()}
         return {
@@ -62,9 +70,7 @@ class Frames:
         return self._markets[key].within(start, end)
 
     def tape(self, market: Market) -> Tape:
-        finest = dict.fromkeys(self._ticks, MINUTE) | {
-            s: bar for s, (_, bar) in self._candles.items()
-        }
+        finest = self.lengths
 
         def shorter(symbols: tuple[str, ...], start: int, end: int) -> Iterator[Market]:
             for bar in shorter_lengths([[finest[symbol]] for symbol in symbols], market.bar):

@@ -14,7 +14,7 @@ from pennant.service.api import examples
 from pennant.service.api.backtest_spec import BacktestSpec
 from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import Job, JobQueue, JobStatus
-from pennant.service.api.problems import refusals
+from pennant.service.api.problems import caller_of, refusals
 from pennant.service.config.schema import MAX_STRATEGIES, Config
 from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
@@ -108,7 +108,10 @@ def backtest_routes(
         job = jobs.submit(spec, keep=not wait)
         if not wait:
             return Response(
-                _view(job).model_dump_json(), 202, {"Location": f"/backtest/{job.id}"}, _JSON
+                _view(job, request).model_dump_json(),
+                202,
+                {"Location": f"/backtest/{job.id}"},
+                _JSON,
             )
         gone = asyncio.create_task(_disconnected(request))
         try:
@@ -120,7 +123,7 @@ def backtest_routes(
         if job.status == "cancelled":
             raise HTTPException(503, "the service is stopping; try again once it is back")
         if job.status == "failed":
-            raise HTTPException(422 if job.refused else 500, job.error)
+            raise HTTPException(422 if job.refused else 500, _view(job, request).error)
         return StreamingResponse(job.result(), media_type=_JSON)
 
     @router.get("", response_model=Result | Comparison, responses=started)
@@ -144,22 +147,22 @@ def backtest_routes(
         return await start(request, body, body.overrides or {}, wait and body.wait)
 
     @router.get("/{job_id}", response_model=JobView, responses=found)
-    async def read_job(job_id: _JobId) -> Response:
+    async def read_job(request: Request, job_id: _JobId) -> Response:
         """Its progress and, once it is done, its result."""
         job = jobs.find(job_id)
         if job.status == "done":
-            return StreamingResponse(_with_result(job), media_type=_JSON)
-        return Response(_view(job).model_dump_json(), media_type=_JSON)
+            return StreamingResponse(_with_result(job, request), media_type=_JSON)
+        return Response(_view(job, request).model_dump_json(), media_type=_JSON)
 
     @router.delete("/{job_id}", response_model=JobView, responses=found)
-    async def cancel_job(job_id: _JobId) -> Response:
+    async def cancel_job(request: Request, job_id: _JobId) -> Response:
         """Stop a job and its workers. One that has already finished is forgotten."""
         job = jobs.find(job_id)
         if job.active:
             await job.cancel()
         else:
             jobs.forget(job)
-        return Response(_view(job).model_dump_json(), media_type=_JSON)
+        return Response(_view(job, request).model_dump_json(), media_type=_JSON)
 
     return router
 
@@ -177,7 +180,7 @@ async def _disconnected(request: Request) -> None:
         pass
 
 
-def _view(job: Job) -> JobView:
+def _view(job: Job, request: Request) -> JobView:
     spec = job.spec
     return JobView(
         id=job.id,
@@ -189,13 +192,13 @@ def _view(job: Job) -> JobView:
         start=to_datetime(spec.start),
         end=to_datetime(spec.end),
         symbols=list(spec.symbols),
-        error=job.error,
+        error=job.error and caller_of(request).reword(job.error),
         result=None,
     )
 
 
-async def _with_result(job: Job) -> AsyncIterator[bytes]:
-    yield _view(job).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
+async def _with_result(job: Job, request: Request) -> AsyncIterator[bytes]:
+    yield _view(job, request).model_dump_json(exclude={"result"}).encode()[:-1] + b',"result":'
     async for chunk in job.result():
         yield chunk
     yield b"}"

@@ -9,6 +9,7 @@ from pennant.service.api.limits import check_length, within_memory
 from pennant.service.api.overrides import requested_choice
 from pennant.service.api.public_settings import public_result
 from pennant.service.backtests.choice import Choice, reply
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
@@ -44,7 +45,9 @@ class BacktestSpec:
     ) -> Self:
         """Refuse now whatever can be known now, so that no mistake waits in the queue."""
         check_length(limits, *span)
-        choice, history = requested_choice(config, names, overrides), StoredHistory(store)
+        history = StoredHistory(store)
+        config = with_stored_bar(config, history, symbols, downloads=True)
+        choice = requested_choice(config, names, overrides)
         strategies = choice.strategies
         symbols = choose_symbols(history, symbols or config.symbols, strategies)
         sources = {one.source for one in store.series() if one.symbol in symbols}

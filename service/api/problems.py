@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from pennant.service.api.limits import MAX_BODY_BYTES
+from pennant.service.callers import HTTP, PAGE, Caller
 from pennant.service.schemas import MarketKind
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
@@ -31,6 +32,11 @@ class Problem(Schema):
     """The cause and the way out."""
     market: MarketKind
     """The market that the service runs on."""
+
+
+def caller_of(request: Request) -> Caller:
+    """The page marks its own requests, so that advice can name its fields."""
+    return PAGE if request.headers.get("x-pennant-caller") == "page" else HTTP
 
 
 def refusals(reasons: Mapping[int, str]) -> dict[int | str, dict[str, Any]]:
@@ -59,7 +65,7 @@ def reading_the_disk() -> Iterator[None]:
 def explain_problems(app: FastAPI, market: MarketKind) -> None:
     @app.exception_handler(PennantError)
     async def bad_input(request: Request, error: PennantError) -> Response:
-        return refusal(market, 422, str(error))
+        return refusal(market, 422, caller_of(request).reword(str(error)))
 
     @app.exception_handler(RequestValidationError)
     async def bad_shape(request: Request, error: RequestValidationError) -> Response:

@@ -1,6 +1,7 @@
 """`pennant backtest`."""
 
 import argparse
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pennant.service.backtests.choice import Choice, reply
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
 from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
@@ -22,7 +24,9 @@ from pennant.service.progress import progress_bar
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.track import Track
-from pennant.strategy.times import parse_range
+from pennant.strategy.times import format_duration, parse_range
+
+log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,8 +53,15 @@ def run(args: argparse.Namespace, config: Config) -> None:
     for table in (args.forecasts, args.equity, args.fills):
         _check_output(table, ".parquet", ".pq", ".csv")
     _check_output(args.report, ".html", ".htm")
-    choice = Choice.of(config, args.source.strategies)
     store = Store(args.data)
+    given, config = config, with_stored_bar(config, StoredHistory(store), downloads=True)
+    choice = Choice.of(config, args.source.strategies)
+    if choice.settings != Choice.of(given, args.source.strategies).settings:
+        log.warning(
+            "No data.bar is given, so this takes the finest that is stored, %s. "
+            "A live service needs it set.",
+            format_duration(config.data.bar),
+        )
     symbols = choose_symbols(StoredHistory(store), config.symbols, choice.strategies)
     with (
         claiming(store.root, Claim("a backtest", symbols, end)),

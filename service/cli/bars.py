@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.csv import WriteOptions, write_csv
 
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.config.schema import Config
+from pennant.service.history import StoredHistory
 from pennant.service.store import Series, Store
 from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
@@ -25,12 +27,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("symbol", metavar="SYMBOL")
     parser.add_argument("--start", metavar="TIME", help="default: the first bar")
     parser.add_argument("--end", metavar="TIME", help="not included; default: after the last bar")
-    parser.epilog = "Bars are data.bar long. One with no trade repeats the last close."
+    parser.epilog = "Bars are data.bar long, or else the finest that are stored. One with no trade repeats "
+        "the last close."
 
 
 def run(args: argparse.Namespace, config: Config) -> None:
-    store, bar = Store(args.data), config.data.bar
+    store = Store(args.data)
     series = _find(store, normalise_symbol(args.symbol))
+    bar = with_stored_bar(config, StoredHistory(store), [series.symbol]).data.bar
     if args.start and args.end:
         parse_range(args.start, args.end)
     first = floor(series.first, bar)

@@ -98,7 +98,7 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
     if spelling and re.fullmatch(r"[\w/ -]+", args.symbol):  # BYBIT_BTCUSDT is a chosen name.
         spelling = spelling._replace(symbol=normalise_symbol(args.symbol))
     return Options(
-        bar=config.data.bar,
+        bar=config.data.bar if config.gives_bar else None,
         symbol=spelling.symbol if spelling else None,
         market=args.market or (spelling.market if spelling else None),
         # The config file's symbols say what to trade, not what to keep.

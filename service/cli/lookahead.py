@@ -3,6 +3,7 @@
 import argparse
 
 from pennant.service.backtests.choice import Choice
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
 from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
@@ -31,8 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> None:
     span = parse_range(args.start, args.end)
-    choice = Choice.of(config, args.source.strategies or list(config.strategies))
     bench, faulty = Workbench.of(Store(args.data), config.compute), []
+    config = with_stored_bar(config, bench.history)
+    choice = Choice.of(config, args.source.strategies or list(config.strategies))
     strategies = choice.with_plugins()
     if not args.source.strategies:
         # The slow built-in strategies inherit the top level's plug-ins, but need months of data.

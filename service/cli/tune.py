@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.cli.tune_report import print_findings
 from pennant.service.config.schema import Config
@@ -59,12 +60,13 @@ def run(args: argparse.Namespace, config: Config) -> None:
     name, *others = args.source.strategies or [THRESHOLD]
     if others:
         raise PennantError("tune searches one strategy at a time; name one, or portfolio")
+    store = Store(args.data)
+    config = with_stored_bar(config, StoredHistory(store), downloads=True)
     space = Space.of(config, name)
     if args.output and args.output.exists():
         raise PennantError(f"{args.output} already exists; name a new file with --output")
     if args.output and not args.output.parent.is_dir():
         raise PennantError(f"cannot write {args.output}; name a file in a folder that exists")
-    store = Store(args.data)
     symbols = choose_symbols(StoredHistory(store), config.symbols, space.choice.strategies)
     for note in space.notes:  # Now too, while the search can still be stopped.
         log.warning("%s.", note)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pennant.arguments import Setup, Time, read_setup
-from pennant.data import Data, from_frames
+from pennant.data import Data, Table, from_frames
 from pennant.run import Run
 from pennant.service.backtests.choice import Choice
+from pennant.service.callers import PYTHON
 from pennant.service.config.code import GivenCode
+from pennant.service.importing.frames import timed_rows
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.history import History
@@ -21,7 +23,7 @@ from pennant.strategy.screening import Closes
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import iso
 
-Prices = Data | Mapping[str, pd.DataFrame]
+Prices = Data | Mapping[str, Table] | Table
 
 _WEIGHTS = "weights"
 _AS_GIVEN = {
@@ -36,13 +38,14 @@ _AS_GIVEN = {
 }
 
 
+@PYTHON.rewording()
 def backtest(
     data: Prices,
     start: Time | None = None,
     end: Time | None = None,
     *,
     strategy: str = THRESHOLD,
-    weights: pd.DataFrame | None = None,
+    weights: Table | None = None,
     **setup: Unpack[Setup],
 ) -> Run:
     """Decide in [start, end), by default over all the data. Earlier rows are the warm-up.
@@ -53,19 +56,20 @@ def backtest(
 
     `weights` takes the place of a rule: a column for each coin, with its share of the equity. A row
     is ordered at the first bar close at or after its time, so **stamp it with the moment at which
-    it could be known**. That is a bar's close, and never its open.
+    it could be known**. That is a bar's close, and never its open. A weight of NaN is zero, but a
+    row that is all NaN is no decision.
     """
     if weights is None:
         return compare(data, start, end, strategies=[strategy], **setup)[strategy]
     if strategy != THRESHOLD or "rule" in setup:
         raise PennantError("weights take the place of a rule and a strategy; give only one")
-    rule = Weights.of(weights)
-    config = read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols})
+    rule, data = Weights.of(timed_rows(weights)), _opened(data)
+    config = data.fitted(read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols}))
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
     settings = config.strategy.with_code({**config.code, _WEIGHTS: GivenCode(rule)})
     choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
-    with _opened(data).workbench(config, start or iso(rule.first), end) as (bench, symbols, span):
+    with data.workbench(config, start or iso(rule.first), end) as (bench, symbols, span):
         outcome = choice.run(bench, symbols, *span)[_WEIGHTS]
         luck = _luck(bench.history, rule, settings.data.bar, *span)
     notes = [
@@ -73,11 +77,13 @@ def backtest(
         "is stamped before it could be known, as with a candle's open, makes these figures false.",
         f"Moved round the range to every other start, the same weights earned as much before costs "
         f"in {luck:.1%} of cases. Above 5%, luck could explain their timing.",
+        *rule.notes,
     ]
     result = outcome.result.model_copy(update={"notes": [*notes, *outcome.result.notes]})
     return Run(replace(outcome, result=result), luck)
 
 
+@PYTHON.rewording()
 def compare(
     data: Prices,
     start: Time | None = None,
@@ -88,13 +94,15 @@ def compare(
 ) -> dict[str, Run]:
     """Several strategies in one pass, by name. The keywords of `backtest` apply to each."""
     names = [strategies] if isinstance(strategies, str) else list(strategies) or [THRESHOLD]
-    config = read_setup(setup, names)
+    data = _opened(data)
+    config = data.fitted(read_setup(setup, names))
     choice = Choice.of(config, names)
-    with _opened(data).workbench(config, start, end) as (bench, symbols, span):
+    with data.workbench(config, start, end) as (bench, symbols, span):
         outcomes = choice.run(bench, symbols, *span)
     return {name: Run(outcome) for name, outcome in outcomes.items()}
 
 
+@PYTHON.rewording()
 def lookahead(
     data: Prices,
     start: Time | None = None,
@@ -106,8 +114,9 @@ def lookahead(
     **setup: Unpack[Setup],
 ) -> pd.DataFrame:
     """A row for each plug-in whose past changes when the data is cut off. Empty if none does."""
-    config = read_setup(setup, [strategy])
-    with _opened(data).workbench(config, start, end) as (bench, symbols, span):
+    data = _opened(data)
+    config = data.fitted(read_setup(setup, [strategy]))
+    with data.workbench(config, start, end) as (bench, symbols, span):
         leaks = [
             asdict(leak)
             for one in Choice.of(config, [strategy]).with_plugins()
@@ -123,7 +132,7 @@ def _opened(data: Prices) -> Data:
 
 def _luck(history: History, rule: Weights, bar: int, start: int, end: int) -> float:
     """A coin at a time, so that memory does not grow with their number."""
-    spans = [history.spans()[symbol] for symbol in rule.symbols]
+    spans = [span for symbol, span in history.spans().items() if symbol in rule.symbols]
     start, end = max(start, min(a for a, _ in spans)), min(end, max(b for _, b in spans))
     gains = np.zeros(1)
     for symbol in rule.symbols:

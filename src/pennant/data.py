@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pennant.arguments import Setup, Time, read_setup
+from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
+from pennant.service.callers import PYTHON, PYTHON_TABLE
 from pennant.service.config.keys import checked, with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, check_range, choose_symbols
@@ -26,7 +28,7 @@ from pennant.strategy.history import History
 from pennant.strategy.indicators import Bars
 from pennant.strategy.parts import Strategy
 from pennant.strategy.screening import without_suspects
-from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
@@ -47,7 +49,8 @@ class Data:
     """Get one from `open_store` or `from_frames`. Nothing here downloads.
 
     Every table is indexed by `close_time`: the moment from which its row could be known. A range is
-    the closes in [start, end), and by default all that there are.
+    the closes in [start, end), and by default all that there are. A bar is by default the finest
+    that the data has.
     """
 
     def __init__(self, folder: Path, frames: Frames | None = None) -> None:
@@ -67,36 +70,42 @@ class Data:
         columns = {"start": timestamps(start), "end": timestamps(end)}
         return pd.DataFrame(columns, pd.Index(list(spans), name="symbol"))
 
+    @PYTHON_TABLE.rewording()
     def bars(
-        self, symbol: str, start: Time | None = None, end: Time | None = None, bar: str = "1min"
+        self,
+        symbol: str,
+        start: Time | None = None,
+        end: Time | None = None,
+        bar: str | None = None,
     ) -> pd.DataFrame:
         """One coin's bars that saw a trade, as stored. The column `time` is each bar's open."""
-        history, length = self._history(), _of_bar(bar).data.bar
-        symbols = choose_symbols(history, [normalise_symbol(symbol)])
+        history, config = self._history(), self._of_bar(bar, [normalise_symbol(symbol)])
+        symbols, length = choose_symbols(history, config.symbols), config.data.bar
         market = history.market(symbols, length, *self.span(symbols, start, end, closed=True))
         columns = {name: market[name][:, 0] for name in PUBLIC_COLUMNS}
         index = timestamps(market.times).rename("close_time")
         frame = pd.DataFrame({"time": timestamps(market.times - length), **columns}, index)
         return frame[market.traded[:, 0]]
 
+    @PYTHON_TABLE.rewording()
     def prices(
         self,
         start: Time | None = None,
         end: Time | None = None,
-        bar: str = "1min",
+        bar: str | None = None,
         symbols: Sequence[str] = (),
         column: str = "close",
     ) -> pd.DataFrame:
         """A column for each coin, without suspect prices. NaN where a coin is stale."""
-        history, settings = self._history(), _of_bar(bar)
-        names = symbols if isinstance(symbols, str) else list(symbols)
-        symbols = choose_symbols(history, checked(Config, {"symbols": names}).symbols)
+        history, settings = self._history(), self._of_bar(bar, symbols)
+        symbols = choose_symbols(history, settings.symbols)
         first, last = self.span(symbols, start, end, closed=True)
         market = history.market(symbols, settings.data.bar, first - settings.data.stale_after, last)
         bars = Bars(without_suspects(market), settings, first, last)
         index = timestamps(bars.times).rename("close_time")
         return pd.DataFrame(bars.array(column), index, list(symbols))
 
+    @PYTHON.rewording()
     def features(
         self,
         start: Time | None = None,
@@ -105,7 +114,7 @@ class Data:
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
         """What that strategy's model sees, yours included, by close and symbol."""
-        config, history = read_setup(setup, [strategy]), self._history()
+        config, history = self.fitted(read_setup(setup, [strategy])), self._history()
         settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
         first, last = self.span(symbols, start, end, closed=True)
         one = Strategy.of(with_overrides(settings, _READER), strategy)
@@ -119,6 +128,7 @@ class Data:
         index = pd.MultiIndex.from_product([times, symbols], names=["close_time", "symbol"])
         return pd.DataFrame(found.values.reshape(len(index), -1), index, list(found.names))
 
+    @PYTHON.rewording()
     def forecasts(
         self,
         start: Time | None = None,
@@ -127,7 +137,7 @@ class Data:
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
         """`max_up`, `max_drop` and their quantiles by close and symbol, out of sample."""
-        config = read_setup(setup, [strategy])
+        config = self.fitted(read_setup(setup, [strategy]))
         settings = with_overrides(config.settings_of(strategy), _READER)
         with self.workbench(config, start, end) as (bench, symbols, span):
             (one := Strategy.of(settings, strategy)).check_runnable(len(symbols))
@@ -138,6 +148,10 @@ class Data:
             raise PennantError("no bar closes in that range; widen it")
         frame = pd.concat(parts).rename(columns={"time": "close_time"})
         return frame.set_index(["close_time", "symbol"])
+
+    def fitted(self, config: Config) -> Config:
+        """These settings, with the finest bar that the data has wherever none was given."""
+        return with_stored_bar(config, self._history())
 
     def span(
         self, symbols: Sequence[str], start: Time | None, end: Time | None, closed: bool = False
@@ -167,11 +181,16 @@ class Data:
         with nullcontext() if self._frames else claiming(self._folder, claim):
             yield Workbench(history, self._folder, config.compute), symbols, span
 
+    def _of_bar(self, bar: str | None, symbols: Sequence[str]) -> Config:
+        names = symbols if isinstance(symbols, str) else list(symbols)
+        return self.fitted(checked(Config, {"symbols": names, "data": bar and {"bar": bar}}))
+
     def _history(self) -> History:
         """A store is looked at afresh each time, since an import may have added to it."""
         return self._frames or StoredHistory(Store(self._folder))
 
 
+@PYTHON.rewording()
 def open_store(folder: str | PathLike[str] = "pennant-data") -> Data:
     """The folder that `pennant import` or `pennant download` filled."""
     path = Path(folder).expanduser().resolve()
@@ -205,7 +224,3 @@ def simulate(
     if not 0 < coins * (last - first) <= _MAX_SIMULATED_DAYS * DAY:
         raise PennantError(f"coins times days must be above 0 and at most {_MAX_SIMULATED_DAYS:,}")
     return simulation.simulate(first, last, coins, edge, seed)
-
-
-def _of_bar(bar: str) -> Settings:
-    return with_overrides(Settings(), {"data.bar": bar})

@@ -1,6 +1,7 @@
 """A table of target weights, as a rule."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -10,12 +11,14 @@ from pydantic import PrivateAttr
 from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.errors import PennantError
-from pennant.strategy.plan import Plan
+from pennant.strategy.plan import Plan, checked_weights
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import iso
 from pennant.strategy.view import View
+
+_CASH = "CASH"
 
 
 class Weights(Rule):
@@ -24,29 +27,46 @@ class Weights(Rule):
     _times: Ints = PrivateAttr()
     _table: Floats = PrivateAttr()
     _symbols: tuple[str, ...] = PrivateAttr()
+    _blank_rows: int = PrivateAttr()
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        """`frame` has a time index and a column for each coin. A missing weight is zero."""
-        if not isinstance(frame, pd.DataFrame):
-            raise PennantError("weights must be a DataFrame, with a column for each coin")
+        """`frame` has a time index, a column for each coin, and perhaps one for the cash.
+
+        A missing weight is zero, but a row in which all are missing is no decision.
+        """
         if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans or frame.empty:
-            raise PennantError("weights need rows, with the time of each as a DatetimeIndex")
-        symbols = tuple(normalise_symbol(str(name)) for name in frame.columns)
-        if frame.index.has_duplicates or len(set(symbols)) < len(symbols):
+            raise PennantError("weights need rows, each with its time, and a column for each coin")
+        names = [normalise_symbol(str(name)) for name in frame.columns]
+        if frame.index.has_duplicates or len(set(names)) < len(names):
             raise PennantError("weights must have each time and each coin once; drop the repeats")
         try:
-            table = frame.sort_index().astype(float).fillna(0).to_numpy()
+            numbers = frame.sort_index().replace({pd.NA: np.nan}).astype(float)
         except (TypeError, ValueError) as error:
             raise PennantError(f"weights must be numbers: {error}") from None
+        decided, coins = numbers.dropna(how="all"), [name != _CASH for name in names]
+        if decided.empty or not any(coins):
+            raise PennantError("the weights give no coin a number; write 0 to hold none of it")
         rule = cls()
-        rule._times, rule._table, rule._symbols = np.sort(nanoseconds(frame.index)), table, symbols
-        for row in np.flatnonzero((table < 0).any(axis=1) | ~(table.sum(axis=1) <= 1 + 1e-6))[:1]:
-            raise PennantError(
-                f"the weights at {iso(rule._times[row])} are {table[row].round(4).tolist()[:8]}; "
-                "with no short sales or borrowing, each is 0 or more and their sum at most 1"
-            )
+        rule._times, table = nanoseconds(decided.index), np.array(decided, float)
+        for time, row in zip(rule._times, table, strict=True):
+            try:
+                row[:] = checked_weights(row.tolist(), names)
+            except PennantError as error:
+                raise PennantError(f"in the row of {iso(time)}, {error}") from None
+        rule._table, rule._symbols = table[:, coins], tuple(compress(names, coins))
+        rule._blank_rows = len(frame) - len(decided)
         return rule
+
+    @property
+    def notes(self) -> list[str]:
+        """How the table was read, where it could have meant something else."""
+        if not self._blank_rows:
+            return []
+        return [
+            f"Rows of weights that are wholly blank ({self._blank_rows:,}) were read as no "
+            "decision, so what was held stayed. To hold nothing there, use weights.fillna(0)."
+        ]
 
     @property
     def symbols(self) -> tuple[str, ...]:

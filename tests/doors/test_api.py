@@ -157,16 +157,16 @@ def test_a_few_long_holds_on_noise_pass_no_more_often_than_the_level():
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
-        ({"weights": weights({"2025-01-06": (0.7, 0.4)})}, "their sum at most 1"),
+        ({"weights": weights({"2025-01-06": (0.7, 0.4)})}, "add up to 1.1;"),
         ({"weights": weights({"2025-01-06": (-0.1, 0)})}, "no short sales"),
-        ({"weights": weights({"2025-01-06": (1, 0)}).reset_index()}, "DatetimeIndex"),
+        ({"weights": weights({"2025-01-06": (1, 0)}).reset_index(drop=True)}, "needs its time"),
         ({"weights": weights({"2025-01-06": (1, 0)}), "rule": Always}, "give only one"),
         ({"settings": {"costs.fees": 0}}, "did you mean costs.fee"),
         ({"strategy": "treshold"}, "did you mean threshold"),
         ({"rule": Ridge}, "must be a subclass of pennant.Rule"),
         ({"rule": Always, "settings": {"rule.options.shar": 1}}, "not one of its options: share"),
         ({"start": "2026-01-01", "end": "2026-02-01"}, "it covers 2025-01-01"),
-        ({"rule": Always}, "set data.bar to 5min"),
+        ({"rule": Always, "settings": {"data.bar": "1min"}}, "{'data.bar': '5min'}"),
     ],
 )
 def test_a_mistake_is_named(terms, message):

@@ -17,6 +17,7 @@ export const token = {
 
 export async function call(path, method = "GET", body = undefined) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  headers["X-Pennant-Caller"] = "page";
   if (body) headers["Content-Type"] = "application/json";
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const response = await fetch(path, { method, headers, body: JSON.stringify(body), signal });

@@ -141,8 +141,10 @@ def test_a_dry_run_says_what_it_understood_and_stores_nothing(pennant, write):
 
 def test_coarse_candles_import_as_they_are_and_name_the_setting(pennant, write):
     path = write(candles(3_600))
-    assert "--set data.bar=1h" in pennant("import", path)
-    assert "--set data.bar=1h" in pennant.refusal("bars", "BTCUSDT")
+    assert "data.bar" not in pennant("import", path, "--dry-run")
+    assert "--set data.bar=1h" in pennant("import", path, "--set", "data.bar=1min")
+    assert "--set data.bar=1h" in pennant.refusal("bars", "BTCUSDT", "--set", "data.bar=1min")
+    assert len(pennant.bars()) == 30
     assert pennant.bars("BTCUSDT", "--set", "data.bar=6h")["volume"].tolist() == [30] * 5
 
 

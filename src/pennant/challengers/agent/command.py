@@ -47,6 +47,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     given = {name: getattr(args, name) for name in Options.model_fields}
     options = checked(Options, {name: one for name, one in given.items() if one is not None})
     data = open_store(args.data)
+    config = data.fitted(config)
     from pennant.challengers.agent.training import judge, train  # torch takes seconds to load.
 
     with chatter_to_stderr(), progress_bar() as progress:

@@ -16,12 +16,15 @@ from pennant.challengers.agent.course import Course, Steered
 from pennant.challengers.agent.design import Choices, Design
 from pennant.challengers.agent.observation import LIMIT
 from pennant.data import Data, open_store
+from pennant.service.backtests.extent import common_end
+from pennant.service.callers import PYTHON
 from pennant.service.config.keys import checked
 from pennant.strategy.arrays import Floats
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
+from pennant.strategy.history import History
 from pennant.strategy.plugins import PluginError
-from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.tuning.intervals import Interval
 
@@ -135,6 +138,7 @@ def _starts(course: Course, intervals: Sequence[Interval], episode: int) -> Any:
     return np.concatenate([course.rows(interval)[:-episode] for interval in intervals])
 
 
+@PYTHON.rewording()
 def make(
     data: str | PathLike[str] | Data = "pennant-data",
     start: Time | None = None,
@@ -157,11 +161,10 @@ def make(
     if not isinstance(data, str | PathLike | Data):
         raise PennantError("data must be a store's folder, or pennant.from_frames(frames)")
     prices = data if isinstance(data, Data) else open_store(data)
+    config = prices.fitted(config)
     with prices.workbench(config, start, end) as (bench, symbols, wanted):
-        design, span = (
-            Design.of(choices, symbols, config.strategy),
-            covered(prices, symbols, wanted),
-        )
+        design = Design.of(choices, symbols, config.strategy)
+        span = covered(bench.history, symbols, config.strategy, wanted)
         course = Course.load(bench, design, config.strategy, span)
     return TradingEnv(course, [span], episode, render_mode)
 
@@ -169,7 +172,10 @@ def make(
 make.metadata = TradingEnv.metadata  # type: ignore[attr-defined]
 
 
-def covered(data: Data, symbols: Sequence[str], span: tuple[int, int]) -> Interval:
+def covered(
+    history: History, symbols: Sequence[str], settings: Settings, span: tuple[int, int]
+) -> Interval:
     """The part of a range that has prices."""
-    first, last = data.span(symbols, None, None)
-    return Interval(max(span[0], first), min(span[1], last))
+    spans = [one for symbol, one in history.spans().items() if symbol in symbols and one[1]]
+    start, end = max(span[0], min(a for a, _ in spans)), min(span[1], max(b for _, b in spans))
+    return Interval(start, common_end(history, symbols, [settings], start, end)[0])

@@ -61,7 +61,8 @@ def train(
     _check_folder(folder)
     with data.workbench(config, *span) as (bench, symbols, wanted):
         design = Design.of(options, symbols, settings)
-        periods = Periods.of(covered(data, symbols, wanted), settings.data.bar, options)
+        whole = covered(bench.history, symbols, settings, wanted)
+        periods = Periods.of(whole, settings.data.bar, options)
         course = Course.load(bench, design, settings, periods.seen, progress)
         learner, seconds = Learner(course, periods, options, progress), 0.0
         hyper = Hyperparameters(**options.model_dump(include=set(Hyperparameters.model_fields)))

@@ -1,0 +1,62 @@
+"""What the data settles for a run over history: its bar where none is given, and its end."""
+
+import math
+from collections.abc import Sequence
+
+from pennant.service.config.schema import Config
+from pennant.service.history import StoredHistory, choose_symbols
+from pennant.service.store import IMPORTED, SIMULATED
+from pennant.strategy.frames import Frames
+from pennant.strategy.history import History
+from pennant.strategy.settings import Settings
+from pennant.strategy.symbols import some_of
+from pennant.strategy.times import DAY, MINUTE, iso
+
+_RAGGED = 7 * DAY
+"""Files that were saved at different times end this far apart at most."""
+
+
+def with_stored_bar(
+    config: Config, history: History, symbols: Sequence[str] = (), downloads: bool = False
+) -> Config:
+    """Where no `data.bar` is given, take the finest that all the coins can make, from a minute up.
+
+    With `downloads`, the caller can fetch the minutes of the coins that came from an exchange.
+    """
+    if config.gives_bar or not history.spans():
+        return config
+    chosen, lengths = choose_symbols(history, symbols or config.symbols), []
+    if isinstance(history, Frames):
+        lengths = [history.lengths[symbol] or MINUTE for symbol in chosen]
+    elif isinstance(history, StoredHistory):
+        stored = [one for one in history.store.series() if one.symbol in chosen]
+        lengths = [one.bar for one in stored if one.source in (IMPORTED, SIMULATED)]
+        # Pairs that were fetched only for slower strategies are passed over.
+        fetched = [one.bar for one in stored if one.source not in (IMPORTED, SIMULATED)]
+        lengths += [min(fetched)] if fetched and not downloads else []
+    return config.with_default_bar(math.lcm(MINUTE, *lengths))
+
+
+def common_end(
+    history: History, symbols: Sequence[str], settings: Sequence[Settings], start: int, end: int
+) -> tuple[int, list[str]]:
+    """Where a run must stop so that no coin is written off only because its file ends, with a note.
+
+    A coin whose prices end shortly before the range does, when no other coin's go on for long, is
+    taken for a shorter file. One whose prices end any earlier has stopped trading.
+    """
+    spans = {symbol: span for symbol, span in history.spans().items() if span[1]}
+    own = {symbol: spans[symbol] for symbol in symbols if symbol in spans}
+    if not own:
+        return end, []
+    first, last = min(a for a, _ in own.values()), max(b for _, b in own.values())
+    ragged, stored = min(_RAGGED, (last - first) // 4), max(b for _, b in spans.values())
+    since = max(start + 1, min(end, stored) - ragged) if last <= end + ragged else end
+    dead = end - min(one.costs.sell_timeout for one in settings)
+    short = {symbol: b for symbol, (_, b) in own.items() if since <= b <= dead}
+    if short and (cut := min(short.values())) < stored:
+        named = some_of([symbol for symbol in short if short[symbol] == cut])
+        return cut, [f"The prices of {named} end at {iso(cut)}, and so does this result."]
+    if stored < end and (short or all(one.universe.top for one in settings)):
+        return stored, [f"The store ends at {iso(stored)}, and so does this result."]
+    return end, []
