@@ -50,13 +50,17 @@ def common_end(
     if not own:
         return end, []
     first, last = min(a for a, _ in own.values()), max(b for _, b in own.values())
-    ragged, stored = min(_RAGGED, (last - first) // 4), max(b for _, b in spans.values())
-    since = max(start + 1, min(end, stored) - ragged) if last <= end + ragged else end
+    ragged = min(_RAGGED, (last - first) // 4)
+    # Coins do not all die at once, so the range may run past them. A lone coin shows nothing.
+    reached = min(end, max(b for _, b in spans.values())) if len(spans) > 1 else end
+    since = max(start + 1, reached - ragged) if last <= end + ragged else end
     dead = end - min(one.costs.sell_timeout for one in settings)
     short = {symbol: b for symbol, (_, b) in own.items() if since <= b <= dead}
-    if short and (cut := min(short.values())) < stored:
-        named = some_of([symbol for symbol in short if short[symbol] == cut])
-        return cut, [f"The prices of {named} end at {iso(cut)}, and so does this result."]
-    if stored < end and (short or all(one.universe.top for one in settings)):
-        return stored, [f"The store ends at {iso(stored)}, and so does this result."]
-    return end, []
+    if isinstance(history, StoredHistory):  # An exchange that was asked for more had none.
+        unknown = history.store.missing
+        short = {s: b for s, b in short.items() if unknown(s, b, min(b + DAY, end), bar=DAY)}
+    if not short:
+        return end, []
+    cut = min(short.values())
+    named = some_of([symbol for symbol in short if short[symbol] == cut])
+    return cut, [f"The prices of {named} end at {iso(cut)}, and so does this result."]

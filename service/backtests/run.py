@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pennant.service.backtests.extent import common_end
 from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.streams import Source, sharing_a_stream
 from pennant.service.config.compute import ComputeSettings
@@ -49,6 +50,8 @@ class Workbench:
     folder: Path
     """The data folder, under which forecasts are cached."""
     compute: ComputeSettings
+    notes: Sequence[str] = ()
+    """What every result should say of these prices."""
 
     @classmethod
     def of(cls, store: Store, compute: ComputeSettings) -> "Workbench":
@@ -99,9 +102,12 @@ class Workbench:
         # Past the store's end, a whole universe would be written off as dead.
         if last < end and all(one.settings.universe.top for one in strategies):
             end, notes = last, [f"The store ends at {iso(last)}, and so does this result."]
-        notes += unmatched_in(self.history, strategies)
         members = find_members(self.history, symbols, strategies, start, end)
         symbols = coins_to_load(symbols, strategies, members, start, end)
+        end, why = common_end(
+            self.history, symbols, [one.settings for one in strategies], start, end
+        )
+        notes = [*self.notes, *(why or notes), *unmatched_in(self.history, strategies)]
         caller, failures = PatientCaller(PLUGIN_SECONDS, for_good=True), Failures()
         for strategy in strategies:
             try:

@@ -27,8 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("symbol", metavar="SYMBOL")
     parser.add_argument("--start", metavar="TIME", help="default: the first bar")
     parser.add_argument("--end", metavar="TIME", help="not included; default: after the last bar")
-    parser.epilog = "Bars are data.bar long, or else the finest that are stored. One with no trade repeats "
+    parser.epilog = (
+        "Bars are data.bar long, or else the finest that are stored. One with no trade repeats "
         "the last close."
+    )
 
 
 def run(args: argparse.Namespace, config: Config) -> None:

@@ -179,7 +179,8 @@ class Data:
         span = self.span(symbols, start, end)
         claim = Claim("a backtest", symbols, span[1])
         with nullcontext() if self._frames else claiming(self._folder, claim):
-            yield Workbench(history, self._folder, config.compute), symbols, span
+            notes = self._frames.notes if self._frames else ()
+            yield Workbench(history, self._folder, config.compute, notes), symbols, span
 
     def _of_bar(self, bar: str | None, symbols: Sequence[str]) -> Config:
         names = symbols if isinstance(symbols, str) else list(symbols)

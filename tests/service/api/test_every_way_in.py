@@ -24,13 +24,18 @@ class Even(pennant.Rule):
     def decide(self, view):
         return None if view.weights else dict.fromkeys(view.symbols, 1 / len(view.symbols))
 """
-CONFIG = """
-plugins: {even: even.py:Even}
-rule.entry: even
-guard.enabled: false
-costs: {fee: 0, slippage: 0}
-compute.workers: 1
-"""
+SETTINGS = {
+    "plugins": {"even": "even.py:Even"},
+    "rule.entry": "even",
+    "guard.enabled": False,
+    "costs": {"fee": 0, "slippage": 0},
+    "compute.workers": 1,
+}
+
+
+def served_store():
+    plugins = {"even": f"{Path('even.py').resolve()}:Even"}
+    return serving(Path("pennant-data"), SETTINGS | {"plugins": plugins})
 
 
 def flat(bar, **counts):
@@ -39,7 +44,7 @@ def flat(bar, **counts):
 
 def stored(frames, bar):
     Path("even.py").write_text(EVEN)
-    Path("config.yaml").write_text(CONFIG)
+    Path("config.yaml").write_text(json.dumps(SETTINGS))
     Store(Path("pennant-data")).add_candles(frames, bar, IMPORTED)
 
 
@@ -55,7 +60,7 @@ def backtest(request, capsys, workers_on_threads):
             assert main(["backtest", *words]) == 0
             return json.loads(capsys.readouterr().out)
         if request.param == "http":
-            with serving(Path("pennant-data")) as served:
+            with served_store() as served:
                 query = {"start": start, "end": end, "symbols": symbols}
                 return served.client.get("/backtest", params=query).raise_for_status().json()
         data = frames if request.param == "frames" else pennant.open_store()
@@ -122,7 +127,7 @@ def test_a_bar_that_is_given_stands_and_the_advice_is_in_each_callers_terms(
             data.prices(bar="1min")
     assert main(["backtest", *(f"--{k}={v}" for k, v in span.items()), "--set=data.bar=1min"]) == 1
     assert "add --set data.bar=1h" in capsys.readouterr().err
-    with serving(Path("pennant-data")) as served:
+    with served_store() as served:
         for headers, advice in [
             ({}, '"overrides": {"data.bar": "1h"}'),
             ({"X-Pennant-Caller": "page"}, "data.bar=1h under “Any other setting”"),
