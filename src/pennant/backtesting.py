@@ -21,6 +21,7 @@ from pennant.strategy.results.timing import share_as_good, shifted_gains
 from pennant.strategy.rules.weights import Weights
 from pennant.strategy.screening import Closes
 from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import iso
 
 Prices = Data | Mapping[str, Table] | Table
@@ -67,6 +68,9 @@ def backtest(
     config = data.fitted(read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols}))
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
+    universe, pairs = config.strategy.universe, read_pairs(rule.symbols).items()
+    if barred := [symbol for symbol, pair in pairs if universe.excludes(symbol, pair)]:
+        raise PennantError(f"the weights have {', '.join(barred)}, which universe.exclude names")
     settings = config.strategy.with_code({**config.code, _WEIGHTS: GivenCode(rule)})
     choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
     with data.workbench(config, start or iso(rule.first), end) as (bench, symbols, span):

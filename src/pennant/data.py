@@ -13,9 +13,10 @@ from pennant.arguments import Setup, Time, read_setup
 from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
 from pennant.service.callers import PYTHON, PYTHON_TABLE
+from pennant.service.coins import without_excluded
 from pennant.service.config.keys import checked, with_overrides
 from pennant.service.config.schema import Config
-from pennant.service.history import StoredHistory, check_range, choose_symbols
+from pennant.service.history import StoredHistory, check_range, choose_symbols, pairs_in
 from pennant.service.importing.frames import read_frames
 from pennant.service.store import Claim, Store, claiming
 from pennant.service.universe import WithMembers, find_members
@@ -118,6 +119,7 @@ class Data:
         settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
         first, last = self.span(symbols, start, end, closed=True)
         one = Strategy.of(with_overrides(settings, _READER), strategy)
+        symbols = without_excluded(pairs_in(history, symbols), [one])
         for members in find_members(history, symbols, [one], first, last).values():
             history = WithMembers(history, members)
         make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
@@ -140,7 +142,9 @@ class Data:
         config = self.fitted(read_setup(setup, [strategy]))
         settings = with_overrides(config.settings_of(strategy), _READER)
         with self.workbench(config, start, end) as (bench, symbols, span):
-            (one := Strategy.of(settings, strategy)).check_runnable(len(symbols))
+            one = Strategy.of(settings, strategy)
+            symbols = without_excluded(pairs_in(bench.history, symbols), [one])
+            one.check_runnable(len(symbols))
             check_range(bench.history, symbols, one, *span)
             found = bench.chunks([one], symbols, *span)
             parts = [chunks[strategy].forecasts.to_frame(quantiles=True) for chunks, _ in found]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import pennant
 from pennant.service.cli import main
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.loading import ConfigSource
@@ -73,6 +74,18 @@ def test_a_strategy_that_ranks_nothing_leaves_the_coin_out_too():
     result = backtest({"strategies.trend.universe.top": None}, {"universe.exclude": "AAA"})
     assert sorted(result.summary.coins_held) == ["BBBUSDT", "BTCUSDT"]
     assert not any("exclude" in note for note in result.notes)
+
+
+def test_from_python_the_coin_has_no_features_or_forecasts_and_no_weights():
+    frames = {"AAAUSDT": rising((1, 1), 9), "BBBUSDT": rising((1, 1), 9)}
+    data = pennant.from_frames(frames)
+    model = {"recipe": "volatility", "horizon": "1h", "min_history": "1d"}
+    settings = {"universe.exclude": "AAA", "model": model, "compute.workers": 1}
+    for table in (data.features, data.forecasts):
+        assert set(table("2023-01-08", settings=settings).index.unique("symbol")) == {"BBBUSDT"}
+    weights = frames["AAAUSDT"][["time"]].set_index("time").assign(AAAUSDT=0.5, BBBUSDT=0.5)
+    with pytest.raises(PennantError, match=r"have AAAUSDT, which universe\.exclude names"):
+        pennant.backtest(data, weights=weights, settings=settings)
 
 
 def test_a_name_that_matches_nothing_gets_a_note():

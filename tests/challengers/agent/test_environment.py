@@ -28,6 +28,7 @@ from tests.challengers.agent.markets import (
     mood,
     stored,
 )
+from tests.strategy.slow import hourly
 
 SPAN = day(10), day(20)
 
@@ -216,3 +217,12 @@ def test_its_name_is_known_whichever_is_imported_first(imports):
         "except ValueError as error: print(error)"
     )
     assert "no prices" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_an_excluded_coin_is_not_among_its_coins():
+    closes = 100 + np.sin(np.arange(200))
+    data = pennant.from_frames({"AAAUSDT": hourly(closes), "BBBUSDT": hourly(closes)})
+    env = gymnasium.make("pennant:Trading-v0", data=data, settings={"universe.exclude": "AAA"})
+    assert (
+        env.action_space == gymnasium.make(env.spec.id, data=data, symbols="BBBUSDT").action_space
+    )

@@ -19,6 +19,7 @@ from pennant.data import Data, open_store
 from pennant.service.backtests.extent import common_end
 from pennant.service.callers import PYTHON
 from pennant.service.config.keys import checked
+from pennant.service.history import pairs_in
 from pennant.strategy.arrays import Floats
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
@@ -163,6 +164,7 @@ def make(
     prices = data if isinstance(data, Data) else open_store(data)
     config = prices.fitted(config)
     with prices.workbench(config, start, end) as (bench, symbols, wanted):
+        symbols = allowed(bench.history, symbols, config.strategy)
         design = Design.of(choices, symbols, config.strategy)
         span = covered(bench.history, symbols, config.strategy, wanted)
         course = Course.load(bench, design, config.strategy, span)
@@ -170,6 +172,14 @@ def make(
 
 
 make.metadata = TradingEnv.metadata  # type: ignore[attr-defined]
+
+
+def allowed(history: History, symbols: Sequence[str], settings: Settings) -> tuple[str, ...]:
+    """The symbols that `universe.exclude` leaves to an agent."""
+    pairs = pairs_in(history, symbols).items()
+    if not (kept := tuple(s for s, pair in pairs if not settings.universe.excludes(s, pair))):
+        raise PennantError("universe.exclude leaves the agent no coin to trade")
+    return kept
 
 
 def covered(

@@ -9,7 +9,7 @@ import yaml
 from pennant.arguments import Time
 from pennant.challengers.agent.course import Course
 from pennant.challengers.agent.design import BARE, NAME, Design
-from pennant.challengers.agent.environment import covered
+from pennant.challengers.agent.environment import allowed, covered
 from pennant.challengers.agent.findings import Findings, Row, Seed
 from pennant.challengers.agent.learner import AGENT_FILE, Learner
 from pennant.challengers.agent.options import Hyperparameters, Options, Periods
@@ -60,6 +60,7 @@ def train(
     folder, settings = folder.expanduser().resolve(), config.strategy
     _check_folder(folder)
     with data.workbench(config, *span) as (bench, symbols, wanted):
+        symbols = allowed(bench.history, symbols, settings)
         design = Design.of(options, symbols, settings)
         whole = covered(bench.history, symbols, settings, wanted)
         periods = Periods.of(whole, settings.data.bar, options)
