@@ -15,6 +15,7 @@ RANGES = {
     "hours": ("2018-01-01", "2023-12-29"),
     "hours-recent": ("2024-01-01", "2025-07-01"),
     "five-minutes": ("2024-04-01", "2024-09-07"),
+    "crash": ("2025-10-01", "2025-10-13"),
 }
 # Settings and ideas are chosen on `year` before this day, and confirmed from it on.
 SPLIT = "2025-03-01"

@@ -1,6 +1,6 @@
 """What trend, dip and their portfolio earned on real data, and what they find in noise.
 
-python -m benchmarks.strategies DATA [--parts real,exits,coverage,noise] [--picture F.png]
+python -m benchmarks.strategies DATA [--parts real,crash,exits,coverage,noise] [--picture F.png]
 """
 
 import os
@@ -101,6 +101,20 @@ def doubts(results):
         ]
 
 
+def crash(args):
+    """The data begins only five weeks before the range, so no coin has the usual age."""
+    rows = []
+    for form, settings in {"XGBoost": {}, "plain": PLAIN}.items():
+        runs = compare(args, "crash", NAMES, settings | {"universe.min_age": "30d"})
+        for name, run in runs.items():
+            one, hour = run.result.summary, run.equity["low"].idxmin()
+            falls = f"{one.max_drawdown:.0%}", f"{one.max_drawdown_from_lows:.0%}"
+            rows.append([f"`{name}`", form, f"{one.net_return:+.1%}", *falls, one.trades, hour])
+    table(
+        ["On `crash`", "Form", "Net", "Drawdown", "From lows", "Trades", "Lowest bar's end"], rows
+    )
+
+
 def exits(args):
     """The triangle's lines grow with the bid's depth: +0.5 and -4 times it."""
     rows = []
@@ -183,7 +197,7 @@ def draw(result, path):
 
 
 def main():
-    parts = {"real": real, "exits": exits, "coverage": coverage, "noise": noise}
+    parts = {"real": real, "crash": crash, "exits": exits, "coverage": coverage, "noise": noise}
     parser = arguments(__doc__)
     parser.add_argument("--parts", default=",".join(parts))
     parser.add_argument("--picture", type=Path, help="draw the portfolio here; needs matplotlib")

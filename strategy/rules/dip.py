@@ -23,8 +23,10 @@ class Dip(Rule):
     manages_without_forecasts: ClassVar[bool] = True
     least_slippage: ClassVar[float] = 0.001  # It sells in crashes.
     risks: ClassVar[tuple[str, ...]] = (
-        "dip sells crash insurance. Its capital can be down by a third within an hour, and by more "
-        "than half in a crash worse than any on record here. Exchanges fail in just those hours.",
+        "dip sells crash insurance. In a backtest of 10 October 2025 its capital was down 54% "
+        "within an hour, and the default portfolio 25%. A worse crash would cost more.",
+        "A backtest always gets out, and you may not. Exchanges fail in just those hours, and "
+        "Binance's price range rule can block a sale while the price is far from its recent mean.",
         "Most of dip's profit came on a few days, and in wicks shorter than five minutes. It needs "
         "bids that really rest on the exchange, and suits small accounts (account.size).",
         "dip's depths were chosen with hindsight, and its edge can end: exchanges reject very deep "
