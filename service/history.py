@@ -1,6 +1,7 @@
 """The store's data in the shapes that the strategy reads."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -34,7 +35,10 @@ def load_market(store: Store, symbols: Sequence[str], bar: int, start: int, end:
         oldest = held[symbol].first if symbol in held else end
         return _with_lookback(store, symbol, bar, first - bar, stop - bar, oldest)
 
-    return Market.read(frame_of, set(symbols), range(first, stop, bar), store.side_series())
+    market = Market.read(frame_of, set(symbols), range(first, stop, bar), store.side_series())
+    listed = {symbol: ceil(one.first + one.bar, bar) for symbol, one in held.items()}
+    listed |= {s: min(time, listed[s]) for s, time in market.listed.items() if s in listed}
+    return replace(market, listed=listed)
 
 
 def _with_lookback(

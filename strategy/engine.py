@@ -9,23 +9,24 @@ A strategy has up to three kinds of book, each with an account of its own:
 """
 
 from bisect import insort
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from pennant.strategy import indicators
 from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check, all_pass, check, yes_no
+from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.gate import ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Plan, as_plan
+from pennant.strategy.plan import CheckedBids, Plan, as_plan
 from pennant.strategy.plugins import Caller, PluginError
+from pennant.strategy.preparation import prepare
 from pennant.strategy.settings import Settings
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, floor
@@ -73,7 +74,7 @@ class Follower:
 class Decision:
     time: int
     checks: Sequence[Check]
-    """The rule's."""
+    """The rule's, and then a failed one for each cause for which a weight or a bid was dropped."""
     gate_checks: Sequence[Check]
     """Those of the gates and the vetoes, if the rule wanted to buy."""
     failure: str | None
@@ -88,38 +89,34 @@ class Engine:
         if strategy.gates and books.ungated is None:
             books.ungated = Book()
         self.followers: list[Follower] = []
+        self.dropped: list[Dropped] = []
+        """What the rule asked for in vain. Whoever reads it may empty it."""
+        self.has_bid = False
+        """Whether any of the rule's bids has rested."""
         self._unprepared: str | None = None
+        self._awaited: str | None = None
         self._failure: str | None = None
 
     def prepare(self, market: MarketView) -> Mapping[str, Floats]:
         """Add the rule's indicators to `market`, and give its screen of the rows."""
-        rule, settings, times = self.strategy.rule, self.strategy.settings, market.forecasts.times
-
-        def work() -> tuple[Mapping[str, Floats], Mapping[str, Floats]]:
-            found: Mapping[str, Floats] = {}
-            if self.strategy.has_indicators:
-                span = market.market, settings, market.times[0], market.times[-1] + 1
-                compute = partial(rule.indicators, settings=settings)
-                back = rule.bars_back(settings)
-                found = indicators.computed(compute, back, *span, read=market.series_read)
-            misses = rule.screen(times, {**market.columns, **found}, settings)
-            return found, {n: np.broadcast_to(miss, times.shape) for n, miss in misses.items()}
-
         try:
-            found, misses = self._caller.ask(rule, work)
+            misses = prepare(self.strategy, market, self._caller)
         except PluginError as error:
-            self._unprepared = str(error)
+            self._unprepared = self._explained(error)
             return {}
         self._unprepared = None
-        market.columns |= found
         return misses
 
     def advance(self, tape: Tape, until: int) -> None:
         """Fill orders and watch the lines, through the trades before `until`."""
         books, tapes = self.books, {self.strategy.name: tape}
+        bids = books.leader.bids.get(self.strategy.name)
         books.published.advance(tapes, until)
         if books.ungated:
             books.ungated.advance(tapes, until)
+        if bids and bids.missed:
+            self.dropped += bids.missed
+            bids.missed.clear()
         for day, shadow in list(books.shadows.items()):
             given_up = day + DAY + self.strategy.longest_hold
             shadow.advance(tapes, min(until, given_up))
@@ -135,7 +132,7 @@ class Engine:
     def decide(self, market: MarketView, row: int, vetoes: Sequence[Check] = ()) -> Decision | None:
         """None if the rule was not asked. A failed veto stops a published buy; the rest goes on."""
         books, time, self._failure = self.books, market.times[row], self._unprepared
-        flat_plan = None
+        flat_plan, self._awaited, earlier = None, None, len(self.dropped)
         if self.strategy.record_window:
             flat_plan = _once(lambda: self._ask_rule(market, row, [Book()]))
             self._decide_on_paper(market, row, flat_plan)
@@ -150,9 +147,14 @@ class Engine:
         gate_checks: list[Check] = []
         if plan and (plan.targets or plan.bids):
             self._carry_out(market, row, plan, vetoes, gate_checks)
-        elif not plan and not self._failure:
+        elif not (plan or self._failure or self._awaited):
             return None
-        return Decision(time, plan.checks if plan else (), gate_checks, self._failure)
+        if self._awaited:
+            self.dropped.append(Dropped(time, "decision", self._awaited, "not_listed"))
+        checks = plan.checks if plan else ()
+        if len(self.dropped) > earlier:
+            checks = [*checks, *as_checks(self.dropped[earlier:])]
+        return Decision(time, checks, gate_checks, self._failure)
 
     @property
     def at_rest(self) -> bool:
@@ -171,7 +173,7 @@ class Engine:
         self, market: MarketView, row: int, weights: Mapping[str, float]
     ) -> list[Check]:
         """What the gates say about buying these coins or, with none, in general."""
-        view, checks = self.view(market, row, self.books.published), []
+        view, checks = self.view(market, row, self.books.published, weights), []
         for name, gate in self.strategy.gates.items():
             record = self._record(view.time, gate.window(view.settings))
             try:
@@ -179,7 +181,7 @@ class Engine:
                     gate, partial(ask_gate, name, gate, view, weights, record)
                 )
             except PluginError as error:
-                self._failure = str(error)
+                self._fail(error, market, row)
                 checks.append(yes_no(name, False, str(error), f"gate {name}"))
         return checks
 
@@ -191,8 +193,9 @@ class Engine:
     def record(self, time: int) -> Record:
         return Record.of(self._record(time, self.strategy.settings.guard.window))
 
-    def view(self, market: MarketView, row: int, book: Book) -> View:
-        return View(market, row, self.strategy.lookback, book, self.strategy.name)
+    def view(self, market: MarketView, row: int, book: Book, coins: Iterable[str] = ()) -> View:
+        """`coins` are those that the question is about, which another account may hold."""
+        return View(market, row, self.strategy.lookback, book, self.strategy.name, coins)
 
     def instruction(self, market: MarketView, row: int, plan: Plan) -> Instruction:
         """For any book, with no gate."""
@@ -201,7 +204,9 @@ class Engine:
         def lines(weights: Mapping[str, float]) -> Lines | None:
             if (key := tuple(weights.items())) not in found:
                 view = self.view(market, row, self.books.leader)
-                found[key] = self._lines(partial(self.strategy.exit.lines, view, dict(weights)))
+                found[key] = self._lines(
+                    market, row, partial(self.strategy.exit.lines, view, dict(weights))
+                )
             return found[key]
 
         return Instruction(
@@ -242,13 +247,50 @@ class Engine:
                 answers[key] = all_pass(checks) and not self._failure and not busy
             return answers[key]
 
+        note = partial(self._note_dropped, market, row)
+        self._note_unplaced(plan, instruction, note)
         if books.ungated:
-            books.ungated.submit(instruction)
+            books.ungated.submit(replace(instruction, dropped=note))
         if self.strategy.gates or vetoes or books.ungated or self._failure:
             instruction = replace(instruction, may_buy=allowed)
-        books.published.submit(instruction)
+        books.published.submit(instruction if books.ungated else replace(instruction, dropped=note))
+        self.has_bid = self.has_bid or self.strategy.name in books.leader.bids
         for follower in self.followers:
             follower.book.submit(replace(instruction, settings=follower.settings), follower.capital)
+
+    def _note_unplaced(
+        self, plan: Plan, instruction: Instruction, note: Callable[[Kind, str, str], None]
+    ) -> None:
+        """Note the bids that no book will hear of."""
+        if not (isinstance(plan.bids, CheckedBids) and (placed := instruction.plan.bids)):
+            return
+        for symbol in plan.bids.unplaced:
+            note("bid", symbol, "stale")
+        if placed is not plan.bids:  # Live, the exchange's rules have been applied.
+            lost = (np.minimum(plan.bids.prices, plan.bids.weights) > 0) & np.isnan(placed.prices)
+            for coin in np.flatnonzero(lost).tolist():
+                cause = "rejected" if instruction.prices[coin] > 0 else "stale"
+                note("bid", instruction.symbols[coin], cause)
+
+    def _note_dropped(
+        self, market: MarketView, row: int, kind: Kind, symbol: str, cause: str
+    ) -> None:
+        """To a book, any coin with no price is stale."""
+        if cause == "stale" and symbol not in market.selection(row).among:
+            cause = "not_listed" if market.market.members is None else "outside_universe"
+        self.dropped.append(Dropped(market.times[row], kind, symbol, cause))
+
+    def _fail(self, error: PluginError, market: MarketView, row: int) -> None:
+        """A plug-in that reads a coin before its listing is not at fault, and only has to wait."""
+        if awaited := market.market.awaited(error, market.times[row]):
+            self._awaited = awaited
+        else:
+            self._failure = self._explained(error)
+
+    def _explained(self, error: PluginError) -> str:
+        if self.strategy.settings.universe.top and isinstance(error.__cause__, KeyError):
+            return f"{error} (it is shown only the month's universe and the coins that it holds)"
+        return str(error)
 
     def _decide_on_paper(
         self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None] | None
@@ -290,24 +332,38 @@ class Engine:
         if self._unprepared:
             return None
         rule, name, view = self.strategy.rule, self.strategy.name, self.view(market, row, books[0])
+        self._awaited = market.selection(row).awaited or self._awaited
+        if not view.symbols or market.selection(row).awaited:
+            return None
 
         def held() -> list[tuple[str, ...]]:
             return list({p.symbols: None for book in books for p in book.held(name)})
 
+        def may_name(symbol: str) -> bool:
+            """With a universe, which other coins are loaded depends on where the run ends."""
+            ranked = market.market.members is not None
+            return isinstance(symbol, str) and (ranked or symbol in market.symbols)
+
         try:
-            return self._caller.ask(rule, lambda: as_plan(rule.decide(view), view.symbols, held))
+            plan = self._caller.ask(
+                rule, lambda: as_plan(rule.decide(view), view.symbols, held, may_name)
+            )
         except PluginError as error:
-            self._failure = str(error)
+            self._fail(error, market, row)
             return None
+        if plan and isinstance(plan.bids, CheckedBids):
+            coins = market.selection(row, view.symbols).coins
+            return Plan(plan.targets, plan.bids.spread(coins, len(market.symbols)), plan.checks)
+        return plan
 
     def _revise(self, market: MarketView, row: int, book: Book) -> None:
         for position in book.held(self.strategy.name):
             if position.entry_time is not None:
                 view, holding = self.view(market, row, book), Holding.of(position, book.equity)
-                lines = self._lines(partial(self.strategy.exit.revise, view, holding))
+                lines = self._lines(market, row, partial(self.strategy.exit.revise, view, holding))
                 position.lines = lines or position.lines
 
-    def _lines(self, question: Callable[[], Lines]) -> Lines | None:
+    def _lines(self, market: MarketView, row: int, question: Callable[[], Lines]) -> Lines | None:
         def ask() -> Lines:
             if not isinstance(lines := question(), Lines):
                 raise PennantError(f"it gave a {type(lines).__name__}, and must give pennant.Lines")
@@ -316,17 +372,17 @@ class Engine:
         try:
             return self._caller.ask(self.strategy.exit, ask)
         except PluginError as error:
-            self._failure = str(error)
+            self._fail(error, market, row)
             return None
 
     def _context(self, market: MarketView, row: int, position: Position) -> dict[str, list[float]]:
-        view, found = self.view(market, row, Book()), {}
+        view, found = self.view(market, row, Book(), position.weights), {}
         for name, gate in self.strategy.gates.items():
             try:
                 question = partial(gate.context, view, position.weights)
                 found[name] = self._caller.ask(gate, lambda ask=question: [*map(float, ask())])  # type: ignore[misc]
             except PluginError as error:
-                self._failure = str(error)
+                self._fail(error, market, row)
         return {name: figures for name, figures in found.items() if figures}
 
     def _keep_record(self, day: int, shadow: Book) -> None:

@@ -1,8 +1,9 @@
 """Every coin's bars on one clock."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
 from pennant.strategy.bars import VALUE_COLUMNS, nanoseconds, real_bars
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import ceil, month_start, months_of
+
+_NEVER = 2**63 - 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Market:
     side_series: tuple[SideSeries, ...] = ()
     members: Mapping[int, tuple[str, ...]] | None = None
     """With a universe: its coins, by the first instant of each month."""
+    listed: Mapping[str, int] = field(default_factory=dict)
+    """Each coin's first close ever. For a coin that is left out, it is its first in these rows."""
 
     @classmethod
     def from_bars(
@@ -75,6 +80,7 @@ class Market:
             )
             _fill(columns, rows, coin, {name: values[kept] for name, values in found.items()})
         market = cls(symbols, bar, first, columns, candle, tuple(side_series))
+        market = replace(market, listed=market.listings)
         return market.between(min(ends, default=0), max(ends, default=-1) + 1)
 
     def __len__(self) -> int:
@@ -119,6 +125,37 @@ class Market:
         by_month = np.array([self.in_universe(month) for month in months])
         return by_month[np.searchsorted(months, self.times, side="right") - 1]
 
+    @cached_property
+    def listings(self) -> dict[str, int]:
+        """The first close of each coin that is known to have one."""
+        found = dict(self.listed)
+        for coin, symbol in enumerate(self.symbols):
+            if symbol not in found and len(rows := np.flatnonzero(self["close"][:, coin] > 0)):
+                found[symbol] = self.first + int(rows[0]) * self.bar
+        return found
+
+    def shown(self, time: int) -> Bools:
+        """Which coins a plug-in may know of: the month's universe, or else those listed by then.
+
+        The others are here only because the run goes on to a time when they matter.
+        """
+        if self.members is not None:
+            return self.in_universe(time)
+        return np.array([self.listings.get(s, _NEVER) <= time for s in self.symbols], bool)
+
+    def shown_spans(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """[start, end), cut wherever the coins that are shown may change."""
+        changes = self.listings.values() if self.members is None else months_of(start, end)
+        return pairwise([start, *sorted({time for time in changes if start < time < end}), end])
+
+    def awaited(self, error: BaseException, time: int) -> str | None:
+        """The coin, if a plug-in failed because it looked up one that is not listed yet."""
+        cause = error.__cause__ or error
+        if self.members is not None or not isinstance(cause, KeyError):
+            return None
+        later = (s for s, shown in zip(self.symbols, self.shown(time), strict=True) if not shown)
+        return next((symbol for symbol in later if repr(symbol) in str(cause)), None)
+
     def count(self, duration: int) -> int:
         """A duration in bars, and never less than one."""
         return max(1, duration // self.bar)
@@ -142,9 +179,8 @@ class Market:
 
         columns = {name: cut(values, np.nan) for name, values in self.columns.items()}
         candle = cut(self.candle, False)
-        return Market(
-            self.symbols, self.bar, first, columns, candle, self.side_series, self.members
-        )
+        known = self.side_series, self.members, self.listed
+        return Market(self.symbols, self.bar, first, columns, candle, *known)
 
     def series_named(self, names: Container[str]) -> list[SideSeries]:
         """But for those of other coins."""
@@ -157,6 +193,11 @@ class Market:
         return replace(
             self, symbols=symbols, columns=columns, candle=self.candle.take(coins, axis=1)
         )
+
+    def only(self, coins: Ints) -> "Market":
+        """These coins, with nothing to tell that there are others, or which are chosen later."""
+        some = self if len(coins) == len(self.symbols) else self.of_coins(coins)
+        return replace(some, members=None, listed=dict.fromkeys(some.symbols, 0))
 
     def within(self, start: int, end: int) -> "Market":
         """Like `between`, but never padded with silence, which is only more to work through."""
@@ -173,6 +214,7 @@ class Market:
             first=later.first - len(earlier) * self.bar,
             columns={name: np.concatenate([earlier[name], later[name]]) for name in names},
             candle=np.concatenate([earlier.candle, later.candle]),
+            listed=later.listings | self.listings,
         )
 
     def marked_from(self, start: int) -> "Market":

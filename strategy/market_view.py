@@ -1,10 +1,13 @@
 """A run of bar closes, with the forecasts at each and the figures that past bars give."""
 
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.models import forecaster_of
 from pennant.strategy.market import Market
@@ -14,8 +17,28 @@ from pennant.strategy.settings import Settings
 from pennant.strategy.spread import half_spread
 
 
+@dataclass
+class Selection:
+    """The coins that plug-ins are shown over some consecutive rows."""
+
+    rows: range
+    coins: Ints
+    """Their columns in the market, in order."""
+    symbols: tuple[str, ...]
+    indicators: Mapping[str, Floats] | None = None
+    """The rule's, for those rows and from these coins alone, once they have been worked out."""
+    awaited: str | None = None
+    """A coin that the indicators read and that is not listed yet, so that there are none."""
+    wider: dict[frozenset[str], "Selection"] = field(default_factory=dict)
+    """The same with more coins, which are held though they have left the universe."""
+
+    @cached_property
+    def among(self) -> frozenset[str]:
+        return frozenset(self.symbols)
+
+
 class MarketView:
-    """It holds later rows too, so a rule is handed only a `View` of one."""
+    """It holds later rows and later coins too, so a rule is handed only a `View` of one row."""
 
     def __init__(self, market: Market, forecasts: Forecasts, settings: Settings) -> None:
         self.market, self.forecasts, self.settings = market, forecasts, settings
@@ -28,7 +51,13 @@ class MarketView:
             "spo_cost": forecasts.spo_cost,
             **{name: forecasts.output(name) for name in forecaster_of(settings).outputs},
         }
-        """The forecasts, and the rule's own indicators once the engine has added them."""
+        """The forecasts, and any indicators that serve every selection of coins."""
+        self.named: Collection[str] = ()
+        """Coins that are shown even before they are listed. Set it before any selection is read."""
+        self.indicator_names: Collection[str] = ()
+        """Those that each selection has for itself."""
+        self.work_out: Callable[[Selection], Mapping[str, Floats]] | None = None
+        """Gives those, for a selection that lacks them."""
         self.series_read: set[str] = set()
         """The side series that the rule, the exit or a gate has asked for."""
         self._risk: tuple[object, Floats] = (None, np.empty(0))
@@ -42,22 +71,51 @@ class MarketView:
             prices[~self.market.between(self.times[0], self.times[-1] + 1).universe_rows()] = np.nan
         return prices
 
+    @cached_property
+    def selections(self) -> list[Selection]:
+        """For an account that holds nothing. They cover the rows, in order."""
+        found: list[Selection] = []
+        named = [symbol in self.named for symbol in self.symbols]
+        for start, end in self.market.shown_spans(self.times[0], self.times[-1] + 1):
+            first, stop = bisect_left(self.times, start), bisect_left(self.times, end)
+            coins = np.flatnonzero(self.market.shown(start) | named)
+            if found and np.array_equal(found[-1].coins, coins):
+                first = found.pop().rows.start
+            if first < stop:
+                found.append(self._select(range(first, stop), coins))
+        return found
+
+    def selection(self, row: int, held: Collection[str] = ()) -> Selection:
+        """The coins that are shown at a row, to an account that holds these."""
+        plain = self.selections[bisect_right(self._first_rows, row) - 1]
+        if plain.among.issuperset(held):
+            return plain
+        if (symbols := plain.among.union(held)) not in plain.wider:
+            coins = np.flatnonzero([symbol in symbols for symbol in self.symbols])
+            plain.wider[symbols] = self._select(plain.rows, coins)
+        return plain.wider[symbols]
+
+    def indicators(self, selection: Selection) -> Mapping[str, Floats]:
+        if selection.indicators is None:
+            selection.indicators = self.work_out(selection) if self.work_out else {}
+        return selection.indicators
+
     def screened(self, time: int, bars: int) -> Market:
         """Good for reading that many bars up to `time`, and nothing after it."""
         oldest = time - bars * self.market.bar - self.settings.data.stale_after
         return screened(self.market, time, oldest, time + 1).between(oldest, time + 1)
 
-    def semi_covariance(self, time: int, window: int) -> Floats:
-        """Of one-bar returns, over the `window` that ends at `time`."""
-        if self._risk[0] != (time, window):
-            prices = self._prices(time, time, self.market.count(window))
+    def semi_covariance(self, time: int, window: int, selection: Selection) -> Floats:
+        """Of the selected coins' one-bar returns, over the `window` that ends at `time`."""
+        if self._risk[0] != (key := (time, window, selection.symbols)):
+            prices = self._prices(time, time, self.market.count(window)).take(selection.coins, 1)
             returns = prices[1:] / prices[:-1] - 1
             risk = semi_covariance(returns, self.settings.portfolio.benchmark)
             # A coin that is back from a long silence is taken to be as risky as the worst.
             unseen = np.flatnonzero(np.isnan(returns).mean(axis=0) > 0.9)
-            risk[unseen, unseen] = risk.diagonal().max()
+            risk[unseen, unseen] = risk.diagonal().max(initial=0)
             risk.flags.writeable = False
-            self._risk = ((time, window), risk)
+            self._risk = (key, risk)
         return self._risk[1]
 
     def half_spreads(self, row: int) -> Floats:
@@ -65,6 +123,13 @@ class MarketView:
             return np.zeros(len(self.symbols))
         time, bars = self.times[row], self.market.count(self.settings.costs.spread_window)
         return half_spread(self.screened(time, bars).between(time, time + 1, bars - 1))
+
+    def _select(self, rows: range, coins: Ints) -> Selection:
+        return Selection(rows, coins, tuple(self.symbols[coin] for coin in coins.tolist()))
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return [selection.rows.start for selection in self.selections]
 
     @cached_property
     def _has_ticks(self) -> bool:

@@ -53,11 +53,6 @@ class Strategy:
                 f"model.features would change nothing in {name}: it needs a model that reads them, "
                 "and a rule with uses_forecasts = True"
             )
-        if settings.universe.top and strategy.uses_forecasts and not forecaster.coin_by_coin:
-            raise PennantError(
-                f"model.recipe {settings.model.recipe} reads all the coins together, so it would "
-                f"know which of them are chosen later; with universe.top, use swing in {name}"
-            )
         return strategy
 
     def check_runnable(self, coins: int) -> None:

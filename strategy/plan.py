@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.checks import Check
 from pennant.strategy.errors import PennantError
 
@@ -33,6 +34,25 @@ class Bids:
     """How long they stand."""
     line_scales: Any = None
     """What each coin's take-profit and stop-loss are multiplied by."""
+
+
+@dataclass(frozen=True)
+class CheckedBids(Bids):
+    """Each figure is an array."""
+
+    unplaced: tuple[str, ...] = ()
+    """The coins that were bid for and are not among the view's."""
+
+    def spread(self, coins: Ints, count: int) -> "CheckedBids":
+        """Over a market of `count` coins, in which the view's are `coins`."""
+        if len(coins) == count:
+            return self
+        table = np.full((3, count), np.nan)
+        table[0][coins], table[1][coins] = self.prices, self.weights
+        if self.line_scales is not None:
+            table[2][coins] = self.line_scales
+        scales = None if self.line_scales is None else table[2]
+        return CheckedBids(table[0], table[1], self.bars, scales, self.unplaced)
 
 
 @dataclass(frozen=True)
@@ -69,12 +89,17 @@ def checked_weights(weights: Sequence[float] | Floats, symbols: Sequence[str]) -
 
 
 def as_plan(
-    answer: object, symbols: Sequence[str], holdings: Callable[[], Sequence[tuple[str, ...]]]
+    answer: object,
+    symbols: Sequence[str],
+    holdings: Callable[[], Sequence[tuple[str, ...]]],
+    may_name: Callable[[str], bool],
 ) -> Plan | None:
     """A rule's answer, checked. Plain weights are the whole portfolio, with a position a coin.
 
     `holdings` gives the coins of each position that is held. A NaN weight is zero, even if all
-    are: a rule that wants no change says None.
+    are: a rule that wants no change says None. `may_name` tells whether a coin that is not among
+    `symbols` is only out of reach for now, or a mistake. Bids come back as arrays in the order of
+    `symbols`, and those for other coins as `unplaced`.
     """
     if answer is None:
         return None
@@ -90,13 +115,13 @@ def as_plan(
         answer = Plan(
             [*(dict.fromkeys(key, 0.0) for key in holdings() if key not in kept), *wanted]
         )
-    bids = answer.bids and _as_arrays(answer.bids, symbols)
+    bids = answer.bids and _as_arrays(answer.bids, symbols, may_name)
     if not answer.targets:
         return Plan((), bids, answer.checks)
     held = holdings()
     named = [(symbol, target[symbol]) for target in answer.targets for symbol in _coins(target)]
     for symbol, _ in named:
-        if symbol not in symbols and not any(symbol in key for key in held):
+        if not (symbol in symbols or may_name(symbol) or any(symbol in key for key in held)):
             raise PennantError(f"{str(symbol)[:40]!r} is not among the coins: {', '.join(symbols)}")
     shares = iter(checked_weights([_number(w) for _, w in named], [s for s, _ in named]))
     targets = [{symbol: next(shares) for symbol in _coins(target)} for target in answer.targets]
@@ -116,7 +141,12 @@ def _number(weight: Any) -> float:
     return math.nan if weight is None or weight is pd.NA else float(weight)
 
 
-def _as_arrays(bids: Bids, symbols: Sequence[str]) -> Bids:
+def _as_arrays(bids: Bids, symbols: Sequence[str], may_name: Callable[[str], bool]) -> Bids:
+    figures = bids.prices, bids.weights, bids.line_scales
+    others = {s: None for one in figures if hasattr(one, "items") for s, _ in one.items()}
+    others = {symbol: None for symbol in others if symbol not in symbols}
+    for symbol in filterfalse(may_name, others):
+        raise PennantError(f"{str(symbol)[:40]!r} is not among the coins")
     if not (isinstance(bids.bars, int) and bids.bars >= 1):
         raise PennantError(f"bids must stand for a whole number of bars, not {bids.bars!r}")
     prices, weights = _by_coin(bids.prices, symbols), _by_coin(bids.weights, symbols)
@@ -125,14 +155,20 @@ def _as_arrays(bids: Bids, symbols: Sequence[str]) -> Bids:
     scales = None if bids.line_scales is None else _by_coin(bids.line_scales, symbols)
     if scales is not None and not ((scales > 0) & (scales < np.inf))[prices > 0].all():
         raise PennantError("every bid's line scale must be above zero")
-    return Bids(prices, weights, bids.bars, scales)
+    unplaced = tuple(s for s in others if _of(bids.prices, s) > 0 and _of(bids.weights, s) > 0)
+    return CheckedBids(prices, weights, bids.bars, scales, unplaced)
+
+
+def _of(figure: Any, symbol: str) -> float:
+    """For a coin that an array has no place for."""
+    if hasattr(figure, "items"):
+        return _number(figure.get(symbol))
+    return _number(figure) if np.ndim(figure) == 0 else math.nan
 
 
 def _by_coin(figure: Any, symbols: Sequence[str]) -> Floats:
     """A mapping, an array or a number, as an array in the order of `symbols`."""
     if hasattr(figure, "items"):
-        if unknown := [symbol for symbol, _ in figure.items() if symbol not in symbols]:
-            raise PennantError(f"{str(unknown[0])[:40]!r} is not among the coins")
-        return np.array([figure.get(symbol, np.nan) for symbol in symbols], float)
+        return np.array([_number(figure.get(symbol)) for symbol in symbols], float)
     values = np.array(figure, float)
     return values if values.shape == (len(symbols),) else values + np.zeros(len(symbols))

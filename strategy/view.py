@@ -1,6 +1,6 @@
 """All that a rule, a gate or an exit may know at one bar's close."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,14 +45,23 @@ class View:
     """It ends now, and whatever it gives is a copy. Arrays are in the order of `symbols`."""
 
     def __init__(
-        self, market: MarketView, row: int, lookback: int, book: Book, strategy: str
+        self,
+        market: MarketView,
+        row: int,
+        lookback: int,
+        book: Book,
+        strategy: str,
+        asked_about: Iterable[str] = (),
     ) -> None:
         self._market, self._row, self._lookback = market, row, lookback
         self._positions: Sequence[Position] = book.held(strategy) if book.positions else ()
         self._equity = book.equity if self._positions else 1.0
+        held = [leg.symbol for position in self._positions for leg in position.legs]
+        self._shown = market.selection(row, [*held, *asked_about])
         self.time: int = market.times[row]
         """The bar's close, in nanoseconds since 1970."""
-        self.symbols: tuple[str, ...] = market.symbols
+        self.symbols: tuple[str, ...] = self._shown.symbols
+        """The month's universe, or else the coins listed so far; and any others that are held."""
         self.settings: Settings = market.settings
 
     @property
@@ -62,13 +71,18 @@ class View:
     @property
     def prices(self) -> Floats:
         """NaN for a coin that cannot be bought: it is stale, or outside the universe."""
-        return self._market.prices[self._row].copy()  # type: ignore[no-any-return]
+        return self._market.prices[self._row][self._shown.coins]  # type: ignore[no-any-return]
 
     def __getitem__(self, name: str) -> Floats:
         """A forecast (`max_up`, `max_drop`, `sigma`), or one of the rule's own indicators."""
-        if name not in self._market.columns:
-            raise PennantError(f"there is no {name!r}; there are {', '.join(self._market.columns)}")
-        return self._market.columns[name][self._row].copy()  # type: ignore[no-any-return]
+        market, shown = self._market, self._shown
+        if name in market.indicator_names and name in (own := market.indicators(shown)):
+            return own[name][self._row - shown.rows.start].copy()  # type: ignore[no-any-return]
+        if name not in market.columns:
+            names = ", ".join(dict.fromkeys([*market.columns, *market.indicator_names]))
+            raise PennantError(f"there is no {name!r}; there are {names}")
+        values: Floats = market.columns[name][self._row]
+        return values.copy() if len(self.symbols) == len(market.symbols) else values[shown.coins]
 
     def series(self, name: str) -> pd.Series:
         """The same, by symbol."""
@@ -80,6 +94,8 @@ class View:
         if not 0 < count <= self._lookback + 1:
             raise PennantError(f"{count} bars were asked for; raise the plug-in's lookback to that")
         market = self._market.screened(self.time, count)
+        if len(self.symbols) < len(market.symbols):
+            market = market.of_coins(self._shown.coins)
         first = self.time - (count - 1) * market.bar
         return Bars(market, self.settings, first, self.time + 1, self._market.series_read)
 
@@ -88,7 +104,7 @@ class View:
         time = self.time if as_of is None else min(as_of, self.time)
         if self.time - time + window >= (self._lookback + 1) * self.settings.data.bar:
             raise PennantError("that window is longer than the plug-in's lookback; raise it")
-        return self._market.semi_covariance(time, window)
+        return self._market.semi_covariance(time, window, self._shown)
 
     @property
     def fitted_at(self) -> int:

@@ -31,6 +31,7 @@ from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import column_leaks, refuse_leaks
 from pennant.strategy.lookahead.decisions import decision_leaks
 from pennant.strategy.lookahead.probe import Leak, Probe
+from pennant.strategy.lookahead.ranges import range_leaks
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import PluginError
 from pennant.strategy.settings import PORTFOLIO
@@ -164,7 +165,7 @@ class Workbench:
         # Decisions go first, before a plug-in has seen any later bar that it could keep. But where
         # a column leaks, they only repeat its fault under another name.
         decided = decision_leaks(probe, cuts)
-        return column_leaks(probe, cuts) or decided
+        return column_leaks(probe, cuts) or decided or range_leaks(probe, cuts)
 
     def _runnable(
         self, strategies: Sequence[Strategy], wanted: Sequence[str], start: int, end: int

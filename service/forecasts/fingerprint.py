@@ -82,6 +82,8 @@ class BlockKeys:
         if market.members is not None:
             months = months_of(model_start(self._settings, block.start), block.end)
             digest.update(repr([market.members.get(month) for month in months]).encode())
+        else:  # A coin that fell silent before these bars is still shown to the model.
+            digest.update(market.shown(oldest).tobytes() + market.shown(block.end - 1).tobytes())
         digest.update(b"".join(self._digests.values()))
         digest.update(side_digest(side_inputs(market, self._settings, oldest, block.end)))
         return digest.hexdigest()

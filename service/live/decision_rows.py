@@ -7,6 +7,7 @@ from pennant.service.live.ledger_format import as_json
 from pennant.service.live.orders import BidsChange
 from pennant.service.live.serving_engine import ON_TIME, ServingEngine, restates
 from pennant.strategy.driver import Pass
+from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.trading.events import Event, Signal
 
 VETOES = {ON_TIME, "feed_lag", "disk", "journal", "model_overdue", "side_series", "plug_in"}
@@ -40,7 +41,7 @@ def decision_rows(
         outcome = "wait" if decision or restates(strategy) else "hold"
         for name, times in {"paper": on_paper, "bids": bid, "buy": bought}.items():
             outcome = name if placed in times else outcome
-        failed = {one.name for one in checks if not one.passed}
+        failed = {one.name for one in checks if not (one.passed or tells_of_dropped(one))}
         if (failed and failed <= VETOES) or placed != time:
             hold = on_paper[time].lines.time_limit if time in on_paper else None
             end = time + (hold or strategy.settings.data.bar)

@@ -34,7 +34,8 @@ class Forecaster(Plugin):
     reads_features: ClassVar[bool] = True
     """Whether the columns of `model.features` are added to its own."""
     coin_by_coin: ClassVar[bool] = False
-    """Whether no coin's features read another's. Only such a model can serve a universe."""
+    """Whether nothing of one coin reads another. A model that Pennant ships then need not be built
+    again when the coins change; a user's always is."""
     has_own_sigma: ClassVar[bool] = False
     """Whether its features' `sigma` is other than the volatility rule's."""
     fits_closely: ClassVar[bool] = True

@@ -77,11 +77,17 @@ class FeatureSet:
         self.lookback = max([self._own_lookback, *reaches])
         """How much market it needs before its first row."""
 
+    @property
+    def may_read_across_coins(self) -> bool:
+        """If so, the model must be handed only the coins that are shown at each fit."""
+        shipped = type(self._forecaster).__module__.startswith("pennant.")
+        return bool(self._custom) or not (shipped and self._forecaster.coin_by_coin)
+
     def __call__(
         self, market: Market, start: int, end: int, members_only: bool = False
     ) -> Features:
         """With a universe, coins that cannot matter are left missing, which saves much work."""
-        if market.members is None or self._custom or market.side_series:
+        if market.members is None or market.side_series:
             return self._of(market, start, end)
         # A fit may be from the month before, and may learn from any earlier rows of its coins.
         settings, model = self._settings, self._settings.model

@@ -2,16 +2,21 @@
 
 A forecast depends on the settings and on the bars from `history_start` up to its own time, and on
 nothing else. So any chunk can be worked out apart from the rest, in any process, or cached.
+
+Nor does it depend on coins that come later. A model that may read across coins is handed only those
+that are shown at its fit, with all their history, and is built afresh whenever they change.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from itertools import compress, groupby
+from operator import attrgetter
 
 import numpy as np
 
-from pennant.strategy.arrays import Bools
+from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import learning_window
@@ -30,7 +35,7 @@ from pennant.strategy.forecasting.volatility import (
     ratio_window,
 )
 from pennant.strategy.market import Market
-from pennant.strategy.plugins import blamed
+from pennant.strategy.plugins import PluginError, blamed
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil, floor, to_datetime
 
@@ -41,8 +46,10 @@ class Refit:
 
     fit: FitInfo
     feature_names: tuple[str, ...]
+    symbols: tuple[str, ...] | None
+    """The coins that the model was handed. None if it was handed the market's own."""
     ready: Bools
-    """The coins with enough history to be forecast."""
+    """Those with enough history to be forecast."""
     model: FittedModel
     baseline: VolatilityRule
     spo: CostModel | None
@@ -101,12 +108,18 @@ class WalkForward:
     def __init__(
         self, market: Market, settings: Settings, saved: SavedWeights | None = None
     ) -> None:
-        model, self._settings = settings.model, settings
-        self._forecaster = forecaster = forecaster_of(settings)
-        features, plain = (
-            FeatureSet(forecaster, settings),
-            FeatureSet(VolatilityForecaster(), settings),
-        )
+        self._market, self._settings, self._saved = market, settings, saved
+        self._forecaster = forecaster_of(settings)
+        self._features = FeatureSet(self._forecaster, settings)
+        self._recipe = forecast_settings(settings)
+        self._coins: Ints | None = None
+        """Those that the caches are for, once there are any."""
+
+    def _begin(self, coins: Ints) -> None:
+        """Forget all that was learned, and go on with these coins."""
+        settings, model, saved = self._settings, self._settings.model, self._saved
+        forecaster, features, market = self._forecaster, self._features, self._handed(coins)
+        plain = FeatureSet(VolatilityForecaster(), settings)
         windows = (
             model.window,
             ratio_window(settings),
@@ -131,16 +144,38 @@ class WalkForward:
         self._multiples: tuple[int, list[list[float]] | None] = (-1, None)
         self._scales: Scales | None = None
         self._names = features(market, market.first, market.first + 1).names
+        self._coins = coins
         self._take(market)
+
+    def _handed(self, coins: Ints) -> Market:
+        return self._market.only(coins) if self._features.may_read_across_coins else self._market
 
     def extend(self, market: Market, changed: int) -> None:
         """Go on with a market that differs from the last only in the closes from `changed` on."""
-        for cache in (self._history, self._plain, self._for_spo):
-            cache.extend(market, changed)
-        self._take(market)
+        self._market = market
+        if self._coins is not None:
+            market = self._handed(self._coins)
+            for cache in (self._history, self._plain, self._for_spo):
+                cache.extend(market, changed)
+            self._take(market)
 
     def fit(self, time: int) -> Refit | None:
         """Learn from what was known at `time`. None if no coin has enough history."""
+        shown, narrowed = self._market.shown(time), self._features.may_read_across_coins
+        if not shown.any():
+            return None
+        coins = np.flatnonzero(shown) if narrowed else np.arange(len(shown))
+        try:
+            if self._coins is None or not np.array_equal(coins, self._coins):
+                self._coins = None
+                self._begin(coins)
+            return self._refit(time, tuple(compress(self._market.symbols, shown)))
+        except (PluginError, KeyError) as error:
+            if self._market.awaited(error, time):
+                return None
+            raise
+
+    def _refit(self, time: int, shown: tuple[str, ...]) -> Refit | None:
         settings, model, bar = self._settings, self._settings.model, self._settings.data.bar
         window = ratio_window(settings)
         week = recent = self._plain.known_at(time, window)
@@ -154,11 +189,13 @@ class WalkForward:
             known = self._for_spo.known_at(time, learning_window(settings, settings.spo.window))
             spo = CostModel.learn(known, settings.spo, model.seed)
         oldest = int(self._active[np.searchsorted(self._active, time - model.window, side="right")])
-        name = f"{model.recipe}-{to_datetime(time):%Y%m%dT%H%M}-{self._digest[:8]}"
+        digest = hashlib.sha256(f"{self._recipe}{shown}".encode()).hexdigest()
+        name = f"{model.recipe}-{to_datetime(time):%Y%m%dT%H%M}-{digest[:8]}"
         multiples = self._calibrate(time, fitted)
         closely = self._forecaster.fits_closely
         fit = FitInfo(name, time, time - oldest + bar, dict(fitted.importance), multiples, closely)
-        return Refit(fit, self._names, ready, fitted, VolatilityRule.learn(week), spo)
+        handed = shown if self._features.may_read_across_coins else None
+        return Refit(fit, self._names, handed, ready, fitted, VolatilityRule.learn(week), spo)
 
     def fits(self, times: Iterable[int]) -> Iterator[Refit]:
         return filter(None, map(self.fit, times))
@@ -195,8 +232,6 @@ class WalkForward:
     def _take(self, market: Market) -> None:
         self._scales = None
         self._active = market.times[market.traded.any(axis=1)]
-        text = f"{forecast_settings(self._settings)}{market.symbols}"
-        self._digest = hashlib.sha256(text.encode()).hexdigest()
 
 
 def predict(
@@ -204,8 +239,28 @@ def predict(
 ) -> Forecasts:
     """Forecast the closes in [start, end). Where the fit that is due is absent, nothing is."""
     found = Forecasts.blank(market.symbols, market.bar, start, end)
+    outputs = {name: found.output(name) for name in forecaster_of(settings).outputs}
+    found, fits = replace(found, outputs=outputs), []
+    for symbols, alike in groupby(refits, attrgetter("symbols")):
+        if symbols is None:
+            fits += _predict_into(found, slice(None), market, settings, alike)
+        else:
+            coins = np.array([market.symbols.index(symbol) for symbol in symbols])
+            oldest = min(start - feature_lookback(settings), fit_time(settings, start))
+            handed = market.within(oldest, end).only(coins)
+            fits += _predict_into(found, coins, handed, settings, alike)
+    return found.with_fits(fits)
+
+
+def _predict_into(
+    found: Forecasts,
+    coins: Ints | slice,
+    market: Market,
+    settings: Settings,
+    refits: Iterable[Refit],
+) -> list[FitInfo]:
+    """Fill in the rows that these refits are due at. `coins` are the market's columns there."""
     times, forecaster = found.times, forecaster_of(settings)
-    found = replace(found, outputs={name: found.output(name) for name in forecaster.outputs})
     due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
     make, fits, offset = FeatureSet(forecaster, settings), [], 0
     chunk = plain = None
@@ -215,7 +270,7 @@ def predict(
             continue
         if chunk is None or high > offset + len(chunk.sigma):
             offset, first = low, int(times[low])
-            span = market, first, min(end, first + chunk_length(market.bar))
+            span = market, first, min(int(times[-1]) + 1, first + chunk_length(market.bar))
             chunk = make(*span, members_only=True)
             if forecaster.has_own_sigma:
                 plain = FeatureSet(VolatilityForecaster(), settings)(*span, members_only=True)
@@ -232,17 +287,21 @@ def predict(
             said = refit.model.predict(wanted)
             forecast = np.maximum(said[..., :2], 0)
             unknown |= ~np.isfinite(forecast).all(axis=-1)
-            found.values[rows] = np.where(unknown[..., None], np.nan, forecast)
+            found.values[rows, coins] = np.where(unknown[..., None], np.nan, forecast)
             for index, output in enumerate(found.outputs.values(), 2):
-                output[rows] = np.where(unknown, np.nan, said[..., index])
-        found.baseline[rows] = refit.baseline.predict(
+                output[rows, coins] = np.where(unknown, np.nan, said[..., index])
+        found.baseline[rows, coins] = refit.baseline.predict(
             plain[low - offset : high - offset] if plain else features
         )
-        found.sigma[rows], found.fit_times[rows] = features.sigma, refit.fit.time
+        found.sigma[rows, coins], found.fit_times[rows] = features.sigma, refit.fit.time
+        if market.members is not None:
+            # Whether any other coin has features here depends on the months to come.
+            members = market.between(int(times[low]), int(times[high - 1]) + 1).universe_rows()
+            found.sigma[rows][~(members | market.in_universe(refit.fit.time))] = np.nan
         if refit.spo:
-            found.spo_cost[rows] = refit.spo.predict(features)
+            found.spo_cost[rows, coins] = refit.spo.predict(features)
         fits.append(refit.fit)
-    return found.with_fits(fits)
+    return fits
 
 
 def forecast(market: Market, settings: Settings, start: int, end: int) -> Forecasts:

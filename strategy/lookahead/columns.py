@@ -1,9 +1,11 @@
 """Look-ahead in what is worked out for many bars at once: features, indicators and forecasts."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -97,9 +99,26 @@ def _sources(probe: Probe) -> Iterator[_Source]:
 def _first_leak(probe: Probe, source: _Source, cuts: int, reread: bool) -> Leak | None:
     windows = list(probe.windows(-(-cuts // _CUTS_A_WINDOW), _WINDOW_BARS))
     for window in windows:
-        trial = _Trial(probe, source, window, reread)
-        if leak := trial.cut(-(-cuts // len(windows))) or trial.silence() or trial.look_further():
+        if leak := _leak_in(probe, source, window, -(-cuts // len(windows)), reread):
             return leak
+    return None
+
+
+def _leak_in(probe: Probe, source: _Source, window: range, cuts: int, reread: bool) -> Leak | None:
+    """With the coins that are shown as the window begins, or as soon as it can work with them."""
+    market = probe.market(window[0], window[-1])
+    named = () if probe.strategy.settings.universe.top else probe.strategy.rule.trained_coins()
+    for start, _ in market.shown_spans(window[0], window[-1]):
+        shown = market.shown(start) | np.isin(market.symbols, named)
+        if len(rest := window[bisect_left(window, start) :]) < 2 or not shown.any():
+            continue
+        some = replace(probe, symbols=tuple(compress(market.symbols, shown)))
+        trial = _Trial(some, source, rest, reread)
+        try:
+            return trial.cut(cuts) or trial.silence() or trial.look_further()
+        except PluginError as error:
+            if not market.awaited(error, start):
+                raise
     return None
 
 
@@ -109,7 +128,7 @@ class _Trial:
     def __init__(self, probe: Probe, source: _Source, window: range, reread: bool) -> None:
         self._probe, self._source, self._window, self._reread = probe, source, window, reread
         self._oldest = window[0] - source.reach
-        self._market = probe.market(self._oldest, window[-1])
+        self._market = self._read(self._oldest, window[-1])
 
     def cut(self, count: int) -> Leak | None:
         window, parts = self._window, {}
@@ -142,7 +161,7 @@ class _Trial:
             return None
         bar, longer = settings.data.bar, source.lookback + _LONG_LOOKBACK
         time = floor(self._window[-1], period_of(source.lookback, bar))
-        market = self._probe.market(time - longer * bar, time)
+        market = self._read(time - longer * bar, time)
         with suppress(PluginError):
             short, long = (
                 self._ask(partial(source.table, market, time, time + 1, lookback=bars))  # type: ignore[call-arg]
@@ -156,8 +175,12 @@ class _Trial:
                     return Leak(source.name, name, time, f"{story}; raise its lookback")
         return None
 
+    def _read(self, start: int, last: int) -> Market:
+        market = self._probe.market(start, last)
+        return market.only(np.arange(len(market.symbols)))
+
     def _until(self, last: int) -> Table:
-        market = self._probe.market(self._oldest, last) if self._reread else self._market
+        market = self._read(self._oldest, last) if self._reread else self._market
         return self._table(ending(market, last), last)
 
     def _table(self, market: Market, last: int) -> Table:

@@ -12,6 +12,7 @@ from pennant.strategy.engine import Books, Decision, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
 from pennant.strategy.lookahead.probe import Leak, Probe
+from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plan import Plan
@@ -38,7 +39,8 @@ class _Answer:
 class _Witness(Caller):
     """Notes what a user's plug-ins say. A forgetful one wipes their memory before each question."""
 
-    def __init__(self, caller: Caller, strategy: Strategy, forgetful: bool) -> None:
+    def __init__(self, caller: Caller, strategy: Strategy, market: Market, forgetful: bool) -> None:
+        self._market = market
         self._caller, self._forgetful, settings = caller, forgetful, strategy.settings
         kind = strategy.rule.default_exit if settings.exit.kind == "default" else settings.exit.kind
         self._names = {id(gate): f"the gate {name}" for name, gate in strategy.gates.items()} | {
@@ -58,7 +60,8 @@ class _Witness(Caller):
         try:
             answer = self._caller.ask(plugin, question)
         except PluginError as error:
-            self.answers.append(_Answer(self.time, name, {"its answer": "an error"}, str(error)))
+            failure = None if self._market.awaited(error, self.time) else str(error)
+            self.answers.append(_Answer(self.time, name, {"its answer": "an error"}, failure))
             raise
         self.answers.append(_Answer(self.time, name, dict(_figures(answer, ""))))
         return answer
@@ -83,32 +86,34 @@ class _Examiner(Engine):
 
 
 def decision_leaks(probe: Probe, cuts: int) -> list[Leak]:
-    strategy, settings = probe.strategy, probe.strategy.settings
-    if all(part.built_in for part in strategy.advisers):
+    if all(part.built_in for part in probe.strategy.advisers):
         return []
     windows = list(probe.windows(-(-cuts // _CUTS_A_WINDOW), _WINDOW_BARS))
     for window in windows:
-        span = window[0], window[-1] + 1
-        forecasts = Forecasts.blank(tuple(sorted(probe.symbols)), window.step, *span)
-        if strategy.uses_forecasts:
-            market = probe.market(history_start(settings, window[0]), window[-1])
-            forecasts = forecast(market, settings, *span)
+        forecasts = forecasts_for(probe, window)
         instants = probe.instants(window, -(-cuts // len(windows)))
-        parts = {last: _answers(probe, forecasts, last) for last in instants}
-        whole = _answers(probe, forecasts, window[-1])
+        parts = {last: answers(probe, forecasts, last) for last in instants}
+        whole = answers(probe, forecasts, window[-1])
         for last, part in parts.items():
             story = f"is {{0}} if the data ends at {iso(last)}, and {{1}} if it goes on"
             story += "; it reads later bars, or keeps state outside itself"
-            if leak := _changed(part, [one for one in whole if one.time <= last], story):
+            if leak := changed(part, [one for one in whole if one.time <= last], story):
                 return [leak]
-        if leak := _changed(_answers(probe, forecasts, window[-1], forgetful=True), whole, _STATE):
+        if leak := changed(answers(probe, forecasts, window[-1], forgetful=True), whole, _STATE):
             return [leak]
         if failure := next((answer.failure for answer in whole if answer.failure), None):
             raise PluginError(failure)
     return []
 
 
-def _answers(
+def forecasts_for(probe: Probe, window: range) -> Forecasts:
+    settings, span = probe.strategy.settings, (window[0], window[-1] + 1)
+    if not probe.strategy.uses_forecasts:
+        return Forecasts.blank(tuple(sorted(probe.symbols)), window.step, *span)
+    return forecast(probe.market(history_start(settings, window[0]), window[-1]), settings, *span)
+
+
+def answers(
     probe: Probe, forecasts: Forecasts, last: int, forgetful: bool = False
 ) -> list[_Answer]:
     start, given = int(forecasts.times[0]), probe.strategy
@@ -117,12 +122,12 @@ def _answers(
     )
     market = probe.market(start - strategy.market_lookback, last)
     chunk = Chunk(market, forecasts.between(start, last + 1), probe.history.tape(market))
-    witness = _Witness(probe.caller, strategy, forgetful)
+    witness = _Witness(probe.caller, strategy, market, forgetful)
     Driver([_Examiner(strategy, start, witness)]).run({given.name: chunk}, last, every_close=True)
     return witness.answers
 
 
-def _changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> Leak | None:
+def changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> Leak | None:
     """Only the first difference has a sure cause: the rest may follow from it."""
     for one, other in zip(some, others, strict=False):
         for name in one.figures | other.figures:

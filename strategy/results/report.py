@@ -64,7 +64,7 @@ def report(
     rules = [tally.engine.strategy.rule for tally in tallies]
     if tests and summary.trades and not (own and rules[0].one_position):
         line = line or verdict_by_days(summary, tests)
-    line = line or verdict(summary, bare, tallies[0].blockers.decisive())
+    line = line or verdict(summary, bare, tallies[0].obstacle())
     simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
     notes = [note for one in models for note in one.notes()]
     notes += [
@@ -74,6 +74,7 @@ def report(
         for one in tally.blockers.blockers()
         if one.check == "brake"
     ]
+    notes += [note for one in tallies for note in one.dropped.notes(one.engine.strategy.name)]
     notes += _too_large(track, tallies)
     importance = model.importance() if model else {}
     return Result(

@@ -2,14 +2,17 @@
 
 from functools import partial
 
+from pennant.strategy.checks import yes_no
 from pennant.strategy.driver import Chunk, Pass
-from pennant.strategy.engine import Engine
+from pennant.strategy.dropped import UNFILLED, as_checks
+from pennant.strategy.engine import Decision, Engine
 from pennant.strategy.results.benchmarks import RandomBuyer
 from pennant.strategy.results.blockers import BlockerTally
+from pennant.strategy.results.dropped_notes import DroppedTally
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.model_tally import ModelTally
 from pennant.strategy.results.performance import mean_or_none
-from pennant.strategy.results.result import GateReport, SideSeriesUse
+from pennant.strategy.results.result import Blocker, GateReport, SideSeriesUse
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import iso
 
@@ -24,6 +27,7 @@ class StrategyTally:
         self.model = (
             ModelTally(strategy.settings, start, end, coins) if strategy.uses_forecasts else None
         )
+        self.dropped = DroppedTally()
         self._leaks, self._series_read = LeakTest(), set[str]()
         self._filtered: dict[int, bool] = {}
         """By the time of a buy: whether the filter passed it."""
@@ -41,6 +45,7 @@ class StrategyTally:
             for one in decision.gate_checks:
                 if one.name == "filter":
                     self._filtered[decision.time] = one.passed
+        self._note_dropped()
         if done.market.times:
             explain = partial(self.engine.explain, done.market)
             self.blockers.add_screened(done.misses, chunk.forecasts.times >= self._start, explain)
@@ -56,6 +61,24 @@ class StrategyTally:
         self.published.finish(end, books.published.take_events())
         if books.ungated:
             self.ungated.finish(end, books.ungated.take_events())
+
+    def _note_dropped(self) -> None:
+        dropped, self.engine.dropped = self.engine.dropped, []
+        self.dropped.add(dropped)
+        # The others are among the checks of the decision that dropped them.
+        for one in dropped:
+            if one.cause in UNFILLED:
+                self.blockers.add(Decision(one.time, as_checks([one]), (), None))
+
+    def obstacle(self) -> Blocker | None:
+        """What best explains a run with no trade."""
+        if not self.engine.has_bid:
+            return self.blockers.decisive()
+        unreached = "The rule bid, and the market never traded through a bid (costs.trade_through)"
+        (last_resort := BlockerTally()).add(
+            Decision(0, [yes_no("bid_reached", False, unreached, "bid reached")], (), None)
+        )
+        return self.blockers.decisive() or last_resort.decisive()
 
     @property
     def failure(self) -> str | None:

@@ -14,7 +14,7 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
     if summary.exit_reasons:
         return "No trades: none of the buys filled. The notes say why."
     if blocker is None:
-        return "No trades: the rule never bought, or none of its bids filled."
+        return "No trades: the rule never bought."
     if bare.trades:
         switch = " (guard.enabled=false)" * blocker.check.startswith(_OFF_WITH_THE_GUARD)
         return (

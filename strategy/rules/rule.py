@@ -34,9 +34,14 @@ class Rule(Adviser):
     def indicators(self, bars: Bars, settings: Settings) -> Columns:
         """Columns for many bars at once, which is much faster than working at each close.
 
-        `decide` reads its own row of each as `view[name]`. A row may not read later ones.
+        `decide` reads its own row of each as `view[name]`. A row may not read later ones. `bars`
+        has the same coins as the view, so it is called again whenever those change.
         """
         return {}
+
+    def trained_coins(self) -> tuple[str, ...]:
+        """For a saved model with an input for each coin: those, to be shown even before listing."""
+        return ()
 
     def shallowest_bid(self) -> float | None:
         """For a built-in rule that only bids, a bar at a time: the least log depth of a bid.

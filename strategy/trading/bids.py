@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from pennant.strategy.anomalies import LOW, OPEN
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Bools, Floats
+from pennant.strategy.dropped import Dropped
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.tape import Candle, Tape
 from pennant.strategy.times import floor
@@ -15,7 +17,7 @@ from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, Watch
 from pennant.strategy.trading.quote import Quote
-from pennant.strategy.trading.sizing import DUST, Instruction
+from pennant.strategy.trading.sizing import DUST, NEARLY_ALL, Instruction
 
 _NEW_UNITS = 4
 
@@ -63,6 +65,8 @@ class RestingBids:
     """Cash that sales must bring in first. Until then, none of the bids rests."""
     opened: dict[str, int] = field(default_factory=dict)
     """The position that each coin's fills add to."""
+    missed: list[Dropped] = field(default_factory=list)
+    """Where the market reached a bid that could not fill. The engine takes them as they come."""
 
     @classmethod
     def place(
@@ -77,8 +81,14 @@ class RestingBids:
         placed = (np.minimum(bids.prices, bids.weights) > 0) & (instruction.prices > bids.prices)
         weights, prices = bids.weights, bids.prices
         if np.count_nonzero(placed) < len(placed):
+            if instruction.dropped:
+                _tell_unplaced(instruction, prices, weights, placed)
             weights, prices = np.where(placed, weights, 0), np.where(placed, prices, np.nan)
-        if not (wanted := sum(weights.tolist()) * equity * scale) or room < DUST * equity:
+        if not (wanted := sum(weights.tolist()) * equity * scale):
+            return None
+        if room < NEARLY_ALL * wanted:
+            instruction.drop("bid", compress(symbols, placed), "no_cash")
+        if room < DUST * equity:
             return None
         if wanted > room + DUST * equity:
             scale, wanted = scale * room / wanted, room
@@ -147,6 +157,7 @@ class RestingBids:
             close = bars.first + row * bars.bar
             candle = (tape.candles((symbol,), close) or [None])[0]
             if candle and candle.step != 1:
+                self._miss(close, coin, "new_series")
                 yield Touch(close, coin, 0.0, candle)
             if candle is None or candle.step != 1:
                 continue
@@ -156,13 +167,17 @@ class RestingBids:
                 opened = candle.close if candle.suspect & OPEN else candle.open
                 candle = candle._replace(open=opened, low=min(opened, candle.close))
                 if candle.low > through or candle.high * _NEW_UNITS < through:
+                    self._miss(close, coin, "suspect_low")
                     continue
             if tape.is_candle((symbol,), close):
                 # It cannot be split, so it counts only if the bid rested for most of it. Volume is
                 # taken to be spread evenly over its range.
                 reach = max(candle.high, self.prices[coin]) - candle.low
                 volume = bars["volume"][row, column] * (self.prices[coin] - candle.low) / reach
-                volume *= 2 * (close - ready) > bars.bar
+                volume *= (rested := 2 * (close - ready) > bars.bar)
+                # A shorter candle that ends before the bid arrives is not one that reached it.
+                if not volume > 0 and (close > ready or bars.bar == bar):
+                    self._miss(close, coin, "no_volume" if rested else "too_late")
             else:
                 ticks = tape.ticks(symbol, min(max(close - bars.bar, ready + 1), close - 1), close)
                 low = float(ticks.prices.min(initial=np.inf))
@@ -173,3 +188,19 @@ class RestingBids:
             if volume > 0:
                 share = self.terms.costs.volume_share / self.terms.account_size
                 yield Touch(close, coin, float(volume) * share, candle)
+
+    def _miss(self, close: int, coin: int, cause: str) -> None:
+        if self.cash[coin] > DUST * self.terms.equity:
+            self.missed.append(Dropped(close, "bid", self.symbols[coin], cause))
+
+
+def _tell_unplaced(
+    instruction: Instruction, prices: Floats, weights: Floats, placed: Bools
+) -> None:
+    """A NaN, or a weight of zero, is no bid, and so is not a dropped one."""
+    for coin in ((prices == prices) & (np.abs(weights) > 0) & ~placed).nonzero()[0].tolist():
+        if min(prices[coin], weights[coin]) <= 0:
+            cause = "not_positive"
+        else:
+            cause = "not_below_market" if instruction.prices[coin] > 0 else "stale"
+        instruction.drop("bid", [instruction.symbols[coin]], cause)

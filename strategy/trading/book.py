@@ -14,7 +14,7 @@ from pennant.strategy.trading.events import Event, Signal
 from pennant.strategy.trading.execution import Execution, Proceeds
 from pennant.strategy.trading.following import follow
 from pennant.strategy.trading.position import Position, Reason
-from pennant.strategy.trading.sizing import DUST, Instruction, fund, opening, resizing
+from pennant.strategy.trading.sizing import DUST, NEARLY_ALL, Instruction, fund, opening, resizing
 
 
 @dataclass
@@ -163,7 +163,7 @@ class Book:
                 elif self._resize(position, target, own, equity, instruction):
                     resized.append((position, own))
         if opened or resized:
-            self._fund([*(position for position, _ in resized), *opened], time, equity)
+            self._fund([*(position for position, _ in resized), *opened], instruction, equity)
         for position, weights in resized:
             self._announce_resize(position, weights, time)
         for position in opened:
@@ -211,15 +211,27 @@ class Book:
             bids.opened = {s: one for s, one in bids.opened.items() if one != position.id}
         self.events.append(Signal.to_trade(position, time, "resize", "rule"))
 
-    def _fund(self, positions: list[Position], time: int, equity: float) -> None:
+    def _fund(self, positions: list[Position], instruction: Instruction, equity: float) -> None:
         """Give this decision's buys the cash that is free. They wait for its sales if need be."""
         legs = [leg for position in positions for leg in position.legs]
         orders, free = [x.order for x in legs if x.order and x.order.awaited], self.free_cash
-        lacking = sum(order.awaited for order in orders) * (1 - DUST) > free
+        time, wanted = instruction.time, sum(order.awaited for order in orders)
+        lacking = wanted * (1 - DUST) > free
+        if lacking and instruction.dropped and free + self._being_sold() < NEARLY_ALL * wanted:
+            buys = (leg.symbol for leg in legs if leg.order and leg.order.awaited)
+            instruction.drop("weight", buys, "no_cash")
         fund(orders, free, more_to_come=lacking and self._await_sales(time))
         for leg in legs:
             if (order := leg.order) and order.buys and order.cash + order.awaited < DUST * equity:
                 leg.order = None
+
+    def _being_sold(self) -> float:
+        """The worth of what has been ordered sold."""
+        return sum(
+            (leg.units if p.sell else leg.order.units if leg.order else 0) * leg.quote.last
+            for p in self.positions
+            for leg in p.legs
+        )
 
     def _await_sales(self, time: int) -> bool:
         """Whether any sale was ordered at `time`. Its cash is then kept for the buys.

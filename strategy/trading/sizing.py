@@ -1,10 +1,11 @@
 """From a rule's weights to the orders that one account needs."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.dropped import Kind
 from pennant.strategy.plan import Plan
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.leg import Leg, Order
@@ -14,6 +15,8 @@ from pennant.strategy.trading.quote import Quote
 
 DUST = 1e-6
 """No order is for less than this share of the equity."""
+NEARLY_ALL = 0.9
+"""A buy that has the cash for less than this share of it is reported as dropped."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Instruction:
     """For a new position of these weights. None if its exit cannot be set, so it is not bought."""
     may_buy: Callable[[Mapping[str, float]], bool] | None = None
     """The gates. They are asked only about what would add risk."""
+    dropped: Callable[[Kind, str, str], None] | None = None
+    """It is told of each coin whose weight or bid the account cannot take, and the cause."""
+
+    def drop(self, kind: Kind, symbols: Iterable[str], cause: str) -> None:
+        if self.dropped:
+            for symbol in symbols:
+                self.dropped(kind, symbol, cause)
 
 
 def opening(
@@ -41,7 +51,8 @@ def opening(
     time, prices, symbols = instruction.time, instruction.prices, instruction.symbols
     if sum(target.values()) * capital < DUST or not all(target.values()):
         return None
-    if not all(_is_fresh(symbol, instruction) for symbol in target):
+    if stale := [symbol for symbol in target if not _is_fresh(symbol, instruction)]:
+        instruction.drop("weight", stale, "stale")
         return None
     if instruction.may_buy and not instruction.may_buy(target):
         return None
@@ -73,6 +84,8 @@ def resizing(
             orders.append(Order(instruction.time, awaited=gap))
         else:
             orders.append(None)
+            if gap > DUST * equity:
+                instruction.drop("weight", [leg.symbol], "stale")
     return orders
 
 

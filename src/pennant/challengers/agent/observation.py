@@ -31,6 +31,9 @@ class Observer(Rule):
     def uses_forecasts(self) -> bool:  # type: ignore[override]
         return self.design.forecasts
 
+    def trained_coins(self) -> tuple[str, ...]:
+        return self.design.symbols
+
     def lookback(self, settings: Settings) -> int:
         backs = (one.bars_back(settings) for one in self.design.made_features(settings).values())
         return self.design.window + max(backs, default=0)

@@ -1,0 +1,63 @@
+"""Weights and bids that a rule asked for and that came to nothing, with the cause of each."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from pennant.strategy.checks import Check, yes_no
+
+Kind = Literal["weight", "bid", "decision"]
+
+UNFILLED = {
+    "no_volume": "the candles that reached it have no volume, and a bid gets only a share of "
+    "that (costs.volume_share)",
+    "too_late": "it had not rested for most of the candle that reached it (costs.latency)",
+    "suspect_low": "the low that reached it was a suspect price",
+    "new_series": "the coin began a new series of prices",
+}
+"""Why a bid that the market reached did not fill."""
+CAUSES = UNFILLED | {
+    "outside_universe": "it was outside that month's universe (universe.top)",
+    "not_listed": "it had no data yet",
+    "stale": "it had not traded lately (data.stale_after), or was delisted",
+    "no_cash": "there was not the cash for all of it",
+    "not_below_market": "it was not below the market; to buy at the market, give a weight",
+    "not_positive": "its price or its weight was below zero, or its price was zero",
+    "rejected": "the exchange would reject its price",
+}
+_SUBJECTS = {
+    "weight": "The weight of {} was not held",
+    "bid": "The bid for {} was dropped or could not fill",
+    "decision": "Nothing was bought where a plug-in read {}",
+}
+_PREFIX, _MOST_COINS = "dropped_", 5
+
+
+class Dropped(NamedTuple):
+    time: int
+    kind: Kind
+    symbol: str
+    cause: str
+    """One of `CAUSES`."""
+
+
+def as_checks(dropped: Iterable[Dropped]) -> list[Check]:
+    """A failed check for each kind and cause, which names the coins."""
+    coins: dict[tuple[Kind, str], set[str]] = {}
+    for one in dropped:
+        coins.setdefault((one.kind, one.cause), set()).add(one.symbol)
+    return [
+        yes_no(f"{_PREFIX}{kind}_{cause}", False, sentence(kind, cause, symbols), f"dropped {kind}")
+        for (kind, cause), symbols in coins.items()
+    ]
+
+
+def tells_of_dropped(check: Check) -> bool:
+    """Whether `as_checks` made it. Such a check stops no other buy."""
+    return check.name.startswith(_PREFIX)
+
+
+def sentence(kind: Kind, cause: str, symbols: Iterable[str]) -> str:
+    names = [str(symbol)[:40] for symbol in sorted(symbols)]
+    more = len(names) - _MOST_COINS
+    coins = ", ".join(names[:_MOST_COINS]) + f" and {more} more" * (more > 0)
+    return f"{_SUBJECTS[kind].format(coins)}: {CAUSES[cause]}"
