@@ -1,6 +1,6 @@
 """Backtests and the test for look-ahead, for programs and notebooks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Unpack
 
@@ -14,9 +14,11 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.callers import PYTHON
 from pennant.service.config.code import GivenCode
 from pennant.service.importing.frames import timed_rows
-from pennant.strategy.bars import timestamps
+from pennant.strategy.arrays import Floats
+from pennant.strategy.bars import nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.history import History
+from pennant.strategy.results.foresight import ForesightTest
 from pennant.strategy.results.timing import share_as_good, shifted_gains
 from pennant.strategy.rules.weights import Weights
 from pennant.strategy.screening import Closes
@@ -64,7 +66,7 @@ def backtest(
         return compare(data, start, end, strategies=[strategy], **setup)[strategy]
     if strategy != THRESHOLD or "rule" in setup:
         raise PennantError("weights take the place of a rule and a strategy; give only one")
-    rule, data = Weights.of(timed_rows(weights)), _opened(data)
+    rule, data = Weights.of(table := timed_rows(weights)), _opened(data)
     config = data.fitted(read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols}))
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
@@ -75,15 +77,18 @@ def backtest(
     choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
     with data.workbench(config, start or iso(rule.first), end) as (bench, symbols, span):
         outcome = choice.run(bench, symbols, *span)[_WEIGHTS]
-        luck = _luck(bench.history, rule, settings.data.bar, *span)
-    notes = [
-        "Each row of weights was ordered at the first bar close at or after its time. A row that "
-        "is stamped before it could be known, as with a candle's open, makes these figures false.",
+        gains, bar = np.zeros(1), settings.data.bar
+        foresight = ForesightTest(nanoseconds(table.dropna(how="all").index), bar)
+        for held, returns in _weights_and_returns(bench.history, rule, bar, *span):
+            gains = gains + shifted_gains(held, returns)
+            foresight.add(held, returns)
+    result, luck, leak = outcome.result, share_as_good(gains), foresight.no_verdict()
+    timing = (
         f"Moved round the range to every other start, the same weights earned as much before costs "
-        f"in {luck:.1%} of cases. Above 5%, luck could explain their timing.",
-        *rule.notes,
-    ]
-    result = outcome.result.model_copy(update={"notes": [*notes, *outcome.result.notes]})
+        f"in {luck:.1%} of cases. Above 5%, luck could explain their timing."
+    )
+    notes = [*([] if leak else [timing]), *rule.notes, *result.notes]
+    result = result.model_copy(update={"verdict": leak or result.verdict, "notes": notes})
     return Run(replace(outcome, result=result), luck)
 
 
@@ -134,15 +139,15 @@ def _opened(data: Prices) -> Data:
     return data if isinstance(data, Data) else from_frames(data)
 
 
-def _luck(history: History, rule: Weights, bar: int, start: int, end: int) -> float:
-    """A coin at a time, so that memory does not grow with their number."""
+def _weights_and_returns(
+    history: History, rule: Weights, bar: int, start: int, end: int
+) -> Iterator[tuple[Floats, Floats]]:
+    """Each coin's weight at each close, and its next return. One coin is in memory at a time."""
     spans = [span for symbol, span in history.spans().items() if symbol in rule.symbols]
     start, end = max(start, min(a for a, _ in spans)), min(end, max(b for _, b in spans))
-    gains = np.zeros(1)
     for symbol in rule.symbols:
         bars = history.market([symbol], bar, start, end + 1).between(start, end + 1)
         if len(bars) > 1:
             closes = Closes().add(bars)[:, 0]
             returns = np.nan_to_num(closes[1:] / closes[:-1] - 1)
-            gains = gains + shifted_gains(rule.standing(symbol, bars.times[:-1]), returns)
-    return share_as_good(gains)
+            yield rule.standing(symbol, bars.times[:-1]), returns
