@@ -58,7 +58,7 @@ class Run:
 
     @property
     def trades(self) -> pd.DataFrame:
-        """A row for each coin of each position, at mean prices. Returns are the whole position's."""
+        """A row for each coin of each position, at mean prices. Returns are the position's."""
         return _trades(self._outcome.track)
 
     @property
