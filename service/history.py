@@ -12,11 +12,12 @@ from pennant.service.store import IMPORTED, Store
 from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.bars import nanoseconds, traded
 from pennant.strategy.errors import PennantError
+from pennant.strategy.frames import Frames
 from pennant.strategy.history import History
 from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries, check_chosen
-from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
+from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote, some_of
 from pennant.strategy.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
 
@@ -164,6 +165,8 @@ def choose_symbols(
     for symbol in wanted:
         if symbol not in stored:
             guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(symbol, stored, 1))
+            if isinstance(history, Frames):
+                raise PennantError(f"{symbol} has no frame{guess}; there are {some_of(stored)}")
             raise PennantError(
                 f"{symbol} is not in the store{guess}. It holds {', '.join(stored)}; "
                 "add more with `pennant import` or `pennant download`"

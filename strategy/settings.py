@@ -26,6 +26,8 @@ THRESHOLD, PORTFOLIO = "threshold", "portfolio"
 MAX_COINS = 100
 """In a live service. A backtest takes `MAX_BACKTEST_COINS`."""
 MAX_HISTORY_BARS = 600_000
+MAX_LEARNED = 15_000_000
+"""Coins times the bars of a model's window. It is about what 100 coins' minutes need by default."""
 
 
 class DataSettings(SettingsModel):
@@ -361,6 +363,15 @@ class Settings(SettingsModel):
             raise PennantError(
                 f"{coins:,} coins is over the limit of {MAX_BACKTEST_COINS:,}; name fewer symbols, "
                 "or use a strategy that has a universe.top, as with --strategy portfolio"
+            )
+        learned = min(coins, self.universe.top or coins)
+        bars = learned * (self.model.window // bar)
+        if forecasts and learned > MAX_COINS and bars > MAX_LEARNED:
+            days = MAX_LEARNED // learned * bar // DAY
+            shorter = f"add --set model.window={days}d, " * bool(days)
+            raise PennantError(
+                f"a model of {learned:,} coins would hold {bars:,} bars in memory, and the limit "
+                f"is {MAX_LEARNED:,}; {shorter}raise data.bar, or name fewer symbols"
             )
         self.check_cap(coins)
 

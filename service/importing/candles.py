@@ -35,7 +35,8 @@ def clean_candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
     report, by_close = load.report, load.layout.by_close
     for piece in load.scratch.pieces():
         if not report.step:
-            _check_traded(piece, load.is_named_index, report)
+            if not options.keeps_untraded:
+                _check_traded(piece, load.is_named_index, report)
             report.step = options.candle_length or _length(piece["time"], load.candle_length)
             if options.bar and options.bar % report.step:
                 report.note(f"to use them, add --set data.bar={format_duration(report.step)}")

@@ -56,7 +56,7 @@ def spreadsheet_harm(cells: Cells) -> str | None:
     is_piled = clock.is_count and len(times) >= max(20, 2 * len(np.unique(times)))
     # Five-minute candles of many coins share round numbers too, but those are whole minutes.
     step = (100 if (times % MINUTE).any() else 10_000) * SECOND
-    if were_rounded(cells) or (is_piled and not (times % step).any()):
+    if (any(cells) and were_rounded(cells)) or (is_piled and not (times % step).any()):
         return "rounded its times"
     return next((harm for form, harm in _SPOILED.items() if re.fullmatch(form, cells[0])), None)
 

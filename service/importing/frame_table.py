@@ -71,10 +71,15 @@ def _title(name: object) -> str:
 
 def _as_arrow(values: pd.Series) -> pa.Array:
     """Numbers and times keep their types. Any other column becomes text."""
-    if pd.api.types.is_float_dtype(values):
-        values = values.astype(float)
-    elif values.dtype.kind not in "iuM":
-        values = values.astype("str")
-    column = pa.array(values, from_pandas=True)
+    try:
+        if values.dtype.kind == "f":
+            values = values.astype(float)
+        elif values.dtype.kind not in "iuM":
+            values = values.astype("str")
+        column = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, ValueError):
+        raise PennantError(
+            f"its column {str(values.name)[:40]!r} cannot be read; convert it, or drop it"
+        ) from None
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     return column.cast(pa.string()) if pa.types.is_large_string(column.type) else column

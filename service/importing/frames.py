@@ -40,6 +40,7 @@ _PLAIN: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "candles": (("time", *PRICES, "volume"), ("vwap", "trades", "signed_volume")),
     "ticks": (("time", "price", "size"), ("side", "trades")),
 }
+_OPTIONS = Options(encoding="", keeps_untraded=True)
 _SIDES = ["sell", "unknown", "buy"]
 _NAME_COLUMNS = (
     "give candles the columns time (the open), open, high, low, close and volume, or ticks time, "
@@ -47,8 +48,9 @@ _NAME_COLUMNS = (
 )
 # A frame takes none of `pennant import`'s options. This is what a program does instead of each.
 _INSTEAD = {
-    "--skip-bad-rows": "mend or drop such rows. Counts since 1970 can be left as they are, or "
-    "converted with their unit, as in pandas.to_datetime(times, unit='ms')",
+    "as its time": "leave counts since 1970 as they are, or convert them with their unit, as in "
+    "pandas.to_datetime(times, unit='ms'). Mend or drop any other such row",
+    "--skip-bad-rows": "mend or drop such rows",
     "if it is local time, --timezone": "drop the repeats, or give each symbol a frame of its own",
     "--timezone UTC": "give them their zone, as in times.tz_localize('Europe/Athens')",
     "check --timezone": "time must be each candle's open. Give finer candles, or mend the zone",
@@ -58,7 +60,6 @@ _INSTEAD = {
     "rename them. Coinbase's order is time, low, high, open, close, volume",
     "--sides": "give side as 1 for a taker's buy and -1 for a taker's sell, or drop it",
     "--candle-length": "give candles of one length that divides a day, timed by their opens",
-    "anyway, add --column volume=none": "leave it out, or use frame.assign(volume=float('nan'))",
     "--column volume=none": "name it volume or, if there is none, use "
     "frame.assign(volume=float('nan'))",
 }
@@ -145,9 +146,9 @@ def _read(
 def _loads(frame: pd.DataFrame, wanted: str | None, notes: list[str]) -> list[tuple[Load, Options]]:
     if wanted and frame.columns.nlevels > 1:  # A level with one name, such as the ticker's.
         levels = range(frame.columns.nlevels)
-        idle = [n for n in levels if frame.columns.get_level_values(n).nunique() == 1]
+        idle = [n for n in levels if len(set(frame.columns.get_level_values(n)) - {""}) == 1]
         frame = frame.droplevel(idle[: len(levels) - 1], axis=1)
-    frame, options = with_index(frame), Options()
+    frame, options = with_index(frame), _OPTIONS
     layout = _plain_layout(frame) if wanted else None
     if layout:
         frame = frame[list(layout.columns)]
@@ -160,6 +161,8 @@ def _loads(frame: pd.DataFrame, wanted: str | None, notes: list[str]) -> list[tu
     readers = [RowReader(table, one, options) for one in layouts]
     report = Report("")
     found = read_table(table, readers, options, HeldRows, report, "row").by_symbol
+    if not found and (reasons := _left_out(wanted or "the data", report.set_aside)):
+        raise PennantError(f"none of its rows can be used: it has {some_of(reasons)}")
     notes += _left_out(wanted or "the data", report.set_aside)
     if wanted and len(found) > 1 and wanted not in found:
         raise PennantError(

@@ -26,6 +26,8 @@ class Options:
     candle_length: int | None = None
     encoding: str = "utf-8"
     skip_bad_rows: bool = False
+    keeps_untraded: bool = False
+    """Take candles with no volume at all for a halted coin's, and not for an index."""
 
     series: str | None = None
     """Read the files as the side series of this name, not as prices."""

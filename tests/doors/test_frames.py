@@ -49,6 +49,9 @@ FORMS = {
     "Title-case": titled,
     "fields over a ticker": lambda f: pd.concat({"A-USD": titled(f)}, axis=1).swaplevel(axis=1),
     "a ticker over fields": lambda f: pd.concat({"AAPL": titled(f)}, axis=1),
+    "two levels, reset": lambda f: (
+        pd.concat({"AAPL": titled(f)}, axis=1).swaplevel(axis=1).reset_index()
+    ),
     "date": lambda f: f.rename(columns={"time": "date"}),
     "open_time": lambda f: counted(f, "ms").rename(columns={"time": "open_time"}),
     "milliseconds": lambda f: counted(f, "ms"),
@@ -117,10 +120,11 @@ def test_ticks_are_put_in_order_and_one_is_a_takers_buy(sides, signed):
     assert bar.signed_volume == pytest.approx(signed, nan_ok=True)
 
 
-def test_an_empty_frame_and_a_lone_candle_are_taken():
+def test_an_empty_frame_a_halted_coin_and_a_lone_candle_are_taken():
     blank = daily().assign(**dict.fromkeys(PRICES, np.nan))
-    data = pennant.from_frames({"A": daily()[:1], "B": daily()[:0], "C": blank})
-    assert data.symbols == ["A", "B", "C"]
+    halted = daily().assign(**dict.fromkeys(PRICES, 1), volume=0)
+    data = pennant.from_frames({"A": daily()[:1], "B": daily()[:0], "C": blank, "D": halted})
+    assert data.symbols == ["A", "B", "C", "D"]
     assert data.bars("A", bar="1min")["close"].tolist() == [daily()["close"][0]]
 
 
@@ -163,6 +167,9 @@ MISTAKES = {
         ),
         "tz_localize",
     ),
+    "no prices": (lambda f: f.assign(close=-1), "none of its rows can be used"),
+    "no times": (lambda f: f.assign(time=pd.NaT), "40 rows of A with no time"),
+    "spoiled text": (lambda f: f.assign(close="\ufffd1"), "as its close"),
     "a list": (lambda f: f.to_numpy().tolist(), "it is a list; give a pandas or polars"),
     "a series": (lambda f: f["close"], "it is a Series"),
 }

@@ -77,6 +77,7 @@ def test_a_row_that_rounding_left_above_one_is_scaled_down():
         (PLAIN * np.nan, "no coin a number"),
         (PLAIN.assign(A="half"), "must be numbers"),
         (PLAIN.set_axis(["01/02/2024", "01/03/2024"]), "two ways.*dayfirst"),
+        (PLAIN.assign(D=0), "D has no frame; there are A, B, C"),
         (PLAIN["A"], "it is a Series"),
     ],
 )

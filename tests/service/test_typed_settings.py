@@ -113,3 +113,12 @@ def test_too_many_coins_are_refused_in_plain_words(capsys):
     nowhere = [f"--set=feed.{name}_url={scheme}://127.0.0.1:9" for name, scheme in schemes.items()]
     assert main(["serve", *nowhere, "--symbols", *many[:101]]) == 1
     assert "a live service follows at most 100 coins, not 101" in capsys.readouterr().err
+
+
+def test_a_model_of_too_many_coins_minutes_is_refused_with_a_window_that_fits():
+    with pytest.raises(
+        pennant.PennantError, match=r"limit is 15,000,000; add --set model.window=17d"
+    ):
+        load().check_runnable(600)
+    for change in ("model.window=17d", "data.bar=15min"):
+        load(change).check_runnable(600)
