@@ -20,7 +20,7 @@ from pennant.strategy.arrays import Floats
 from pennant.strategy.checks import Check, all_pass, check, yes_no
 from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
-from pennant.strategy.gates.gate import ask_gate
+from pennant.strategy.gates.gate import Gate, ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
@@ -157,6 +157,11 @@ class Engine:
         return Decision(time, checks, gate_checks, self._failure)
 
     @property
+    def failure(self) -> str | None:
+        """How a plug-in has failed since the last decision began, if one has."""
+        return self._failure
+
+    @property
     def at_rest(self) -> bool:
         """Whether a decision that leads to no fill would leave no trace."""
         books, limit = self.books, self.strategy.settings.brake.max_drawdown
@@ -174,12 +179,14 @@ class Engine:
     ) -> list[Check]:
         """What the gates say about buying these coins or, with none, in general."""
         view, checks = self.view(market, row, self.books.published, weights), []
-        for name, gate in self.strategy.gates.items():
+
+        def ask(name: str, gate: Gate) -> list[Check]:
             record = self._record(view.time, gate.window(view.settings))
+            return ask_gate(name, gate, view, weights, record)
+
+        for name, gate in self.strategy.gates.items():
             try:
-                checks += self._caller.ask(
-                    gate, partial(ask_gate, name, gate, view, weights, record)
-                )
+                checks += self._caller.ask(gate, partial(ask, name, gate))
             except PluginError as error:
                 self._fail(error, market, row)
                 checks.append(yes_no(name, False, str(error), f"gate {name}"))

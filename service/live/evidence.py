@@ -53,6 +53,10 @@ class Evidence:
             for symbol, member, price, (up, drop) in zip(*figures, strict=True)
             if member
         }
+        earlier, gates = engine.failure, engine.gate_checks(view, row, {})
+        failure = decisions[-1].failure if decisions and decisions[-1].time == time else None
+        if engine.failure != earlier:  # A gate has failed, though no buy was put to it.
+            failure = failure or engine.failure
         return Evidence(
             market.within(oldest, time + 1),
             _record(engine, time),
@@ -60,8 +64,8 @@ class Evidence:
             coins,
             _horizons(engine.strategy, view, latest, coins),
             _model(view.settings, forecasts),
-            engine.gate_checks(view, row, {}),
-            decisions[-1].failure if decisions and decisions[-1].time == time else None,
+            gates,
+            failure,
             time,
         )
 

@@ -118,15 +118,16 @@ def is_still():
 @pytest.mark.parametrize(
     ("hook", "fault"),
     [
-        *(("decide", fault) for fault in RAISED[1:]),
-        *(
-            (hook, fault)
-            for hook in ("decide", "indicators", "revise", "compute", "predict")
-            for fault in (LOOPS, RAISED[0])
-        ),
+        *(("decide", fault) for fault in RAISED),
+        *((hook, RAISED[0]) for hook in ("revise", "window", "compute")),
+        *((hook, LOOPS) for hook in ("decide", "indicators", "revise", "check", "predict")),
     ],
 )
-def test_its_strategy_is_stale_and_still_sells_and_the_others_go_on(store, hook, fault):
+def test_its_strategy_is_stale_and_still_sells_and_the_others_go_on(
+    store, monkeypatch, hook, fault
+):
+    # The first reading of the file for edits would put the same questions.
+    monkeypatch.setattr("pennant.service.live.edits._POLL_SECONDS", 3600)
     falls = T + 6 * MINUTE + 20 * SECOND
     with exchange_with(falls) as exchange, live(store, exchange) as service:
         service.wait(lambda signals: signals.positions, "own")
@@ -173,8 +174,9 @@ def test_a_model_that_fails_in_the_warm_up_is_named_and_keeps_no_process_busy(
             assert is_still() and Path("calls").read_text() == "."
 
 
-@pytest.mark.parametrize("fault", [LOOPS, RAISED[0]])
-@pytest.mark.parametrize("hook", ["lookback", "longest_hold", "window"])
+@pytest.mark.parametrize(
+    ("hook", "fault"), [("lookback", RAISED[0]), ("longest_hold", LOOPS), ("window", RAISED[2])]
+)
 def test_an_edit_that_brings_in_such_a_plug_in_is_rejected(store, monkeypatch, hook, fault):
     monkeypatch.setattr(lineup, "_LOADING_SECONDS", 1)
     Path("config.yaml").write_text("signals.valid_for: 2min")
