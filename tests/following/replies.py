@@ -1,9 +1,10 @@
 """A service that says what the test tells it to, in the real replies' schemas."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 from pennant.service.api import examples
-from pennant.service.schemas import Order, Portfolio, PositionView, Signals
+from pennant.service.schemas import Order, Performance, Portfolio, PositionView, Signals
 from tests.following.loopback import Loopback
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
@@ -35,13 +36,22 @@ class Script:
     def __init__(self):
         self.positions, self.orders = [], []
         self.market, self.status, self.last_event_id, self.braked = "live", "ok", 5, False
-        self.age = timedelta(0)
+        self.age, self.fills = timedelta(0), []
+        self.own = {}
+        """What differs in one strategy's view, by its name."""
+        self.live = {"since": "2025-01-01T00:00Z", "net_return": 0, "trades": 0}
+        self.live |= {"drawdown": 0, "max_drawdown": 0}
 
     def portfolio(self, now):
         brake = {"max_drawdown": 0.25, "drawdown": 0.3 * self.braked, "engaged": self.braked}
         one = examples.PORTFOLIO["strategies"][0] | {"status": self.status, "brake": brake}
-        strategies = [one | {"name": name} for name in ("trend", "dip")]
-        return Portfolio(**examples.PORTFOLIO | self._shared(now) | {"strategies": strategies})
+        strategies = [one | {"name": name} | self.own.get(name, {}) for name in ("trend", "dip")]
+        views = {"strategies": strategies, "live": self.live}
+        return Portfolio(**examples.PORTFOLIO | self._shared(now) | views)
+
+    def performance(self, now):
+        curves = {name: [] for name in ("times", "worth", "bare_worth", "buy_and_hold", "trades")}
+        return Performance(market=self.market, fills=self.fills, **curves)
 
     def signals(self, now):
         return Signals(**examples.SIGNALS | self._shared(now))
@@ -55,7 +65,7 @@ class Service(Loopback, Script):
     def __init__(self, token=None):
         Loopback.__init__(self)
         Script.__init__(self)
-        self.token, self.refusal, self.asked = token, None, []
+        self.token, self.refusal, self.asked, self.skew = token, None, [], 0
 
     def answer(self, method, path, parameters, headers):
         self.asked.append(parameters)
@@ -63,5 +73,9 @@ class Service(Loopback, Script):
             return 401, '{"detail": "the token is missing or wrong"}', {}
         if self.refusal:
             return *self.refusal, {}
-        reply = {"/portfolio": self.portfolio, "/signals": self.signals}[path]
-        return 200, reply(datetime.now(UTC)).model_dump_json(), {}
+        reply = getattr(self, path.removeprefix("/"))
+        return (
+            200,
+            reply(datetime.fromtimestamp(time.time() + self.skew, UTC)).model_dump_json(),
+            {},
+        )

@@ -1,8 +1,9 @@
-"""A spot account by Binance's rules: its filters, its locked balances, and fees out of proceeds.
+"""A spot account with Binance's filters and errors, locked balances, and fees out of proceeds.
 
 It uses the standard library alone, so it also serves in freqtrade's environment.
 """
 
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -26,6 +27,10 @@ class SpotOrder:
     status: str = "NEW"
     trades: list = field(default_factory=list)
     """Each one's amount, price, fee and the fee's currency."""
+    opened: float = field(default_factory=lambda: time.time())
+    updated: float = 0
+    expires: float | None = None
+    expiry_reason: str | None = None
 
     @property
     def filled(self):
@@ -47,10 +52,34 @@ class Spot:
         self.orders, self.fee_in_cash = [], fee_in_cash
         self.depth = Decimal(1)
         """The share of an order that the book can fill at once."""
+        self.fee, self.fee_coin, self._open = FEE, None, []
+        self.halted, self.barred = set(), set()
+        self.out_of_range = set()
+        """Pairs whose market orders expire under the price range rule."""
+        self.lows = []
+        """The time, symbol and price of each trade that `trade_at` has made."""
 
     @property
     def open(self):
-        return [order for order in self.orders if order.is_open]
+        for order in self._open:
+            if order.is_open and order.expires and order.expires <= time.time():
+                order.status = "EXPIRED"
+        self._open = [order for order in self._open if order.is_open]
+        return list(self._open)
+
+    def trade_at(self, symbol, price, share=1):
+        """Move the market, filling that share of each bid that it passes."""
+        self.prices[symbol] = price = Decimal(str(price))
+        self.lows.append((time.time(), symbol, price))
+        for order in self.open:
+            if (order.symbol, order.side) == (symbol, "BUY") and price < order.price:
+                self.fill(order, share)
+
+    def convert(self, symbol, ratio):
+        """Multiply every balance of the coin, as a redenomination does, and cancel its orders."""
+        for order in self.open:
+            order.status = "CANCELED" if order.symbol == symbol else order.status
+        self.total[symbol[:-4]] = round(self.total[symbol[:-4]] * Decimal(str(ratio)), 8)
 
     def free(self, coin):
         free = Decimal(self.total[coin])
@@ -64,9 +93,16 @@ class Spot:
     def find(self, name):
         return next((order for order in reversed(self.orders) if order.id == name), None)
 
-    def place(self, name, symbol, side, kind, amount, price=None):
-        """`kind` is MARKET, LIMIT, LIMIT_MAKER, or IOC, which is a kind of limit order."""
+    def place(self, name, symbol, side, kind, amount, price=None, spares_own=True):
+        """`kind` is MARKET, LIMIT, LIMIT_MAKER, or IOC, which is a kind of limit order.
+
+        An order that meets one of the account's own expires if it `spares_own`, or else that does.
+        """
         last = self.prices[symbol]
+        if symbol in self.halted:
+            raise Rejected(-1013, "Market is closed.")
+        if symbol in self.barred:
+            raise Rejected(-2010, "This symbol is not permitted for this account.")
         if amount < STEP or amount % STEP:
             raise Rejected(-1013, "Filter failure: LOT_SIZE")
         if price is not None and price % TICK:
@@ -83,8 +119,14 @@ class Spot:
         if takes and kind == "LIMIT_MAKER":
             raise Rejected(-2010, "Order would immediately match and take.")
         order = SpotOrder(len(self.orders) + 1, name, symbol, side, kind, amount, price)
+        met = [o for o in self.open if (o.symbol, o.price) == (symbol, last) and o.side != side]
         self.orders.append(order)
-        if takes:
+        self._open.append(order)
+        for expired in ([order] if spares_own else met) if takes and met else ():
+            expired.status = "EXPIRED_IN_MATCH"
+        if takes and symbol in self.out_of_range:
+            order.status, order.expiry_reason = "EXPIRED", "EXECUTION_RULE_PRICE_RANGE_EXCEEDED"
+        if takes and order.is_open:
             self.fill(order, self.depth, last)
         if kind in ("MARKET", "IOC") and order.is_open:
             order.status = "EXPIRED"
@@ -102,9 +144,13 @@ class Spot:
             return
         coin, price, sign = order.symbol[:-4], price or order.price, 1 - 2 * (order.side == "SELL")
         in_coin = sign > 0 and not self.fee_in_cash
-        fee, currency = (amount * FEE, coin) if in_coin else (amount * price * FEE, "USDT")
+        fee, currency = amount * self.fee * (1 if in_coin else price), coin if in_coin else "USDT"
+        if self.fee_coin:
+            fee = amount * price * self.fee / self.prices[f"{self.fee_coin}USDT"]
+            currency = self.fee_coin
         self.total[coin] += sign * amount
         self.total["USDT"] -= sign * amount * price
         self.total[currency] -= fee
         order.trades.append((amount, price, fee, currency))
+        order.updated = time.time()
         order.status = "FILLED" if order.filled == order.amount else "PARTIALLY_FILLED"

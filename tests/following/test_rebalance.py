@@ -89,7 +89,7 @@ def test_a_wrong_price_for_a_moment_does_not_size_the_buy():
 
 def test_drift_trades_nothing_and_a_resize_to_the_same_weight_does():
     follower = holding()
-    for price in (60, 150):
+    for price in (60, 100, 150):
         follower.move(A, price)
         assert follower.settle() == []
     follower.service.positions = [position(A, 0.3, START, units=0.0023)]
@@ -188,16 +188,46 @@ def test_what_is_too_small_is_left_out_and_dust_goes_with_the_next_sale():
     assert follower.held(B) < DUST
 
 
+@pytest.mark.parametrize(("budget", "bids"), [(260, 0), (280, 0), (290, 0), (300, 1)])
+def test_nothing_is_bought_that_its_fee_would_leave_too_small_to_sell(budget, bids):
+    follower = Follower(budget)
+    follower.service.orders = [bid(A, 58_800, 0.02, END)]
+    market = Market(base="AAA", price=65_000, amount_step=1e-5, price_step=0.01, min_cost=5)
+    steps = follower.ask(replace(account_of(follower.spot, []), markets={A: market}))
+    assert len(steps.place) == bids and follower.noted("smallest order") == (not bids)
+
+
+def test_a_fill_that_falls_below_the_smallest_order_is_a_warning():
+    follower = bidding(bid(B, 90, 0.02, END), share=1, budget=260)
+    follower.move(B, 86)
+    follower.now = END
+    for follower.budget in (260, 0):
+        assert follower.settle() == [] and "Cannot sell 0.056 BBB" in follower.last.warnings[0]
+
+
+def test_a_bids_fill_is_kept_through_a_redenomination():
+    order = bid(B, 90, 0.1, END, sell_by=None)
+    follower = bidding(order, share=1)
+    follower.service.orders, follower.service.positions = [], [filled(order)]
+    follower.settle()
+    follower.spot.convert(B, 0.1)
+    follower.move(B, 1000)
+    follower.service.positions = [filled(order.model_copy(update={"price": 900}))]
+    assert follower.settle() == []
+    follower.service.positions = []
+    assert follower.settle() == ["sell 0.11 BBBUSDT at market"]
+
+
 def test_a_sale_beyond_the_largest_order_goes_in_parts():
     market = Market(base="A", price=1, amount_step=0.1, price_step=0.1, max_amount=2.05)
     assert market.tradable(Decimal(9), market.price) == 2
 
 
-def test_a_halted_coin_keeps_its_worth_and_is_sold_when_it_trades_again():
+def test_a_halted_coin_is_not_counted_and_is_sold_when_it_trades_again():
     follower = holding()
     follower.service.positions = [position(B, 0.5, START, id=2)]
     del follower.spot.prices[A]
-    assert follower.settle() == ["buy 4.998 BBBUSDT at 100.5"]
+    assert follower.settle() == ["buy 3.5 BBBUSDT at 100.5"]
     assert follower.noted("AAAUSDT is not among the markets")
     follower.move(A, 100)
     assert follower.settle() == ["sell 2.997 AAAUSDT at market"]
@@ -207,7 +237,7 @@ def test_orders_from_a_lost_ledger_stop_the_buys():
     lost, follower = bidding(), Follower()
     follower.spot, follower.service = lost.spot, lost.service
     follower.service.positions = [position(A, 0.3, START)]
-    assert follower.settle() == [] and follower.noted("not in this ledger")
+    assert follower.settle() == [] and follower.noted("another ledger")
 
 
 def test_a_report_that_lags_takes_no_fill_back():

@@ -1,5 +1,6 @@
 """What a follower says of its exchange, and what it is told to do there. Floats are accepted."""
 
+from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
 
@@ -41,14 +42,17 @@ class Balance(_Strict):
     """With what is locked in orders."""
 
 
+NO_BALANCE = Balance(free=ZERO, total=ZERO)
+
+
 class Report(_Strict):
     """An order as the exchange has it now. The figures are totals since it was placed."""
 
     id: str
     """Its client order id."""
-    state: Literal["open", "ended", "missing"]
+    state: Literal["open", "ended", "missing", "refused"]
     """`ended` is filled, cancelled or expired. `missing` is the exchange's word that it has no
-    such order, and never a request that failed."""
+    such order, and `refused` its word that it will not take it. A time-out is neither."""
     filled: Amount = ZERO
     cost: Amount = ZERO
     """Of what has filled, in the quote currency, without fees."""
@@ -56,6 +60,10 @@ class Report(_Strict):
     """By currency."""
     exchange_id: str | None = None
     """The exchange's own id. It is kept, since Binance renames an order that is cancelled."""
+    reason: str = ""
+    """Why the exchange refused the order or let it expire."""
+    time: datetime | None = None
+    """Of its latest fill. If it is not given, the time of the report stands in."""
 
     @model_validator(mode="after")
     def _was_paid_for(self) -> Self:
@@ -75,23 +83,51 @@ class Order(_Strict):
     price: Decimal | None
     exchange_id: str | None = None
     """Once a report has given it. Look the order up by this, if it is there."""
+    time: datetime | None = None
+    """When it was given out."""
+    valid_until: datetime | None = None
+    """When a resting bid ends. Give it to an exchange that can expire an order by itself."""
 
     def __str__(self) -> str:
         verb = "bid" if self.type == "resting" else self.side
-        price = "market" if self.price is None else f"{self.price.normalize():f}"
-        return f"{verb} {self.amount.normalize():f} {self.symbol} at {price}"
+        price = "market" if self.price is None else plain(self.price)
+        return f"{verb} {plain(self.amount)} {self.symbol} at {price}"
 
 
 class Steps(_Strict):
-    """Cancel, then place, each in its order. No new order counts on the ones before it."""
+    """What to do now. No order counts on another, so send the sells first: they lead `place`."""
 
     cancel: list[Order]
     place: list[Order]
     notes: list[str]
     """Why something is not being done. Show them to a person."""
+    warnings: list[str]
+    """Those of the notes that a person should see at once, such as a coin that cannot be sold."""
     equity: Decimal
-    """What the budget is worth now."""
+    """What the budget is worth now, without the coins whose pairs are halted."""
+
+
+class Fill(_Strict):
+    """What an order traded between two reports."""
+
+    time: datetime
+    order_id: str
+    exchange_id: str | None
+    symbol: str
+    side: Literal["buy", "sell"]
+    amount: Decimal
+    cost: Decimal
+    """In the quote currency, without fees."""
+    fees: dict[str, Decimal]
+    """By currency."""
+    expected_price: Decimal | None
+    """A bid's price, or the last price when any other order was given out."""
 
 
 def round_down(value: Decimal, step: Decimal) -> Decimal:
     return max(value, ZERO) // step * step
+
+
+def plain(value: Decimal) -> str:
+    """The number with no exponent and no idle zeros, as people and exchanges read it."""
+    return f"{value.normalize():f}"

@@ -1,25 +1,24 @@
-"""The follower's one object. It asks the service and keeps the ledger, and places no order."""
+"""`pennant.Client`, which asks the service and keeps the ledger, and places no order."""
 
 import re
 import secrets
-import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from decimal import Decimal
-from math import inf
 from os import PathLike
-from typing import Self
+from typing import Self, TypeVar
 
 import httpx
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pennant.following.account import Balance, Market, Order, Report, Steps
 from pennant.following.ledger import Ledger
+from pennant.following.ledger_file import LedgerFile
 from pennant.following.rebalance import Account, Terms, rebalance
 from pennant.service.config.secrets import TOKEN, read_secret
-from pennant.service.schemas import MarketKind, Portfolio
+from pennant.service.schemas import MarketKind, Performance, Portfolio
 from pennant.strategy.errors import PennantError
+
+Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class Client:
@@ -30,6 +29,7 @@ class Client:
     `account` names the account, so that a ledger of another, such as a testnet's, is refused.
     `fee` is kept back from each buy, and `slippage` is the most that a buy pays over the last
     price. Only a service on this `market` is followed. The token is by default `$PENNANT_TOKEN`.
+    `clock` gives the time, which should be the exchange's.
     """
 
     def __init__(
@@ -44,21 +44,20 @@ class Client:
         slippage: float = 0.005,
         market: MarketKind = "live",
         token: str | None = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        if not 0 <= budget < inf:
-            raise PennantError(f"budget must be an amount of {quote}, 0 or more, not {budget}")
-        if not (0 <= fee <= 0.05 and 0 <= slippage <= 0.05):
-            raise PennantError("fee and slippage must be fractions from 0 to 0.05: 0.001 is 0.1%")
+        self.terms = Terms.checked(budget, fee, slippage)
         if not re.match(r"https?://[^/]", url):
             raise PennantError("the service's URL must be like http://127.0.0.1:8000")
         token = (read_secret(TOKEN) if token is None else token).strip()
         if not re.fullmatch(r"[!-~]*", token):
             raise PennantError(f"the token must be ASCII with no spaces, as {TOKEN} is")
-        if not str(ledger):  # SQLite would take that for a file to throw away.
-            raise PennantError("ledger must name a file")
-        self._terms = Terms(*(Decimal(str(one)) for one in (budget, fee, slippage)))
-        self._path = ledger
-        self._ledger = self._open(Ledger(market=market, quote=quote, account=account))
+        self.file, self._clock = LedgerFile(ledger), clock
+        try:
+            self.ledger = self._open(Ledger(market=market, quote=quote, account=account))
+        except PennantError:
+            self.file.close()
+            raise
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = httpx.Client(base_url=url, headers=headers, timeout=5, trust_env=False)
 
@@ -70,104 +69,94 @@ class Client:
 
     def close(self) -> None:
         self._http.close()
-        self._file.close()
+        self.file.close()
 
     @property
     def pending(self) -> list[Order]:
         """The orders that `steps` needs a report on, whether or not they are still open."""
-        return [ticket.order for ticket in self._ledger.tickets.values()]
+        return [ticket.order for ticket in self.ledger.tickets.values()]
 
     def portfolio(self) -> Portfolio:
+        return self._get(Portfolio, "/portfolio")
+
+    def performance(self) -> Performance:
+        """The portfolio's own record, with its latest fills."""
+        return self._get(Performance, "/performance?strategy=portfolio")
+
+    def ask(self) -> Portfolio | str:
+        """The portfolio, or else why it cannot be had."""
         try:
-            reply = self._http.get("/portfolio")
-        except httpx.HTTPError as error:
-            raise PennantError(f"the service cannot be reached ({error}); is it running?") from None
-        if reply.status_code in (401, 403):
-            raise PennantError(f"the service refuses this client; give both the same {TOKEN}")
-        if reply.status_code != 200:
-            raise PennantError(f"the service answers {reply.status_code} to /portfolio")
-        try:
-            return Portfolio.model_validate_json(reply.content)
-        except ValidationError:
-            raise PennantError("the reply is no portfolio; check the URL and the version") from None
+            return self.portfolio()
+        except PennantError as error:
+            return str(error)
 
     def steps(
         self,
         reports: Iterable[Report],
         balances: Mapping[str, Balance],
         markets: Mapping[str, Market],
+        reply: Portfolio | str | None = None,
     ) -> Steps:
         """What to cancel and place now. An order is given out once, and is on disk by then.
 
         `reports` are of the open orders and of all that are `pending`; read them before the
-        balances. `markets` go by the service's symbols, like `BTCUSDT`. Trouble with the service
-        is a note and no error, since the sells and cancellations that are due must still go out.
+        balances. `markets` go by the service's symbols, like `BTCUSDT`. The service is asked
+        unless you pass a `reply` from `ask`. Trouble with it is a note and no error, since the
+        sells and cancellations that are due must still go out.
         """
-        portfolio, trouble = None, []
-        try:
-            portfolio = self.portfolio()
-        except PennantError as error:
-            trouble = [f"Not followed: {error}"]
+        reply = reply or self.ask()
+        portfolio = reply if isinstance(reply, Portfolio) else None
         ledger, steps = rebalance(
-            self._ledger,
+            self.ledger,
             portfolio,
             Account(list(reports), balances, markets),
-            self._terms,
+            self.terms,
             self._now(portfolio),
             lambda: secrets.token_hex(6)[:11],  # Some exchanges take only 18 characters.
+            self.file.answers(),
         )
-        self._keep(ledger)
+        self.keep(ledger)
+        trouble = [] if portfolio else [f"Not followed: {reply}"]
         return steps.model_copy(update={"notes": trouble + steps.notes})
 
     def record(self, reports: Iterable[Report]) -> None:
         """Book reports and ask for nothing, as to keep a new order's `exchange_id`."""
-        ledger = self._ledger.model_copy(deep=True)
+        ledger = self.ledger.model_copy(deep=True)
         ledger.book(reports, self._now(None))
-        self._keep(ledger)
+        self.keep(ledger)
 
-    def _keep(self, ledger: Ledger) -> None:
-        with self._keeping(), self._file:
-            self._file.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger.model_dump_json(),))
-        self._ledger = ledger
+    def keep(self, ledger: Ledger) -> None:
+        """Save `ledger`, and go on from it."""
+        self.file.save(ledger)
+        self.ledger = ledger
+
+    def _get(self, schema: type[Reply], path: str) -> Reply:
+        try:
+            reply = self._http.get(path)
+        except httpx.HTTPError as error:
+            raise PennantError(f"the service cannot be reached ({error}); is it running?") from None
+        if reply.status_code in (401, 403):
+            raise PennantError(f"the service refuses this client; give both the same {TOKEN}")
+        if reply.status_code != 200:
+            raise PennantError(f"the service answers {reply.status_code} to {path}")
+        try:
+            return schema.model_validate_json(reply.content)
+        except ValidationError:
+            name = schema.__name__.lower()
+            raise PennantError(f"the reply is no {name}; check the URL and the version") from None
 
     def _now(self, portfolio: Portfolio | None) -> datetime:
-        if (market := self._ledger.market) == "live":
-            return datetime.now(UTC)
-        return portfolio.as_of if portfolio and portfolio.market == market else self._ledger.as_of
+        if (market := self.ledger.market) == "live":
+            return self._clock()
+        return portfolio.as_of if portfolio and portfolio.market == market else self.ledger.as_of
 
     def _open(self, new: Ledger) -> Ledger:
-        with self._keeping():
-            self._file = sqlite3.connect(self._path, timeout=0)
-        try:
-            with self._keeping():
-                # The lock lasts as long as the connection: two followers would each buy it all.
-                self._file.executescript(
-                    "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
-                    "CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, json TEXT); COMMIT"
-                )
-                row = self._file.execute("SELECT json FROM ledger").fetchone()
-                ledger = Ledger.model_validate_json(row[0]) if row else new
-            if any(getattr(ledger, n) != getattr(new, n) for n in ("market", "quote", "account")):
-                raise PennantError(
-                    f"the ledger {self._path} is of the {ledger.market} market in {ledger.quote}, "
-                    f"on {ledger.account or 'an unnamed account'}; give each account a ledger of "
-                    "its own"
-                )
-        except PennantError:
-            self._file.close()
-            raise
+        self.file.lock()
+        ledger = self.file.load() or new
+        if any(getattr(ledger, n) != getattr(new, n) for n in ("market", "quote", "account")):
+            raise PennantError(
+                f"the ledger {self.file.path} is of the {ledger.market} market in {ledger.quote}, "
+                f"on {ledger.account or 'an unnamed account'}; give each account a ledger of "
+                "its own"
+            )
         return ledger
-
-    @contextmanager
-    def _keeping(self) -> Iterator[None]:
-        try:
-            yield
-        except ValidationError:
-            raise PennantError(
-                f"the ledger {self._path} is damaged, or from a newer Pennant"
-            ) from None
-        except sqlite3.Error as error:
-            raise PennantError(
-                f"the ledger {self._path} cannot be used: {error}. It needs a folder that can be "
-                "written, and no other follower using it"
-            ) from None

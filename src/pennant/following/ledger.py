@@ -4,20 +4,22 @@ Balances cannot say which coins are the user's own, or which came from a bid and
 sold. So every fill is booked here, and nothing else is ever sold.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from pennant.following.account import ZERO, Balance, Order, Report
+from pennant.following.account import ZERO, Fill, Order, Report, round_down
 from pennant.service.schemas import MarketKind
 
 IN_FLIGHT = timedelta(seconds=30)
 """How long an order must stay missing. One whose request timed out can still arrive."""
-SHORTAGE = timedelta(minutes=10)
-"""How long coins must stay gone. A balance can lag behind a fill."""
+LAST_DIGIT = Decimal("1e-8")
+"""Exchanges keep balances to this."""
+_LONGEST_PAUSE = {"sell": 15, "buy": 900}
+"""Seconds between attempts at an order that keeps failing."""
 
 
 class Lot(BaseModel):
@@ -40,6 +42,8 @@ class Holding(Lot):
     sizing: list[float] = []
     """The budget, and the service's weight and units. Only a change in these sets off a trade."""
     sized: bool = False
+    paid: float = 0.0
+    """The service's units times their entry price, which a redenomination leaves unchanged."""
 
 
 class Bid(Lot):
@@ -47,18 +51,36 @@ class Bid(Lot):
 
     price: Decimal
     valid_until: datetime
-    allowance: Decimal
-    """What is left to spend."""
+    allowance: Decimal | None
+    """What is left to spend. None until it has been worked out from the present budget."""
     counted: float = 0.0
     """The units that the service was last seen to hold from it."""
+    positions: list[int] = []
 
 
 class Coin(BaseModel):
     base: str
     price: Decimal
+    """The last price that was believed."""
     spare: Decimal = ZERO
     """Units that no strategy wants any more. Every sale is of these, and dust waits here."""
-    short_since: datetime | None = None
+    others: Decimal | None = None
+    """The rest of the account's balance, which is the user's. None until it has been read."""
+    doubts: dict[Literal["balance", "price"], datetime] = {}
+    """When each of those changed in a way that is not yet explained."""
+    amount_step: Decimal = ZERO
+    estimate: Decimal | None = None
+    """Set while the user must say how many of these coins are Pennant's: the likeliest answer."""
+
+
+class Setback(BaseModel):
+    """Orders for one pair and side that have failed in a row."""
+
+    reason: str
+    count: int
+    retry_at: datetime
+    is_certain: bool
+    """The exchange itself gave the reason."""
 
 
 class Ticket(BaseModel):
@@ -68,18 +90,28 @@ class Ticket(BaseModel):
     lot: str | None
     """None for a sell."""
     booked: Report
+    expected_price: Decimal | None = None
     missing_since: datetime | None = None
+    unheard_since: datetime | None = None
+    withdrawn_at: datetime | None = None
+
+    @property
+    def unfilled(self) -> Decimal:
+        return self.order.amount - self.booked.filled
 
     @property
     def unspent(self) -> Decimal:
-        return (self.order.amount - self.booked.filled) * (self.order.price or ZERO)
+        return self.unfilled * (self.order.price or ZERO)
 
 
 class Ledger(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 lacks some fields, which take their defaults."""
     market: MarketKind
     quote: str
     account: str = ""
+    budget: Decimal | None = None
+    """That of the last round."""
     cash_flow: Decimal = ZERO
     """Sales less purchases and fees. The cash to trade with is the budget plus this."""
     funds: Decimal = ZERO
@@ -91,6 +123,14 @@ class Ledger(BaseModel):
     as_of: datetime = datetime(2000, 1, 1, tzinfo=UTC)
     """Of the last reply that was followed, as the next is."""
     last_event_id: int = 0
+    journal_began: datetime | None = None
+    """When the service's record began. A change in it, or a lower event id, is a new journal."""
+    setbacks: dict[str, Setback] = {}
+    """By side and symbol, like `sell BTCUSDT`."""
+    is_recovering: bool = False
+    """It replaces a lost ledger, and the user has yet to say which coins that one had bought."""
+    fills: list[Fill] = Field(default=[], exclude=True)
+    """Those booked since it was last saved. The file keeps them in a table of their own."""
 
     @property
     def lots(self) -> dict[str, Lot]:
@@ -116,52 +156,75 @@ class Ledger(BaseModel):
             lot.units -= units
             self.coins[lot.symbol].spare += units
 
+    def restate(self, symbol: str, units: Decimal) -> None:
+        """Scale a coin's lots to that many units. Their lines go until the service gives them."""
+        coin, before = self.coins[symbol], self.units(symbol)
+        coin.spare = round_down(coin.spare * units / before, LAST_DIGIT) if before else units
+        for lot in self.lots.values():
+            if lot.symbol == symbol and before:
+                lot.units = round_down(lot.units * units / before, LAST_DIGIT)
+                lot.stop_price = lot.target_price = None
+
     def book(self, reports: Iterable[Report], now: datetime) -> None:
+        """Enter what each order has filled, and drop the orders that have ended."""
         for report in reports:
             if not (ticket := self.tickets.get(report.id)):
                 continue
+            ticket.unheard_since = None
             if report.exchange_id:
                 ticket.order = ticket.order.model_copy(update={"exchange_id": report.exchange_id})
             if report.state == "missing":
                 ticket.missing_since = ticket.missing_since or now
                 if now - ticket.missing_since >= IN_FLIGHT:
-                    del self.tickets[report.id]
+                    self._end(ticket, report, now)
             elif report.filled >= ticket.booked.filled:
-                self._fill(ticket, report)
-                if report.state == "ended":
-                    del self.tickets[report.id]
+                self._fill(ticket, report, now)
+                if report.state != "open":
+                    self._end(ticket, report, now)
 
-    def write_off(self, balances: Mapping[str, Balance], now: datetime) -> list[str]:
-        """Forget coins that have left the account, or the user's next ones would be sold."""
-        notes = []
-        for symbol, coin in self.coins.items():
-            balance = balances.get(coin.base)
-            gone = self.units(symbol) - (balance.total if balance else ZERO)
-            if gone <= 0 or self.is_selling(symbol):
-                coin.short_since = None
-                continue
-            coin.short_since = coin.short_since or now
-            notes.append(f"{gone.normalize():f} {coin.base} has left the account")
-            if now - coin.short_since >= SHORTAGE:
-                for lot in self.lots.values():
-                    if lot.symbol == symbol:
-                        self.release(lot, min(lot.units, max(gone - coin.spare, ZERO)))
-                coin.spare, coin.short_since = coin.spare - gone, None
-        return notes
-
-    def _fill(self, ticket: Ticket, report: Report) -> None:
+    def _fill(self, ticket: Ticket, report: Report, now: datetime) -> None:
         order, before, coin = ticket.order, ticket.booked, self.coins[ticket.order.symbol]
         filled, cost = report.filled - before.filled, report.cost - before.cost
-        in_coin, in_cash = (
-            report.fees.get(name, ZERO) - before.fees.get(name, ZERO)
-            for name in (coin.base, self.quote)
-        )
+        fees = {name: fee - before.fees.get(name, ZERO) for name, fee in report.fees.items()}
+        in_coin, in_cash = fees.get(coin.base, ZERO), fees.get(self.quote, ZERO)
         if ticket.lot:
             self.lots[ticket.lot].units += filled - in_coin
             self.cash_flow -= cost + in_cash
         else:
             coin.spare = max(coin.spare - filled - in_coin, ZERO)
             self.cash_flow += cost - in_cash
-        if bid := self.bids.get(ticket.lot or ""):
+        if (bid := self.bids.get(ticket.lot or "")) and bid.allowance is not None:
             bid.allowance -= filled * (order.price or ZERO)
+        if filled or (order.type == "resting" and report.state == "open"):
+            self.setbacks.pop(f"{order.side} {order.symbol}", None)
+        if filled:
+            fill = Fill(
+                time=report.time or now,
+                order_id=order.id,
+                exchange_id=order.exchange_id,
+                symbol=order.symbol,
+                side=order.side,
+                amount=filled,
+                cost=cost,
+                fees={name: fee for name, fee in fees.items() if fee},
+                expected_price=ticket.expected_price,
+            )
+            self.fills.append(fill)
         ticket.booked, ticket.missing_since = report, None
+
+    def _end(self, ticket: Ticket, report: Report, now: datetime) -> None:
+        """Drop the ticket. If its order achieved nothing, the next such order waits a while."""
+        order = self.tickets.pop(report.id).order
+        rested = order.type == "resting" and (order.exchange_id or report.state == "ended")
+        if ticket.booked.filled or rested:
+            return
+        key = f"{order.side} {order.symbol}"
+        count = self.setbacks[key].count + 1 if key in self.setbacks else 1
+        pause = min(2 ** min(count - 1, 10) - 1, _LONGEST_PAUSE[order.side])
+        usual = "never reached the exchange" if report.state == "missing" else "ended unfilled"
+        self.setbacks[key] = Setback(
+            reason=report.reason or f"the order {usual}",
+            count=count,
+            retry_at=now + timedelta(seconds=pause),
+            is_certain=bool(report.reason),
+        )

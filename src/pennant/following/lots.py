@@ -1,7 +1,7 @@
 """Keeping the ledger's lots in step with the service's positions and bids. No order is made."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import isclose
@@ -34,7 +34,10 @@ def resting(portfolio: Portfolio) -> dict[str, Order]:
     return {f"{o.strategy} {o.symbol} {o.valid_until.isoformat()}": o for o in portfolio.orders}
 
 
-def follow_positions(ledger: Ledger, portfolio: Portfolio, budget: Decimal) -> None:
+def follow_positions(
+    ledger: Ledger, portfolio: Portfolio, budget: Decimal, undecided: Set[str]
+) -> None:
+    """Open, resize and close holdings. Those of an `undecided` strategy are not closed."""
     wanted = at_market(portfolio)
     for key, positions in wanted.items():
         strategy, symbol = key.rsplit(" ", 1)
@@ -45,20 +48,25 @@ def follow_positions(ledger: Ledger, portfolio: Portfolio, budget: Decimal) -> N
             sum(one.weights[symbol] for one in positions),
             sum(one.units.get(symbol, 0) for one in positions),
         ]
+        paid = _paid(positions, symbol)
         if set(ids) - set(lot.positions):
             lot.closed = lot.sized = False
-        lot.sized &= sizing == lot.sizing
-        lot.positions, lot.sizing = ids, sizing
+        redenominated = paid > 0 and isclose(paid, lot.paid) and sizing[:2] == lot.sizing[:2]
+        lot.sized &= sizing == lot.sizing or redenominated
+        lot.positions, lot.sizing, lot.paid = ids, sizing, paid
         _take_exits(lot, positions)
     for key in ledger.holdings.keys() - wanted.keys():
-        ledger.holdings[key].closed, ledger.holdings[key].positions = True, []
+        if (lot := ledger.holdings[key]).strategy not in undecided:
+            lot.closed, lot.positions = True, []
 
 
 def follow_bids(ledger: Ledger, portfolio: Portfolio, equity: Decimal) -> None:
     for key, order in resting(portfolio).items():
-        price, allowance = decimal(order.price), decimal(order.weight) * equity
+        price = decimal(order.price)
         names = order.model_dump(include={"strategy", "symbol", "valid_until"})
-        bid = ledger.bids.setdefault(key, Bid(**names, price=price, allowance=allowance))
+        bid = ledger.bids.setdefault(key, Bid(**names, price=price, allowance=None))
+        if bid.allowance is None:
+            bid.allowance = max(decimal(order.weight) * equity - bid.units * price, ZERO)
         if not bid.counted:
             bid.price, bid.sell_by = price, order.sell_by
             bid.stop_price, bid.target_price = _price(order.stop_price), _price(order.target_price)
@@ -67,12 +75,13 @@ def follow_bids(ledger: Ledger, portfolio: Portfolio, equity: Decimal) -> None:
             one
             for one in portfolio.positions
             if one.from_bid and one.strategy == bid.strategy
-            if isclose(one.entry_prices.get(bid.symbol, 0), bid.price)
+            if one.id in bid.positions or isclose(one.entry_prices.get(bid.symbol, 0), bid.price)
         ]
-        counted = sum(one.units.get(bid.symbol, 0) for one in positions)
+        counted = _paid(positions, bid.symbol) / float(bid.price)
+        bid.positions = [one.id for one in positions]
         if counted:
             _take_exits(bid, positions)
-        if counted < bid.counted:
+        if counted < bid.counted and not isclose(counted, bid.counted):
             ledger.release(bid, bid.units * decimal(1 - counted / bid.counted))
             bid.closed |= not counted
         elif not (counted or bid.sell_by) and portfolio.as_of > bid.valid_until + _FILL_IS_KNOWN:
@@ -96,6 +105,10 @@ def close_due(ledger: Ledger, trust: Trust, markets: Mapping[str, Market], now: 
             del ledger.bids[key]
         elif isinstance(lot, Holding) and not lot.positions:
             del ledger.holdings[key]
+
+
+def _paid(positions: list[PositionView], symbol: str) -> float:
+    return sum(one.units.get(symbol, 0) * one.entry_prices.get(symbol, 0) for one in positions)
 
 
 def _take_exits(lot: Lot, positions: list[PositionView]) -> None:

@@ -17,6 +17,8 @@ class Trust:
     well: set[str] = field(default_factory=set)
     """The strategies that are known to be watching their lines."""
     buying: set[str] = field(default_factory=set)
+    undecided: set[str] = field(default_factory=set)
+    """The strategies that hold nothing only because they have yet to decide."""
 
 
 def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trust:
@@ -26,13 +28,19 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
         return Trust(None, [f"Not followed: the market is {portfolio.market}, not {ledger.market}"])
     if portfolio.as_of < ledger.as_of <= now:
         return Trust(None, ["Not followed: this reply is older than the last one"])
-    if portfolio.last_event_id < ledger.last_event_id and portfolio.status != "ok":
+    began = portfolio.live.since if portfolio.live else None
+    is_new = portfolio.last_event_id < ledger.last_event_id or ledger.journal_began not in (
+        None,
+        began,
+    )
+    if is_new and portfolio.status != "ok":
         # It starts flat, and is likely to want the same coins again in a minute.
         return Trust(None, ["Not followed: the service has a new journal, and is not ready"])
-    if abs(now - portfolio.as_of) > FRESH:
-        why = "the service's time is over a minute from this machine's; check it, and both clocks"
-        return Trust(portfolio, [f"No buys: {why}"])
     strategies = [one for one in portfolio.strategies if one.capital]
+    undecided = {s.name for s in strategies if is_new and s.status != "ok"}
+    if abs(now - portfolio.as_of) > FRESH:
+        why = "the service's time is over a minute from the follower's; check it, and both clocks"
+        return Trust(portfolio, [f"No buys: {why}"], undecided=undecided)
     well = {one.name for one in strategies if one.status == "ok"}
     buying = well - {one.name for one in strategies if one.brake and one.brake.engaged}
     notes = [
@@ -40,4 +48,8 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
         for one in strategies
         if one.name not in buying
     ]
-    return Trust(portfolio, notes, well, buying)
+    notes += [
+        f"{name} has a new journal, and keeps its coins until it decides"
+        for name in sorted(undecided)
+    ]
+    return Trust(portfolio, notes, well, buying, undecided)

@@ -1,0 +1,103 @@
+"""The SQLite file that keeps a ledger, its fills, and what a follower tells other processes."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from pennant.following.account import Fill
+from pennant.following.ledger import Ledger
+from pennant.strategy.errors import PennantError
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE IF NOT EXISTS fills (id INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE IF NOT EXISTS status (id INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE IF NOT EXISTS answers (symbol TEXT PRIMARY KEY, amount TEXT);
+"""
+
+
+class LedgerFile:
+    """Any number of processes may open it, but only the one that has called `lock` may `save`."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        if not str(path):  # SQLite would take that for a file to throw away.
+            raise PennantError("ledger must name a file")
+        self.path, self._lock = path, sqlite3.connect(":memory:")
+        with self._errors():
+            self._file = sqlite3.connect(path)
+            self._file.executescript(_TABLES)
+
+    def lock(self) -> None:
+        """Keep other followers out until `close`, since two of them would each buy it all."""
+        if str(self.path) != ":memory:":
+            with self._errors():
+                self._lock.close()
+                self._lock = sqlite3.connect(f"{Path(self.path).resolve()}.lock", timeout=0)
+                self._lock.execute("BEGIN EXCLUSIVE")
+
+    def close(self) -> None:
+        self._file.close()
+        self._lock.close()
+
+    def load(self) -> Ledger | None:
+        with self._errors():
+            row = self._file.execute("SELECT json FROM ledger").fetchone()
+            return (
+                Ledger.model_validate_json(row[0]).model_copy(update={"format": 2}) if row else None
+            )
+
+    def save(self, ledger: Ledger) -> None:
+        """Write the ledger and its new fills in one transaction, and drop the used answers."""
+        asking = [symbol for symbol, coin in ledger.coins.items() if coin.estimate is not None]
+        with self._errors(), self._file:
+            self._file.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger.model_dump_json(),))
+            rows = [(fill.model_dump_json(),) for fill in ledger.fills]
+            self._file.executemany("INSERT INTO fills (json) VALUES (?)", rows)
+            used = [(symbol,) for symbol in self.answers() if symbol not in asking]
+            self._file.executemany("DELETE FROM answers WHERE symbol = ?", used)
+        ledger.fills = []
+
+    def fills(self, after: int = 0) -> list[Fill]:
+        """In the order in which they were booked, without the first `after`."""
+        with self._errors():
+            rows = self._file.execute("SELECT json FROM fills WHERE id > ? ORDER BY id", (after,))
+            return [Fill.model_validate_json(text) for (text,) in rows.fetchall()]
+
+    def answers(self) -> dict[str, Decimal]:
+        with self._errors():
+            rows = self._file.execute("SELECT symbol, amount FROM answers").fetchall()
+        return {symbol: Decimal(amount) for symbol, amount in rows}
+
+    def answer(self, amounts: Mapping[str, Decimal]) -> None:
+        """Leave word for the follower of how many of each coin are Pennant's."""
+        with self._errors(), self._file:
+            rows = [(symbol, str(amount)) for symbol, amount in amounts.items()]
+            self._file.executemany("REPLACE INTO answers VALUES (?, ?)", rows)
+
+    def status(self) -> str | None:
+        with self._errors():
+            row = self._file.execute("SELECT json FROM status").fetchone()
+        return row[0] if row else None
+
+    def save_status(self, text: str) -> None:
+        with self._errors(), self._file:
+            self._file.execute("REPLACE INTO status VALUES (1, ?)", (text,))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ValidationError:
+            raise PennantError(
+                f"the ledger {self.path} is damaged, or from a newer Pennant"
+            ) from None
+        except sqlite3.Error as error:
+            raise PennantError(
+                f"the ledger {self.path} cannot be used: {error}. It needs a folder that can be "
+                "written, and no other follower using it"
+            ) from None

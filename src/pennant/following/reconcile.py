@@ -1,0 +1,221 @@
+"""Checking the ledger's coins against the account's balances and the market's prices.
+
+An exchange that redenominates a coin changes every balance by a round ratio, and the price by its
+inverse. The ledger's units would then stand for another amount, and selling them could sell the
+user's own coins. So a large change in either figure stops trading in that coin until it is
+explained: by the other figure, by lasting, or by the user.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import Literal
+
+from pennant.following.account import NO_BALANCE, ZERO, Balance, Market, plain, round_down
+from pennant.following.ledger import LAST_DIGIT, Ledger
+from pennant.following.notes import Notes
+
+PATIENCE = timedelta(minutes=10)
+"""How long a change in only the balance, or only the price, must last to be believed."""
+_LAG = timedelta(seconds=10)
+"""A balance can lag behind a fill, so a younger doubt is not worth an alert."""
+_LARGE = Decimal("1.9")
+"""The smallest ratio that could be a redenomination, of two for one."""
+_HUGE = Decimal(4)
+"""A price that moves by less between two rounds may be a crash, and sales must go on."""
+_NOTICEABLE = Decimal("1.4")
+"""The least that a price moves at two for one, when the market moves against that too."""
+
+Figure = Literal["balance", "price"]
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """The symbols whose trading has stopped. Those with no sales have no buys either."""
+
+    no_buys: set[str] = field(default_factory=set)
+    no_sales: set[str] = field(default_factory=set)
+
+
+def reconcile(
+    ledger: Ledger,
+    balances: Mapping[str, Balance],
+    markets: Mapping[str, Market],
+    answers: Mapping[str, Decimal],
+    now: datetime,
+    notes: Notes,
+) -> Doubts:
+    """Bring each coin's price and units up to date, or say why that cannot be done yet."""
+    doubts = Doubts()
+    for symbol, coin in ledger.coins.items():
+        total, market = balances.get(coin.base, NO_BALANCE).total, markets.get(symbol)
+        if market:
+            _Check(ledger, symbol, total, market, now, notes, doubts).run(answers.get(symbol))
+        elif coin.estimate is not None and symbol in answers:
+            ledger.restate(symbol, min(answers[symbol], total))
+            coin.others = coin.estimate = None
+        elif (units := ledger.units(symbol)) and units >= coin.amount_step:
+            # Its balance is left unread: a redenomination is seen whole when trading resumes.
+            coin.estimate = ZERO
+            notes.add(
+                f"Cannot sell {coin.base}: {symbol} is not among the markets, so it is halted or "
+                "delisted. It is left out of the equity until it trades. If it never will, forget "
+                f"it with pennant follow --owns {coin.base}=0",
+                urgent=True,
+            )
+    ledger.is_recovering &= any(ledger.coins[s].estimate is not None for s in doubts.no_sales)
+    return doubts
+
+
+def is_round_ratio(before: Decimal, after: Decimal, tolerance: Decimal) -> bool:
+    """Whether the larger is the smaller times a number of two digits, such as 10, 1,000 or 2.5."""
+    if not (before > 0 and after > 0):
+        return False
+    times = Decimal(f"{max(after / before, before / after):.2g}")
+    return abs((before * times if after > before else before / times) - after) <= tolerance
+
+
+def _is_beyond(ratio: Decimal, limit: Decimal) -> bool:
+    return not 1 / limit < ratio < limit
+
+
+class _Check:
+    """One coin in one round."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        symbol: str,
+        total: Decimal,
+        market: Market,
+        now: datetime,
+        notes: Notes,
+        doubts: Doubts,
+    ) -> None:
+        self._ledger, self._symbol, self._total, self._market = ledger, symbol, total, market
+        self._now, self._notes, self._doubts = now, notes, doubts
+        self._coin, self._units = ledger.coins[symbol], ledger.units(symbol)
+        self._coin.amount_step = market.amount_step
+
+    def run(self, answer: Decimal | None) -> None:
+        coin = self._coin
+        if coin.estimate is not None and answer is not None:
+            self._take(min(answer, self._total))
+        elif coin.estimate is not None and self._ledger.is_recovering:
+            self._ask(f"The account has {coin.base} that a lost ledger may have bought")
+        elif self._units:
+            coin.estimate = None
+            self._compare()
+        elif self._open_orders("buy"):  # They may have filled, so the balance says nothing.
+            coin.price = self._market.price
+        else:
+            self._believe()
+
+    def _compare(self) -> None:
+        coin, total, market, units = self._coin, self._total, self._market, self._units
+        moved = market.price / coin.price
+        if coin.others is None:  # As in a ledger of format 1: there is no balance to go by.
+            if moved >= _HUGE:
+                coin.estimate = min(units / moved, total)
+                return self._ask(f"The price of {coin.base} has jumped, as at a redenomination")
+            coin.others = max(total - units, ZERO)
+        expected, sold = units + coin.others, self._open_orders("sell")
+        # An open order may have filled since its report was read.
+        nearest = min(max(total, expected - sold), expected + self._open_orders("buy"))
+        changed = total / nearest if nearest > 0 else Decimal(1)
+        offset = (changed > 1) != (moved > 1) and not _is_beyond(changed * moved, _HUGE)
+        fell, is_dust = changed <= 1 / _LARGE, not market.tradable(units, coin.price)
+
+        if offset and _is_beyond(changed, _LARGE) and _is_beyond(moved, _NOTICEABLE):
+            if is_round_ratio(expected, total, market.amount_step):
+                return self._redenominate(units * total / expected)
+            coin.estimate = units * changed
+            self._ask(f"The balance and the price of {coin.base} have changed by no round ratio")
+        elif fell and is_round_ratio(expected, total, LAST_DIGIT):
+            coin.estimate = units * changed
+            self._ask(f"The balance of {coin.base} has fallen by a round ratio, at the same price")
+        elif _is_beyond(moved, _LARGE):
+            why = f"The price of {coin.base} has jumped, and its balance does not explain that"
+            self._wait("price", why, stops_sales=fell or _is_beyond(moved, _HUGE))
+        elif total < units - sold and not is_dust:
+            why = f"{plain(units - total)} {coin.base} has left the account"
+            self._wait("balance", why, stops_sales=fell)
+        elif fell and not is_dust and abs(total - units) >= market.amount_step:
+            why = f"The balance of {coin.base} has fallen, and not by Pennant's orders"
+            self._wait("balance", why, stops_sales=True)
+        elif _is_beyond(changed, _LARGE) or total < units - sold:
+            # Nothing of the user's is at risk, but the price may yet show a redenomination.
+            coin.price = market.price
+            if self._has_lasted("balance"):
+                self._believe()
+        else:
+            self._believe(others=coin.others + total - nearest)
+
+    def _wait(self, figure: Figure, why: str, stops_sales: bool) -> None:
+        if figure == "balance":
+            self._coin.price = self._market.price
+        if self._has_lasted(figure):
+            self._believe()
+        else:
+            stop = "trading in it stops" if stops_sales else "none is bought"
+            self._stop(f"{why}, so {stop} for up to ten minutes", stops_sales)
+
+    def _ask(self, why: str) -> None:
+        coin = self._coin
+        estimate = plain(round_down(coin.estimate or ZERO, LAST_DIGIT))
+        stop = "Nothing is bought" if self._ledger.is_recovering else "Trading in it stops"
+        coin.doubts.setdefault("balance", self._now)
+        self._stop(
+            f"{why}. {stop} until you say how much of it is Pennant's, probably with "
+            f"pennant follow --owns {coin.base}={estimate}",
+            stops_sales=True,
+        )
+
+    def _stop(self, note: str, stops_sales: bool) -> None:
+        self._doubts.no_buys.add(self._symbol)
+        if stops_sales:
+            self._doubts.no_sales.add(self._symbol)
+        self._notes.add(note, urgent=self._now - min(self._coin.doubts.values()) >= _LAG)
+
+    def _has_lasted(self, figure: Figure) -> bool:
+        return self._now - self._coin.doubts.setdefault(figure, self._now) >= PATIENCE
+
+    def _believe(self, others: Decimal | None = None) -> None:
+        """Take the price and the balance as they are.
+
+        Coins that have left the account are forgotten, or the user's next ones would be sold.
+        """
+        ledger, coin = self._ledger, self._coin
+        if others is None:
+            gone = max(ledger.units(self._symbol) - self._open_orders("sell") - self._total, ZERO)
+            for lot in ledger.lots.values():
+                if lot.symbol == self._symbol:
+                    ledger.release(lot, min(lot.units, max(gone - coin.spare, ZERO)))
+            coin.spare -= gone
+            others = self._total - ledger.units(self._symbol)
+        coin.price, coin.others = self._market.price, max(others, ZERO)
+        coin.doubts, coin.estimate = {}, None
+
+    def _redenominate(self, units: Decimal) -> None:
+        self._take(units)
+        if units >= self._market.amount_step:
+            self._notes.add(
+                f"{self._coin.base} has been redenominated: Pennant's {plain(self._units)} are now "
+                f"{plain(self._ledger.units(self._symbol))}, and trading goes on",
+                urgent=True,
+            )
+
+    def _take(self, units: Decimal) -> None:
+        """Make `units` the ledger's. Recovered coins count against the budget at today's price."""
+        if self._ledger.is_recovering:
+            self._ledger.cash_flow -= units * self._market.price
+            self._ledger.funds += units * self._market.price
+        self._ledger.restate(self._symbol, units)
+        self._believe()
+
+    def _open_orders(self, side: str) -> Decimal:
+        """The amount that the coin's open orders on that side could still trade."""
+        tickets = self._ledger.tickets.values()
+        mine = (t for t in tickets if (t.order.symbol, t.order.side) == (self._symbol, side))
+        return sum((one.unfilled for one in mine), ZERO)
