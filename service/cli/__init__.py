@@ -23,6 +23,7 @@ from pennant.strategy.errors import PennantError
 COMMANDS = {
     "demo": ("demo", "run the whole service on a simulated market, offline"),
     "serve": ("serve", "serve signals from a live exchange, or from stored history"),
+    "follow": ("pennant.follower.command", "turn the signals into orders; a dry run by default"),
     "check": ("check", "try the exchange, the data folder and the alerts"),
     "backtest": ("backtest", "see what the signals would have earned, after costs"),
     "tune": ("tune", "search for better settings, and test whether they beat luck"),
@@ -103,7 +104,7 @@ def _run(args: argparse.Namespace) -> None:
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="pennant", description="Crypto trading signals. It places no orders."
+        prog="pennant", description="Crypto trading signals. Only `follow --trade` places orders."
     )
     parser.add_argument("--version", action="version", version=version("pennant-signals"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

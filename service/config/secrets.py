@@ -7,6 +7,8 @@ from contextlib import contextmanager
 TOKEN = "PENNANT_TOKEN"
 WEBHOOK_SECRET = "PENNANT_WEBHOOK_SECRET"
 ALERT_PREFIX = "PENNANT_ALERT_"
+EXCHANGE_KEY, EXCHANGE_SECRET = "EXCHANGE_KEY", "EXCHANGE_SECRET"
+"""Only `pennant follow` reads these."""
 
 _withheld: dict[str, str] = {}
 
@@ -33,4 +35,5 @@ def secrets_withheld() -> Iterator[None]:
 
 
 def _is_secret(name: str) -> bool:
-    return name in (TOKEN, WEBHOOK_SECRET) or name.startswith(ALERT_PREFIX)
+    named = TOKEN, WEBHOOK_SECRET, EXCHANGE_KEY, EXCHANGE_SECRET
+    return name in named or name.startswith(ALERT_PREFIX)

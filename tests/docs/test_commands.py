@@ -110,12 +110,12 @@ class Reader:
         for command in block.commands:
             command = self._here(self._shrunk(command))
             program, *words = shlex.split(command, comments=True)
-            if program == "pennant":
+            if [program, *words[:1]] == ["pennant", "follow"] and "--budget" in words:
+                self._follower(words)
+            elif program == "pennant":
                 self._pennant(words)
             elif program == "curl":
                 self._curl(words)
-            elif [program, *words[:1]] == ["python", "examples/ccxt_follower.py"]:
-                self._follower(words)
             else:
                 pytest.fail(f"teach this test to run `{command}`, or mark its block as not run")
 
@@ -171,15 +171,19 @@ class Reader:
             last = self._exchange.ticks(symbol, end=self._exchange.clock.now)["price"].iloc[-1]
             spot.prices[symbol] *= round(last)
         keys = {"EXCHANGE_KEY": KEY, "EXCHANGE_SECRET": SECRET}
-        with Binance(spot) as binance, Path("follower.log").open("w") as log:
-            argv = [sys.executable, *words, "--pennant", url, "--exchange-url", binance.api]
-            with subprocess.Popen(argv, stderr=log, env=os.environ | keys) as follower:
-                try:
-                    wait_for(lambda: "  bid " in Path(log.name).read_text() or follower.poll())
-                finally:
-                    follower.terminate()
-        assert follower.returncode == 0, Path(log.name).read_text()
-        assert bool(spot.orders) == ("--trade" in words) and not spot.open
+        binance, log = self._stack.enter_context(Binance(spot)), Path(f"follower{len(words)}.log")
+        urls = "--pennant", url, "--exchange-url", binance.api
+        argv, stderr = [sys.executable, "-m", "pennant", *words, *urls], log.open("w")
+        follower = subprocess.Popen(argv, stderr=stderr, env=os.environ | keys)
+
+        @self._stack.callback
+        def stop():
+            follower.terminate()
+            stderr.close()
+            assert follower.wait(PATIENCE) == 0, log.read_text()
+            assert bool(spot.orders) == ("--trade" in words) and not spot.open
+
+        wait_for(lambda: "  bid " in log.read_text() or follower.poll())
 
 
 def to_run(page):

@@ -276,7 +276,7 @@ def test_an_assignment_keeps_the_other_features_and_drops_another_rules_options(
 
 
 def test_the_examples_are_short_trade_and_read_no_future(store):
-    plugins = set(CHECKOUT.glob("examples/*.py")) - {CHECKOUT / "examples/ccxt_follower.py"}
+    plugins = set(CHECKOUT.glob("examples/*.py"))
     assert all(len(file.read_text().splitlines()) < 30 for file in plugins)
     quick = {"data.bar": "5min", "model": {"window": "2d", "refit": "12h", "rebuild": "1d"}}
     quick |= {"rule.up_multiple": 0.2, "model.min_leaf": 10, "compute.workers": 1}

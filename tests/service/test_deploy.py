@@ -59,3 +59,12 @@ def test_the_image_is_given_every_file_of_the_package():
     (package,) = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     for name in ("__init__.py", "strategy/engine.py", "service/page/index.html"):
         assert Path("src", package, name).is_file()
+
+
+def test_the_followers_unit_shares_neither_its_user_nor_its_secrets_with_the_service():
+    service, follower = (
+        dict(re.findall(r"^(\w+)=-?(.*)", (CHECKOUT / "deploy" / name).read_text(), re.M))
+        for name in ("pennant.service", "pennant-follow.service")
+    )
+    assert all(service[key] != follower[key] for key in ("User", "EnvironmentFile"))
+    assert " follow " in follower["ExecStart"] and follower["Restart"] == "always"

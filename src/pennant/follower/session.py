@@ -1,0 +1,170 @@
+"""A follower from its start to its stop: the checks of the key, the ledger, and the last word."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pennant.follower.account import Account, Key
+from pennant.follower.alerts import Alerts
+from pennant.follower.binance import Binance
+from pennant.follower.exchange import Exchange, Failure, Refusal
+from pennant.follower.kraken import Kraken
+from pennant.follower.loop import Follower
+from pennant.follower.paper import PaperAccount
+from pennant.follower.recovery import look_for_past_orders
+from pennant.follower.tracking import Tracker
+from pennant.following import Client
+from pennant.service.alerts.targets import targets
+from pennant.service.config.alerts import AlertSettings
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import CostSettings
+from pennant.strategy.wording import figure
+
+log = logging.getLogger(__name__)
+
+TRADES_ON: dict[str, type[Binance] | type[Kraken]] = {"binance": Binance, "kraken": Kraken}
+_RETRY_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Options:
+    budget: float
+    quote: str
+    fee: float | None
+    pennant: str
+    exchange: str
+    exchange_url: str | None
+    every: float
+    ledger: Path
+    heartbeat: str | None
+    costs: CostSettings
+    alerts: AlertSettings
+    key: tuple[str, str] | None = field(repr=False)
+    """The API key and its secret. None is a dry run."""
+
+    @property
+    def title(self) -> str:
+        return f"Pennant follower, {'' if self.key else 'dry run '}on {self.exchange}"
+
+
+async def follow(options: Options, stop: asyncio.Event) -> None:
+    """Follow the service until `stop` is set. Whatever else ends it is sent as an alert too."""
+    if options.key and options.exchange not in TRADES_ON:
+        raise PennantError(
+            f"--trade works only on {' and '.join(TRADES_ON)}; others have a dry run"
+        )
+    wanted = targets(options.alerts, "live")
+    kind = TRADES_ON.get(options.exchange, Exchange)
+    exchange = kind(options.exchange, options.quote, options.exchange_url)
+    async with Alerts(wanted, options.title) as alerts:
+        try:
+            await _follow(options, exchange, alerts, stop)
+        except (PennantError, Failure) as error:
+            alerts.send(f"The follower is not running, and sells nothing: {error}")
+            raise PennantError(str(error)) from None
+        finally:
+            await exchange.close()
+
+
+async def _follow(
+    options: Options, exchange: Exchange, alerts: Alerts, stop: asyncio.Event
+) -> None:
+    real = exchange if options.key and isinstance(exchange, Binance | Kraken) else None
+    if options.key:
+        exchange.api.apiKey, exchange.api.secret = options.key
+    if not (key := await _connect(options, exchange, real, alerts, stop)):
+        return
+    fee = _fee(options, key, alerts)
+    with Client(
+        options.pennant,
+        budget=options.budget,
+        ledger=options.ledger,
+        account=key.account,
+        quote=options.quote,
+        fee=fee,
+        clock=exchange.now,
+    ) as client:
+        account: Account = real or PaperAccount(
+            exchange, client.ledger, client.terms, options.costs
+        )
+        if real and client.file.load() is None:
+            log.info("There is no ledger in %s yet, so it looks for past orders", options.ledger)
+            await look_for_past_orders(client, real, await exchange.markets())
+        tracker = Tracker(client, options.title, options.every, exchange.now())
+        if tracker.was_killed:
+            alerts.tell("The follower is running again, after it was killed or crashed")
+        log.info(
+            "Following with %s %s. The ledger is %s",
+            figure(options.budget, digits=8),
+            options.quote,
+            options.ledger,
+        )
+        follower = Follower(exchange, account, client, alerts, tracker, options.heartbeat)
+        if resting := await follower.run(stop):
+            bids = "; ".join(map(str, resting))
+            raise PennantError(f"these bids may still be resting, so cancel them yourself: {bids}")
+        tracker.status.is_running = False
+        tracker.save([])
+        alerts.tell(
+            "Stopped, with no bid resting. Nothing that it holds is sold until it runs again"
+        )
+
+
+async def _connect(
+    options: Options,
+    exchange: Exchange,
+    real: Binance | Kraken | None,
+    alerts: Alerts,
+    stop: asyncio.Event,
+) -> Key | None:
+    """Reach the exchange and check the key. Gives None if it is told to stop first.
+
+    A first start gives up at once. A later one may have coins to sell, so it keeps trying.
+    """
+    while not stop.is_set():
+        try:
+            await exchange.read_clock()
+            await exchange.load_pairs()
+            if not real:
+                return Key(f"a dry run on {exchange.name}", exchange.listed_fee(), False)
+            return _checked(await real.key())
+        except Failure as failure:
+            pause = exchange.resume_at - time.monotonic()
+            if pause <= 0 and (isinstance(failure, Refusal) or not options.ledger.exists()):
+                what = "EXCHANGE_KEY, EXCHANGE_SECRET and " * bool(real)
+                raise PennantError(f"{failure}; check {what}the network") from None
+            alerts.review([f"The follower cannot start yet, and sells nothing: {failure}"])
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), max(pause, _RETRY_SECONDS))
+    return None
+
+
+def _checked(key: Key) -> Key:
+    if key.may_withdraw:
+        raise PennantError(
+            "this key may withdraw, so whoever steals it can empty the account; "
+            "turn withdrawals off for it, or make a key that may only trade"
+        )
+    if key.lacks:
+        raise PennantError(f"this key needs permission for: {', '.join(key.lacks)}")
+    if key.may_withdraw is None:
+        log.warning("The exchange does not say whether this key may withdraw; see that it may not")
+    return key
+
+
+def _fee(options: Options, key: Key, alerts: Alerts) -> float:
+    """The fee that is kept back from each buy, and that a dry run pays."""
+    fee = key.fee if options.fee is None else options.fee
+    if options.key and fee < key.fee:
+        log.warning("--fee is below the account's real fee, so the real one is used")
+        fee = key.fee
+    if (paid := key.fee if options.key else fee) > options.costs.fee + 1e-9:
+        shown, assumed = (figure(one, "fraction") for one in (paid, options.costs.fee))
+        alerts.tell(
+            f"The fee here is {shown}, and costs.fee is {assumed}, so the signal's record and the "
+            f"backtests flatter this account. Set costs.fee to {paid:g}, and backtest again"
+        )
+    return fee

@@ -1,0 +1,130 @@
+"""The account beside the signal, which the follower saves each round for `--status` to show."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from pydantic import BaseModel, ValidationError
+
+from pennant.follower.record import Record
+from pennant.following.account import Market, plain
+from pennant.following.ledger import Ledger
+from pennant.following.ledger_file import LedgerFile
+from pennant.following.rebalance import BAND
+from pennant.service.schemas import Portfolio
+from pennant.strategy.errors import PennantError
+from pennant.strategy.wording import counted, gain, moment
+
+_SILENT_SECONDS = 120
+
+
+class Row(BaseModel):
+    coin: str
+    amount: Decimal
+    worth: float | None
+    """None while its pair does not trade."""
+    share: float
+    """Of the account's equity."""
+    signal_share: float | None
+    """Of the signal's equity, at the same price. None if the service is not followed."""
+
+
+class Status(BaseModel):
+    title: str
+    quote: str
+    budget: float
+    record: Record
+    rows: list[Row] = []
+    bids: int = 0
+    signal_bids: int | None = None
+    notes: list[str] = []
+    is_running: bool = True
+    """False after an orderly stop. A follower that was killed leaves it true."""
+    saved_at: float = 0.0
+    """On this machine's clock, by which another process tells its age."""
+    every: float = 0.0
+
+    @classmethod
+    def read(cls, file: LedgerFile) -> "Status | None":
+        try:
+            return cls.model_validate_json(text) if (text := file.status()) else None
+        except ValidationError:
+            raise PennantError(
+                f"the ledger {file.path} is damaged, or from a newer Pennant"
+            ) from None
+
+    def save(self, file: LedgerFile) -> None:
+        self.saved_at = time.time()
+        file.save_status(self.model_dump_json())
+
+    @property
+    def is_alive(self) -> bool:
+        return self.is_running and time.time() - self.saved_at < _SILENT_SECONDS + self.every
+
+    @property
+    def is_in_step(self) -> bool:
+        """Whether every bid rests, and each holding is within the band or a fifth of a point."""
+        return self.bids == self.signal_bids and all(
+            row.signal_share is not None
+            and abs(row.share - row.signal_share) <= max(2 * float(BAND) * row.signal_share, 0.002)
+            for row in self.rows
+        )
+
+    def summary(self) -> list[str]:
+        """The money and the returns, a line each."""
+        record = self.record
+        return [
+            f"Equity {self._money(record.equity)} on a budget of {self._money(self.budget)}. "
+            f"Profit {self._money(record.profit, '+')}, after {self._money(record.fees)} of fees.",
+            f"Since {moment(record.since)} it has made {gain(record.growth - 1)}, and the signal "
+            f"{gain(record.signal_growth - 1)}.",
+            f"The gap of {gain(record.gap)} is slippage {gain(record.slippage)}, missed fills "
+            f"{gain(record.missed)} and fees {gain(record.extra_fees)}.",
+        ]
+
+    def holdings(self) -> str:
+        held = [f"{plain(row.amount)} {row.coin}" for row in self.rows if row.amount]
+        return f"It holds {', '.join(held) or 'no coins'}."
+
+    def verdict(self) -> str:
+        last = moment(datetime.fromtimestamp(self.saved_at, UTC))
+        if not self.is_running:
+            return f"Stopped at {last}. Nothing is sold until it runs again."
+        if not self.is_alive:
+            return f"NOT RUNNING since {last}, with {counted(self.bids, 'bid')} left resting."
+        return "Running, and in step." if self.is_in_step else "Running, and not in step."
+
+    def _money(self, amount: float, sign: str = "") -> str:
+        digits = 2 if self.budget >= 10 or not self.budget else 6  # As for a budget in BTC.
+        return f"{amount:{sign}z,.{digits}f} {self.quote}"
+
+
+def rows_of(
+    ledger: Ledger, portfolio: Portfolio | None, markets: Mapping[str, Market], equity: float
+) -> list[Row]:
+    """A row for each coin that the account or the signal holds, largest first. Dust has none."""
+    wanted: dict[str, float] = defaultdict(float)
+    for position in portfolio.positions if portfolio else ():
+        for symbol, weight in position.weights.items():
+            own, market = position.units.get(symbol), markets.get(symbol)
+            if own and market and portfolio and portfolio.live:
+                weight = own * float(market.price) / (1 + portfolio.live.net_return)
+            wanted[symbol] += weight
+    held = {
+        s: units for s, c in ledger.coins.items() if (units := ledger.units(s)) >= c.amount_step
+    }
+    rows = []
+    for symbol in sorted(wanted.keys() | {symbol for symbol, units in held.items() if units}):
+        amount = held.get(symbol, Decimal(0))
+        worth = float(amount * ledger.coins[symbol].price) if amount else 0.0
+        row = Row(
+            coin=symbol.removesuffix(ledger.quote),
+            amount=amount,
+            worth=worth if symbol in markets else None,
+            share=worth / equity if symbol in markets and equity > 0 else 0.0,
+            signal_share=wanted[symbol] if portfolio else None,
+        )
+        rows.append(row)
+    return sorted(rows, key=lambda row: -max(row.share, row.signal_share or 0))

@@ -1,0 +1,213 @@
+"""`pennant follow` on virtual time, between a scripted service and a stand-in exchange.
+
+ccxt signs and reads every request as usual. Only the sockets are replaced by calls.
+"""
+
+import argparse
+import asyncio
+import json
+import sqlite3
+import time
+from collections import defaultdict
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import partial, wraps
+from inspect import signature
+from itertools import count
+from pathlib import Path
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from pennant.strategy.times import from_datetime
+from tests.following.binance import Binance
+from tests.following.follower import START
+from tests.following.kraken import Kraken
+from tests.following.replies import Service
+from tests.following.spot import Spot
+
+ccxt = pytest.importorskip("ccxt.async_support")
+from pennant.follower import command, session  # noqa: E402
+from pennant.service.config.loading import ConfigSource  # noqa: E402
+from tests.standin.venues import virtual_time  # noqa: E402
+
+LATENCY, TIMEOUT = 0.05, 10
+_process = ContextVar("process", default=None)
+
+
+class World:
+    def __init__(self, service, venue):
+        self.service, self.venue, self.spot = service, venue, venue.spot
+        self.alerts, self.lag, self._turns = [], 0, count()
+        self.task, self._tasks, self._config = None, set(), ConfigSource().load()
+
+    @property
+    def now(self):
+        return datetime.fromtimestamp(self.venue.now(), UTC)
+
+    async def start(self, *words, budget=1000, trade=True, seconds=20):
+        """Start the follower with these further words, and let it run for a while."""
+        parser = argparse.ArgumentParser()
+        command.add_arguments(parser)
+        own = ["--budget", str(budget), "--exchange", self.venue.name, *["--trade"] * trade]
+        urls = ["--pennant", self.service.url, "--exchange-url", self.venue.api]
+        args = parser.parse_args(
+            [*own, *urls, *words], argparse.Namespace(data=Path("pennant-data"))
+        )
+        keys = {"EXCHANGE_KEY": self.venue.key, "EXCHANGE_SECRET": self.venue.secret}
+        with patch.dict("os.environ", keys):
+            options = command._options(args, self._config)
+        self._stop = asyncio.Event()
+
+        async def process():
+            _process.set(self)
+            await session.follow(options, self._stop)
+
+        self.task = asyncio.create_task(process())
+        await self.wait(seconds)
+
+    async def wait(self, seconds):
+        """Let time pass. It raises whatever has ended the follower."""
+        await asyncio.sleep(seconds)
+        if self.task and self.task.done():
+            task, self.task = self.task, None
+            task.result()
+
+    async def stop(self):
+        self._stop.set()
+        task, self.task = self.task, None
+        await task
+
+    async def kill(self):
+        """As by SIGKILL: a request that is on its way still arrives."""
+        tasks, self.task = [self.task, *self._tasks], None
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def held(self, symbol):
+        return float(self.spot.total[symbol[:-4]])
+
+    def move(self, symbol, price):
+        self.spot.prices[symbol] = Decimal(str(price))
+
+    def placed(self, side=None):
+        mine = (order for order in self.spot.orders if order.id.startswith("pennant"))
+        return [order for order in mine if side in (None, order.side)]
+
+    def told(self, words):
+        return sum(alert.count(words) for alert in self.alerts)
+
+    def new_task(self, loop, work, **options):
+        task = asyncio.Task(work, loop=loop, **options)
+        if _process.get():
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def fetch(self, api, url, method="GET", headers=None, body=None):
+        assert url.startswith(self.venue.url), url
+        parts, reply = urlsplit(url), asyncio.Future()
+        request = method, parts.path, parts.query + (body or ""), headers
+
+        def arrive():
+            answer = self.venue.answer(*request)
+            # A time-out inside the exchange is answered only once its own ten seconds are up.
+            if self.venue.pair_in(*request[1:3]) not in self.venue.failing and not reply.done():
+                reply.set_result(answer)
+
+        asyncio.get_running_loop().call_later(LATENCY + self.lag + next(self._turns) * 1e-7, arrive)
+        try:
+            status, text, replied = await asyncio.wait_for(reply, TIMEOUT)
+        except TimeoutError:
+            raise ccxt.RequestTimeout(url) from None
+        await asyncio.sleep(LATENCY)
+        parsed = json.loads(text) if text[0] in "[{" else None
+        replied = {name: str(value) for name, value in replied.items()}
+        api.handle_errors(status, "", url, method, replied, text, parsed, headers, body)
+        return parsed
+
+
+class _Chat:
+    """A target that takes every alert at once."""
+
+    name = "alert 1"
+
+    def __init__(self, alerts):
+        self._alerts = alerts
+
+    def first_message(self, title, text):
+        return text
+
+    async def send(self, title, text, seconds):
+        self._alerts.append(text.replace("‗", "_"))
+
+
+async def _inline(work, *arguments):
+    return work(*arguments)
+
+
+def _connect(*arguments, connect=sqlite3.connect, **options):
+    """A kill here loses no write, so none has to wait for the disk."""
+    file = connect(*arguments, **options)
+    with suppress(sqlite3.OperationalError):  # It is locked.
+        file.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+    return file
+
+
+def run(story, kind, prices, **held):
+    """Run `story(world)`, and give the world as it then is."""
+    with Service() as service, kind(Spot(prices, **held)) as venue:
+        world = World(service, venue)
+
+        async def fetch(api, *request):
+            return await world.fetch(api, *request)
+
+        def serve(request):
+            url = request.url
+            status, body, _ = service.answer("GET", url.path, url.query, defaultdict(str))
+            return httpx.Response(status, text=body)
+
+        async def whole():
+            asyncio.get_running_loop().set_task_factory(world.new_task)
+            try:
+                await story(world)
+            finally:
+                if world.task:
+                    await world.kill()
+
+        with (
+            patch("httpx.Client", partial(httpx.Client, transport=httpx.MockTransport(serve))),
+            patch("asyncio.to_thread", _inline),
+            patch("sqlite3.connect", _connect),
+            patch.object(ccxt.Exchange, "fetch", fetch),
+            patch.object(session, "targets", lambda *_: [_Chat(world.alerts)]),
+        ):
+            virtual_time.run(whole(), from_datetime(START) + 10**9)
+    return world
+
+
+def on(*kinds, coins=("AAA", "BBB"), **held):
+    """Make a test of `async def story(world, ...)` for each exchange. Every coin costs 100."""
+
+    def decorate(story):
+        @pytest.mark.parametrize("world", kinds or (Binance, Kraken))
+        @wraps(story)
+        def test(world, **more):
+            prices = {f"{coin}USDT": 100 for coin in coins}
+            ended = run(lambda made: story(made, **more), world, prices, **{"USDT": 5000} | held)
+            assert not ended.venue.excesses
+
+        test.__signature__ = signature(story)
+        del test.__wrapped__
+        return test
+
+    return decorate
+
+
+def seconds_since(moment):
+    return time.time() - moment.timestamp()
