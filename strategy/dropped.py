@@ -8,9 +8,9 @@ from pennant.strategy.checks import Check, yes_no
 Kind = Literal["weight", "bid", "decision"]
 
 UNFILLED = {
-    "no_volume": "the candles that reached it have no volume, and a bid gets only a share of "
-    "that (costs.volume_share)",
-    "too_late": "it had not rested for most of the candle that reached it (costs.latency)",
+    "no_volume": "the candles that reached it have no volume, or too little for a bid's share of "
+    "it (costs.volume_share, account.size)",
+    "too_late": "it had not rested long enough when the market reached it (costs.latency)",
     "suspect_low": "the low that reached it was a suspect price",
     "new_series": "the coin began a new series of prices",
 }
@@ -25,7 +25,7 @@ CAUSES = UNFILLED | {
     "rejected": "the exchange would reject its price",
 }
 _SUBJECTS = {
-    "weight": "The weight of {} was not held",
+    "weight": "The weight of {} could not be reached",
     "bid": "The bid for {} was dropped or could not fill",
     "decision": "Nothing was bought where a plug-in read {}",
 }

@@ -123,12 +123,9 @@ class Data:
         for members in find_members(history, symbols, [one], first, last).values():
             history = WithMembers(history, members)
         make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
-        times = timestamps(np.arange(ceil(first, bar), last, bar))
-        if times.empty:
+        if ceil(first, bar) >= last:
             raise PennantError(f"no bar of {format_duration(bar)} closes in that range; widen it")
-        found = make(history.market(symbols, bar, first - make.lookback, last), first, last)
-        index = pd.MultiIndex.from_product([times, symbols], names=["close_time", "symbol"])
-        return pd.DataFrame(found.values.reshape(len(index), -1), index, list(found.names))
+        return make.table(history.market(symbols, bar, first - make.lookback, last), first, last)
 
     @PYTHON.rewording()
     def forecasts(

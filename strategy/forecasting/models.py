@@ -3,9 +3,11 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from pennant.strategy import indicators
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Floats, grid
+from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.features import Features, chosen_series
 from pennant.strategy.forecasting.forecaster import Forecaster
@@ -16,11 +18,11 @@ from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.volatility import VolatilityForecaster, ratio_window
 from pennant.strategy.indicators import Bars, Columns, Feature
 from pennant.strategy.market import Market
-from pennant.strategy.plugins import blamed, create
+from pennant.strategy.plugins import PluginError, blamed, create
 from pennant.strategy.screening import between_breaks
 from pennant.strategy.settings import Settings
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.times import months_of
+from pennant.strategy.times import ceil, months_of
 
 FORECASTERS: dict[str, type[Forecaster]] = {
     "pooled": PooledForecaster,
@@ -100,6 +102,29 @@ class FeatureSet:
         sigma = np.full(values.shape[:2], np.nan)
         values[:, coins], sigma[:, coins] = some.values, some.sigma
         return Features(some.names, values, sigma)
+
+    def table(self, market: Market, start: int, end: int) -> pd.DataFrame:
+        """By close and symbol, each row from the coins shown then. Any other coin's is missing."""
+
+        def index(first: int, last: int, symbols: tuple[str, ...]) -> pd.MultiIndex:
+            closes = timestamps(grid(ceil(first, market.bar), last, market.bar))
+            return pd.MultiIndex.from_product([closes, symbols], names=["close_time", "symbol"])
+
+        parts = []
+        for first, last in market.shown_spans(start, end):
+            coins = np.flatnonzero(market.shown(first))
+            some = market.within(first - self.lookback, last).only(coins)
+            if not len(rows := index(first, last, some.symbols)):
+                continue
+            try:
+                found = self._of(some, first, last)
+            except PluginError as error:
+                if market.awaited(error, first):
+                    continue
+                raise
+            parts.append(pd.DataFrame(found.values.reshape(len(rows), -1), rows, list(found.names)))
+        whole = index(start, end, market.symbols)
+        return pd.concat(parts).reindex(whole) if parts else pd.DataFrame(index=whole)
 
     def _of(self, market: Market, start: int, end: int) -> Features:
         settings, spans = self._settings, between_breaks(market, start, end, self._own_lookback)

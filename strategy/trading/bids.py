@@ -175,19 +175,18 @@ class RestingBids:
                 reach = max(candle.high, self.prices[coin]) - candle.low
                 volume = bars["volume"][row, column] * (self.prices[coin] - candle.low) / reach
                 volume *= (rested := 2 * (close - ready) > bars.bar)
-                # A shorter candle that ends before the bid arrives is not one that reached it.
-                if not volume > 0 and (close > ready or bars.bar == bar):
-                    self._miss(close, coin, "no_volume" if rested else "too_late")
             else:
                 ticks = tape.ticks(symbol, min(max(close - bars.bar, ready + 1), close - 1), close)
                 low = float(ticks.prices.min(initial=np.inf))
                 volume = ticks.sizes[ticks.prices < self.prices[coin]].sum()
-                volume *= low <= through and close > ready + 1
+                volume *= (rested := low <= through and close > ready + 1)
                 # Trades can jump over a stop, so one that was reached gets the lowest of them.
                 candle = candle._replace(open=low, low=low)
-            if volume > 0:
-                share = self.terms.costs.volume_share / self.terms.account_size
-                yield Touch(close, coin, float(volume) * share, candle)
+            units = float(volume) * (self.terms.costs.volume_share / self.terms.account_size)
+            if not units * self.prices[coin] >= DUST * self.terms.equity:
+                self._miss(close, coin, "no_volume" if rested else "too_late")
+            if units > 0:
+                yield Touch(close, coin, units, candle)
 
     def _miss(self, close: int, coin: int, cause: str) -> None:
         if self.cash[coin] > DUST * self.terms.equity:

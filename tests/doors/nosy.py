@@ -95,7 +95,7 @@ class ByIndicators(pennant.Rule):
 
 class ByScreen(Steady):
     def screen(self, times, columns, settings):
-        return {"turn": (times // settings.data.bar + columns["sigma"].shape[1]) % 3 - 0.5}
+        return {"turn": (times // settings.data.bar + columns["sigma"].shape[1]) % 7 - 2.5}
 
 
 class ByBids(pennant.Rule):

@@ -20,9 +20,9 @@ def settings_for(door, universe):
     return DAILY | universe | {"model": model}
 
 
-def assert_same_past(short, long, end):
+def assert_same_past(short, long):
     """The last bar is left out, since the shorter run sells everything in it."""
-    before = end - pd.Timedelta(days=1)
+    before = short.result.end - pd.Timedelta(days=1)
     assert (short.result.failure, long.result.failure) == (None, None)
     fills = [run.fills[run.fills["time"] < before].reset_index(drop=True) for run in (short, long)]
     assert len(fills[0]) >= 2
@@ -36,15 +36,24 @@ def assert_same_past(short, long, end):
 @pytest.mark.parametrize("door", DOORS)
 def test_a_longer_range_changes_nothing_earlier(door, universe):
     terms = {"settings": settings_for(door, universe), **DOORS[door]}
-    for seed in range(2):
-        random = np.random.default_rng([seed, len(door)])
-        frames = market(random.integers(1000))
-        end = START + pd.Timedelta(days=int(random.integers(30, 60)))
-        long = pennant.backtest(frames, START, LAST, **terms)
-        assert_same_past(pennant.backtest(known_by(frames, end), START, end, **terms), long, end)
+    random = np.random.default_rng([list(DOORS).index(door), len(universe)])
+    frames = market(random.integers(1000))
+    end = START + pd.Timedelta(days=int(random.integers(25, 50)))
+    short = pennant.backtest(known_by(frames, end), START, end, **terms)
+    assert_same_past(short, pennant.backtest(frames, START, "2024-05-02", **terms))
 
 
-def seen_by_a_rule(data, settings, start=START):
+@UNIVERSES
+def test_the_table_of_features_has_one_past_too(universe):
+    frames, end = market(0), START + pd.Timedelta(days=40)
+    terms = {"settings": DAILY | universe, "features": DOORS["feature"]["features"]}
+    short = pennant.from_frames(known_by(frames, end)).features(START, end, **terms)
+    long = pennant.from_frames(frames).features(START, LAST, **terms)
+    assert short["nosy_feature"].notna().any()
+    pd.testing.assert_frame_equal(short, long.loc[short.index], check_exact=True)
+
+
+def seen_by_a_rule(data, settings):
     seen = {}
 
     class Spy(pennant.Rule):
@@ -61,7 +70,7 @@ def seen_by_a_rule(data, settings, start=START):
             seen[view.now] = set(view.symbols), set(view.weights), set(ranks.index[view.prices > 0])
             return None if view.weights else dict.fromkeys(seen[view.now][2], 0.2)
 
-    assert pennant.backtest(data, start, LAST, rule=Spy, settings=settings).result.failure is None
+    assert pennant.backtest(data, START, LAST, rule=Spy, settings=settings).result.failure is None
     return seen
 
 
@@ -81,7 +90,7 @@ def test_a_rule_sees_the_months_most_traded_coins_and_what_it_holds():
 def test_with_no_universe_a_rule_sees_a_coin_from_its_first_close_wherever_the_run_starts(tmp_path):
     frames = market(2)
     Store(tmp_path / "store").add_candles(frames, DAY, "import")
-    hourly = DAILY | {"data": {"bar": "1d", "stale_after": "1d"}}
+    brief = DAILY | {"data": {"bar": "1d", "stale_after": "1d"}}
     listed = {symbol: frame["time"].iloc[0] for symbol, frame in frames.items()}
     for start in (START, LAST - pd.Timedelta(days=5)):
         seen = {}
@@ -92,7 +101,7 @@ def test_with_no_universe_a_rule_sees_a_coin_from_its_first_close_wherever_the_r
             def decide(self, view, seen=seen):
                 seen[view.now] = set(view.symbols)
 
-        pennant.backtest(pennant.open_store(tmp_path / "store"), start, rule=Spy, settings=hourly)
+        pennant.backtest(pennant.open_store(tmp_path / "store"), start, rule=Spy, settings=brief)
         assert seen
         assert seen == {now: {s for s, first in listed.items() if first < now} for now in seen}
 

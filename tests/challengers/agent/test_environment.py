@@ -226,3 +226,15 @@ def test_an_excluded_coin_is_not_among_its_coins():
     assert (
         env.action_space == gymnasium.make(env.spec.id, data=data, symbols="BBBUSDT").action_space
     )
+
+
+def test_an_agent_has_a_place_for_a_coin_before_its_listing_and_learns_nothing_from_it():
+    def observations(seed):
+        frames = candles(20, 2)
+        frames["SIM.B"] = candles(20, 2, seed)["SIM.B"][15 * 24 :]
+        env = make(frames)
+        return [env.reset()[0], *(env.step([1, 1])[0] for _ in range(6 * 24))]
+
+    one, other = observations(1), observations(2)
+    assert np.array_equal(one[: 5 * 24], other[: 5 * 24])
+    assert not np.array_equal(one[-1], other[-1])

@@ -74,6 +74,25 @@ def test_the_look_ahead_test_would_find_a_leak(monkeypatch, name, kind, fault):
     assert leaks(name) == [f"the forecaster {name}"]
 
 
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_coin_that_joins_the_universe_later_changes_nothing_earlier(name):
+    frames = dict(spells((*MARKET, 0.008)))
+    newcomer = min(frames)
+    late = frames[newcomer]["time"] >= "2030-04-20"
+    frames[newcomer] = frames[newcomer].assign(
+        volume=lambda f: f.volume * np.where(late, 1e6, 1e-6)
+    )
+    settings = HOURLY | SETTINGS[name] | {"universe": {"top": 2, "window": "5d", "min_age": "10d"}}
+    short, long = (
+        pennant.backtest(frames, TESTED_FROM, end, settings=settings)
+        for end in (SPAN[1], "2030-05-03")
+    )
+    assert newcomer in set(long.result.symbols) - set(short.result.symbols)
+    early = [run.fills[run.fills["time"] < "2030-04-24"] for run in (short, long)]
+    assert len(early[0])
+    assert early[0].equals(early[1])
+
+
 @pytest.fixture
 def store():
     (store := Store(Path("pennant-data").resolve())).add_candles(spells(MARKET), HOUR, "simulated")
