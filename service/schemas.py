@@ -23,6 +23,18 @@ _STATUS = (
 )
 MarketField = Annotated[MarketKind, Field(description=_MARKET)]
 StatusField = Annotated[Status, Field(description=_STATUS)]
+_DECIDED = (
+    "False while it has yet to say what it wants to hold, as after a start with no journal. "
+    "Until then, do not sell a coin just because it is not listed."
+)
+_HALTED = (
+    "The held coins that cannot be sold, since the exchange has halted them. Do not buy them. "
+    "The record counts them at their last price less `costs.write_off`."
+)
+_UNAVAILABLE = "The coins that are not being bought for now, and why."
+DecidedField = Annotated[bool, Field(description=_DECIDED)]
+HaltedField = Annotated[list[str], Field(description=_HALTED)]
+UnavailableField = Annotated[dict[str, str], Field(description=_UNAVAILABLE)]
 
 
 class Order(Schema):
@@ -241,6 +253,9 @@ class Signals(Schema):
     """Null until something has been sold."""
     checked_at: dict[str, datetime] = Field(default={})
     """When each of `reasons` was measured, by its name."""
+    decided: DecidedField = True
+    halted: HaltedField = Field(default=[])
+    unavailable: UnavailableField = Field(default={})
 
 
 class BacktestRecord(Schema):
@@ -306,6 +321,7 @@ class StrategyView(Schema):
     """As shares of its own equity."""
     last_event_id: int
     """The newest event in its own history."""
+    decided: DecidedField = True
 
 
 class Portfolio(Schema):
@@ -314,7 +330,7 @@ class Portfolio(Schema):
     as_of: datetime
     """The market's time, which in a replay or the demo is not the wall clock's."""
     status: Status
-    """`ok` once any of them can trade; `strategies` says how each is doing."""
+    """`ok` once all have decided and any can trade; `strategies` says how each is doing."""
     market: MarketField
     target_weights: dict[str, float]
     """What to hold now, as shares of the equity."""
@@ -334,6 +350,9 @@ class Portfolio(Schema):
     """The account's record. Null until the first decision."""
     backtest: BacktestRecord | None
     """The long backtest of the shipped blend. Null if it holds any other strategy."""
+    decided: DecidedField = True
+    halted: HaltedField = Field(default=[])
+    unavailable: UnavailableField = Field(default={})
 
 
 class Spread(Schema):

@@ -33,6 +33,8 @@ class Told(BaseModel):
     """Of the last summary."""
     records: dict[str, LiveRecord] = {}
     """As they stood then."""
+    halted: list[str] = []
+    """The held coins that cannot be sold."""
 
 
 class Lookout:
@@ -49,6 +51,7 @@ class Lookout:
 
     def look(self, now: float) -> Iterator[str]:
         portfolio = self._publisher.portfolio()
+        yield from self._halts(portfolio)
         yield from self._changes(portfolio, now)
         yield from self._trades(portfolio)
         yield from self._summary(portfolio, now)
@@ -69,6 +72,19 @@ class Lookout:
             ):
                 yield messages.trades(list(together), name == PORTFOLIO)
 
+    def _halts(self, portfolio: Portfolio) -> Iterator[str]:
+        """These are told at once, without waiting to see whether they last."""
+        every = map(self._publisher.signals, self._publisher.names())
+        halted = sorted({coin for signals in every for coin in signals.halted})
+        before, self.told.halted = self.told.halted, halted
+        lines = [messages.halt(coin) for coin in halted if coin not in before]
+        for coin in before:
+            if coin not in halted:
+                lines.append(messages.halt_ended(coin, portfolio.unavailable.get(coin)))
+                self.told.states.pop(f"{coin} coin", None)
+        if lines:
+            yield messages.alert([moment(portfolio.as_of), *lines])
+
     def _changes(self, portfolio: Portfolio, now: float) -> Iterator[str]:
         settle = SETTLE_SECONDS if portfolio.market == "live" else 0
         lines, freshness = [], defaultdict(list)
@@ -76,7 +92,7 @@ class Lookout:
         def changed(name: str, topic: str, state: bool) -> bool:
             key, states = f"{name} {topic}", self.told.states
             # A guard or a brake that is seen for the first time has not changed.
-            if states.setdefault(key, state and topic != "stale") == state:
+            if states.setdefault(key, state and topic in ("guard", "brake")) == state:
                 self._differs_since.pop(key, None)
             elif now - self._differs_since.setdefault(key, now) >= settle:
                 states[key] = state
@@ -98,6 +114,13 @@ class Lookout:
                 self.told.states.pop(f"{one.name} guard", None)
             elif guard and changed(one.name, "guard", bool(failed)):
                 lines.append(messages.guard(one.name, failed))
+        # A start has yet to find out which coins are still in trouble.
+        starting = all(one.status != "ok" for one in portfolio.strategies)
+        known = [key.split()[0] for key in self.told.states if key.endswith(" coin")]
+        for coin in sorted({*portfolio.unavailable, *known} - {*self.told.halted}):
+            cause = portfolio.unavailable.get(coin)
+            if (cause or not starting) and changed(coin, "coin", bool(cause)):
+                freshness[messages.availability(cause)].append(coin)
         lines += [f"{', '.join(names)}: {said}." for said, names in freshness.items()]
         if lines:
             yield messages.alert([moment(portfolio.as_of), *lines])

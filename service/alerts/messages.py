@@ -58,6 +58,24 @@ def freshness(strategy: StrategyView) -> str:
     return f"Stale. {(strategy.needs or 'Buys are paused').partition(':')[0]}"
 
 
+def halt(coin: str) -> str:
+    return f"{coin} is held and cannot be sold: the exchange has halted its trading."
+
+
+def halt_ended(coin: str, cause: str | None) -> str:
+    """`cause` says why it is still not being bought, if it is not."""
+    if cause:
+        return f"{coin} is still out of reach, because {cause.partition(':')[0]}."
+    return f"{coin} is trading again, and can be sold."
+
+
+def availability(cause: str | None) -> str:
+    """Of a coin. Like `freshness`, it leaves out the name and the detail."""
+    if not cause:
+        return "Available again"
+    return f"Not being bought, because {cause.partition(':')[0]}. The other coins go on"
+
+
 def summary(portfolio: Portfolio, before: Mapping[str, LiveRecord], blocked: Iterable[str]) -> str:
     """`before` has the records at the last one; `blocked`, those whose guard blocks buys."""
     held = sorted(portfolio.target_weights.items(), key=lambda pair: -pair[1])
@@ -69,6 +87,7 @@ def summary(portfolio: Portfolio, before: Mapping[str, LiveRecord], blocked: Ite
         f"Portfolio: {_record(portfolio.live, before.get(PORTFOLIO))}.",
         f"Hold {', '.join([*holdings, f'{_share(portfolio.cash)} cash'])}.{bids}",
     ]
+    lines += map(halt, portfolio.halted)
     for one in portfolio.strategies:
         remarks = [_record(one.live, before.get(one.name))]
         remarks += [one.status.replace("_", " ")] * (one.status != "ok")

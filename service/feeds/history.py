@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import pandas as pd
@@ -44,11 +45,19 @@ async def fill_candles(
 
 
 async def fill_spans(
-    feed: Feed, store: Store, wanted: Wanted, progress: Progress, bar: int
+    feed: Feed,
+    store: Store,
+    wanted: Wanted,
+    progress: Progress,
+    bar: int,
+    failed: dict[str, FeedError] | None = None,
 ) -> None:
-    """`fill_candles`, with each symbol's own spans."""
+    """`fill_candles`, with each symbol's own spans.
+
+    If `failed` is given, a symbol's error is put there, and the other symbols go on.
+    """
     pages = partial(feed.candles, bar=candle_length(bar))
-    await _Fill(feed, pages, store, False, bar, progress).run(wanted)
+    await _Fill(feed, pages, store, False, bar, progress, failed).run(wanted)
 
 
 async def fill_ticks(
@@ -79,9 +88,16 @@ def to_fetch(store: Store, wanted: Wanted, bar: int, now: int, ticks: bool = Fal
 
 class _Fill:
     def __init__(
-        self, feed: Feed, pages: Pages, store: Store, ticks: bool, bar: int, progress: Progress
+        self,
+        feed: Feed,
+        pages: Pages,
+        store: Store,
+        ticks: bool,
+        bar: int,
+        progress: Progress,
+        failed: dict[str, FeedError] | None = None,
     ) -> None:
-        self._feed, self._pages, self._store = feed, pages, store
+        self._feed, self._pages, self._store, self._failed = feed, pages, store, failed
         self._ticks, self._bar, self._progress = ticks, bar, progress
         self._slots = asyncio.Semaphore(_SYMBOLS_AT_ONCE[ticks])
         self._writing = asyncio.Lock()
@@ -114,19 +130,32 @@ class _Fill:
                 start = max(series.first, series.last - max(DAY // 2, 3 * series.bar))
                 length = candle_length(series.bar)
                 pages = self._feed.candles(series.symbol, start, series.last, length)
-                if found := [page async for page in pages]:
-                    shared = {series.symbol: pd.concat(found)}
-                    source = self._feed.source
-                    await asyncio.to_thread(self._store.add_candles, shared, length, source)
+                with self._noting_failure(series.symbol):
+                    if found := [page async for page in pages]:
+                        shared = {series.symbol: pd.concat(found)}
+                        source = self._feed.source
+                        await asyncio.to_thread(self._store.add_candles, shared, length, source)
+
+    @contextmanager
+    def _noting_failure(self, symbol: str) -> Iterator[None]:
+        try:
+            yield
+        except FeedError as error:
+            if self._failed is None:
+                raise
+            self._failed[symbol] = error
 
     async def _fill(self, symbol: str, spans: Sequence[Span]) -> None:
         async with self._slots:
             for start, end in spans:
-                try:
-                    await self._fill_span(symbol, start, end)
-                except Unlisted:  # The span stays missing, for an archive to fill one day.
-                    self._unlisted.add(symbol)
-                    self._advance(end - start)
+                if symbol in (self._failed or ()):
+                    return
+                with self._noting_failure(symbol):
+                    try:
+                        await self._fill_span(symbol, start, end)
+                    except Unlisted:  # The span stays missing, for an archive to fill one day.
+                        self._unlisted.add(symbol)
+                        self._advance(end - start)
 
     async def _fill_span(self, symbol: str, start: int, end: int) -> None:
         # Other feeds may have forgotten their past: they vouch only for what lies between rows.

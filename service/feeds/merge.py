@@ -1,7 +1,8 @@
 """Each symbol's trades, merged into batches under one watermark.
 
-Bars and decisions need every coin's trades in order, so they wait for the slowest lane. Exits must
-not: whatever waits here is also shown to the consumer at once, beside the ordered trades.
+Bars and decisions need every coin's trades in order, so they wait for the slowest lane, until it
+counts as stalled. Exits do not wait at all: whatever waits here is also shown to the consumer at
+once, beside the ordered trades.
 """
 
 import asyncio
@@ -14,8 +15,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
+from pennant.service.feeds.stalls import NEARLY_LEVEL, Wait
 from pennant.service.feeds.watermark import Watermark
-from pennant.strategy.times import SECOND, iso
+from pennant.strategy.times import MINUTE, SECOND, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +42,14 @@ class Lane:
         """The lane is whole before this time; None while it is level with the shared stream."""
         self.changed = asyncio.Event()
         self.dropped = False
+        self.wait = Wait()
         # The rest is the merge's own.
         self.shown = 0
         """How many of `ready` have gone out as early trades."""
         self.newest = 0
         self.lateness = self.late_at = 0
+        self.lost_until = 0
+        """Its missing trades have been given up as far as this."""
 
     @property
     def full(self) -> bool:
@@ -52,6 +57,14 @@ class Lane:
             return False
         # Trades of the lane's very last instant cannot leave until it has learned of a later one.
         return self.known_until is None or self.ready[0].time < self.known_until
+
+    @property
+    def proven_until(self) -> int:
+        """Where a gap would begin. A stream may have dropped the coin before it was cut."""
+        return self.known_until or 0
+
+    def skip_gap(self, merge: "Merge") -> None:
+        """Give up the missing trades and go on from the stream's, if the stream has this coin."""
 
     async def change(self, seconds: float | None = None) -> None:
         """Wait for news of the lane, but no longer than `seconds`."""
@@ -71,6 +84,8 @@ class Merge:
         self._problems: dict[str, str] = {}
         self._unread: dict[str, str] = {}
         self._dropped: dict[str, str] = {}
+        self._stalled: dict[str, str] = {}
+        self._given_up: dict[str, str] = {}
         self._lost: dict[str, tuple[int, int]] = {}
         self._early: list[Tick] = []
         self._glimpses: deque[Tick] = deque(maxlen=_MOST_GLIMPSES)
@@ -156,8 +171,19 @@ class Merge:
         log.warning(
             "The exchange cannot give back %s's trades from %s to %s", symbol, iso(start), iso(end)
         )
-        before = self._lost.get(symbol, (start, end))
-        self._lost[symbol] = min(start, before[0]), max(end, before[1])
+        self._lose(symbol, start, end)
+
+    def give_up(self, lane: Lane, end: int) -> None:
+        """Count a stalled lane's trades as lost, from where it is whole up to `end`."""
+        if (start := max(self._since, lane.proven_until, lane.lost_until)) < end:
+            self._lose(lane.symbol, start, end)
+            lane.lost_until, self._given_up[lane.symbol] = end, self._stalled[lane.symbol]
+
+    def failed(self, lane: Lane, cause: str | None) -> None:
+        """Say why a request for the lane's trades failed or, with None, that one was answered."""
+        self.report(lane.symbol, cause)
+        now = max(self.clock, self._mark.time)
+        lane.wait.failing_since = (lane.wait.failing_since or now) if cause else None
 
     def drop(self, lane: Lane, cause: str) -> None:
         """The coin is gone, and the others go on without it. With none left, the feed fails."""
@@ -213,6 +239,37 @@ class Merge:
         finally:
             source.cancel()
 
+    def _lose(self, symbol: str, start: int, end: int) -> None:
+        before = self._lost.get(symbol, (start, end))
+        self._lost[symbol] = min(start, before[0]), max(end, before[1])
+
+    def _whole_until(self, lane: Lane) -> int:
+        if lane.known_until is None or lane.dropped:
+            return self._mark.time
+        return max(lane.known_until, self._since)
+
+    def _is_level(self, lane: Lane) -> bool:
+        return self._mark.time - self._whole_until(lane) <= NEARLY_LEVEL
+
+    def _mind_stall(self, lane: Lane, clock: int, awaited: bool) -> None:
+        """Stop waiting for a lane that is stuck, and take it back once it has caught up."""
+        symbol, whole = lane.symbol, self._whole_until(lane)
+        if symbol not in self._stalled:
+            if lane.full:  # It is the one that is waiting.
+                lane.wait.end()
+            if not lane.wait.is_too_long(whole, self._mark.time, clock, awaited):
+                return
+            cause = self._problems.get(symbol, "the exchange does not give them")
+            log.warning("Going on without %s's trades from %s: %s", symbol, iso(whole), cause)
+            self._stalled = self._stalled | {symbol: cause}
+        lane.skip_gap(self)
+        if self._is_level(lane):
+            log.info("%s's trades are being read again", symbol)
+            self.give_up(lane, self._until or 0)
+            self._stalled = {s: why for s, why in self._stalled.items() if s != symbol}
+            self.failed(lane, None)
+            lane.wait.end()
+
     def _note_lateness(self, lane: Lane, tick: Tick) -> None:
         """It rises at once, and fades as trades come on time."""
         late = self._mark.since_passing(tick.time)
@@ -229,6 +286,8 @@ class Merge:
             limits[lane] = mark, mark + 1
             if lane.dropped:
                 del limits[lane]
+            elif lane.symbol in self._stalled:
+                continue
             elif lane.known_until is not None:
                 limits[lane] = lane.known_until, lane.known_until
             elif lane.lateness and patient:
@@ -241,6 +300,9 @@ class Merge:
     def _take(self) -> Batch | None:
         clock = time.monotonic_ns()
         self._mark.mature(clock)
+        awaited = any(one.full or self._is_level(one) for one in self.lanes if not one.dropped)
+        for lane in self.lanes:
+            self._mind_stall(lane, clock, awaited)
         limits = self._limits(clock)
         until = min((whole for whole, _ in limits.values()), default=0)
         before = min((free for _, free in limits.values()), default=0)
@@ -256,6 +318,8 @@ class Merge:
 
         ticks, early = [], self._early
         for lane in self.lanes:
+            if lane.symbol in self._stalled:  # By whole minutes, for which there are candles.
+                self.give_up(lane, floor(until, MINUTE))
             if count := bisect_left(lane.ready, (before,)):
                 ticks += lane.ready[:count]
                 del lane.ready[:count]
@@ -283,7 +347,10 @@ class Merge:
             {lane.symbol: lane.lateness for lane in limits if lane.lateness},
             self._unread,
             self._dropped,
+            self._stalled,
+            self._given_up,
         )
+        self._given_up = {}
         self._lost, self._early, self._set_aside, self._rejected = {}, [], 0, 0
         self._glimpses.clear()
         return batch

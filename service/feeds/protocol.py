@@ -68,14 +68,10 @@ class Batch:
     """The coins whose trades are not being read now, and why."""
     dropped: Mapping[str, str] = field(default_factory=dict)
     """The coins that are gone for good, and why."""
-
-    @property
-    def gap(self) -> tuple[int, int] | None:
-        """The span that holds all that is `lost`."""
-        if not self.lost:
-            return None
-        starts, ends = zip(*self.lost.values(), strict=True)
-        return min(starts), max(ends)
+    stalled: Mapping[str, str] = field(default_factory=dict)
+    """The coins whose trades cannot be had for now, and why. `until` does not hold for them."""
+    given_up: Mapping[str, str] = field(default_factory=dict)
+    """For the spans in `lost` that were waited for in vain: the cause."""
 
 
 class Feed(Protocol):
@@ -90,8 +86,11 @@ class Feed(Protocol):
     async def time(self) -> int:
         """The exchange's time."""
 
-    async def listings(self) -> Mapping[str, Listing]:
-        """Every spot pair, asked afresh; delisted ones too, where the exchange tells."""
+    async def listings(self, symbols: Sequence[str] = ()) -> Mapping[str, Listing]:
+        """Every spot pair, asked afresh; delisted ones too, where the exchange tells.
+
+        If `symbols` are named, the other pairs may be left out.
+        """
 
     def candles(
         self, symbol: str, start: int, end: int, bar: int = MINUTE

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
 
 from pennant.service.coins import identify, unmatched
 from pennant.service.feeds.history import Wanted, fill_spans
@@ -35,6 +36,7 @@ async def fill_universe(
     progress: Progress,
     *,
     hurry: bool = True,
+    fill: Callable[[Wanted, Progress, int], Awaitable[None]] | None = None,
 ) -> dict[str, Members]:
     """Store what the decisions in [start, end) read, and return each strategy's members.
 
@@ -44,7 +46,10 @@ async def fill_universe(
     In a `hurry`, a slow exchange is asked only about the pairs that are busiest today. A backtest
     must not hurry: it needs every pair that ever was, and its benchmarks and its count of
     survivors follow each member to the end.
+
+    `fill` stores the candles. By default that is `fill_spans`, which one pair's error ends.
     """
+    fill = fill or partial(fill_spans, feed, store)
     strategies = [one for one in strategies if one.settings.universe.top]
     if not strategies:
         return {}
@@ -61,7 +66,7 @@ async def fill_universe(
     if hurry and not symbols and isinstance(feed, Paced):
         asked = await _shortlist(feed, asked, strategies)
     read = ranking_symbols(identify(asked, pairs_of(listings)), _answered(feed, listings))
-    await fill_spans(feed, store, ranking_days(strategies, read, start, end), progress, DAY)
+    await fill(ranking_days(strategies, read, start, end), progress, DAY)
     await asyncio.to_thread(store.note_pairs, pairs_of(listings))
     pool = symbols or await asyncio.to_thread(_stored_in, store, quote)
 
@@ -69,7 +74,7 @@ async def fill_universe(
     members = await asyncio.to_thread(stored_members, store, strategies, pool, start, end)
     for bar, wanted in member_spans(strategies, members, start, end, to_the_end=not hurry).items():
         listed = {symbol: spans for symbol, spans in wanted.items() if symbol in listings}
-        await fill_spans(feed, store, listed, progress, bar)
+        await fill(listed, progress, bar)
         if short := await asyncio.to_thread(lacking, store, listed, bar, now):
             log.warning("%s %s", feed.source, _shortfall(bar, len(listed), short))
     return members

@@ -28,6 +28,8 @@ class Condition:
     lag: int | None = None
     busy: bool = False
     """Whether a warm-up is under way."""
+    lacking: bool = False
+    """Whether the market has too little history for it to hold anything."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def live_condition(config: Config, runner: Runner, vitals: Vitals) -> Condition:
     if fault := vitals.fault or standing.fault:
         return Condition("stale", f"Buys are paused because of an error: {fault}", lag=lag)
     if standing.stage or lag is None:
-        return Condition("warming_up", standing.stage, lag=lag, busy=standing.trying)
+        return Condition("warming_up", standing.stage, [], lag, standing.trying, standing.lacking)
     settings, disk, journal = runner.strategy.settings, vitals.disk, vitals.journal
     feed, writable = feed_check(config, lag), journal_check(journal)
     problem = vitals.news.problem or next(iter(_late_coins(vitals.news)), None)
@@ -117,13 +119,15 @@ def unread(news: Batch, held: Collection[str]) -> str | None:
     for symbol in held:
         if cause := news.dropped.get(symbol):
             return f"{symbol} is held but gone from the exchange: {cause}"
-        if cause := news.unread.get(symbol):
+        if cause := news.unread.get(symbol) or news.stalled.get(symbol):
             return f"{symbol} is held but its trades are not being read: {cause}"
     return None
 
 
-def feed_warnings(news: Batch) -> list[str]:
+def feed_warnings(news: Batch, unavailable: Mapping[str, str]) -> list[str]:
     gone = [f"{symbol} is no longer followed: {cause}" for symbol, cause in news.dropped.items()]
+    others = {symbol: why for symbol, why in unavailable.items() if symbol not in news.dropped}
+    gone += [f"{symbol} is not being bought, because {why}" for symbol, why in others.items()]
     return gone + _late_coins(news)
 
 

@@ -101,8 +101,9 @@ class DecisionPath:
                 await parts.warm_up.run(runner, now)
                 async with self._turn:
                     await self._join(runner, missed=self._reached > now)
+                standing.lacking = False
             except Lacking as lack:
-                standing.stage, standing.fault = str(lack), None
+                standing.stage, standing.fault, standing.lacking = str(lack), None, True
             except PennantError as error:
                 self._fail([runner], error)
             standing.trying = False
@@ -157,6 +158,7 @@ class DecisionPath:
     async def _decide(self) -> None:
         parts = self._parts
         await self._make_up_downtime()
+        await self._read_refills()
         while self._reached < self.closable:
             span = ceil(HOUR, self._bar)
             end = min(self.closable, floor(self._reached, span) + span)
@@ -168,11 +170,19 @@ class DecisionPath:
             parts.moved()
             delay = (parts.monitor.clock.now() - end) / SECOND
             parts.context.board.measures.decision_delay.observe(delay)
+        if any(map(self._can_restate, self._ready)):
+            await parts.exchange.refills.settle()
+        await self._read_refills()
         if owed := {r.strategy.name: r.recent.closed for r in self._ready if self._can_restate(r)}:
             await self._step(NO_TICKS, self._reached, owed, restating=True)
             parts.moved()
-        if (refills := await parts.exchange.refills(self._reached, self._refills)) > self._refills:
-            self._refills = refills
+
+    async def _read_refills(self) -> None:
+        """Load the bars again if the store has gained some that no delivery brought."""
+        parts = self._parts
+        count = await parts.exchange.refills.landed(self._reached, self._refills)
+        if count > self._refills:
+            self._refills = count
             for runner in self._ready:
                 await self._load(runner)
                 if runner.fits:
@@ -196,18 +206,24 @@ class DecisionPath:
             market = await asyncio.to_thread(history.market, coins, bar, min(behind), until + 1)
             nothing = Forecasts.blank(market.symbols, bar, 0, 0)
             chunks[name] = Chunk(runner.seen(runner.recent), nothing, history.tape(market))
-        await self._desk.step(Turn(chunks, until))
+        await self._desk.step(Turn(chunks, until, terms=Terms(halted=ledger.halts(until))))
         parts.moved()
 
     def _can_restate(self, runner: Runner) -> bool:
         parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
         sheets, now = parts.trader.ledger.sheets, parts.monitor.clock.now()
-        if not (owed := sheets[name].owed) or floor(now, runner.recent.market.bar) != closed:
+        sheet, owed = sheets[name], sheets[name].owed
+        # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
+        back = set(sheet.left_out) - self._unavailable(runner.recent, name)
+        loaded = self._refills == parts.exchange.refills.count
+        if back and loaded and not sheet.books.published.bids:
+            owed = "decision"
+        if not owed or floor(now, runner.recent.market.bar) != closed:
             return False
         if parts.exits.lag(now) > parts.context.config().signals.max_lag:
             return False
         # Withdrawn bids can still fill in their last bar, which must be read first.
-        if name in sheets[name].withdrawn:
+        if name in sheet.withdrawn:
             return False
         return owed == "decision" or all_pass(parts.monitor.vetoes(runner, closed, restating=True))
 
@@ -216,7 +232,7 @@ class DecisionPath:
     ) -> None:
         """Close the bars up to `until`, and decide at each strategy's closes from its first."""
         parts, recents, chunks = self._parts, {}, {}
-        followed, gone = parts.exits.followed, list(parts.exits.news.dropped)
+        followed, gone = parts.exits.followed, list(parts.monitor.unavailable)
         (buffer := TickBuffer(followed)).add(ticks)
         for runner in self.runners.values():
             runner.standing.deciding_since = time.monotonic()
@@ -234,7 +250,11 @@ class DecisionPath:
                 chunks[name] = Chunk(runner.seen(recent), forecasts, recent.tape(buffer.of_coin))
             now = parts.monitor.clock.now()
             again = {n: Restating(now, _last_prices(recents[n])) for n in firsts if restating}
-            turn = Turn(chunks, until, terms=Terms(parts.exchange.listings, gone, again))
+            halted = parts.trader.ledger.halts(now)
+            unavailable = set(gone).union(*(self._unavailable(recents[n], n) for n in recents))
+            turn = Turn(
+                chunks, until, terms=Terms(parts.exchange.listings, unavailable, again, halted)
+            )
             vetoes = parts.monitor.vetoes
             await self._desk.step(
                 replace(turn, vetoes=lambda n, close: vetoes(self.runners[n], close, restating))
@@ -244,6 +264,14 @@ class DecisionPath:
         finally:
             for runner in self.runners.values():
                 runner.standing.deciding_since = None
+
+    def _unavailable(self, recent: Recent, name: str) -> set[str]:
+        """A coin that is back stays among these until it has traded, as its last price is old."""
+        left_out, base = self._parts.trader.ledger.sheets[name].left_out, recent.base
+        silent = set(left_out) & set(base.symbols)
+        if silent:
+            silent -= _last_prices(recent, base.bar).keys()
+        return silent | self._parts.monitor.unavailable.keys()
 
     def _patience(self, runner: Runner) -> float | None:
         """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
@@ -266,7 +294,7 @@ class DecisionPath:
         return [runner for runner in self.runners.values() if not runner.standing.stage]
 
 
-def _last_prices(recent: Recent) -> dict[str, float]:
+def _last_prices(recent: Recent, within: int = HOUR) -> dict[str, float]:
     base = recent.base
-    prices = base.prices(recent.reached, recent.reached + 1, HOUR)[0]
+    prices = base.prices(recent.reached, recent.reached + 1, within)[0]
     return {base.symbols[coin]: prices.item(coin) for coin in np.flatnonzero(prices > 0).tolist()}

@@ -17,6 +17,5 @@ class Delivery:
     ticks: Ticks
     until: int
     now: int
-    gap: tuple[int, int] | None = None
     batch: Batch | None = None
     """All else that the feed has to say."""

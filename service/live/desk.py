@@ -7,7 +7,9 @@ import asyncio
 import pickle
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 
+from pennant.service.live import halts
 from pennant.service.live.bars import base_bar
 from pennant.service.live.decision_rows import decision_rows
 from pennant.service.live.entry import Point
@@ -42,6 +44,10 @@ class Desk:
         trader = self._trader
         while True:
             sheets = {name: self._copy(trader.ledger.sheets[name]) for name in self.lineup.sheets}
+            for books in (sheet.books for sheet in sheets.values()):
+                for book in filter(None, (books.published, books.ungated)):
+                    for position in book.positions:
+                        halts.mind_halts(position, turn.terms.halted, trader.timely()[0])
             step = await asyncio.to_thread(self._run, sheets, dict(trader.evidence), turn)
             # If its buys could not be journalled, the vetoes will now say so.
             if trader.adopt(step):
@@ -101,6 +107,8 @@ class Desk:
         sheet.decided = max(sheet.decided, done.market.times[-1])
         if engine.owed is not None:
             step.owed[name] = engine.owed
+            sheet.undecided &= bool(engine.owed or (done.decisions and done.decisions[-1].failure))
+            sheet.left_out = [s for s in done.market.symbols if s in turn.terms.unavailable]
         if done.decisions:
             last = done.decisions[-1]
             sheet.reasons, sheet.reasons_at = [*last.checks, *last.gate_checks], last.time
@@ -122,12 +130,13 @@ class Desk:
         settings, market, books = finest.settings, turn.chunks[finest.name].market, sheet.books
         if turn.until < max(sheet.score.since, sheet.reached):
             return
-        sheet.score = sheet.score.at(books.published.equity)
+        equity = partial(halts.equity, halted=turn.terms.halted)
+        sheet.score = sheet.score.at(equity(books.published))
         if turn.last or not turn.until % settings.data.bar:
             score = sheet.score = sheet.score.with_benchmarks(market, settings, turn.until)
             held = score.basket.worth if score.basket else 1.0
             btc = score.btc.worth if score.btc else None
-            worths = books.published.equity, books.leader.equity, held
+            worths = equity(books.published), equity(books.leader), held
             step.entry.points.append(Point(turn.until, *worths, name, btc))
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -14,11 +15,11 @@ from pennant.service.coins import identify, without_excluded
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.feeds import open_feed
-from pennant.service.feeds.history import candle_length, fill_candles
+from pennant.service.feeds.history import candle_length
 from pennant.service.feeds.listing import Listing
-from pennant.service.feeds.outages import Outage, heed_pause
+from pennant.service.feeds.outages import Backoff, Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
-from pennant.service.feeds.protocol import Feed, FeedError, Unreachable, Vigilant
+from pennant.service.feeds.protocol import Feed, FeedError, Paced, Unreachable, Vigilant
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.universe import fill_universe, unlisted
 from pennant.service.live import set_back
@@ -27,23 +28,29 @@ from pennant.service.live.delivery import Delivery, StartOver
 from pennant.service.live.disk import disk_check
 from pennant.service.live.lineup import enabled
 from pennant.service.live.recorder import Recorder
-from pennant.service.live.refills import Refills, candles_of
+from pennant.service.live.refills import Refills, candles_of, outlast
 from pennant.service.live.ticks import from_feed
 from pennant.service.live.trader import Trader
 from pennant.service.progress import Progress
 from pennant.service.schemas import MarketKind
 from pennant.service.store import Store, misdated
+from pennant.service.store.frames import no_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.symbols import check_one_quote
-from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso
+from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso, to_datetime
 from pennant.strategy.universe import Members
+from pennant.strategy.wording import moment
 
 log = logging.getLogger(__name__)
 
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
-_LISTINGS_SECONDS = 6 * 3600
+_LISTINGS_EVERY = 15 * SECOND
+"""For halts. It takes 80 of Binance's weight of 6,000 a minute."""
+_PACED_LISTINGS_EVERY = MINUTE
+"""Through ccxt, which reads the whole list each time."""
+_GAP_WARNING_LASTS = HOUR
 _CLOSING_SECONDS = 2
 _GREETING_SECONDS = 5
 """How long a position that is held waits for REST before it turns to the stream alone."""
@@ -58,13 +65,30 @@ class Exchange:
         self.symbols = _wanted(config)
         self._feed: Feed | None = None
         self._recorder: Recorder | None = None
+        self._given_up: dict[str, tuple[int, str]] = {}
+        """By coin, when its missed trades were last given up, and why."""
         self._unmatched: list[str] = []
         PAUSES.keep_in(store.root / "journals" / "pauses.json")
 
     @property
-    def warning(self) -> str | None:
+    def warnings(self) -> list[str]:
         fault = self._recorder.error if self._recorder else None
-        return "; ".join(filter(None, [fault, *self._unmatched])) or None
+        gaps = [
+            f"Some trades of {symbol} from before {moment(to_datetime(time))} could not be "
+            f"fetched: {cause}"
+            for symbol, (time, cause) in self._given_up.items()
+            if self._now - time < _GAP_WARNING_LASTS
+        ]
+        return [*filter(None, [fault]), *self._unmatched, *gaps]
+
+    @property
+    def lacking(self) -> Mapping[str, str]:
+        """The coins whose candles cannot be had for now, and why."""
+        return self.refills.lacking if self._recorder else {}
+
+    @property
+    def _now(self) -> int:
+        return time.monotonic_ns() + self._clock_offset
 
     async def choose(self, config: Config) -> tuple[str, ...]:
         """The coins to trade under an edited config, or the reason that it cannot be used."""
@@ -88,8 +112,9 @@ class Exchange:
     ) -> tuple[int, int]:
         """Returns the bar close from which to deliver, and the time now."""
         self.symbols, self._config = _wanted(config), config  # An edit may have been undone.
-        self._feed = feed = open_feed(config.feed)
-        self._ledger = ledger = trader.ledger
+        self._feed = feed = open_feed(config.feed, attempts=1)
+        self._trader, self._ledger, ledger = trader, trader.ledger, trader.ledger
+        self._listings_read = asyncio.Event()
         self._followed, self._unmatched = followed, []
         self._gone: dict[str, str] = {}
         if ledger.exchange not in ("", feed.source):
@@ -116,7 +141,7 @@ class Exchange:
         ledger.exchange, ledger.recorded = feed.source, since
         self._clock_offset = now - time.monotonic_ns()
         self._recorder = Recorder(self._store, feed.source, followed, ledger)
-        self._refills = Refills(feed, self._store, self._recorder)
+        self.refills = Refills(feed, self._store, self._recorder, followed, config.feed.max_backoff)
         return since, now
 
     async def fetch(
@@ -148,8 +173,8 @@ class Exchange:
                 self._ledger.inspected = True
             while listed := self._listed(symbols):
                 try:
-                    terms = listed, start, end, progress, bar
-                    return await fill_candles(self._feed, self._store, *terms)
+                    wanted = {symbol: [(start, end)] for symbol in listed}
+                    return await self.refills.fill(wanted, progress, bar)
                 except FeedError:
                     if listed == self._listed(symbols):
                         raise
@@ -160,11 +185,12 @@ class Exchange:
         """Their members, whose history is then in the store."""
         assert self._feed
         terms = strategies, self._config.symbols, start, end, progress
-        return await fill_universe(self._feed, self._store, *terms)
+        choose = partial(fill_universe, self._feed, self._store, *terms, fill=self.refills.fill)
+        return await outlast(choose, self._config.feed.max_backoff)
 
     async def learn_listings(self) -> None:
-        assert self._feed
-        self.listings = self.listings or await self._feed.listings()
+        """Return once the listings have been read since `open`."""
+        await self._listings_read.wait()
 
     async def check_exclusions(self) -> None:
         """Warn of each name in `universe.exclude` that the exchange does not list."""
@@ -178,21 +204,23 @@ class Exchange:
     async def candles(
         self, symbols: Sequence[str], start: int, end: int
     ) -> Mapping[str, pd.DataFrame]:
-        assert self._feed
-        listed = self._listed(symbols)
-        found = await run_all(candles_of(self._feed, symbol, start, end) for symbol in listed)
-        return dict(zip(listed, found, strict=True))
+        """Their minutes. A coin whose request fails is left out."""
+        found = {symbol: no_bars() for symbol in symbols if symbol in self._gone}
 
-    async def refills(self, closed: int, known: int) -> int:
-        """How often the store has gained bars before `closed` that no delivery brought."""
-        return await self._refills.landed(closed, known)
+        async def fetch(symbol: str) -> None:
+            assert self._feed
+            with suppress(PennantError):
+                found[symbol] = await candles_of(self._feed, symbol, start, end)
+
+        await run_all(map(fetch, self._listed(symbols)))
+        return found
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
         assert self._feed and self._recorder
         feed, recorder, ledger = self._feed, self._recorder, self._ledger
         coins = {symbol: i for i, symbol in enumerate(self._followed)}
         mind = feed.mind if isinstance(feed, Vigilant) else None
-        chores = recorder.run(), self._refills.run(), self._renew_listings(feed)
+        chores = recorder.run(), self.refills.run(), self._watch_listings(feed)
         tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             async for batch in feed.follow(self._listed(self._followed), since):
@@ -201,9 +229,13 @@ class Exchange:
                     self._gone = {**self._gone, **batch.dropped}
                     batch = replace(batch, dropped=self._gone)
                 ticks = from_feed(batch.ticks, coins)
-                delivery = Delivery(ticks, batch.until, batch.now, gap=batch.gap, batch=batch)
+                delivery = Delivery(ticks, batch.until, batch.now, batch=batch)
                 recorder.add(delivery)
-                self._refills.want(batch.lost)
+                lost = batch.lost.items()
+                self.refills.want({s: span for s, span in lost if s not in ledger.halted})
+                self._given_up |= {s: (batch.now, why) for s, why in batch.given_up.items()}
+                for symbol in batch.stalled:  # It has a warning of its own.
+                    self._given_up.pop(symbol, None)
                 yield delivery
                 if mind:
                     mind(ledger.held_coins)
@@ -228,11 +260,26 @@ class Exchange:
             await self._recorder.close()
         self._feed = self._recorder = None
 
-    async def _renew_listings(self, feed: Feed) -> None:
+    async def _watch_listings(self, feed: Feed) -> None:
+        """Read every pair's listing once, and then those of the followed coins, for ever."""
+        every = _PACED_LISTINGS_EVERY if isinstance(feed, Paced) else _LISTINGS_EVERY
+        backoff = Backoff(self._config.feed.max_backoff)
         while True:
-            await asyncio.sleep(_LISTINGS_SECONDS)
-            with suppress(PennantError):  # Tick sizes seldom change, so the old ones will do.
-                self.listings = self.listings and await feed.listings()
+            try:
+                found = await feed.listings(self._listed(self._followed) if self.listings else ())
+            except PennantError as error:
+                log.warning("The listings cannot be read, so a halt would go unseen: %s", error)
+                await backoff.wait(1)
+                continue
+            self.listings = {**self.listings, **found}
+            followed = self.listings.keys() & self._listed(self._followed)
+            halted = {symbol for symbol in followed if not self.listings[symbol].trading}
+            self._trader.note_halts(halted, self._now)
+            self._listings_read.set()
+            backoff.reset()
+            due = self._now + every
+            while self._now < due:
+                await asyncio.sleep(1)
 
     def _listed(self, symbols: Sequence[str]) -> list[str]:
         return [symbol for symbol in symbols if symbol not in self._gone]
@@ -285,7 +332,7 @@ class Exchange:
         return {series.symbol for series in await asyncio.to_thread(self._store.series)}
 
     def _repair_store(self, source: str) -> None:
-        now = time.monotonic_ns() + self._clock_offset + MINUTE
+        now = self._now + MINUTE
         suspects = [end for _, end in self._leaps]
         for symbol, stamps in misdated.repair(self._store.root, source, now, suspects).items():
             log.warning("Removed trades of %s misdated to %s", symbol, ", ".join(map(iso, stamps)))

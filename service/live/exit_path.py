@@ -16,6 +16,7 @@ from pennant.service.live.bars import silence
 from pennant.service.live.checkpoints import Watched, copy_of
 from pennant.service.live.delivery import Delivery
 from pennant.service.live.gaps import Candles, Gap, Gaps, trades_only
+from pennant.service.live.halts import is_stuck, mind_halts
 from pennant.service.live.lookout import Lookout, expire
 from pennant.service.live.metrics import Metrics
 from pennant.service.live.ticks import TickBuffer, Ticks
@@ -87,7 +88,8 @@ class ExitPath:
         """Move the positions on as far as the ordered trades go."""
         trader, watching = self._trader, self._watching()
         self._gaps.claim([watched.position for _, watched in watching])
-        self.until = until = self._gaps.passable(self._delivered)
+        until = self._gaps.passable(self._delivered)
+        self.until = max(self.until, until)  # One coin's old gap does not put the feed behind.
         trader.ledger.followed = max(trader.ledger.followed, until)
         for name, watched in watching:
             position = watched.position
@@ -161,13 +163,20 @@ class ExitPath:
         self._gaps.forget_before(close, since)
 
     def _watching(self) -> list[tuple[str, Watched]]:
-        """A position that the books have opened or changed gets a new copy here."""
-        found = []
+        """A position that the books have opened or changed gets a new copy here.
+
+        One that is stuck in a halt is left to the books, until its coin trades again.
+        """
+        found, now = [], self._trader.timely()[0]
+        halted = self._trader.ledger.halts(now)
         for name, sheet in self._trader.ledger.sheets.items():
             for position in sheet.held:
-                if position.lines != _NO_LINES:
+                if is_stuck(position, halted):
+                    sheet.watched.pop(position.id, None)
+                elif position.lines != _NO_LINES:
                     if position.id not in sheet.watched:
                         sheet.watched[position.id] = Watched.of(position)
+                        mind_halts(sheet.watched[position.id].position, halted, now)
                     found.append((name, sheet.watched[position.id]))
         return found
 

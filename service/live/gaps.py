@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from pennant.service.concurrency import run_all
 from pennant.service.store.frames import no_bars
-from pennant.strategy.errors import PennantError
 from pennant.strategy.market import Market
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, iso
@@ -19,6 +19,7 @@ from pennant.strategy.trading.position import Position
 log = logging.getLogger(__name__)
 
 Candles = Callable[[Sequence[str], int, int], Awaitable[Mapping[str, pd.DataFrame]]]
+"""Fetches these coins' minutes. It leaves out a coin whose request failed."""
 
 _PATIENCE_SECONDS = 3
 """How long positions wait at a gap for its candles. Later trades are checked meanwhile."""
@@ -48,10 +49,13 @@ class Gap:
     candles: Market | None = None
     mended: int = 0
     """The candles reach to here."""
+    bars: dict[str, pd.DataFrame] = field(default_factory=dict)
+    retry_at: float | None = None
+    """When to ask again, on the monotonic clock, while some coin's candles are lacking."""
 
     @property
     def whole(self) -> bool:
-        return self.mended >= self.end
+        return self.mended >= self.end and self.retry_at is None
 
 
 class Gaps:
@@ -95,16 +99,14 @@ class Gaps:
         self, candles: Candles, now: Callable[[], int], mended: Callable[[Gap], None]
     ) -> None:
         """Fetch each gap's candles, for ever. Those of its last minute come once that has ended."""
+
+        async def try_one(gap: Gap) -> None:
+            if await self._fetch(gap, candles, now()):
+                mended(gap)
+
         while True:
             self._news.clear()
-            for gap in [gap for gap in self._gaps if not gap.whole]:
-                try:
-                    if await self._fetch(gap, candles, now()):
-                        mended(gap)
-                except PennantError as error:
-                    log.warning("No candles yet for the gap at %s: %s", iso(gap.start), error)
-                    gap.wait_until = 0
-                    await asyncio.sleep(_RETRY_SECONDS)
+            await run_all(try_one(gap) for gap in self._gaps if not gap.whole)
             if all(gap.whole for gap in self._gaps):
                 await self._news.wait()
             elif not self._news.is_set():
@@ -117,11 +119,18 @@ class Gaps:
             floor(gap.start, MINUTE),
             min(ceil(gap.end, MINUTE), floor(now - SECOND, MINUTE)),
         )
-        if more := end > max(start, gap.mended):
+        due = time.monotonic() > gap.retry_at if gap.retry_at else end > max(start, gap.mended)
+        more = False
+        if due:
             found = await candles(sorted(gap.symbols), start, end)
-            bars = {symbol: found.get(symbol, no_bars()) for symbol in self._followed}
-            market = await asyncio.to_thread(Market.from_bars, bars, MINUTE)
-            gap.candles, gap.mended = replace(market, candle=market.traded), end
+            if (lacking := gap.symbols - found.keys()) and not gap.retry_at:
+                log.warning("No candles yet of %s at %s", ", ".join(lacking), iso(gap.start))
+            gap.retry_at = time.monotonic() + _RETRY_SECONDS if lacking else None
+            if more := bool(found.keys() - gap.bars.keys() or (found and end > gap.mended)):
+                gap.bars |= found
+                bars = {symbol: gap.bars.get(symbol, no_bars()) for symbol in self._followed}
+                market = await asyncio.to_thread(Market.from_bars, bars, MINUTE)
+                gap.candles, gap.mended = replace(market, candle=market.traded), end
         gap.wait_until = 0
         return more
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 from typing import Literal
 
 from pennant.service.live.checkpoints import Watched
+from pennant.service.live.halts import LONGEST_HALT
 from pennant.service.live.score import Score
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
@@ -49,6 +50,14 @@ class Sheet:
     """Live: by strategy, when the bids that the published book has were withdrawn."""
     owed: Owed = ""
     """Live: what its latest close went without, to be made up as soon as it can be."""
+    undecided: bool = False
+    """Live: it holds nothing, but has yet to decide whether that is what it wants."""
+    in_portfolio: bool | None = None
+    """Live: whether it had capital at the last start. None if that is not known."""
+    left_out: list[str] = field(default_factory=list)
+    """Live: the coins that were unavailable at its last decision."""
+    unranked: list[str] = field(default_factory=list)
+    """Live: the coins whose candles could not be had when its universe was chosen."""
 
     @property
     def held(self) -> list[Position]:
@@ -91,6 +100,12 @@ class Ledger:
     finished: bool = False
     inspected: bool = False
     """Live: whether the store has been searched for the marks of a trade that was dated ahead."""
+    halted: dict[str, int] = field(default_factory=dict)
+    """Live: the coins that the exchange lists as not trading, and when that was first seen."""
+
+    def halts(self, now: int) -> set[str]:
+        """The halted coins that do not yet count as delisted."""
+        return {symbol for symbol, since in self.halted.items() if now - since < LONGEST_HALT}
 
     def coins_of(self, name: str) -> set[str]:
         """Those that a strategy needs the prices of, for its own books and the portfolio's."""

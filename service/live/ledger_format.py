@@ -168,6 +168,7 @@ _BASKET = _optional(_record(Basket, "reached worth", coins=_by(str, _numbers(tup
 _SHEET = _record(
     Sheet,
     "basis warm decided reached reasons_at withdrawn owed",
+    added="undecided in_portfolio left_out unranked",
     books=_BOOKS,
     reasons=_list(_record(Check, "name passed value needs limit detail label unit")),
     sold=_optional(_POSITION),
@@ -180,5 +181,8 @@ _SHEET = _record(
     told=_by(int, _SELL),
 )
 _LEDGER = _record(
-    Ledger, "followed recorded exchange clock_offset finished inspected", sheets=_by(str, _SHEET)
+    Ledger,
+    "followed recorded exchange clock_offset finished inspected",
+    added="halted",
+    sheets=_by(str, _SHEET),
 )

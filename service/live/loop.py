@@ -11,7 +11,7 @@ from contextlib import aclosing
 from pennant.service.concurrency import run_all
 from pennant.service.feeds.protocol import FeedError
 from pennant.service.live.clock import Clock
-from pennant.service.live.condition import feed_warnings, unread
+from pennant.service.live.condition import feed_warnings
 from pennant.service.live.decision_path import DecisionPath, Parts
 from pennant.service.live.desk import Desk
 from pennant.service.live.disk import disk_check
@@ -50,7 +50,7 @@ class Loop:
             trader, self.followed, context.config, context.board.measures
         )
         trader.timely = lambda: (now := clock.now(), exits.timely(now))
-        self._monitor = monitor = Monitor(trader, exits, clock, context)
+        self._monitor = monitor = Monitor(exchange, trader, exits, clock, context)
         warm_up = WarmUp(exchange, trader, universes, context)
         parts = Parts(context, exchange, trader, exits, monitor, warm_up, self._moved)
         self._fits: dict[str, Fits] = {}
@@ -144,8 +144,8 @@ class Loop:
             if exits.started:
                 exits.mind_the_lag(now)
                 exits.look_ahead(now)
-                if exits.news.dropped:
-                    self._trader.let_go(exits.news.dropped, now)
+                self._trader.let_go(exits.news.dropped, now)
+                self._trader.withdraw_from(monitor.unavailable, now, "stale_coin")
                 self._wake()
             behind = time.monotonic() - exits.behind_since if exits.behind_since else 0
             if behind > _BLIND_SECONDS:
@@ -178,11 +178,10 @@ class Loop:
         self._trader.commit()  # First, since how that goes is part of the condition.
         self._published, news, monitor = time.monotonic(), self._exits.news, self._monitor
         conditions = {runner.strategy.name: monitor.condition(runner) for runner in self._runners}
-        warnings = [*filter(None, [self._exchange.warning, self._universes.error])]
-        blind = unread(news, self._trader.ledger.held_coins)
-        self._publishing.publish(
-            monitor.clock.now(), conditions, [*warnings, *feed_warnings(news)], blind
-        )
+        unavailable, blind = monitor.unavailable, monitor.unread(self._trader.ledger.held_coins)
+        warnings = [*self._exchange.warnings, *filter(None, [self._universes.error])]
+        warnings += feed_warnings(news, unavailable)
+        self._publishing.publish(monitor.clock.now(), conditions, warnings, blind, unavailable)
 
     @property
     def _runners(self) -> list[Runner]:

@@ -20,7 +20,13 @@ LASTING = {
 }
 """The checks that no next bar is likely to change."""
 
-_WITHDRAWALS = {"stale_feed": "the feed is behind", "delisted": "a coin was delisted"}
+_WITHDRAWALS = {
+    "stale_feed": "the feed is behind",
+    "stale_coin": "a coin's prices cannot be fetched",
+    "halted": "a coin's trading was halted",
+    "settings": "the settings have changed",
+    "delisted": "a coin was delisted",
+}
 _MOST_COINS = 4
 
 
@@ -34,6 +40,7 @@ class Situation:
     orders: Sequence[Order]
     reasons: Sequence[Check]
     condition: Condition
+    halted: Sequence[str] = ()
 
 
 def message(now: Situation) -> str:
@@ -42,6 +49,9 @@ def message(now: Situation) -> str:
     sentences = [
         f"Sold {_sales(now.missed)} at {now.missed[-1].time:%H:%M}" if now.missed else "",
         _trades(now) or _holding(now),
+        f"{', '.join(now.halted)} cannot be sold: the exchange has halted trading"
+        if now.halted
+        else "",
         f"Rest {counted(len(now.orders), 'bid')}" if now.orders else "",
         now.condition.cause,
     ]

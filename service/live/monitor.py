@@ -1,6 +1,7 @@
 """The live service's vital signs, read off its parts for `condition` to judge."""
 
 import time
+from collections.abc import Iterable
 
 from pennant.service.live.clock import Clock
 from pennant.service.live.condition import (
@@ -14,6 +15,7 @@ from pennant.service.live.condition import (
     unread,
 )
 from pennant.service.live.disk import disk_check
+from pennant.service.live.exchange import Exchange
 from pennant.service.live.exit_path import ExitPath
 from pennant.service.live.publisher import Context
 from pennant.service.live.runner import Runner
@@ -25,7 +27,10 @@ _LABELS = {"side_series": "external data", "plug_in": "plug-in"}
 
 
 class Monitor:
-    def __init__(self, trader: Trader, exits: ExitPath, clock: Clock, context: Context) -> None:
+    def __init__(
+        self, exchange: Exchange, trader: Trader, exits: ExitPath, clock: Clock, context: Context
+    ) -> None:
+        self._exchange = exchange
         self._trader, self._exits, self.clock, self._context = trader, exits, clock, context
         self.disk = disk_check(context.store.root)
         self.fault: str | None = None
@@ -43,6 +48,21 @@ class Monitor:
                 for name, sheet in trader.ledger.sheets.items()
             )
         )
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        """The coins that may not be bought for now, and why. What follows a colon is detail."""
+        news, lacking = self._exits.news, self._exchange.lacking
+        return (
+            {symbol: f"its candles cannot be fetched: {why}" for symbol, why in lacking.items()}
+            | {s: f"its trades cannot be fetched: {why}" for s, why in news.stalled.items()}
+            | dict.fromkeys(self._trader.ledger.halted, "the exchange has halted its trading")
+            | dict.fromkeys(news.dropped, "it is gone from the exchange")
+        )
+
+    def unread(self, held: Iterable[str]) -> str | None:
+        """Why a line of these coins could be crossed unseen. A halted coin has no trades to see."""
+        return unread(self._exits.news, [s for s in held if s not in self._trader.ledger.halted])
 
     def vetoes(self, runner: Runner, close: int, restating: bool = False) -> list[Check]:
         """What stands in the way of its buys at that close, besides its gates."""
@@ -78,7 +98,7 @@ class Monitor:
             self.disk,
             self._context.journal,
             self.fault,
-            unread(exits.news, [symbol for position in held for symbol in position.symbols]),
+            self.unread(symbol for position in held for symbol in position.symbols),
             time.monotonic() - since if since else 0,
         )
         return live_condition(self._context.config(), runner, vitals)

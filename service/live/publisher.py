@@ -45,17 +45,22 @@ class Publishing:
         conditions: Mapping[str, Condition],
         warnings: Sequence[str] = (),
         blind: str | None = None,
+        unavailable: Mapping[str, str] | None = None,
     ) -> None:
         """`blind` says why some held coin's line could be crossed unseen, if one could."""
         trader, board, lineup = self._trader, self._context.board, self._trader.lineup
         trader.commit()
-        conditions = {name: self._with_failure(name, one) for name, one in conditions.items()}
-        shared = blend({name: conditions[name] for name in lineup.capital})
-        moment = view.Moment(
-            now, self._market, self._context.config(), [*board.warnings.values(), *warnings]
-        )
+        conditions = {name: self._amended(name, one) for name, one in conditions.items()}
+        decided = {name: not trader.ledger.sheets[name].undecided for name in conditions}
+        members = {name: conditions[name] for name in lineup.capital}
+        # The portfolio is not ok while it lacks what one of its strategies may be about to hold.
+        awaited = {n: one for n, one in members.items() if not (decided[n] or one.lacking)}
+        shared = blend(awaited or members)
+        decided[PORTFOLIO] = not awaited and (not members or any(map(decided.get, members)))
+        warnings, halted = [*board.warnings.values(), *warnings], trader.ledger.halts(now)
+        moment = view.Moment(now, self._market, self._context.config(), warnings, unavailable or {})
         signals = {
-            name: view.signals(trader, name, condition, moment)
+            name: view.signals(trader, name, condition, moment, decided[name])
             for name, condition in (conditions | {PORTFOLIO: shared}).items()
         }
         # Clients from before there were several strategies go by /health for threshold, if it runs.
@@ -72,8 +77,8 @@ class Publishing:
                 signals,
                 health,
                 dict(trader.evidence),
-                [self._strategy(name, one, signals[name]) for name, one in conditions.items()],
-                view.live_record(trader.ledger.sheets[PORTFOLIO]),
+                [self._strategy(n, one, signals[n], halted) for n, one in conditions.items()],
+                view.live_record(trader.ledger.sheets[PORTFOLIO], halted),
                 self._records[PORTFOLIO],
                 any(one.busy for one in conditions.values()),
             )
@@ -81,13 +86,19 @@ class Publishing:
         for name, condition in conditions.items():
             self._log(name, condition, now)
 
-    def _with_failure(self, name: str, condition: Condition) -> Condition:
-        failure = self._trader.evidence[name].failure
-        if not failure or condition.status != "ok":
+    def _amended(self, name: str, condition: Condition) -> Condition:
+        """It is not ok if a plug-in failed at its last close, or if it has yet to decide."""
+        if condition.status != "ok":
             return condition
-        return replace(condition, status="stale", cause=f"Buys are paused because {failure}")
+        if failure := self._trader.evidence[name].failure:
+            return replace(condition, status="stale", cause=f"Buys are paused because {failure}")
+        if self._trader.ledger.sheets[name].undecided:
+            return replace(condition, status="warming_up", cause="Deciding what to hold")
+        return condition
 
-    def _strategy(self, name: str, condition: Condition, signals: Signals) -> StrategyView:
+    def _strategy(
+        self, name: str, condition: Condition, signals: Signals, halted: set[str]
+    ) -> StrategyView:
         trader = self._trader
         strategy, sheet = trader.lineup.strategies[name], trader.ledger.sheets[name]
         brake = view.brake(strategy, sheet)
@@ -101,10 +112,11 @@ class Publishing:
             needs=condition.cause or obstacle,
             risks=list(strategy.rule.risks),
             brake=brake,
-            live=view.live_record(sheet),
+            live=view.live_record(sheet, halted),
             backtest=self._records[name],
             target_weights=signals.target_weights,
             last_event_id=signals.last_event_id,
+            decided=signals.decided,
         )
 
     def _log(self, name: str, condition: Condition, now: int) -> None:

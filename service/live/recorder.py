@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,7 +11,7 @@ from pennant.service.live.disk import disk_check
 from pennant.service.live.ledger import Ledger
 from pennant.service.live.ticks import Ticks, join, to_frame
 from pennant.service.store import Store
-from pennant.service.store.coverage import Span
+from pennant.service.store.coverage import Span, joined, without
 from pennant.service.workers.worker import Tell, Worker
 from pennant.strategy.errors import PennantError
 
@@ -35,7 +35,9 @@ class Recorder:
         self._store, self._ledger = store, ledger
         self._worker = Worker("recording")
         self._waiting: list[Ticks] = []
-        self._count, self._until, self._gaps = 0, ledger.recorded, 0
+        self._count, self._until = 0, ledger.recorded
+        self._gaps: dict[str, list[Span]] = {}
+        """By coin, the spans that may lack trades, of which the store has yet to be told."""
         self.turn = asyncio.Lock()
         self.error: str | None = None
         self.overflowed = False
@@ -54,8 +56,11 @@ class Recorder:
         if len(delivery.ticks):
             self._waiting.append(delivery.ticks)
             self._count += len(delivery.ticks)
-        self._until = max(self._until, delivery.until)
-        self._gaps += delivery.gap is not None
+        before, self._until = self._until, max(self._until, delivery.until)
+        if batch := delivery.batch:
+            unseen = dict.fromkeys(batch.stalled, (before, self._until))
+            for symbol, span in (*batch.lost.items(), *unseen.items()):
+                self._gaps = self._gaps | {symbol: joined([*self._gaps.get(symbol, ()), span])}
 
     async def run(self) -> None:
         with suppress(PennantError):  # Started now, the process is ready for an early stop.
@@ -93,15 +98,19 @@ class Recorder:
         if self.overflowed:
             raise PennantError(_OVERFLOWED)
         parts, until, gaps = self._waiting[:], self._until, self._gaps
-        if until == self._ledger.recorded and not parts:
+        if until == self._ledger.recorded and not (parts or gaps):
             return
-        covers = None if gaps else (self._ledger.recorded, until)
+        covers = self._ledger.recorded, until
         ticks = await asyncio.to_thread(join, parts)
         async with asyncio.timeout(_HUNG_SECONDS):
-            await self._worker.run(partial(self._write, ticks, covers))
+            await self._worker.run(partial(self._write, ticks, covers, gaps))
         del self._waiting[: len(parts)]
         self._count -= len(ticks)
-        self._gaps -= gaps
+        self._gaps = {
+            symbol: left
+            for symbol, spans in self._gaps.items()
+            if (left := without(spans, gaps.get(symbol, [])))
+        }
         self._ledger.recorded = until
 
 
@@ -110,7 +119,13 @@ def _start(_: Tell) -> None:
 
 
 def write_ticks(
-    store: Store, source: str, symbols: Sequence[str], ticks: Ticks, covers: Span | None, _: Tell
+    store: Store,
+    source: str,
+    symbols: Sequence[str],
+    ticks: Ticks,
+    covers: Span,
+    gaps: Mapping[str, list[Span]],
+    _: Tell,
 ) -> None:
     frames = {s: to_frame(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
-    store.record_ticks(frames, source, covers)
+    store.record_ticks(frames, source, covers, gaps)

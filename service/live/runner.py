@@ -37,6 +37,8 @@ class Standing:
     """What it is doing or waiting for, until it has warmed up."""
     trying: bool = True
     """Whether an attempt to warm it up is under way."""
+    lacking: bool = False
+    """Whether the last one found too little history, so that it can hold nothing yet."""
     fault: str | None = None
     failure: str | None = None
     """How a user's feature or forecaster failed at the last close."""

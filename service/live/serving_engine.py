@@ -36,10 +36,12 @@ class Restating:
 class Terms:
     listings: Mapping[str, Listing] | None = None
     """None where there is no exchange to reject a bid."""
-    gone: Collection[str] = ()
-    """Coins that can no longer be bought."""
+    unavailable: Collection[str] = ()
+    """Coins that cannot be bought."""
     restating: Mapping[str, Restating] = field(default_factory=dict)
     """By strategy."""
+    halted: Collection[str] = ()
+    """Those that cannot be sold either."""
 
 
 def restates(strategy: Strategy) -> bool:
@@ -86,8 +88,11 @@ class ServingEngine(Engine):
         if now := self._restating:
             latest = np.array([now.prices.get(symbol, np.nan) for symbol in symbols])
             prices, time = np.where((prices > 0) & (latest > 0), latest, prices), now.time
-        if terms.gone:
-            prices = np.where([symbol in terms.gone for symbol in symbols], np.nan, prices)
+        if terms.unavailable:
+            prices = np.where([symbol in terms.unavailable for symbol in symbols], np.nan, prices)
+        if terms.halted:
+            targets = [one for one in plan.targets if not one.keys() <= set(terms.halted)]
+            plan = replace(plan, targets=targets)
         if plan.bids and terms.listings is not None:
             wanted = zip(symbols, plan.bids.prices.tolist(), prices.tolist(), strict=True)
             allowed = [

@@ -80,6 +80,8 @@ class Trader:
             sheet.score = replace(sheet.score, since=sheet.score.since or since + 1)
             if name != PORTFOLIO and (not sheet.warm or (self._live and since > sheet.reached)):
                 self.rebase(name, since)
+            if name != PORTFOLIO and self._live:
+                self._mind_capital(name)
         self._unsaved = True
 
     def rebase(self, name: str, since: int) -> None:
@@ -91,6 +93,7 @@ class Trader:
         sheet.warm, sheet.decided = not self._live, since if self._live else 0
         if self._live and restates(strategy):
             sheet.owed = "decision"
+            sheet.undecided |= not (books.published.positions or books.published.bids)
         self._unsaved = True
 
     def adopt_paper(self, name: str, paper: Books) -> None:
@@ -145,14 +148,41 @@ class Trader:
 
     def let_go(self, gone: Collection[str], now: int) -> None:
         """Of delisted coins: their bids, and the positions that no clock would sell."""
+        if (halted := self.ledger.halted.keys()) & set(gone):
+            self.note_halts(halted - set(gone), now)
+        if not (gone := {*gone, *(self.ledger.halted.keys() - self.ledger.halts(now))}):
+            return
+        self.withdraw_from(gone, now, "delisted")
         for name, sheet in self.ledger.sheets.items():
             for position in sheet.held:
                 if position.lines.due(now) is None and set(gone) & set(position.symbols):
                     prices = {leg.symbol: leg.quote.printed for leg in position.legs}
                     self.sell(name, replace(position, sell=SellSignal(now, "end", prices, False)))
+
+    def withdraw_from(self, coins: Collection[str], now: int, reason: str) -> None:
+        """Withdraw the bids if one is for any of these coins. The others are placed again."""
+        for sheet in self.ledger.sheets.values() if coins else ():
             for strategy, bids in sheet.standing_bids(now).items():
-                if any(one.symbol in gone for one in orders_of(strategy, bids, bids.terms.equity)):
-                    self.withdraw(now, "delisted")
+                if any(one.symbol in coins for one in orders_of(strategy, bids, bids.terms.equity)):
+                    self.withdraw(now, reason)
+
+    def note_halts(self, halted: set[str], now: int) -> None:
+        """The exchange lists these of the followed coins as not trading, and no others."""
+        before = self.ledger.halted
+        for symbol in sorted(halted - before.keys()):
+            log.warning("The exchange has halted %s, so it cannot be bought or sold", symbol)
+        for symbol in sorted(before.keys() - halted):
+            log.info("%s is no longer listed as halted", symbol)
+            for sheet in self.ledger.sheets.values():  # It may have wanted to sell meanwhile.
+                if (
+                    symbol in sheet.left_out
+                    and symbol in sheet.coins
+                    and not sheet.books.published.bids
+                ):
+                    sheet.owed = "decision"
+        self.ledger.halted = {symbol: before.get(symbol, now) for symbol in sorted(halted)}
+        self._unsaved |= halted != before.keys()
+        self.withdraw_from(halted, now, "halted")
 
     def forget_after(self, time: int) -> None:
         """The ledger has been set back to this time. Do the same to the journal's other tables."""
@@ -194,6 +224,8 @@ class Trader:
             if sheet.basis:
                 self.mark(sheet.reached, max(sheet.reached, self.ledger.followed), "settings", name)
             sheet.basis, sheet.warm, sheet.members = digest, False, {}
+        if self._live and restates(strategy) and not sheet.warm:
+            sheet.undecided |= not (books.published.positions or books.published.bids)
         # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
         if not (strategy.gates or strategy.rule.one_position):
             books.ungated = None
@@ -202,6 +234,15 @@ class Trader:
         coins = () if ranked else symbols
         self.evidence[name] = Evidence.at_start(strategy, books, sheet.decided, coins)
         self._copy_bare(name)
+
+    def _mind_capital(self, name: str) -> None:
+        """A strategy that has just been given capital decides again, for the portfolio's sake."""
+        sheet, funded = self.ledger.sheets[name], bool(self.lineup.capital.get(name))
+        if funded and sheet.in_portfolio is False and restates(self.lineup.strategies[name]):
+            sheet.undecided, sheet.owed = True, "decision"
+            if sheet.books.published.bids:
+                self.withdraw(self.timely()[0], "settings")
+        sheet.in_portfolio = funded
 
     def _copy_bare(self, name: str) -> None:
         if ungated := self.ledger.sheets[name].books.ungated:
@@ -270,6 +311,7 @@ class Trader:
             sold_on_paper=last_sold([*on_paper, now.sold_on_paper]),
             score=score,
             members=now.members,
+            unranked=now.unranked,
             watched=watched,
             told={key: sell for key, sell in now.told.items() if key in held},
             withdrawn={key: time for key, time in withdrawn.items() if key in book.bids},

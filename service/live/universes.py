@@ -51,13 +51,17 @@ class Universes:
 
     async def run(self, followed: Collection[str]) -> None:
         while self._ranked:
-            now, sheets = self._now(), self._trader.ledger.sheets
+            now = self._now()
             end = now + NOTICE - _SETTLING
-            if due := [
-                s for s in self._ranked if month_start(end - 1) not in sheets[s.name].members
-            ]:
+            if due := [one for one in self._ranked if self._is_due(one.name, end)]:
                 await self._choose(due, floor(now, DAY), end, followed)
             await asyncio.sleep(_RETRY_SECONDS if self.error else 4 * _POLL_SECONDS)
+
+    def _is_due(self, name: str, end: int) -> bool:
+        """For a new month, and again once a coin that could not be ranked has its candles."""
+        sheet = self._trader.ledger.sheets[name]
+        back = set(sheet.unranked) - self._exchange.lacking.keys()
+        return bool(back) or month_start(end - 1) not in sheet.members
 
     async def _choose(
         self, due: list[Strategy], start: int, end: int, followed: Collection[str]
@@ -72,12 +76,17 @@ class Universes:
                 log.warning("The universe could not be chosen; trying each minute: %s", error)
             self.error = f"the universe could not be chosen: {error}"
             return
-        self.error, needed = None, []
+        self.error, needed, unranked = None, [], sorted(self._exchange.lacking)
         for name, members in found.items():
             sheet = self._trader.ledger.sheets[name]
             before, sheet.members = sheet.members, members
-            if before or not self.coins(name) <= set(followed):
-                needed.append(month_start(max(before) + 32 * DAY) if before else 0)
+            if (this := month_start(start)) in before and sheet.unranked != unranked:
+                # It decides again, now that these have their place in this month's universe.
+                sheet.left_out = sorted({*members[this]} - {*before[this]} | {*sheet.left_out})
+            sheet.unranked = unranked
+            changed = [month for month in members if members[month] != before.get(month)]
+            if changed and (before or not self.coins(name) <= set(followed)):
+                needed.append(max(changed) if before else 0)
             log.info("Chose %s  [%s]", ", ".join(members[max(members)]) or "no coin", name)
         self._trader.commit(always=True)
         if needed:

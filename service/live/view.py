@@ -1,11 +1,12 @@
 """The ledger and the latest forecasts, put as the replies give them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, itemgetter
 
 from pennant.service.config.schema import Config
+from pennant.service.live import halts
 from pennant.service.live.condition import Condition
 from pennant.service.live.ledger import Sheet, last_sold
 from pennant.service.live.message import LASTING, Situation, message
@@ -41,9 +42,12 @@ class Moment:
     market: MarketKind
     config: Config
     warnings: list[str]
+    unavailable: Mapping[str, str]
 
 
-def signals(trader: Trader, name: str, condition: Condition, moment: Moment) -> Signals:
+def signals(
+    trader: Trader, name: str, condition: Condition, moment: Moment, decided: bool
+) -> Signals:
     """Of a strategy, or of the portfolio."""
     now, status, lineup = moment.now, condition.status, trader.lineup
     sheet, evidence = trader.ledger.sheets[name], trader.evidence.get(name)
@@ -74,7 +78,10 @@ def signals(trader: Trader, name: str, condition: Condition, moment: Moment) -> 
     recent = trader.announcer.orders(name, now, max(bar, moment.config.signals.valid_for))
     to_trade = _to_trade(recent, held, status, now)
     missed = [] if to_trade else [one for one in recent if one.action == "sell"]
-    said = message(Situation(to_trade, missed, weights, positions, orders, reasons, condition))
+    halted = halts.held_in(sheet.books.published, trader.ledger.halts(now))
+    said = message(
+        Situation(to_trade, missed, weights, positions, orders, reasons, condition, halted)
+    )
     return Signals(
         as_of=to_datetime(now),
         valid_until=standing.valid_until
@@ -102,11 +109,14 @@ def signals(trader: Trader, name: str, condition: Condition, moment: Moment) -> 
         to_trade=to_trade,
         last_sale=sale,
         checked_at={key: to_datetime(time) for key, (_, time) in latest.items()},
+        decided=decided,
+        halted=halted,
+        unavailable=dict(moment.unavailable),
     )
 
 
-def live_record(sheet: Sheet) -> LiveRecord | None:
-    score, equity = sheet.score, sheet.books.published.equity
+def live_record(sheet: Sheet, halted: Collection[str]) -> LiveRecord | None:
+    score, equity = sheet.score, halts.equity(sheet.books.published, halted)
     if not 0 < score.since <= sheet.reached + 1:
         return None
     return LiveRecord(

@@ -1,6 +1,7 @@
 """One write to the store. All of it lands, or none."""
 
 from dataclasses import dataclass
+from itertools import product
 from math import lcm
 
 import numpy as np
@@ -8,7 +9,16 @@ import pandas as pd
 
 from pennant.service.store import frames, side_tables
 from pennant.service.store.agreement import compare, with_true_volumes
-from pennant.service.store.coverage import Span, cover, covered, covered_for, wholly_inside
+from pennant.service.store.coverage import (
+    RECORDED,
+    Span,
+    cover,
+    covered,
+    covered_for,
+    uncover,
+    wholly_inside,
+    without,
+)
 from pennant.service.store.parts import (
     CANDLES,
     EARLIEST,
@@ -83,6 +93,19 @@ class Change:
         self._parts.replace(symbol, TICKS, within(merged, first, last))
         self._parts.replace(symbol, TICK_BARS, bars)
         return Added(len(fresh), differing)
+
+    def add_ticks_with_gaps(
+        self, symbol: str, ticks: pd.DataFrame, covers: Span, gaps: list[Span]
+    ) -> None:
+        """`add_ticks`, except that the `gaps` do not count as covered, whatever lies in them."""
+        # In pieces, or a minute with a gap in it would be checked against its candle as if whole.
+        piece = np.searchsorted(np.ravel(gaps), nanoseconds(ticks["time"]), "right")
+        for number in np.unique(piece):
+            self.add_ticks(symbol, ticks[piece == number])
+        for span in without([covers], gaps):
+            self.mark_covered(symbol, *span, ticks=True)
+        for span, kind in product(gaps, (False, True, RECORDED)):
+            uncover(self._db, symbol, *span, kind)
 
     def add_candles(self, symbol: str, candles: pd.DataFrame, bar: int) -> Added:
         candles = frames.stored_candles(candles)

@@ -110,9 +110,16 @@ class Store:
                 change.add_ticks(symbol, rows, covers)
 
     def record_ticks(
-        self, ticks: Mapping[str, pd.DataFrame], source: str, covers: Span | None
+        self,
+        ticks: Mapping[str, pd.DataFrame],
+        source: str,
+        covers: Span,
+        gaps: Mapping[str, list[Span]] | None = None,
     ) -> None:
-        """`add_ticks` for the live service. What it alone has covered may be pruned later."""
+        """`add_ticks` for the live service. What it alone has covered may be pruned later.
+
+        `gaps` has, by symbol, the spans that may lack trades. They are left as missing.
+        """
         with self._writing() as parts:
 
             def unmarked(symbol: str) -> list[Span]:
@@ -122,7 +129,10 @@ class Store:
             change = Change(parts, source)
             for symbol, rows in ticks.items():
                 foreign = unmarked(symbol)
-                change.add_ticks(symbol, rows, covers)
+                if gaps and symbol in gaps:
+                    change.add_ticks_with_gaps(symbol, rows, covers, gaps[symbol])
+                else:
+                    change.add_ticks(symbol, rows, covers)
                 for span in without(unmarked(symbol), foreign):
                     add_span(parts.db, symbol, *span, RECORDED)
             change.finish()

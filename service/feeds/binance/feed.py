@@ -78,8 +78,8 @@ class BinanceFeed:
     async def time(self) -> int:
         return await self._past.time()
 
-    async def listings(self) -> Mapping[str, Listing]:
-        return await self._past.listings()
+    async def listings(self, symbols: Sequence[str] = ()) -> Mapping[str, Listing]:
+        return await self._past.listings(symbols)
 
     async def archived_symbols(self) -> list[str]:
         return await self._past.archived_symbols()

@@ -33,6 +33,10 @@ class IdLane(Lane):
     def level(self) -> bool:
         return self.known_until is None
 
+    @property
+    def proven_until(self) -> int:
+        return self.last_time
+
     def hear(self, merge: Merge, tick: Tick) -> bool:
         """Take a trade from the stream. Returns whether its time can be believed."""
         if merge.ahead(tick.time):
@@ -67,10 +71,18 @@ class IdLane(Lane):
 
     def lose_stream(self, merge: Merge, cause: str) -> None:
         self._ahead.clear()
+        self.wait.failing_since = None  # The whole exchange may be down.
         if not self.dropped:
             merge.unread(self, cause)
         if self.level:
             self.fall_behind(merge, max(merge.watermark, self.last_time))
+
+    def skip_gap(self, merge: Merge) -> None:
+        while self._ahead:
+            if (first := self._ahead[0]).id > self.next_id:
+                merge.give_up(self, first.time + MILLISECOND)
+                self.next_id = first.id
+            self._splice(merge)
 
     async def keep_level(
         self, merge: Merge, rest: Rest, settings: FeedSettings, dialled: int
@@ -83,7 +95,7 @@ class IdLane(Lane):
             if not self.level and not self.full:
                 self._splice(merge)
             if self.level or self.full:
-                merge.report(self.symbol, None)
+                merge.failed(self, None)
                 await self.change()
                 continue
             asked = time.monotonic()
@@ -93,12 +105,12 @@ class IdLane(Lane):
                 merge.drop(self, str(error))
                 return
             except Outage as outage:
-                merge.report(self.symbol, str(outage))
                 if not self.level:
+                    merge.failed(self, str(outage))
                     merge.unread(self, str(outage))
                 await backoff.wait(outage.wait)
                 continue
-            merge.report(self.symbol, None)
+            merge.failed(self, None)
             backoff.reset()
             self._splice(merge)
             if self.level or not at_head:
@@ -115,7 +127,8 @@ class IdLane(Lane):
         """Take one page. Returns whether REST has no more."""
         if self.next_id < 0:
             last = await rest.last_trade(self.symbol, self._since)
-            self.next_id, self.last_time = last.id + 1 if last else 0, self._since
+            if self.next_id < 0:  # The gap may have been skipped meanwhile.
+                self.next_id, self.last_time = last.id + 1 if last else 0, self._since
         page = await rest.trades_from(self.symbol, self.next_id)
         if any(merge.ahead(tick.time) for tick in page):
             merge.set_clock(await rest.time())
@@ -153,6 +166,8 @@ class IdLane(Lane):
 
     def _accept(self, merge: Merge, tick: Tick) -> None:
         self.next_id = tick.id + 1
+        if self.wait.failing_since:
+            merge.failed(self, None)
         if tick.time >= self._since:
             merge.add(self, tick)
             self.last_time = max(self.last_time, tick.time)

@@ -46,8 +46,8 @@ class BinanceHistory:
         self._now = await self._ask(self._rest.time)
         return self._now
 
-    async def listings(self) -> dict[str, Listing]:
-        return await self._ask(self._rest.listings)
+    async def listings(self, symbols: Sequence[str]) -> dict[str, Listing]:
+        return await self._ask(partial(self._rest.listings, symbols))
 
     async def archived_symbols(self) -> list[str]:
         return await self._archive.symbols() if self._archive else []

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -28,6 +29,8 @@ PAUSING = (403, 418, 429)
 _WEIGHTS = {"time": 1, "exchangeInfo": 20, "klines": 2, "aggTrades": 4}
 _INVALID_SYMBOL = -1121
 _REQUESTS_AT_ONCE = 16
+_LONGEST_REPLY_SECONDS = 20
+"""For one page of a coin. The client's own time-out never ends a reply that trickles."""
 
 
 class UnknownSymbol(FeedError):
@@ -50,8 +53,7 @@ class Rest:
     async def check(self, symbols: Sequence[str]) -> None:
         """Refuse unknown symbols by name, and learn the weight limit."""
         try:
-            listed = json.dumps(list(symbols), separators=(",", ":"), ensure_ascii=False)
-            await self._get("exchangeInfo", {"symbols": listed}, self._read_info)
+            await self._get("exchangeInfo", _naming(symbols), self._read_info)
         except UnknownSymbol:
             # One unknown symbol fails the whole request, and the reply does not say which.
             unknown = [symbol for symbol in symbols if not await self._lists(symbol)]
@@ -60,13 +62,16 @@ class Rest:
                 "check the spelling in --symbols or config.yaml (BTCUSDT, say)"
             ) from None
 
-    async def listings(self) -> dict[str, Listing]:
+    async def listings(self, symbols: Sequence[str]) -> dict[str, Listing]:
         """Delisted pairs stay in the list, with the status BREAK."""
 
         def read(info: Any) -> dict[str, Listing]:
             self._read_limit(info)
             return {market["symbol"]: listing_from(market) for market in info["symbols"]}
 
+        if symbols:
+            with suppress(UnknownSymbol):  # It fails the whole request, so ask for every pair.
+                return await self._get("exchangeInfo", _naming(symbols), read)
         # The permissions are most of the reply's megabytes. Binance.US cannot leave them out.
         brief = {"showPermissionSets": "false"} if is_binance(self._url) else {}
         return await self._get("exchangeInfo", brief, read)
@@ -128,8 +133,9 @@ class Rest:
             await self._budget.spend(_WEIGHTS[endpoint], self._share)
             heed_pause(self.host)
             try:
-                reply = await self._client.get(f"{self._url}/api/v3/{endpoint}", params=query)
-            except httpx.HTTPError as error:
+                async with asyncio.timeout(_LONGEST_REPLY_SECONDS if query.get("symbol") else None):
+                    reply = await self._client.get(f"{self._url}/api/v3/{endpoint}", params=query)
+            except (httpx.HTTPError, TimeoutError) as error:
                 cause = str(error).rstrip(".") or type(error).__name__
                 raise Outage(f"cannot reach {self.host} ({cause})") from None
             status = reply.status_code
@@ -152,6 +158,10 @@ class Rest:
                 "take it out of --symbols or config.yaml"
             )
         raise Outage(f"{self.host} answered HTTP {status}" + (f", code {code}" if code else ""))
+
+
+def _naming(symbols: Sequence[str]) -> dict[str, str]:
+    return {"symbols": json.dumps(list(symbols), separators=(",", ":"), ensure_ascii=False)}
 
 
 def _milliseconds(time: int) -> int:

@@ -211,19 +211,33 @@ class _Connection:
             async with asyncio.timeout(self._settings.silence / SECOND / 2):
                 now = await self._rest.time()
                 self._merge.set_clock(now)
-                pages = await run_all(self._unheard(lane) for lane in silent if lane in chosen)
+            pages = await run_all(self._unheard(lane) for lane in silent if lane in chosen)
+            if pages and all(page is None for page in pages):
+                raise Outage("the exchange's record of trades cannot be read")
         except (Outage, TimeoutError) as error:
             cause = str(error) or "the exchange's clock cannot be read"
             self._merge.report("heartbeat", cause if quiet else None)
             return 0, []
         self._merge.report("heartbeat", None)
         proven = now - self._settings.margin
-        return proven, [tick for page in pages for tick in page if tick.time <= proven]
+        return proven, [tick for page in pages for tick in page or () if tick.time <= proven]
 
-    async def _unheard(self, lane: IdLane) -> list[Tick]:
-        """The lane's next trades. One alone might be misdated, and hide those after it."""
+    async def _unheard(self, lane: IdLane) -> list[Tick] | None:
+        """The lane's next trades, or None if REST fails for this coin.
+
+        Several are asked for, since one alone might be misdated and hide those after it.
+        """
+        merge = self._merge
         try:
-            return await self._rest.trades_from(lane.symbol, lane.next_id, _AUDITED_TRADES)
+            async with asyncio.timeout(self._settings.silence / SECOND / 4):
+                page = await self._rest.trades_from(lane.symbol, lane.next_id, _AUDITED_TRADES)
         except UnknownSymbol as error:
-            self._merge.drop(lane, str(error))
+            merge.drop(lane, str(error))
             return []
+        except (Outage, TimeoutError) as error:
+            merge.failed(lane, str(error) or f"{self._rest.host} does not answer")
+            if lane.level and lane.wait.has_failed_too_long(merge.watermark):
+                lane.fall_behind(merge, lane.last_time)  # Nothing bears its silence out.
+            return None
+        merge.failed(lane, None)
+        return page

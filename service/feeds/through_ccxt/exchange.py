@@ -82,7 +82,7 @@ class Exchange:
 
         self._markets: dict[str, str] = {}
         self._chosen: Sequence[str] = ()
-        self._trading: set[str] = set()
+        self._listed: set[str] = set()
         self._listed_at, self._listing = -math.inf, asyncio.Lock()
         self._paused, self._resume_at = "", 0.0
         self._served = False
@@ -161,9 +161,9 @@ class Exchange:
                 markets = await self._call("fetch_markets")
                 if not markets:
                     raise Outage(f"{self.name} lists no markets")
-                self._trading = set(_by_symbol(m for m in markets if m["active"] is not False))
+                self._listed = set(_by_symbol(markets))  # One that is halted may trade again.
                 self._listed_at = time.monotonic()
-        if symbol not in self._trading:
+        if symbol not in self._listed:
             raise Delisted(
                 f"{self.name} no longer trades {symbol}; take it out of --symbols or config.yaml"
             )
@@ -299,6 +299,9 @@ class Exchange:
         if status in (418, 429):
             asked = {"retry-after": str(self.venue.pause)} | headers
             raise self._pause(rate_limited(self.name, status, asked))
+        if status == 200 and not rest[0].lstrip().startswith(("{", "[")):
+            # ccxt would take some such replies for a list with no trades or candles in it.
+            raise Outage(f"{self.name} sent a reply that is not JSON")
         self._served |= status == 200
         return self._clean(status, reason, url, method, headers, *rest)
 

@@ -52,7 +52,7 @@ class CcxtFeed:
         self._now = await self._ask(self._exchange.time)
         return self._now
 
-    async def listings(self) -> Mapping[str, Listing]:
+    async def listings(self, symbols: Sequence[str] = ()) -> Mapping[str, Listing]:
         return await self._ask(self._exchange.listings)
 
     async def turnover(self) -> Mapping[str, float]:

@@ -88,9 +88,11 @@ class TimeLane(Lane):
         if self._stream_from == _NEVER:
             # The exchange's clock may be known only to the second.
             self._stream_from = self._merge.clock + SECOND
+            self.wait.failing_since = None  # The whole exchange may have been down.
             self._merge.unread(self, None)
             self.changed.set()
         self._vouched = asked - self._settings.margin
+        self._merge.reached(self._vouched)
         self._settle()
 
     def refuse(self, cause: str, by_name: bool) -> None:
@@ -106,6 +108,7 @@ class TimeLane(Lane):
         if self._socket:
             self._socket.listeners.discard(self)
         self._socket, self._heard, self._refused_at = None, False, 0
+        self.wait.failing_since = None
         self._merge.unread(self, cause)
 
     def _hear(self, trades: list[Trade]) -> None:
@@ -120,6 +123,7 @@ class TimeLane(Lane):
                 self._break(trade.time + MILLISECOND)
             elif not self._heard:
                 self._stream_from = min(self._stream_from, trade.time + MILLISECOND)
+                self.wait.failing_since = None
             if not self._heard:
                 self._heard, self._refused_at = True, 0
                 merge.unread(self, None)
@@ -141,6 +145,16 @@ class TimeLane(Lane):
         self.changed.set()
 
     # The record.
+
+    @property
+    def proven_until(self) -> int:
+        return self._certain
+
+    def skip_gap(self, merge: Merge) -> None:
+        if self._certain < self._stream_from < _NEVER:
+            merge.give_up(self, self._stream_from)
+            self._certain = self._stream_from
+            self._settle()
 
     def _sound(self, trade: Trade) -> bool:
         """A stamp may seem ahead only as our clock is behind, so REST is then asked for both."""
@@ -170,7 +184,7 @@ class TimeLane(Lane):
         whole = max(self._certain, self._vouched)
         self._hand_on(whole + 1)
         self._merge.advance(self, whole)
-        self._merge.report(self.symbol, None)
+        self._merge.failed(self, None)
         return True
 
     def _hand_on(self, before: int) -> bool:
@@ -199,7 +213,7 @@ class TimeLane(Lane):
                 if isinstance(error, FeedError) and self._stream_from == _NEVER:
                     raise
                 if not self._joined:
-                    self._merge.report(self.symbol, str(error))
+                    self._merge.failed(self, str(error))
                 await backoff.wait(getattr(error, "wait", settings.max_backoff / SECOND))
 
     @property
@@ -238,7 +252,7 @@ class TimeLane(Lane):
                     await self.change()
         missed |= self._take(Page([], asked - self._settings.margin), checking)
         self._asked_at = asked
-        merge.report(self.symbol, None)
+        merge.failed(self, None)
         if self._refused_at:
             await exchange.check_listed(self.symbol)
         if self._socket and checking and missed:

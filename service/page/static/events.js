@@ -15,7 +15,13 @@ const ACTIONS = {
   withdraw: ["span", "Bids withdrawn"],
 };
 
-const WITHDRAWALS = { stale_feed: "The feed is behind", delisted: "A coin was delisted" };
+const WITHDRAWALS = {
+  stale_feed: "The feed is behind",
+  stale_coin: "A coin’s prices cannot be fetched",
+  halted: "A coin’s trading was halted",
+  delisted: "A coin was delisted",
+  settings: "The settings have changed",
+};
 
 const known = new Map();
 const aboutBids = ({ action }) => action === "bids" || action === "withdraw";

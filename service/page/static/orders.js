@@ -5,7 +5,10 @@ import { moment, percent, plural, price, share, words } from "./format.js";
 
 export const meter = (part) => h("span.meter", { style: `--full: ${(100 * part).toFixed(1)}%` });
 
-export function showHoldings(parent, { target_weights: weights, cash, positions }) {
+const haltedMark = () => [" ", h("span.down", "Halted: cannot be sold")];
+
+export function showHoldings(parent, portfolio) {
+  const { target_weights: weights, cash, positions, decided, halted } = portfolio;
   const holders = (coin) => {
     const names = positions.filter((one) => coin in one.weights).map((one) => words(one.strategy));
     return [...new Set(names)].join(", ");
@@ -16,7 +19,7 @@ export function showHoldings(parent, { target_weights: weights, cash, positions 
     ["Cash", cash, ""],
   ];
   const columns = [
-    ["Coin", ([name]) => h("strong", name)],
+    ["Coin", ([name]) => [h("strong", name), halted.includes(name) && haltedMark()]],
     ["Share", ([, weight]) => percent(weight, 1), ".number"],
     ["", ([, weight]) => meter(weight), ".stretch"],
     coins.length > 0 && ["Held for", ([, , names]) => names],
@@ -24,7 +27,9 @@ export function showHoldings(parent, { target_weights: weights, cash, positions 
   fill(
     parent,
     h("header", h("h2", "What to hold"), h("span.muted", "As shares of your account")),
-    table(columns, rows),
+    decided
+      ? table(columns, rows)
+      : h("p.empty", "Not decided yet. Keep what you hold until it is."),
   );
 }
 

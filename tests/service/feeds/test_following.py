@@ -179,7 +179,7 @@ def test_trades_that_the_exchange_no_longer_has_are_reported_as_a_gap():
         with following(exchange, START + 2 * SECOND) as feed:
             feed.reach(END)
     assert [tick.id for tick in feed.ticks] == [2, 5]
-    gaps = [batch.gap for batch in feed.batches if batch.gap]
+    gaps = [span for batch in feed.batches for span in batch.lost.values()]
     assert gaps == [(START + 2 * SECOND, START + 5 * SECOND + MILLISECOND)]
 
 

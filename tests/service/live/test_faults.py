@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from pennant.service.feeds.binance.feed import BinanceFeed
+from pennant.service.feeds.protocol import Batch
 from pennant.service.live import board, clock, condition, decision_path, loop, recorder
 from pennant.service.live.delivery import Delivery
 from pennant.service.live.edits import edits
@@ -190,14 +191,16 @@ def test_a_file_left_with_only_a_newline_counts_as_empty():
 
 def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monkeypatch):
     store.root.mkdir()
-    covered, ticks = [], recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
+    writes, ticks = [], recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
 
     def deliver(seconds, gap=None):
-        ticks.add(Delivery(NO_TICKS, T + seconds * SECOND, T + seconds * SECOND, gap=gap))
+        now = T + seconds * SECOND
+        batch = Batch((), now, now, lost={COIN: gap} if gap else {})
+        ticks.add(Delivery(NO_TICKS, now, now, batch))
 
     async def write(_, job):
-        covered.append(job.args[-1])
-        if len(covered) == 1:
+        writes.append(job(None))
+        if len(writes) == 1:
             deliver(2, gap=(T + SECOND, T + 2 * SECOND))
 
     async def three_writes():
@@ -209,4 +212,4 @@ def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monke
 
     monkeypatch.setattr(Worker, "run", write)
     asyncio.run(three_writes())
-    assert covered == [None, None, (T + 2 * SECOND, T + 3 * SECOND)]
+    assert store.missing(COIN, T, T + 3 * SECOND, ticks=True) == [(T, T + 2 * SECOND)]

@@ -5,13 +5,24 @@ import json
 import selectors
 import time
 from concurrent.futures import Future
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import httpx
+import pandas as pd
 from websockets.exceptions import ConnectionClosed
 
 from pennant.service.feeds.binance import stream
 from pennant.strategy.times import MILLISECOND, SECOND
+from tests.standin import StandIn
+from tests.standin.rest import RestServer
+
+FEED = (
+    "feed.rest_url=http://127.0.0.1:9",
+    "feed.archive_url=http://127.0.0.1:9",
+    "feed.stream_url=ws://127.0.0.1:9",
+)
+FAILURES = ("500", "time-out", "hang", "garbage")
 
 
 class VirtualLoop(asyncio.SelectorEventLoop):
@@ -34,13 +45,42 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return asyncio.wrap_future(done, loop=self)
 
 
-class VirtualExchange:
-    """`trades` has each symbol's rows: id, time, price, stamp, and delays on the stream, if any."""
+@dataclass
+class Print:
+    symbol: str
+    id: int
+    time: int
+    price: float
+    stamp: int
+    delays: list[float]
+    """How late the stream sends each copy of it. There may be none."""
+    out_of_turn: float = 0
+    size: float = 1
 
-    def __init__(self, patch, trades):
+
+class _Clock:
+    now = property(lambda _: time.time_ns())
+
+
+class VirtualExchange:
+    """`trades` has each symbol's prints. The stand-in gives REST's answers, with no socket."""
+
+    def __init__(self, patch, trades, halts=None):
         self.trades, self.banned_until, self.link = trades, 0, None
+        self.halts = halts or {}
+        """By symbol, the span in which it is listed as BREAK."""
+        self.failing = {}
+        """By endpoint and symbol, how REST fails: one of `FAILURES`."""
+        self.muted = set()
+        """The symbols that the stream leaves out."""
         self.handed = {}
         """When the running process was first given each trade."""
+        self.truth = StandIn({symbol: _frame(own) for symbol, own in trades.items()}, 0)
+        self.truth.clock, self.truth.rest_lag = _Clock(), SECOND // 2
+        for symbol, own in trades.items():
+            self.truth.markets[symbol].stamp[:] = [trade.stamp // MILLISECOND for trade in own]
+        self._rest = RestServer(self.truth)
+        self._rest.server_close()
         client, transport = httpx.AsyncClient, httpx.MockTransport(self._answer)
         patch.setattr(httpx, "create_ssl_context", lambda: None)
         patch.setattr(httpx, "AsyncClient", lambda **_: client(transport=transport))
@@ -50,21 +90,20 @@ class VirtualExchange:
         if self.link:
             self.link.put_nowait(None)
 
+    def is_halted(self, symbol, moment):
+        start, end = self.halts.get(symbol, (0, 0))
+        return start <= moment < end
+
     async def publish(self):
-        loop, due = asyncio.get_running_loop(), {}
-        everything = [trade for own in self.trades.values() for trade in own]
-        for trade in sorted(everything, key=lambda trade: trade.time):
+        loop, due, began = asyncio.get_running_loop(), {}, time.time_ns()
+        coming = [trade for own in self.trades.values() for trade in own if trade.time >= began]
+        for trade in sorted(coming, key=lambda trade: trade.time):
             await asyncio.sleep((trade.time - time.time_ns()) / SECOND)
-            for delay in trade.delays if self.link else ():
+            for delay in trade.delays if self.link and trade.symbol not in self.muted else ():
                 due[trade.symbol] = moment = (
                     max(loop.time() + delay, due.get(trade.symbol, 0)) + 1e-6
                 )
                 loop.call_at(moment + trade.out_of_turn, self.link.put_nowait, trade)
-
-    def _row(self, trade):
-        self.handed.setdefault((trade.symbol, trade.id), time.time_ns())
-        stamp = trade.stamp // MILLISECOND
-        return {"a": trade.id, "p": trade.price, "q": 1, "f": 1, "l": 1, "T": stamp, "m": False}
 
     async def _connect(self, url, **_):
         await asyncio.sleep(0.05)
@@ -75,7 +114,9 @@ class VirtualExchange:
                 raise ConnectionClosed(None, None)
             if item == "echo":
                 return '{"result": [], "id": 1}'
-            return json.dumps({"data": {"e": "aggTrade", "s": item.symbol, **self._row(item)}})
+            self.handed.setdefault((item.symbol, item.id), time.time_ns())
+            (row,) = self.truth.markets[item.symbol].fields([item.id - 1])
+            return f'{{"data": {{"e": "aggTrade", "s": "{item.symbol}", {row}}}}}'
 
         async def send(_):
             link.put_nowait("echo")
@@ -84,23 +125,34 @@ class VirtualExchange:
 
     async def _answer(self, request):
         await asyncio.sleep(0.03)
-        now, query = time.time_ns(), request.url.params
+        now, query = time.time_ns(), dict(request.url.params)
+        endpoint = request.url.path.rpartition("/")[2]
         if now < self.banned_until:
             wait = str((self.banned_until - now) // SECOND + 1)
             return httpx.Response(418, headers={"Retry-After": wait})
-        if request.url.path.endswith("time"):
-            return httpx.Response(200, json={"serverTime": now // MILLISECOND})
-        if request.url.path.endswith("exchangeInfo"):
-            return httpx.Response(200, json={"rateLimits": [], "symbols": []})
-        assert request.url.path.endswith("aggTrades")
-        known = [t for t in self.trades[query["symbol"]] if t.time < now - SECOND // 2]
-        if "fromId" in query:
-            page = [t for t in known if t.id >= int(query["fromId"])][: int(query["limit"])]
-        else:
-            page = [t for t in known if t.time // MILLISECOND <= int(query["endTime"])][-1:]
+        if failure := self.failing.get((endpoint, query.get("symbol"))):
+            return await _fail(failure)
+        status, body, _ = self._rest.answer(request.url.path, query)
+        if status == 200 and endpoint == "exchangeInfo":
+            info = json.loads(body)
+            for row in info["symbols"]:
+                row["status"] = "BREAK" if self.is_halted(row["symbol"], now) else "TRADING"
+            body = json.dumps(info)
         # A short page only asks whether there are more trades; it is not read for prices.
-        before = dict(self.handed)
-        rows = [self._row(trade) for trade in page]
-        if int(query["limit"]) < 1000:
-            self.handed = before
-        return httpx.Response(200, json=rows)
+        if status == 200 and endpoint == "aggTrades" and query["limit"] == "1000":
+            for row in json.loads(body):
+                self.handed.setdefault((query["symbol"], row["a"]), now)
+        return httpx.Response(status, content=body)
+
+
+async def _fail(how):
+    if how in ("time-out", "hang"):
+        await asyncio.sleep(15 if how == "time-out" else 10**6)
+        raise httpx.ReadTimeout("")
+    return httpx.Response(500 if how == "500" else 200, text="<html>Internal error</html>")
+
+
+def _frame(prints):
+    times = pd.to_datetime([trade.time for trade in prints], utc=True)
+    columns = {name: [getattr(trade, name) for trade in prints] for name in ("price", "size", "id")}
+    return pd.DataFrame({"time": times, **columns})

@@ -40,6 +40,18 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     expect(rows(page, "#members").filter(has_text="Dip")).to_contain_text("Not buying")
 
 
+def test_a_halted_coin_is_marked_and_a_portfolio_that_has_not_decided_is_not_all_cash(
+    page, served, account
+):
+    account.state |= {"halted": ["SIM.B"]}
+    page.goto(served.server.url)
+    marked = ["SIM.A12.0%Trend", "SIM.B Halted: cannot be sold4.5%Trend", "Cash83.5%"]
+    expect(rows(page, "#holdings")).to_have_text(marked)
+    account.state |= {"decided": False, "target_weights": {}, "positions": [], "cash": 1}
+    expect(page.locator("#holdings")).to_contain_text("Not decided yet. Keep what you hold")
+    expect(page.locator("#holdings")).not_to_contain_text("Cash")
+
+
 def test_with_no_capital_anywhere_the_page_opens_on_a_strategy(page, served, account):
     del account.strategies["trend"], account.strategies["dip"]
     page.goto(served.server.url)

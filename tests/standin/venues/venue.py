@@ -75,6 +75,8 @@ class Venue:
         self.delisted = set()
         self.stopped = set()
         """Coins that are still in its list, marked as not trading."""
+        self.failing = {}
+        """By coin, how REST answers for its trades and candles: a status and a body."""
         self.barred = set()
         """Listed coins to which a subscription is refused all the same."""
         self.skips, self.repeats = Counter(), Counter()
@@ -176,6 +178,8 @@ class Venue:
     def _market(self, market_id):
         if market_id not in self.listed:
             raise self.unknown()
+        if failure := self.failing.get(self.listed[market_id]):
+            raise Refusal(*failure)
         return self.markets[self.listed[market_id]]
 
     async def _answer(self, request):

@@ -21,7 +21,8 @@ async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(kin
     async with kind(five_thin_coins()) as venue:
         async with serving(store, venue) as service:
             calm = await stay(service, venue, 2 * MINUTE)
-            assert (set(calm.statuses), calm.requests) == ({"ok"}, 0)
+            assert set(calm.statuses) == {"ok"}
+            assert calm.requests <= 4  # The listings each minute, which some give in two parts.
             for fault in FAULTS:
                 sell, seconds = await stop(service, venue, fault)
                 assert sell.reason == "stop_loss"
