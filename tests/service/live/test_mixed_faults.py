@@ -1,7 +1,6 @@
-"""Lag, reordering, repeats, bad stamps, drops, bans and restarts at random, in a simulated market.
+"""Faults at random, in a simulated market, on virtual time. All of the service is the real one.
 
-The feed, the loop and the journal are the real ones. The position is put into the journal, and no
-decisions are made. PENNANT_TEST_RUNS=200 tries more seeds.
+PENNANT_TEST_RUNS=200 tries more seeds.
 """
 
 import asyncio
@@ -9,21 +8,18 @@ import os
 import random
 import time
 from contextlib import closing, suppress
-from dataclasses import dataclass
 
 import pytest
 
 from pennant.service.config.loading import ConfigSource
 from pennant.service.live import view
 from pennant.service.live.board import Board
-from pennant.service.live.decision_path import DecisionPath
 from pennant.service.live.entry import Entry
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
 from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.live.loop import Loop
 from pennant.service.live.publisher import Context
-from pennant.service.live.recorder import Recorder
 from pennant.service.live.trader import Trader
 from pennant.service.schemas import Event
 from pennant.strategy.engine import Books
@@ -42,39 +38,34 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, Watch
 from pennant.strategy.trading.quote import Quote
 from tests.service.live.harness import ALONE
-from tests.service.live.virtual import VirtualExchange, VirtualLoop
+from tests.service.live.midnight import MEMBERS, OUTSIDER, Night
+from tests.service.live.trio import follow
+from tests.service.live.virtual import FAILURES, FEED, Print, VirtualExchange, VirtualLoop
 
 T = parse_time("2025-03-03T11:50")
 COINS = ("AAAUSDT", "BBBUSDT", "CCCUSDT")
-FAULTS_END, END = 30, 55
+FAULTS_BEGIN, FAULTS_END, END = 35, 65, 135
+"""In seconds. A minute ends among the faults, so that the books decide in the midst of them."""
 LINE, APEX, LATENCY = 0.02, 60 * MINUTE, 2 * SECOND
 PROMPT = 6 * SECOND
 """The longest that an exit may wait for a refill, and a pulse."""
 SETTINGS = (
     f"symbols={','.join(COINS)}",
-    "feed.rest_url=http://127.0.0.1:9",
-    "feed.archive_url=http://127.0.0.1:9",
-    "feed.stream_url=ws://127.0.0.1:9",
+    *FEED,
+    "model.recipe=volatility",
+    "guard.enabled=false",
     "costs.latency=2s",
     *ALONE,
 )
 
 
-@dataclass
-class Print:
-    symbol: str
-    id: int
-    time: int
-    price: float
-    stamp: int
-    delays: list[float]
-    out_of_turn: float
+RUNS = int(os.environ.get("PENNANT_TEST_RUNS", 3))
 
 
 def trades_of(symbol, chance, jumps):
     """Noise well inside the lines. A jump is one trade far beyond them, or a lasting move."""
     lag, trades, moment = chance.choice([0, 0, 0.1, 1, 4, 12]), [], T - 2 * SECOND
-    jump_at = T + chance.randint(10, FAULTS_END) * SECOND if jumps else 2**62
+    jump_at = T + chance.randint(FAULTS_BEGIN + 10, FAULTS_END) * SECOND if jumps else 2**62
     jump, lasts = chance.choice([0.94, 1.06]), chance.random() < 0.3
     while (moment := moment + chance.randint(1, 2000) * MILLISECOND) < T + END * SECOND:
         price, stamp = 100 + chance.uniform(-0.2, 0.2), moment
@@ -127,14 +118,6 @@ def put_a_position_into(path, config, held):
         journal.write(ledger, Entry([("threshold", bought)]))
 
 
-async def idle(*_):
-    await asyncio.Event().wait()
-
-
-async def nothing(*_):
-    pass
-
-
 def only_on_news(signals):
     """Putting the same figures into words at every step would be half of the cost."""
     made = {}
@@ -172,9 +155,7 @@ async def play(store, config, exchange, chance, crash):
     publishing, service = asyncio.create_task(exchange.publish()), asyncio.create_task(serve())
     for second in range(END):
         await asyncio.sleep(1)
-        if 2 in seen and time.time_ns() > seen[2][1] + 4 * SECOND:
-            break
-        fault = chance.random() if second < FAULTS_END else 1
+        fault = chance.random() if second < 5 or FAULTS_BEGIN <= second < FAULTS_END else 1
         if fault < 0.05:
             exchange.cut()
         elif fault < 0.08:
@@ -194,7 +175,7 @@ async def play(store, config, exchange, chance, crash):
     return seen
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("PENNANT_TEST_RUNS", 6))))
+@pytest.mark.parametrize("seed", range(RUNS))
 def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
     chance = random.Random(seed)
     held = COINS[: chance.choice([1, 1, 2])]
@@ -218,9 +199,7 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
             self.undo()
 
     with monkeypatch.context() as patch:
-        patch.setattr(DecisionPath, "run", idle)
         patch.setattr(view, "signals", only_on_news(view.signals))
-        patch.setattr(Recorder, "flush", nothing)
         exchange = VirtualExchange(patch, trades)
         with closing(VirtualLoop(patch, T)) as loop:
             seen = loop.run_until_complete(play(store, config, exchange, chance, Crash))
@@ -231,6 +210,9 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
         return
     trade, reason = truth
     assert list(seen) == [1, 2]
+    with closing(Journal(store.root / "journals" / "live.sqlite")) as journal:
+        (booked,) = (one for one in journal.performance("live", "threshold").trades if one.real)
+    assert booked.reason == reason
     sell, published = seen[2]
     assert sell.reason == reason
     assert trade.time <= from_datetime(sell.time) <= published + SECOND
@@ -238,3 +220,87 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
         assert from_datetime(sell.time) == trade.time or handed > from_datetime(sell.time)
     if handed:
         assert published <= handed + PROMPT
+
+
+FALL = -170
+MENDED = 75
+"""In seconds from midnight: when the market falls, and when the last fault ends."""
+
+
+@pytest.mark.parametrize("seed", range(RUNS))
+def test_one_coins_troubles_hold_up_no_other_coins_exit(store, seed):
+    """One coin's requests fail and its stream falls silent, and another may be halted.
+
+    Links are cut and the service is killed meanwhile, and may lose its journal.
+    """
+    chance = random.Random(seed)
+    troubled, halted = chance.sample([*MEMBERS, OUTSIDER], 2)
+    began = chance.choice([chance.uniform(-270, -220), chance.uniform(-110, -30)])
+    halts = {halted: (began, MENDED)} if chance.random() < 0.6 else {}
+    # The last close that is known of these may be from before the fall.
+    kept = {troubled, *(halts if began < FALL else ())}
+    night = Night(store, start=-290, fall=FALL, halts=halts, seed=seed, every=4)
+    restarts = [night.start]
+
+    def strike():
+        exchange, fault = night.exchange, chance.random()
+        if fault < 0.35:
+            exchange.failing["aggTrades", troubled] = chance.choice(FAILURES)
+        elif fault < 0.5:
+            exchange.failing["klines", troubled] = chance.choice(FAILURES)
+        elif fault < 0.7:
+            exchange.muted ^= {troubled}
+        elif fault < 0.75:
+            exchange.failing.clear()
+        else:
+            exchange.cut()
+
+    async def script():
+        night.serve()
+        await night.invested()
+        if chance.random() < 0.3:
+            await night.stop()
+            night.lose_journal()
+            night.serve()
+            await night.invested()
+        while night.now < -15:
+            strike()
+            await night.until(night.now + chance.uniform(0, 14))
+            if chance.random() < 0.06 and night.now < 0:
+                await night.stop(killed=chance.random() < 0.5)
+                await night.until(night.now + chance.uniform(0, 3))
+                night.serve()
+                restarts.append(night.now)
+        await night.until(MENDED)
+        night.exchange.failing.clear()
+        night.exchange.muted.clear()
+        await night.wait(lambda reply: not reply.unavailable and reply.status == "ok", 90)
+        await night.wait(lambda reply: set(reply.target_weights) <= kept, 70)
+
+    night.play(script)
+    sells = {name: night.published("sell", name) for name in ("trend", "dip")}
+    fills = night.published("fill", "dip")
+    for coin in set(MEMBERS) - {troubled, *halts}:
+        assert 0 <= sells["trend"][coin] <= 60
+        if coin in fills:
+            assert 0 <= sells["dip"][coin] <= 60
+    for coin, (began, ended) in halts.items():
+        assert not any(began + 20 < sold.get(coin, -1000) < ended for sold in sells.values())
+        told = [text for _, text in night.alerts if f"{coin} is held and cannot be sold" in text]
+        assert len(told) == (coin in MEMBERS)
+    for reply in night.replies:
+        now = (from_datetime(reply.as_of) - night.midnight) / SECOND
+        assert reply.status != "ok" or reply.target_weights or now >= 0
+        assert not {order.symbol for order in reply.orders} & {*reply.halted}
+    assert_fills_were_told(night, fills, restarts, {troubled, *halts})
+    assert follow(event for event, _ in night.seen.values())[0] == night.replies[-1].target_weights
+    night.assert_nothing_false_is_stored()
+
+
+def assert_fills_were_told(night, fills, restarts, excused):
+    """Each bid that stood when the fall went through it, within a minute of that minute's end."""
+    standing = [one for one in night.replies if from_datetime(one.as_of) < night.at(FALL + 30)][-1]
+    known = max([-120, *(moment for moment in restarts if moment < -60)])
+    for order in standing.orders:
+        if order.symbol not in excused and order.price > 85:
+            assert fills[order.symbol] <= known + 60
