@@ -30,7 +30,7 @@ class FollowPennant(IStrategy):
 
     def bot_start(self, **kwargs):
         self.positions = None  # By Pennant's symbol. None while there is nothing to go by.
-        self.may_buy, self._said = False, None
+        self.may_buy, self.halted, self._said = False, [], None
         self._http = requests.Session()
         self._http.trust_env = False
         if token := os.environ.get("PENNANT_TOKEN", "").strip():
@@ -52,9 +52,11 @@ class FollowPennant(IStrategy):
         if signals["market"] != "live":
             self._say(f"Pennant is not followed: its market is {signals['market']}")
             return
-        if signals["status"] != "ok" and not signals["last_event_id"]:
-            self._say("Pennant is not followed: it has a new journal, and is not ready")
+        is_new = signals["status"] != "ok" and not signals["last_event_id"]
+        if is_new or not signals["decided"]:
+            self._say("Pennant is not followed: it has yet to decide what to hold")
             return
+        self.halted = signals["halted"]
         self.as_of = datetime.fromisoformat(signals["as_of"])
         self.positions = {
             symbol: position
@@ -91,7 +93,7 @@ class FollowPennant(IStrategy):
     def adjust_trade_position(self, trade, current_rate, min_stake, max_stake, **kwargs):
         """Only when Pennant has resized, and never because the price has drifted."""
         position, symbol = self._position(trade.pair), _symbol(trade.pair)
-        if _tag(position) != trade.enter_tag or trade.has_open_orders:
+        if not _is_wanted(trade, position) or trade.has_open_orders or symbol in self.halted:
             return None
         sizing = [position["weights"][symbol], position["units"][symbol]]
         if trade.get_custom_data("sizing") == sizing:
@@ -107,7 +109,7 @@ class FollowPennant(IStrategy):
 
     def custom_exit(self, pair, trade, current_time, **kwargs):
         if self.positions is not None:
-            if _tag(position := self._position(pair)) != trade.enter_tag:
+            if not _is_wanted(trade, position := self._position(pair)):
                 return "pennant_sold"
             if trade.get_custom_data("sell_by", "") != (due := position["apex_time"] or ""):
                 trade.set_custom_data("sell_by", due)
@@ -118,7 +120,7 @@ class FollowPennant(IStrategy):
         return (self.positions or {}).get(_symbol(pair))
 
     def _may_enter(self, pair, position):
-        if not (position and self.may_buy):
+        if not (position and self.may_buy) or _symbol(pair) in self.halted:
             return False
         # A trade that a clock ends is worth joining only at its start.
         age = self.as_of - datetime.fromisoformat(position["signal_time"])
@@ -146,6 +148,14 @@ class FollowPennant(IStrategy):
 
 def _symbol(pair):
     return pair.replace("/", "")
+
+
+def _is_wanted(trade, position):
+    """A new journal gives a holding a new id. With no line or clock, it is the same holding."""
+    if not position:
+        return False
+    exits = ("apex_time", "apex_minutes", "stop_prices", "target_prices")
+    return _tag(position) == trade.enter_tag or not any(position[name] for name in exits)
 
 
 def _tag(position):

@@ -30,6 +30,10 @@ A, B = "AAAUSDT", "BBBUSDT"
 class World:
     def __init__(self, service, binance):
         self.service, self.prices, self.bot = service, binance.spot.prices, None
+        service.decided, service.halted, signals = True, [], service.signals
+        service.signals = lambda time: signals(time).model_copy(
+            update={"decided": service.decided, "halted": service.halted}
+        )
         urls = {"api": {"public": binance.api, "private": binance.api}}
         options = {"fetchMarkets": {"types": ["spot"]}}
         ccxt = {"urls": urls, "options": options, "enableRateLimit": False}
@@ -95,11 +99,22 @@ def test_it_buys_resizes_and_sells_with_pennant_across_a_restart(world):
     assert {trade.exit_reason for trade in Trade.get_trades_proxy()} == {"pennant_sold"}
 
 
+def test_it_keeps_its_coins_through_a_start_with_no_journal(world):
+    service = world.service
+    service.positions = [position(A, 0.3, now() - HOUR)]
+    assert world.held() == {"AAA/USDT": 3}
+    vars(service).update(positions=[], status="warming_up", decided=False)
+    assert world.held() == {"AAA/USDT": 3}
+    vars(service).update(positions=[position(A, 0.3, now(), id=7)], status="ok", decided=True)
+    assert world.held() == {"AAA/USDT": 3} and world.orders() == 1
+
+
 def test_it_buys_nothing_that_it_should_not(world):
     service, wanted = world.service, [position(A, 0.3, now())]
     for trouble in (
         {"market": "simulated"},
         {"status": "stale"},
+        {"halted": [A]},
         {"age": 2 * MINUTE},
         {"refusal": (503, "busy")},
         {"positions": [filled(bid(A, 90, 0.1, now() + HOUR, sell_by=None))]},
