@@ -19,6 +19,7 @@ from tests.following.world import run
 SEEDS = int(os.environ.get("PENNANT_SEEDS", 6))
 PAIRS = [f"{coin}USDT" for coin in ("AAA", "BBB", "CCC", "DDD")]
 CASH, BID_WEIGHT, PERIOD, STEP_SECONDS, STEPS = Decimal(10**6), 0.1, 5 * MINUTE, 20, 90
+TREND_WEIGHTS = 0.05, 0.15
 GRACE = 100
 """Seconds in which a sale is due: it may wait for a lost order, a pause and a few rounds."""
 HALT_GRACE = 400
@@ -40,8 +41,9 @@ class Story:
 
         def checked(*terms, **more):
             order = place(*terms, **more)
-            share = max(BID_WEIGHT, 0.15) * 1.01
-            if order.side == "BUY" and order.amount * order.price > self.peak * Decimal(share):
+            share = max(TREND_WEIGHTS) * 1.02  # The price moves while an order is on its way.
+            price = min(order.price or 0, self.spot.prices[order.symbol])
+            if order.amount * price > self.peak * Decimal(share):
                 self.faults.append(f"too large an order: {order}")
             return order
 
@@ -64,6 +66,7 @@ class Story:
 
     async def tell(self):
         await self.start()
+        await self.world.wait(15)  # A first start gives up if the exchange does not answer.
         for step in range(STEPS + 30):
             is_calm = step >= STEPS
             self.signal(is_calm)
@@ -86,7 +89,7 @@ class Story:
             if symbol in self.trend and (is_calm or chance() < 0.06):
                 del self.trend[symbol]
             elif not is_calm and chance() < 0.06:
-                weight, price = self.random.choice([0.05, 0.15]), float(prices[symbol])
+                weight, price = self.random.choice(TREND_WEIGHTS), float(prices[symbol])
                 self.trend[symbol] = position(symbol, weight, now, next(self.ids), price=price)
         self.fills = [one for one in self.fills if one.apex_time > now]
         if not any(order.valid_until > now for order in self.bids):

@@ -125,6 +125,7 @@ class _Check:
         nearest = min(max(total, expected - sold), expected + self._open_orders("buy"))
         changed = total / nearest if nearest > 0 else Decimal(1)
         offset = (changed > 1) != (moved > 1) and not _is_beyond(changed * moved, _HUGE)
+        is_short = total < units - sold - LAST_DIGIT
         fell, is_dust = changed <= 1 / _LARGE, not market.tradable(units, coin.price)
 
         if offset and _is_beyond(changed, _LARGE) and _is_beyond(moved, _NOTICEABLE):
@@ -138,13 +139,13 @@ class _Check:
         elif _is_beyond(moved, _LARGE):
             why = f"The price of {coin.base} has jumped, and its balance does not explain that"
             self._wait("price", why, stops_sales=fell or _is_beyond(moved, _HUGE))
-        elif total < units - sold and not is_dust:
+        elif is_short and not is_dust:
             why = f"{plain(units - total)} {coin.base} has left the account"
             self._wait("balance", why, stops_sales=fell)
         elif fell and not is_dust and abs(total - units) >= market.amount_step:
             why = f"The balance of {coin.base} has fallen, and not by Pennant's orders"
             self._wait("balance", why, stops_sales=True)
-        elif _is_beyond(changed, _LARGE) or total < units - sold:
+        elif _is_beyond(changed, _LARGE) or is_short:
             # Nothing of the user's is at risk, but the price may yet show a redenomination.
             coin.price = market.price
             if self._has_lasted("balance"):
