@@ -1,6 +1,9 @@
 # Pennant's settings. Your own file needs only the keys that you change.
 # Returns and costs are fractions (0.01 is 1%). Durations read 2s, 30min, 1h, 7d.
 
+# What the API, webhooks, the command line and Python give when no strategy is named.
+default_strategy: portfolio
+
 # Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live.
 symbols: []
 

@@ -39,6 +39,8 @@ class StrategyEntry(SettingsModel):
 class Config(Settings):
     """The strategy settings at its top level are `threshold`'s, and every other's defaults."""
 
+    default_strategy: str = PORTFOLIO
+    """What the API, webhooks, the command line and Python give when no strategy is named."""
     symbols: Symbols = ()
     """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
     strategies: dict[Name, StrategyEntry] = Field(
@@ -138,6 +140,11 @@ class Config(Settings):
                     f"settings; write strategies.{meant[0]}, or give it a rule.entry"
                 )
             self.settings_of(name)
+        if self.default_strategy != PORTFOLIO:  # An empty portfolio is refused only when it is run.
+            try:
+                self.members([self.default_strategy])
+            except PennantError as error:
+                raise ValueError(f"default_strategy: {error}") from None
         return self
 
     @field_validator("symbols")

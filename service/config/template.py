@@ -24,9 +24,8 @@ def render_config(config: Config) -> str:
         read = flattened(config.settings_of(name).model_dump(mode="json"))
         texts = [key for key, value in flattened(own).items() if isinstance(value, str)]
         values["strategies"][name] = merged(own, {key: read[key] for key in texts if key in read})
-    names = sorted(
-        Config.model_fields, key=lambda name: name not in ("symbols", "strategies", "plugins")
-    )
+    first = ("default_strategy", "symbols", "strategies", "plugins")
+    names = sorted(Config.model_fields, key=lambda name: name not in first)
     blocks = ["\n".join(_lines(config, name, values[name], "")) for name in names]
     return "\n\n".join([_HEADER.rstrip(), *blocks]) + "\n"
 

@@ -58,3 +58,10 @@ def test_the_same_settings_are_read_however_they_were_saved(content):
 def test_a_mistake_is_named(content, message):
     with pytest.raises(PennantError, match=message):
         load(content)
+
+
+def test_the_default_strategy_must_be_one_of_the_strategies():
+    assert Config().default_strategy == "portfolio"
+    assert Config(default_strategy="dip").default_strategy == "dip"
+    with pytest.raises(ValueError, match=r"default_strategy: .*did you mean trend"):
+        Config(default_strategy="trent")
