@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
 from pennant.service.config.yaml_text import MAX_BYTES
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
