@@ -27,6 +27,7 @@ from pennant.service.schemas import (
 )
 from pennant.strategy.checks import YES_NO, Check, check
 from pennant.strategy.engine import Engine
+from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import MINUTE, SECOND, ceil, to_datetime
 from pennant.strategy.trading.position import Position
@@ -100,7 +101,7 @@ def signals(
         paper_record=evidence.record if evidence else _NO_RECORD,
         bare=bare,
         feed_lag_seconds=None if condition.lag is None else round(condition.lag / SECOND, 3),
-        warnings=moment.warnings,
+        warnings=[*moment.warnings, *_dropped(trader, members)],
         last_event_id=trader.announcer.last_id(name),
         strategy=name,
         positions=positions,
@@ -113,6 +114,16 @@ def signals(
         halted=halted,
         unavailable=dict(moment.unavailable),
     )
+
+
+def _dropped(trader: Trader, strategies: list[Strategy]) -> list[str]:
+    """The weights and bids of each one's last decision that came to nothing."""
+    return [
+        f"{reason.detail} [{one.name}]"
+        for one in strategies
+        for reason in trader.ledger.sheets[one.name].reasons
+        if tells_of_dropped(reason)
+    ]
 
 
 def live_record(sheet: Sheet, halted: Collection[str]) -> LiveRecord | None:
