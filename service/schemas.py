@@ -1,6 +1,6 @@
 """What the service tells its clients. Returns are fractions and times are UTC."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
@@ -321,6 +321,9 @@ class StrategyView(Schema):
     """As shares of its own equity."""
     last_event_id: int
     """The newest event in its own history."""
+    universe: dict[date, list[str]] = Field(default={})
+    """Live: the coins that it may buy, most traded first, by the first day of this month and, once
+    they are settled, of the next. Empty without `universe.top`, and while they are being chosen."""
     decided: DecidedField = True
 
 

@@ -35,6 +35,8 @@ class Told(BaseModel):
     """As they stood then."""
     halted: list[str] = []
     """The held coins that cannot be sold."""
+    coins: dict[str, list[str]] = {}
+    """By strategy, those of its universe."""
 
 
 class Lookout:
@@ -53,8 +55,23 @@ class Lookout:
         portfolio = self._publisher.portfolio()
         yield from self._halts(portfolio)
         yield from self._changes(portfolio, now)
+        yield from self._newcomers(portfolio)
         yield from self._trades(portfolio)
         yield from self._summary(portfolio, now)
+
+    def _newcomers(self, portfolio: Portfolio) -> Iterator[str]:
+        """The coins that have joined a universe. With no memory, that is all of them."""
+        found = []
+        for one in portfolio.strategies:
+            known = set(self.told.coins.get(one.name, ()))
+            for month, coins in sorted(one.universe.items()):
+                if new := [coin for coin in coins if coin not in known]:
+                    found.append((one.name, month, new))
+                    known.update(new)
+            if one.universe:  # It is empty while the coins are being chosen again.
+                self.told.coins[one.name] = sorted(set().union(*one.universe.values()))
+        if found:
+            yield messages.newcomers(portfolio.as_of, found)
 
     def _trades(self, portfolio: Portfolio) -> Iterator[str]:
         """A strategy with capital is told of once, in the portfolio's shares."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
 
 from pennant.service.schemas import Event, LiveRecord, MarketKind, Portfolio, StrategyView
 from pennant.strategy.settings import PORTFOLIO
@@ -34,6 +35,16 @@ def trades(events: Sequence[Event], in_portfolio: bool) -> str:
     account = "shares of the portfolio" if in_portfolio else "outside the portfolio"
     heading = f"{events[0].strategy} ({account}), {moment(events[0].time)}"
     return alert([heading, *(line for event in events for line in _trade(event))])
+
+
+def newcomers(time: datetime, found: Sequence[tuple[str, date, Sequence[str]]]) -> str:
+    """`found` has a strategy, a month's first day, and the coins that are new to it then."""
+    lines = [f"New coins, {moment(time)}"]
+    for name, month, coins in found:
+        when = f"from {month}" if month > time.date() else "from now on"
+        lines.append(f"{name} may buy {when}: {', '.join(coins)}.")
+    example = f"universe.exclude: {found[0][2][-1]}"
+    return alert([*lines, f"To keep one out, name it in your config file, as in {example}"])
 
 
 def guard(name: str, failed: Sequence[str]) -> str:

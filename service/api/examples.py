@@ -116,6 +116,7 @@ PORTFOLIO = {
             "backtest": None,
             "target_weights": {},
             "last_event_id": 12,
+            "universe": {"2025-05-01": ["SIM.A"]},
         }
     ],
     "last_event_id": 12,

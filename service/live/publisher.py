@@ -15,7 +15,7 @@ from pennant.service.records import record_of
 from pennant.service.schemas import Health, MarketKind, Signals, StrategyView
 from pennant.service.store import Store
 from pennant.strategy.settings import PORTFOLIO, THRESHOLD
-from pennant.strategy.times import SECOND, floor, iso
+from pennant.strategy.times import SECOND, floor, iso, month_start, to_datetime
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Publishing:
                 signals,
                 health,
                 dict(trader.evidence),
-                [self._strategy(n, one, signals[n], halted) for n, one in conditions.items()],
+                [self._strategy(n, one, signals[n], halted, now) for n, one in conditions.items()],
                 view.live_record(trader.ledger.sheets[PORTFOLIO], halted),
                 self._records[PORTFOLIO],
                 any(one.busy for one in conditions.values()),
@@ -97,11 +97,11 @@ class Publishing:
         return condition
 
     def _strategy(
-        self, name: str, condition: Condition, signals: Signals, halted: set[str]
+        self, name: str, condition: Condition, signals: Signals, halted: set[str], now: int
     ) -> StrategyView:
         trader = self._trader
         strategy, sheet = trader.lineup.strategies[name], trader.ledger.sheets[name]
-        brake = view.brake(strategy, sheet)
+        brake, this_month = view.brake(strategy, sheet), month_start(now)
         obstacle = lasting_obstacle(signals.reasons)
         if brake and brake.engaged:
             obstacle = "Its brake is on; raise brake.max_drawdown to buy again"
@@ -116,6 +116,11 @@ class Publishing:
             backtest=self._records[name],
             target_weights=signals.target_weights,
             last_event_id=signals.last_event_id,
+            universe={
+                to_datetime(month).date(): list(coins)
+                for month, coins in sheet.members.items()
+                if month >= this_month
+            },
             decided=signals.decided,
         )
 

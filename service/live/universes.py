@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Collection
 
+from pennant.service.coins import identify
 from pennant.service.live.delivery import StartOver
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.trader import Trader
@@ -28,6 +29,11 @@ class Universes:
         self._exchange, self._trader, self._now = exchange, trader, now
         everyone = trader.lineup.strategies.values()
         self._ranked = [one for one in everyone if one.settings.universe.top]
+        for one in self._ranked:
+            sheet = trader.ledger.sheets[one.name]
+            # They may have been chosen before an upgrade that added one to `not_coins.toml`.
+            if any(pair.kind for pair in identify(self.coins(one.name), {}).values()):
+                sheet.members, sheet.warm = {}, False
         self._progress: tuple[str, float] = "Choosing its coins", 0
         self.error: str | None = None
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import pennant
+from pennant.service import coins
 from pennant.service.cli import main
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.loading import ConfigSource
@@ -135,7 +136,7 @@ def test_a_download_fetches_the_coin_that_takes_the_place(capsys, caplog):
 
 @pytest.mark.parametrize("top", [2, "null"])
 def test_live_an_edit_sells_the_coin_and_withdraws_its_bid(tmp_path, top):
-    def coins(signals):
+    def named(signals):
         return {*signals.target_weights, *(order.symbol for order in signals.orders)}
 
     now = START - DAY + 10 * HOUR + 10 * SECOND
@@ -148,7 +149,7 @@ def test_live_an_edit_sells_the_coin_and_withdraws_its_bid(tmp_path, top):
             exchange.clock.set(now + 120 * SECOND)
             service.wait(lambda signals: all(one.entry_time for one in signals.positions))
             Path("config.yaml").write_text("universe:\n  exclude: doge, DOGGE")
-            signals = service.wait(lambda s: s.orders and BUSIEST not in coins(s) and s.warnings)
+            signals = service.wait(lambda s: s.orders and BUSIEST not in named(s) and s.warnings)
             sold = [event for event in service.events() if event.action == "sell"]
             assert [list(event.weights) for event in sold] == [[BUSIEST]]
             assert "names DOGGE, which matches no pair in USDT" in signals.warnings[0]
@@ -156,3 +157,19 @@ def test_live_an_edit_sells_the_coin_and_withdraws_its_bid(tmp_path, top):
 
             Path("config.yaml").write_text("universe:\n  exclude: doge")
             service.wait(lambda signals: signals.orders and not signals.warnings)
+
+
+def test_live_a_member_that_an_upgrade_knows_for_no_coin_is_sold(tmp_path, monkeypatch):
+    market, store = ticks(), Store(tmp_path / "store")
+    market["TSLABUSDT"] = market.pop(BUSIEST)
+    with StandIn(market, now=(now := START - DAY + 10 * HOUR + 10 * SECOND)) as exchange:
+        alone = (f"strategies.{name}.enabled=false" for name in ("threshold", "dip"))
+        settings = (*TRIO, *alone, *exchange.assignments(), "signals.max_lag=3d")
+        with monkeypatch.context() as older:
+            older.setattr(coins, "_not_coins", dict)
+            with Running(store, settings, lead="trend") as service:
+                service.wait(lambda signals: "TSLABUSDT" in signals.target_weights)
+                exchange.clock.set(now + 120 * SECOND)
+                service.wait(lambda signals: all(one.entry_time for one in signals.positions))
+        with Running(store, settings, lead="trend") as service:
+            service.wait(lambda s: s.target_weights and "TSLABUSDT" not in s.target_weights)

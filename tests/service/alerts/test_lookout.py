@@ -1,7 +1,7 @@
 """Which changes are told, and in what words."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -210,3 +210,26 @@ def test_what_reached_nobody_before_a_restart_is_told_after_it_unless_it_is_old(
         asyncio.run(in_an_outage())
     asyncio.run(after_it())
     assert [chat.text("ntfy").count(word) for word in ("OLD", "NEW", "Stale.")] == [0, 1, 1]
+
+
+def test_newcomers_are_told_once_and_before_they_are_bought(shown, look):
+    february, march, april = (date(2026, month, 1) for month in (2, 3, 4))
+    shown.views["trend"] = {"universe": {february: ["BTCUSDT", "XRPUSDT"]}}
+    shown.publish("trend", "buy")
+    first, trade = look()
+    assert first == (
+        "New coins, 2026-02-23 12:00 UTC\n"
+        "trend may buy from now on: BTCUSDT, XRPUSDT.\n"
+        "To keep one out, name it in your config file, as in universe.exclude: XRPUSDT"
+    )
+    assert "Buy 5% BTCUSDT" in trade
+
+    def told_of(universe):
+        shown.views["trend"] = {"universe": universe}
+        return [alert.splitlines()[1] for alert in look()]
+
+    both = {february: ["BTCUSDT", "XRPUSDT"], march: ["ADAUSDT", "BTCUSDT"]}
+    assert told_of(both) == ["trend may buy from 2026-03-01: ADAUSDT."]
+    assert told_of({}) == told_of(both) == told_of({march: both[march]}) == []
+    back = {march: both[march], april: ["XRPUSDT", "BTCUSDT"]}
+    assert told_of(back) == ["trend may buy from 2026-04-01: XRPUSDT."]
