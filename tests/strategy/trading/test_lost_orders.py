@@ -1,8 +1,10 @@
 """Buys that wait for sales, and what a result says of orders that never filled."""
 
+import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.plan import Bids, Plan
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import T0, at, candles, outcome_of, settings_with, tape_of
 from tests.strategy.trading.scripts import Script
@@ -65,3 +67,11 @@ def test_a_buy_that_met_only_a_suspect_price_says_so():
     frames = {"A": FLAT, "B": candles(*[100] * 70, 70, *[None] * 10, *[100] * 9)}
     result = outcome(frames, {70: {"B": 1}}).result
     assert lost(result) == ["1 buy never filled: B traded only at a suspect price"]
+
+
+def test_bids_wait_for_a_late_sale_that_is_due_as_they_are_placed():
+    frames = {"A": FLAT, "B": candles(*[100] * 42, (100, 100, 96, 98), *[98] * 47)}
+    bid = Plan(bids=Bids(np.array([np.nan, 97]), 1.0, 5))
+    changes = {"costs.exit_delay": "30min", "account.size": 0.001}
+    fills = outcome(frames, {1: {"A": 1}, 10: {}, 40: bid}, changes).track.fills
+    assert [f.cash for f in fills if (f.symbol, f.side) == ("B", "buy")] == pytest.approx([-1])
