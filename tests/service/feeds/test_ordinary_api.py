@@ -15,7 +15,8 @@ from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
 from tests.service.feeds.ranked import DEATH, FIRST, NOW, SMALL, ranked_exchange
-from tests.service.live.harness import Running, as_options
+from tests.service.live.harness import EAGER, Running, as_options, wait_for
+from tests.service.live.test_live import buy, exchange_with
 from tests.service.test_check import COIN, SHORT_MEMORY, THRESHOLD_ALONE, binance
 
 ORDINARY = "feed.api=ordinary"
@@ -115,7 +116,8 @@ def test_a_live_service_ranks_and_starts_by_rest_and_keeps_its_journal_across_a_
         with Running(store, settings, lead="dip") as service:
             service.wait(lambda signals: signals.status == "ok")
             service.wait(lambda signals: signals.status == "ok", "trend")
-            return service.board.portfolio().live.since, service.events("dip")
+            service.wait(lambda signals: signals.last_event_id)
+            return wait_for(lambda: service.board.portfolio().live).since, service.events("dip")
 
     store = Store(tmp_path / "store")
     exchange.clock.run()
@@ -125,6 +127,18 @@ def test_a_live_service_ranks_and_starts_by_rest_and_keeps_its_journal_across_a_
     assert {"BTCUSDT", "NEXTUSDT"} <= {one.symbol for one in store.series() if one.last > NOW - DAY}
     since_then, more = serve(*exchange.assignments())
     assert since_then == since and events and more[: len(events)] == events
+
+
+def test_a_running_service_takes_the_switch_and_keeps_its_position(workers_on_threads, tmp_path):
+    with exchange_with() as exchange:
+        urls = [one for one in exchange.assignments() if "archive" not in one]
+        settings = *EAGER, *urls, f"symbols={COIN}", "signals.max_lag=150s", "model.window=1d"
+        with Running(Store(tmp_path / "store"), settings) as service:
+            held, dials = buy(exchange, service), exchange.dials
+            Path("config.yaml").write_text("feed.api: ordinary")
+            after = service.wait(lambda signals: exchange.dials > dials and signals.status == "ok")
+    assert (after.target_weights, after.last_event_id) == (held.target_weights, held.last_event_id)
+    assert not service.board.warnings
 
 
 @pytest.mark.parametrize(
