@@ -79,6 +79,8 @@ class Exchange:
         self._send, api.fetch = api.fetch, self._fetch
         self._clean, api.on_rest_response = api.on_rest_response, self._inspect
         self._parse, api.parse_trade = api.parse_trade, self._parse_trade
+        if self.venue.stream_name:
+            self._handle, api.handle_trades = api.handle_trades, self._handle_trades
 
         self._markets: dict[str, str] = {}
         self._chosen: Sequence[str] = ()
@@ -86,6 +88,7 @@ class Exchange:
         self._listed_at, self._listing = -math.inf, asyncio.Lock()
         self._paused, self._resume_at = "", 0.0
         self._served = False
+        self._by_stream_name: dict[str, str] = {}
         self._waiting: dict[object, tuple[set[str], list[Any]]] = {}
         """For each task that waits for the stream: its market's names, and the rows come for it."""
         self._date: int | None = None
@@ -102,8 +105,9 @@ class Exchange:
         return int(candles.get("limit") or 100)
 
     def names(self, symbol: str) -> tuple[str, str]:
-        """What ccxt and the exchange call it."""
-        return self._markets[symbol], self.api.market_id(self._markets[symbol])
+        """What the exchange's stream and its REST may call it."""
+        market, stream_name = self.api.market(self._markets[symbol]), self.venue.stream_name
+        return stream_name(market) if stream_name else market["symbol"], market["id"]
 
     def rehosted(self, urls: Any) -> Any:
         """A URL or a tree of them, moved to the hosts that the user has named, if any."""
@@ -203,6 +207,9 @@ class Exchange:
         one. So whichever call wakes first hands the rows to each market that they belong to.
         """
         params, task, own = dict(self.venue.subscription), asyncio.current_task(), list[Any]()
+        if self.venue.stream_name:
+            params["symbol"] = [stream_name := self.names(symbol)[0]]
+            self._by_stream_name[stream_name] = self._markets[symbol]
         self._waiting[task] = self._streamed_names(symbol), own
         try:
             # A copy, since it may be ccxt's own cache.
@@ -230,6 +237,12 @@ class Exchange:
         name, field = self._markets[symbol], self.venue.alias_field
         other = field and self.api.market(name)["info"].get(field)
         return {name, self.api.safe_symbol(other, None, "-")} if other else {name}
+
+    def _handle_trades(self, client: object, message: Any) -> None:
+        """Give ccxt a message of the stream with the markets under its own names."""
+        for row in message["data"]:
+            row["symbol"] = self._by_stream_name[row["symbol"]]
+        self._handle(client, message)
 
     def _parse_trade(self, *row: object) -> Any:
         """ccxt would drop, with no sign, a trade that REST gives under another market's id."""

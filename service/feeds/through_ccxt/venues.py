@@ -29,6 +29,8 @@ class Venue:
 
     alias_field: str = ""
     """If a market can be another's second name: the field with the id that its trades carry."""
+    stream_name: Callable[[Any], str] | None = None
+    """The stream's name for a market, where ccxt would send its own, which may be another's."""
     subscription: Params = field(default_factory=dict)
     snapshot: bool = False
     """A subscription begins with the latest trades, which may spare a request."""
@@ -50,6 +52,13 @@ def _coinbase_before(trade: Trade) -> Params:
     return {"start": (trade.time - DAY) // SECOND, "end": trade.time // SECOND + 1}
 
 
+def _kraken_stream_name(market: Any) -> str:
+    # Version 2 of the stream gave up two old names. ccxt renames more: its LUNA is Kraken's LUNA2.
+    new_names = {"XBT": "BTC", "XDG": "DOGE"}
+    names = (market["wsId"] or market["symbol"]).split("/")
+    return "/".join(new_names.get(name, name) for name in names)
+
+
 _VENUES = {
     "binance": Venue(consecutive=True, page=1000, keeps_all=True),
     "bybit": Venue({"options": _SPOT_ONLY}, pause=10, ban=600, page=60, later=None),
@@ -69,6 +78,7 @@ _VENUES = {
         {"options": {"ws": {"cost": 0.1}}},
         pause=10,
         consecutive=True,
+        stream_name=_kraken_stream_name,
         subscription={"snapshot": True},
         snapshot=True,
         # ccxt would round down to the second, and a busy second can fill a page.

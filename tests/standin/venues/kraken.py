@@ -9,7 +9,7 @@ import time
 from tests.standin.venues.market import DAY, MINUTE, SECOND, iso
 from tests.standin.venues.venue import Refusal, Venue
 
-_OLD_NAMES = {"BTC": "XBT"}
+_OLD_NAMES = {"BTC": "XBT", "DOGE": "XDG"}
 
 
 def _result(value):

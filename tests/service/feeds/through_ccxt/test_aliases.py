@@ -1,4 +1,4 @@
-"""Coinbase's USDC pairs, most of which are second names of its USD pairs."""
+"""Markets that go by two names: Coinbase's USDC pairs, and the coins that ccxt renames."""
 
 import asyncio
 
@@ -6,16 +6,19 @@ import pytest
 
 from pennant.strategy.times import MINUTE
 from tests.service.feeds.through_ccxt.following import NOW, following, in_virtual_time, opened
-from tests.standin.venues import Coinbase, Market
+from tests.standin.venues import Coinbase, Kraken, Market
+
+
+def busy(names):
+    span = NOW - 5 * MINUTE, NOW + 5 * MINUTE
+    return {name: Market.random(*span, 1, seed) for seed, name in enumerate(names)}
 
 
 def coinbase(*followed):
     class InDollars(Coinbase):
         symbols = followed
 
-    products = "BTC-USD", "ETH-USD", "USDT-USD", "USDT-USDC"
-    span = NOW - 5 * MINUTE, NOW + 5 * MINUTE
-    return InDollars({name: Market.random(*span, 1, seed) for seed, name in enumerate(products)})
+    return InDollars(busy(["BTC-USD", "ETH-USD", "USDT-USD", "USDT-USDC"]))
 
 
 @pytest.mark.parametrize(
@@ -40,3 +43,21 @@ async def test_a_gap_longer_than_the_snapshot_is_filled_from_rest(rest_names_the
             await follower.assert_true()
         async with opened(venue) as feed:
             assert len(await feed.latest_trades("BTCUSDC")) == 100
+
+
+@pytest.mark.parametrize("followed", ["LUNA", "LUNC", "LUNA LUNC DOGE BTC"])
+@in_virtual_time
+async def test_krakens_stream_gives_a_renamed_coin_its_own_trades(followed):
+    """ccxt's LUNC is Kraken's LUNA, and ccxt's LUNA is Kraken's LUNA2."""
+    coins = {"LUNC": "LUNA", "LUNA": "LUNA2", "DOGE": "DOGE", "BTC": "BTC"}
+
+    class ByCcxtsNames(Kraken):
+        symbols = tuple(f"{coin}USDT" for coin in followed.split())
+
+        def truth(self, symbol, start, end):
+            return self.markets[coins[symbol.removesuffix("USDT")]].between(start, end)
+
+    async with ByCcxtsNames(busy(coins.values())) as venue, following(venue) as follower:
+        venue.rest_down = True
+        await asyncio.sleep(60)
+        await follower.assert_true()
