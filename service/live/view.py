@@ -26,8 +26,8 @@ from pennant.service.schemas import (
     Status,
 )
 from pennant.strategy.checks import YES_NO, Check, check
-from pennant.strategy.engine import Engine
 from pennant.strategy.dropped import tells_of_dropped
+from pennant.strategy.engine import Engine
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import MINUTE, SECOND, ceil, to_datetime
 from pennant.strategy.trading.position import Position
