@@ -83,8 +83,9 @@ class Event(Schema):
     strategy: str = THRESHOLD
     """Whose it is. In the history of `portfolio`, the strategy that it came from."""
     stop_prices: dict[str, float] = Field(default={})
-    """Where the loss line starts, measured from `prices`. Several coins are sold on their weighted
-    return, and not one by one. Empty if there is no such line."""
+    """Where the loss line starts, measured from `prices` or, for a resize, from the mean entry of
+    what will be held. Several coins are sold on their weighted return, and not one by one.
+    Empty if there is no such line."""
     target_prices: dict[str, float] = Field(default={})
     """The same for the profit line."""
     orders: list[Order] = Field(default=[])

@@ -59,7 +59,7 @@ class Announcer:
         self.events.append((name, event))
 
     def signal(self, name: str, signal: Signal, net_return: float | None = None) -> None:
-        sells, entries = signal.action == "sell", signal.prices
+        sells, entries = signal.action == "sell", signal.entries or signal.prices
         targets, stops = line_prices(signal.lines, {} if sells else entries)
         event = Event(
             id=self.last_id(name) + 1,

@@ -1,6 +1,6 @@
 """What a book tells the world."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pennant.strategy.trading.account import Fill
@@ -23,6 +23,8 @@ class Signal:
     reason: str
     lines: Lines
     late: bool = False
+    entries: dict[str, float] = field(default_factory=dict)
+    """For a resize: what the lines will be measured from, if it fills at `prices`."""
 
     @classmethod
     def to_trade(
@@ -30,7 +32,12 @@ class Signal:
     ) -> "Signal":
         prices = {leg.symbol: leg.quote.last for leg in position.legs}
         who = position.strategy, position.id
-        return cls(time, *who, action, position.weights, prices, reason, position.lines)
+        entries = {
+            x.symbol: x.entry_after(x.order.cash + x.order.awaited if x.order else 0, x.quote.last)
+            for x in (position.legs if action == "resize" else ())
+        }
+        weights, lines = position.weights, position.lines
+        return cls(time, *who, action, weights, prices, reason, lines, entries=entries)
 
     @classmethod
     def to_sell(cls, position: Position) -> "Signal":

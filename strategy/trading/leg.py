@@ -74,10 +74,14 @@ class Leg:
         """What the leg's share would have become at `price`. One that never filled stays cash."""
         return price / self.entry if self.entry else 1.0
 
+    def entry_after(self, cash: float, price: float) -> float:
+        """What `entry` becomes if this cash buys more at this price."""
+        held = self.basis / self.entry if self.entry and self.units else 0
+        return (self.basis + cash) / (held + cash / price) if held else price
+
     def buy(self, cash: float, price: float, terms: Terms) -> float:
         """Gives the units."""
-        held = self.basis / self.entry if self.entry and self.units else 0
-        self.entry = (self.basis + cash) / (held + cash / price) if held else price
+        self.entry = self.entry_after(cash, price)
         self.basis += cash
         self.units += (units := cash / terms.paid)
         return units
