@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, Protocol, Self
+from typing import Annotated, Any, Protocol, Self
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    Field,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.settings_model import (
     MAX_BACKTEST_COINS,
+    TYPED,
     Chosen,
     Delay,
     Duration,
@@ -28,6 +36,7 @@ MAX_COINS = 100
 MAX_HISTORY_BARS = 600_000
 MAX_LEARNED = 15_000_000
 """Coins times the bars of a model's window. It is about what 100 coins' minutes need by default."""
+_REAL_COST: TypeAdapter[float] = TypeAdapter(Annotated[float, Field(le=0.02, allow_inf_nan=False)])
 
 
 class DataSettings(SettingsModel):
@@ -198,6 +207,12 @@ class CostSettings(SettingsModel):
     """A resting bid fills only if the market trades this fraction below it. At most 0.02."""
     volume_share: float = Field(default=0.1, gt=0, le=1)
     """It gets at most this share of the volume traded there."""
+
+    @field_validator("fee", "slippage", "trade_through", mode="before")
+    @classmethod
+    def _not_a_percentage(cls, cost: object, info: ValidationInfo) -> object:
+        """Exchanges charge up to about 1.5% a side, so a higher cost was typed as a percentage."""
+        return _REAL_COST.validate_python(cost) if info.context == TYPED else cost
 
     @property
     def sell_latency(self) -> int:

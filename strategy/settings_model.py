@@ -19,6 +19,8 @@ from pennant.strategy.symbols import QUOTES, normalise_symbol
 from pennant.strategy.times import DAY, format_duration, parse_duration
 
 MAX_BACKTEST_COINS = 2_000
+TYPED = {"typed": True}
+"""The context in which to check what a person wrote, as against what a journal has kept."""
 
 
 class SettingsModel(BaseModel):

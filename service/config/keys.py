@@ -1,6 +1,5 @@
 """Settings as nested mappings: laying one over another, checking the result, and walking it."""
 
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
@@ -10,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import Settings
-from pennant.strategy.settings_model import Chosen
+from pennant.strategy.settings_model import TYPED, Chosen
 
 Checked = TypeVar("Checked", bound=BaseModel)
 
@@ -20,8 +19,6 @@ _CHOICES = {"rule": "entry", "exit": "kind", "model": "recipe"}
 _LISTED = ("gates", "features")
 """Mappings that may be written as a list of names."""
 _DEEPEST = 12
-_COSTS, _HIGHEST_COST = ("fee", "slippage", "trade_through"), 0.02
-"""Exchanges charge up to about 1.5% a side, so a higher cost was typed as a percentage."""
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
@@ -72,7 +69,6 @@ def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings
 
 def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
     """A heading with nothing under it is left out."""
-    _check_costs(values.get("costs"))
     groups = {
         name
         for name, field in kind.model_fields.items()
@@ -80,37 +76,18 @@ def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
     }
     try:
         return kind.model_validate(
-            {k: v for k, v in values.items() if v is not None or k not in groups}
+            {k: v for k, v in values.items() if v is not None or k not in groups}, context=TYPED
         )
     except ValidationError as error:
         problems = [_explain(kind, problem) for problem in error.errors()[:10]]
         raise PennantError("; ".join(problems)) from None
 
 
-def _check_costs(costs: object) -> None:
-    for name in _COSTS:
-        typed = costs.get(name) if isinstance(costs, Mapping) else None
-        if (cost := _number(typed)) > _HIGHEST_COST:
-            raise PennantError(
-                f"costs.{name} is a fraction, so {cost:g} is {cost * 100:g}%, and the most is "
-                f"{_HIGHEST_COST:g}{_fraction_meant(cost, _HIGHEST_COST)}"
-            )
-
-
-def _number(typed: Any) -> float:
-    """NaN for what is not a number."""
-    try:
-        return float(typed)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
-
-
-def _fraction_meant(number: float, most: float) -> str:
+def _fraction_meant(typed: Any, most: float) -> str:
     """Ask whether a number that is too high for a fraction counts percent or basis points."""
-    fractions = [number / whole for whole in (100, 10_000) if 0 < number / whole <= most <= 1]
-    return (
-        f"; did you mean {fractions[0]:g}, which is {fractions[0] * 100:g}%?" if fractions else ""
-    )
+    shares = (float(typed) / whole for whole in (100, 10_000) if most <= 1)
+    fractions = [share for share in shares if 0 < share <= most]
+    return f" (did you mean the fraction {fractions[0]:g}?)" if fractions else ""
 
 
 def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
@@ -135,7 +112,7 @@ def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
     shown = repr(problem["input"])
     advice = " (write a fraction: 0.01 is 1%)" if "%" in shown else ""
     if most := problem.get("ctx", {}).get("le") or problem.get("ctx", {}).get("lt"):
-        advice = _fraction_meant(_number(problem["input"]), most)
+        advice = _fraction_meant(problem["input"], most)
     return f"{key} {message}" + (f", not {shown}" if len(shown) <= 24 else "") + advice
 
 

@@ -67,7 +67,7 @@ def test_minutes_are_still_minutes(typed):
     ],
 )
 def test_a_percentage_typed_for_a_fraction_is_refused_with_the_fraction(assignment, meant):
-    with pytest.raises(pennant.PennantError, match=f"did you mean {meant},"):
+    with pytest.raises(pennant.PennantError, match=rf"did you mean the fraction {meant}\?"):
         load(assignment)
 
 

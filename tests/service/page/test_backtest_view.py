@@ -85,7 +85,7 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
     page.get_by_label("Account size").fill("0")
     run(page)
     for refusal in (
-        "“Fee a side, %” must be less than or equal to 10%, not 20%",
+        "“Fee a side, %” must be less than or equal to 2%, not 20% (did you mean",
         "“Longest hold”: '60' is not a duration",
         "“Account size” must be greater than 0, not 0",
     ):
