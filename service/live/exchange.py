@@ -19,7 +19,14 @@ from pennant.service.feeds.history import candle_length
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Backoff, Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
-from pennant.service.feeds.protocol import Feed, FeedError, Paced, Unreachable, Vigilant
+from pennant.service.feeds.protocol import (
+    Feed,
+    FeedError,
+    FullHistory,
+    Paced,
+    Unreachable,
+    Vigilant,
+)
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.universe import fill_universe, unlisted
 from pennant.service.live import set_back
@@ -140,7 +147,8 @@ class Exchange:
         since = _resume_from(trader, now)
         ledger.exchange, ledger.recorded = feed.source, since
         self._clock_offset = now - time.monotonic_ns()
-        self._recorder = Recorder(self._store, feed.source, followed, ledger)
+        consecutive = isinstance(feed, FullHistory)
+        self._recorder = Recorder(self._store, feed.source, followed, ledger, consecutive)
         self.refills = Refills(feed, self._store, self._recorder, followed, config.feed.max_backoff)
         return since, now
 

@@ -12,14 +12,18 @@ from pennant.service.live.ledger import Ledger
 from pennant.service.live.ticks import Ticks, join, to_frame
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span, joined, without
+from pennant.service.store.parts import LATEST
 from pennant.service.workers.worker import Tell, Worker
+from pennant.strategy.bars import nanoseconds
 from pennant.strategy.errors import PennantError
+from pennant.strategy.times import MINUTE
 
 log = logging.getLogger(__name__)
 
 _EVERY_SECONDS = 30
 _LAST_WRITE_SECONDS = 10
 _HUNG_SECONDS = 120
+_LONGEST_UNNOTICED = 10 * MINUTE
 _MOST_WAITING = 5_000_000
 """Ticks of 48 bytes."""
 _PER_DELIVERY = 3
@@ -30,7 +34,18 @@ _OVERFLOWED = "too many were waiting for the store; they will be asked of the ex
 class Recorder:
     """A tick that was not yet written at a crash is asked of the exchange again at start-up."""
 
-    def __init__(self, store: Store, source: str, symbols: Sequence[str], ledger: Ledger) -> None:
+    def __init__(
+        self,
+        store: Store,
+        source: str,
+        symbols: Sequence[str],
+        ledger: Ledger,
+        consecutive: bool = False,
+    ) -> None:
+        """`consecutive` says that each coin's trade ids rise by one."""
+        self._since = ledger.recorded
+        self._unjoined = dict(enumerate(symbols)) if consecutive else {}
+        """The coins whose first trade has yet to be compared with the last process's last."""
         self._write = partial(write_ticks, store, source, symbols)
         self._store, self._ledger = store, ledger
         self._worker = Worker("recording")
@@ -60,7 +75,7 @@ class Recorder:
         if batch := delivery.batch:
             unseen = dict.fromkeys(batch.stalled, (before, self._until))
             for symbol, span in (*batch.lost.items(), *unseen.items()):
-                self._gaps = self._gaps | {symbol: joined([*self._gaps.get(symbol, ()), span])}
+                self._note_gap(symbol, span)
 
     async def run(self) -> None:
         with suppress(PennantError):  # Started now, the process is ready for an early stop.
@@ -87,6 +102,19 @@ class Recorder:
                 await self.flush()
         self._worker.stop()
 
+    def _note_gap(self, symbol: str, span: Span) -> None:
+        self._gaps = self._gaps | {symbol: joined([*self._gaps.get(symbol, ()), span])}
+
+    async def _check_joins(self, ticks: Ticks) -> None:
+        """The stream may have been dropping a coin, unnoticed, when the last process ended."""
+        for coin, symbol in list(self._unjoined.items()):
+            if len(ids := ticks["id"][ticks["coin"] == coin]):
+                span = self._since - _LONGEST_UNNOTICED, self._since
+                before = await asyncio.to_thread(self._store.ticks, symbol, *span)
+                if len(before) and before["id"].iat[-1] + 1 < ids.min():
+                    self._note_gap(symbol, (int(nanoseconds(before["time"])[-1]) + 1, self._since))
+                del self._unjoined[coin]
+
     def _report(self, cause: str) -> None:
         if not self.error:
             log.error("Ticks are not being recorded: %s", cause)
@@ -97,19 +125,21 @@ class Recorder:
             raise PennantError(f"the disk is nearly full; free some space under {self._store.root}")
         if self.overflowed:
             raise PennantError(_OVERFLOWED)
-        parts, until, gaps = self._waiting[:], self._until, self._gaps
-        if until == self._ledger.recorded and not (parts or gaps):
+        parts, until = self._waiting[:], self._until
+        if until == self._ledger.recorded and not (parts or self._gaps):
             return
-        covers = self._ledger.recorded, until
         ticks = await asyncio.to_thread(join, parts)
+        await self._check_joins(ticks)
+        covers, gaps = (self._ledger.recorded, until), self._gaps
         async with asyncio.timeout(_HUNG_SECONDS):
             await self._worker.run(partial(self._write, ticks, covers, gaps))
         del self._waiting[: len(parts)]
         self._count -= len(ticks)
+        told = {s: without(spans, [(until, LATEST)]) for s, spans in gaps.items()}
         self._gaps = {
             symbol: left
             for symbol, spans in self._gaps.items()
-            if (left := without(spans, gaps.get(symbol, [])))
+            if (left := without(spans, told.get(symbol, [])))
         }
         self._ledger.recorded = until
 

@@ -276,6 +276,7 @@ def test_one_coins_troubles_hold_up_no_other_coins_exit(store, seed):
         night.exchange.muted.clear()
         await night.wait(lambda reply: not reply.unavailable and reply.status == "ok", 90)
         await night.wait(lambda reply: set(reply.target_weights) <= kept, 70)
+        await night.until(night.now + 10)  # For the next trade to show what the stream left out.
 
     night.play(script)
     sells = {name: night.published("sell", name) for name in ("trend", "dip")}

@@ -78,6 +78,26 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
     assert len(store.bars(B, MINUTE, night.at(-240), night.at(0))) == 4
 
 
+def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_complete(store):
+    night = Night(store, start=-260, fall=None, every=1)
+
+    async def script():
+        night.serve()
+        await night.until(-245)
+        night.exchange.failing["aggTrades", B] = "500"
+        night.exchange.muted.add(B)
+        await night.until(-235)
+        await night.stop()
+        night.exchange.failing.clear()
+        night.exchange.muted.clear()
+        night.serve()
+        await night.until(-225)
+
+    night.play(script)
+    night.assert_nothing_false_is_stored()
+    assert not store.missing(A, night.at(-260), night.at(-230), ticks=True)
+
+
 def test_in_a_quiet_market_one_coins_failing_checks_do_not_stop_the_clock(store):
     night = Night(store, start=-100, fall=-500, every=100)
 
