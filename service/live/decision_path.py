@@ -220,7 +220,8 @@ class DecisionPath:
             owed = "decision"
         if not owed or floor(now, runner.recent.market.bar) != closed:
             return False
-        if parts.exits.lag(now) > parts.context.config().signals.max_lag:
+        # One coin whose trades come late vetoes the buys, but must not hold up the sells.
+        if now - parts.exits.until > parts.context.config().signals.max_lag:
             return False
         # Withdrawn bids can still fill in their last bar, which must be read first.
         if name in sheet.withdrawn:

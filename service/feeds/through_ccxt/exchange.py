@@ -178,8 +178,14 @@ class Exchange:
             reading = int(await self._call("fetch_time")) * MILLISECOND
         else:
             self._date = None
-            with suppress(Refused):  # Any reply is dated.
-                await self._call("fetch_trades", self._markets[self._chosen[0]])
+            for symbol in (asked := self._chosen[:2]):  # One coin's requests may be failing.
+                try:
+                    with suppress(Refused):  # Any reply is dated.
+                        await self._call("fetch_trades", self._markets[symbol])
+                    break
+                except Outage as outage:
+                    if outage.wait or symbol == asked[-1]:
+                        raise
             reading = self._date or time.time_ns()
         self._clock_offset = reading - time.monotonic_ns()
         return reading

@@ -98,6 +98,24 @@ def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_com
     assert not store.missing(A, night.at(-260), night.at(-230), ticks=True)
 
 
+def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(store):
+    night = Night(store, start=-140, fall=-100, every=1)
+    for trade in night.trades[OUTSIDER]:
+        trade.delays = [20 * (trade.time > night.at(-10))]
+
+    async def script():
+        night.serve()
+        await night.invested()
+        await night.until(-5)
+        night.exchange.failing["aggTrades", OUTSIDER] = "500"
+        await night.stop()
+        night.skip_to(15)
+        night.serve()
+        await night.wait(lambda reply: not reply.target_weights)
+
+    night.play(script)
+
+
 def test_in_a_quiet_market_one_coins_failing_checks_do_not_stop_the_clock(store):
     night = Night(store, start=-100, fall=-500, every=100)
 

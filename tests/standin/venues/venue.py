@@ -77,6 +77,8 @@ class Venue:
         """Coins that are still in its list, marked as not trading."""
         self.failing = {}
         """By coin, how REST answers for its trades and candles: a status and a body."""
+        self.hanging = set()
+        """Coins about which REST never answers."""
         self.barred = set()
         """Listed coins to which a subscription is refused all the same."""
         self.skips, self.repeats = Counter(), Counter()
@@ -188,6 +190,8 @@ class Venue:
             self._admit(request.path)
             for pattern, route in self.routes().items():
                 if found := re.fullmatch(pattern, request.path):
+                    if any(self.id_of(coin) in str(request.url) for coin in self.hanging):
+                        await asyncio.sleep(3600)
                     return self._reply(200, route(request.query, *found.groups()))
             raise Refusal(404, "Not found")
         except Refusal as refusal:

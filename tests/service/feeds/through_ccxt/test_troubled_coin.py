@@ -7,15 +7,17 @@ import pytest
 from pennant.service.store import Store
 from pennant.strategy.times import MINUTE, SECOND
 from tests.service.feeds.through_ccxt.following import (
+    NOW,
     each_venue,
     following,
     in_virtual_time,
     markets,
+    opened,
     true_volumes,
     until,
 )
 from tests.service.feeds.through_ccxt.scenes import serving
-from tests.standin.venues import Kraken, Okx
+from tests.standin.venues import Bitstamp, Kraken, Okx
 
 
 @each_venue
@@ -53,6 +55,26 @@ async def test_a_coin_with_no_stream_either_is_stalled_and_then_rejoins():
         assert feed.volumes("ETHUSDT", 0, now) == true_volumes(venue, "ETHUSDT", feed.since, now)
 
 
+@in_virtual_time
+async def test_an_exchange_with_no_clock_is_asked_the_time_through_a_coin_that_answers():
+    async with Bitstamp(markets(5, 5)) as venue:
+        venue.failing["BTC"] = 500, "Oops"
+        async with opened(venue) as feed:
+            assert abs(await feed.time() - venue.now) <= SECOND
+
+
+@pytest.mark.usefixtures("workers_on_threads")
+@in_virtual_time
+async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_path):
+    async with Okx(markets(5, 5, past=180 * MINUTE)) as venue:
+        venue.hanging.add("BTC")
+        async with serving(Store(tmp_path / "data"), venue) as service:
+            assert venue.now < NOW + MINUTE
+            assert list(service.board.signals().unavailable) == ["BTCUSDT"]
+            await until(lambda: service.board.signals().position)
+            assert list(service.board.signals().target_weights) == ["ETHUSDT"]
+
+
 @pytest.mark.parametrize("kind", [Kraken, Okx], ids=lambda kind: kind.name)
 @pytest.mark.usefixtures("workers_on_threads")
 @in_virtual_time
@@ -72,4 +94,4 @@ async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, 
         assert (signals().halted, signals().action) == (["BTCUSDT"], "hold")
         venue.stopped.clear()
         venue.failing.clear()
-        await until(lambda: not signals().unavailable, seconds=61 + MINUTE / SECOND)
+        await until(lambda: not signals().unavailable, seconds=120)
