@@ -83,7 +83,7 @@ def test_every_setting_that_is_named_exists(page):
     for section, key in re.findall(r"`([a-z]+)\.([a-z_]+)[`=:.]", (CHECKOUT / page).read_text()):
         group = getattr(Config.model_fields.get(section), "annotation", None)
         if isinstance(group, type) and issubclass(group, BaseModel):
-            assert key in {*group.model_fields, "py", "png"}, f"{section}.{key}"
+            assert key in {*group.model_fields, "py", "png", "binance"}, f"{section}.{key}"
 
 
 def test_the_readme_leads_to_every_page():

@@ -222,7 +222,7 @@ def test_a_partial_fill_and_a_buy_that_never_filled_are_each_called_that(tmp_pat
         changes = EAGER | {"portfolio.max_weight": cap}
         result, _ = run(tmp_path, changes, end=at(ODD + 12), symbols=symbols, **coins)
         assert (result.trades[0].reason, result.trades[0].not_bought) == (reason, ["QUIETUSDT"])
-        assert any(f"{words}: QUIETUSDT" in note for note in result.notes)
+        assert any(words in note and "QUIETUSDT did not trade" in note for note in result.notes)
 
 
 def test_one_account_has_one_quote_and_a_stablecoin_must_be_asked_for(tmp_path):

@@ -245,7 +245,7 @@ def test_an_impossible_setting_is_refused(changes, words):
         ({"data.bar": "5min"} | CROSSOVER, 1, "never cross"),
         ({"data.bar": "1s", "model.window": "900d"}, 1, "shorten it"),
         ({}, 0, "at least one symbol"),
-        ({}, 101, "fewer symbols"),
+        ({}, 2001, "fewer symbols"),
     ],
 )
 def test_settings_that_cannot_decide_are_refused_before_a_run(changes, coins, words):
