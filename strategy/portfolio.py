@@ -1,24 +1,69 @@
-"""The long-only semi-covariance portfolio.
+"""The portfolio problem, stated once in cvxpy, and the limits that a user adds to it.
 
-minimise  -λ1 w·max_up + λ2 w·max_drop + wᵀΣw    subject to  0 ≤ w ≤ cap, Σw = 1
+minimise  linear·w + wᵀ·risk·w    subject to  0 ≤ w ≤ upper,  Σw = total (or ≤),  groups·w ≤ caps
 """
 
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
-import daqp
 import numpy as np
 
-from pennant.strategy.arrays import Floats
+from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.compiled import Compiled, Infeasible
+from pennant.strategy.compiled import SolverError as SolverError
 
-# Makes the optimum unique when Σ is singular (twin coins, or more coins than rows).
+if TYPE_CHECKING:
+    import cvxpy
+
+# Makes the optimum unique when the risk is singular (twin coins, or more coins than rows).
 _RIDGE = 1e-6
 _DUST = 1e-4
-_EQUALITY = 5
+"""A smaller weight is dropped."""
+TOLERANCE = 1e-6
+"""A limit that is broken by less than this holds."""
+
+COMPILED: dict[tuple[int, int, bool], Compiled] = {}
+"""The problem for each size, number of caps and kind of total. The service keeps it on disk."""
 
 
-class SolverError(Exception):
-    """The weights could not be found."""
+@dataclass(frozen=True)
+class Limits:
+    """A strategy's caps and constraints at one close, over the coins of its view.
+
+    They limit `base + exposure * weights`, which is what the strategy ends up holding.
+    """
+
+    groups: Floats
+    """Shape (caps, coins): 1 where a cap counts a coin."""
+    caps: Floats
+    exposure: float
+    base: Floats
+    """Shares of the equity that are committed already."""
+    held: "cvxpy.Variable | None" = None
+    """What the plug-ins' constraints are written in."""
+    constraints: Sequence["cvxpy.Constraint"] = ()
+
+    @property
+    def room(self) -> Floats:
+        """What each cap leaves for the weights."""
+        return np.maximum(self.caps - self.groups @ self.base, 0) / self.exposure
+
+    def excess(self, weights: Floats, coins: Ints | slice = slice(None)) -> float:
+        """By how much these coins' weights break the limits in all, or zero if they hold."""
+        whole = np.zeros(len(self.base))
+        whole[coins] = weights
+        excess = np.maximum(self.groups @ whole - self.room, 0).sum()
+        if self.held is not None:
+            self.held.value = self.base + self.exposure * whole
+            for one in self.constraints:
+                # Only a solver can judge a constraint that has variables of its own.
+                judged = all(variable is self.held for variable in one.variables())
+                excess += np.sum(one.violation()) if judged else 1
+        return 0.0 if excess <= TOLERANCE else float(np.nan_to_num(excess, nan=1))
+
+    def caps_only(self) -> "Limits":
+        return replace(self, held=None, constraints=())
 
 
 def semi_covariance(returns: Floats, benchmark: float) -> Floats:
@@ -31,50 +76,145 @@ def semi_covariance(returns: Floats, benchmark: float) -> Floats:
     return np.asarray(shortfall.T @ shortfall)
 
 
-def solve(linear: Floats, risk: Floats, cap: float) -> Floats:
-    """Minimise linear·w + wᵀ·risk·w. Weights under 0.01% are dropped."""
+def solve(
+    linear: Floats, risk: Floats, cap: float, within: tuple[Limits, Ints] | None = None
+) -> Floats:
+    """The best weights that add up to 1. `within` gives limits, and which of their coins these are.
+
+    Weights under 0.01% are dropped.
+    """
     linear = linear - linear.min()
     # With terms near 1, the solver's tolerances mean what they say.
     scale = max(linear.max(), risk.max()) or 1.0
-    hessian = 2 * (risk / scale + _ridge(len(linear)))
-    weights = _minimise(linear / scale, hessian, cap, invested=True)
+    terms = linear / scale, risk / scale + _RIDGE * np.eye(len(risk)), np.full(len(risk), cap)
+    weights = _minimise(*terms, 1.0, True)
     weights[weights < _DUST] = 0
-    if weights.max() < cap - _DUST:
-        return np.asarray(weights / weights.sum())
-    free = (weights > 0) & (weights < cap - _DUST)
-    weights[~free & (weights > 0)] = cap
-    if free.any():
-        weights[free] *= (1 - weights[~free].sum()) / weights[free].sum()
-    return np.asarray(weights / weights.sum())
+    if weights.max() >= cap - _DUST:
+        free = (weights > 0) & (weights < cap - _DUST)
+        weights[~free & (weights > 0)] = cap
+        if free.any():
+            weights[free] *= (1 - weights[~free].sum()) / weights[free].sum()
+    weights /= weights.sum()
+    if within and within[0].excess(weights, within[1]):
+        return _minimise_within(*terms, 1.0, True, *within)
+    return weights
 
 
-def solve_with_cash(linear: Floats, risk: Floats, cap: float) -> Floats:
-    """The same problem with Σw ≤ 1, so that whatever is not worth its risk stays in cash."""
+def solve_with_cash(
+    linear: Floats, risk: Floats, cap: float, within: tuple[Limits, Ints] | None = None
+) -> Floats:
+    """The same with Σw ≤ 1, so that whatever is not worth its risk stays in cash."""
     scale = risk.max()
-    hessian = 2 * risk / scale + _ridge(len(linear))
-    weights = _minimise(linear / scale, hessian, cap, invested=False)
+    terms = linear / scale, risk / scale + _RIDGE / 2 * np.eye(len(risk)), np.full(len(risk), cap)
+    if within:
+        return _minimise_within(*terms, 1.0, False, *within)
+    weights = _minimise(*terms, 1.0, False)
     return np.where(weights < _DUST, 0, weights) / max(1, weights.sum())
 
 
-def _minimise(linear: Floats, hessian: Floats, cap: float, invested: bool) -> Floats:
-    sums, upper, lower, kinds = _constraints(len(linear), cap, invested)
-    weights, _, flag, _ = daqp.solve(hessian, linear, sums, upper, lower, kinds.copy())
-    if flag != 1 or not np.isfinite(weights).all():
-        raise SolverError(
-            "it is infeasible" if flag == -1 else f"the solver ended with flag {flag}"
-        )
-    return np.asarray(weights)
+def nearest(wanted: Floats, upper: Floats, limits: Limits) -> Floats:
+    """The weights within the limits that are nearest to `wanted`, and hold no other coin.
+
+    Each gap is weighed against its own weight, so the coins of a capped group shrink in proportion.
+    """
+    if not (wanted.any() and limits.excess(wanted)):
+        return wanted
+    coins, weights = np.flatnonzero(wanted), np.zeros(len(wanted))
+    terms = np.full(len(coins), -2.0), np.diag(1 / wanted[coins]), upper[coins]
+    weights[coins] = _minimise_within(*terms, max(1.0, wanted.sum()), False, limits, coins)
+    return np.where(np.isclose(weights, wanted, rtol=0, atol=TOLERANCE / 100), wanted, weights)
 
 
-@lru_cache(maxsize=256)
-def _constraints(coins: int, cap: float, invested: bool) -> tuple[Any, ...]:
-    """Each weight's bounds, and then those of their sum."""
-    upper, lower = np.full(coins + 1, cap, float), np.zeros(coins + 1)
-    kinds = np.zeros(coins + 1, np.intc)
-    upper[-1], lower[-1], kinds[-1] = 1, invested, _EQUALITY * invested
-    return np.ones((1, coins)), upper, lower, kinds
+def compile_ahead(coins: int, caps: int) -> None:
+    """Import cvxpy and compile all that up to `coins` coins can need, so that no decision waits."""
+    for size in {_padded(count) for count in range(1, coins + 1)}:
+        for shape in {(size, rows, invested) for rows in (0, caps) for invested in (True, False)}:
+            _compiled(*shape)
 
 
-@lru_cache(maxsize=128)
-def _ridge(coins: int) -> Floats:
-    return _RIDGE * np.eye(coins)
+def _problem(
+    weights: "cvxpy.Variable",
+    terms: Sequence[Any],
+    invested: bool,
+    others: Sequence["cvxpy.Constraint"] = (),
+) -> "cvxpy.Problem":
+    """The only statement of the problem. Its terms are cvxpy parameters, or else numbers."""
+    import cvxpy as cp
+
+    linear, risk, upper, total, *capped = terms
+    constraints = [cp.sum(weights) == total if invested else cp.sum(weights) <= total]
+    constraints += [weights <= upper, *others]
+    if capped:
+        groups, caps = capped
+        constraints.append(groups @ weights <= caps)
+    cost = linear @ weights + cp.quad_form(weights, risk, assume_PSD=True)
+    return cp.Problem(cp.Minimize(cost), constraints)
+
+
+def _shapes(size: int, caps: int) -> list[tuple[int, ...]]:
+    return [(size,), (size, size), (size,), (), *([(caps, size), (caps,)] if caps else [])]
+
+
+def _padded(coins: int) -> int:
+    """The size of problem that serves so many coins. Their number changes from day to day."""
+    return next((size for size in (16, 32, 64) if coins <= size), -(-coins // 128) * 128)
+
+
+def _compiled(size: int, caps: int, invested: bool) -> Compiled:
+    if (size, caps, invested) not in COMPILED:
+        import cvxpy as cp
+
+        terms = [cp.Parameter(shape) for shape in _shapes(size, caps)]
+        problem = _problem(cp.Variable(size, nonneg=True), terms, invested)
+        COMPILED[size, caps, invested] = Compiled.of(problem, terms)
+    return COMPILED[size, caps, invested]
+
+
+def _minimise(
+    linear: Floats, risk: Floats, upper: Floats, total: float, invested: bool, *capped: Floats
+) -> Floats:
+    size, caps = _padded(len(linear)), len(capped[0]) if capped else 0
+    values = [np.zeros(shape) for shape in _shapes(size, caps)]
+    for value, term in zip(values, (linear, risk, upper, np.array(total), *capped), strict=False):
+        value[tuple(map(slice, term.shape))] = term
+    return _compiled(size, caps, invested).solve(values, len(linear))
+
+
+def _minimise_within(
+    linear: Floats,
+    risk: Floats,
+    upper: Floats,
+    total: float,
+    invested: bool,
+    limits: Limits,
+    coins: Ints,
+) -> Floats:
+    """Drops dust by solving again without it, since rescaling the rest could break a limit."""
+    capped = (limits.groups[:, coins], limits.room) if len(limits.caps) else ()
+    if limits.constraints:
+        weights = _by_clarabel([linear, risk, upper, total, *capped], invested, limits, coins)
+    else:
+        weights = _minimise(linear, risk, upper, total, invested, *capped)
+    kept = weights >= _DUST
+    if kept.any() and np.abs(weights[~kept]).sum() > TOLERANCE / 10:
+        terms = linear[kept], risk[kept][:, kept], upper[kept]
+        weights[kept] = _minimise_within(*terms, total, invested, limits, coins[kept])
+    return np.where(kept, weights, 0)
+
+
+def _by_clarabel(terms: Sequence[Any], invested: bool, limits: Limits, coins: Ints) -> Floats:
+    """A plug-in's constraints may be any convex ones, and differ at each close."""
+    import cvxpy as cp
+
+    weights, spread = cp.Variable(len(coins), nonneg=True), np.eye(len(limits.base))[:, coins]
+    held = limits.held == limits.base + limits.exposure * spread @ weights
+    problem = _problem(weights, terms, invested, [held, *limits.constraints])
+    try:
+        problem.solve(cp.CLARABEL)
+    except (cp.SolverError, ValueError) as error:
+        raise SolverError(" ".join(str(error).split())[:200]) from None
+    if problem.status in (cp.INFEASIBLE, cp.INFEASIBLE_INACCURATE):
+        raise Infeasible
+    if problem.status != cp.OPTIMAL:
+        raise SolverError(f"the solver ended as {problem.status}")
+    return np.array(weights.value)

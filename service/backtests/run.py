@@ -11,6 +11,7 @@ from pennant.service.backtests.extent import common_end
 from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.streams import Source, sharing_a_stream
 from pennant.service.config.compute import ComputeSettings
+from pennant.service.forecasts.problems import kept_problems
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
@@ -117,9 +118,8 @@ class Workbench:
             except PluginError as error:
                 failures.note([strategy], 0, error)
         backtest = Backtest(strategies, symbols, start, end, capital, caller, wanted)
-        with closing(
-            self.chunks(strategies, symbols, start, end, progress, members, failures)
-        ) as parts:
+        parts = self.chunks(strategies, symbols, start, end, progress, members, failures)
+        with closing(parts), kept_problems(self.folder, self.compute.cache_megabytes):
             for chunks, until in parts:
                 backtest.add(chunks, until, failures.vetoes)
                 for name, chunk in chunks.items() if on_forecasts else ():

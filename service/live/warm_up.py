@@ -29,8 +29,9 @@ from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import Hung
+from pennant.strategy.portfolio import compile_ahead
 from pennant.strategy.rules.threshold import Threshold
-from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.settings import MAX_COINS, THRESHOLD, Settings
 from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
 from pennant.strategy.universe import NOTICE, Members
 
@@ -57,7 +58,7 @@ class WarmUp:
         await exchange.store_through(time)
         await self._fetch(runner, time)
         trees = strategy.uses_forecasts and settings.model.recipe != "volatility"
-        libraries = asyncio.to_thread(load_libraries, trees)
+        libraries = asyncio.to_thread(load_libraries, trees, strategy.uses_forecasts)
         await run_all([self._paper_record(runner, time), libraries])
         if fits := runner.fits:
             runner.report("Fitting the model", 0)
@@ -150,8 +151,10 @@ def paper_books(
 
 
 @cache
-def load_libraries(trees: bool) -> None:
-    """Pay for the lazy imports now, and not at the first buy."""
+def load_libraries(trees: bool, solves: bool) -> None:
+    """Do the lazy imports and compile the portfolio problem now, so that no decision waits."""
+    if solves:
+        compile_ahead(MAX_COINS, 0)
     if trees:
         import_module("xgboost")
     # A full collection would walk every object of these libraries, and stall an exit meanwhile.

@@ -1,5 +1,6 @@
 from itertools import product
 
+import cvxpy
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -103,3 +104,13 @@ def test_awkward_problems_all_reach_the_optimum():
         )
         slopes = (linear + 2 * risk @ weights) / max(np.ptp(linear), risk.max())
         assert slopes[weights > 0].max() - slopes[weights < cap - 1e-4].min(initial=np.inf) < 1e-3
+
+
+@pytest.mark.parametrize("coins", [2, 16, 17, 70])
+def test_the_compiled_matrices_give_what_cvxpy_itself_solves(coins):
+    linear, risk = problem(3, coins)
+    weights = cvxpy.Variable(coins)
+    cost = 1e5 * linear @ weights + cvxpy.quad_form(weights, 1e5 * risk)
+    bounds = [weights >= 0, weights <= 0.6, cvxpy.sum(weights) == 1]
+    cvxpy.Problem(cvxpy.Minimize(cost), bounds).solve(cvxpy.CLARABEL)
+    np.testing.assert_allclose(solve(linear, risk, 0.6), weights.value, atol=5e-4)

@@ -85,5 +85,5 @@ def test_the_screen_changes_no_decision():
 
 @pytest.mark.parametrize("spo_cost", [[-1e-5, 1], [-1, nan]])
 def test_the_solvers_dust_does_not_stop_a_buy(monkeypatch, spo_cost):
-    monkeypatch.setattr(portfolio, "_minimise", lambda *_, **__: np.array([1 - 9e-5, 9e-5]))
+    monkeypatch.setattr(portfolio, "_minimise", lambda *_: np.array([1 - 9e-5, 9e-5]))
     assert proposal({"spo.enabled": True}, up=[0.03, 0.02], spo_cost=spo_cost) == ([1, 0], {})
