@@ -19,6 +19,7 @@ from pennant.service.live import loop as live_loop
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal
 from pennant.service.live.trader import Trader
+from pennant.service.live.warm_up import WarmUp
 from pennant.service.serve import Service
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, parse_time
 from tests.service.live.virtual import FEED, Print, VirtualExchange, VirtualLoop
@@ -58,6 +59,16 @@ def prints(symbol, midnight, fall, halt, every, chance, until):
         Print(symbol, n, at, price, at, [0], size=size)
         for n, (at, price, size) in enumerate(rows, 1)
     ]
+
+
+def slow_to_warm_up(monkeypatch, name, seconds):
+    warm_up = WarmUp.run
+
+    async def run(self, runner, time):
+        await asyncio.sleep(seconds * (runner.strategy.name == name))
+        await warm_up(self, runner, time)
+
+    monkeypatch.setattr(WarmUp, "run", run)
 
 
 class Night:
@@ -116,7 +127,15 @@ class Night:
         origin = ConfigSource(assignments=(*SETTINGS, *settings))
         config, self._journal = origin.load(), Journal(self.journal_path)
         service = Service(Exchange(self.store, config), self.store, self._journal, origin, config)
-        self.board = service.board
+        self.board, post = service.board, service.board.post
+
+        def post_and_look(snapshot):
+            """A status that lasts only an instant could be polled too."""
+            post(snapshot)
+            if snapshot.signals["portfolio"].status != self.replies[-1].status:
+                self.replies.append(self.portfolio)
+
+        self.board.post = post_and_look
         self._lookout = Lookout(self.board, self._told, time.monotonic())
         self._running = asyncio.create_task(service.run())
         self._poll()

@@ -1,14 +1,12 @@
 """No strategy reads as "hold nothing" before it has decided."""
 
-import asyncio
 from datetime import UTC, datetime
 
 import pytest
 
 import pennant
 from pennant.following import Balance, Market, Report
-from pennant.service.live.warm_up import WarmUp
-from tests.service.live.midnight import MEMBERS, Night
+from tests.service.live.midnight import MEMBERS, Night, slow_to_warm_up
 
 
 class Follower(pennant.Client):
@@ -35,16 +33,6 @@ class Follower(pennant.Client):
             filled = {"filled": order.amount, "cost": 100 * order.amount}
             self.reports[order.id] = Report(id=order.id, state="ended", **filled)
             self.traded.append((order.side, order.symbol))
-
-
-def slow_to_warm_up(monkeypatch, name, seconds):
-    warm_up = WarmUp.run
-
-    async def run(self, runner, time):
-        await asyncio.sleep(seconds * (runner.strategy.name == name))
-        await warm_up(self, runner, time)
-
-    monkeypatch.setattr(WarmUp, "run", run)
 
 
 def watch_trend(night):

@@ -3,7 +3,7 @@
 import pytest
 
 from pennant.strategy.times import DAY, MINUTE, parse_time
-from tests.service.live.midnight import MEMBERS, OUTSIDER, A, B, C, Night
+from tests.service.live.midnight import MEMBERS, OUTSIDER, A, B, C, Night, slow_to_warm_up
 from tests.service.live.virtual import FAILURES
 
 
@@ -79,26 +79,26 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
 
 
 def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_complete(store):
-    night = Night(store, start=-260, fall=None, every=1)
+    night = Night(store, start=-268, fall=None, every=1)
 
     async def script():
         night.serve()
         await night.until(-245)
         night.exchange.failing["aggTrades", B] = "500"
         night.exchange.muted.add(B)
-        await night.until(-235)
+        await night.until(-233)
         await night.stop()
         night.exchange.failing.clear()
         night.exchange.muted.clear()
         night.serve()
-        await night.until(-225)
+        await night.until(-220)
 
     night.play(script)
     night.assert_nothing_false_is_stored()
     assert not store.missing(A, night.at(-260), night.at(-230), ticks=True)
 
 
-def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(store):
+def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(store, monkeypatch):
     night = Night(store, start=-140, fall=-100, every=1)
     for trade in night.trades[OUTSIDER]:
         trade.delays = [20 * (trade.time > night.at(-10))]
@@ -110,8 +110,9 @@ def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(s
         night.exchange.failing["aggTrades", OUTSIDER] = "500"
         await night.stop()
         night.skip_to(15)
+        slow_to_warm_up(monkeypatch, "trend", 60)  # By then the coin is known to be late.
         night.serve()
-        await night.wait(lambda reply: not reply.target_weights)
+        await night.wait(lambda reply: not reply.target_weights, within=65)
 
     night.play(script)
 
