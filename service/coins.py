@@ -3,13 +3,13 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.symbols import STABLECOIN, Pair, is_currency, read_pairs, some_of
+from pennant.strategy.symbols import STABLECOIN, Pair, is_currency, read_pairs
+from pennant.strategy.wording import did_you_mean, some_of
 
 
 def identify(symbols: Iterable[str], listed: Mapping[str, Pair]) -> dict[str, Pair]:
@@ -47,11 +47,11 @@ def unmatched(pairs: Mapping[str, Pair], strategies: Sequence[Strategy], where: 
     """A warning for each name in `universe.exclude` that is none of these pairs."""
     names = sorted({name for one in strategies for name in one.settings.universe.exclude})
     known = {name for symbol, pair in pairs.items() for name in pair.names(symbol)}
-    warnings = []
-    for name in (name for name in names if name not in known):
-        guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(name, known, 1))
-        warnings.append(f"universe.exclude names {name}, which matches no pair {where}{guess}")
-    return warnings
+    return [
+        f"universe.exclude names {name}, which matches no pair {where}{did_you_mean(name, known)}"
+        for name in names
+        if name not in known
+    ]
 
 
 def _kind_of(base: str) -> str:

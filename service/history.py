@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import lru_cache
 
 import pandas as pd
@@ -17,9 +16,10 @@ from pennant.strategy.history import History
 from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries, check_chosen
-from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote, some_of
+from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
 from pennant.strategy.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
+from pennant.strategy.wording import did_you_mean, some_of
 
 _TICKS_AT_ONCE, _BARS_AT_ONCE = 130_000, 17_280
 _SPANS_KEPT = 20
@@ -164,7 +164,7 @@ def choose_symbols(
         )
     for symbol in wanted:
         if symbol not in stored:
-            guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(symbol, stored, 1))
+            guess = did_you_mean(symbol, stored)
             if isinstance(history, Frames):
                 raise PennantError(f"{symbol} has no frame{guess}; there are {some_of(stored)}")
             raise PennantError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from pennant.strategy.checks import Check, yes_no
+from pennant.strategy.wording import some_of
 
 Kind = Literal["weight", "bid", "decision"]
 
@@ -57,7 +58,5 @@ def tells_of_dropped(check: Check) -> bool:
 
 
 def sentence(kind: Kind, cause: str, symbols: Iterable[str]) -> str:
-    names = [str(symbol)[:40] for symbol in sorted(symbols)]
-    more = len(names) - _MOST_COINS
-    coins = ", ".join(names[:_MOST_COINS]) + f" and {more} more" * (more > 0)
+    coins = some_of((str(symbol)[:40] for symbol in sorted(symbols)), _MOST_COINS)
     return f"{_SUBJECTS[kind].format(coins)}: {CAUSES[cause]}"

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from pennant.strategy.errors import PennantError
+from pennant.strategy.wording import some_of
 
 # The dot cannot survive `normalise_symbol` in any other name, so no real market can collide.
 SIMULATED_PREFIX = "SIM."
@@ -127,7 +128,3 @@ def _readings(symbol: str) -> list[tuple[str, str]]:
         if pair.startswith(quote) and pair != quote and all(q in COIN_QUOTES for _, q in found):
             return [(pair.removeprefix(quote), quote)]
     return [(base, "BTC" if quote == "XBT" else quote) for base, quote in found]
-
-
-def some_of(symbols: list[str]) -> str:
-    return ", ".join(symbols[:3]) + (f" and {len(symbols) - 3} more" if len(symbols) > 3 else "")

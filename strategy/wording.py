@@ -1,7 +1,9 @@
-"""Figures, times and the names of exits, as a trader would write them."""
+"""Figures, times, lists and the names of exits, as a trader would write them."""
 
 import math
+from collections.abc import Iterable
 from datetime import datetime
+from difflib import get_close_matches
 
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime
 
@@ -46,6 +48,17 @@ def apart(value: float, limit: float, unit: str) -> tuple[str, str]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def some_of(names: Iterable[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = len(listed := list(names)) - most
+    return ", ".join(listed[:most]) + f" and {more:,} more" * (more > 0)
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A guess in brackets to follow a misspelt name, or nothing."""
+    return "".join(f" (did you mean {one}?)" for one in get_close_matches(name, list(known), 1))
 
 
 def span(duration: int) -> str:

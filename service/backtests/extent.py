@@ -9,8 +9,8 @@ from pennant.service.store import IMPORTED, SIMULATED
 from pennant.strategy.frames import Frames
 from pennant.strategy.history import History
 from pennant.strategy.settings import Settings
-from pennant.strategy.symbols import some_of
 from pennant.strategy.times import DAY, MINUTE, iso
+from pennant.strategy.wording import some_of
 
 _RAGGED = 7 * DAY
 """Files that were saved at different times end this far apart at most."""

@@ -12,8 +12,8 @@ from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import MAX_COINS
-from pennant.strategy.symbols import some_of
 from pennant.strategy.times import DAY, format_duration, iso, months_of, parse_range
+from pennant.strategy.wording import some_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -19,9 +19,9 @@ from pennant.service.store import IMPORTED, Store
 from pennant.service.universe import ranking_symbols
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.symbols import some_of
 from pennant.strategy.times import DAY, MINUTE, floor, iso
 from pennant.strategy.universe import Members
+from pennant.strategy.wording import some_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

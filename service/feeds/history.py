@@ -15,8 +15,8 @@ from pennant.service.store import IMPORTED, Store
 from pennant.service.store.coverage import joined, without
 from pennant.service.store.parts import LATEST
 from pennant.strategy.bars import nanoseconds, valid_ticks
-from pennant.strategy.symbols import some_of
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
+from pennant.strategy.wording import some_of
 
 log = logging.getLogger(__name__)
 

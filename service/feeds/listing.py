@@ -1,4 +1,4 @@
-"""A pair that an exchange lists or once listed, and the orders that it accepts."""
+"""A pair that an exchange lists or once listed, and the prices of the bids that it accepts."""
 
 import math
 from collections.abc import Mapping
@@ -12,17 +12,13 @@ ANY = (0.0, math.inf)
 
 @dataclass(frozen=True)
 class Listing:
-    """A step or a minimum of zero means that the exchange states none."""
+    """A tick size of zero means that the exchange states none."""
 
     quote: str
     trading: bool = True
     tick_size: float = 0.0
     price_digits: int = 0
     """Where an exchange limits a price's significant digits, and has no tick."""
-    lot_size: float = 0.0
-    min_units: float = 0.0
-    min_order: float = 0.0
-    """In the quote currency."""
     prices: tuple[float, float] = ANY
     """The lowest and the highest that an order may name."""
     bid_band: tuple[float, float] = ANY
@@ -43,12 +39,6 @@ class Listing:
         lowest = max(self.prices[0], self.bid_band[0] * last)
         highest = min(self.prices[1], self.bid_band[1] * last)
         return price if price > 0 and lowest <= price <= highest else None
-
-    def units(self, value: float, price: float) -> float | None:
-        """What `value` buys at `price`, in whole lots. None if the order would be too small."""
-        units = _round_down(value / price, self.lot_size)
-        enough = units > 0 and units >= self.min_units and units * price >= self.min_order
-        return units if enough else None
 
 
 def pairs_of(listings: Mapping[str, Listing]) -> dict[str, Pair]:

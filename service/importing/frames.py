@@ -30,8 +30,9 @@ from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.frames import Frames
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.symbols import normalise_symbol, some_of
+from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import SECOND
+from pennant.strategy.wording import counted, some_of
 
 log = logging.getLogger(__name__)
 
@@ -200,7 +201,7 @@ def _are_signs(sides: pd.Series) -> bool:
 def _left_out(symbol: str, reasons: Mapping[str, int]) -> list[str]:
     """Rows that are simply empty, as before a coin was listed, need no note."""
     return [
-        f"{count:,} row{'s' * (count > 1)} of {symbol} {reason}"
+        f"{counted(count, 'row')} of {symbol} {reason}"
         for reason, count in reasons.items()
         if count and reason != NO_TRADE
     ]

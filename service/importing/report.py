@@ -9,6 +9,7 @@ from pennant.service.store import Added
 from pennant.strategy.anomalies import Anomaly
 from pennant.strategy.arrays import Ints
 from pennant.strategy.times import MINUTE, SECOND, floor, format_duration, iso
+from pennant.strategy.wording import counted
 
 _QUIET = 30 * MINUTE
 _NAMED_SUSPECTS = 3
@@ -109,7 +110,7 @@ def printable(text: str) -> str:
 
 def _set_aside(reasons: Counter[str]) -> list[tuple[str, str]]:
     return [
-        ("set aside", f"{count:,} row{'s' * (count > 1)} {reason}")
+        ("set aside", f"{counted(count, 'row')} {reason}")
         for reason, count in reasons.items()
         if count
     ]

@@ -8,6 +8,7 @@ from pennant.strategy.anomalies import MARKS, PRICES, Anomaly, describe
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import iso
+from pennant.strategy.wording import some_of
 
 _NAMED, _MOST_GAPS = 5, 10
 
@@ -78,10 +79,9 @@ class DataTally:
         ]
         if partly:
             partly.sort(key=lambda one: -one[1])
-            named = ", ".join(f"{s} {max(share, 0.001):.1%}" for s, share in partly[:_MOST_GAPS])
-            more = f", and {len(partly) - _MOST_GAPS} more" * (len(partly) > _MOST_GAPS)
+            named = some_of((f"{s} {max(share, 0.001):.1%}" for s, share in partly), _MOST_GAPS)
             span = "its time in the universe" if self._chosen else "the range"
-            yield f"Share of {span} with no price: {named}{more}."
+            yield f"Share of {span} with no price: {named}."
         yield from self._anomaly_notes()
 
     def _universe_notes(self) -> Iterator[str]:

@@ -15,6 +15,7 @@ from pennant.strategy.results.performance import mean_or_none
 from pennant.strategy.results.result import Blocker, GateReport, SideSeriesUse
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import iso
+from pennant.strategy.wording import counted
 
 
 class StrategyTally:
@@ -85,8 +86,7 @@ class StrategyTally:
         """How a plug-in first failed."""
         if not self._failures:
             return None
-        (time, cause), count = self._failures[0], len(self._failures)
-        bars = f"{count:,} bar{'s' * (count > 1)}"
+        (time, cause), bars = self._failures[0], counted(len(self._failures), "bar")
         return f"{cause}. That was at {iso(time)}, and it stopped buys at {bars}"
 
     def side_series(self) -> list[SideSeriesUse]:

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from pennant.strategy.results.track import Track
 from pennant.strategy.trading.leg import LostOrder
 from pennant.strategy.trading.position import Position
-from pennant.strategy.wording import counted
+from pennant.strategy.wording import counted, some_of
 
 _CAUSES = {
     "no_trade": "{coins} did not trade in time",
     "suspect_price": "{coins} traded only at a suspect price",
     "no_cash": "the cash for {coins} did not come in time from the sale of {sellers}",
 }
-_NAMED = 10
 
 
 def trade_notes(track: Track, guarded: bool) -> Iterator[str]:
@@ -65,5 +64,4 @@ def _unsold(trades: Sequence[Position], buys: set[LostOrder]) -> Iterator[str]:
 
 
 def _listed(symbols: Iterable[str]) -> str:
-    names = sorted(set(symbols))
-    return ", ".join(names[:_NAMED]) + f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
+    return some_of(sorted(set(symbols)), 10)

@@ -1,7 +1,6 @@
 """Cash and units. Nothing else counts money."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -53,6 +52,3 @@ class Account:
             self.units[fill.symbol] = left
         else:
             self.units.pop(fill.symbol, None)
-
-    def equity(self, prices: Mapping[str, float]) -> float:
-        return self.cash + sum(units * prices[symbol] for symbol, units in self.units.items())

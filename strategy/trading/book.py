@@ -32,10 +32,6 @@ class Book:
     """Since `take_events` was last called."""
 
     @property
-    def prices(self) -> dict[str, float]:
-        return {x.symbol: x.quote.last for p in self.positions for x in p.legs if x.units}
-
-    @property
     def equity(self) -> float:
         equity = self.account.cash
         for position in self.positions:
@@ -85,12 +81,6 @@ class Book:
             self.events[told:] = sorted(self.events[told:], key=attrgetter("time"))
         if fills or closed:
             self._settle(fills)
-
-    def defer_exits(self, now: int) -> None:
-        """Before catching up on a downtime: an exit that fell in it is issued at `now`, as late."""
-        for position in self.positions:
-            if not position.sell:
-                position.watch.exits_deferred_until = now
 
     def sell(self, position: Position, time: int, reason: Reason) -> None:
         if not position.sell and Execution(position).order_sell(time, reason):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pennant.strategy.tuning.score import Outcome, Quota
+from pennant.strategy.wording import counted
 
 CONFIDENCE = 0.95
 FEWEST_TRADES = 30
@@ -47,7 +48,7 @@ def judge(search: Outcome, held_out: Outcome, current: Outcome, trials: int, loo
 
 
 def nothing_to_judge(trials: Sequence[Outcome], quota: Quota, gated: bool) -> str:
-    count = f"Of {len(trials):,} trial{'s' * (len(trials) != 1)}"
+    count = f"Of {counted(len(trials), 'trial')}"
     gates = " past the risk checks" * gated
     if not (traded := [trial for trial in trials if any(trial.activity)]):
         return (
@@ -74,4 +75,4 @@ def _result(outcome: Outcome) -> str:
     if not (trades := sum(outcome.trades)):
         return "made no trade"
     verb = "made" if outcome.net_return > 0 else "lost"
-    return f"{verb} {abs(outcome.net_return):.1%} in {trades:,} trade{'s' * (trades != 1)}"
+    return f"{verb} {abs(outcome.net_return):.1%} in {counted(trades, 'trade')}"

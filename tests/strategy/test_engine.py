@@ -149,9 +149,15 @@ def test_a_veto_stops_a_real_buy_while_exits_go_on():
 FALL = ticks((0, 100), (65, 100), (200, 97), (210, 96), (900, 91), (1805, 90))
 
 
+def defer_exits(engine, now):
+    """As the service does before it catches up on a downtime."""
+    for position in engine.books.published.positions:
+        position.watch.exits_deferred_until = now
+
+
 def test_an_exit_missed_in_a_downtime_is_issued_late_at_the_later_price():
     engine, tape, _ = holding({"A": FALL})
-    engine.books.published.defer_exits(at(30))
+    defer_exits(engine, at(30))
     engine.advance(tape, at(31))
     real, paper = both_trades(engine)
     assert (real.sell.time, real.sell.reason, real.sell.late) == (at(30), "stop_loss", True)
@@ -162,7 +168,7 @@ def test_an_exit_missed_in_a_downtime_is_issued_late_at_the_later_price():
 
 def test_a_late_exit_on_candles_does_not_get_the_lines_price():
     engine, tape, _ = holding({"A": candles(100, 100, (100, 105, 100, 100), 100, 99, 98, 97)})
-    engine.books.published.defer_exits(at(5))
+    defer_exits(engine, at(5))
     engine.advance(tape, at(7))
     real, paper = both_trades(engine)
     assert (real.sell.late, real.exit_time) == (True, at(5))
@@ -174,7 +180,7 @@ def test_a_restart_that_misses_nothing_keeps_the_lines_and_costs_of_the_entry():
     edited = settings_with({"rule.stop_loss": 0.5, "costs.fee": 0.01})
     engine = engine_of(edited, deepcopy(engine.books))
     for now in (at(2.5), at(3)):
-        engine.books.published.defer_exits(now)
+        defer_exits(engine, now)
     engine.advance(tape, at(31))
     real, paper = both_trades(engine)
     assert (real.sell, real.net_return) == (paper.sell, pytest.approx(-0.04))

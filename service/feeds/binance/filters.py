@@ -23,9 +23,6 @@ def listing_from(market: Any) -> Listing:
         quote=market["quoteAsset"],
         trading=market["status"] == "TRADING" and market.get("isSpotTradingAllowed", True),
         tick_size=figure("PRICE_FILTER", "tickSize"),
-        lot_size=figure("LOT_SIZE", "stepSize"),
-        min_units=figure("LOT_SIZE", "minQty"),
-        min_order=max(figure("NOTIONAL", "minNotional"), figure("MIN_NOTIONAL", "minNotional")),
         prices=(figure("PRICE_FILTER", "minPrice"), figure("PRICE_FILTER", "maxPrice") or math.inf),
         bid_band=(
             max(figure("PERCENT_PRICE", "multiplierDown"), figure(by_side, "bidMultiplierDown")),

@@ -22,16 +22,11 @@ def listing_from(market: Any, api: Any) -> Listing:
     if api.id.startswith("binance"):  # ccxt leaves out the band around the market's price.
         return filters.listing_from(market["info"])
 
-    def limit(name: str, side: str) -> float:
-        return float(((market.get("limits") or {}).get(name) or {}).get(side) or 0)
-
-    def step(name: str) -> float:
-        precision = market["precision"].get(name)
-        if precision is None or by_digits:
-            return 0.0
-        return float(precision if api.precisionMode == ccxt.TICK_SIZE else f"1e{-int(precision)}")
-
+    limits = (market.get("limits") or {}).get("price") or {}
+    precision, tick = market["precision"].get("price"), 0.0
     by_digits = api.precisionMode == ccxt.SIGNIFICANT_DIGITS
+    if precision is not None and not by_digits:
+        tick = float(precision if api.precisionMode == ccxt.TICK_SIZE else f"1e{-int(precision)}")
     info = market.get("info") or {}
     kinds = (kind for (field, value), kind in _KINDS.items() if info.get(field) == value)
     return Listing(
@@ -39,10 +34,7 @@ def listing_from(market: Any, api: Any) -> Listing:
         kind=next(kinds, SHARE if market.get("stock") else ""),
         quote=market["quote"],
         trading=market["active"] is not False,
-        tick_size=step("price"),
-        price_digits=int(market["precision"].get("price") or 0) if by_digits else 0,
-        lot_size=step("amount"),
-        min_units=limit("amount", "min"),
-        min_order=limit("cost", "min"),
-        prices=(limit("price", "min"), limit("price", "max") or math.inf),
+        tick_size=tick,
+        price_digits=int(precision or 0) if by_digits else 0,
+        prices=(float(limits.get("min") or 0), float(limits.get("max") or 0) or math.inf),
     )

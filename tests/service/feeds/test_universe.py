@@ -133,7 +133,7 @@ def test_listings_hold_every_pair_with_its_filters(exchange, name):
     assert [symbol for symbol, one in listings.items() if not one.trading] == ["DEADUSDT"]
     assert listings["ETHBTC"].quote == "BTC"
     btc, narrow = listings["BTCUSDT"], listings["NEXTUSDT"]
-    assert (btc.tick_size, btc.lot_size, btc.min_order) == (0.0001, 0.001, 5)
+    assert btc.tick_size == 0.0001
     assert [btc.bid(price, 100) for price in (75.12349, 19.9)] == [75.1234, None]
     assert [narrow.bid(price, 100) for price in (75, 80, 121)] == [None, 80, None]
     assert listings["DEADUSDT"].bid(90, 100) is None
@@ -155,11 +155,6 @@ def test_listings_hold_every_pair_with_its_filters(exchange, name):
 )
 def test_a_bid_is_rounded_down_and_then_judged(terms, price, bid):
     assert Listing("USDT", **terms).bid(price, 1) == bid
-
-
-def test_an_order_is_whole_lots_of_at_least_the_minimum():
-    listing = Listing("USDT", lot_size=0.1, min_order=5)
-    assert [listing.units(value, 10) for value in (7.9, 4.9)] == [0.7, None]
 
 
 def test_members_get_hours_around_their_months_and_the_rest_only_days(exchange, store, caplog):

@@ -265,6 +265,6 @@ def test_with_no_trades_to_read_a_position_expires_only_once_its_apex_has_passed
     book = Book(positions=[position])
     book.advance(tapes, at(10, 3) - 1)
     assert position.sell is None
-    book.defer_exits(now := at(11))
+    position.watch.exits_deferred_until = now = at(11)
     book.advance(tapes, now)
     assert (position.sell.time, position.sell.reason, position.sell.late) == (now, "apex", True)

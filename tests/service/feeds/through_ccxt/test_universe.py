@@ -59,7 +59,7 @@ async def test_listings_are_fresh_and_give_the_tick(kind):
         assert [page async for page in feed.candles("NEWUSDT", NOW - HOUR, NOW)]
     assert {s for s, one in listings.items() if one.trading} == {"BTCUSDT", "NEWUSDT"}
     btc = listings["BTCUSDT"]
-    assert (btc.quote, btc.min_units, btc.bid(90.12349, 100)) == ("USDT", 0.001, 90.1234)
+    assert (btc.quote, btc.bid(90.12349, 100)) == ("USDT", 90.1234)
 
 
 @in_virtual_time
