@@ -8,7 +8,7 @@ import time
 from decimal import Decimal
 from urllib.parse import parse_qsl
 
-from tests.following.spot import MIN_COST, STEP, Rejected
+from tests.following.spot import MIN_COST, STEP, TICK, Rejected
 from tests.following.venue import Venue
 
 KEY, SECRET = "a-key", base64.b64encode(b"a-secret").decode()
@@ -23,7 +23,6 @@ _ERRORS = {
     "insufficient": "EOrder:Insufficient funds",
     "Duplicate": "EGeneral:Invalid arguments:cl_ord_id not unique",
     "Unknown order": "EOrder:Unknown order",
-    "immediately match": "EOrder:Post only order",
 }
 _STATES = {"NEW": "open", "PARTIALLY_FILLED": "open", "FILLED": "closed", "EXPIRED": "expired"}
 
@@ -35,6 +34,11 @@ class Kraken(Venue):
         super().__init__(spot)
         spot.fee_in_cash, self.uid = True, "AA88 N84G WOAK NMOI"
         self._nonce, self._counter, self._counted_at = 0, 0.0, 0.0
+        self.asks, self.rewards = {}, False
+        """Best asks below the last price, and whether balances move to Kraken Rewards."""
+
+    def ask(self, symbol):
+        return self.asks.get(symbol, self.spot.prices[symbol])
 
     def pair_in(self, path, text):
         query = dict(parse_qsl(text))
@@ -127,10 +131,13 @@ class Kraken(Venue):
         return {"currency": "ZUSD", "fees": {query["pair"]: {"fee": self.spot.fee * 100}}}
 
     def _private_BalanceEx(self, query):
-        return {
-            coin: {"balance": total, "hold_trade": total - self.spot.free(coin)}
-            for coin, total in self.spot.total.items()
-        }
+        rows = {}
+        for coin, total in self.spot.total.items():
+            earning = self.spot.free(coin) * self.rewards
+            held = {"balance": total - earning, "hold_trade": total - self.spot.free(coin)}
+            rows[coin] = held
+            rows[f"{coin}.F"] = {"balance": earning, "hold_trade": "0"}
+        return rows
 
     def _private_OpenOrders(self, query):
         return {"open": _shown(self.spot.open)}
@@ -153,6 +160,7 @@ class Kraken(Venue):
             )
             for order in self.spot.orders[::-1]
             for n, one in enumerate(order.trades)
+            if order.updated > float(query.get("start", 0)) - self.skew
         ]
         return {"trades": dict(trades[int(query.get("ofs", 0)) :][:_PAGE]), "count": len(trades)}
 
@@ -165,16 +173,22 @@ class Kraken(Venue):
             raise Rejected(0, "EGeneral:Permission denied")
         assert "fciq" in flags, "this stand-in takes its fees only in the quote currency"
         kind = "LIMIT_MAKER" if "post" in flags else "IOC" if in_force == "IOC" else "LIMIT"
+        # A post-only order that would trade is accepted, and then cancelled.
+        crosses = "post" in flags and Decimal(query["price"]) >= self.ask(query["pair"])
         order = self.spot.place(
             query["cl_ord_id"],
             query["pair"],
             query["type"].upper(),
             "MARKET" if query["ordertype"] == "market" else kind,
             Decimal(query["volume"]),
-            Decimal(query["price"]) if "price" in query else None,
+            min(Decimal(query["price"]), self.spot.prices[query["pair"]] - TICK)
+            if crosses
+            else query.get("price") and Decimal(query["price"]),
             spares_own=query.get("stptype", "cancel-newest") == "cancel-newest",
         )
         order.expires = expires
+        if crosses:
+            order.status = "POST_ONLY"
         return {"txid": [_txid(order)], "descr": {"order": f"{query['type']} {query['volume']}"}}
 
     def _private_CancelOrder(self, query):
@@ -195,7 +209,7 @@ def _txid(order):
 def _shown(orders):
     return {
         _txid(order): {
-            "cl_ord_id": order.id,
+            "cl_ord_id": None if order.id == "mine" else order.id,
             "status": _STATES.get(order.status, "canceled"),
             "opentm": order.opened,
             "descr": {
@@ -211,5 +225,6 @@ def _shown(orders):
         }
         | ({} if order.is_open else {"closetm": order.updated or order.opened})
         | ({"status": "canceled", "reason": "Price protection"} if order.expiry_reason else {})
+        | ({"reason": "Post only order"} if order.status == "POST_ONLY" else {})
         for order in orders
     }

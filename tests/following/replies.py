@@ -36,7 +36,7 @@ class Script:
     def __init__(self):
         self.positions, self.orders = [], []
         self.market, self.status, self.last_event_id, self.braked = "live", "ok", 5, False
-        self.age, self.fills = timedelta(0), []
+        self.age, self.fills, self.halted = timedelta(0), [], []
         self.own = {}
         """What differs in one strategy's view, by its name."""
         self.live = {"since": "2025-01-01T00:00Z", "net_return": 0, "trades": 0}
@@ -57,7 +57,7 @@ class Script:
         return Signals(**examples.SIGNALS | self._shared(now))
 
     def _shared(self, now):
-        names = "positions", "orders", "market", "status", "last_event_id"
+        names = "positions", "orders", "market", "status", "last_event_id", "halted"
         return {name: getattr(self, name) for name in names} | {"as_of": now - self.age}
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 import sqlite3
 from contextlib import closing
 from datetime import timedelta
@@ -47,13 +48,15 @@ def exported(world, capsys):
         ({"may_withdraw": True}, "may withdraw"),
         ({"may_trade": False}, "needs permission"),
         ({"key": "another"}, "EXCHANGE_KEY"),
+        ({"secret": "short"}, "EXCHANGE_SECRET"),
     ],
 )
 async def test_a_key_that_is_wrong_or_may_withdraw_is_refused(world, trouble, words):
     world.service.positions = [position(A, 0.3, START)]
     vars(world.venue).update(trouble)
-    with pytest.raises(PennantError, match=words):
-        await world.start()
+    for _ in range(2):  # As under a supervisor.
+        with pytest.raises(PennantError, match=words):
+            await world.start()
     assert not world.spot.orders and world.told(words) == 1
 
 
@@ -114,6 +117,67 @@ async def test_with_a_lost_ledger_nothing_is_bought_until_the_user_says_what_is_
     await world.wait(20)
     assert world.held(A) - float(own) == pytest.approx(0 if word == "estimate" else 3, abs=0.005)
     assert world.spot.total["AAA"] >= own
+
+
+@on(coins=("AAA", "BBB", "CCC"), AAA=70, CCC=5)
+async def test_a_ledger_from_an_old_backup_neither_sells_the_users_coins_nor_buys_again(world):
+    service = world.service
+    service.positions = [position(A, 0.3, START)]
+    await world.start("--ledger", "ledger")
+    shutil.copy("ledger", "backup")
+    service.positions = [position(B, 0.3, START, id=2)]
+    await world.wait(60)
+    await world.stop()
+    await world.wait(60)
+    await world.start("--ledger", "backup", seconds=120)
+    assert len(world.placed()) == 3 and world.told("a lost ledger") == 2
+    assert beside(world, "--ledger", "backup", "--owns", "estimate") == 0
+    await world.wait(30)
+    assert len(world.placed()) == 3
+    service.positions = []
+    await world.wait(30)
+    assert 70 <= world.held(A) < 70 + DUST and world.held(B) < DUST
+
+
+@on(AAA=70)
+async def test_the_users_own_trade_while_it_is_stopped_does_not_put_the_ledger_in_doubt(world):
+    world.service.positions = [position(A, 0.3, START)]
+    await world.start()
+    await world.stop()
+    world.spot.place("mine", A, "SELL", "MARKET", Decimal(3))
+    await world.wait(60)
+    world.service.positions = []
+    await world.start()
+    assert 67 <= world.held(A) < 67 + DUST
+
+
+@on(Binance)
+async def test_a_senseless_reply_at_the_start_is_an_error_and_an_alert(world):
+    world.venue._account = lambda query: {}
+    with pytest.raises(PennantError):
+        await world.start()
+    assert world.told("could not start")
+
+
+@on()
+async def test_a_halted_coin_counts_in_the_status_as_it_does_in_the_signal(world, capsys):
+    world.spot.fee, world.service.positions = Decimal(0), [position(A, 0.3, START)]
+    await world.start()
+    world.spot.halted, world.service.halted = {A}, [A]
+    world.service.live = world.service.live | {"net_return": -0.3 * 0.05}
+    await world.wait(70)
+    assert status_of(world).record.gap == pytest.approx(0, abs=1e-9)
+    assert beside(world, "--status") == 0
+    assert "285.00 USDT of the equity is halted" in capsys.readouterr().out
+
+
+@on(Binance)
+async def test_the_daily_line_waits_until_midnights_bids_have_been_renewed(world):
+    await world.wait(10 * 3600 - 30)
+    await world.start(seconds=60)
+    assert not world.told("Daily summary")
+    await world.wait(600)
+    assert world.told("Daily summary") == 1
 
 
 @on(AAA=7)

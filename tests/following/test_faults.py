@@ -120,14 +120,19 @@ async def test_a_change_by_no_round_ratio_stops_that_coin_until_the_user_answers
 
 
 @on(AAA=7)
-async def test_a_price_that_jumps_alone_sizes_no_order_until_it_has_lasted(world):
+async def test_a_price_that_jumps_alone_sizes_no_order_and_waits_for_the_users_word(world):
     await hold(world)
     world.move(A, 100_000)
     world.service.positions, world.service.orders = [], [bid(B, 90, 0.02, START + HOUR)]
-    await world.wait(300)
+    await world.wait(700)
+    world.service.orders = [bid(B, 90, 0.02, START + 2 * HOUR)]
+    await world.wait(30)
     assert not world.placed("SELL") and world.spot.open[0].amount * 90 <= 20
     assert world.told("price of AAA has jumped") == 1
-    await world.wait(400)
+    owned = f"AAA={world.spot.total['AAA'] - 7}"
+    assert world.told(owned[:5])
+    assert main(["follow", "--exchange", world.venue.name, "--owns", owned]) == 0
+    await world.wait(80)
     assert 7 <= world.held(A) < 7 + DUST and world.told("This is over")
 
 
@@ -335,10 +340,12 @@ async def test_a_ledger_that_cannot_be_written_withdraws_the_bids(world, monkeyp
 
 
 @on()
-@pytest.mark.parametrize("sign", [{"last_event_id": 1}, {"live": None}])
+@pytest.mark.parametrize(
+    "sign", [{"last_event_id": 1}, {"live": None}, {"own": {"trend": {"decided": False}}}]
+)
 async def test_a_strategy_that_has_not_decided_is_not_taken_to_hold_nothing(world, sign):
     await hold(world)
-    vars(world.service).update(sign, positions=[], own={"trend": {"status": "warming_up"}})
+    vars(world.service).update({"own": {"trend": {"status": "warming_up"}}} | sign, positions=[])
     await world.wait(60)
     assert not world.placed("SELL")
     world.service.own = {}
@@ -397,3 +404,67 @@ async def test_a_bid_that_fills_in_over_a_page_of_trades_is_sold_whole(world):
     world.service.orders, world.service.positions = [], [filled(order)]
     await world.wait(200)
     assert len(world.placed("BUY")[0].trades) == 1001 and world.held(B) < DUST
+
+
+@on(Binance, coins=("AAA", "BBB", "BNB"))
+async def test_fees_that_come_out_of_its_own_bnb_are_not_taken_for_missing_coins(world):
+    service = world.service
+    service.positions = [position("BNBUSDT", 0.3, START)]
+    await world.start()
+    world.spot.fee_coin = "BNB"
+    service.positions = [*service.positions, position(A, 0.3, START, id=2)]
+    await world.wait(90)
+    assert 2.99 < world.held("BNBUSDT") < 2.995 and not world.alerts
+
+
+@on(Kraken)
+async def test_cash_and_coins_in_kraken_rewards_are_traded(world):
+    world.venue.rewards = True
+    assert await hold(world) == 3
+    await world.wait(700)
+    world.service.positions = []
+    await world.wait(20)
+    assert world.held(A) == 0 and not world.alerts
+
+
+@on(Kraken)
+async def test_a_bid_that_is_accepted_and_then_cancelled_as_post_only_is_told(world):
+    world.venue.asks, world.service.orders = {B: 89}, [bid(B, 90, 0.1, START + HOUR)]
+    await world.start(seconds=60)
+    assert world.told("Post only order") == 1 and not world.spot.open
+    world.venue.asks = {}
+    await world.wait(30)
+    assert world.spot.open
+
+
+@on(Binance)
+async def test_one_orders_senseless_reply_holds_up_no_other_sale(world):
+    world.service.orders = [bid(B, 90, 0.1, START + HOUR)]
+    await hold(world)
+    trades = world.venue._trades
+    world.venue._trades = lambda query: [{}] if query["symbol"] == B else trades(query)
+    world.spot.fill(world.spot.open[0])
+    world.service.positions = []
+    await world.wait(20)
+    assert world.held(A) < DUST
+
+
+@on(Binance)
+async def test_a_time_limit_that_passes_during_a_round_is_not_slept_through(world):
+    world.service.orders = [bid(B, 90, 0.1, END)]
+    await world.start("--every", "175", seconds=10)
+    world.spot.fill(world.spot.open[0])
+    world.service.positions, world.venue.failing = [position(A, 0.3, START)], {A}
+    await world.wait(200)
+    assert sold_late_by(world, END)[B] < 7
+
+
+@on()
+async def test_a_halt_that_the_service_reports_stops_the_buy_and_is_soon_told(world):
+    await hold(world)
+    world.spot.halted, world.service.halted = {A, B}, [A, B]
+    world.service.positions += [position(B, 0.3, START, id=2)]
+    world.venue.signed = []
+    await world.wait(60)
+    assert world.told("Cannot sell AAA") == 1
+    assert not {"POST order", "AddOrder"} & set(world.venue.signed)

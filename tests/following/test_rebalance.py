@@ -390,3 +390,86 @@ def test_without_the_service_the_time_limit_and_the_stop_sell_for_good(wait, pri
     assert follower.settle() == ["sell 2.997 AAAUSDT at market"]
     follower.reachable = True
     assert follower.settle() == []
+
+
+def wait(follower, minutes):
+    """A round now, and one after that long. Gives all that was done."""
+    done = follower.settle()
+    follower.now += minutes * MINUTE
+    return done + follower.settle()
+
+
+@pytest.mark.parametrize(
+    ("balance", "price"),
+    [("37.2997", 1000), ("0.02", 10**6), ("145.994", 70)],
+    ids=["10:1 and a deposit", "another coin with its name", "a deposit that doubles it"],
+)
+def test_a_change_that_may_be_a_redenomination_is_never_believed_by_waiting(balance, price):
+    follower = holding(AAA=70)
+    follower.spot.total["AAA"], follower.service.positions = Decimal(balance), []
+    follower.move(A, price)
+    assert wait(follower, 60) == [] and follower.noted("--owns AAA=")
+
+
+@pytest.mark.parametrize("first", ["100", "0"], ids=["a stale price", "no balance yet"])
+def test_a_split_whose_halves_come_an_hour_apart_is_sold_whole(first):
+    follower = holding()
+    follower.spot.convert(A, first)
+    follower.move(A, 100 if first == "100" else 1)
+    follower.service.positions = []
+    assert wait(follower, 60) == []
+    follower.spot.total["AAA"] = Decimal("299.7")
+    follower.move(A, 1)
+    assert follower.settle() == ["sell 299.7 AAAUSDT at market"]
+
+
+def test_a_doubt_from_before_a_halt_does_not_count_as_having_lasted():
+    follower = holding()
+    follower.spot.total["AAA"] = 0
+    follower.settle()
+    del follower.spot.prices[A]
+    wait(follower, 60)
+    follower.move(A, 100)
+    follower.settle()
+    follower.spot.total["AAA"], follower.service.positions = Decimal("2.997"), []
+    assert follower.settle() == ["sell 2.997 AAAUSDT at market"]
+
+
+def test_a_fill_that_is_reported_only_after_a_split_is_sold_whole():
+    follower = bidding(share=1)
+    follower.spot.convert(B, 2)
+    follower.move(B, 50)
+    follower.ask(account_of(follower.spot, []))
+    follower.now = END
+    assert follower.settle() == ["sell 2.217 BBBUSDT at market"]
+
+
+def test_dust_is_no_reason_to_ask_about_a_coin():
+    follower = holding(0.3123, AAA=70)
+    follower.service.positions = []
+    follower.settle()
+    follower.spot.convert(A, 1 / 837)
+    follower.move(A, 83_700)
+    follower.service.positions = [position(A, 0.3, START, id=2, price=83_700)]
+    assert follower.settle() == ["buy 0.003 AAAUSDT at 84118.5"] and not follower.last.notes
+
+
+def test_coins_that_are_forgotten_are_told_of():
+    follower = holding()
+    follower.spot.total["AAA"] = 0
+    follower.settle()
+    follower.now += HOUR
+    assert "2.997 AAA is gone" in follower.ask().warnings[0]
+
+
+@pytest.mark.parametrize(("price", "sized"), [(150, "249.55"), (60, "0.00")])
+def test_a_new_budget_says_what_the_profit_or_loss_makes_of_it(price, sized):
+    follower = holding()
+    follower.move(A, price)
+    follower.budget = 100
+    assert follower.ask().warnings[0].endswith(f"sized on {sized}")
+
+
+def test_an_account_with_less_than_the_budget_says_so():
+    assert holding(USDT=400).noted("too little USDT for the budget")
+    assert not holding().last.notes

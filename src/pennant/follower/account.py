@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple, Protocol
 
@@ -36,6 +37,9 @@ class Key:
 
 
 class PastOrder(NamedTuple):
+    id: str
+    time: datetime
+    """When it was placed."""
     symbol: str
     units: Decimal
     """What it added to the balance: less than zero for a sale."""
@@ -47,5 +51,5 @@ class RealAccount(Account, Protocol):
     async def cancel_strays(self) -> None:
         """Cancel every open order of Pennant's."""
 
-    async def past_orders(self, symbols: Sequence[str]) -> list[PastOrder]:
-        """Pennant's filled orders in those pairs, oldest first."""
+    async def past_orders(self, symbols: Sequence[str], since: datetime) -> list[PastOrder]:
+        """Pennant's filled orders in those pairs, oldest first. Some may be before `since`."""

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
@@ -18,7 +19,7 @@ from pennant.follower.exchange import (
 )
 from pennant.follower.requests import Requests
 from pennant.following.account import ZERO, Balance, Order, Report, plain
-from pennant.following.rebalance import ID_PREFIX
+from pennant.following.rebalance import ID_LENGTH, ID_PREFIX
 
 log = logging.getLogger(__name__)
 
@@ -115,13 +116,15 @@ class Binance(Exchange):
             if row["clientOrderId"].startswith(ID_PREFIX):
                 await self._cancel(row["symbol"], row["clientOrderId"])
 
-    async def past_orders(self, symbols: Sequence[str]) -> list[PastOrder]:
+    async def past_orders(self, symbols: Sequence[str], since: datetime) -> list[PastOrder]:
         found = []
         for symbol in symbols:
             for row in await self._pages("private_get_allorders", symbol, "orderId", "orderId"):
-                if row["clientOrderId"].startswith(ID_PREFIX):
-                    per_unit = 1 - self._fee if row["side"] == "BUY" else -1
-                    found.append(PastOrder(symbol, number(row["executedQty"]) * per_unit))
+                name, filled = row["clientOrderId"], number(row["executedQty"])
+                if name.startswith(ID_PREFIX) and filled:
+                    units = filled * (1 - self._fee if row["side"] == "BUY" else -1)
+                    time = from_seconds(int(row["time"]) / 1000)
+                    found.append(PastOrder(name[:ID_LENGTH], time, symbol, units))
         return found
 
     def error_in(self, status: int, reply: Any) -> Failure | None:
@@ -151,7 +154,7 @@ class Binance(Exchange):
     async def _look_up(self, order: Order, row: Any) -> Report | None:
         try:
             return await self._report(order, row or await self._find(order))
-        except Failure as failure:
+        except Exception as failure:  # One order's odd reply must not end the round.
             if isinstance(failure, Refusal) and failure.code in _NO_SUCH_ORDER:
                 return Report(id=order.id, state="missing")
             log.warning("Cannot look up the order to %s: %s", order, failure)

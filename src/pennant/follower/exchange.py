@@ -1,6 +1,7 @@
 """An exchange's clock, pairs and prices, through ccxt. It needs no key."""
 
 import asyncio
+import binascii
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -158,6 +159,8 @@ class Exchange:
             raise Refusal(f"{self.name} has asked for a pause, which ends in {wait:.0f} seconds")
         try:
             return await method(*arguments)
+        except binascii.Error:
+            raise Refusal(f"the secret is not one of {self.name}'s, or is cut short") from None
         except ccxt.RequestTimeout:
             raise Failure(f"{self.name} did not answer in time") from None
         except ccxt.BaseError as error:  # Its text may hold a signed URL.

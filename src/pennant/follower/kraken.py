@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -67,13 +68,19 @@ class Kraken(Exchange):
         return [*chain(*await self._look_ups.collect()), *found]
 
     async def balances(self) -> dict[str, Balance]:
-        """Staked and earning coins have names of their own, like `ETH.F`, and are not traded."""
+        """Kraken Rewards moves a coin to a name like `ETH.F`, from which it is traded as before.
+
+        Staked coins have other endings, and cannot be traded.
+        """
+        totals: dict[str, Decimal] = defaultdict(Decimal)
+        locked = totals.copy()
+        for name, row in (await self._signed(1, "BalanceEx")).items():
+            coin = self.api.safe_currency_code(name.removesuffix(".F"))
+            totals[coin] += number(row["balance"])
+            locked[coin] += number(row.get("hold_trade"))
         return {
-            self.api.safe_currency_code(name): Balance(
-                free=max(number(row["balance"]) - number(row.get("hold_trade")), ZERO),
-                total=max(number(row["balance"]), ZERO),
-            )
-            for name, row in (await self._signed(1, "BalanceEx")).items()
+            coin: Balance(free=max(total - locked[coin], ZERO), total=max(total, ZERO))
+            for coin, total in totals.items()
         }
 
     async def place(self, order: Order) -> Report:
@@ -98,26 +105,29 @@ class Kraken(Exchange):
 
     async def cancel_strays(self) -> None:
         for row in await self._open_orders():
-            if row.get("cl_ord_id", "").startswith(ID_PREFIX):
+            if row["cl_ord_id"].startswith(ID_PREFIX):
                 await self._signed(0, "CancelOrder", txid=row["txid"])
 
-    async def past_orders(self, symbols: Sequence[str]) -> list[PastOrder]:
+    async def past_orders(self, symbols: Sequence[str], since: datetime) -> list[PastOrder]:
         """They are found from the trades, since far more bids never fill than do."""
         ids = {self.pairs[s][key]: s for s in symbols for key in ("id", "altname")}
         trades: list[Any] = []
         for offset in range(0, _MOST_TRADES if symbols else 0, _PAGE):
-            page = (await self._signed(2, "TradesHistory", ofs=offset))["trades"]
+            terms = {"start": int(since.timestamp()), "ofs": offset}
+            page = (await self._signed(2, "TradesHistory", **terms))["trades"]
             trades += page.values()
             if len(page) < _PAGE:
                 break
         numbers = sorted({trade["ordertxid"] for trade in trades if trade["pair"] in ids})
         return [
             PastOrder(
+                row["cl_ord_id"],
+                from_seconds(float(row["opentm"])),
                 ids[row["descr"]["pair"]],
                 number(row["vol_exec"]) * (1 if row["descr"]["type"] == "buy" else -1),
             )
             for row in sorted(await self._query(numbers), key=lambda row: float(row["opentm"]))
-            if row.get("cl_ord_id", "").startswith(ID_PREFIX)
+            if row["cl_ord_id"].startswith(ID_PREFIX)
         ]
 
     async def lowest(self, symbol: str, since: datetime) -> tuple[Decimal, datetime] | None:
@@ -152,16 +162,19 @@ class Kraken(Exchange):
 
     def _report(self, row: Any) -> Report:
         filled, closed = number(row["vol_exec"]), row.get("closetm")
-        is_sale = row["descr"]["ordertype"] == "market"
+        is_open, reason = row["status"] in ("pending", "open"), row.get("reason") or row["status"]
+        # A bid that would trade at once is accepted, and then cancelled.
+        is_refused = reason == "Post only order"
+        is_told = is_refused or row["descr"]["ordertype"] == "market"
         return Report(
-            id=row.get("cl_ord_id") or row["txid"],
+            id=row["cl_ord_id"],
             exchange_id=row["txid"],
-            state="open" if row["status"] in ("pending", "open") else "ended",
+            state="open" if is_open else "refused" if is_refused else "ended",
             filled=filled,
             # Kraken rounds the cost, so that of a tiny fill can be zero.
             cost=number(row["cost"]) or filled * (number(row["price"]) or number("1e-8")),
             fees={self.quote: number(row["fee"])},
-            reason=f"Kraken ended it: {row.get('reason') or row['status']}" if is_sale else "",
+            reason=f"Kraken ended it: {reason}" if is_told else "",
             time=from_seconds(float(closed)) if closed and row["status"] == "closed" else None,
         )
 
@@ -199,4 +212,8 @@ class Kraken(Exchange):
 
 
 def _rows(by_id: dict[str, Any]) -> list[Any]:
-    return [row | {"txid": txid} for txid, row in by_id.items()]
+    """An order that was given no name goes by Kraken's id."""
+    return [
+        row | {"txid": txid, "cl_ord_id": row.get("cl_ord_id") or txid}
+        for txid, row in by_id.items()
+    ]

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import timedelta
 
 import httpx
 
@@ -14,6 +15,7 @@ from pennant.follower.exchange import Exchange, Failure, Refusal
 from pennant.follower.requests import Requests
 from pennant.follower.tracking import Tracker
 from pennant.following import Client, Order, Report, Steps
+from pennant.service.schemas import Portfolio
 from pennant.strategy.errors import PennantError
 
 log = logging.getLogger(__name__)
@@ -23,6 +25,8 @@ _MINUTE_SECONDS = 60
 _PAIRS_SECONDS = 300
 _STOP_SECONDS = 45
 """Longer than a bid whose request timed out can take to arrive."""
+_DAILY_AT = timedelta(minutes=10)
+"""After midnight UTC. At midnight itself the bids are being renewed, and nothing is in step."""
 
 
 class Follower:
@@ -40,9 +44,11 @@ class Follower:
         self._placing: Requests[Report | None] = Requests()
         self._cancelling: Requests[bool] = Requests()
         self._last_steps: Steps | None = None
+        self._may_be_halted = False
         self._worked = asyncio.Event()
         self._pairs_read_at = time.monotonic()
-        self._day = (client.ledger.as_of if client.ledger.last_event_id else exchange.now()).date()
+        last_ran = client.ledger.as_of if client.ledger.last_event_id else exchange.now()
+        self._day = (last_ran - _DAILY_AT).date()
 
     async def run(self, stop: asyncio.Event) -> list[Order]:
         """Follow until `stop` is set, then withdraw the bids. Gives any that may still rest."""
@@ -79,7 +85,7 @@ class Follower:
             return max(min(every, 5 * _SOON_SECONDS), exchange.resume_at - time.monotonic())
         now, lots = exchange.now(), self._client.ledger.lots.values()
         due = [
-            (lot.sell_by - now).total_seconds() for lot in lots if lot.sell_by and lot.sell_by > now
+            (lot.sell_by - now).total_seconds() for lot in lots if lot.sell_by and not lot.closed
         ]
         return min([max(every, exchange.limit.rest if exchange.limit else 0), *due])
 
@@ -92,6 +98,7 @@ class Follower:
             account.balances(), self._exchange.markets(), asyncio.to_thread(client.ask)
         )
         steps = self._last_steps = client.steps(reports, balances, markets, reply)
+        self._may_be_halted = isinstance(reply, Portfolio) and bool(markets.keys() & reply.halted)
         for order in steps.place:
             if order.side == "sell":
                 self._placing.start(order.id, self._place(order))
@@ -146,12 +153,14 @@ class Follower:
         """Cancel until the exchange shows that no bid rests, since nothing would sell its fill."""
         client, deadline = self._client, time.monotonic() + _STOP_SECONDS
         bids = [order for order in client.pending if order.type == "resting"]
+        if bids:
+            log.info("Stopping once its bids are cancelled, within %d seconds", _STOP_SECONDS)
         while time.monotonic() < deadline and (bids or self._placing):
-            with suppress(Failure, PennantError):
+            with suppress(Exception):
                 for order in bids:
                     self._withdraw(order)
                 await self._collect()
-            with suppress(Failure, PennantError):
+            with suppress(Exception):
                 asked = [order for order in client.pending if order.id not in self._placing]
                 reports = await self._account.reports(asked)
                 ended = {report.id for report in reports if report.state == "ended"}
@@ -162,7 +171,7 @@ class Follower:
         return bids
 
     def _send_daily_line(self) -> None:
-        if (today := self._exchange.now().date()) > self._day:
+        if (today := (self._exchange.now() - _DAILY_AT).date()) > self._day:
             status, self._day = self._tracker.status, today
             lines = [status.verdict(), *status.summary(), status.holdings()]
             log.info("%s", " ".join(lines))
@@ -170,7 +179,7 @@ class Follower:
 
     async def _read_pairs(self) -> None:
         """Pairs are listed, halted and resumed. While there is a warning, one may be waited for."""
-        troubled = self._last_steps and self._last_steps.warnings
+        troubled = self._may_be_halted or (self._last_steps and self._last_steps.warnings)
         if time.monotonic() - self._pairs_read_at >= (
             _SOON_SECONDS if troubled else _PAIRS_SECONDS
         ):

@@ -14,7 +14,7 @@ from pennant.follower.exchange import Exchange, Failure, Refusal
 from pennant.follower.kraken import Kraken
 from pennant.follower.loop import Follower
 from pennant.follower.paper import PaperAccount
-from pennant.follower.recovery import look_for_past_orders
+from pennant.follower.recovery import is_out_of_date, look_for_past_orders
 from pennant.follower.tracking import Tracker
 from pennant.following import Client
 from pennant.service.alerts.targets import targets
@@ -62,11 +62,28 @@ async def follow(options: Options, stop: asyncio.Event) -> None:
     async with Alerts(wanted, options.title) as alerts:
         try:
             await _follow(options, exchange, alerts, stop)
-        except (PennantError, Failure) as error:
-            alerts.send(f"The follower is not running, and sells nothing: {error}")
-            raise PennantError(str(error)) from None
+        except Exception as error:
+            log.debug("The follower failed", exc_info=True)
+            cause = str(error) if isinstance(error, PennantError | Failure) else repr(error)
+            if _is_news(_last_word(options), f"{time.gmtime().tm_yday} {cause}"):
+                alerts.send(f"A follower has stopped or could not start: {cause}")
+            raise PennantError(cause) from None
         finally:
             await exchange.close()
+
+
+def _last_word(options: Options) -> Path:
+    """The file that has the day and cause of the last failure, until a start succeeds."""
+    return Path(f"{options.ledger}.failed")
+
+
+def _is_news(file: Path, text: str) -> bool:
+    """Write `text`, and say if it is new. A supervisor may restart a refused follower all day."""
+    with suppress(OSError):
+        if file.exists() and file.read_text() == text:
+            return False
+        file.write_text(text)
+    return True
 
 
 async def _follow(
@@ -90,10 +107,13 @@ async def _follow(
         account: Account = real or PaperAccount(
             exchange, client.ledger, client.terms, options.costs
         )
-        if real and client.file.load() is None:
-            log.info("There is no ledger in %s yet, so it looks for past orders", options.ledger)
+        if real and (client.file.load() is None or await is_out_of_date(client, real, exchange)):
+            log.info("The ledger is new or out of date, so it looks for past orders")
             await look_for_past_orders(client, real, await exchange.markets())
-        tracker = Tracker(client, options.title, options.every, exchange.now())
+        _last_word(options).unlink(missing_ok=True)
+        tracker = Tracker(
+            client, options.title, options.every, exchange.now(), options.costs.write_off
+        )
         if tracker.was_killed:
             alerts.tell("The follower is running again, after it was killed or crashed")
         log.info(

@@ -37,6 +37,8 @@ class Status(BaseModel):
     budget: float
     record: Record
     rows: list[Row] = []
+    halted: float = 0.0
+    """The part of the equity that cannot be sold, at its last price less `costs.write_off`."""
     bids: int = 0
     signal_bids: int | None = None
     notes: list[str] = []
@@ -75,6 +77,10 @@ class Status(BaseModel):
     def summary(self) -> list[str]:
         """The money and the returns, a line each."""
         record = self.record
+        halted = (
+            f"{self._money(self.halted)} of the equity is halted and may be worth nothing. As in "
+            "the signal, it counts at its last price less costs.write_off."
+        )
         return [
             f"Equity {self._money(record.equity)} on a budget of {self._money(self.budget)}. "
             f"Profit {self._money(record.profit, '+')}, after {self._money(record.fees)} of fees.",
@@ -82,6 +88,7 @@ class Status(BaseModel):
             f"{gain(record.signal_growth - 1)}.",
             f"The gap of {gain(record.gap)} is slippage {gain(record.slippage)}, missed fills "
             f"{gain(record.missed)} and fees {gain(record.extra_fees)}.",
+            *[halted] * any(row.worth is None and row.amount for row in self.rows),
         ]
 
     def holdings(self) -> str:

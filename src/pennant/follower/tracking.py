@@ -18,8 +18,10 @@ _SIGNAL_HAS_FILLED = timedelta(minutes=3)
 
 
 class Tracker:
-    def __init__(self, client: Client, title: str, every: float, now: datetime) -> None:
-        self._client, ledger = client, client.ledger
+    def __init__(
+        self, client: Client, title: str, every: float, now: datetime, write_off: float
+    ) -> None:
+        self._client, self._write_off, ledger = client, write_off, client.ledger
         budget, saved = float(client.terms.budget), Status.read(client.file)
         self.was_killed = bool(saved and saved.is_running)
         self._is_new = saved is None
@@ -33,12 +35,16 @@ class Tracker:
         ledger = client.ledger
         followed = isinstance(reply, Portfolio) and reply.market == ledger.market
         portfolio = reply if followed and isinstance(reply, Portfolio) else None
-        profit = float(steps.equity - min(client.terms.budget, ledger.funds))
+        # Halted coins count as they do in the signal's record, or the halt would read as a gap.
+        halted = sum(ledger.units(s) * c.price for s, c in ledger.coins.items() if s not in markets)
+        status.halted = float(halted) * (1 - self._write_off)
+        equity = float(steps.equity) + status.halted
+        profit = equity - float(min(client.terms.budget, ledger.funds))
         if self._is_new:  # A ledger of format 1 has a profit, and no record of how it came.
-            record.equity, record.profit, self._is_new = float(steps.equity), profit, False
+            record.equity, record.profit, self._is_new = equity, profit, False
         prices = {symbol: market.price for symbol, market in markets.items()}
         record.book(client.file.fills(record.booked), prices, ledger.quote)
-        record.value(float(steps.equity), profit, portfolio.live if portfolio else None)
+        record.value(equity, profit, portfolio.live if portfolio else None)
         status.rows = rows_of(ledger, portfolio, markets, record.equity)
         status.signal_bids = len(portfolio.orders) if portfolio else None
         self.save(steps.notes)

@@ -112,7 +112,7 @@ class Client:
             Account(list(reports), balances, markets),
             self.terms,
             self._now(portfolio),
-            lambda: secrets.token_hex(6)[:11],  # Some exchanges take only 18 characters.
+            secrets.token_hex,
             self.file.answers(),
         )
         self.keep(ledger)

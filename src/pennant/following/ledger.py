@@ -143,6 +143,13 @@ class Ledger(BaseModel):
     def order_for(self, lot: str) -> Order | None:
         return next((one.order for one in self.tickets.values() if one.lot == lot), None)
 
+    def unfilled(self, symbol: str, side: str) -> Decimal:
+        """The amount that the coin's open orders on that side could still trade."""
+        mine = (
+            t for t in self.tickets.values() if (t.order.symbol, t.order.side) == (symbol, side)
+        )
+        return sum((one.unfilled for one in mine), ZERO)
+
     def is_selling(self, symbol: str) -> bool:
         return any(t.order.symbol == symbol and not t.lot for t in self.tickets.values())
 
@@ -155,6 +162,14 @@ class Ledger(BaseModel):
         if units:
             lot.units -= units
             self.coins[lot.symbol].spare += units
+
+    def forget(self, symbol: str, units: Decimal) -> None:
+        """Drop units that have left the account: spare ones first, and then the lots'."""
+        coin = self.coins[symbol]
+        for lot in self.lots.values():
+            if lot.symbol == symbol:
+                self.release(lot, min(lot.units, max(units - coin.spare, ZERO)))
+        coin.spare -= min(max(units, ZERO), coin.spare)
 
     def restate(self, symbol: str, units: Decimal) -> None:
         """Scale a coin's lots to that many units. Their lines go until the service gives them."""
@@ -193,6 +208,10 @@ class Ledger(BaseModel):
         else:
             coin.spare = max(coin.spare - filled - in_coin, ZERO)
             self.cash_flow += cost - in_cash
+        for name in fees.keys() - {coin.base}:  # BNB pays fees from the user's, then Pennant's.
+            if (payer := self.coins.get(name + self.quote)) and payer.others is not None:
+                self.forget(name + self.quote, fees[name] - payer.others)
+                payer.others = max(payer.others - fees[name], ZERO)
         if (bid := self.bids.get(ticket.lot or "")) and bid.allowance is not None:
             bid.allowance -= filled * (order.price or ZERO)
         if filled or (order.type == "resting" and report.state == "open"):
@@ -216,7 +235,7 @@ class Ledger(BaseModel):
         """Drop the ticket. If its order achieved nothing, the next such order waits a while."""
         order = self.tickets.pop(report.id).order
         rested = order.type == "resting" and (order.exchange_id or report.state == "ended")
-        if ticket.booked.filled or rested:
+        if ticket.booked.filled or (rested and report.state != "refused"):
             return
         key = f"{order.side} {order.symbol}"
         count = self.setbacks[key].count + 1 if key in self.setbacks else 1

@@ -27,6 +27,8 @@ from pennant.service import schemas
 from pennant.strategy.errors import PennantError
 
 ID_PREFIX = "pennant"
+ID_LENGTH = 18
+"""Some exchanges take no more."""
 BAND = Decimal("0.02")
 """A holding this near to its size, as a share of that, is left alone."""
 _WORTH_RESTING = timedelta(seconds=10)
@@ -91,8 +93,6 @@ def rebalance(
     ledger.book(account.reports, now)
     if settled:
         ledger.funds = account.balances.get(ledger.quote, NO_BALANCE).total - ledger.cash_flow
-    if terms.budget != ledger.budget:
-        _change_budget(ledger, terms.budget, now)
     funded = [one for one in trust.portfolio.strategies if one.capital] if trust.portfolio else []
     if ledger.is_recovering and not (funded and all(one.status == "ok" for one in funded)):
         answers = {}  # Recovered coins that no strategy takes over would be sold.
@@ -100,16 +100,6 @@ def rebalance(
     if strangers or ledger.is_recovering:
         trust = replace(trust, buying=set())
     return ledger, _Round(ledger, trust, doubts, account, terms, now, new_id, notes).steps()
-
-
-def _change_budget(ledger: Ledger, budget: Decimal, now: datetime) -> None:
-    """Withdraw every bid, so that each is placed again at its share of the new budget."""
-    ledger.budget = budget
-    for bid in ledger.bids.values():
-        bid.allowance = None
-    for ticket in ledger.tickets.values():
-        if ticket.lot in ledger.bids:
-            ticket.withdrawn_at = ticket.withdrawn_at or now
 
 
 class _Round:
@@ -140,6 +130,13 @@ class _Round:
 
     def steps(self) -> Steps:
         ledger, portfolio = self._ledger, self._trust.portfolio
+        if self._terms.budget != ledger.budget:
+            self._change_budget()
+        if ledger.funds < (1 - BAND) * self._terms.budget:
+            self._notes.add(
+                f"The account has too little {ledger.quote} for the budget, so the orders are "
+                f"sized on {self._capital:,.2f}"
+            )
         if portfolio:
             ledger.as_of = min(portfolio.as_of, self._now)
             if not self._trust.undecided:
@@ -170,6 +167,22 @@ class _Round:
             warnings=self._notes.urgent,
             equity=self._equity,
         )
+
+    def _change_budget(self) -> None:
+        """Withdraw every bid, so that each is placed again at its share of the new budget."""
+        ledger, budget = self._ledger, self._terms.budget
+        if ledger.budget is not None and abs(self._capital - budget) > BAND * budget:
+            self._notes.add(
+                f"The budget is now {plain(budget)} {ledger.quote}. With the profit or loss so "
+                f"far, the orders are sized on {self._capital:,.2f}",
+                urgent=True,
+            )
+        ledger.budget = budget
+        for bid in ledger.bids.values():
+            bid.allowance = None
+        for ticket in ledger.tickets.values():
+            if ticket.lot in ledger.bids:
+                ticket.withdrawn_at = ticket.withdrawn_at or self._now
 
     def _withdraw(self, stated: Mapping[str, schemas.Order] | None) -> None:
         """With no word from the service, a bid stands for as long as it was meant to."""
@@ -246,8 +259,10 @@ class _Round:
             self._notes.add(f"{coin.base} is due to be sold, but is not free in the account")
 
     def _top_up(self, key: str, units: Decimal) -> None:
-        if units:
-            symbol = self._ledger.holdings[key].symbol
+        symbol, portfolio = self._ledger.holdings[key].symbol, self._trust.portfolio
+        if units and portfolio and symbol in portfolio.halted:
+            self._notes.add(f"Left out: the service says that {symbol} is halted")
+        elif units:
             market = self._markets[symbol]
             # A limit bounds the cost, as a market order would not. It is at least a step up.
             over = max(market.price * self._terms.slippage, market.price_step)
@@ -338,7 +353,7 @@ class _Round:
         price: Decimal | None,
     ) -> None:
         side: Literal["buy", "sell"] = "buy" if lot else "sell"
-        name = ID_PREFIX + self._new_id()
+        name = (ID_PREFIX + self._new_id())[:ID_LENGTH]
         bid = self._ledger.bids.get(lot or "")
         order = Order(
             id=name,

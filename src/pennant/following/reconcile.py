@@ -3,7 +3,7 @@
 An exchange that redenominates a coin changes every balance by a round ratio, and the price by its
 inverse. The ledger's units would then stand for another amount, and selling them could sell the
 user's own coins. So a large change in either figure stops trading in that coin until it is
-explained: by the other figure, by lasting, or by the user.
+explained: by the other figure, by the user or, if it puts none of their coins at risk, by lasting.
 """
 
 from collections.abc import Mapping
@@ -26,6 +26,8 @@ _HUGE = Decimal(4)
 """A price that moves by less between two rounds may be a crash, and sales must go on."""
 _NOTICEABLE = Decimal("1.4")
 """The least that a price moves at two for one, when the market moves against that too."""
+_SAME_WORTH = Decimal("1.2")
+"""At a small ratio, a holding whose worth moves by more may only have been added to."""
 
 Figure = Literal["balance", "price"]
 
@@ -57,11 +59,11 @@ def reconcile(
             coin.others = coin.estimate = None
         elif (units := ledger.units(symbol)) and units >= coin.amount_step:
             # Its balance is left unread: a redenomination is seen whole when trading resumes.
-            coin.estimate = ZERO
+            coin.estimate, coin.doubts = ZERO, {}
             notes.add(
                 f"Cannot sell {coin.base}: {symbol} is not among the markets, so it is halted or "
-                "delisted. It is left out of the equity until it trades. If it never will, forget "
-                f"it with pennant follow --owns {coin.base}=0",
+                "delisted. No order is sized on its worth until it trades. If it never will, or "
+                f"has a new name, sell it by hand and run pennant follow --owns {coin.base}=0",
                 urgent=True,
             )
     ledger.is_recovering &= any(ledger.coins[s].estimate is not None for s in doubts.no_sales)
@@ -99,26 +101,27 @@ class _Check:
         self._coin.amount_step = market.amount_step
 
     def run(self, answer: Decimal | None) -> None:
-        coin = self._coin
+        coin, moved = self._coin, self._market.price / self._coin.price
         if coin.estimate is not None and answer is not None:
             self._take(min(answer, self._total))
         elif coin.estimate is not None and self._ledger.is_recovering:
-            self._ask(f"The account has {coin.base} that a lost ledger may have bought")
+            self._ask(f"The account has {coin.base} that a lost ledger may have traded")
         elif self._units:
             coin.estimate = None
             self._compare()
-        elif self._open_orders("buy"):  # They may have filled, so the balance says nothing.
-            coin.price = self._market.price
-        else:
+        elif not self._open_orders("buy"):
             self._believe()
+        elif self._total == coin.others or not _is_beyond(moved, _NOTICEABLE):
+            coin.price = self._market.price
+        else:  # An order may have filled in the old units, so the old price is kept for its report.
+            self._doubts.no_buys.add(self._symbol)
 
     def _compare(self) -> None:
         coin, total, market, units = self._coin, self._total, self._market, self._units
         moved = market.price / coin.price
         if coin.others is None:  # As in a ledger of format 1: there is no balance to go by.
             if moved >= _HUGE:
-                coin.estimate = min(units / moved, total)
-                return self._ask(f"The price of {coin.base} has jumped, as at a redenomination")
+                return self._doubt(units / moved, f"The price of {coin.base} has jumped")
             coin.others = max(total - units, ZERO)
         expected, sold = units + coin.others, self._open_orders("sell")
         # An open order may have filled since its report was read.
@@ -127,15 +130,21 @@ class _Check:
         offset = (changed > 1) != (moved > 1) and not _is_beyond(changed * moved, _HUGE)
         is_short = total < units - sold - LAST_DIGIT
         fell, is_dust = changed <= 1 / _LARGE, not market.tradable(units, coin.price)
+        is_exact = is_round_ratio(expected, total, LAST_DIGIT)
 
         if offset and _is_beyond(changed, _LARGE) and _is_beyond(moved, _NOTICEABLE):
-            if is_round_ratio(expected, total, market.amount_step):
+            is_clear = _is_beyond(changed, _HUGE) or not _is_beyond(changed * moved, _SAME_WORTH)
+            rounding = min(market.amount_step, LAST_DIGIT + total / 100_000)
+            if is_clear and is_round_ratio(expected, total, rounding):
                 return self._redenominate(units * total / expected)
-            coin.estimate = units * changed
-            self._ask(f"The balance and the price of {coin.base} have changed by no round ratio")
-        elif fell and is_round_ratio(expected, total, LAST_DIGIT):
-            coin.estimate = units * changed
-            self._ask(f"The balance of {coin.base} has fallen by a round ratio, at the same price")
+            why = f"The balance and the price of {coin.base} have changed, perhaps at a swap"
+            self._doubt(units * changed, why)
+        elif is_exact and (fell or (changed >= _HUGE and not is_dust)):
+            why = f"The balance of {coin.base} has changed by a round ratio, and its price has not"
+            self._doubt(units * changed, why)
+        elif moved >= _HUGE or (fell and _is_beyond(moved, _HUGE)):
+            why = f"The price of {coin.base} has jumped, and its balance does not explain that"
+            self._doubt(units if total == nearest else units / moved, why)
         elif _is_beyond(moved, _LARGE):
             why = f"The price of {coin.base} has jumped, and its balance does not explain that"
             self._wait("price", why, stops_sales=fell or _is_beyond(moved, _HUGE))
@@ -161,6 +170,15 @@ class _Check:
         else:
             stop = "trading in it stops" if stops_sales else "none is bought"
             self._stop(f"{why}, so {stop} for up to ten minutes", stops_sales)
+
+    def _doubt(self, estimate: Decimal, why: str) -> None:
+        """Ask how many units are Pennant's. Dust is not worth a question, and keeps its worth."""
+        coin, market = self._coin, self._market
+        coin.estimate = min(estimate, self._total)
+        if market.tradable(self._units + self._open_orders("buy"), coin.price):
+            self._ask(why)
+        else:
+            self._take(min(coin.estimate, self._units * coin.price / market.price))
 
     def _ask(self, why: str) -> None:
         coin = self._coin
@@ -189,11 +207,14 @@ class _Check:
         """
         ledger, coin = self._ledger, self._coin
         if others is None:
-            gone = max(ledger.units(self._symbol) - self._open_orders("sell") - self._total, ZERO)
-            for lot in ledger.lots.values():
-                if lot.symbol == self._symbol:
-                    ledger.release(lot, min(lot.units, max(gone - coin.spare, ZERO)))
-            coin.spare -= gone
+            gone = ledger.units(self._symbol) - self._open_orders("sell") - self._total
+            ledger.forget(self._symbol, gone)
+            if self._market.tradable(gone, self._market.price):
+                self._notes.add(
+                    f"{plain(gone)} {coin.base} is gone, and counts as a loss. If it comes back, "
+                    "it is yours to sell",
+                    urgent=True,
+                )
             others = self._total - ledger.units(self._symbol)
         coin.price, coin.others = self._market.price, max(others, ZERO)
         coin.doubts, coin.estimate = {}, None
@@ -210,13 +231,11 @@ class _Check:
     def _take(self, units: Decimal) -> None:
         """Make `units` the ledger's. Recovered coins count against the budget at today's price."""
         if self._ledger.is_recovering:
-            self._ledger.cash_flow -= units * self._market.price
-            self._ledger.funds += units * self._market.price
+            cost = (units - self._units) * self._market.price
+            self._ledger.cash_flow -= cost
+            self._ledger.funds += cost
         self._ledger.restate(self._symbol, units)
         self._believe()
 
     def _open_orders(self, side: str) -> Decimal:
-        """The amount that the coin's open orders on that side could still trade."""
-        tickets = self._ledger.tickets.values()
-        mine = (t for t in tickets if (t.order.symbol, t.order.side) == (self._symbol, side))
-        return sum((one.unfilled for one in mine), ZERO)
+        return self._ledger.unfilled(self._symbol, side)

@@ -37,7 +37,7 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
         # It starts flat, and is likely to want the same coins again in a minute.
         return Trust(None, ["Not followed: the service has a new journal, and is not ready"])
     strategies = [one for one in portfolio.strategies if one.capital]
-    undecided = {s.name for s in strategies if is_new and s.status != "ok"}
+    undecided = {s.name for s in strategies if not s.decided or (is_new and s.status != "ok")}
     if abs(now - portfolio.as_of) > FRESH:
         why = "the service's time is over a minute from the follower's; check it, and both clocks"
         return Trust(portfolio, [f"No buys: {why}"], undecided=undecided)
@@ -49,7 +49,6 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
         if one.name not in buying
     ]
     notes += [
-        f"{name} has a new journal, and keeps its coins until it decides"
-        for name in sorted(undecided)
+        f"{name} has yet to decide, and keeps its coins until it does" for name in sorted(undecided)
     ]
     return Trust(portfolio, notes, well, buying, undecided)
