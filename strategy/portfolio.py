@@ -55,11 +55,7 @@ class Limits:
         whole[coins] = weights
         excess = np.maximum(self.groups @ whole - self.room, 0).sum()
         if self.held is not None:
-            self.held.value = self.base + self.exposure * whole
-            for one in self.constraints:
-                # Only a solver can judge a constraint that has variables of its own.
-                judged = all(variable is self.held for variable in one.variables())
-                excess += np.sum(one.violation()) if judged else 1
+            excess += _distance(self.base + self.exposure * whole, self.held, self.constraints)
         return 0.0 if excess <= TOLERANCE else float(np.nan_to_num(excess, nan=1))
 
     def caps_only(self) -> "Limits":
@@ -208,7 +204,28 @@ def _by_clarabel(terms: Sequence[Any], invested: bool, limits: Limits, coins: In
 
     weights, spread = cp.Variable(len(coins), nonneg=True), np.eye(len(limits.base))[:, coins]
     held = limits.held == limits.base + limits.exposure * spread @ weights
-    problem = _problem(weights, terms, invested, [held, *limits.constraints])
+    _solve(_problem(weights, terms, invested, [held, *limits.constraints]))
+    return np.array(weights.value)
+
+
+def _distance(
+    weights: Floats, held: "cvxpy.Variable", constraints: Sequence["cvxpy.Constraint"]
+) -> float:
+    """How far these weights are from meeting the constraints."""
+    import cvxpy as cp
+
+    if all(variable is held for one in constraints for variable in one.variables()):
+        held.value = weights
+        return sum(float(np.sum(one.violation())) for one in constraints)
+    try:  # Only a solver can judge constraints that have variables of their own.
+        return _solve(cp.Problem(cp.Minimize(cp.norm1(held - weights)), list(constraints)))
+    except SolverError:
+        return 1.0
+
+
+def _solve(problem: "cvxpy.Problem") -> float:
+    import cvxpy as cp
+
     try:
         problem.solve(cp.CLARABEL)
     except (cp.SolverError, ValueError) as error:
@@ -217,4 +234,4 @@ def _by_clarabel(terms: Sequence[Any], invested: bool, limits: Limits, coins: In
         raise Infeasible
     if problem.status != cp.OPTIMAL:
         raise SolverError(f"the solver ended as {problem.status}")
-    return np.array(weights.value)
+    return float(problem.value)

@@ -32,7 +32,7 @@ def kept_problems(data_folder: Path, megabytes: int) -> Iterator[None]:
     try:
         yield
     finally:
-        if added := COMPILED.keys() - shapes:
+        if (added := COMPILED.keys() - shapes) and data_folder.is_dir():
             for shape in added:
                 for array in (shape, *COMPILED[shape]):
                     np.save(saved, array)
