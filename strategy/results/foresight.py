@@ -19,7 +19,7 @@ _PROOF = 0.15, 4.0
 _PROOF_FROM_FEW = 0.5, 3.0
 """The same for the very next return, since a few changes cannot reach four standard errors."""
 _PAST = np.array([1, 2, 3, 8, 32])
-"""The returns over so many periods back are what a next return may fairly be foretold from."""
+"""A return may fairly be foretold from those over so many bars, days and periods before it."""
 _LAGS, _FEWEST_PERIODS, _WILDEST = 3, 20, 3.0
 
 
@@ -49,11 +49,12 @@ class ForesightTest:
     """Feed it a coin at a time, each over the same closes."""
 
     def __init__(self, row_times: Ints, bar: int) -> None:
-        """The candles behind the weights may last a bar, a day, or the gap between rows."""
+        """Look ahead by a bar, by the gap between rows, and by a day, a week and a month."""
         gaps = np.diff(np.unique(-(-row_times // bar) * bar))
         usual = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else bar
-        lengths = {bar, int(np.gcd.reduce(gaps)), min(DAY, usual), usual}
+        lengths = {bar, int(np.gcd.reduce(gaps)), usual, DAY, 7 * DAY, 30 * DAY}
         self._bar, self._periods = bar, sorted({length // bar for length in lengths} - {0})
+        self._day = max(1, DAY // bar)
         self._sums = defaultdict[tuple[int, int], _Sums](_Sums)
 
     def add(self, weights: Floats, returns: Floats) -> None:
@@ -63,7 +64,8 @@ class ForesightTest:
         for period in self._periods if changes.any() else ():
             if len(returns) < _FEWEST_PERIODS * period or not levels.any():
                 continue
-            moves, news = _moves_and_news(levels, period)
+            spans = np.unique(np.outer([1, min(self._day, period), period], _PAST))
+            moves, news = _moves_and_news(levels, period, spans)
             for lag in range(_LAGS):
                 ahead, sums = (0, lag * period), self._sums[lag, period]
                 later_moves, later_news = (np.pad(x, ahead)[ahead[1] :] for x in (moves, news))
@@ -92,17 +94,19 @@ class ForesightTest:
         )
 
 
-def _moves_and_news(levels: Floats, period: int) -> tuple[Floats, Floats]:
+def _moves_and_news(levels: Floats, period: int, spans: Ints) -> tuple[Floats, Floats]:
     """From each close: the next period's return, and the part of it that is news.
 
-    Both are in standard deviations, and capped, so that no coin or crash outweighs the rest.
+    News is what the returns over `spans` bars back do not explain. Both are in standard
+    deviations, and capped, so that no coin or crash outweighs the rest.
     """
     rows = np.arange(len(levels) - 1)
     moves = levels[np.minimum(rows + period, len(rows))] - levels[rows]
-    past = levels[rows, None] - levels[np.maximum(rows[:, None] - period * _PAST, 0)]
+    past = levels[rows, None] - levels[np.maximum(rows[:, None] - spans, 0)]
     known = np.column_stack([np.ones(len(rows)), past])
     traded = moves != 0
-    fit = np.linalg.lstsq(known[traded], moves[traded], rcond=None)[0]
+    used = known[traded]
+    fit = np.linalg.lstsq(used.T @ used, used.T @ moves[traded], rcond=None)[0]
     both = np.stack([moves, (moves - known @ fit) * traded]) / np.sqrt(np.mean(moves[traded] ** 2))
     moves, news = np.clip(both, -_WILDEST, _WILDEST)
     return moves, news

@@ -68,6 +68,23 @@ def test_nor_does_a_table_with_a_row_only_where_it_changes():
     assert_caught_and_the_advice_works(frames, weights[weights.diff().ne(0).any(axis=1)], 24)
 
 
+SLOW_LEAKS = {
+    "next week's return, each day": lambda c: c.shift(-7) > c,
+    "next month's return, each day": lambda c: c.shift(-30) > c,
+    "a centred mean": lambda c: c.rolling(11, center=True).mean().diff() > 0,
+    "weekly rows, filled to days": lambda c: (
+        (c.resample("W").last().diff().shift(-1) > 0).resample("D").ffill()
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SLOW_LEAKS)
+def test_nor_do_daily_rows_that_know_the_coming_week_or_month(name):
+    frames, closes = market(700)
+    weights = SLOW_LEAKS[name](closes).shift(freq="D") / 3
+    assert run(frames, weights).verdict.startswith("No verdict: the weights know the future")
+
+
 @pytest.mark.parametrize(("name", "echo"), [("momentum", 0.6), ("mean reversion", -0.6)])
 def test_honest_weights_with_a_real_edge_keep_their_verdict(name, echo):
     frames, closes = market(500, echo=echo)
