@@ -24,7 +24,7 @@ from pennant.strategy.results.track import Track
 from pennant.strategy.results.trade_notes import trade_notes
 from pennant.strategy.results.verdict import verdict, verdict_by_days
 from pennant.strategy.symbols import SIMULATED_PREFIX
-from pennant.strategy.times import to_datetime
+from pennant.strategy.times import DAY, to_datetime
 from pennant.strategy.wording import counted, figure
 
 
@@ -64,7 +64,7 @@ def report(
     rules = [tally.engine.strategy.rule for tally in tallies]
     if tests and summary.trades and not (own and rules[0].one_position):
         line = line or verdict_by_days(summary, tests)
-    line = line or verdict(summary, bare, tallies[0].obstacle())
+    line = line or verdict(summary, bare, tallies[0].obstacle(), (times[-1] - times[0]) / DAY)
     simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
     notes = [note for one in models for note in one.notes()]
     notes += [

@@ -3,14 +3,14 @@
 from pennant.strategy.results.result import Blocker, Robustness, Summary
 from pennant.strategy.wording import counted
 
-_FEWEST_TRADES = 30
+_FEWEST_TRADES, _FEWEST_DAYS = 30, 30
 _LARGE_FALL = 0.05
 _OFF_WITH_THE_GUARD = ("guard_", "cooldown", "filter")
 
 
-def verdict(summary: Summary, bare: Summary, blocker: Blocker | None) -> str:
+def verdict(summary: Summary, bare: Summary, blocker: Blocker | None, days: float) -> str:
     if summary.trades:
-        return _judged(summary)
+        return _judged(summary, days)
     if summary.exit_reasons:
         return "No trades: none of the buys filled. The notes say why."
     if blocker is None:
@@ -60,9 +60,10 @@ def verdict_by_days(summary: Summary, tests: Robustness) -> str:
     )
 
 
-def _judged(summary: Summary) -> str:
+def _judged(summary: Summary, days: float) -> str:
     interval = summary.mean_trade_interval
-    if summary.net_return > 0 and (interval is None or summary.trades < _FEWEST_TRADES):
+    is_brief = summary.trades < _FEWEST_TRADES or days < _FEWEST_DAYS
+    if summary.net_return > 0 and (interval is None or is_brief):
         reading = "too few trades or days to tell an edge from luck"
     elif summary.net_return > 0 and interval and interval[0] > 0:
         reading = "the mean trade is above zero with 95% confidence; confirm it on another period"

@@ -26,7 +26,13 @@ NOTHING = summarise(track_of(tape_of({"A": candles(1)}), [], at(0), at(1)))
 def test_the_verdict_claims_no_more_than_the_figures_show(trades, net, gross, interval, words):
     figures = {"net_return": net, "gross_return": gross, "mean_trade_interval": interval}
     summary = NOTHING.model_copy(update=figures | {"trades": trades})
-    assert words in verdict(summary, summary, None)
+    assert words in verdict(summary, summary, None, 90)
+
+
+def test_twelve_days_give_no_confidence_however_many_trades_they_hold():
+    figures = {"trades": 100, "net_return": 0.02, "mean_trade_interval": (0.001, 0.002)}
+    summary = NOTHING.model_copy(update=figures)
+    assert "too few trades or days" in verdict(summary, summary, None, 12)
 
 
 @pytest.mark.parametrize(("trades", "net"), [(49, 0.006), (3, 0.2), (100, -0.01)])
@@ -34,8 +40,8 @@ def test_a_verdict_always_gives_a_large_fall(trades, net):
     figures = {"trades": trades, "net_return": net, "max_drawdown_from_lows": 0.54}
     fell = NOTHING.model_copy(update=figures)
     blocker = Blocker.model_construct(check="guard_trades", sentence="Too few")
-    assert "fell 54% at its worst" in verdict(fell, fell, None)
-    assert "fell 54% at its worst" in verdict(NOTHING, fell, blocker)
+    assert "fell 54% at its worst" in verdict(fell, fell, None, 90)
+    assert "fell 54% at its worst" in verdict(NOTHING, fell, blocker, 90)
 
 
 def test_the_verdict_on_a_simulated_market_says_so_first():
