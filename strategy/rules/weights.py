@@ -14,11 +14,9 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.plan import Plan, checked_weights
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
-from pennant.strategy.symbols import normalise_symbol
+from pennant.strategy.symbols import normalise_symbol, read_pairs
 from pennant.strategy.times import iso
 from pennant.strategy.view import View
-
-_CASH = "CASH"
 
 
 class Weights(Rule):
@@ -39,12 +37,16 @@ class Weights(Rule):
             raise PennantError("weights need rows, each with its time, and a column for each coin")
         names = [normalise_symbol(str(name)) for name in frame.columns]
         if frame.index.has_duplicates or len(set(names)) < len(names):
-            raise PennantError("weights must have each time and each coin once; drop the repeats")
+            raise PennantError(
+                "weights must have each time and each coin once; drop the repeats or, if there is "
+                "a row for each coin, give each a column with pivot"
+            )
         try:
             numbers = frame.sort_index().replace({pd.NA: np.nan}).astype(float)
         except (TypeError, ValueError) as error:
             raise PennantError(f"weights must be numbers: {error}") from None
-        decided, coins = numbers.dropna(how="all"), [name != _CASH for name in names]
+        cash = {"CASH", *(pair.quote for pair in read_pairs(names).values())}
+        decided, coins = numbers.dropna(how="all"), [name not in cash for name in names]
         if decided.empty or not any(coins):
             raise PennantError("the weights give no coin a number; write 0 to hold none of it")
         rule = cls()

@@ -63,6 +63,13 @@ def test_a_row_that_is_all_cash_sells():
     assert run(table).summary.net_return == pytest.approx(by_hand([[0.5, 0.25, 0], [0, 0, 0]]))
 
 
+def test_a_column_for_the_quote_currency_is_cash():
+    frames = {f"{name}/USDT": frame for name, frame in FRAMES.items()}
+    table = PLAIN.add_suffix("USDT").assign(USDT=0.25)
+    result = pennant.backtest(frames, weights=table, settings=FREE).result
+    assert result.summary.net_return == pytest.approx(by_hand(PLAIN.to_numpy()))
+
+
 def test_a_row_that_rounding_left_above_one_is_scaled_down():
     rounded = PLAIN * 0 + [0.33334, 0.33334, 0.33333]
     assert run(rounded).summary.net_return == pytest.approx(by_hand(1 / 3), abs=1e-5)
@@ -78,6 +85,7 @@ def test_a_row_that_rounding_left_above_one_is_scaled_down():
         (PLAIN.assign(A="half"), "must be numbers"),
         (PLAIN.set_axis(["01/02/2024", "01/03/2024"]), "two ways.*dayfirst"),
         (PLAIN.assign(D=0), "D has no frame; there are A, B, C"),
+        (PLAIN.melt(ignore_index=False), "a row for each coin, give each a column with pivot"),
         (PLAIN["A"], "it is a Series"),
     ],
 )
