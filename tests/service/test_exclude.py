@@ -15,7 +15,7 @@ from pennant.service.config.template import render_config
 from pennant.service.records import record_of
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import DAY, HOUR, SECOND
+from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime
 from tests.service.feeds.ranked import SMALL, ranked_exchange
 from tests.service.live.harness import Running, as_options
 from tests.service.live.trio import BUSIEST, START, TRIO, ticks
@@ -173,3 +173,20 @@ def test_live_a_member_that_an_upgrade_knows_for_no_coin_is_sold(tmp_path, monke
                 service.wait(lambda signals: all(one.entry_time for one in signals.positions))
         with Running(store, settings, lead="trend") as service:
             service.wait(lambda s: s.target_weights and "TSLABUSDT" not in s.target_weights)
+
+
+def test_live_a_filled_bid_of_a_coin_that_is_then_excluded_is_sold_on_time(tmp_path):
+    with StandIn(ticks(), now=START + 3 * HOUR + 15 * MINUTE + 10 * SECOND) as exchange:
+        alone = (f"strategies.{name}.enabled=false" for name in ("threshold", "trend"))
+        settings = (*TRIO, *alone, *exchange.assignments(), "signals.max_lag=3d")
+        with Running(Store(tmp_path / "store"), settings, lead="dip") as service:
+            service.wait(lambda signals: signals.orders)
+            exchange.clock.set(START + 3 * HOUR + 30 * MINUTE)
+            service.wait(lambda signals: BUSIEST in signals.target_weights)
+            Path("config.yaml").write_text("universe:\n  exclude: doge, nosuch")
+            service.wait(lambda signals: signals.status == "ok" and signals.warnings)
+            exchange.clock.set(START + 4 * HOUR + 2 * MINUTE)
+            signals = service.wait(lambda s: s.orders and not s.target_weights)
+            (sale,) = (event for event in service.events() if event.action == "sell")
+    assert (from_datetime(sale.time), sale.reason) == (START + 4 * HOUR, "time_limit")
+    assert BUSIEST not in {order.symbol for order in signals.orders}
