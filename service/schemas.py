@@ -7,7 +7,6 @@ from pydantic import Field
 
 from pennant.strategy.checks import Check
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import THRESHOLD
 
 MarketKind = Literal["live", "replay", "simulated"]
 Status = Literal["warming_up", "ok", "stale", "finished", "off"]
@@ -80,7 +79,7 @@ class Event(Schema):
     """Do not enter after this. A sell that you missed should still be followed."""
     late: bool
     """The exit fell while the service or its feed was down, and was issued on its return."""
-    strategy: str = THRESHOLD
+    strategy: str
     """Whose it is. In the history of `portfolio`, the strategy that it came from."""
     stop_prices: dict[str, float] = Field(default={})
     """Where the loss line starts, measured from `prices` or, for a resize, from the mean entry of
@@ -90,16 +89,22 @@ class Event(Schema):
     """The same for the profit line."""
     orders: list[Order] = Field(default=[])
     """For `bids`, those to rest; for `withdraw`, those to cancel."""
+    from_bid: bool = False
+    """A resting bid bought this position. If yours did not fill, the event is not for you."""
+    reduces: bool = False
+    """True for a `resize` that only sells."""
 
 
 class CoinForecast(Schema):
+    horizon: str
+    """How far ahead of the last close the forecast looks, like `1h` or `7d`."""
     price: float | None
     """At the last close. Null if it has no fresh price."""
     max_up: float | None
-    """The largest rise to expect over the model's horizon. Null if the coin cannot be bought: it is
+    """The largest rise to expect over the horizon. Null if the coin cannot be bought: it is
     stale, or has too little history."""
     max_drop: float | None
-    """The largest fall to expect over the model's horizon, as a positive fraction."""
+    """The largest fall to expect over the horizon, as a positive fraction."""
 
 
 class PositionView(Schema):
@@ -132,7 +137,7 @@ class PositionView(Schema):
     """The return at which the two lines meet. Null if they do not."""
     path: list[tuple[float, float]]
     """Minutes since entry and gross return, up to now."""
-    strategy: str = THRESHOLD
+    strategy: str
     """Whose it is."""
     stop_prices: dict[str, float] = Field(default={})
     """The loss line now, as each coin's price if all of them moved alike."""
@@ -215,18 +220,22 @@ class Signals(Schema):
     action: Action
     """The latest thing to do. `to_trade` has all, if there are several at once."""
     target_weights: dict[str, float]
-    """What to hold now. Empty when flat."""
+    """What to hold by trading at market, as shares of the equity. It leaves out what resting bids
+    have bought, which is in `positions` with `from_bid`."""
     message: str
     """The situation in one line."""
     reasons: list[Check]
     """The checks for a buy, the lasting ones first. A rule that holds one position at a time keeps
-    those of its buy until it has sold."""
+    those of its buy until it has sold. The portfolio has its strategies', named like
+    `trend.trend_score`."""
     forecasts: dict[str, CoinForecast]
-    """By coin, as made at the last close."""
+    """By coin, as made at the last close. The portfolio has each coin's from the strategy that
+    decides most often; `/forecasts` has every horizon."""
     position: PositionView | None
     """The oldest of `positions`."""
     model: ModelView | None
-    """The fit that made the forecasts. Null if there is none."""
+    """The fit that made the forecasts, or for the portfolio the most frequent of them. Null if
+    there is none."""
     guarded: bool
     """Whether the guard is on, so that a buy needs a good paper record."""
     paper_record: PaperRecord
@@ -239,12 +248,12 @@ class Signals(Schema):
     """What an operator should know, such as a rejected edit of `config.yaml`."""
     last_event_id: int
     """The newest event in this strategy's history; zero if there is none."""
-    strategy: str = THRESHOLD
+    strategy: str
     """Whose signals these are."""
     positions: list[PositionView] = Field(default=[])
     """All that are held, oldest first."""
     cash: float = 1.0
-    """The share that `target_weights` leaves over. Resting bids are paid from it."""
+    """The share that `target_weights` leaves over. Bids, resting or filled, are paid from it."""
     orders: list[Order] = Field(default=[])
     """The bids to rest now. Cancel any other."""
     to_trade: list[Event] = Field(default=[])
@@ -337,7 +346,8 @@ class Portfolio(Schema):
     """`ok` once all have decided and any can trade; `strategies` says how each is doing."""
     market: MarketField
     target_weights: dict[str, float]
-    """What to hold now, as shares of the equity."""
+    """All that is held, as shares of the equity. Unlike `/signals`, this counts what bids have
+    bought, so leave out the `positions` with `from_bid` that you did not get."""
     cash: float
     """The rest. Resting bids are paid from it."""
     orders: list[Order]
@@ -508,7 +518,7 @@ class Performance(Schema):
     """The latest ones, oldest first."""
     unrepeatable: tuple[Span, ...] = ()
     """The latest spans in which a backtest may differ, oldest first."""
-    strategy: str = THRESHOLD
+    strategy: str
     """Whose record this is."""
     fills: list[FillView] = Field(default=[])
     """The latest ones, oldest first."""
@@ -526,12 +536,16 @@ class Publisher(Protocol):
     def names(self) -> list[str]:
         """The strategies that are running, and `portfolio`."""
 
-    def signals(self, strategy: str = THRESHOLD) -> Signals: ...
+    @property
+    def default_since(self) -> int:
+        """The id of the default strategy's newest event at the time when it became the default."""
 
-    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
+    def signals(self, strategy: str) -> Signals: ...
+
+    def events(self, after: int, limit: int, strategy: str) -> list[Event]:
         """Journalled events with an id above `after`, oldest first."""
 
-    async def wait_for_event(self, after: int, strategy: str = THRESHOLD) -> None:
+    async def wait_for_event(self, after: int, strategy: str) -> None:
         """Return once there is an event with an id above `after`."""
 
     def portfolio(self) -> Portfolio: ...
@@ -540,10 +554,10 @@ class Publisher(Protocol):
 
     def health(self) -> Health: ...
 
-    def chart(self, symbol: str, bars: int, strategy: str = THRESHOLD) -> Chart | None:
+    def chart(self, symbol: str, bars: int, strategy: str) -> Chart | None:
         """None if the symbol is not followed."""
 
-    def performance(self, strategy: str = THRESHOLD) -> Performance: ...
+    def performance(self, strategy: str) -> Performance: ...
 
     def metrics(self) -> bytes:
         """In Prometheus's text format."""

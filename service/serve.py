@@ -42,12 +42,13 @@ class Service:
     ) -> None:
         self._source, self._store, self._journal, self._origin = source, store, journal, origin
         self.config, self._symbols = config, source.symbols
-        self._urls = webhooks.targets(config.signals, source.market)
+        self._urls = webhooks.targets(config, source.market)
         self._alerts, self._new_alerts = (
             alerts.targets(config.alerts, source.market),
             asyncio.Event(),
         )
         self.board = Board(journal)
+        self._note_default(config)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
         self._before_edit: tuple[Config, tuple[str, ...]] | None = None
         """The settings and coins to go back to, until a loop has warmed up on the new ones."""
@@ -71,6 +72,9 @@ class Service:
             return Claim("a replay", list(self._loop.followed), self._source.end)
         return Claim("the live service", list(self._loop.followed), 0)
 
+    def _note_default(self, config: Config) -> None:
+        self.board.default_since = self._journal.note_default(config.default_strategy)
+
     def _keep_edit(self) -> None:
         self._before_edit = None
 
@@ -87,9 +91,10 @@ class Service:
                     raise
                 self._reject(error)
                 (self.config, self._symbols), self._before_edit = self._before_edit, None
+                self._note_default(self.config)
                 if isinstance(self._source, Replay):
                     await self._source.choose(self.config)
-                self._send_to(webhooks.targets(self.config.signals, self._source.market))
+                self._send_to(webhooks.targets(self.config, self._source.market))
                 self._alert_to(alerts.targets(self.config.alerts, self._source.market))
             self._loop = self._make_loop()
 
@@ -131,7 +136,7 @@ class Service:
 
     async def _apply(self, config: Config) -> None:
         old = self.config
-        urls = webhooks.targets(config.signals, self._source.market)
+        urls = webhooks.targets(config, self._source.market)
         chats = await asyncio.to_thread(alerts.targets, config.alerts, self._source.market)
         await asyncio.to_thread(enabled, config)
         if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
@@ -141,6 +146,7 @@ class Service:
             self._new_loop.set()
         self._send_to(urls)
         self._alert_to(chats)
+        self._note_default(config)
         self.config = config.model_copy(update={"server": old.server})
         if self.config != old:
             log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))

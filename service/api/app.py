@@ -54,7 +54,7 @@ def create_app(
         dependencies=[Depends(gate(token)), *scheme],
         responses=refusals(denied | {422: "Bad input"}),
     )
-    api.include_router(signal_routes(publisher, market, connections, closing))
+    api.include_router(signal_routes(publisher, market, config, connections, closing))
     api.include_router(backtest_routes(config, store, jobs, connections, limits))
     api.include_router(view_routes(publisher, market, config, store))
     app.include_router(api)

@@ -20,7 +20,6 @@ from pennant.service.config.server import ServerSettings
 from pennant.service.store import Store
 from pennant.strategy.results.result import Comparison, Result
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.settings_model import Symbols
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import parse_range, to_datetime
@@ -37,10 +36,10 @@ class BacktestQuery(Schema):
     end: str = Field(max_length=40, examples=["2025-06-03"])
     """Decisions are made up to here, and not at it."""
     strategy: list[Annotated[str, Field(max_length=40)]] = Field(
-        default=[THRESHOLD], min_length=1, max_length=MAX_STRATEGIES + 1
+        default=[], max_length=MAX_STRATEGIES + 1
     )
-    """A strategy of the config, whether or not it runs live, or `portfolio`. Name several, in a
-    list or with commas, and the reply is a comparison."""
+    """A strategy of the config, whether or not it runs live, or `portfolio`; by default
+    `default_strategy`. Name several, in a list or with commas, and the reply is a comparison."""
     symbols: Symbols = ()
     """By default the service's own, or else all that are stored."""
     wait: bool = True

@@ -9,6 +9,7 @@ _WEIGHTS = {"SIM.A": 0.6, "SIM.B": 0.4}
 _PRICES = {"SIM.A": 101.25, "SIM.B": 198.4}
 _POSITION = {
     "id": 4,
+    "strategy": "threshold",
     "signal_time": _NOW,
     "entry_time": "2025-05-20T14:31:03Z",
     "apex_time": "2025-05-20T15:31:03Z",
@@ -46,8 +47,8 @@ SIGNALS = {
         }
     ],
     "forecasts": {
-        "SIM.A": {"price": 101.31, "max_up": 0.012, "max_drop": 0.006},
-        "SIM.B": {"price": 198.42, "max_up": 0.0105, "max_drop": 0.007},
+        "SIM.A": {"horizon": "30min", "price": 101.31, "max_up": 0.012, "max_drop": 0.006},
+        "SIM.B": {"horizon": "30min", "price": 198.42, "max_up": 0.0105, "max_drop": 0.007},
     },
     "position": _POSITION,
     "model": {
@@ -69,6 +70,7 @@ SIGNALS = {
     "feed_lag_seconds": 0.2,
     "warnings": [],
     "last_event_id": 7,
+    "strategy": "threshold",
     "checked_at": {"max_up": _NOW},
 }
 HISTORY = {
@@ -85,6 +87,7 @@ HISTORY = {
             "market": "simulated",
             "valid_until": _SOON,
             "late": False,
+            "strategy": "threshold",
         }
     ],
 }
@@ -156,6 +159,7 @@ CHART = {
     "max_drop": [0.006],
 }
 PERFORMANCE = {
+    "strategy": "threshold",
     "market": "simulated",
     "times": ["2025-05-20T12:00:00Z", _NOW],
     "worth": [1, 0.9969],
@@ -201,7 +205,7 @@ SETTINGS = {
 BACKTEST = {
     "start": "2025-05-20",
     "end": "2025-06-03",
-    "overrides": {"costs.fee": 0.00075, "guard.enabled": False},
+    "overrides": {"costs.fee": 0.00075},
 }
 JOB = {
     "id": "9d2c41f07be35a68",

@@ -5,22 +5,25 @@ from typing import Annotated
 
 from fastapi import HTTPException, Query
 
+from pennant.service.config.schema import Config
 from pennant.service.schemas import Publisher
-from pennant.strategy.settings import THRESHOLD
 
 UNKNOWN = {404: "No such strategy is running"}
+Asked = Annotated[
+    str | None,
+    Query(max_length=40, description="A strategy, or `portfolio`. By default `default_strategy`"),
+]
 
 
-def named_strategy(publisher: Publisher) -> Callable[[str], Awaitable[str]]:
-    async def named(
-        strategy: Annotated[
-            str, Query(max_length=40, description="A strategy's name, or `portfolio`")
-        ] = THRESHOLD,
-    ) -> str:
-        if strategy not in (names := publisher.names()):
+def named_strategy(
+    publisher: Publisher, config: Callable[[], Config]
+) -> Callable[[Asked], Awaitable[str]]:
+    async def named(strategy: Asked = None) -> str:
+        name = config().default_strategy if strategy is None else strategy
+        if name not in (names := publisher.names()):
             raise HTTPException(
-                404, f"{strategy!r} is not running; add ?strategy= and one of {', '.join(names)}"
+                404, f"{name!r} is not running; add ?strategy= and one of {', '.join(names)}"
             )
-        return strategy
+        return name
 
     return named

@@ -28,16 +28,19 @@ def public_settings(settings: Settings) -> tuple[dict[str, Any], list[str]]:
     return shown, sorted(hidden)
 
 
+def public_settings_of(name: str, choice: Choice) -> tuple[dict[str, Any], list[str]]:
+    """The same for one of the chosen strategies, or for their portfolio."""
+    if name != PORTFOLIO:
+        return public_settings(choice.settings[name])
+    found = {member: public_settings(choice.settings[member]) for member in choice.capital}
+    shown = {n: {"capital": choice.capital[n], **own} for n, (own, _) in found.items()}
+    return {"strategies": shown}, sorted({key for _, keys in found.values() for key in keys})
+
+
 def public_result(result: Result, choice: Choice) -> Result:
-    blended = result.strategy == PORTFOLIO
-    members = choice.capital if blended else [result.strategy]
-    found = {name: public_settings(choice.settings[name]) for name in members}
-    if not (hidden := sorted({key for _, keys in found.values() for key in keys})):
+    shown, hidden = public_settings_of(result.strategy, choice)
+    if not hidden:
         return result
-    if blended:
-        shown = {"strategies": {n: {"capital": choice.capital[n], **found[n][0]} for n in found}}
-    else:
-        shown = found[result.strategy][0]
     note = (
         "Plug-ins' options can hold secrets, so the settings here leave them out. If you copy "
         f"these settings, keep your own {', '.join(hidden)}."

@@ -1,7 +1,7 @@
 """What a trading client and an operator read."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Query, Request, Response
@@ -12,6 +12,7 @@ from pennant.service.api import examples
 from pennant.service.api.connections import Connections
 from pennant.service.api.named_strategy import UNKNOWN, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
+from pennant.service.config.schema import Config
 from pennant.service.schemas import (
     Event,
     Health,
@@ -27,10 +28,11 @@ from pennant.strategy.schema import Schema
 
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
-_FOREIGN_ID = UNKNOWN | {409: "The id is from another journal"}
+_FOREIGN_ID = UNKNOWN | {409: "The id is from another journal, or from an earlier default strategy"}
 _NO_HISTORY = refusals(_FOREIGN_ID | {503: "The journal cannot be read"})
 _NO_STREAM = refusals(_FOREIGN_ID | {503: "Too many streams, or the journal cannot be read"})
 _PAGE = 100
+_LastSeen = Annotated[int | None, Query(ge=0, le=_MAX_ID, description="The last id seen")]
 
 
 class History(Schema):
@@ -40,13 +42,25 @@ class History(Schema):
 
 
 def signal_routes(
-    publisher: Publisher, market: MarketKind, connections: Connections, closing: asyncio.Event
+    publisher: Publisher,
+    market: MarketKind,
+    config: Callable[[], Config],
+    connections: Connections,
+    closing: asyncio.Event,
 ) -> APIRouter:
     router = APIRouter(tags=["Signals"])
 
-    named = Depends(named_strategy(publisher))
+    named = Depends(named_strategy(publisher, config))
 
-    def reached(seen: int, strategy: str) -> int:
+    def reached(seen: int, strategy: str, request: Request) -> int:
+        """Refuse an id that may not be of this strategy's events."""
+        if "strategy" not in request.query_params and seen < publisher.default_since:
+            raise HTTPException(
+                409,
+                f"{strategy} became the default after its event {publisher.default_since}, "
+                f"so event {seen} may be another's; add ?strategy= and the one that you follow, or "
+                "read /signals and resume from its last_event_id",
+            )
         # Waiting for this journal to catch up would drop its events in silence.
         if seen > (newest := publisher.signals(strategy).last_event_id):
             raise HTTPException(
@@ -73,20 +87,21 @@ def signal_routes(
 
     @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _NO_HISTORY)
     def history(
+        request: Request,
         strategy: Annotated[str, named],
-        after: Annotated[int, Query(ge=0, le=_MAX_ID, description="The last id seen")] = 0,
+        after: _LastSeen = None,
         limit: Annotated[int, Query(ge=1, le=MAX_EVENTS, description="The most to give")] = 1000,
     ) -> History:
         """Each event, once. To page on, pass the last id as `after`."""
+        seen = 0 if after is None else reached(after, strategy, request)
         with reading_the_disk():
-            events = publisher.events(reached(after, strategy), limit, strategy)
+            events = publisher.events(seen, limit, strategy)
         return History(market=market, events=events)
 
     async def resume_from(
+        request: Request,
         strategy: Annotated[str, named],
-        after: Annotated[
-            int | None, Query(ge=0, le=_MAX_ID, description="The last id seen")
-        ] = None,
+        after: _LastSeen = None,
         last_event_id: Annotated[
             int | None, Header(ge=0, le=_MAX_ID, description="The same, and it beats `after`")
         ] = None,
@@ -94,7 +109,9 @@ def signal_routes(
         newest = publisher.signals(strategy).last_event_id
         # A client that reconnects repeats its first URL, so the header is the newer of the two.
         seen = reached(
-            next(one for one in (last_event_id, after, newest) if one is not None), strategy
+            next(one for one in (last_event_id, after, newest) if one is not None),
+            strategy,
+            request,
         )
         with reading_the_disk():  # Once a stream has begun, it can only end.
             publisher.events(seen, _PAGE, strategy)

@@ -7,14 +7,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Query
 
 from pennant.service.api import examples
-from pennant.service.api.named_strategy import UNKNOWN, named_strategy
+from pennant.service.api.named_strategy import UNKNOWN, Asked, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
-from pennant.service.api.public_settings import public_settings
+from pennant.service.api.public_settings import public_settings_of
+from pennant.service.backtests.choice import Choice
 from pennant.service.config.schema import Config
 from pennant.service.schemas import Chart, MarketField, MarketKind, Performance, Publisher
 from pennant.service.store import Store
+from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
-from pennant.strategy.settings import PORTFOLIO, PRESETS, THRESHOLD
+from pennant.strategy.settings import PRESETS
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import to_datetime
 
@@ -43,7 +45,8 @@ class CurrentSettings(Schema):
     symbols: list[str]
     """Those that a backtest uses by default. Empty means all that are stored."""
     settings: dict[str, dict[str, Any]]
-    """By section. These are the keys that a backtest's `overrides` can change."""
+    """By section. These are the keys that a backtest's `overrides` can change. The portfolio has
+    `strategies`, with each one's capital and sections."""
     presets: dict[str, dict[str, Any]]
     """What each `--preset` changes, ready to send as `overrides`."""
     strategy: str
@@ -56,7 +59,7 @@ def view_routes(
     publisher: Publisher, market: MarketKind, config: Callable[[], Config], store: Store
 ) -> APIRouter:
     router = APIRouter(tags=["Charts and settings"])
-    named = Depends(named_strategy(publisher))
+    named = Depends(named_strategy(publisher, config))
 
     @router.get(
         "/chart",
@@ -111,23 +114,20 @@ def view_routes(
         "/settings",
         responses={200: examples.shown(examples.SETTINGS)} | refusals({404: "No such strategy"}),
     )
-    async def strategy_settings(
-        strategy: Annotated[str, Query(max_length=40, description="A strategy's name")] = THRESHOLD,
-    ) -> CurrentSettings:
-        """One strategy's settings in force. Paths, URLs and secrets are not among them."""
+    def strategy_settings(strategy: Asked = None) -> CurrentSettings:
+        """A strategy's settings in force. Paths, URLs and secrets are not among them."""
         current = config()
-        if strategy not in current.strategies:
-            what = "has no settings of its own" if strategy == PORTFOLIO else "is not a strategy"
-            raise HTTPException(
-                404, f"{strategy!r} {what}; ask for one of {', '.join(current.strategies)}"
-            )
-        settings, hidden = public_settings(current.settings_of(strategy))
+        name = current.default_strategy if strategy is None else strategy
+        try:
+            settings, hidden = public_settings_of(name, Choice.of(current, [name]))
+        except PennantError as error:
+            raise HTTPException(404, str(error)) from None
         return CurrentSettings(
             market=market,
             symbols=list(current.symbols),
             settings=settings,
             presets=PRESETS,
-            strategy=strategy,
+            strategy=name,
             hidden=hidden,
         )
 

@@ -14,7 +14,7 @@ from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.lookahead.probe import own_plugins
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.result import Comparison, Result
-from pennant.strategy.settings import PORTFOLIO, THRESHOLD, Settings
+from pennant.strategy.settings import PORTFOLIO, Settings
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Choice:
     def of(
         cls, config: Config, names: Sequence[str], overrides: Mapping[str, Any] | None = None
     ) -> Self:
-        """With no name, `threshold`. The overrides apply to each strategy."""
-        names = tuple(dict.fromkeys(names or [THRESHOLD]))
+        """With no name, choose `default_strategy`. The overrides apply to each strategy."""
+        names = tuple(dict.fromkeys(names or [config.default_strategy]))
         settings = {
             n: with_overrides(config.settings_of(n), overrides or {}) for n in config.members(names)
         }

@@ -9,8 +9,8 @@ import httpx
 from pennant.service.alerts.targets import target
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.alerts import AlertSettings
+from pennant.service.config.schema import Config
 from pennant.service.config.secrets import ALERT_PREFIX, WEBHOOK_SECRET, read_secret
-from pennant.service.config.signals import SignalSettings
 from pennant.service.live.webhooks import targets
 from pennant.strategy.errors import PennantError
 
@@ -45,17 +45,19 @@ async def _try(number: int, url: str) -> Finding:
     return Finding("ok", _ALERTS, f"{one.name} took a test message")
 
 
-def check_webhooks(settings: SignalSettings) -> list[Finding]:
+def check_webhooks(config: Config) -> list[Finding]:
+    settings = config.signals
     if not settings.webhooks:
         return [Finding("ok", _WEBHOOKS, "none are set, so clients must poll or stream")]
     well = f"{len(settings.webhooks)} in signals.webhooks, and a secret; nothing was posted"
-    found = [*_markets_and_secret(settings)]
+    found = [*_markets_and_secret(config)]
     for number, url in enumerate(settings.webhooks, 1):
         found += _address(f"webhook {number}", url)
     return found or [Finding("ok", _WEBHOOKS, well)]
 
 
-def _markets_and_secret(settings: SignalSettings) -> Iterator[Finding]:
+def _markets_and_secret(config: Config) -> Iterator[Finding]:
+    settings = config.signals
     if "live" not in settings.webhook_markets:
         text = "live signals will not be posted; add live to signals.webhook_markets"
         yield Finding("warning", _WEBHOOKS, text)
@@ -64,7 +66,7 @@ def _markets_and_secret(settings: SignalSettings) -> Iterator[Finding]:
         yield Finding("warning", _WEBHOOKS, f"{' and '.join(others)} signals are posted; {way_out}")
     try:
         for market in settings.webhook_markets:
-            targets(settings, market)
+            targets(config, market)
     except PennantError as error:
         yield Finding("fault", _WEBHOOKS, str(error))
     secret = read_secret(WEBHOOK_SECRET)

@@ -91,7 +91,10 @@ def _run(args: argparse.Namespace) -> None:
         name.strip() for names in getattr(args, "strategy", ()) for name in names.split(",")
     )
     live = args.command == "serve" and args.replay is None
-    args.source = ConfigSource(args.config, args.preset, (*args.set, *symbols), named, live)
+    preset = ["default_strategy=threshold"] if args.preset else []
+    args.source = ConfigSource(
+        args.config, args.preset, (*preset, *args.set, *symbols), named, live
+    )
     if args.command == "init":  # Its config file is the one to write.
         args.run(args, ConfigSource(Path(os.devnull), args.preset, args.source.assignments).load())
         return

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a strategy of the config, or portfolio; repeat to compare (default: threshold)",
+        help="one of the config's, or portfolio; repeat to compare (default: default_strategy)",
     )
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON")
     parser.add_argument(

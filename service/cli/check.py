@@ -13,6 +13,7 @@ from pennant.service.checkup.alerts import check_webhooks, try_alerts
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.live.lineup import enabled
+from pennant.service.live.upgrade import require_default_strategy
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         level = finding.level.upper() if finding.level == "fault" else finding.level
         print(f"{level:<8}{finding.topic:<13}{_without_paths(finding.text, config)}", flush=True)
 
-    for finding in (_system(config), *check_webhooks(config.signals)):
+    for finding in (_system(config, args), *check_webhooks(config)):
         report(finding)
     asyncio.run(_check_the_world(args.data, config, report))
     if faults := levels.count("fault"):
@@ -46,9 +47,10 @@ def run(args: argparse.Namespace, config: Config) -> None:
     print("No fault found" + (", but see the warnings." if "warning" in levels else "."))
 
 
-def _system(config: Config) -> Finding:
+def _system(config: Config, args: argparse.Namespace) -> Finding:
     try:
         require_openmp()
+        require_default_strategy(args.data / "journals" / "live.sqlite", config, args.source.path)
         check_one_quote(symbols := config.symbols or LIVE_SYMBOLS)
         for strategy in enabled(config):
             strategy.settings.check_live(len(symbols))

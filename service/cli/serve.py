@@ -12,6 +12,7 @@ from pennant.service.live.exchange import Exchange
 from pennant.service.live.journal import Journal, JournalReader
 from pennant.service.live.logs import start_logging
 from pennant.service.live.replay import Replay
+from pennant.service.live.upgrade import require_default_strategy
 from pennant.service.serve import serve
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, config: Config) -> None:
-    store, origin = Store(args.data), with_port(args.source, args.port)
+    origin = with_port(args.source, args.port)
     config, live_journal = origin.load(), args.data / "journals" / "live.sqlite"
     if args.spans:
         _print_spans(JournalReader(live_journal))
@@ -52,6 +53,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         if not slash:
             raise PennantError("--replay needs a start and an end, like 2019-08-06/2019-08-13")
         start, end = parse_range(first, last)
+        store = Store(args.data)
         replay = Replay(store, config, start, end, parse_speed(args.speed or str(REPLAY_SPEED)))
         with closing(replay.open_journal(config, args.fresh)) as journal:
             start_logging(replay.market)
@@ -60,6 +62,8 @@ def run(args: argparse.Namespace, config: Config) -> None:
     elif args.speed or args.fresh:
         raise PennantError("--speed and --fresh are for a replay; add --replay START/END")
     else:
+        require_default_strategy(live_journal, config, origin.path)
+        store = Store(args.data)
         exchange = Exchange(store, config)
         with closing(Journal(live_journal)) as journal:
             start_logging(exchange.market)

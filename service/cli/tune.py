@@ -21,7 +21,6 @@ from pennant.service.tuning.run import run_tuning
 from pennant.service.tuning.space import Space
 from pennant.service.tuning.tuned_config import tuned_config, with_a_universe
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import parse_range
 from pennant.strategy.wording import period
 
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a strategy of the config, or portfolio (default: threshold)",
+        help="a strategy of the config, or portfolio (default: default_strategy)",
     )
     parser.add_argument("--trials", metavar="N", help="short for --set tune.trials=N")
     parser.add_argument(
@@ -57,7 +56,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     start, end = parse_range(args.start, args.end)
     if args.trials is not None:
         config = args.source.load({"tune.trials": args.trials})
-    name, *others = args.source.strategies or [THRESHOLD]
+    name, *others = args.source.strategies or [config.default_strategy]
     if others:
         raise PennantError("tune searches one strategy at a time; name one, or portfolio")
     store = Store(args.data)

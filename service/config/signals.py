@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.settings_model import Delay, Duration, SettingsModel
 from pennant.strategy.times import DAY, MILLISECOND, MINUTE, SECOND
 
@@ -25,8 +24,8 @@ class SignalSettings(SettingsModel):
     """URLs that each buy and sell is posted to, signed with $PENNANT_WEBHOOK_SECRET."""
     webhook_markets: tuple[Literal["live", "replay", "simulated"], ...] = ("live",)
     """Which markets post to them. Add replay or simulated only to test a receiver."""
-    webhook_strategies: tuple[str, ...] = (THRESHOLD,)
-    """Whose events they get: any of the strategies, or portfolio."""
+    webhook_strategies: tuple[str, ...] = ()
+    """Whose events they get: any of the strategies, or portfolio. Empty: default_strategy."""
 
     @field_validator("webhooks", "webhook_markets", "webhook_strategies", mode="before")
     @classmethod

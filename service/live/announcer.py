@@ -54,7 +54,8 @@ class Announcer:
 
     def add(self, name: str, event: Event) -> None:
         self.last[name] = event
-        if event.action in AT_MARKET:
+        # A client whose bid did not fill would take the resize of that position for a buy.
+        if event.action in AT_MARKET and not (event.from_bid and event.action == "resize"):
             self._orders[name] = (*self._orders.get(name, ())[-_REMEMBERED:], event)
         self.events.append((name, event))
 
@@ -75,6 +76,8 @@ class Announcer:
             strategy=signal.strategy,
             stop_prices=stops,
             target_prices=targets,
+            from_bid=signal.from_bid,
+            reduces=signal.reduces,
         )
         self.add(name, event)
         if sells:

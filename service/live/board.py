@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from pennant.service.live.evidence import Evidence
 from pennant.service.live.journal import JournalReader
 from pennant.service.live.metrics import Metrics
+from pennant.service.live.view import total_weights
 from pennant.service.schemas import (
     Action,
     BacktestRecord,
@@ -64,6 +65,7 @@ class Board:
         self._events = lru_cache(maxsize=8)(journal.events)
         self._waiting: set[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = set()
         self._announced = 0
+        self.default_since = 0
 
     def post(self, snapshot: Snapshot) -> None:
         self._posted = snapshot, time.monotonic(), time.time()
@@ -84,17 +86,17 @@ class Board:
         signals = self._posted[0].signals.get(strategy)
         return signals.last_event_id if signals else 0
 
-    def signals(self, strategy: str = THRESHOLD) -> Signals:
+    def signals(self, strategy: str) -> Signals:
         snapshot, age = self._aged()
         return _lapsed(snapshot.signals[strategy], age)
 
-    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
+    def events(self, after: int, limit: int, strategy: str) -> list[Event]:
         # No further than /signals has got, so that the two never disagree.
         limit = min(limit, self.last_event_id(strategy) - after)
         with self._parsing():
             return self._events(after, limit, strategy) if limit > 0 else []
 
-    async def wait_for_event(self, after: int, strategy: str = THRESHOLD) -> None:
+    async def wait_for_event(self, after: int, strategy: str) -> None:
         waiter = asyncio.get_running_loop(), asyncio.Event()
         self._waiting.add(waiter)
         try:
@@ -111,6 +113,8 @@ class Board:
             silent = {"status": "stale", "needs": _SILENT}
             strategies = [one.model_copy(update=silent) for one in strategies]
         shared = {name: value for name, value in signals if name in Portfolio.model_fields}
+        held = total_weights(signals.positions)
+        shared |= {"target_weights": held, "cash": max(0.0, 1 - sum(held.values()))}
         return Portfolio(
             **shared, strategies=strategies, live=snapshot.live, backtest=snapshot.backtest
         )
@@ -128,9 +132,10 @@ class Board:
             return Health(healthy=False, status="stale", market=market, cause=_SILENT)
         return snapshot.health
 
-    def chart(self, symbol: str, bars: int, strategy: str = THRESHOLD) -> Chart | None:
+    def chart(self, symbol: str, bars: int, strategy: str) -> Chart | None:
         snapshot = self._posted[0]
-        having = [one for one in snapshot.evidence.values() if symbol in one.market.symbols]
+        funded = [snapshot.evidence[one.name] for one in snapshot.strategies if one.capital]
+        having = [one for one in funded if symbol in one.market.symbols]
         finest = min(having, key=lambda one: one.market.bar, default=None)
         if not (evidence := snapshot.evidence.get(strategy, finest)):
             return None
@@ -154,7 +159,7 @@ class Board:
             **{n: market[n][rows, coin].tolist() for n in ("open", "high", "low", "close")},
         )
 
-    def performance(self, strategy: str = THRESHOLD) -> Performance:
+    def performance(self, strategy: str) -> Performance:
         with self._parsing():
             return self._journal.performance(self.health().market, strategy)
 
@@ -163,7 +168,7 @@ class Board:
         signals = every.get(THRESHOLD, every[PORTFOLIO])
         lag, model = signals.feed_lag_seconds, signals.model
         measures.healthy.labels(signals.market).set(self.health().healthy)
-        measures.holding.set(bool(signals.target_weights))
+        measures.holding.set(bool(signals.positions))
         measures.last_event_id.set(signals.last_event_id)
         for name, own in every.items():
             measures.strategy_ok.labels(name).set(own.status == "ok")
@@ -197,7 +202,7 @@ def _lapsed(signals: Signals, age: float) -> Signals:
         changes = {
             "action": "hold" if held else "wait",
             "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
-            "message": "Hold." if held else "Wait for the next bar.",
+            "message": "Hold." if held or signals.positions else "Wait for the next bar.",
             "to_trade": [],
         }
     if silent:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pennant.service.schemas import ClosedTrade, Event, SpanCause
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading.account import Fill
 
@@ -15,28 +14,31 @@ _MOST_ROWS = 10_000
 """Of each kind but events, while they wait for a journal that cannot be written."""
 
 # In each, `strategy` may be `portfolio`. A span with none is every strategy's.
+# `default_strategy` has one row: its name, its newest event when it became the default, and whether
+# it was the default of a release that had no such setting.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS webhooks (target TEXT PRIMARY KEY, delivered INTEGER NOT NULL);
-CREATE TABLE events (
+CREATE TABLE IF NOT EXISTS default_strategy (name TEXT, since INTEGER, inherited INTEGER);
+CREATE TABLE IF NOT EXISTS events (
     id INTEGER NOT NULL, body TEXT NOT NULL, strategy TEXT NOT NULL, PRIMARY KEY (strategy, id));
-CREATE TABLE decisions (
+CREATE TABLE IF NOT EXISTS decisions (
     time INTEGER NOT NULL, outcome TEXT NOT NULL, model TEXT, inputs TEXT, checks TEXT,
     strategy TEXT NOT NULL, PRIMARY KEY (time, strategy));
-CREATE INDEX passing_decisions ON decisions (time) WHERE outcome != 'buy';
-CREATE TABLE trades (
+CREATE INDEX IF NOT EXISTS passing_decisions ON decisions (time) WHERE outcome != 'buy';
+CREATE TABLE IF NOT EXISTS trades (
     position_id INTEGER NOT NULL, body TEXT NOT NULL, strategy TEXT NOT NULL,
     PRIMARY KEY (strategy, position_id));
-CREATE TABLE fills (
+CREATE TABLE IF NOT EXISTS fills (
     time INTEGER NOT NULL, origin TEXT NOT NULL, position_id INTEGER NOT NULL, symbol TEXT NOT NULL,
     side TEXT NOT NULL, price REAL NOT NULL, units REAL NOT NULL, fee REAL NOT NULL,
     strategy TEXT NOT NULL, UNIQUE (strategy, time, position_id, symbol, side, units));
-CREATE TABLE curve (
+CREATE TABLE IF NOT EXISTS curve (
     n INTEGER PRIMARY KEY, time INTEGER, worth REAL, bare_worth REAL, buy_and_hold REAL,
     strategy TEXT NOT NULL, btc REAL, UNIQUE (strategy, time));
-CREATE TABLE spans (
+CREATE TABLE IF NOT EXISTS spans (
     start INTEGER NOT NULL, stop INTEGER NOT NULL, cause TEXT NOT NULL, strategy TEXT NOT NULL);
-CREATE INDEX spans_by_cause ON spans (cause, stop)
+CREATE INDEX IF NOT EXISTS spans_by_cause ON spans (cause, stop)
 """
 
 
@@ -46,7 +48,7 @@ class DecisionRow(NamedTuple):
     model: str | None
     inputs: str
     checks: str
-    strategy: str = THRESHOLD
+    strategy: str
 
 
 class Point(NamedTuple):
@@ -54,7 +56,7 @@ class Point(NamedTuple):
     worth: float
     bare_worth: float
     buy_and_hold: float
-    strategy: str = THRESHOLD
+    strategy: str
     btc: float | None = None
 
 
@@ -133,7 +135,7 @@ class Entry:
 
 
 def create_tables(db: sqlite3.Connection) -> None:
-    """One by one, since a script would end the caller's transaction."""
+    """Create those that are missing, one by one: a script would end the caller's transaction."""
     for statement in _TABLES.split(";"):
         db.execute(statement)
 

@@ -48,8 +48,11 @@ class Evidence:
         latest = forecasts.between(time, time + 1)
         among = market.in_universe(time).tolist()
         figures = view.symbols, among, view.prices[row].tolist(), latest.values[0].tolist()
+        horizon = format_duration(view.settings.model.horizon)
         coins = {
-            symbol: CoinForecast(price=_number(price), max_up=_number(up), max_drop=_number(drop))
+            symbol: CoinForecast(
+                horizon=horizon, price=_number(price), max_up=_number(up), max_drop=_number(drop)
+            )
             for symbol, member, price, (up, drop) in zip(*figures, strict=True)
             if member
         }

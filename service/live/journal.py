@@ -19,10 +19,9 @@ from pennant.service.live.ledger import Ledger
 from pennant.service.live.reserve import Reserve
 from pennant.service.schemas import ClosedTrade, Event, FillView, MarketKind, Performance, Span
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import to_datetime
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SHOWN = 200
 _EVENTS_IN_MEMORY, _EVENTS_AT_START = 100, 3
 _EXIT_WAIT_SECONDS = 2
@@ -38,7 +37,7 @@ class JournalReader:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
+    def events(self, after: int, limit: int, strategy: str) -> list[Event]:
         query = "SELECT body FROM events WHERE strategy = ? AND id > ? ORDER BY id LIMIT ?"
         return [Event.model_validate_json(x) for (x,) in self._rows(query, strategy, after, limit)]
 
@@ -62,7 +61,7 @@ class JournalReader:
             for time, *row in rows[::-1]
         ]
 
-    def performance(self, market: MarketKind, strategy: str = THRESHOLD) -> Performance:
+    def performance(self, market: MarketKind, strategy: str) -> Performance:
         query = "SELECT time, worth, bare_worth, buy_and_hold, btc FROM curve WHERE strategy = ?"
         curve = self._rows(f"{query} ORDER BY time", strategy)
         query = "SELECT body FROM trades WHERE strategy = ? ORDER BY position_id DESC LIMIT ?"
@@ -110,12 +109,13 @@ class Journal(JournalReader):
         self._latest: dict[str, deque[Event]] = {}
         self._cursors: dict[str, int] = {}
         self._saved_cursors: dict[str, int] = {}
+        self._default = "", 0
 
     @property
     def has_reserve(self) -> bool:
         return self._reserve.whole
 
-    def events(self, after: int, limit: int, strategy: str = THRESHOLD) -> list[Event]:
+    def events(self, after: int, limit: int, strategy: str) -> list[Event]:
         """Once `keep` is in use the newest come from memory, as they may not be on disk."""
         if not self._keeping:
             return super().events(after, limit, strategy)
@@ -135,6 +135,8 @@ class Journal(JournalReader):
                         self._latest_of(name).append(Event.model_validate_json(body))
                 self._cursors = dict(self._db.execute("SELECT target, delivered FROM webhooks"))
                 self._saved_cursors = self._cursors
+                default = self._db.execute("SELECT name, since FROM default_strategy").fetchone()
+                self._default = default or self._default
                 self._ledger = row[0] if row else ledger_format.dump(Ledger())
             latest = {name: list(events) for name, events in self._latest.items()}
             return ledger_format.load(self._ledger), latest
@@ -187,6 +189,15 @@ class Journal(JournalReader):
         self._cursors = self._cursors | {target: event_id}
         self._disk.submit(self._write_cursors)
 
+    def note_default(self, strategy: str) -> int:
+        """Record the default strategy. Returns its newest event's id when it became the default."""
+        self._load_once()
+        if strategy != self._default[0]:
+            latest = self._latest.get(strategy)
+            self._default = strategy, latest[-1].id if latest else 0
+            wait([self._disk.submit(self._write_default)], _EXIT_WAIT_SECONDS)
+        return self._default[1]
+
     def close(self) -> None:
         if self._backlog and self._ledger:
             self._save(self._ledger, self._backlog, _EXIT_WAIT_SECONDS)
@@ -221,8 +232,10 @@ class Journal(JournalReader):
         if version < FORMAT_VERSION:
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                if version:
+                if version == 1:
                     upgrade.from_format_1(db)
+                if version:
+                    upgrade.from_format_2(db)
                 else:
                     create_tables(db)
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -263,6 +276,12 @@ class Journal(JournalReader):
             db.executemany("DELETE FROM events WHERE strategy = ? AND id > ?", last_ids.items())
             entry.write(db)
         self._write_cursors()
+
+    def _write_default(self) -> None:
+        # If this is lost, the next start takes the default for new, and refuses a few more ids.
+        with suppress(sqlite3.Error), self._db as db:
+            db.execute("DELETE FROM default_strategy")
+            db.execute("INSERT INTO default_strategy VALUES (?, ?, 0)", self._default)
 
     def _write_cursors(self) -> None:
         # If this is lost an event is sent again, which receivers must expect anyway.

@@ -41,6 +41,8 @@ class Situation:
     reasons: Sequence[Check]
     condition: Condition
     halted: Sequence[str] = ()
+    hold_ups: Sequence[str] = ()
+    """Why any of the portfolio's strategies cannot buy."""
 
 
 def message(now: Situation) -> str:
@@ -49,11 +51,13 @@ def message(now: Situation) -> str:
     sentences = [
         f"Sold {_sales(now.missed)} at {now.missed[-1].time:%H:%M}" if now.missed else "",
         _trades(now) or _holding(now),
+        _filled(now),
         f"{', '.join(now.halted)} cannot be sold: the exchange has halted trading"
         if now.halted
         else "",
         f"Rest {counted(len(now.orders), 'bid')}" if now.orders else "",
         now.condition.cause,
+        *now.hold_ups,
     ]
     return " ".join(f"{one}." for one in sentences if one)
 
@@ -98,27 +102,38 @@ def _trades(now: Situation) -> str:
         steps.append(f"sell {_sales(sells)}")
     if len(sells) < len(now.to_trade):
         bought = {one.position_id for one in now.to_trade if one.action == "buy"}
-        all_new = all(position.id in bought for position in now.positions)
+        all_new = all(position.id in bought for position in _at_market(now))
         steps.append(f"{'buy' if all_new else 'rebalance to'} {describe(now.weights)}")
     text = ", then ".join(steps)
     return text[:1].upper() + text[1:]
 
 
 def _holding(now: Situation) -> str:
-    if now.positions:
-        so_far = f", {gain(now.positions[0].gross_return)} so far" * (len(now.positions) == 1)
+    if held := _at_market(now):
+        so_far = f", {gain(held[0].gross_return)} so far" * (len(held) == 1)
         return f"Hold {describe(now.weights)}{so_far}"
-    if now.condition.cause:
+    if now.condition.cause or now.positions:
         return ""
     if why := obstacles(now.reasons):
         return f"Wait. {why}"
     return "Wait for the next bar" if now.reasons and not now.orders else "Stay in cash"
 
 
+def _at_market(now: Situation) -> list[PositionView]:
+    return [one for one in now.positions if not one.from_bid]
+
+
+def _filled(now: Situation) -> str:
+    if not (count := len(now.positions) - len(_at_market(now))):
+        return ""
+    return f"{counted(count, 'bid')} filled: keep what yours got, and add none at market"
+
+
 def _sales(sells: Sequence[Event]) -> str:
     by_exit: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for sell in sells:
-        by_exit[EXITS[sell.reason] + ", late" * sell.late].update(sell.weights)
+        why = EXITS[sell.reason] + ", late" * sell.late + ", if your bid filled" * sell.from_bid
+        by_exit[why].update(sell.weights)
     return ", ".join(f"{describe(weights)} ({why})" for why, weights in by_exit.items())
 
 

@@ -58,7 +58,9 @@ class Publishing:
         shared = blend(awaited or members)
         decided[PORTFOLIO] = not awaited and (not members or any(map(decided.get, members)))
         warnings, halted = [*board.warnings.values(), *warnings], trader.ledger.halts(now)
-        moment = view.Moment(now, self._market, self._context.config(), warnings, unavailable or {})
+        moment = view.Moment(
+            now, self._market, self._context.config(), warnings, unavailable or {}, conditions
+        )
         signals = {
             name: view.signals(trader, name, condition, moment, decided[name])
             for name, condition in (conditions | {PORTFOLIO: shared}).items()
@@ -114,7 +116,7 @@ class Publishing:
             brake=brake,
             live=view.live_record(sheet, halted),
             backtest=self._records[name],
-            target_weights=signals.target_weights,
+            target_weights=view.total_weights(signals.positions),
             last_event_id=signals.last_event_id,
             universe={
                 to_datetime(month).date(): list(coins)

@@ -1,17 +1,21 @@
-"""From the journal's format 1, which knew one strategy with one position at a time."""
+"""Migrations of the journal, each inside the caller's transaction so that none is half done."""
 
 import json
 import sqlite3
+from contextlib import closing, suppress
 from dataclasses import replace
 from math import nan
+from pathlib import Path
 from typing import Any
 
+from pennant.service.config.schema import Config
 from pennant.service.live import ledger_format
 from pennant.service.live.entry import create_tables
 from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.live.score import Basket, Score
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
+from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import THRESHOLD, CostSettings
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account
@@ -25,8 +29,50 @@ from pennant.strategy.trading.quote import Quote
 _GAIN_A_STRATEGY = ("events", "decisions", "trades", "curve", "spans")
 
 
+def require_default_strategy(journal: Path, config: Config, file: Path) -> None:
+    """Refuse to serve an earlier release's live journal until `default_strategy` is set.
+
+    That release served `threshold` by default, so its clients would start to trade the portfolio.
+    """
+    if "default_strategy" in config.model_fields_set or not _has_inherited_default(journal):
+        return
+    raise PennantError(
+        f"{journal} was begun by an earlier release, whose /signals and webhooks gave threshold "
+        "unless told otherwise. The default is now the portfolio, which your clients would start "
+        f"to trade. Nothing has been changed. Add one of these lines to {file}:\n"
+        "  default_strategy: threshold   # as before: your clients go on with threshold\n"
+        "  default_strategy: portfolio   # your clients get the strategies with capital, and "
+        "trade them"
+    )
+
+
+def _has_inherited_default(journal: Path) -> bool:
+    # SQLite would leave a write-ahead log beside a journal that had none.
+    mode = "mode=ro" if Path(f"{journal}-wal").exists() else "immutable=1"
+    address = f"{journal.absolute().as_uri()}?{mode}"
+    # A journal that is missing has no clients, and one that is damaged is refused as it is opened.
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        query = "SELECT 1 FROM default_strategy WHERE inherited"
+        return version in (1, 2) or bool(db.execute(query).fetchone())
+    return False
+
+
+def from_format_2(db: sqlite3.Connection) -> None:
+    """Name `threshold` wherever format 2 took it for granted."""
+    db.execute(
+        "UPDATE events SET body = json_insert(body, '$.strategy', strategy) "
+        "WHERE json_valid(body) AND json_type(body, '$.strategy') IS NULL"
+    )
+    db.execute(
+        "UPDATE webhooks SET target = target || ' ' || ? WHERE target NOT LIKE '% %'", (THRESHOLD,)
+    )
+    create_tables(db)
+    db.execute("INSERT INTO default_strategy VALUES (?, 0, 1)", (THRESHOLD,))
+
+
 def from_format_1(db: sqlite3.Connection) -> None:
-    """Inside the caller's transaction, so that it happens whole or not at all."""
+    """Format 1 knew one strategy, with one position at a time."""
     for index in ("passing_decisions", "spans_by_cause"):
         db.execute(f"DROP INDEX {index}")
     for table in _GAIN_A_STRATEGY:

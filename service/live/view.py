@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter, itemgetter
 
 from pennant.service.config.schema import Config
 from pennant.service.live import halts
 from pennant.service.live.condition import Condition
+from pennant.service.live.evidence import Evidence
 from pennant.service.live.ledger import Sheet, last_sold
-from pennant.service.live.message import LASTING, Situation, message
+from pennant.service.live.message import LASTING, Situation, lasting_obstacle, message
 from pennant.service.live.orders import orders_of
 from pennant.service.live.position_view import position_view, sale_view
 from pennant.service.live.trader import Trader
@@ -17,11 +18,13 @@ from pennant.service.schemas import (
     Action,
     BareSignal,
     Brake,
+    CoinForecast,
     Event,
     LiveRecord,
     MarketKind,
     Order,
     PaperRecord,
+    PositionView,
     Signals,
     Status,
 )
@@ -44,6 +47,8 @@ class Moment:
     config: Config
     warnings: list[str]
     unavailable: Mapping[str, str]
+    conditions: Mapping[str, Condition]
+    """Of each strategy."""
 
 
 def signals(
@@ -54,35 +59,47 @@ def signals(
     sheet, evidence = trader.ledger.sheets[name], trader.evidence.get(name)
     strategy = lineup.strategies.get(name)
     members = [strategy] if strategy else [lineup.strategies[one] for one in lineup.capital]
-    bar = min((one.settings.data.bar for one in members), default=MINUTE)
+    members.sort(key=lambda one: one.settings.data.bar)
+    bar = members[0].settings.data.bar if members else MINUTE
     held, standing = sheet.held, next(reversed(trader.announcer.orders(name, now)), None)
-    action = _action(held, standing.action if standing else None, status)
+    side = ("sell" if standing.reduces else standing.action) if standing else None
+    action = _action(held, side, status)
     positions, orders = [position_view(one, now) for one in held], _orders(sheet, now)
-    weights, position, sale = _weights(held), next(iter(positions), None), sale_view(sheet.sold)
+    weights, position, sale = _at_market(held), next(iter(positions), None), sale_view(sheet.sold)
     bare = BareSignal(action=action, target_weights=weights, position=position, last_sale=sale)
     if name in trader.bare:
         bare = _bare(trader.bare[name], sheet.sold_on_paper, status, moment)
 
-    checks = [(one, sheet.reasons_at) for one in sheet.reasons]
-    # While a position is open, its own checks stay: they say why it was bought, or why not.
-    if evidence and not (bare.position and sheet.reasons):
-        checks += [(one, evidence.time) for one in evidence.gates]
-    checks += [(one, now) for one in condition.checks]
-    if strategy and (braking := _brake_check(strategy, sheet)) and not braking.passed:
-        checks.append((braking, now))
+    checks, hold_ups = [(one, now) for one in condition.checks], []
+    if strategy:
+        checks = _checks(trader, strategy, condition, now)
+    for member in () if strategy else members:
+        own = _checks(trader, member, its := moment.conditions[member.name], now)
+        checks += [
+            (replace(one, name=f"{member.name}.{one.name}"), time)
+            for one, time in own
+            if one not in condition.checks
+        ]
+        why = its.cause or lasting_obstacle([one for one, _ in own])
+        if why and why not in (condition.cause or ""):
+            hold_ups.append(f"{why} ({member.name})")
     if strategy and strategy.rule.one_position and (held or bare.position) and action != "buy":
         detail = f"A {'paper ' * (not held)}position is open, and the rule holds one at a time"
         checks.append((check("flat", 1, "at most", 0, detail, "open position", YES_NO), now))
     latest = {one.name: (one, time) for one, time in checks}
-    reasons = sorted((one for one, _ in latest.values()), key=lambda one: one.name not in LASTING)
+    reasons = [one for one, _ in latest.values()]
+    reasons.sort(key=lambda one: one.name.rpartition(".")[2] not in LASTING)
 
     recent = trader.announcer.orders(name, now, max(bar, moment.config.signals.valid_for))
     to_trade = _to_trade(recent, held, status, now)
     missed = [] if to_trade else [one for one in recent if one.action == "sell"]
     halted = halts.held_in(sheet.books.published, trader.ledger.halts(now))
     said = message(
-        Situation(to_trade, missed, weights, positions, orders, reasons, condition, halted)
+        Situation(
+            to_trade, missed, weights, positions, orders, reasons, condition, halted, hold_ups
+        )
     )
+    shown = [trader.evidence[one.name] for one in members]
     return Signals(
         as_of=to_datetime(now),
         valid_until=standing.valid_until
@@ -94,9 +111,9 @@ def signals(
         target_weights=weights,
         message=f"Simulated market. {said}" if moment.market == "simulated" else said,
         reasons=reasons,
-        forecasts=evidence.coins if evidence else {},
+        forecasts=_forecasts(shown),
         position=position,
-        model=evidence.model if evidence else None,
+        model=next((one.model for one in shown if one.model), None),
         guarded=bool(members) and all(one.settings.guard.enabled for one in members),
         paper_record=evidence.record if evidence else _NO_RECORD,
         bare=bare,
@@ -114,6 +131,31 @@ def signals(
         halted=halted,
         unavailable=dict(moment.unavailable),
     )
+
+
+def _checks(
+    trader: Trader, strategy: Strategy, condition: Condition, now: int
+) -> list[tuple[Check, int]]:
+    """A strategy's checks for a buy, each with the time at which it was made."""
+    sheet, evidence = trader.ledger.sheets[strategy.name], trader.evidence[strategy.name]
+    checks = [(one, sheet.reasons_at) for one in sheet.reasons]
+    # While a position is open, its own checks stay: they say why it was bought, or why not.
+    is_open = any(not one.sell for one in trader.bare.get(strategy.name, sheet.held))
+    if not (is_open and sheet.reasons):
+        checks += [(one, evidence.time) for one in evidence.gates]
+    checks += [(one, now) for one in condition.checks]
+    if (braking := _brake_check(strategy, sheet)) and not braking.passed:
+        checks.append((braking, now))
+    return checks
+
+
+def _forecasts(shown: Sequence[Evidence]) -> dict[str, CoinForecast]:
+    """Each coin's forecast, from the first of these strategies that has one."""
+    found: dict[str, CoinForecast] = {}
+    for symbol, forecast in (pair for one in shown for pair in one.coins.items()):
+        if symbol not in found or (found[symbol].max_up is None and forecast.max_up is not None):
+            found[symbol] = forecast
+    return found
 
 
 def _dropped(trader: Trader, strategies: list[Strategy]) -> list[str]:
@@ -150,8 +192,13 @@ def _brake_check(strategy: Strategy, sheet: Sheet) -> Check | None:
     return None if limit is None else Engine(strategy, sheet.books).brake_check(limit)
 
 
-def _weights(positions: Sequence[Position]) -> dict[str, float]:
-    """As each was last sized, so that they change only with an event."""
+def _at_market(positions: Sequence[Position]) -> dict[str, float]:
+    """The weights that a client may buy at market, where a bid's rebound would be gone."""
+    return total_weights([one for one in positions if not one.from_bid])
+
+
+def total_weights(positions: Sequence[Position | PositionView]) -> dict[str, float]:
+    """Each coin's weight as its positions were last sized, so it changes only with an event."""
     weights: dict[str, float] = defaultdict(float)
     for position in positions:
         for symbol, weight in position.weights.items():
@@ -171,7 +218,7 @@ def _orders(sheet: Sheet, now: int) -> list[Order]:
 def _action(held: Sequence[Position], standing: str | None, status: Status) -> Action:
     if standing == "sell" and status != "finished":
         return "sell"
-    if held:
+    if any(not one.from_bid for one in held):
         return "buy" if standing in ("buy", "resize") and status == "ok" else "hold"
     return "wait"
 
@@ -185,7 +232,7 @@ def _to_trade(recent: list[Event], held: list[Position], status: Status, now: in
         one
         for one in recent
         if one.action != "sell" and one.position_id in ids
-        if status == "ok" and one.valid_until > time
+        if (status == "ok" or one.reduces) and one.valid_until > time
     ]
     sells = [
         one
@@ -205,7 +252,7 @@ def _bare(
     standing = last if moment.now < time + moment.config.signals.valid_for else None
     return BareSignal(
         action=_action(held, standing, status),
-        target_weights=_weights(held),
+        target_weights=_at_market(held),
         position=position_view(held[0], moment.now) if held else None,
         last_sale=sale_view(sold),
     )

@@ -16,14 +16,13 @@ from urllib.parse import urlsplit
 import httpx
 
 from pennant.service.concurrency import run_all
+from pennant.service.config.schema import Config
 from pennant.service.config.secrets import WEBHOOK_SECRET, read_secret
-from pennant.service.config.signals import SignalSettings
 from pennant.service.feeds.outages import Backoff
 from pennant.service.live.board import Board
 from pennant.service.live.journal import Journal
 from pennant.service.schemas import Event, MarketKind
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import SECOND
 
 log = logging.getLogger(__name__)
@@ -43,7 +42,8 @@ Target = tuple[str, str]
 """A URL, and the strategy whose events it gets."""
 
 
-def targets(settings: SignalSettings, market: MarketKind) -> tuple[Target, ...]:
+def targets(config: Config, market: MarketKind) -> tuple[Target, ...]:
+    settings = config.signals
     urls = settings.webhooks if market in settings.webhook_markets else ()
     for number, url in enumerate(urls, 1):
         if _CHAT.match(url):
@@ -56,7 +56,9 @@ def targets(settings: SignalSettings, market: MarketKind) -> tuple[Target, ...]:
             f"signals.webhooks needs a secret to sign with; put one in the variable "
             f"{WEBHOOK_SECRET} before starting, and give the same to the receiver"
         )
-    return tuple(product(urls, dict.fromkeys(settings.webhook_strategies)))
+    return tuple(
+        product(urls, dict.fromkeys(settings.webhook_strategies or [config.default_strategy]))
+    )
 
 
 def signature(secret: str, sent_at: str, body: bytes) -> str:
@@ -78,14 +80,14 @@ def send_events(
 def _key(target: Target) -> str:
     """A URL may hold a secret, so the journal has only its digest."""
     url, name = target
-    return hashlib.sha256(url.encode()).hexdigest() + f" {name}" * (name != THRESHOLD)
+    return f"{hashlib.sha256(url.encode()).hexdigest()} {name}"
 
 
 async def _send_all(target: Target, after: int, journal: Journal, board: Board) -> None:
     (url, name), key = target, _key(target)
     backoff, host = Backoff(_LONGEST_PAUSE), urlsplit(url).hostname
     client = await asyncio.to_thread(httpx.AsyncClient, timeout=None)  # Certificates load slowly.
-    whose, rejected_at, ahead = f" of {name}" * (name != THRESHOLD), math.inf, after + 2
+    whose, rejected_at, ahead = f" of {name}", math.inf, after + 2
 
     async def offer(event_id: int) -> str | None:
         try:

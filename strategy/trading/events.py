@@ -25,6 +25,9 @@ class Signal:
     late: bool = False
     entries: dict[str, float] = field(default_factory=dict)
     """For a resize: what the lines will be measured from, if it fills at `prices`."""
+    from_bid: bool = False
+    reduces: bool = False
+    """True for a resize that only sells."""
 
     @classmethod
     def to_trade(
@@ -36,15 +39,37 @@ class Signal:
             x.symbol: x.entry_after(x.order.cash + x.order.awaited if x.order else 0, x.quote.last)
             for x in (position.legs if action == "resize" else ())
         }
-        weights, lines = position.weights, position.lines
-        return cls(time, *who, action, weights, prices, reason, lines, entries=entries)
+        reduces = {leg.order.buys for leg in position.legs if leg.order} == {False}
+        weights, lines, from_bid = position.weights, position.lines, position.from_bid
+        return cls(
+            time,
+            *who,
+            action,
+            weights,
+            prices,
+            reason,
+            lines,
+            entries=entries,
+            from_bid=from_bid,
+            reduces=reduces,
+        )
 
     @classmethod
     def to_sell(cls, position: Position) -> "Signal":
         sell, who = position.sell, (position.strategy, position.id)
         assert sell
-        weights, lines = position.weights, position.lines
-        return cls(sell.time, *who, "sell", weights, sell.prices, sell.reason, lines, sell.late)
+        weights, lines, from_bid = position.weights, position.lines, position.from_bid
+        return cls(
+            sell.time,
+            *who,
+            "sell",
+            weights,
+            sell.prices,
+            sell.reason,
+            lines,
+            sell.late,
+            from_bid=from_bid,
+        )
 
 
 Event = Signal | Fill | Position

@@ -15,6 +15,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SPAN = "2025-01-06", "2025-01-08"
 RANGE = ["--start", SPAN[0], "--end", SPAN[1]]
 QUICK = {
+    "default_strategy": "threshold",
     "data.bar": "5min",
     "model": {"window": "2d", "refit": "12h", "rebuild": "1d", "trees": 3, "min_leaf": 10},
     "rule.up_multiple": 0.2,

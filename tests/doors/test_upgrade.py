@@ -36,6 +36,7 @@ def test_the_uses_of_the_held_out_period_carry_on(store, capsys):
     before = rows()
     words = [
         "tune",
+        "--strategy=threshold",
         f"--config={RELEASED / 'search.yaml'}",
         "--start=2025-01-03",
         "--end=2025-01-09",

@@ -16,7 +16,9 @@ _NO_LINES = {
 def position(symbol, weight, at, id=1, strategy="trend", units=None, price=100, **more):
     own = {"weights": {symbol: weight}, "units": {symbol: units or weight / price}}
     own |= {"id": id, "signal_time": at, "entry_time": at, "entry_prices": {symbol: price}}
-    return PositionView(**examples.SIGNALS["position"] | _NO_LINES | own | more, strategy=strategy)
+    return PositionView(
+        **examples.SIGNALS["position"] | _NO_LINES | own | more | {"strategy": strategy}
+    )
 
 
 def bid(symbol, price, weight, until, **more):
@@ -51,7 +53,7 @@ class Script:
 
     def performance(self, now):
         curves = {name: [] for name in ("times", "worth", "bare_worth", "buy_and_hold", "trades")}
-        return Performance(market=self.market, fills=self.fills, **curves)
+        return Performance(market=self.market, fills=self.fills, strategy="portfolio", **curves)
 
     def signals(self, now):
         return Signals(**examples.SIGNALS | self._shared(now))

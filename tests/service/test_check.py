@@ -19,6 +19,7 @@ from pennant.service.checkup.folder import check_folder
 from pennant.service.checkup.stream import excess
 from pennant.service.cli import check, main
 from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
 from pennant.service.config.signals import SignalSettings
 from pennant.service.feeds.pauses import Pauses
 from pennant.service.feeds.protocol import Tick
@@ -215,7 +216,9 @@ def test_alert_settings_are_judged_without_being_quoted(
     monkeypatch, url, markets, secret, level, complaint
 ):
     monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", secret)
-    (finding,) = check_webhooks(SignalSettings(webhooks=url, webhook_markets=markets))
+    (finding,) = check_webhooks(
+        Config(signals=SignalSettings(webhooks=url, webhook_markets=markets))
+    )
     assert finding.level == level
     assert complaint in finding.text
     assert "key" not in finding.text and SECRET not in finding.text

@@ -21,6 +21,7 @@ from pennant.strategy.times import parse_range
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 QUICK = ["--set", "model.recipe=volatility", "--set", "compute.workers=1"]
+QUICK += ["--set", "default_strategy=threshold"]
 BUSY = ["--set", "rule.up_multiple=0.1", "--set", "rule.drop_multiple=5"]
 RANGE = ["--start", "2030-01-02", "--end", "2030-01-03"]
 

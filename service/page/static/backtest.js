@@ -17,7 +17,7 @@ const kept = (name) => JSON.parse(sessionStorage.getItem(name));
 const keep = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
 
 export async function openBacktest(portfolio) {
-  const [data, settings] = await Promise.all([attempt("data"), attempt("settings")]);
+  const [data, settings] = await Promise.all([attempt("data"), attempt("settings?strategy=threshold")]);
   if (!data || !settings) return pause(2000).then(() => openBacktest(portfolio));
   const ready = prepareForm(data.series, settings, portfolio.strategies);
   byId("run").disabled = !ready || busy;

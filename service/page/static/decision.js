@@ -15,7 +15,7 @@ export const statusBadge = (status, attributes = {}) =>
   status in STATUSES && h(STATUSES[status], attributes, format.words(status));
 
 export function showDecision({ action, to_trade: trades, status, message }) {
-  const sells = trades.filter((one) => one.action === "sell").length;
+  const sells = trades.filter((one) => one.action === "sell" || one.reduces).length;
   const both = sells > 0 && sells < trades.length;
   fill(
     byId("decision"),
@@ -53,10 +53,12 @@ function feedTile({ status, reasons, feed_lag_seconds: lag }) {
   return tile("Feed", h("span.down", behind), "Buys are paused, and a sell may be late");
 }
 
-function cashTile({ cash, orders }) {
+function cashTile({ cash, orders, positions }) {
+  const filled = positions.flatMap((one) => (one.from_bid ? Object.values(one.weights) : []));
+  const left = filled.reduce((rest, weight) => rest - weight, cash);
   return tile(
     "Cash",
-    format.percent(cash, 1),
+    format.percent(Math.max(0, left), 1),
     orders.length ? `Pays for ${format.plural(orders.length, "bid")}` : "No bids rest",
   );
 }

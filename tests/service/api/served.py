@@ -32,6 +32,7 @@ from tests.service.workers.running import workers_named
 STORED = "2025-05-01", "2025-05-05"
 RANGE = {"start": "2025-05-03", "end": "2025-05-05"}
 CHEAP = {
+    "default_strategy": "threshold",
     "model.recipe": "volatility",
     "rule.up_multiple": 0.3,
     "guard.enabled": False,
@@ -51,13 +52,14 @@ class FakePublisher:
         self.state = dict(examples.SIGNALS)
         self.journal = []
         self.cause = None
+        self.default_since = 0
 
     def publish(self, action, strategy="threshold"):
         fields = examples.HISTORY["events"][0] | {
             "id": len(self._of(strategy)) + 1,
             "action": action,
         }
-        self.journal.append(Event(**fields, strategy=strategy))
+        self.journal.append(Event(**fields | {"strategy": strategy}))
 
     def _of(self, strategy):
         return [event for event in self.journal if event.strategy == strategy]
@@ -92,7 +94,7 @@ class FakePublisher:
         return Chart(**examples.CHART | {"symbol": symbol}) if followed else None
 
     def performance(self, strategy="threshold"):
-        return Performance(**examples.PERFORMANCE, strategy=strategy)
+        return Performance(**examples.PERFORMANCE | {"strategy": strategy})
 
     def metrics(self):
         return b"pennant_feed_lag_seconds 0.2\n"

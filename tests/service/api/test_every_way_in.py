@@ -25,6 +25,7 @@ class Even(pennant.Rule):
         return None if view.weights else dict.fromkeys(view.symbols, 1 / len(view.symbols))
 """
 SETTINGS = {
+    "default_strategy": "threshold",
     "plugins": {"even": "even.py:Even"},
     "rule.entry": "even",
     "guard.enabled": False,

@@ -146,8 +146,9 @@ def test_settings_are_given_for_any_strategy_and_leave_out_what_plug_ins_are_giv
     assert first.json()["hidden"] == [f"{place}.key" for place in places.split()]
     settings = dip.json()["settings"]
     assert (settings["data"]["bar"], settings["rule"]["options"]) == ("1h", {"min_depth": 0.12})
-    assert blend.status_code == 404
-    assert "ask for one of threshold, trend, dip" in blend.json()["detail"]
+    shares = {name: one["capital"] for name, one in blend.json()["settings"]["strategies"].items()}
+    assert shares == {"trend": 0.6, "dip": 0.4}
+    assert "hunter2" not in blend.text
 
 
 def test_every_reply_of_a_simulated_market_says_so(served):

@@ -91,9 +91,9 @@ def test_a_store_of_days_says_which_strategy_needs_hours(tmp_path, capsys):
     span = ["--start", "2023-04-01", "--end", "2023-04-20"]
     assert main(["backtest", *span, "--strategy", "portfolio", *data])
     assert "dip decides on 1h bars, and the store's shortest" in capsys.readouterr().err
-    assert main(["backtest", *span, *data])
+    assert main(["backtest", *span, "--strategy", "threshold", *data])
     assert "data.bar is 1d; add --set model.horizon=1d" in capsys.readouterr().err
-    assert main(["backtest", *span, *data, "--set", "data.bar=1min"])
+    assert main(["backtest", *span, "--strategy", "threshold", *data, "--set", "data.bar=1min"])
     assert "threshold decides on 1min bars, and the store's shortest" in capsys.readouterr().err
 
 

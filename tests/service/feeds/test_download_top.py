@@ -81,7 +81,7 @@ def test_a_backtest_tops_up_at_its_own_bar_and_minutes_only_for_named_coins(
     assert Store(tmp_path / "store").missing("THINUSDT", DEATH, DEATH + 70 * DAY, bar=DAY) == []
 
     exchange.requests.clear()
-    assert pennant(exchange, "backtest", *RANGE) == 1
+    assert pennant(exchange, "backtest", "--strategy=threshold", *RANGE) == 1
     assert "try --strategy portfolio" in capsys.readouterr().err
     assert not exchange.requests
 

@@ -31,6 +31,7 @@ EAGER = (
     "rule.up_multiple=0",
     "rule.drop_multiple=100",
     "compute.workers=1",
+    "default_strategy=threshold",
     *ALONE,
 )
 
@@ -189,10 +190,10 @@ class Command:
     def get(self, path, **query):
         return self.client.get(self.url + path, params=query)
 
-    def wait(self, condition, seconds=PATIENCE):
+    def wait(self, condition, seconds=PATIENCE, **asked):
         def met():
             time.sleep(0.05)
-            return signals if condition(signals := self.get("/signals").json()) else None
+            return signals if condition(signals := self.get("/signals", **asked).json()) else None
 
         return wait_for(met, seconds)
 

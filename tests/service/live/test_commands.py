@@ -24,7 +24,7 @@ def test_a_killed_replay_gives_the_events_of_an_unbroken_one(store, tmp_path):
     settings = (*EAGER, "guard.enabled=true", "guard.check_record=false", "cooldown.losses=2")
     with Running(store, settings, (START, end, None)) as service:
         unbroken = [event.model_dump(mode="json") for event in service.finish()]
-        record = service.board.signals().paper_record.model_dump(mode="json")
+        record = service.board.signals("threshold").paper_record.model_dump(mode="json")
     service.journal.path.unlink()
 
     words = "serve", "--data", store.root, "--replay", f"{iso(START)}/{iso(end)}"
@@ -70,8 +70,8 @@ def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_p
     assert list(folder.iterdir())  # That one was killed.
     words = "demo", "--speed", 600, "--set", "compute.workers=1"
     with Command(tmp_path / "log", *words, cwd=folder, env=environment) as demo:
-        bought = demo.wait(lambda signals: signals["action"] == "buy", seconds=300)
-        demo.wait(lambda signals: signals["action"] == "sell")
+        bought = demo.wait(lambda signals: signals["action"] == "buy", 300, strategy="threshold")
+        demo.wait(lambda signals: signals["action"] == "sell", strategy="threshold")
         wait_for(lambda: "INFO    FILL" in demo.log, 300)
         portfolio = demo.get("/portfolio").json()
         demo.process.send_signal(signal.SIGINT)

@@ -222,7 +222,7 @@ def test_a_stop_touched_where_ticks_cannot_be_had_is_found_in_the_candles(store)
         with live(store, exchange) as service:
             assert sell_of(service)[1:] == ("stop_loss", True)
             service.wait(lambda signals: signals.status == "ok")
-            wait_for(lambda: 97 in service.board.chart(COIN, 30).low)
+            wait_for(lambda: 97 in service.board.chart(COIN, 30, "threshold").low)
     assert len(store.bars(COIN, MINUTE, T, back)) == 20
 
 
@@ -264,7 +264,7 @@ def test_a_disk_that_fills_twice_has_no_buy_without_a_reserve_and_loses_no_sell(
         signals = service.wait(lambda signals: signals.bare.position)
         assert (signals.last_event_id, "journal" in failed(signals)) == (4, True)
         published = service.events()
-    assert journal.JournalReader(service.journal.path).events(0, 10) == published
+    assert journal.JournalReader(service.journal.path).events(0, 10, "threshold") == published
 
 
 def test_a_sell_that_never_reached_the_journal_keeps_its_id_after_a_restart(store, monkeypatch):
@@ -276,7 +276,7 @@ def test_a_sell_that_never_reached_the_journal_keeps_its_id_after_a_restart(stor
             assert sell_of(service) == (FALLS, "stop_loss", False)
             assert "space" not in service.board.health().cause
             published = service.events()
-        assert len(journal.JournalReader(service.journal.path).events(0, 10)) == 1
+        assert len(journal.JournalReader(service.journal.path).events(0, 10, "threshold")) == 1
         with live(store, exchange) as service:
             assert (service.first_signals.target_weights, service.events()) == ({}, published)
             service.wait(lambda signals: signals.status == "ok")

@@ -46,14 +46,14 @@ def test_a_loop_that_has_gone_silent_leaves_no_buy_standing(store, monkeypatch):
 
     def seen(**shift):
         shift_clocks(monkeypatch, board, **shift)
-        signals = service.board.signals()
+        signals = service.board.signals("threshold")
         assert signals.target_weights == {COIN: 1}
         assert service.board.health().healthy == (signals.status == "ok")
         return signals.status, signals.action, signals.bare.action
 
     assert seen(steady=9) == ("ok", "hold", "hold")
     assert seen(steady=61) == seen(wall=3600) == ("stale", "hold", "hold")
-    assert "stopped answering" in service.board.signals().message
+    assert "stopped answering" in service.board.signals("threshold").message
 
 
 def test_after_the_machine_has_slept_the_exchange_is_asked_the_time(store, monkeypatch):
@@ -93,7 +93,7 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
         monkeypatch.setattr(Store, "side_revision", lambda self: free.wait() and revision(self))
         try:
             walk(exchange, service, BUY + 10 * SECOND)
-            wait_for(lambda: service.board.signals().status == "stale", seconds=5)
+            wait_for(lambda: service.board.signals("threshold").status == "stale", seconds=5)
             assert "no decision" in service.board.health().cause
         finally:
             free.set()

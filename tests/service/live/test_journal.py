@@ -47,6 +47,7 @@ def event(number, reason="threshold"):
         market="live",
         valid_until=to_datetime(T + MINUTE),
         late=False,
+        strategy="threshold",
     )
 
 
@@ -86,11 +87,11 @@ def test_months_of_entries_keep_the_buys_and_a_bounded_rest(path):
     with closing(Journal(path)) as journal:
         journal._db.execute("PRAGMA synchronous = OFF")
         for time in times:
-            row = DecisionRow(time, "buy" if time == T else "wait", None, "{}", "{}")
-            points = [Point(time, 1, 1, 1)]
+            row = DecisionRow(time, "buy" if time == T else "wait", None, "{}", "{}", "threshold")
+            points = [Point(time, 1, 1, 1, "threshold")]
             journal.write(Ledger(), Entry(decisions=[row], points=points, forget_before=time - DAY))
         kept = [time for (time,) in journal._db.execute("SELECT time FROM decisions ORDER BY 1")]
-        curve = [from_datetime(time) for time in journal.performance("live").times]
+        curve = [from_datetime(time) for time in journal.performance("live", "threshold").times]
     assert kept == [T, *times[-25:]]
     assert 500 < len(curve) <= 1500
     assert (curve[0], curve[-1]) == (times[0], times[-1])

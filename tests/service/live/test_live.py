@@ -89,7 +89,10 @@ def test_real_ticks_sent_live_give_the_trades_of_a_backtest(store, real_ticks):
             service.reach(end - 3 * SECOND)
             wait_for(lambda: service.decided() == end - MINUTE)
             # The journal has them a moment before they are served.
-            events, causes = JournalReader(service.journal.path).events(0, 10**6), service.causes()
+            events, causes = (
+                JournalReader(service.journal.path).events(0, 10**6, "threshold"),
+                service.causes(),
+            )
         for symbol in ticks:
             recorded = store.ticks(symbol, start, end - 3 * SECOND)
             truth = exchange.ticks(symbol, start, end - 3 * SECOND)
@@ -112,13 +115,13 @@ def test_a_buy_stands_then_holds_and_a_stop_sells(store):
         assert not failed(signals)
 
         walk(exchange, service, falls - 10 * SECOND)
-        signals = service.board.signals()
+        signals = service.board.signals("threshold")
         assert (signals.action, failed(signals)) == ("hold", {"flat"})
         assert signals.position.profit_line == pytest.approx(0.02 * (1 - 165 / 3600), abs=2e-5)
 
         walk(exchange, service, falls)  # The exit must not wait for a later trade.
         service.wait(lambda signals: signals.action == "sell")
-        signals, sell = service.board.signals(), service.events()[-1]
+        signals, sell = service.board.signals("threshold"), service.events()[-1]
         assert (signals.action, signals.target_weights, signals.last_event_id) == ("sell", {}, 2)
         assert (from_datetime(sell.time), sell.reason, sell.late) == (falls, "stop_loss", False)
         metrics = service.board.metrics().decode()
@@ -193,7 +196,7 @@ def test_while_a_fit_hangs_buys_pause_and_a_stop_still_fires(store, real_workers
         (fitter,) = workers_named("fitting")
         os.kill(fitter.pid, signal.SIGSTOP)
         walk(exchange, service, falls + 5 * MINUTE + 30 * SECOND)
-        signals = service.board.signals()
+        signals = service.board.signals("threshold")
         assert signals.status == "stale"
         assert "model_overdue" in failed(signals)
         assert "the fit for 2025-03-03T12:00:00Z is not ready" in service.board.health().cause
@@ -236,8 +239,8 @@ def test_a_straggler_leaves_its_closed_bar_alone_and_marks_a_span(store, monkeyp
         buy(exchange, service)
         walk(exchange, service, T + 2 * MINUTE + 2 * SECOND)
         wait_for(lambda: service.decided() == T + 2 * MINUTE)
-        assert max(service.board.chart(COIN, 5).high) < 101
-        (span,) = service.board.performance().unrepeatable
+        assert max(service.board.chart(COIN, 5, "threshold").high) < 101
+        (span,) = service.board.performance("threshold").unrepeatable
         assert (span.cause, from_datetime(span.start)) == ("straggler", late.time)
 
 
@@ -251,7 +254,7 @@ def test_with_short_history_it_says_when_it_will_be_ready(store):
         assert "2025-03-03T13:02:00Z, in 72min" in service.board.health().cause
         exchange.clock.set(T + 71 * MINUTE + 30 * SECOND)
         wait_for(lambda: service.decided() == T + 71 * MINUTE)
-        assert service.board.signals().model is None
+        assert service.board.signals("threshold").model is None
         walk(exchange, service, T + 72 * MINUTE + 5 * SECOND)
         assert service.wait(lambda signals: signals.model).status == "ok"
 

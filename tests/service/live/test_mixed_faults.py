@@ -113,6 +113,7 @@ def put_a_position_into(path, config, held):
         market="live",
         valid_until=to_datetime(T + MINUTE),
         late=False,
+        strategy="threshold",
     )
     with closing(Journal(path)) as journal:
         journal.write(ledger, Entry([("threshold", bought)]))
@@ -144,7 +145,7 @@ async def play(store, config, exchange, chance, crash):
             running = asyncio.create_task(loop.run())
             try:
                 while not running.done():
-                    for event in board.events(0, 10):
+                    for event in board.events(0, 10, "threshold"):
                         assert seen.setdefault(event.id, (event, time.time_ns()))[0] == event
                     await asyncio.sleep(0.1)
                 running.result()

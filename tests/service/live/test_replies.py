@@ -88,7 +88,7 @@ def test_the_curve_of_btc_is_a_backtests_and_is_left_out_without_btc(store, monk
     for coins in ("AAAUSDT,BTCUSDT", "AAAUSDT"):
         with Stepped(store, monkeypatch, f"symbols={coins}") as service:
             service.go_to(END)
-            curves.append(service.board.performance())
+            curves.append(service.board.performance("threshold"))
     expected = backtest(
         store, ("model.recipe=volatility", "model.min_history=1h", "compute.workers=1"), START, END
     )

@@ -133,7 +133,7 @@ def test_strategies_that_lack_history_say_how_long_and_threshold_goes_on(store):
         assert buy(exchange, service).action == "buy"
         assert service.board.health().healthy
         trend = strategies(service)["trend"]
-        assert service.board.performance().unrepeatable == ()
+        assert service.board.performance("threshold").unrepeatable == ()
     assert trend.status == "warming_up"
     assert "can be chosen for 2025-07-01T00:00:00Z, in 120d" in trend.needs
 

@@ -43,11 +43,11 @@ def test_after_a_restart_a_bids_fill_and_its_sell_do_not_wait_for_the_warm_up(st
         with portfolio_of(store, exchange, "signals.max_lag=5min") as service:
             service.reach(exchange.clock.now - SECOND)
             walk(exchange, service, START + 3 * HOUR + 30 * MINUTE)
-            service.wait(lambda signals: BUSIEST in signals.target_weights, "dip")
+            service.wait(lambda signals: signals.positions, "dip")
             for minutes in range(34, 63, 4):
                 exchange.clock.set(START + 3 * HOUR + minutes * MINUTE)
                 service.reach(exchange.clock.now - SECOND)
-            assert service.wait(lambda s: not s.target_weights, "dip").status == "warming_up"
+            assert service.wait(lambda s: not s.positions, "dip").status == "warming_up"
             history_comes.set()
             service.wait(lambda signals: signals.orders and signals.status == "ok", "dip")
             events = service.events("dip")
@@ -120,7 +120,7 @@ def test_the_link_is_dialled_for_a_new_month_only_once_no_line_is_being_watched(
         walk(exchange, service, START + 6 * MINUTE + 10 * SECOND)
         wait_for(lambda: service.decided() == START + 6 * MINUTE)
         assert (exchange.dials, service.board.health().healthy) == (dials, True)
-        while service.board.signals().last_event_id < 2:
+        while service.board.signals("threshold").last_event_id < 2:
             walk(exchange, service, exchange.clock.now + 30 * SECOND)
         wait_for(lambda: exchange.dials > dials)
         service.wait(lambda signals: signals.status == "ok")

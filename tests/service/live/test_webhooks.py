@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from pennant.service.config.loading import ConfigSource
+from pennant.service.config.schema import Config
 from pennant.service.config.signals import SignalSettings
 from pennant.service.live.journal import Journal
 from pennant.service.live.webhooks import targets
@@ -37,7 +38,7 @@ def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
     with Running(store, settings, replay) as service:
         events = service.finish()
         (warning,) = service.wait(lambda signals: signals.warnings).warnings
-    assert warning == "The webhook at 127.0.0.1 has not taken event 3 (HTTP 503)"
+    assert warning == "The webhook at 127.0.0.1 has not taken event 3 of threshold (HTTP 503)"
 
     receiver.room = 1000
     with Running(store, settings, replay):
@@ -64,7 +65,7 @@ def test_events_that_are_rejected_block_no_later_one(store, receiver, monkeypatc
         wait_for(lambda: len(receiver.taken) == last - 2)
         (warning,) = service.wait(lambda s: "went on" in "".join(s.warnings)).warnings
     assert [json.loads(body)["id"] for _, body in receiver.taken] == [1, *range(4, last + 1)]
-    assert warning.endswith("rejected event 2 (HTTP 400), and went on from event 4")
+    assert warning.endswith("rejected event 2 of threshold (HTTP 400), and went on from event 4")
 
 
 def test_an_event_that_cannot_be_read_waits_and_the_service_goes_on(store, receiver, monkeypatch):
@@ -90,7 +91,7 @@ def test_a_webhook_gets_the_strategies_that_are_named_and_no_other(store, receiv
     monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
     store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
     url, receiver.room = f"http://127.0.0.1:{receiver.server_port}", 1000
-    assert targets(SignalSettings(webhooks=[url]), "live") == ((url, "threshold"),)
+    assert targets(Config(signals=SignalSettings(webhooks=[url])), "live") == ((url, "portfolio"),)
     settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")
     settings += ("strategies.twin={capital: 0.5}", "signals.webhook_strategies=portfolio")
     with Running(store, settings, (START, START + HOUR, None)) as service:
@@ -104,7 +105,7 @@ def test_a_webhook_gets_the_strategies_that_are_named_and_no_other(store, receiv
 
 def test_only_live_posts_by_default_and_it_needs_a_secret(monkeypatch):
     monkeypatch.delenv("PENNANT_WEBHOOK_SECRET", raising=False)
-    settings = SignalSettings(webhooks=["http://127.0.0.1:9/hook"])
+    settings = Config(signals=SignalSettings(webhooks=["http://127.0.0.1:9/hook"]))
     assert targets(settings, "replay") == targets(settings, "simulated") == ()
     with pytest.raises(PennantError, match="PENNANT_WEBHOOK_SECRET"):
         targets(settings, "live")

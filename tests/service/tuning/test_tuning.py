@@ -241,7 +241,16 @@ def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_resul
 ):
     config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**SMALL))
     (tmp_path / "config.yaml").write_text(render_config(config))
-    command = ["tune", "--data", str(store.root), "--start", iso(SHORT[0]), "--end", iso(SHORT[1])]
+    command = [
+        "tune",
+        "--strategy=threshold",
+        "--data",
+        str(store.root),
+        "--start",
+        iso(SHORT[0]),
+        "--end",
+        iso(SHORT[1]),
+    ]
 
     assert main([*command, "--json", "--trials", "3", "--output", "won.yaml"]) == 0
     findings = json.loads(capsys.readouterr().out)
@@ -252,7 +261,7 @@ def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_resul
     assert tuned.strategy == with_overrides(SETTINGS, pinned)
     start, end = findings["held_out"]
     replay = ["--config", "won.yaml", "--start", start, "--end", end, "--json"]
-    assert main(["backtest", "--data", str(store.root), *replay]) == 0
+    assert main(["backtest", "--strategy=threshold", "--data", str(store.root), *replay]) == 0
     assert json.loads(capsys.readouterr().out)["summary"] == findings["winner"]["held_out"]
 
     assert main(command) == 0
@@ -273,7 +282,16 @@ def test_tuning_threshold_leaves_the_other_strategies_as_they_were(store, tmp_pa
     terms = SMALL | {"ranges": {"sizing.exposure": [0.2, 0.5], "rule.up_multiple": [0.2, 0.3]}}
     config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**terms))
     (tmp_path / "config.yaml").write_text(render_config(config))
-    command = ["tune", "--data", str(store.root), "--start", iso(SHORT[0]), "--end", iso(SHORT[1])]
+    command = [
+        "tune",
+        "--strategy=threshold",
+        "--data",
+        str(store.root),
+        "--start",
+        iso(SHORT[0]),
+        "--end",
+        iso(SHORT[1]),
+    ]
     assert main([*command, "--output=won.yaml"]) == 0
     assert "leaves symbols empty" in " ".join(capsys.readouterr().out.split())
     tuned = ConfigSource(tmp_path / "won.yaml").load()
@@ -290,7 +308,11 @@ def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_
     rows = close.resample("1h").last().pct_change().dropna().rename("value").reset_index()
     with store.change("simulated") as change:
         change.add_side_rows("tip", "SIM.A", rows, 0)
-    values = SETTINGS.model_dump() | {"tune": SMALL, "compute": {"workers": 1}}
+    values = SETTINGS.model_dump() | {
+        "tune": SMALL,
+        "compute": {"workers": 1},
+        "default_strategy": "threshold",
+    }
     (tmp_path / "config.yaml").write_text(render_config(Config(**values)))
     span = ["--start", iso(SHORT[0]), "--end", iso(SHORT[1]), "--data", str(store.root), "--json"]
     assert main(["tune", *span, "--output=won.yaml"]) == 0

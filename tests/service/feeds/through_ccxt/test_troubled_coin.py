@@ -70,9 +70,9 @@ async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_
         venue.hanging.add("BTC")
         async with serving(Store(tmp_path / "data"), venue) as service:
             assert venue.now < NOW + MINUTE
-            assert list(service.board.signals().unavailable) == ["BTCUSDT"]
-            await until(lambda: service.board.signals().position)
-            assert list(service.board.signals().target_weights) == ["ETHUSDT"]
+            assert list(service.board.signals("threshold").unavailable) == ["BTCUSDT"]
+            await until(lambda: service.board.signals("threshold").position)
+            assert list(service.board.signals("threshold").target_weights) == ["ETHUSDT"]
 
 
 @pytest.mark.parametrize("kind", [Kraken, Okx], ids=lambda kind: kind.name)
