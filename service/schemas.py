@@ -527,7 +527,7 @@ class Performance(Schema):
     was."""
 
 
-class Publisher(Protocol):
+class SignalSource(Protocol):
     """The loop as the API sees it. Every call is quick, and safe from any thread.
 
     `strategy` must be among `names()`.

@@ -14,18 +14,18 @@ from pennant.service.api.server import Server
 from pennant.service.concurrency import run_all
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
-from pennant.service.live import webhooks
-from pennant.service.live.board import Board
+from pennant.service.journal.journal import Journal
 from pennant.service.live.delivery import StartOver
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.housekeeping import keep_house
-from pennant.service.live.journal import Journal
-from pennant.service.live.lineup import enabled
 from pennant.service.live.loop import Loop
-from pennant.service.live.publisher import Context
-from pennant.service.live.replay import Replay
-from pennant.service.live.replay_loop import ReplayLoop
+from pennant.service.live.retention import keep_house
+from pennant.service.publishing import webhooks
+from pennant.service.publishing.publisher import Context
+from pennant.service.publishing.snapshot import SnapshotReader
+from pennant.service.replay.loop import ReplayLoop
+from pennant.service.replay.source import Replay
+from pennant.service.state.strategy_group import enabled
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.errors import PennantError
 
@@ -47,7 +47,7 @@ class Service:
             alerts.targets(config.alerts, source.market),
             asyncio.Event(),
         )
-        self.board = Board(journal)
+        self.snapshots = SnapshotReader(journal)
         self._note_default(config)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
         self._before_edit: tuple[Config, tuple[str, ...]] | None = None
@@ -57,12 +57,14 @@ class Service:
     async def run(self) -> None:
         tasks = [self._send(), self._alert(), self._trade(), self._watch()]
         if self._source.market == "live":
-            tasks.append(keep_house(self._store, lambda: self.config, self.board))
+            tasks.append(keep_house(self._store, lambda: self.config, self.snapshots))
         await run_all(tasks)
 
     def _make_loop(self) -> Loop | ReplayLoop:
         keep_edit = self._keep_edit if self._before_edit else None
-        context = Context(self._store, lambda: self.config, self._journal, self.board, keep_edit)
+        context = Context(
+            self._store, lambda: self.config, self._journal, self.snapshots, keep_edit
+        )
         if isinstance(self._source, Replay):
             return ReplayLoop(self._source, self._symbols, context)
         return Loop(self._source, self._symbols, context)
@@ -73,7 +75,7 @@ class Service:
         return Claim("the live service", list(self._loop.followed), 0)
 
     def _note_default(self, config: Config) -> None:
-        self.board.default_since = self._journal.note_default(config.default_strategy)
+        self.snapshots.default_since = self._journal.note_default(config.default_strategy)
 
     def _keep_edit(self) -> None:
         self._before_edit = None
@@ -101,7 +103,7 @@ class Service:
     async def _send(self) -> None:
         while True:
             await _until(
-                self._new_urls, webhooks.send_events(self._urls, self._journal, self.board)
+                self._new_urls, webhooks.send_events(self._urls, self._journal, self.snapshots)
             )
 
     def _send_to(self, urls: tuple[webhooks.Target, ...]) -> None:
@@ -111,7 +113,9 @@ class Service:
 
     async def _alert(self) -> None:
         while True:
-            sending = send_alerts(self._alerts, self.board, self.board.warnings, self._journal.path)
+            sending = send_alerts(
+                self._alerts, self.snapshots, self.snapshots.warnings, self._journal.path
+            )
             await _until(self._new_alerts, sending)
 
     def _alert_to(self, wanted: tuple[alerts.Target, ...]) -> None:
@@ -125,13 +129,13 @@ class Service:
                 if not content:
                     raise PennantError("it is empty or gone; restart to go back to the defaults")
                 await self._apply(await asyncio.to_thread(self._origin.load))
-                self.board.warnings.pop("config", None)
+                self.snapshots.warnings.pop("config", None)
             except (PennantError, OSError) as error:
                 self._reject(error)
 
     def _reject(self, error: Exception) -> None:
         warning = f"The edit of {self._origin.path} was rejected, and the old settings stand"
-        self.board.warnings["config"] = f"{warning}: {error}"
+        self.snapshots.warnings["config"] = f"{warning}: {error}"
         log.error("%s: %s", warning, error)
 
     async def _apply(self, config: Config) -> None:
@@ -150,10 +154,10 @@ class Service:
         self.config = config.model_copy(update={"server": old.server})
         if self.config != old:
             log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))
-        self.board.warnings.pop("server", None)
+        self.snapshots.warnings.pop("server", None)
         if config.server != old.server:
-            self.board.warnings["server"] = "The new server settings need a restart"
-            log.warning("%s", self.board.warnings["server"])
+            self.snapshots.warnings["server"] = "The new server settings need a restart"
+            log.warning("%s", self.snapshots.warnings["server"])
 
 
 def serve(
@@ -176,7 +180,7 @@ async def _serve(service: Service, server: Server, store: Store) -> None:
             loop.add_signal_handler(number, stop.set)
     # The API has a thread of its own, so that a request never waits for the journal's disk.
     with ThreadPoolExecutor(1) as thread:
-        answering = server.serve(service.board, lambda: service.config, store.root)
+        answering = server.serve(service.snapshots, lambda: service.config, store.root)
         api = loop.run_in_executor(thread, asyncio.run, answering)
         api.add_done_callback(lambda _: stop.set())
         try:

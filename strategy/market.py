@@ -253,3 +253,26 @@ def _fill(columns: dict[str, Floats], rows: Ints, coin: int, found: Mapping[str,
             if name not in columns:
                 columns[name] = np.full_like(columns["close"], np.nan)
             columns[name][rows, coin] = values
+
+
+def silence(symbols: tuple[str, ...], bar: int, first: int = 0, rows: int = 0) -> Market:
+    closes = np.full((rows, len(symbols)), np.nan)
+    return Market(symbols, bar, first, {"close": closes}, closes > 0)
+
+
+def aligned(market: Market, symbols: tuple[str, ...]) -> Market:
+    """With just these coins. One that it lacks is silent."""
+    if market.symbols == symbols:
+        return market
+    lacking = len(market.symbols)
+    coins = [market.symbols.index(s) if s in market.symbols else lacking for s in symbols]
+    padded = replace(
+        market,
+        symbols=(*market.symbols, ""),
+        columns={
+            name: np.column_stack([values, np.full(len(market), np.nan)])
+            for name, values in market.columns.items()
+        },
+        candle=np.column_stack([market.candle, np.zeros(len(market), bool)]),
+    )
+    return replace(padded.of_coins(np.array(coins, np.int64)), symbols=symbols)

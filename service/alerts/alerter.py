@@ -7,13 +7,13 @@ from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
-from pennant.service.alerts.lookout import Lookout, Told
+from pennant.service.alerts.detector import AlertDetector, Reported
 from pennant.service.alerts.messages import TITLES
 from pennant.service.alerts.outbox import Outbox
 from pennant.service.alerts.targets import Target
 from pennant.service.concurrency import run_all
 from pennant.service.drafts import saving
-from pennant.service.schemas import Publisher
+from pennant.service.schemas import SignalSource
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ _LOOK_SECONDS = 0.25
 
 
 def send_alerts(
-    wanted: tuple[Target, ...], publisher: Publisher, warnings: dict[str, str], journal: Path
+    wanted: tuple[Target, ...], publisher: SignalSource, warnings: dict[str, str], journal: Path
 ) -> Coroutine[Any, Any, object]:
     """It looks at once, so that no trade can slip by before the sending begins."""
     if not wanted:
@@ -29,25 +29,25 @@ def send_alerts(
     market = publisher.health().market
     # A replay can be run afresh, and must then begin with no memory.
     memory = journal.with_suffix(".alerts.json") if market == "live" else None
-    lookout = Lookout(publisher, _recall(memory), time.monotonic())
+    detector = AlertDetector(publisher, _recall(memory), time.monotonic())
     outboxes = [Outbox(one, TITLES[market], warnings) for one in wanted]
-    return run_all([_watch(lookout, outboxes, memory, warnings), *(one.run() for one in outboxes)])
+    return run_all([_watch(detector, outboxes, memory, warnings), *(one.run() for one in outboxes)])
 
 
 async def _watch(
-    lookout: Lookout, outboxes: list[Outbox], memory: Path | None, warnings: dict[str, str]
+    detector: AlertDetector, outboxes: list[Outbox], memory: Path | None, warnings: dict[str, str]
 ) -> None:
     saved = ""
     while True:
         try:
-            for alert in lookout.look(time.monotonic()):
+            for alert in detector.look(time.monotonic()):
                 for outbox in outboxes:
                     outbox.add(alert)
             # What has reached nobody must still be told after a restart.
             sent = any(outbox.is_empty for outbox in outboxes)
-            if memory and sent and (told := lookout.told.model_dump_json()) != saved:
-                await asyncio.to_thread(_keep, memory, told)
-                saved = told
+            if memory and sent and (reported := detector.reported.model_dump_json()) != saved:
+                await asyncio.to_thread(_keep, memory, reported)
+                saved = reported
             warnings.pop("alerts", None)
         except Exception as error:  # Raised, it would end the service, and its exits.
             if "alerts" not in warnings:
@@ -56,13 +56,13 @@ async def _watch(
         await asyncio.sleep(_LOOK_SECONDS)
 
 
-def _recall(memory: Path | None) -> Told:
+def _recall(memory: Path | None) -> Reported:
     try:
-        return Told.model_validate_json(memory.read_bytes()) if memory else Told()
+        return Reported.model_validate_json(memory.read_bytes()) if memory else Reported()
     except (OSError, ValueError):
-        return Told()
+        return Reported()
 
 
-def _keep(memory: Path, told: str) -> None:
+def _keep(memory: Path, reported: str) -> None:
     with saving(memory) as file:
-        file.write(told.encode())
+        file.write(reported.encode())

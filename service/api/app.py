@@ -21,12 +21,12 @@ from pennant.service.api.view_routes import view_routes
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.service.page.routes import add_page
-from pennant.service.schemas import Publisher
+from pennant.service.schemas import SignalSource
 from pennant.service.store import Store
 
 
 def create_app(
-    publisher: Publisher,
+    publisher: SignalSource,
     config: Callable[[], Config],
     store: Store,
     jobs: JobQueue,

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import HTTPException, Query
 
 from pennant.service.config.schema import Config
-from pennant.service.schemas import Publisher
+from pennant.service.schemas import SignalSource
 
 UNKNOWN = {404: "No such strategy is running"}
 Asked = Annotated[
@@ -16,7 +16,7 @@ Asked = Annotated[
 
 
 def named_strategy(
-    publisher: Publisher, config: Callable[[], Config]
+    publisher: SignalSource, config: Callable[[], Config]
 ) -> Callable[[Asked], Awaitable[str]]:
     async def named(strategy: Asked = None) -> str:
         name = config().default_strategy if strategy is None else strategy

@@ -18,7 +18,7 @@ from pennant.service.api.jobs import JobQueue
 from pennant.service.api.open_files import share_open_files
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
-from pennant.service.schemas import Publisher
+from pennant.service.schemas import SignalSource
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 
@@ -49,7 +49,7 @@ class Server:
         self.url = f"http://{host}:{self._socket.getsockname()[1]}"
 
     async def serve(
-        self, publisher: Publisher, config: Callable[[], Config], store_root: Path
+        self, publisher: SignalSource, config: Callable[[], Config], store_root: Path
     ) -> None:
         """Returns after `stop`, once every job's processes have ended."""
         jobs, closing = JobQueue(self._settings), asyncio.Event()

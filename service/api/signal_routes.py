@@ -20,8 +20,8 @@ from pennant.service.schemas import (
     MarketField,
     MarketKind,
     Portfolio,
-    Publisher,
     Signals,
+    SignalSource,
 )
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
@@ -42,7 +42,7 @@ class History(Schema):
 
 
 def signal_routes(
-    publisher: Publisher,
+    publisher: SignalSource,
     market: MarketKind,
     config: Callable[[], Config],
     connections: Connections,

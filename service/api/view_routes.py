@@ -12,7 +12,7 @@ from pennant.service.api.problems import reading_the_disk, refusals
 from pennant.service.api.public_settings import public_settings_of
 from pennant.service.backtests.choice import Choice
 from pennant.service.config.schema import Config
-from pennant.service.schemas import Chart, MarketField, MarketKind, Performance, Publisher
+from pennant.service.schemas import Chart, MarketField, MarketKind, Performance, SignalSource
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.schema import Schema
@@ -56,7 +56,7 @@ class CurrentSettings(Schema):
 
 
 def view_routes(
-    publisher: Publisher, market: MarketKind, config: Callable[[], Config], store: Store
+    publisher: SignalSource, market: MarketKind, config: Callable[[], Config], store: Store
 ) -> APIRouter:
     router = APIRouter(tags=["Charts and settings"])
     named = Depends(named_strategy(publisher, config))

@@ -11,7 +11,7 @@ from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.alerts import AlertSettings
 from pennant.service.config.schema import Config
 from pennant.service.config.secrets import ALERT_PREFIX, WEBHOOK_SECRET, read_secret
-from pennant.service.live.webhooks import targets
+from pennant.service.publishing.webhooks import targets
 from pennant.strategy.errors import PennantError
 
 _ALERTS, _WEBHOOKS = "Alerts", "Webhooks"

@@ -15,7 +15,7 @@ from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed
 from pennant.service.feeds.sources import source_name
-from pennant.service.live.lineup import enabled
+from pennant.service.state.strategy_group import enabled
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import SECOND
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.feeds.sources import source_name
-from pennant.service.live.disk import LEAST_FREE_MB
-from pennant.service.live.housekeeping import LOW_BYTES
-from pennant.service.live.journal import JournalReader
+from pennant.service.journal.disk import LEAST_FREE_MB
+from pennant.service.journal.journal import JournalReader
+from pennant.service.live.retention import LOW_BYTES
 from pennant.service.store import IMPORTED, SIMULATED, Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR

@@ -6,12 +6,12 @@ import signal
 from contextlib import closing
 from dataclasses import replace
 
+from pennant.service.cli.logs import start_logging
 from pennant.service.cli.serve import parse_speed, with_port
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.drafts import temporary_folder
-from pennant.service.live.logs import start_logging
-from pennant.service.live.replay import HURRY, Replay
+from pennant.service.replay.source import HURRY, Replay
 from pennant.service.serve import serve
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.demo_market import DemoMarket, demo_market

@@ -5,14 +5,14 @@ import logging
 from contextlib import closing
 from dataclasses import replace
 
+from pennant.service.cli.logs import start_logging
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.feeds.sources import source_name, terms
+from pennant.service.journal.journal import Journal, JournalReader
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.journal import Journal, JournalReader
-from pennant.service.live.logs import start_logging
-from pennant.service.live.replay import Replay
-from pennant.service.live.upgrade import require_default_strategy
+from pennant.service.migrations.journal_format_1 import require_default_strategy
+from pennant.service.replay.source import Replay
 from pennant.service.serve import serve
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError

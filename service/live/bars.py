@@ -1,42 +1,17 @@
 """Closed bars from ticks, made in the way that the store makes them."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
 from pennant.service.live.ticks import Ticks, to_frame
 from pennant.strategy.bars import VALUE_COLUMNS, bars_from_ticks, coarsen, timestamps
-from pennant.strategy.market import Market
+from pennant.strategy.market import Market, silence
 from pennant.strategy.times import MINUTE
 
 
 def base_bar(bar: int) -> int:
     """The bars that ticks become first, and that a strategy's own are added up from."""
     return bar if bar % MINUTE else MINUTE
-
-
-def silence(symbols: tuple[str, ...], bar: int, first: int = 0, rows: int = 0) -> Market:
-    closes = np.full((rows, len(symbols)), np.nan)
-    return Market(symbols, bar, first, {"close": closes}, closes > 0)
-
-
-def aligned(market: Market, symbols: tuple[str, ...]) -> Market:
-    """With just these coins. One that it lacks is silent."""
-    if market.symbols == symbols:
-        return market
-    lacking = len(market.symbols)
-    coins = [market.symbols.index(s) if s in market.symbols else lacking for s in symbols]
-    padded = replace(
-        market,
-        symbols=(*market.symbols, ""),
-        columns={
-            name: np.column_stack([values, np.full(len(market), np.nan)])
-            for name, values in market.columns.items()
-        },
-        candle=np.column_stack([market.candle, np.zeros(len(market), bool)]),
-    )
-    return replace(padded.of_coins(np.array(coins, np.int64)), symbols=symbols)
 
 
 def close_bars(ticks: Ticks, symbols: tuple[str, ...], bar: int, start: int, end: int) -> Market:

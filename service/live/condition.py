@@ -1,15 +1,15 @@
 """How a strategy is doing: its status, and the checks behind it. It changes nothing."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from pennant.service.config.schema import Config
 from pennant.service.feeds.protocol import Batch
+from pennant.service.journal.journal import Journal
+from pennant.service.live.engine import ON_TIME
 from pennant.service.live.fits import Fits
-from pennant.service.live.journal import Journal
 from pennant.service.live.runner import Runner
-from pennant.service.live.serving_engine import ON_TIME
-from pennant.service.schemas import Status
+from pennant.service.publishing.health import StrategyHealth
 from pennant.strategy.checks import Check, check, yes_no
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.settings import Settings
@@ -17,19 +17,6 @@ from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, for
 
 _STUCK_SECONDS = 60
 _WORTH_A_WARNING = 50 * MILLISECOND
-
-
-@dataclass(frozen=True)
-class Condition:
-    status: Status
-    cause: str | None = None
-    """Why it is not healthy. What follows a colon is detail, and a change there is not logged."""
-    checks: list[Check] = field(default_factory=list)
-    lag: int | None = None
-    busy: bool = False
-    """Whether a warm-up is under way."""
-    lacking: bool = False
-    """Whether the market has too little history for it to hold anything."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +33,14 @@ class Vitals:
     deciding_seconds: float
 
 
-def live_condition(config: Config, runner: Runner, vitals: Vitals) -> Condition:
+def live_condition(config: Config, runner: Runner, vitals: Vitals) -> StrategyHealth:
     standing, fits, now, lag = runner.standing, runner.fits, vitals.now, vitals.lag
     if fault := vitals.fault or standing.fault:
-        return Condition("stale", f"Buys are paused because of an error: {fault}", lag=lag)
+        return StrategyHealth("stale", f"Buys are paused because of an error: {fault}", lag=lag)
     if standing.stage or lag is None:
-        return Condition("warming_up", standing.stage, [], lag, standing.trying, standing.lacking)
+        return StrategyHealth(
+            "warming_up", standing.stage, [], lag, standing.trying, standing.lacking
+        )
     settings, disk, journal = runner.strategy.settings, vitals.disk, vitals.journal
     feed, writable = feed_check(config, lag), journal_check(journal)
     problem = vitals.news.problem or next(iter(_late_coins(vitals.news)), None)
@@ -60,7 +49,7 @@ def live_condition(config: Config, runner: Runner, vitals: Vitals) -> Condition:
 
     checks = [feed, *model, disk, writable]
     if vitals.blind:
-        return Condition("stale", vitals.blind, checks, lag)
+        return StrategyHealth("stale", vitals.blind, checks, lag)
     if journal.error:
         trouble = f"the journal cannot be written: {journal.error}"
     elif not feed.passed:
@@ -77,20 +66,12 @@ def live_condition(config: Config, runner: Runner, vitals: Vitals) -> Condition:
     elif vitals.deciding_seconds > _STUCK_SECONDS:
         trouble = f"no decision has been made: for {vitals.deciding_seconds:.0f}s"
     elif standing.first_forecast:
-        return Condition("warming_up", _short_history(now, standing.first_forecast), checks, lag)
+        return StrategyHealth(
+            "warming_up", _short_history(now, standing.first_forecast), checks, lag
+        )
     else:
-        return Condition("ok", None, checks, lag)
-    return Condition("stale", f"Buys are paused because {trouble}", checks, lag)
-
-
-def blend(conditions: Mapping[str, Condition]) -> Condition:
-    """Of several strategies together: well as soon as one of them is."""
-    if not conditions:
-        return Condition("ok", "No strategy has capital; give some under strategies")
-    order = ("ok", "finished", "stale", "warming_up", "off")
-    name = min(conditions, key=lambda name: order.index(conditions[name].status))
-    best = conditions[name]
-    return replace(best, cause=f"{best.cause} ({name})") if best.cause else best
+        return StrategyHealth("ok", None, checks, lag)
+    return StrategyHealth("stale", f"Buys are paused because {trouble}", checks, lag)
 
 
 def model_check(settings: Settings, fits: Fits, close: int, now: int) -> Check:

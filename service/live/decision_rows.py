@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from pennant.service.live.entry import DecisionRow, SpanRow
-from pennant.service.live.ledger_format import as_json
-from pennant.service.live.orders import BidsChange
-from pennant.service.live.serving_engine import ON_TIME, ServingEngine, restates
+from pennant.service.journal.tables import DecisionRow, SpanRow
+from pennant.service.live.engine import ON_TIME, ServingEngine
+from pennant.service.publishing.orders import BidsChange
+from pennant.service.state.state_format import as_json
+from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Pass
 from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.trading.events import Event, Signal
@@ -34,11 +35,11 @@ def decision_rows(
         if time < first:
             continue
         decision = decisions.get(time)
-        if not decision and restates(strategy) and engine.owed == "decision":
+        if not decision and catches_up(strategy) and engine.pending_decision == "decision":
             continue  # It is journalled when it is made.
         checks = [*decision.checks, *decision.gate_checks] if decision else []
         placed = max([*traded, *bid], default=time) if again else time
-        outcome = "wait" if decision or restates(strategy) else "hold"
+        outcome = "wait" if decision or catches_up(strategy) else "hold"
         for name, times in {"paper": on_paper, "bids": bid, "buy": bought}.items():
             outcome = name if placed in times else outcome
         failed = {one.name for one in checks if not (one.passed or tells_of_dropped(one))}
@@ -50,7 +51,7 @@ def decision_rows(
         inputs = {
             symbol: [price, *(round(one, 8) if one == one else None for one in forecast)]
             for symbol, price, forecast in zip(*figures, strict=True)
-            if price > 0 and (forecast[0] >= 0 or restates(strategy))
+            if price > 0 and (forecast[0] >= 0 or catches_up(strategy))
         }
         said = {one.name: [one.value, one.needs, one.limit, one.passed] for one in checks}
         model = names.get(market.forecasts.fit_times.item(row))

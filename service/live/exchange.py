@@ -29,18 +29,18 @@ from pennant.service.feeds.protocol import (
 )
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.universe import fill_universe, unlisted
-from pennant.service.live import set_back
+from pennant.service.journal.disk import disk_check
 from pennant.service.live.bars import base_bar
 from pennant.service.live.delivery import Delivery, StartOver
-from pennant.service.live.disk import disk_check
-from pennant.service.live.lineup import enabled
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.refills import Refills, candles_of, outlast
+from pennant.service.live.state_store import StateStore
 from pennant.service.live.ticks import from_feed
-from pennant.service.live.trader import Trader
+from pennant.service.migrations import misdated, set_back
 from pennant.service.progress import Progress
 from pennant.service.schemas import MarketKind
-from pennant.service.store import Store, misdated
+from pennant.service.state.strategy_group import enabled
+from pennant.service.store import Store
 from pennant.service.store.frames import no_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
@@ -115,40 +115,40 @@ class Exchange:
         return symbols
 
     async def open(
-        self, config: Config, followed: Sequence[str], trader: Trader, progress: Progress
+        self, config: Config, followed: Sequence[str], state_store: StateStore, progress: Progress
     ) -> tuple[int, int]:
         """Returns the bar close from which to deliver, and the time now."""
         self.symbols, self._config = _wanted(config), config  # An edit may have been undone.
         self._feed = feed = open_feed(config.feed, attempts=1)
-        self._trader, self._ledger, ledger = trader, trader.ledger, trader.ledger
+        self._state_store, self._state, state = state_store, state_store.state, state_store.state
         self._listings_read = asyncio.Event()
         self._followed, self._unmatched = followed, []
         self._gone: dict[str, str] = {}
-        if ledger.exchange not in ("", feed.source):
+        if state.exchange not in ("", feed.source):
             raise PennantError(
-                f"the live service in {self._store.root} followed {ledger.exchange}, and two "
+                f"the live service in {self._store.root} followed {state.exchange}, and two "
                 f"exchanges are never spliced; use another --data folder for {feed.source}"
             )
         progress(f"Calling {feed.source}", 0)
-        self._leaps = [] if ledger.inspected else set_back.skipped(trader.spans())
+        self._leaps = [] if state.inspected else set_back.skipped(state_store.spans())
         now = await self._reach(feed, progress)
         self._clock_read = now is not None
         if now is None:
             assert isinstance(feed, Vigilant)
-            feed.assume_time(now := time.time_ns() + ledger.clock_offset)
-        elif set_back.is_ahead(ledger, now):
-            log.warning("The journal had run ahead to %s, and is set back", iso(ledger.followed))
-            set_back.set_back(ledger, now, self._leaps)
-            trader.forget_after(now)
-            ledger.inspected = False
+            feed.assume_time(now := time.time_ns() + state.clock_offset)
+        elif set_back.is_ahead(state, now):
+            log.warning("The journal had run ahead to %s, and is set back", iso(state.followed))
+            set_back.set_back(state, now, self._leaps)
+            state_store.forget_after(now)
+            state.inspected = False
         elif self._leaps:
-            set_back.set_back(ledger, now, self._leaps)
+            set_back.set_back(state, now, self._leaps)
 
-        since = _resume_from(trader, now)
-        ledger.exchange, ledger.recorded = feed.source, since
+        since = _resume_from(state_store, now)
+        state.exchange, state.recorded = feed.source, since
         self._clock_offset = now - time.monotonic_ns()
         consecutive = isinstance(feed, FullHistory)
-        self._recorder = Recorder(self._store, feed.source, followed, ledger, consecutive)
+        self._recorder = Recorder(self._store, feed.source, followed, state, consecutive)
         self.refills = Refills(feed, self._store, self._recorder, followed, config.feed.max_backoff)
         return since, now
 
@@ -174,11 +174,11 @@ class Exchange:
         ):  # Only ticks can make such bars, and a coin with minutes in their place is refused.
             symbols = [symbol for symbol in symbols if symbol not in self.symbols]
         async with AsyncExitStack() as stack:
-            if first or not self._ledger.inspected:
+            if first or not self._state.inspected:
                 await stack.enter_async_context(self._recorder.turn)
-            if self._clock_read and not self._ledger.inspected:
+            if self._clock_read and not self._state.inspected:
                 await asyncio.to_thread(self._repair_store, self._feed.source)
-                self._ledger.inspected = True
+                self._state.inspected = True
             while listed := self._listed(symbols):
                 try:
                     wanted = {symbol: [(start, end)] for symbol in listed}
@@ -225,7 +225,7 @@ class Exchange:
 
     async def deliveries(self, since: int) -> AsyncGenerator[Delivery]:
         assert self._feed and self._recorder
-        feed, recorder, ledger = self._feed, self._recorder, self._ledger
+        feed, recorder, state = self._feed, self._recorder, self._state
         coins = {symbol: i for i, symbol in enumerate(self._followed)}
         mind = feed.mind if isinstance(feed, Vigilant) else None
         chores = recorder.run(), self.refills.run(), self._watch_listings(feed)
@@ -240,13 +240,13 @@ class Exchange:
                 delivery = Delivery(ticks, batch.until, batch.now, batch=batch)
                 recorder.add(delivery)
                 lost = batch.lost.items()
-                self.refills.want({s: span for s, span in lost if s not in ledger.halted})
+                self.refills.want({s: span for s, span in lost if s not in state.halted})
                 self._given_up |= {s: (batch.now, why) for s, why in batch.given_up.items()}
                 for symbol in batch.stalled:  # It has a warning of its own.
                     self._given_up.pop(symbol, None)
                 yield delivery
                 if mind:
-                    mind(ledger.held_coins)
+                    mind(state.held_coins)
                 if recorder.overflowed and disk_check(self._store.root).passed:
                     raise StartOver("The store can take ticks again")
         finally:
@@ -282,7 +282,7 @@ class Exchange:
             self.listings = {**self.listings, **found}
             followed = self.listings.keys() & self._listed(self._followed)
             halted = {symbol for symbol in followed if not self.listings[symbol].trading}
-            self._trader.note_halts(halted, self._now)
+            self._state_store.note_halts(halted, self._now)
             self._listings_read.set()
             backoff.reset()
             due = self._now + every
@@ -294,7 +294,7 @@ class Exchange:
 
     async def _reach(self, feed: Feed, progress: Progress) -> int | None:
         """The exchange's time; None if REST cannot say, and a position must not wait for it."""
-        hurried = bool(self._ledger.held_coins) and isinstance(feed, Vigilant)
+        hurried = bool(self._state.held_coins) and isinstance(feed, Vigilant)
         while True:
             try:
                 async with asyncio.timeout(_GREETING_SECONDS if hurried else None):
@@ -303,7 +303,7 @@ class Exchange:
                 if hurried:
                     log.warning("Going by the trade stream alone: %s", str(error) or "REST is slow")
                     return None
-                if not self._ledger.followed:
+                if not self._state.followed:
                     raise
                 # Clients may hold a position, so the API must stay up.
                 progress(f"Waiting for the exchange: {error}", 0)
@@ -318,7 +318,7 @@ class Exchange:
         try:
             return await feed.open(self._followed)
         except FeedError as error:
-            if isinstance(error, Unreachable) or not self._ledger.followed:
+            if isinstance(error, Unreachable) or not self._state.followed:
                 raise
             # A coin that was delisted must not keep the others from being followed.
             for symbol in self._followed:
@@ -329,7 +329,7 @@ class Exchange:
                 except FeedError as refusal:
                     self._gone[symbol] = str(refusal)
             listed = self._listed(self._followed)
-            misspelt = not self._ledger.held_coins and self._gone.keys() - await self._stored()
+            misspelt = not self._state.held_coins and self._gone.keys() - await self._stored()
             if misspelt or not listed:
                 raise
         for symbol, cause in self._gone.items():
@@ -358,15 +358,17 @@ def _wanted(config: Config) -> tuple[str, ...]:
     return symbols
 
 
-def _resume_from(trader: Trader, now: int) -> int:
-    ledger, lineup = trader.ledger, trader.lineup
-    bars = [base_bar(strategy.settings.data.bar) for strategy in lineup.strategies.values()]
-    sheets, bar = [ledger.sheets[name] for name in lineup.sheets], math.lcm(*bars)
-    times = [sheet.reached for sheet in sheets]
-    times += [watched.earliest for sheet in sheets for watched in sheet.watched.values()]
+def _resume_from(state_store: StateStore, now: int) -> int:
+    state, group = state_store.state, state_store.group
+    bars = [base_bar(strategy.settings.data.bar) for strategy in group.strategies.values()]
+    states, bar = [state.strategies[name] for name in group.names], math.lcm(*bars)
+    times = [strategy_state.reached for strategy_state in states]
+    times += [
+        watched.earliest for strategy_state in states for watched in strategy_state.watched.values()
+    ]
     # A strategy that is new, or was switched off for long, must not cost the others their ticks.
-    near = [time for time in times if time > ledger.recorded - TICK_CATCH_UP]
-    since = floor(min([ledger.recorded, *near]), bar)
+    near = [time for time in times if time > state.recorded - TICK_CATCH_UP]
+    since = floor(min([state.recorded, *near]), bar)
     if not since or (now - since > TICK_CATCH_UP + bar and set(bars) == {MINUTE}):
         return floor(now, bar)
     return since

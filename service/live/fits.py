@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pennant.service.live.fitting import Course, Leak, fit_from_store
-from pennant.service.live.metrics import Metrics
+from pennant.service.publishing.metrics import Metrics
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError

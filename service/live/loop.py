@@ -1,6 +1,6 @@
 """The live loop. It knows only what has been delivered.
 
-Each delivery goes down the exit path at once. Each desk's decision path follows behind, at its own
+Each delivery goes down the exit path at once. Each group's decision path follows behind, at its own
 pace. A `Loop` runs under one set of strategy settings, and always begins from the journal.
 """
 
@@ -10,23 +10,23 @@ from contextlib import aclosing
 
 from pennant.service.concurrency import run_all
 from pennant.service.feeds.protocol import FeedError
+from pennant.service.journal.disk import disk_check
 from pennant.service.live.clock import Clock
 from pennant.service.live.condition import feed_warnings
-from pennant.service.live.decision_path import DecisionPath, Parts
-from pennant.service.live.desk import Desk
-from pennant.service.live.disk import disk_check
+from pennant.service.live.decisions import DecisionPath, Parts
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.exit_path import ExitPath
+from pennant.service.live.exits import ExitPath
 from pennant.service.live.fits import Fits
-from pennant.service.live.lineup import Closing, Lineup
+from pennant.service.live.group_runner import GroupRunner
 from pennant.service.live.monitor import Monitor
-from pennant.service.live.publisher import Context, Publishing
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Runner
-from pennant.service.live.trader import Trader
+from pennant.service.live.state_store import StateStore
 from pennant.service.live.universes import Universes
 from pennant.service.live.warm_up import WarmUp
 from pennant.service.patience import PatientCaller
+from pennant.service.publishing.publisher import Context, Publisher
+from pennant.service.state.strategy_group import Closing, StrategyGroup
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import SECOND
@@ -42,47 +42,49 @@ _MOST_PATIENCE_SECONDS = 30
 class Loop:
     def __init__(self, exchange: Exchange, symbols: tuple[str, ...], context: Context) -> None:
         self._exchange, self._context = exchange, context
-        self._trader = trader = Trader(context.journal, exchange.market, context.config, symbols)
-        clock = Clock(trader.ledger.clock_offset)
-        self._universes = universes = Universes(exchange, trader, clock.now)
-        self.followed = _followed(trader, universes, symbols, context.config().symbols)
-        self._exits = exits = ExitPath(
-            trader, self.followed, context.config, context.board.measures
+        self._state_store = state_store = StateStore(
+            context.journal, exchange.market, context.config, symbols
         )
-        trader.timely = lambda: (now := clock.now(), exits.timely(now))
-        self._monitor = monitor = Monitor(exchange, trader, exits, clock, context)
-        warm_up = WarmUp(exchange, trader, universes, context)
-        parts = Parts(context, exchange, trader, exits, monitor, warm_up, self._moved)
+        clock = Clock(state_store.state.clock_offset)
+        self._universes = universes = Universes(exchange, state_store, clock.now)
+        self.followed = _followed(state_store, universes, symbols, context.config().symbols)
+        self._exits = exits = ExitPath(
+            state_store, self.followed, context.config, context.snapshots.measures
+        )
+        state_store.timely = lambda: (now := clock.now(), exits.timely(now))
+        self._monitor = monitor = Monitor(exchange, state_store, exits, clock, context)
+        warm_up = WarmUp(exchange, state_store, universes, context)
+        parts = Parts(context, exchange, state_store, exits, monitor, warm_up, self._moved)
         self._fits: dict[str, Fits] = {}
-        self._paths = [self._path(group, symbols, parts) for group in trader.lineup.groups]
-        self._publishing = Publishing(trader, exchange.market, context)
+        self._paths = [self._path(group, symbols, parts) for group in state_store.group.groups]
+        self._publisher = Publisher(state_store, exchange.market, context)
         self._publish()
 
     async def run(self) -> None:
         try:
             await run_all([self._trade(), self._pulse(), *(f.run() for f in self._fits.values())])
         except asyncio.CancelledError:  # After an error, the journal's last entry is the sound one.
-            self._trader.commit(always=True)
+            self._state_store.commit(always=True)
             raise
         finally:
             await self._exchange.close()
 
-    def _path(self, group: Lineup, symbols: tuple[str, ...], parts: Parts) -> DecisionPath:
+    def _path(self, group: StrategyGroup, symbols: tuple[str, ...], parts: Parts) -> DecisionPath:
         context, runners = self._context, []
-        # A plug-in that hangs must leave the others of its desk the time to buy.
+        # A plug-in that hangs must leave the others of its group the time to buy.
         seconds = min(context.config().signals.max_lag / SECOND / 4, _MOST_PATIENCE_SECONDS)
         caller = PatientCaller(seconds)
         for name, strategy in group.strategies.items():
             fits = None
             if strategy.uses_forecasts:
                 if (key := forecast_settings(strategy.settings)) not in self._fits:
-                    terms = context.store, self._exchange.store_through, context.board.measures
+                    terms = context.store, self._exchange.store_through, context.snapshots.measures
                     self._fits[key] = Fits(*terms)
                 fits = self._fits[key]
-            held = tuple(sorted(self._trader.ledger.coins_of(name)))
+            held = tuple(sorted(self._state_store.state.coins_of(name)))
             coins = held or symbols if isinstance(strategy.rule, Closing) else symbols
             runners.append(Runner(strategy, coins, Recent.empty(strategy, held, 0), fits, caller))
-        return DecisionPath(Desk(group, self._trader, caller), runners, parts)
+        return DecisionPath(GroupRunner(group, self._state_store, caller), runners, parts)
 
     async def _trade(self) -> None:
         try:
@@ -101,20 +103,22 @@ class Loop:
 
     async def _open(self) -> int:
         """Pick up where the journal left off. Returns the close from which ticks will come."""
-        trader, ledger = self._trader, self._trader.ledger
+        state_store, state = self._state_store, self._state_store.state
 
         def report(stage: str, done: float) -> None:
             for runner in self._runners:
                 runner.report(stage, done)
 
         since, now = await self._exchange.open(
-            self._context.config(), self.followed, trader, report
+            self._context.config(), self.followed, state_store, report
         )
         self._monitor.clock.set(now)
-        ledger.clock_offset = now - time.time_ns()
-        if ledger.followed and any(sheet.reached for sheet in ledger.sheets.values()):
-            trader.mark(min(ledger.followed, now), now, "downtime")
-        trader.open(since)
+        state.clock_offset = now - time.time_ns()
+        if state.followed and any(
+            strategy_state.reached for strategy_state in state.strategies.values()
+        ):
+            state_store.mark(min(state.followed, now), now, "downtime")
+        state_store.open(since)
         for path in self._paths:
             path.begin(since)
         self._exits.begin(since, now)
@@ -122,14 +126,17 @@ class Loop:
         return since
 
     async def _follow(self, since: int) -> None:
-        clock, trader = self._monitor.clock, self._trader
+        clock, state_store = self._monitor.clock, self._state_store
         async with aclosing(self._exchange.deliveries(since)) as deliveries:
             async for delivery in deliveries:
                 clock.notice_sleep(self._context.config().signals.max_lag)
                 clock.set(delivery.now)
                 self._exits.take(delivery, clock.now())
-                trader.ledger.clock_offset = delivery.now - time.time_ns()
-                if trader.announcer.events or time.monotonic() > self._published + _REST_SECONDS:
+                state_store.state.clock_offset = delivery.now - time.time_ns()
+                if (
+                    state_store.announcer.events
+                    or time.monotonic() > self._published + _REST_SECONDS
+                ):
                     self._publish()
                 self._wake()
 
@@ -144,8 +151,8 @@ class Loop:
             if exits.started:
                 exits.mind_the_lag(now)
                 exits.look_ahead(now)
-                self._trader.let_go(exits.news.dropped, now)
-                self._trader.withdraw_from(monitor.unavailable, now, "stale_coin")
+                self._state_store.let_go(exits.news.dropped, now)
+                self._state_store.withdraw_from(monitor.unavailable, now, "stale_coin")
                 self._wake()
             behind = time.monotonic() - exits.behind_since if exits.behind_since else 0
             if behind > _BLIND_SECONDS:
@@ -153,7 +160,7 @@ class Loop:
             # A start has as long to catch up as a running feed has to fall behind.
             settled = now - exits.started > max_lag if exits.started else behind > _BLIND_SECONDS
             if settled and exits.lag(now) > max_lag:
-                self._trader.withdraw(now, "stale_feed")
+                self._state_store.withdraw(now, "stale_feed")
             self._publish()
 
     def _wake(self) -> None:
@@ -164,7 +171,7 @@ class Loop:
                     runner.fits.allow(path.closable)
 
     def _moved(self) -> None:
-        """A desk has made a step."""
+        """A group has made a step."""
         self._exits.follow()
         self._exits.forget_before(min(path.needs_from for path in self._paths))
         lead = [runner for runner in self._runners if runner.strategy.name == THRESHOLD]
@@ -175,13 +182,13 @@ class Loop:
         self._publish()
 
     def _publish(self) -> None:
-        self._trader.commit()  # First, since how that goes is part of the condition.
+        self._state_store.commit()  # First, since how that goes is part of the condition.
         self._published, news, monitor = time.monotonic(), self._exits.news, self._monitor
         conditions = {runner.strategy.name: monitor.condition(runner) for runner in self._runners}
-        unavailable, blind = monitor.unavailable, monitor.unread(self._trader.ledger.held_coins)
+        unavailable, blind = monitor.unavailable, monitor.unread(self._state_store.state.held_coins)
         warnings = [*self._exchange.warnings, *filter(None, [self._universes.error])]
         warnings += feed_warnings(news, unavailable)
-        self._publishing.publish(monitor.clock.now(), conditions, warnings, blind, unavailable)
+        self._publisher.publish(monitor.clock.now(), conditions, warnings, blind, unavailable)
 
     @property
     def _runners(self) -> list[Runner]:
@@ -189,11 +196,11 @@ class Loop:
 
 
 def _followed(
-    trader: Trader, universes: Universes, symbols: tuple[str, ...], named: tuple[str, ...]
+    state_store: StateStore, universes: Universes, symbols: tuple[str, ...], named: tuple[str, ...]
 ) -> tuple[str, ...]:
     """A coin that was dropped from the settings or the universe is followed while it is held."""
     coins = set(named)
-    for name, strategy in trader.lineup.strategies.items():
+    for name, strategy in state_store.group.strategies.items():
         coins |= universes.coins(name) if strategy.settings.universe.top else set(symbols)
-        coins |= trader.ledger.coins_of(name)
+        coins |= state_store.state.coins_of(name)
     return tuple(sorted(coins or symbols))

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pennant.service.history import load_market
-from pennant.service.live.bars import add_up, aligned, base_bar, close_bars, silence
-from pennant.service.live.evidence import CHART_BARS
+from pennant.service.live.bars import add_up, base_bar, close_bars
 from pennant.service.live.ticks import Ticks, within
+from pennant.service.publishing.close_summary import CHART_BARS
 from pennant.service.store import Store
 from pennant.strategy.anomalies import LOOKBACK
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.walk_forward import feature_lookback
-from pennant.strategy.market import Market
+from pennant.strategy.market import Market, aligned, silence
 from pennant.strategy.parts import Strategy
 from pennant.strategy.tape import Tape, TickSource
 from pennant.strategy.times import floor

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from pennant.service.journal.disk import disk_check
 from pennant.service.live.delivery import Delivery
-from pennant.service.live.disk import disk_check
-from pennant.service.live.ledger import Ledger
 from pennant.service.live.ticks import Ticks, join, to_frame
+from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span, joined, without
 from pennant.service.store.parts import LATEST
@@ -39,18 +39,18 @@ class Recorder:
         store: Store,
         source: str,
         symbols: Sequence[str],
-        ledger: Ledger,
+        state: LiveState,
         consecutive: bool = False,
     ) -> None:
         """`consecutive` says that each coin's trade ids rise by one."""
-        self._since = ledger.recorded
+        self._since = state.recorded
         self._unjoined = dict(enumerate(symbols)) if consecutive else {}
         """The coins whose first trade has yet to be compared with the last process's last."""
         self._write = partial(write_ticks, store, source, symbols)
-        self._store, self._ledger = store, ledger
+        self._store, self._state = store, state
         self._worker = Worker("recording")
         self._waiting: list[Ticks] = []
-        self._count, self._until = 0, ledger.recorded
+        self._count, self._until = 0, state.recorded
         self._gaps: dict[str, list[Span]] = {}
         """By coin, the spans that may lack trades, of which the store has yet to be told."""
         self.turn = asyncio.Lock()
@@ -60,7 +60,7 @@ class Recorder:
 
     @property
     def recorded(self) -> int:
-        return self._ledger.recorded
+        return self._state.recorded
 
     def add(self, delivery: Delivery) -> None:
         if self._count + _PER_DELIVERY * len(self._waiting) > _MOST_WAITING:
@@ -126,22 +126,22 @@ class Recorder:
         if self.overflowed:
             raise PennantError(_OVERFLOWED)
         parts, until = self._waiting[:], self._until
-        if until == self._ledger.recorded and not (parts or self._gaps):
+        if until == self._state.recorded and not (parts or self._gaps):
             return
         ticks = await asyncio.to_thread(join, parts)
         await self._check_joins(ticks)
-        covers, gaps = (self._ledger.recorded, until), self._gaps
+        covers, gaps = (self._state.recorded, until), self._gaps
         async with asyncio.timeout(_HUNG_SECONDS):
             await self._worker.run(partial(self._write, ticks, covers, gaps))
         del self._waiting[: len(parts)]
         self._count -= len(ticks)
-        told = {s: without(spans, [(until, LATEST)]) for s, spans in gaps.items()}
+        known = {s: without(spans, [(until, LATEST)]) for s, spans in gaps.items()}
         self._gaps = {
             symbol: left
             for symbol, spans in self._gaps.items()
-            if (left := without(spans, told.get(symbol, [])))
+            if (left := without(spans, known.get(symbol, [])))
         }
-        self._ledger.recorded = until
+        self._state.recorded = until
 
 
 def _start(_: Tell) -> None:

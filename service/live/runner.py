@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from pennant.service.live.bars import aligned
 from pennant.service.live.fits import Fits
 from pennant.service.live.recent import Recent
 from pennant.service.store import Store
@@ -17,7 +16,7 @@ from pennant.strategy.arrays import rows_since
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import fit_times, predict
-from pennant.strategy.market import Market
+from pennant.strategy.market import Market, aligned
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import Caller, PluginError, blamed
 from pennant.strategy.settings import Settings

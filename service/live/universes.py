@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from pennant.service.coins import identify
 from pennant.service.live.delivery import StartOver
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.trader import Trader
+from pennant.service.live.state_store import StateStore
 from pennant.service.progress import Progress
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
@@ -25,28 +25,28 @@ _RETRY_SECONDS = 60
 
 
 class Universes:
-    def __init__(self, exchange: Exchange, trader: Trader, now: Callable[[], int]) -> None:
-        self._exchange, self._trader, self._now = exchange, trader, now
-        everyone = trader.lineup.strategies.values()
+    def __init__(self, exchange: Exchange, state_store: StateStore, now: Callable[[], int]) -> None:
+        self._exchange, self._state_store, self._now = exchange, state_store, now
+        everyone = state_store.group.strategies.values()
         self._ranked = [one for one in everyone if one.settings.universe.top]
         for one in self._ranked:
-            sheet = trader.ledger.sheets[one.name]
+            strategy_state = state_store.state.strategies[one.name]
             # They may have been chosen before an upgrade that added one to `not_coins.toml`.
             if any(pair.kind for pair in identify(self.coins(one.name), {}).values()):
-                sheet.members, sheet.warm = {}, False
+                strategy_state.members, strategy_state.warm = {}, False
         self._progress: tuple[str, float] = "Choosing its coins", 0
         self.error: str | None = None
 
     def coins(self, name: str) -> set[str]:
         """Those to follow: this month's, the next one's once known, and yesterday's."""
-        members = self._trader.ledger.sheets[name].members
+        members = self._state_store.state.strategies[name].members
         months = [month for month in members if month >= month_start(self._now() - DAY)]
         return {coin for month in months or sorted(members)[-1:] for coin in members[month]}
 
     async def members(self, strategy: Strategy, progress: Progress) -> Members:
         """Should a new month's not be had in time, the last month's coins stay."""
         while True:
-            members, now = self._trader.ledger.sheets[strategy.name].members, self._now()
+            members, now = self._state_store.state.strategies[strategy.name].members, self._now()
             if members and (month_start(now) in members or self.error):
                 ahead = months_of(last := max(members), now + 365 * DAY)
                 return dict.fromkeys(ahead, members[last]) | dict(members)
@@ -65,9 +65,9 @@ class Universes:
 
     def _is_due(self, name: str, end: int) -> bool:
         """For a new month, and again once a coin that could not be ranked has its candles."""
-        sheet = self._trader.ledger.sheets[name]
-        back = set(sheet.unranked) - self._exchange.lacking.keys()
-        return bool(back) or month_start(end - 1) not in sheet.members
+        strategy_state = self._state_store.state.strategies[name]
+        back = set(strategy_state.unranked) - self._exchange.lacking.keys()
+        return bool(back) or month_start(end - 1) not in strategy_state.members
 
     async def _choose(
         self, due: list[Strategy], start: int, end: int, followed: Collection[str]
@@ -84,19 +84,21 @@ class Universes:
             return
         self.error, needed, unranked = None, [], sorted(self._exchange.lacking)
         for name, members in found.items():
-            sheet = self._trader.ledger.sheets[name]
-            before, sheet.members = sheet.members, members
-            if (this := month_start(start)) in before and sheet.unranked != unranked:
+            strategy_state = self._state_store.state.strategies[name]
+            before, strategy_state.members = strategy_state.members, members
+            if (this := month_start(start)) in before and strategy_state.unranked != unranked:
                 # It decides again, now that these have their place in this month's universe.
-                sheet.left_out = sorted({*members[this]} - {*before[this]} | {*sheet.left_out})
-            sheet.unranked = unranked
+                strategy_state.left_out = sorted(
+                    {*members[this]} - {*before[this]} | {*strategy_state.left_out}
+                )
+            strategy_state.unranked = unranked
             changed = [month for month in members if members[month] != before.get(month)]
             if changed and (before or not self.coins(name) <= set(followed)):
                 needed.append(max(changed) if before else 0)
             log.info("Chose %s  [%s]", ", ".join(members[max(members)]) or "no coin", name)
-        self._trader.commit(always=True)
+        self._state_store.commit(always=True)
         if needed:
             # No trade is read while the link is dialled, so an exit would be late.
-            while self._trader.ledger.is_watching and self._now() < min(needed) - _LAST_CALL:
+            while self._state_store.state.is_watching and self._now() < min(needed) - _LAST_CALL:
                 await asyncio.sleep(_POLL_SECONDS)
             raise StartOver("There are new coins to follow")

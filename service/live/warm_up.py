@@ -16,12 +16,12 @@ from pennant.service.live.bars import base_bar
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.fits import HUNG_MODEL_REST_SECONDS
 from pennant.service.live.fitting import Course
-from pennant.service.live.lineup import Closing
-from pennant.service.live.publisher import Context
 from pennant.service.live.runner import Lacking, Runner
-from pennant.service.live.trader import Trader
+from pennant.service.live.state_store import StateStore
 from pennant.service.live.universes import Universes
 from pennant.service.patience import PatientCaller
+from pennant.service.publishing.publisher import Context
+from pennant.service.state.strategy_group import Closing
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
 from pennant.strategy.driver import Driver
@@ -38,9 +38,9 @@ from pennant.strategy.universe import NOTICE, Members
 
 class WarmUp:
     def __init__(
-        self, exchange: Exchange, trader: Trader, universes: Universes, context: Context
+        self, exchange: Exchange, state_store: StateStore, universes: Universes, context: Context
     ) -> None:
-        self._exchange, self._trader = exchange, trader
+        self._exchange, self._state_store = exchange, state_store
         self._universes, self._context = universes, context
         self._hung: dict[str, tuple[float, str]] = {}
         """By strategy, if its paper record hung: when to try again, and the cause."""
@@ -69,7 +69,7 @@ class WarmUp:
     async def _choose(self, runner: Runner, time: int) -> None:
         name, universe = runner.strategy.name, runner.strategy.settings.universe
         runner.members = members = await self._universes.members(runner.strategy, runner.report)
-        held = self._trader.ledger.coins_of(name)
+        held = self._state_store.state.coins_of(name)
         runner.symbols = tuple(sorted(held.union(*members.values())))
         if members[month_start(time)] or held:
             return
@@ -104,7 +104,7 @@ class WarmUp:
 
     async def _paper_record(self, runner: Runner, time: int) -> None:
         strategy, context, paper = runner.strategy, self._context, Books(0)
-        if self._trader.ledger.sheets[strategy.name].warm:
+        if self._state_store.state.strategies[strategy.name].warm:
             return
         retry_at, cause = self._hung.get(strategy.name, (0, ""))
         if monotonic() < retry_at:
@@ -122,7 +122,7 @@ class WarmUp:
                 raise
             finally:
                 worker.stop()
-        self._trader.adopt_paper(strategy.name, paper)
+        self._state_store.adopt_paper(strategy.name, paper)
 
 
 def paper_books(

@@ -6,13 +6,13 @@ from operator import attrgetter
 
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import SECOND
-from pennant.strategy.trading import funding
+from pennant.strategy.trading import sale_proceeds
 from pennant.strategy.trading.account import Account, Fill
+from pennant.strategy.trading.advance import follow
 from pennant.strategy.trading.bids import RestingBids, Touch
 from pennant.strategy.trading.costs import resting
 from pennant.strategy.trading.events import Event, Signal
 from pennant.strategy.trading.execution import Execution, Proceeds
-from pennant.strategy.trading.following import follow
 from pennant.strategy.trading.position import Position, Reason
 from pennant.strategy.trading.sizing import DUST, NEARLY_ALL, Instruction, fund, opening, resizing
 
@@ -258,21 +258,21 @@ class Book:
 
     def _waiting(self, time: int) -> list[Position | RestingBids]:
         bids = [one for one in self.bids.values() if one.shortfall and one.time == time]
-        return [*funding.waiting(self.positions, time), *bids]
+        return [*sale_proceeds.waiting(self.positions, time), *bids]
 
     def _collect(
         self, time: int, tapes: Mapping[str, Tape], until: int, fills: list[Fill]
     ) -> int | None:
         """Fund the buys of `time` if its sales end by `until`, or say how far they have not."""
-        cash, when = funding.outcome(self.positions, self.proceeds, time, tapes, until)
+        cash, when = sale_proceeds.outcome(self.positions, self.proceeds, time, tapes, until)
         if cash is None:
             return when
         del self.proceeds[time]
-        for position in funding.waiting(self.positions, time):
+        for position in sale_proceeds.waiting(self.positions, time):
             fills += self._follow(position, tapes[position.strategy], when)
         bids = [b for b in self._waiting(time) if isinstance(b, RestingBids)]
         bids.sort(key=lambda one: one.valid_until <= when)
-        funding.pay_out(funding.waiting(self.positions, time), bids, cash, when)
+        sale_proceeds.pay_out(sale_proceeds.waiting(self.positions, time), bids, cash, when)
         return None
 
     def _fill_bid(self, strategy: str, bids: RestingBids, touch: Touch, tape: Tape) -> list[Fill]:

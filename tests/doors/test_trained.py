@@ -10,10 +10,10 @@ import pytest
 import pennant
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
-from pennant.service.live.lineup import basis
 from pennant.service.live.recent import Recent
-from pennant.service.live.replay import Replay
 from pennant.service.live.runner import Runner
+from pennant.service.replay.source import Replay
+from pennant.service.state.strategy_group import settings_digest
 from pennant.service.store import Store
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.parts import Strategy
@@ -60,9 +60,9 @@ def test_a_search_may_not_choose_a_model_that_was_trained_on_its_data(store, cap
 
 
 def test_a_retrained_model_does_not_resume_the_old_ones_books(trained):
-    before = basis(Strategy.of(ConfigSource().load().strategy), [])
+    before = settings_digest(Strategy.of(ConfigSource().load().strategy), [])
     Path("model.txt").write_text("second")
-    assert basis(Strategy.of(ConfigSource().load().strategy), []) != before
+    assert settings_digest(Strategy.of(ConfigSource().load().strategy), []) != before
 
 
 def test_a_rule_reads_a_side_series_from_the_close_by_which_it_was_published():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from pennant.service.live.board import Board
-from pennant.service.live.replay_loop import ReplayLoop
+from pennant.service.publishing.snapshot import SnapshotReader
+from pennant.service.replay.loop import ReplayLoop
 from pennant.service.store import Store
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.times import HOUR, MINUTE, from_datetime
@@ -23,7 +23,7 @@ PLAIN = (
 
 def test_a_follower_holds_what_the_service_holds_and_earns_what_it_earns(tmp_path, monkeypatch):
     frames = {symbol: one for symbol, one in ticks().items() if symbol in ("BTCUSDT", BUSIEST)}
-    store, replies, post = Store(tmp_path / "data"), {}, Board.post
+    store, replies, post = Store(tmp_path / "data"), {}, SnapshotReader.post
     store.add_ticks(frames, "import")
 
     def keep(board, snapshot):
@@ -33,7 +33,7 @@ def test_a_follower_holds_what_the_service_holds_and_earns_what_it_earns(tmp_pat
     async def ten_minutes(loop, speed):
         return 10 * MINUTE
 
-    monkeypatch.setattr(Board, "post", keep)
+    monkeypatch.setattr(SnapshotReader, "post", keep)
     monkeypatch.setattr(ReplayLoop, "_passing", ten_minutes)
     with Running(store, PLAIN, (START, START + 5 * HOUR, 1), lead="portfolio") as service:
         service.finish()

@@ -9,7 +9,7 @@ import pytest
 
 from pennant.strategy.screening import without_suspects
 from pennant.strategy.times import MINUTE, SECOND
-from pennant.strategy.trading import following
+from pennant.strategy.trading import advance
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.events import Signal
 from pennant.strategy.trading.position import Position
@@ -130,7 +130,7 @@ def test_skipping_quiet_stretches_changes_nothing(seed, monkeypatch):
         return story(driver), np.concatenate([np.ravel(path) for path in paths])
 
     quick, paths = told(in_one_go(seed))
-    monkeypatch.setattr(following, "is_idle", lambda *_: False)
+    monkeypatch.setattr(advance, "is_idle", lambda *_: False)
     slow, all_paths = told(driven(*case(seed)))
     assert_same(quick, slow)
     np.testing.assert_allclose(paths, all_paths, atol=1e-12)

@@ -117,7 +117,7 @@ def test_a_live_service_ranks_and_starts_by_rest_and_keeps_its_journal_across_a_
             service.wait(lambda signals: signals.status == "ok")
             service.wait(lambda signals: signals.status == "ok", "trend")
             service.wait(lambda signals: signals.last_event_id)
-            return wait_for(lambda: service.board.portfolio().live).since, service.events("dip")
+            return wait_for(lambda: service.snapshots.portfolio().live).since, service.events("dip")
 
     store = Store(tmp_path / "store")
     exchange.clock.run()
@@ -138,7 +138,7 @@ def test_a_running_service_takes_the_switch_and_keeps_its_position(workers_on_th
             Path("config.yaml").write_text("feed.api: ordinary")
             after = service.wait(lambda signals: exchange.dials > dials and signals.status == "ok")
     assert (after.target_weights, after.last_event_id) == (held.target_weights, held.last_event_id)
-    assert not service.board.warnings
+    assert not service.snapshots.warnings
 
 
 @pytest.mark.parametrize(

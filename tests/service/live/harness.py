@@ -14,9 +14,9 @@ from pathlib import Path
 import httpx
 
 from pennant.service.config.loading import ConfigSource
+from pennant.service.journal.journal import Journal
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.journal import Journal
-from pennant.service.live.replay import Replay
+from pennant.service.replay.source import Replay
 from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
 from tests.service.backtests.markets import run_backtest
@@ -85,7 +85,10 @@ class Running:
             source = Exchange(store, config)
             self.journal = Journal(store.root / "journals" / "live.sqlite")
         self.service = Service(source, store, self.journal, origin, config)
-        self.board, self.first_signals = self.service.board, self.service.board.signals(lead)
+        self.snapshots, self.first_signals = (
+            self.service.snapshots,
+            self.service.snapshots.signals(lead),
+        )
         self._error, self._lead = None, lead
 
     def __enter__(self):
@@ -120,13 +123,13 @@ class Running:
         def met():
             if self._error:
                 raise self._error
-            signals = self.board.signals(strategy or self._lead)
+            signals = self.snapshots.signals(strategy or self._lead)
             return signals if condition(signals) else None
 
         try:
             return wait_for(met)
         except AssertionError as error:
-            error.add_note(self.board.signals(strategy or self._lead).model_dump_json(indent=1))
+            error.add_note(self.snapshots.signals(strategy or self._lead).model_dump_json(indent=1))
             raise
 
     def finish(self):
@@ -134,7 +137,7 @@ class Running:
         return self.events()
 
     def events(self, strategy=None):
-        return self.board.events(0, 10**6, strategy or self._lead)
+        return self.snapshots.events(0, 10**6, strategy or self._lead)
 
     def reach(self, time):
         """Wait until the live feed has delivered the trades before `time`."""

@@ -13,12 +13,12 @@ from functools import cached_property
 import numpy as np
 import pytest
 
-from pennant.service.alerts.lookout import Lookout, Told
+from pennant.service.alerts.detector import AlertDetector, Reported
 from pennant.service.config.loading import ConfigSource
+from pennant.service.journal.journal import Journal
 from pennant.service.live import loop as live_loop
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.journal import Journal
-from pennant.service.live.trader import Trader
+from pennant.service.live.state_store import StateStore
 from pennant.service.live.warm_up import WarmUp
 from pennant.service.serve import Service
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, parse_time
@@ -91,7 +91,7 @@ class Night:
             for symbol in (*MEMBERS, OUTSIDER)
         }
         self.replies, self.alerts, self.seen, self.watchers = [], [], {}, []
-        self._told, self._running = Told(), None
+        self._reported, self._running = Reported(), None
 
     def at(self, seconds):
         return self.midnight + int(seconds * SECOND)
@@ -102,7 +102,7 @@ class Night:
 
     @property
     def portfolio(self):
-        return self.board.portfolio()
+        return self.snapshots.portfolio()
 
     def play(self, script):
         async def whole():
@@ -127,7 +127,7 @@ class Night:
         origin = ConfigSource(assignments=(*SETTINGS, *settings))
         config, self._journal = origin.load(), Journal(self.journal_path)
         service = Service(Exchange(self.store, config), self.store, self._journal, origin, config)
-        self.board, post = service.board, service.board.post
+        self.snapshots, post = service.snapshots, service.snapshots.post
 
         def post_and_look(snapshot):
             """A status that lasts only an instant could be polled too."""
@@ -135,8 +135,8 @@ class Night:
             if snapshot.signals["portfolio"].status != self.replies[-1].status:
                 self.replies.append(self.portfolio)
 
-        self.board.post = post_and_look
-        self._lookout = Lookout(self.board, self._told, time.monotonic())
+        self.snapshots.post = post_and_look
+        self._detector = AlertDetector(self.snapshots, self._reported, time.monotonic())
         self._running = asyncio.create_task(service.run())
         self._poll()
 
@@ -150,7 +150,7 @@ class Night:
             return
         with pytest.MonkeyPatch.context() as patch, suppress(asyncio.CancelledError):
             if killed:
-                patch.setattr(Trader, "commit", lambda *_, **__: None)
+                patch.setattr(StateStore, "commit", lambda *_, **__: None)
             running.cancel()
             await running
         self._running = None
@@ -215,8 +215,8 @@ class Night:
         if self._running.done():
             self._running.result()
         self.replies.append(reply := self.portfolio)
-        for event in self.board.events(len(self.seen), 1000, "portfolio"):
+        for event in self.snapshots.events(len(self.seen), 1000, "portfolio"):
             self.seen[event.id] = event, self.now
-        self.alerts += [(self.now, text) for text in self._lookout.look(time.monotonic())]
+        self.alerts += [(self.now, text) for text in self._detector.look(time.monotonic())]
         for watcher in self.watchers:
             watcher(reply)

@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import pandas as pd
 
-from pennant.service.live.replay_loop import ReplayLoop
+from pennant.service.replay.loop import ReplayLoop
 from pennant.service.store import IMPORTED
 from pennant.strategy.bars import bars_from_ticks, timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from pennant.service.alerts import lookout, outbox
+from pennant.service.alerts import detector, outbox
 from tests.service.alerts.chat import KEY, chat_services
 from tests.service.live.harness import wait_for
 from tests.service.live.test_live import exchange_with, live
 
 
 def test_alerts_added_by_an_edit_tell_of_a_dead_feed_and_its_return(store, monkeypatch):
-    monkeypatch.setattr(lookout, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(detector, "SETTLE_SECONDS", 0)
     monkeypatch.setattr(outbox, "GAP_SECONDS", 0)
     with (
         chat_services(monkeypatch) as chat,

@@ -24,7 +24,7 @@ def test_a_killed_replay_gives_the_events_of_an_unbroken_one(store, tmp_path):
     settings = (*EAGER, "guard.enabled=true", "guard.check_record=false", "cooldown.losses=2")
     with Running(store, settings, (START, end, None)) as service:
         unbroken = [event.model_dump(mode="json") for event in service.finish()]
-        record = service.board.signals("threshold").paper_record.model_dump(mode="json")
+        record = service.snapshots.signals("threshold").paper_record.model_dump(mode="json")
     service.journal.path.unlink()
 
     words = "serve", "--data", store.root, "--replay", f"{iso(START)}/{iso(end)}"

@@ -15,8 +15,8 @@ import pytest
 
 from pennant.service.feeds import merge
 from pennant.service.feeds.protocol import Unreachable
-from pennant.service.live import journal
-from pennant.service.live.entry import Entry
+from pennant.service.journal import journal
+from pennant.service.journal.tables import Entry
 from pennant.service.live.exchange import Exchange
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime
@@ -50,7 +50,7 @@ def sell_of(service):
 
 
 def counted(service, name):
-    return service.board.measures.registry.get_sample_value(f"pennant_{name}_total")
+    return service.snapshots.measures.registry.get_sample_value(f"pennant_{name}_total")
 
 
 def fail_writes(monkeypatch, code=sqlite3.SQLITE_FULL, words="database or disk is full"):
@@ -101,7 +101,7 @@ def test_under_a_ban_a_held_coin_is_unhealthy_and_still_sold_also_after_a_restar
             wait_for((store.root / "journals" / "pauses.json").exists)
             exchange.drop()
             service.wait(lambda signals: "not being read" in signals.message)
-            assert not service.board.health().healthy
+            assert not service.snapshots.health().healthy
         asked, dials = len(exchange.requests), exchange.dials
         # Nobody can be asked the time, so it must have passed for this machine too.
         with closing(sqlite3.connect(service.journal.path)) as db, db:
@@ -109,7 +109,7 @@ def test_under_a_ban_a_held_coin_is_unhealthy_and_still_sold_also_after_a_restar
             db.execute(f"UPDATE ledger SET body = json_set(body, '$.clock_offset', {later})")
         with live(store, exchange, symbols=BOTH) as service:
             wait_for(lambda: exchange.dials > dials and exchange.streams)
-            assert not service.board.health().healthy
+            assert not service.snapshots.health().healthy
             exchange.clock.set(FALLS)
             assert sell_of(service)[1] == "stop_loss"
         assert len(exchange.requests) == asked
@@ -203,7 +203,7 @@ def test_a_held_coin_that_is_delisted_is_unhealthy_until_its_apex_and_not_bought
             buy(exchange, service)
             exchange.delist(COIN)
             service.wait(lambda signals: f"{COIN} is held but gone" in signals.message)
-            assert not service.board.health().healthy
+            assert not service.snapshots.health().healthy
         with live(store, exchange, *quick, symbols=BOTH) as service:
             service.wait(lambda signals: f"{COIN} is held but gone" in signals.message)
             walk(exchange, service, ENTRY + 4 * MINUTE)
@@ -222,7 +222,7 @@ def test_a_stop_touched_where_ticks_cannot_be_had_is_found_in_the_candles(store)
         with live(store, exchange) as service:
             assert sell_of(service)[1:] == ("stop_loss", True)
             service.wait(lambda signals: signals.status == "ok")
-            wait_for(lambda: 97 in service.board.chart(COIN, 30, "threshold").low)
+            wait_for(lambda: 97 in service.snapshots.chart(COIN, 30, "threshold").low)
     assert len(store.bars(COIN, MINUTE, T, back)) == 20
 
 
@@ -251,7 +251,7 @@ def test_a_disk_that_fills_twice_has_no_buy_without_a_reserve_and_loses_no_sell(
                 walk(exchange, service, falls + 10 * SECOND)
                 service.wait(lambda signals, n=round_: signals.last_event_id == 2 * n)
                 assert service.events()[-1].reason == "stop_loss"
-                assert "free space" in service.board.health().cause
+                assert "free space" in service.snapshots.health().cause
                 assert not reserve.exists()
             if round_ == 1:
                 service.wait(lambda signals: signals.status == "ok")
@@ -274,7 +274,7 @@ def test_a_sell_that_never_reached_the_journal_keeps_its_id_after_a_restart(stor
             fail_writes(broken, sqlite3.SQLITE_READONLY, "attempt to write a readonly database")
             walk(exchange, service, FALLS + 10 * SECOND)
             assert sell_of(service) == (FALLS, "stop_loss", False)
-            assert "space" not in service.board.health().cause
+            assert "space" not in service.snapshots.health().cause
             published = service.events()
         assert len(journal.JournalReader(service.journal.path).events(0, 10, "threshold")) == 1
         with live(store, exchange) as service:
@@ -305,7 +305,7 @@ def test_a_disk_that_hangs_does_not_keep_a_sell_back(store, monkeypatch):
         try:
             walk(exchange, service, FALLS)
             assert sell_of(service) == (FALLS, "stop_loss", False)
-            assert "not answering" in service.board.health().cause
+            assert "not answering" in service.snapshots.health().cause
         finally:
             free.set()
         service.wait(lambda signals: signals.status == "ok")

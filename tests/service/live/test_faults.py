@@ -10,13 +10,14 @@ import pytest
 
 from pennant.service.feeds.binance.feed import BinanceFeed
 from pennant.service.feeds.protocol import Batch
-from pennant.service.live import board, clock, condition, decision_path, loop, recorder
+from pennant.service.live import clock, condition, decisions, loop, recorder
 from pennant.service.live.delivery import Delivery
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.ledger import Ledger
 from pennant.service.live.recent import Recent
 from pennant.service.live.ticks import NO_TICKS
+from pennant.service.publishing import snapshot
+from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
@@ -45,15 +46,15 @@ def test_a_loop_that_has_gone_silent_leaves_no_buy_standing(store, monkeypatch):
         buy(exchange, service)
 
     def seen(**shift):
-        shift_clocks(monkeypatch, board, **shift)
-        signals = service.board.signals("threshold")
+        shift_clocks(monkeypatch, snapshot, **shift)
+        signals = service.snapshots.signals("threshold")
         assert signals.target_weights == {COIN: 1}
-        assert service.board.health().healthy == (signals.status == "ok")
+        assert service.snapshots.health().healthy == (signals.status == "ok")
         return signals.status, signals.action, signals.bare.action
 
     assert seen(steady=9) == ("ok", "hold", "hold")
     assert seen(steady=61) == seen(wall=3600) == ("stale", "hold", "hold")
-    assert "stopped answering" in service.board.signals("threshold").message
+    assert "stopped answering" in service.snapshots.signals("threshold").message
 
 
 def test_after_the_machine_has_slept_the_exchange_is_asked_the_time(store, monkeypatch):
@@ -93,8 +94,8 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
         monkeypatch.setattr(Store, "side_revision", lambda self: free.wait() and revision(self))
         try:
             walk(exchange, service, BUY + 10 * SECOND)
-            wait_for(lambda: service.board.signals("threshold").status == "stale", seconds=5)
-            assert "no decision" in service.board.health().cause
+            wait_for(lambda: service.snapshots.signals("threshold").status == "stale", seconds=5)
+            assert "no decision" in service.snapshots.health().cause
         finally:
             free.set()
         service.wait(lambda signals: signals.status == "ok")
@@ -102,7 +103,7 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
 
 @pytest.mark.parametrize("downtime", [None, MINUTE, 4 * HOUR])
 def test_a_store_that_fails_does_not_strand_a_position(store, monkeypatch, downtime):
-    monkeypatch.setattr(decision_path, "_RETRY_SECONDS", 0.2)
+    monkeypatch.setattr(decisions, "_RETRY_SECONDS", 0.2)
     falls = T + 4 * MINUTE
 
     def sells_and_then_stops(service):
@@ -191,7 +192,7 @@ def test_a_file_left_with_only_a_newline_counts_as_empty():
 
 def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monkeypatch):
     store.root.mkdir()
-    writes, ticks = [], recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
+    writes, ticks = [], recorder.Recorder(store, "binance", [COIN], LiveState(recorded=T))
 
     def deliver(seconds, gap=None):
         now = T + seconds * SECOND

@@ -10,7 +10,7 @@ from tests.service.live.midnight import MEMBERS, Night, slow_to_warm_up
 
 
 class Follower(pennant.Client):
-    """It polls the board, and its buys and sells fill at once. It rests no bids."""
+    """It polls the replies, and its buys and sells fill at once. It rests no bids."""
 
     def __init__(self, night):
         super().__init__("http://127.0.0.1:9", budget=10_000, ledger=":memory:", token="")
@@ -39,7 +39,11 @@ def watch_trend(night):
     """Fail if either reply is ok, or says to stay in cash, while it lacks trend's coins."""
 
     def check(portfolio):
-        for reply in (portfolio, night.board.signals("trend"), night.board.signals("portfolio")):
+        for reply in (
+            portfolio,
+            night.snapshots.signals("trend"),
+            night.snapshots.signals("portfolio"),
+        ):
             if not reply.target_weights:
                 assert reply.status != "ok"
                 assert "cash" not in reply.message

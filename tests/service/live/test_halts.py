@@ -19,13 +19,13 @@ def test_it_is_told_at_once_marked_down_and_not_bid_for_also_after_a_restart(sto
         night.serve()
         await night.invested()
         reply = await night.wait(lambda reply: reply.halted, within=40)
-        assert reply.halted == night.board.signals("trend").halted == [B]
+        assert reply.halted == night.snapshots.signals("trend").halted == [B]
         assert f"{B} cannot be sold: the exchange has halted trading." in reply.message
         assert B not in [order.symbol for order in reply.orders]
 
         reply = await night.wait(lambda reply: reply.orders, within=70)
         assert {order.symbol for order in reply.orders} == {A, C}
-        fills = night.board.performance("portfolio").fills
+        fills = night.snapshots.performance("portfolio").fills
         cash = 1 - sum(fill.units * fill.price + fill.fee for fill in fills)
         last = {
             coin: [one.price for one in own if one.time < night.at(-180)][-1]
@@ -41,7 +41,7 @@ def test_it_is_told_at_once_marked_down_and_not_bid_for_also_after_a_restart(sto
         await night.until(45)
         assert list(night.portfolio.target_weights) == night.portfolio.halted == [B]
         assert B not in [order.symbol for order in night.portfolio.orders]
-        assert night.board.health().healthy
+        assert night.snapshots.health().healthy
 
         # At midnight its last close still said to hold it, and it does until the next one.
         reply = await night.wait(lambda reply: not reply.halted, within=25)
@@ -62,7 +62,7 @@ def test_exits_that_fall_due_in_a_halt_wait_for_it_to_end_and_get_a_real_price(s
     )
 
     def sales():
-        fills = night.board.performance("portfolio").fills
+        fills = night.snapshots.performance("portfolio").fills
         return [fill for fill in fills if (fill.symbol, fill.side) == (B, "sell")]
 
     async def script():

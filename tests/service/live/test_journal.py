@@ -6,13 +6,13 @@ from dataclasses import fields, is_dataclass, replace
 import numpy as np
 import pytest
 
-from pennant.service.live import ledger_format
-from pennant.service.live.checkpoints import Watched
-from pennant.service.live.entry import DecisionRow, Entry, Point, SpanRow
-from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import Ledger, Sheet
-from pennant.service.live.score import Basket, Score
+from pennant.service.journal.journal import Journal
+from pennant.service.journal.tables import DecisionRow, Entry, Point, SpanRow
 from pennant.service.schemas import Event
+from pennant.service.state import state_format
+from pennant.service.state.checkpoints import Watched
+from pennant.service.state.live_state import LiveState, StrategyState
+from pennant.service.state.score import Basket, Score
 from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
@@ -57,13 +57,13 @@ def entry(*events):
 
 def test_a_write_that_finds_no_room_is_explained_and_changes_nothing(path):
     with closing(Journal(path)) as journal:
-        journal.write(Ledger(followed=1), entry(event(1)))
+        journal.write(LiveState(followed=1), entry(event(1)))
         journal._db.execute("PRAGMA max_page_count = 1")
         with pytest.raises(PennantError, match=r"disk is full.*free space"):
-            journal.write(Ledger(followed=2), entry(event(2), event(3, "long" * 5000)))
+            journal.write(LiveState(followed=2), entry(event(2), event(3, "long" * 5000)))
         assert not path.with_suffix(".reserve").exists()
     with closing(Journal(path)) as journal:
-        assert journal.load() == (Ledger(followed=1), {"threshold": [event(1)]})
+        assert journal.load() == (LiveState(followed=1), {"threshold": [event(1)]})
 
 
 def test_a_damaged_journal_is_refused_and_left_as_it_is(path):
@@ -89,7 +89,9 @@ def test_months_of_entries_keep_the_buys_and_a_bounded_rest(path):
         for time in times:
             row = DecisionRow(time, "buy" if time == T else "wait", None, "{}", "{}", "threshold")
             points = [Point(time, 1, 1, 1, "threshold")]
-            journal.write(Ledger(), Entry(decisions=[row], points=points, forget_before=time - DAY))
+            journal.write(
+                LiveState(), Entry(decisions=[row], points=points, forget_before=time - DAY)
+            )
         kept = [time for (time,) in journal._db.execute("SELECT time FROM decisions ORDER BY 1")]
         curve = [from_datetime(time) for time in journal.performance("live", "threshold").times]
     assert kept == [T, *times[-25:]]
@@ -101,13 +103,13 @@ def test_spans_with_one_cause_that_nearly_touch_are_joined(path):
     spans = [(0, 1, "gap"), (2, 3, "straggler"), (4, 5, "gap"), (60, 61, "gap")]
     with closing(Journal(path)) as journal:
         journal.write(
-            Ledger(), Entry(spans=[SpanRow(a * MINUTE, b * MINUTE, c) for a, b, c in spans])
+            LiveState(), Entry(spans=[SpanRow(a * MINUTE, b * MINUTE, c) for a, b, c in spans])
         )
         found = [(s.start.minute, s.end.minute, s.cause) for s in journal.spans()]
     assert found == [(0, 5, "gap"), (2, 3, "straggler"), (0, 1, "gap")]
 
 
-def full_ledger(path):
+def full_state(path):
     """With one of everything."""
     costs, lines = CostSettings(fee=0.002), Lines(0.02, -0.01, HOUR, 0.0)
     leg = Leg("AAAUSDT", 0.5, 1e-4, Quote(100.0, T), Order(T, 0.5))
@@ -118,16 +120,16 @@ def full_ledger(path):
     bids = RestingBids(T, T + HOUR, ("AAAUSDT", "BBBUSDT"), prices, cash, terms, T, T)
     book = Book(Account(0.5, {"AAAUSDT": 0.005}), [position], {"dip": bids}, 7, {T: (0.1, T)})
     record = [ShadowTrade(T, T, 0.01, {"filter": [1.0]})]
-    sheet = Sheet(
+    strategy_state = StrategyState(
         Books(T, book, Book(), {T: Book()}, {T: {7: {"filter": [1.0]}}}, record),
         reasons=[Check("disk", True, 1.0, "above", 0, "Room")],
         score=Score(basket=Basket(T, {"AAAUSDT": (0.01, 100.0, 1.0)})),
         sold=replace(position, watch=Watch(T)),
         members={T: ("AAAUSDT",)},
         watched={7: Watched(position, reread=position)},
-        told={7: sell},
+        published_sells={7: sell},
     )
-    return Ledger({"dip": sheet})
+    return LiveState({"dip": strategy_state})
 
 
 def test_the_format_holds_every_field_that_a_restart_needs():
@@ -135,6 +137,8 @@ def test_the_format_holds_every_field_that_a_restart_needs():
         if isinstance(value, CostSettings):
             return set(CostSettings.model_fields) - set(kept)
         if is_dataclass(value):
+            renamed = state_format._ATTRIBUTES.get(type(value), {})
+            kept = {renamed.get(key, key): one for key, one in kept.items()}
             names = {field.name for field in fields(value)}
             inner = [(getattr(value, name), kept[name]) for name in names & set(kept)]
             return (names - set(kept)).union(*(unstored(*pair) for pair in inner))
@@ -142,14 +146,14 @@ def test_the_format_holds_every_field_that_a_restart_needs():
             value, kept = list(value.values()), list(kept.values())
         return set().union(*map(unstored, value, kept)) if isinstance(value, list) else set()
 
-    text = ledger_format.dump(ledger := full_ledger([(T, 0.0)]))
-    assert repr(ledger_format.load(text)) == repr(ledger)
-    assert unstored(ledger, json.loads(text)) == {"events", "past", "reread"}
+    text = state_format.dump(state := full_state([(T, 0.0)]))
+    assert repr(state_format.load(text)) == repr(state)
+    assert unstored(state, json.loads(text)) == {"events", "past", "reread"}
 
 
 def test_a_long_hold_stays_small_and_keeps_its_lowest_point():
     path = [(T + i * MINUTE, -0.5 if i == 777 else i / 1e5) for i in range(10_080)]
-    text = ledger_format.dump(full_ledger(path))
-    (position,) = ledger_format.load(text).sheets["dip"].books.published.positions
+    text = state_format.dump(full_state(path))
+    (position,) = state_format.load(text).strategies["dip"].books.published.positions
     assert len(text) < 16_000
     assert {path[0], path[777], path[-1]} <= set(position.watch.path)

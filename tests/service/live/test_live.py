@@ -13,9 +13,9 @@ import pandas as pd
 import pytest
 
 from pennant.service.feeds.protocol import Tick
+from pennant.service.journal.journal import JournalReader
 from pennant.service.live import loop
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.journal import JournalReader
 from pennant.service.live.ticks import from_feed, join
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
@@ -111,20 +111,20 @@ def test_a_buy_stands_then_holds_and_a_stop_sells(store):
         signals = buy(exchange, service)
         assert (signals.action, signals.target_weights) == ("buy", {COIN: 1})
         assert from_datetime(signals.valid_until) == BUY + MINUTE
-        assert service.board.health().healthy
+        assert service.snapshots.health().healthy
         assert not failed(signals)
 
         walk(exchange, service, falls - 10 * SECOND)
-        signals = service.board.signals("threshold")
+        signals = service.snapshots.signals("threshold")
         assert (signals.action, failed(signals)) == ("hold", {"flat"})
         assert signals.position.profit_line == pytest.approx(0.02 * (1 - 165 / 3600), abs=2e-5)
 
         walk(exchange, service, falls)  # The exit must not wait for a later trade.
         service.wait(lambda signals: signals.action == "sell")
-        signals, sell = service.board.signals("threshold"), service.events()[-1]
+        signals, sell = service.snapshots.signals("threshold"), service.events()[-1]
         assert (signals.action, signals.target_weights, signals.last_event_id) == ("sell", {}, 2)
         assert (from_datetime(sell.time), sell.reason, sell.late) == (falls, "stop_loss", False)
-        metrics = service.board.metrics().decode()
+        metrics = service.snapshots.metrics().decode()
         assert "pennant_last_event_id 2.0" in metrics
         assert "pennant_fit_seconds_count 1.0" in metrics
 
@@ -185,7 +185,7 @@ def test_a_dead_feed_is_stale_and_the_apex_still_sells(store, monkeypatch):
         signals = service.wait(lambda signals: signals.last_event_id == 2)
         assert (signals.status, signals.action, signals.target_weights) == ("stale", "sell", {})
         assert "feed_lag" in failed(signals)
-        assert "the feed is behind" in service.board.health().cause
+        assert "the feed is behind" in service.snapshots.health().cause
         assert (service.events()[1].reason, service.events()[1].late) == ("apex", True)
 
 
@@ -196,10 +196,10 @@ def test_while_a_fit_hangs_buys_pause_and_a_stop_still_fires(store, real_workers
         (fitter,) = workers_named("fitting")
         os.kill(fitter.pid, signal.SIGSTOP)
         walk(exchange, service, falls + 5 * MINUTE + 30 * SECOND)
-        signals = service.board.signals("threshold")
+        signals = service.snapshots.signals("threshold")
         assert signals.status == "stale"
         assert "model_overdue" in failed(signals)
-        assert "the fit for 2025-03-03T12:00:00Z is not ready" in service.board.health().cause
+        assert "the fit for 2025-03-03T12:00:00Z is not ready" in service.snapshots.health().cause
         assert [(e.action, e.late) for e in service.events()] == [("buy", False), ("sell", False)]
 
         os.kill(fitter.pid, signal.SIGCONT)
@@ -220,7 +220,7 @@ def test_a_full_disk_stops_buys_and_not_exits(store, monkeypatch):
         walk(exchange, service, falls + MINUTE)
         signals = service.wait(lambda s: s.bare.position and s.last_event_id == 2)
         assert "disk" in failed(signals)
-        assert "the disk is nearly full" in service.board.health().cause
+        assert "the disk is nearly full" in service.snapshots.health().cause
         assert signals.target_weights == {}
 
 
@@ -239,8 +239,8 @@ def test_a_straggler_leaves_its_closed_bar_alone_and_marks_a_span(store, monkeyp
         buy(exchange, service)
         walk(exchange, service, T + 2 * MINUTE + 2 * SECOND)
         wait_for(lambda: service.decided() == T + 2 * MINUTE)
-        assert max(service.board.chart(COIN, 5, "threshold").high) < 101
-        (span,) = service.board.performance("threshold").unrepeatable
+        assert max(service.snapshots.chart(COIN, 5, "threshold").high) < 101
+        (span,) = service.snapshots.performance("threshold").unrepeatable
         assert (span.cause, from_datetime(span.start)) == ("straggler", late.time)
 
 
@@ -251,10 +251,10 @@ def test_with_short_history_it_says_when_it_will_be_ready(store):
     ):
         signals = service.wait(lambda signals: "Too little history" in signals.message)
         assert signals.status == "warming_up"
-        assert "2025-03-03T13:02:00Z, in 72min" in service.board.health().cause
+        assert "2025-03-03T13:02:00Z, in 72min" in service.snapshots.health().cause
         exchange.clock.set(T + 71 * MINUTE + 30 * SECOND)
         wait_for(lambda: service.decided() == T + 71 * MINUTE)
-        assert service.board.signals("threshold").model is None
+        assert service.snapshots.signals("threshold").model is None
         walk(exchange, service, T + 72 * MINUTE + 5 * SECOND)
         assert service.wait(lambda signals: signals.model).status == "ok"
 
@@ -306,7 +306,7 @@ def test_with_no_network_a_first_start_fails_but_a_restart_serves_its_position(s
         exchange.offline = True
         with live(store, exchange) as service:
             signals = service.wait(lambda signals: signals.feed_lag_seconds is not None)
-            assert not service.board.health().healthy
+            assert not service.snapshots.health().healthy
             assert (signals.action, signals.target_weights) == ("hold", {COIN: 1})
             exchange.offline = False
             service.wait(lambda signals: signals.status == "ok")

@@ -12,16 +12,16 @@ from contextlib import closing, suppress
 import pytest
 
 from pennant.service.config.loading import ConfigSource
-from pennant.service.live import view
-from pennant.service.live.board import Board
-from pennant.service.live.entry import Entry
+from pennant.service.journal.journal import Journal
+from pennant.service.journal.tables import Entry
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.journal import Journal
-from pennant.service.live.ledger import Ledger, Sheet
 from pennant.service.live.loop import Loop
-from pennant.service.live.publisher import Context
-from pennant.service.live.trader import Trader
+from pennant.service.live.state_store import StateStore
+from pennant.service.publishing import replies
+from pennant.service.publishing.publisher import Context
+from pennant.service.publishing.snapshot import SnapshotReader
 from pennant.service.schemas import Event
+from pennant.service.state.live_state import LiveState, StrategyState
 from pennant.strategy.engine import Books
 from pennant.strategy.times import (
     DAY,
@@ -100,8 +100,10 @@ def put_a_position_into(path, config, held):
     share, lines = 1 / len(held), Lines(LINE, -LINE, APEX, 0.0)
     legs = [Leg(symbol, share, 0.0, Quote(100.0, T), Order(T, share)) for symbol in held]
     position = Position("threshold", T // SECOND, T, legs, lines, config.costs, Watch(T), 1.0)
-    ledger = Ledger(followed=T, recorded=T)
-    ledger.sheets["threshold"] = Sheet(Books(T, Book(positions=[position])), decided=T, reached=T)
+    state = LiveState(followed=T, recorded=T)
+    state.strategies["threshold"] = StrategyState(
+        Books(T, Book(positions=[position])), decided=T, reached=T
+    )
     bought = Event(
         id=1,
         time=to_datetime(T),
@@ -116,17 +118,17 @@ def put_a_position_into(path, config, held):
         strategy="threshold",
     )
     with closing(Journal(path)) as journal:
-        journal.write(ledger, Entry([("threshold", bought)]))
+        journal.write(state, Entry([("threshold", bought)]))
 
 
 def only_on_news(signals):
     """Putting the same figures into words at every step would be half of the cost."""
     made = {}
 
-    def remembered(trader, name, *rest):
-        key = trader, name, trader.announcer.last_id(name), time.time_ns() // (5 * SECOND)
+    def remembered(state_store, name, *rest):
+        key = state_store, name, state_store.announcer.last_id(name), time.time_ns() // (5 * SECOND)
         if key not in made:
-            made[key] = signals(trader, name, *rest)
+            made[key] = signals(state_store, name, *rest)
         return made[key]
 
     return remembered
@@ -138,14 +140,14 @@ async def play(store, config, exchange, chance, crash):
 
     async def serve():
         with closing(Journal(path)) as journal:
-            board = Board(journal)
+            snapshots = SnapshotReader(journal)
             loop = Loop(
-                Exchange(store, config), COINS, Context(store, lambda: config, journal, board)
+                Exchange(store, config), COINS, Context(store, lambda: config, journal, snapshots)
             )
             running = asyncio.create_task(loop.run())
             try:
                 while not running.done():
-                    for event in board.events(0, 10, "threshold"):
+                    for event in snapshots.events(0, 10, "threshold"):
                         assert seen.setdefault(event.id, (event, time.time_ns()))[0] == event
                     await asyncio.sleep(0.1)
                 running.result()
@@ -191,7 +193,7 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
         def __init__(self, killed):
             super().__init__()
             if killed:
-                self.setattr(Trader, "commit", lambda *_, **__: None)
+                self.setattr(StateStore, "commit", lambda *_, **__: None)
 
         def __enter__(self):
             return self
@@ -200,7 +202,7 @@ def test_no_exit_is_missed_and_none_is_false(store, monkeypatch, seed):
             self.undo()
 
     with monkeypatch.context() as patch:
-        patch.setattr(view, "signals", only_on_news(view.signals))
+        patch.setattr(replies, "signals", only_on_news(replies.signals))
         exchange = VirtualExchange(patch, trades)
         with closing(VirtualLoop(patch, T)) as loop:
             seen = loop.run_until_complete(play(store, config, exchange, chance, Crash))

@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 
 from pennant.service.cli import main
-from pennant.service.live import housekeeping, recorder
+from pennant.service.live import recorder, retention
 from pennant.service.live.delivery import Delivery
-from pennant.service.live.housekeeping import FreeSpace
-from pennant.service.live.ledger import Ledger
+from pennant.service.live.retention import FreeSpace
 from pennant.service.live.ticks import TICK
+from pennant.service.state.live_state import LiveState
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
@@ -56,8 +56,8 @@ def test_a_filling_disk_is_in_the_warnings_and_the_log_while_all_is_still_well(
     disk = SimpleNamespace(
         disk_usage=lambda _: SimpleNamespace(free=5 * GB - next(samples) * loss[0])
     )
-    monkeypatch.setattr(housekeeping, "shutil", disk)
-    monkeypatch.setattr(housekeeping, "_SAMPLE_SECONDS", 0.05)
+    monkeypatch.setattr(retention, "shutil", disk)
+    monkeypatch.setattr(retention, "_SAMPLE_SECONDS", 0.05)
     with exchange_with() as exchange, live(store, exchange) as service:
         signals = service.wait(lambda signals: signals.status == "ok" and signals.warnings)
         assert "days, at 1,000 MB a day" in signals.warnings[0]
@@ -117,7 +117,7 @@ def hung(store, real_workers):
 
     async def run(test):
         store.root.mkdir()
-        ticks = recorder.Recorder(store, "binance", [COIN], Ledger(recorded=T))
+        ticks = recorder.Recorder(store, "binance", [COIN], LiveState(recorded=T))
         ticks.add(delivery(0))
         await ticks.flush()
         (process,) = workers_named("recording")

@@ -3,8 +3,8 @@
 import pytest
 
 from pennant.service.config.loading import ConfigSource
-from pennant.service.live.announcer import Announcer
-from pennant.service.live.position_view import position_view, sale_view
+from pennant.service.publishing.events import Announcer
+from pennant.service.publishing.position_view import position_view, sale_view
 from pennant.strategy.trading.events import Signal
 from tests.strategy.markets import at, candles
 from tests.strategy.trading.scripts import played

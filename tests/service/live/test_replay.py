@@ -56,7 +56,7 @@ def test_a_replay_gives_the_backtests_trades(store, settings, candles, speed):
     expected = backtest(store, settings, start, end)
     with Running(store, settings, (start, end, speed)) as service:
         events = service.finish()
-        performance = service.board.performance("threshold")
+        performance = service.snapshots.performance("threshold")
 
     assert len(expected.trades) >= 5
     assert expected.guarded == (len(expected.bare_trades) > len(expected.trades))
@@ -87,8 +87,8 @@ def test_each_decision_is_journalled_with_its_inputs_and_its_model(store):
     with Running(store, EAGER, (START, START + 2 * HOUR, None)) as service:
         buy = service.finish()[0]
         signals, chart = (
-            service.board.signals("threshold"),
-            service.board.chart("SIM.A", 30, "threshold"),
+            service.snapshots.signals("threshold"),
+            service.snapshots.chart("SIM.A", 30, "threshold"),
         )
     with closing(sqlite3.connect(service.journal.path)) as db:
         rows = db.execute("SELECT * FROM decisions").fetchall()
@@ -144,7 +144,7 @@ def test_side_rows_imported_while_it_runs_reach_the_forecasts(store, caplog):
         with store.change(SIMULATED) as change:
             change.add_side_rows("oracle", None, rows, 0)
         service.finish()
-        served = [coin.max_up for coin in service.board.signals("threshold").forecasts.values()]
+        served = [coin.max_up for coin in service.snapshots.signals("threshold").forecasts.values()]
     assert served == backtests_forecasts() != without
     assert "Picked up newly imported side series" in caplog.text
 

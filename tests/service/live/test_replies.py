@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from pennant.service.api import examples
-from pennant.service.live.condition import Condition
-from pennant.service.live.message import Situation, message
+from pennant.service.publishing.health import StrategyHealth
+from pennant.service.publishing.messages import Situation, message
 from pennant.service.schemas import Event, PositionView
 from pennant.service.store import SIMULATED
 from pennant.strategy.times import HOUR, MINUTE, SECOND
@@ -46,7 +46,7 @@ def test_a_shut_guard_is_named_ahead_of_a_forecast_that_falls_short(store, monke
     fill(store, FIFTH)
     with Stepped(store, monkeypatch, *GUARDED, "rule.up_multiple=0.5") as service:
         signals = service.go_to(START + MINUTE)
-        assert service.board.portfolio().strategies[0].needs.startswith("The guard blocks buys")
+        assert service.snapshots.portfolio().strategies[0].needs.startswith("The guard blocks buys")
     assert re.fullmatch(
         r"Wait\. The guard blocks buys until [^.]*\. The number of paper trades, 0, is under the 5 "
         r"needed\. The forecast rise, [\d.]+%, is under the 1% needed\.",
@@ -61,7 +61,7 @@ def test_a_rebalance_names_each_sell_and_never_calls_a_cut_a_buy():
 
     kept = PositionView(**examples.SIGNALS["position"] | {"id": 3, "weights": {"C": 0.004}})
     trades = [event("sell", 1, A=0.2), event("resize", 3, C=0.004), event("sell", 2, B=0.031)]
-    assert message(Situation(trades, [], kept.weights, [kept], [], [], Condition("ok"))) == (
+    assert message(Situation(trades, [], kept.weights, [kept], [], [], StrategyHealth("ok"))) == (
         "Sell 20% A, 3.1% B (the rule said sell), then rebalance to 0.4% C."
     )
 
@@ -88,7 +88,7 @@ def test_the_curve_of_btc_is_a_backtests_and_is_left_out_without_btc(store, monk
     for coins in ("AAAUSDT,BTCUSDT", "AAAUSDT"):
         with Stepped(store, monkeypatch, f"symbols={coins}") as service:
             service.go_to(END)
-            curves.append(service.board.performance("threshold"))
+            curves.append(service.snapshots.performance("threshold"))
     expected = backtest(
         store, ("model.recipe=volatility", "model.min_history=1h", "compute.workers=1"), START, END
     )
@@ -99,13 +99,17 @@ def test_the_curve_of_btc_is_a_backtests_and_is_left_out_without_btc(store, monk
 
 def test_an_hourly_replay_is_healthy_without_threshold_and_restarts_as_it_ended(store):
     def replies():
-        board = service.board
+        snapshots = service.snapshots
         service.wait(lambda signals: signals.status == "finished")
         own = [
-            (board.signals(name), board.performance(name), board.chart("SIM.A", 180, name))
+            (
+                snapshots.signals(name),
+                snapshots.performance(name),
+                snapshots.chart("SIM.A", 180, name),
+            )
             for name in ("trend", "dip", "portfolio")
         ]
-        return own, board.portfolio(), board.forecasts(), board.health()
+        return own, snapshots.portfolio(), snapshots.forecasts(), snapshots.health()
 
     random = np.random.default_rng(3)
     store.add_candles(

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from pennant.service.live import fits, lineup, loop
+from pennant.service.live import fits, loop
+from pennant.service.state import strategy_group
 from pennant.strategy.times import MINUTE, SECOND, from_datetime
 from tests.service.live.harness import EAGER, Command, as_options, wait_for
 from tests.service.live.test_live import COIN, T, buy, exchange_with, live, walk
@@ -144,7 +145,7 @@ def test_its_strategy_is_stale_and_still_sells_and_the_others_go_on(
         for name in ("own", "threshold"):
             service.wait(lambda signals: signals.action == "sell", name)
             assert from_datetime(service.events(name)[-1].time) == falls
-        assert service.board.health().healthy
+        assert service.snapshots.health().healthy
         assert sum(one.name.startswith("plug-in") for one in threading.enumerate()) <= threads
         assert fault or Path("calls").read_text() == "."
 
@@ -163,7 +164,7 @@ def test_a_model_that_fails_in_the_warm_up_is_named_and_keeps_no_process_busy(
         shorter = "import pennant.service.backtests.streams as s; s.FIT_SECONDS = 1"
         Path("own.py").write_text(f"{SOURCE}\n{shorter}" if fault == LOOPS else SOURCE)
         monkeypatch.setattr("pennant.service.backtests.streams.FIT_SECONDS", 900.0)
-        monkeypatch.setattr("pennant.service.live.decision_path._RETRY_SECONDS", 0.01)
+        monkeypatch.setattr("pennant.service.live.decisions._RETRY_SECONDS", 0.01)
     break_at("fit", fault)
     with exchange_with() as exchange, live(store, exchange) as service:
         stale = service.wait(lambda signals: cause_of(fault) in signals.message, "own")
@@ -178,13 +179,13 @@ def test_a_model_that_fails_in_the_warm_up_is_named_and_keeps_no_process_busy(
     ("hook", "fault"), [("lookback", RAISED[0]), ("longest_hold", LOOPS), ("window", RAISED[2])]
 )
 def test_an_edit_that_brings_in_such_a_plug_in_is_rejected(store, monkeypatch, hook, fault):
-    monkeypatch.setattr(lineup, "_LOADING_SECONDS", 1)
+    monkeypatch.setattr(strategy_group, "_LOADING_SECONDS", 1)
     Path("config.yaml").write_text("signals.valid_for: 2min")
     break_at(hook, fault)
     with exchange_with() as exchange, live(store, exchange) as service:
         service.wait(lambda signals: signals.status == "ok")
         Path("config.yaml").write_text(CONFIG)
-        warning = wait_for(lambda: service.board.warnings.get("config"), 30)
+        warning = wait_for(lambda: service.snapshots.warnings.get("config"), 30)
         assert "rejected" in warning and cause_of(fault) in warning
         wait_for(is_still, 30)
         assert buy(exchange, service).action == "buy"

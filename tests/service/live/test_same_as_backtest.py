@@ -6,8 +6,8 @@ import time
 import pytest
 
 from pennant.service.config.schema import LIVE_SYMBOLS
+from pennant.service.journal.journal import JournalReader
 from pennant.service.live import universes
-from pennant.service.live.journal import JournalReader
 from pennant.service.schemas import Event, Portfolio
 from pennant.strategy.times import (
     HOUR,
@@ -71,7 +71,7 @@ def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_ki
         unbroken = {name: service.events(name) for name in NAMES}
         for name, outcome in expected.items():
             assert_same_fills(service.journal.fills(name), outcome.track)
-            served = service.board.performance(name)
+            served = service.snapshots.performance(name)
             assert_same_trades(served.trades, outcome.result.trades)
             curve = dict(zip(outcome.track.times.tolist(), outcome.track.equity, strict=True))
             times = [from_datetime(moment) for moment in served.times]
@@ -118,7 +118,7 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
             dials = exchange.dials
             exchange.clock.set(START + 5 * MINUTE + 10 * SECOND)  # April's coins are settled.
             wait_for(lambda: exchange.dials > dials)
-            ready(service.board.portfolio)
+            ready(service.snapshots.portfolio)
         # This one is killed while it holds what a bid has bought.
         with Command(
             tmp_path / "log", "serve", "--data", store.root, *as_options(settings)
@@ -128,13 +128,18 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
             wait_for(lambda: killed.get("/signals", strategy="dip").json()["positions"])
             seen = histories(killed, {})
         with Running(store, settings) as service:
-            ready(service.board.portfolio)
+            ready(service.snapshots.portfolio)
             go(END + 10 * SECOND)
-            wait_for(lambda: time.sleep(0.1) or len(service.board.performance("dip").trades) == 3)
+            wait_for(
+                lambda: time.sleep(0.1) or len(service.snapshots.performance("dip").trades) == 3
+            )
             service.wait(lambda signals: signals.orders, "portfolio")
             events = service.events("portfolio")
             assert all(service.events(name)[: len(seen[name])] == seen[name] for name in NAMES)
-            portfolio, forecasts = service.board.portfolio(), service.board.forecasts().forecasts
+            portfolio, forecasts = (
+                service.snapshots.portfolio(),
+                service.snapshots.forecasts().forecasts,
+            )
 
     weights, bids = follow(events)
     assert portfolio.target_weights == pytest.approx(weights)

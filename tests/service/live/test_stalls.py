@@ -8,7 +8,7 @@ from tests.service.live.virtual import FAILURES
 
 
 def said(night, words):
-    return any(words in warning for warning in night.board.signals("portfolio").warnings)
+    return any(words in warning for warning in night.snapshots.signals("portfolio").warnings)
 
 
 def assert_all_was_sold(night, by, coins=MEMBERS):
@@ -58,7 +58,7 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
         reply = await night.wait(lambda reply: B in reply.unavailable)
         assert reply.unavailable[B].endswith("cannot be fetched: 127.0.0.1:9 answered HTTP 500")
         assert said(night, f"{B} is not being bought")
-        assert not night.board.health().healthy
+        assert not night.snapshots.health().healthy
         await night.wait(lambda reply: {one.symbol for one in reply.orders} == {A, C})
         await night.until(5)
         # Its candles show the fall. Without them, its last known price still says to hold it.
@@ -67,7 +67,7 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
         exchange.failing.clear()
         await night.wait(lambda reply: not (reply.unavailable or reply.target_weights))
         await night.until(night.now + 40)
-        assert night.board.health().healthy
+        assert night.snapshots.health().healthy
 
     night.play(script)
     assert_all_was_sold(night, 5, [A, C])
@@ -126,7 +126,9 @@ def test_in_a_quiet_market_one_coins_failing_checks_do_not_stop_the_clock(store)
         await night.until(-90)
         night.exchange.failing["aggTrades", OUTSIDER] = "hang"
         lags = []
-        night.watchers.append(lambda _: lags.append(night.board.signals("dip").feed_lag_seconds))
+        night.watchers.append(
+            lambda _: lags.append(night.snapshots.signals("dip").feed_lag_seconds)
+        )
         await night.until(0)
         assert max(lags) < 10
         assert {coin for reply in night.replies for coin in reply.unavailable} == {OUTSIDER}

@@ -58,7 +58,7 @@ def portfolio_of(store, exchange, *more):
 
 
 def strategies(service):
-    return {one.name: one for one in service.board.portfolio().strategies}
+    return {one.name: one for one in service.snapshots.portfolio().strategies}
 
 
 def own_rules(**strategies):
@@ -76,8 +76,8 @@ def test_a_start_in_mid_hour_says_what_to_hold_and_bid_and_a_stale_feed_withdraw
         exchange.filters = {BUSIEST: [coarse], "BTCUSDT": [narrow]}
         with portfolio_of(store, exchange, "signals.max_lag=4s") as service:
             service.wait(lambda s: s.orders and s.target_weights and s.status == "ok")
-            first, events = service.board.portfolio(), service.events()
-            assert service.board.health().healthy
+            first, events = service.snapshots.portfolio(), service.events()
+            assert service.snapshots.health().healthy
 
             exchange.offline = True
             assert service.wait(lambda signals: not signals.orders).status == "stale"
@@ -131,9 +131,9 @@ def test_strategies_that_lack_history_say_how_long_and_threshold_goes_on(store):
     with exchange_with() as exchange, live(store, exchange, *shipped) as service:
         service.wait(lambda signals: "Too little history" in signals.message, "portfolio")
         assert buy(exchange, service).action == "buy"
-        assert service.board.health().healthy
+        assert service.snapshots.health().healthy
         trend = strategies(service)["trend"]
-        assert service.board.performance("threshold").unrepeatable == ()
+        assert service.snapshots.performance("threshold").unrepeatable == ()
     assert trend.status == "warming_up"
     assert "can be chosen for 2025-07-01T00:00:00Z, in 120d" in trend.needs
 
@@ -144,7 +144,7 @@ def test_bars_of_seconds_warm_up_from_ticks_beside_strategies_that_read_candles(
         service.wait(lambda signals: signals.orders and signals.target_weights)
         walk(exchange, service, NOW + MINUTE)
         wait_for(lambda: service.decided() == NOW + 50 * SECOND)
-        assert "Too little history for a model" in service.board.health().cause
+        assert "Too little history for a model" in service.snapshots.health().cause
 
 
 def test_a_feature_that_fails_at_a_forecast_stops_its_own_strategys_buys(store):
@@ -157,7 +157,7 @@ def test_a_feature_that_fails_at_a_forecast_stops_its_own_strategys_buys(store):
         assert buy(exchange, service).action == "buy"
         signals = service.wait(lambda signals: signals.status == "stale", "own")
         assert "ValueError: it broke" in signals.message
-        assert (signals.last_event_id, service.board.health().healthy) == (0, True)
+        assert (signals.last_event_id, service.snapshots.health().healthy) == (0, True)
 
 
 def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, monkeypatch):
@@ -173,7 +173,7 @@ def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, 
         service.wait(lambda signals: "ValueError: no more" in signals.message, "raises")
         assert "has hung" in strategies(service)["hangs"].needs
         assert strategies(service)["holds"].status == "ok"
-        assert service.board.health().healthy
+        assert service.snapshots.health().healthy
 
         walk(exchange, service, falls)
         for name in ("raises", "portfolio", "threshold"):
@@ -183,7 +183,7 @@ def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, 
         bought = service.events("raises")[0]
         assert bought.stop_prices == {COIN: pytest.approx(0.98 * bought.prices[COIN])}
         walk(exchange, service, falls + MINUTE)
-        wait_for(lambda: len(service.board.performance("portfolio").trades) == 1)
+        wait_for(lambda: len(service.snapshots.performance("portfolio").trades) == 1)
         assert [event.action for event in service.events("portfolio")].count("sell") == 1
 
 
@@ -238,7 +238,7 @@ def test_a_replay_that_is_too_short_for_the_others_serves_threshold(store, capsy
     settings = [one for one in EAGER if one not in ALONE]
     with Running(store, settings, (T, T + HOUR, 60)) as service:
         service.wait(lambda signals: signals.status == "ok" and signals.position)
-        assert service.board.health().healthy
+        assert service.snapshots.health().healthy
         assert "universe.min_age" in strategies(service)["dip"].needs
     words = "serve", "--data", str(store.root), "--replay", "2025-03-03T09:00/2025-03-03T10:00"
     assert main(list(words)) == 1

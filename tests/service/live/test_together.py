@@ -3,14 +3,14 @@
 import asyncio
 import threading
 
-from pennant.service.live import trader
-from pennant.service.live.entry import Entry
+from pennant.service.journal.tables import Entry
+from pennant.service.live import state_store
 from pennant.service.live.warm_up import WarmUp
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import Running, wait_for
 from tests.service.live.test_live import walk
 from tests.service.live.test_strategies import NOW, PLAIN, portfolio_of
-from tests.service.live.trio import BUSIEST, START, follow, ticks
+from tests.service.live.trio import START, follow, ticks
 from tests.standin import StandIn
 
 LENIENT = "signals.max_lag=150s"
@@ -56,7 +56,7 @@ def test_after_a_restart_a_bids_fill_and_its_sell_do_not_wait_for_the_warm_up(st
 
 
 def test_a_disk_that_hangs_on_the_hours_bids_does_not_keep_a_sell_back(store, monkeypatch):
-    monkeypatch.setattr(trader, "_BUY_WAIT_SECONDS", 3600)
+    monkeypatch.setattr(state_store, "_BUY_WAIT_SECONDS", 3600)
     hung, free, write = threading.Event(), threading.Event(), Entry.write
 
     def hang_on_bids(entry, db):
@@ -77,7 +77,7 @@ def test_a_disk_that_hangs_on_the_hours_bids_does_not_keep_a_sell_back(store, mo
             wait_for(hung.is_set)
             exchange.clock.set(START + 11 * HOUR + 100 * SECOND)
             service.wait(lambda signals: signals.action == "sell")
-            assert service.board.portfolio().orders == []
+            assert service.snapshots.portfolio().orders == []
         finally:
             free.set()
         service.wait(lambda signals: signals.orders, "portfolio")
@@ -93,13 +93,13 @@ def test_a_delisted_coin_that_no_clock_would_sell_is_sold_at_once(store):
             exchange.delist(gone)
             signals = service.wait(lambda signals: gone not in signals.target_weights)
             assert gone not in [order.symbol for order in signals.orders]
-            wait_for(lambda: service.board.health().healthy)
+            wait_for(lambda: service.snapshots.health().healthy)
             walk(exchange, service, NOW + 3 * MINUTE)
             service.wait(lambda signals: signals.orders)
         with portfolio_of(store, exchange, LENIENT) as service:
             walk(exchange, service, NOW + 5 * MINUTE)
             signals = service.wait(lambda signals: signals.status == "ok" and signals.orders)
-            assert service.board.health().healthy
+            assert service.snapshots.health().healthy
             assert gone not in [*signals.target_weights, *(one.symbol for one in signals.orders)]
             assert follow(service.events()) == (signals.target_weights, signals.orders)
             for name in ("trend", "portfolio"):
@@ -114,13 +114,13 @@ def test_the_link_is_dialled_for_a_new_month_only_once_no_line_is_being_watched(
         all_three(store, exchange, *wide) as service,
     ):
         threshold_buys(exchange, service)
-        dials, sheets = exchange.dials, service.service._loop._trader.ledger.sheets
+        dials, states = exchange.dials, service.service._loop._state_store.state.strategies
         walk(exchange, service, START + 5 * MINUTE + 10 * SECOND)
-        wait_for(lambda: max(sheets["dip"].members) > START)
+        wait_for(lambda: max(states["dip"].members) > START)
         walk(exchange, service, START + 6 * MINUTE + 10 * SECOND)
         wait_for(lambda: service.decided() == START + 6 * MINUTE)
-        assert (exchange.dials, service.board.health().healthy) == (dials, True)
-        while service.board.signals("threshold").last_event_id < 2:
+        assert (exchange.dials, service.snapshots.health().healthy) == (dials, True)
+        while service.snapshots.signals("threshold").last_event_id < 2:
             walk(exchange, service, exchange.clock.now + 30 * SECOND)
         wait_for(lambda: exchange.dials > dials)
         service.wait(lambda signals: signals.status == "ok")

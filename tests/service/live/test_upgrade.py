@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pennant.service.cli import main
-from pennant.service.live.journal import Journal
+from pennant.service.journal.journal import Journal
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, SECOND, from_datetime
 from tests.service.live.harness import wait_for
@@ -54,15 +54,15 @@ def test_it_opens_whole_and_its_position_is_sold_at_its_old_line(store, served):
         assert known(first.position, old.keys() - moving) == {
             n: old[n] for n in old.keys() - moving
         }
-        before = service.board.performance("threshold")
+        before = service.snapshots.performance("threshold")
         trades = [known(trade, served["performance"]["trades"][0]) for trade in before.trades]
         assert known(before, served["performance"]) | {"trades": trades} == served["performance"]
 
         service.wait(lambda signals: signals.status == "ok")
         walk(exchange, service, FALLS + 40 * SECOND)
         sell = service.events()[3]
-        wait_for(lambda: len(service.board.performance("threshold").trades) == 2)
-        after = service.board.performance("threshold")
+        wait_for(lambda: len(service.snapshots.performance("threshold").trades) == 2)
+        after = service.snapshots.performance("threshold")
     assert (sell.id, sell.position_id, sell.reason) == (4, old["id"], "stop_loss")
     assert (from_datetime(sell.time), sell.late) == (FALLS, False)
     first_trade, second = (1 + trade.net_return for trade in after.trades)

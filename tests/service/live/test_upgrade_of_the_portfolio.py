@@ -36,10 +36,10 @@ def test_it_opens_whole_keeps_its_positions_and_sells_the_bids_fill_on_time(stor
     old = served["portfolio"]
     with StandIn(ticks(), now=RESTARTED) as exchange:
         service = Running(store, exchange.assignments(), lead="portfolio")
-        first = service.board.portfolio().model_dump(mode="json")
+        first = service.snapshots.portfolio().model_dump(mode="json")
         for name in NAMES:
             events = [event.model_dump(mode="json") for event in service.events(name)]
-            record = service.board.performance(name).model_dump(mode="json")
+            record = service.snapshots.performance(name).model_dump(mode="json")
             for new, key in ((events, "events"), (record, "performance")):
                 assert as_served(new, served[key][name]) == served[key][name]
         with service:

@@ -8,8 +8,8 @@ import pytest
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.signals import SignalSettings
-from pennant.service.live.journal import Journal
-from pennant.service.live.webhooks import targets
+from pennant.service.journal.journal import Journal
+from pennant.service.publishing.webhooks import targets
 from pennant.service.schemas import Event
 from pennant.service.store import SIMULATED
 from pennant.strategy.errors import PennantError
@@ -56,7 +56,7 @@ def test_events_arrive_signed_in_order_and_once_across_an_outage_and_a_restart(
 
 def test_events_that_are_rejected_block_no_later_one(store, receiver, monkeypatch):
     monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", SECRET)
-    monkeypatch.setattr("pennant.service.live.webhooks.REJECTED_SECONDS", 0)
+    monkeypatch.setattr("pennant.service.publishing.webhooks.REJECTED_SECONDS", 0)
     store.add_ticks(simulate(START - 3 * HOUR, START + 3 * HOUR, coins=1), SIMULATED)
     url, receiver.room, receiver.rejects = f"http://127.0.0.1:{receiver.server_port}", 1000, (2, 3)
     settings = (*EAGER, f"signals.webhooks={url}", "signals.webhook_markets=simulated")

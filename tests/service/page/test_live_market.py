@@ -44,7 +44,7 @@ def live(tmp_path_factory, port):
         own = f"symbols={COIN}", "signals.max_lag=150s", "model.window=1d", f"server.port={port}"
         with (
             Running(store, (*EAGER, *exchange.assignments(), *own)) as service,
-            answering(service.board, service.service.config, store.root) as served,
+            answering(service.snapshots, service.service.config, store.root) as served,
         ):
             service.wait(lambda signals: signals.status == "ok")
             yield exchange, service, served.server.url
@@ -87,7 +87,7 @@ def test_a_feed_that_lags_says_by_how_much_and_turns_stale_past_the_limit(page, 
 
 def test_a_stop_that_was_touched_in_an_outage_shows_as_a_late_sell(page, live, exchange):
     service = live[1]
-    while not ((held := service.board.signals("threshold").position) and held.entry_time):
+    while not ((held := service.snapshots.signals("threshold").position) and held.entry_time):
         exchange.clock.set(ceil(exchange.clock.now, MINUTE) + 12 * SECOND)
         service.reach(exchange.clock.now - SECOND)
         wait_for(lambda: service.decided() >= exchange.clock.now - 12 * SECOND)

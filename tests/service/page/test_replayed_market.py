@@ -24,7 +24,7 @@ def replaying(page, port, monkeypatch, tmp_path):
     def replay(until, *settings):
         with (
             Stepped(store, monkeypatch, *settings, f"server.port={port}") as service,
-            answering(service.board, service.service.config, store.root) as served,
+            answering(service.snapshots, service.service.config, store.root) as served,
         ):
             service.go_to(until)
             page.goto(served.server.url)

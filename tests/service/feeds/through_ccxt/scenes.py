@@ -18,7 +18,7 @@ async def serving(store, venue):
     running = Running(store, (*EAGER, "model.window=1d", *venue.assignments(), symbols))
     try:
         async with beside(running.service.run()):
-            await until(lambda: running.board.signals("threshold").status == "ok")
+            await until(lambda: running.snapshots.signals("threshold").status == "ok")
             yield running
     finally:
         running.journal.close()
@@ -37,8 +37,8 @@ async def stay(service, venue, duration):
     statuses, lag, asked = Counter(), 0, len(venue.requests)
     for _ in range(duration // SECOND):
         await asyncio.sleep(1)
-        signals = service.board.signals("threshold")
-        statuses[signals.status if service.board.health().healthy else "unhealthy"] += 1
+        signals = service.snapshots.signals("threshold")
+        statuses[signals.status if service.snapshots.health().healthy else "unhealthy"] += 1
         lag = max(lag, signals.feed_lag_seconds)
     return Stay(statuses, lag, len(venue.requests) - asked)
 
@@ -61,11 +61,11 @@ FAULTS = (
 
 async def stop(service, venue, fault):
     """Once coins are held, they fall by 5%. Returns the sell, and the seconds that it took."""
-    await until(lambda: service.board.signals("threshold").position, 600)
+    await until(lambda: service.snapshots.signals("threshold").position, 600)
     held = [symbol.removesuffix("USDT") for symbol in service.events()[-1].weights]
     for coin in held:  # By itself, a thin coin would take minutes to fill the buy.
         venue.markets[coin].fall(floor(venue.now, SECOND) + 4 * SECOND, 0)
-    await until(lambda: service.board.signals("threshold").position.entry_time, 600)
+    await until(lambda: service.snapshots.signals("threshold").position.entry_time, 600)
     await asyncio.sleep(6)
     events = len(service.events())
     if fault.rate_limited:

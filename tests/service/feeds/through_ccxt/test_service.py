@@ -29,7 +29,7 @@ async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(kin
                 assert seconds < fault.seconds, fault.name
             end = venue.now
             await asyncio.sleep(20)
-            assert service.board.signals("threshold").status == "ok"
+            assert service.snapshots.signals("threshold").status == "ok"
         stored, true = stored_and_true(store, venue, end)
         assert stored == true
         assert venue.violations == []

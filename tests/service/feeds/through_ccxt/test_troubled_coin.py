@@ -70,9 +70,9 @@ async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_
         venue.hanging.add("BTC")
         async with serving(Store(tmp_path / "data"), venue) as service:
             assert venue.now < NOW + MINUTE
-            assert list(service.board.signals("threshold").unavailable) == ["BTCUSDT"]
-            await until(lambda: service.board.signals("threshold").position)
-            assert list(service.board.signals("threshold").target_weights) == ["ETHUSDT"]
+            assert list(service.snapshots.signals("threshold").unavailable) == ["BTCUSDT"]
+            await until(lambda: service.snapshots.signals("threshold").position)
+            assert list(service.snapshots.signals("threshold").target_weights) == ["ETHUSDT"]
 
 
 @pytest.mark.parametrize("kind", [Kraken, Okx], ids=lambda kind: kind.name)
@@ -83,7 +83,7 @@ async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, 
         kind(markets(5, past=180 * MINUTE, future=10 * MINUTE)) as venue,
         serving(Store(tmp_path / "data"), venue) as service,
     ):
-        signals = service.board.signals
+        signals = service.snapshots.signals
         await until(lambda: signals().position and signals().position.entry_time)
         venue.stopped.add("BTC")
         await asyncio.sleep(61)

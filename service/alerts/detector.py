@@ -1,0 +1,161 @@
+"""What is worth an alert, found by reading what the API shows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, timedelta
+from itertools import groupby
+
+from pydantic import BaseModel
+
+from pennant.service.alerts import messages
+from pennant.service.schemas import Event, LiveRecord, Portfolio, SignalSource
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.wording import moment
+
+SETTLE_SECONDS = 30.0
+"""Live, a state must last this long to be told, so that one which flickers is not."""
+_SUMMARY_AFTER_MIDNIGHT = timedelta(minutes=10)
+"""By then the daily strategies have traded."""
+_WARM_UP_SECONDS = 600
+_STILL_NEWS = timedelta(hours=1)
+"""How old a trade from before a start may be, to be told after it."""
+_MOST_RECALLED = 200
+
+
+class Reported(BaseModel):
+    """What people were last told, which a restart must not tell them again."""
+
+    events: dict[str, int] = {}
+    """By strategy, the id of the last one."""
+    states: dict[str, bool] = {}
+    """By strategy and topic, like `trend stale`: whether it stands in the way of buys."""
+    day: date | None = None
+    """Of the last summary."""
+    records: dict[str, LiveRecord] = {}
+    """As they stood then."""
+    halted: list[str] = []
+    """The held coins that cannot be sold."""
+    coins: dict[str, list[str]] = {}
+    """By strategy, those of its universe."""
+
+
+class AlertDetector:
+    """With no memory, trades from before it was made are past. `now` is steady, in seconds."""
+
+    def __init__(self, publisher: SignalSource, reported: Reported, now: float) -> None:
+        self._publisher, self.reported, self._began = publisher, reported, now
+        self._past = {name: publisher.signals(name).last_event_id for name in publisher.names()}
+        reported.events = {
+            name: min(max(reported.events.get(name, last), last - _MOST_RECALLED), last)
+            for name, last in self._past.items()
+        }
+        self._differs_since: dict[str, float] = {}
+
+    def look(self, now: float) -> Iterator[str]:
+        portfolio = self._publisher.portfolio()
+        yield from self._halts(portfolio)
+        yield from self._changes(portfolio, now)
+        yield from self._newcomers(portfolio)
+        yield from self._trades(portfolio)
+        yield from self._summary(portfolio, now)
+
+    def _newcomers(self, portfolio: Portfolio) -> Iterator[str]:
+        """The coins that have joined a universe. With no memory, that is all of them."""
+        found = []
+        for one in portfolio.strategies:
+            known = set(self.reported.coins.get(one.name, ()))
+            for month, coins in sorted(one.universe.items()):
+                if new := [coin for coin in coins if coin not in known]:
+                    found.append((one.name, month, new))
+                    known.update(new)
+            if one.universe:  # It is empty while the coins are being chosen again.
+                self.reported.coins[one.name] = sorted(set().union(*one.universe.values()))
+        if found:
+            yield messages.newcomers(portfolio.as_of, found)
+
+    def _trades(self, portfolio: Portfolio) -> Iterator[str]:
+        """A strategy with capital is told of once, in the portfolio's shares."""
+        members = {one.name for one in portfolio.strategies if one.capital}
+        for name in self._publisher.names():
+            last = self._publisher.signals(name).last_event_id
+            seen, events = self.reported.events.get(name, last), list[Event]()
+            if last > seen and name not in members:
+                events = self._publisher.events(seen, last - seen, name)
+            self.reported.events[name] = last
+            past, recent = self._past.get(name, 0), portfolio.as_of - _STILL_NEWS
+            news = (one for one in events if one.id > past or one.time > recent)
+            for _, together in groupby(
+                filter(messages.is_trade, news), lambda one: (one.strategy, moment(one.time))
+            ):
+                yield messages.trades(list(together), name == PORTFOLIO)
+
+    def _halts(self, portfolio: Portfolio) -> Iterator[str]:
+        """These are told at once, without waiting to see whether they last."""
+        every = map(self._publisher.signals, self._publisher.names())
+        halted = sorted({coin for signals in every for coin in signals.halted})
+        before, self.reported.halted = self.reported.halted, halted
+        lines = [messages.halt(coin) for coin in halted if coin not in before]
+        for coin in before:
+            if coin not in halted:
+                lines.append(messages.halt_ended(coin, portfolio.unavailable.get(coin)))
+                self.reported.states.pop(f"{coin} coin", None)
+        if lines:
+            yield messages.alert([moment(portfolio.as_of), *lines])
+
+    def _changes(self, portfolio: Portfolio, now: float) -> Iterator[str]:
+        settle = SETTLE_SECONDS if portfolio.market == "live" else 0
+        lines, freshness = [], defaultdict(list)
+
+        def changed(name: str, topic: str, state: bool) -> bool:
+            key, states = f"{name} {topic}", self.reported.states
+            # A guard or a brake that is seen for the first time has not changed.
+            if states.setdefault(key, state and topic in ("guard", "brake")) == state:
+                self._differs_since.pop(key, None)
+            elif now - self._differs_since.setdefault(key, now) >= settle:
+                states[key] = state
+                del self._differs_since[key]
+                return True
+            return False
+
+        for one in portfolio.strategies:
+            if one.status in ("ok", "stale") and changed(one.name, "stale", one.status == "stale"):
+                freshness[messages.freshness(one)].append(one.name)
+            if one.status != "ok":  # Its paper record may be half rebuilt.
+                continue
+            if one.brake and changed(one.name, "brake", one.brake.engaged):
+                lines.append(messages.brake(one))
+            signals = self._publisher.signals(one.name)
+            guard = [check for check in signals.reasons if check.name.startswith("guard_")]
+            failed = [check.sentence for check in guard if not check.passed]
+            if not signals.guarded:
+                self.reported.states.pop(f"{one.name} guard", None)
+            elif guard and changed(one.name, "guard", bool(failed)):
+                lines.append(messages.guard(one.name, failed))
+        # A start has yet to find out which coins are still in trouble.
+        starting = all(one.status != "ok" for one in portfolio.strategies)
+        known = [key.split()[0] for key in self.reported.states if key.endswith(" coin")]
+        for coin in sorted({*portfolio.unavailable, *known} - {*self.reported.halted}):
+            cause = portfolio.unavailable.get(coin)
+            if (cause or not starting) and changed(coin, "coin", bool(cause)):
+                freshness[messages.availability(cause)].append(coin)
+        lines += [f"{', '.join(names)}: {said}." for said, names in freshness.items()]
+        if lines:
+            yield messages.alert([moment(portfolio.as_of), *lines])
+
+    def _summary(self, portfolio: Portfolio, now: float) -> Iterator[str]:
+        reported, today = self.reported, (portfolio.as_of - _SUMMARY_AFTER_MIDNIGHT).date()
+        reported.day = min(
+            reported.day or today, today + timedelta(days=1)
+        )  # The clock may be set back.
+        warming = any(one.status == "warming_up" for one in portfolio.strategies)
+        waits = warming and portfolio.market == "live" and now - self._began < _WARM_UP_SECONDS
+        if reported.day < today and not waits:
+            records = {one.name: one.live for one in portfolio.strategies}
+            blocked = [name for name in records if reported.states.get(f"{name} guard")]
+            text = messages.summary(portfolio, reported.records, blocked)
+            records[PORTFOLIO] = portfolio.live
+            reported.day, reported.records = (
+                today,
+                {name: one for name, one in records.items() if one},
+            )
+            yield text

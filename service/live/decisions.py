@@ -1,0 +1,311 @@
+"""From closed bars to decisions, for one group. It follows behind the exits, and may wait."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pennant.service.concurrency import run_all
+from pennant.service.history import StoredHistory
+from pennant.service.live.delivery import StartOver
+from pennant.service.live.engine import CatchUp, Terms
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.exits import ExitPath
+from pennant.service.live.group_runner import GroupRunner, StepInput
+from pennant.service.live.monitor import Monitor
+from pennant.service.live.recent import Recent
+from pennant.service.live.runner import Lacking, Runner
+from pennant.service.live.state_store import StateStore
+from pennant.service.live.ticks import NO_TICKS, TickBuffer, Ticks
+from pennant.service.live.warm_up import WarmUp
+from pennant.service.progress import silent
+from pennant.service.publishing.publisher import Context
+from pennant.service.state.strategy_group import catches_up
+from pennant.strategy.checks import all_pass
+from pennant.strategy.driver import Chunk
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.plugins import PluginError
+from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, floor
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 10
+_WARM_UP_PATIENCE_SECONDS = 30
+"""How long a strategy that is ready waits for another of its group."""
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Those of the live loop that all its groups share."""
+
+    context: Context
+    exchange: Exchange
+    state_store: StateStore
+    exits: ExitPath
+    monitor: Monitor
+    warm_up: WarmUp
+    moved: Callable[[], None]
+    """To be called after each step."""
+
+
+class DecisionPath:
+    def __init__(self, group_runner: GroupRunner, runners: list[Runner], parts: Parts) -> None:
+        self._group_runner, self._parts = group_runner, parts
+        self.runners = {runner.strategy.name: runner for runner in runners}
+        self._bar = math.gcd(*(runner.recent.base.bar for runner in runners))
+        self._reached = self._refills = 0
+        self._first_ready = math.inf
+        self._turn = asyncio.Lock()
+        self.due = asyncio.Event()
+        """Set it whenever there may be something to do."""
+
+    @property
+    def needs_from(self) -> int:
+        """It will read no tick before this."""
+        return min(runner.recent.reached for runner in self.runners.values())
+
+    @property
+    def closable(self) -> int:
+        """The last close whose base bar is final."""
+        grace = self._parts.context.config().signals.grace
+        return floor(self._parts.exits.until - grace, self._bar)
+
+    def begin(self, since: int) -> None:
+        self._reached = since
+        for name, runner in self.runners.items():
+            coins = sorted(self._parts.state_store.state.coins_of(name))
+            runner.recent = Recent.empty(runner.strategy, coins, since)
+
+    async def run(self) -> None:
+        await run_all([*map(self._warm_up, self.runners.values()), self._keep_deciding()])
+
+    async def _warm_up(self, runner: Runner) -> None:
+        parts, standing, name, since = (
+            self._parts,
+            runner.standing,
+            runner.strategy.name,
+            self._reached,
+        )
+        while standing.stage:
+            try:
+                async with self._turn:
+                    standing.trying, now = True, self._reached
+                    if now > since:  # The group has gone on without it.
+                        parts.state_store.rebase(name, now)
+                await parts.warm_up.run(runner, now)
+                async with self._turn:
+                    await self._join(runner, missed=self._reached > now)
+                standing.lacking = False
+            except Lacking as lack:
+                standing.stage, standing.fault, standing.lacking = str(lack), None, True
+            except PennantError as error:
+                self._fail([runner], error)
+            standing.trying = False
+            self.due.set()
+            if standing.stage:
+                await asyncio.sleep(_RETRY_SECONDS * (1 if name == THRESHOLD else 6))
+
+    async def _join(self, runner: Runner, missed: bool) -> None:
+        """There is nothing to decide yet, but there are forecasts to show."""
+        parts, settings, name = self._parts, runner.strategy.settings, runner.strategy.name
+        await self._load(runner)
+        strategy_state, closed = parts.state_store.state.strategies[name], runner.recent.closed
+        if missed and strategy_state.decided < closed:
+            strategy_state.decided, strategy_state.pending_decision = (
+                closed,
+                "decision" if catches_up(runner.strategy) else "",
+            )
+        in_effect = ceil(fit_time(settings, closed) + settings.model.delay, settings.data.bar)
+        await self._step(NO_TICKS, 0, {name: in_effect})
+        runner.standing.stage = runner.standing.fault = None
+        self._first_ready = min(self._first_ready, time.monotonic())
+        parts.moved()
+
+    async def _load(self, runner: Runner) -> None:
+        parts = self._parts
+        await parts.exchange.store_through(self._reached)
+        held = parts.state_store.state.coins_of(runner.strategy.name)
+        runner.recent = await asyncio.to_thread(runner.load, parts.context.store, held)
+
+    def _fail(self, runners: list[Runner], error: PennantError) -> None:
+        """Only `threshold` can end the service, as it did when it was alone."""
+        for runner in runners:
+            fatal = runner.strategy.name == THRESHOLD and not isinstance(error, PluginError)
+            if fatal and not self._parts.monitor.must_stay_up:
+                raise error
+            runner.standing.fault = str(error)
+
+    async def _keep_deciding(self) -> None:
+        while True:
+            await self.due.wait()
+            self.due.clear()
+            if self._patient and any(runner.standing.trying for runner in self.runners.values()):
+                continue
+            try:
+                async with self._turn:
+                    await self._decide()
+            except PennantError as error:
+                self._fail(list(self.runners.values()), error)
+                await asyncio.sleep(_RETRY_SECONDS)
+                self.due.set()
+            else:
+                for runner in self._ready:
+                    runner.standing.fault = None
+
+    async def _decide(self) -> None:
+        parts = self._parts
+        await self._make_up_downtime()
+        await self._read_refills()
+        while self._reached < self.closable:
+            span = ceil(HOUR, self._bar)
+            end = min(self.closable, floor(self._reached, span) + span)
+            if (start := self.needs_from) < parts.exits.ticks.whole_from:
+                raise StartOver("Too many ticks were waiting for a decision")
+            firsts = {r.strategy.name: r.recent.closed + 1 for r in self._ready}
+            await self._step(parts.exits.ticks.copy(start, end), end, firsts)
+            self._reached = end
+            parts.moved()
+            delay = (parts.monitor.clock.now() - end) / SECOND
+            parts.context.snapshots.measures.decision_delay.observe(delay)
+        if any(map(self._can_catch_up, self._ready)):
+            await parts.exchange.refills.settle()
+        await self._read_refills()
+        if pending_decision := {
+            r.strategy.name: r.recent.closed for r in self._ready if self._can_catch_up(r)
+        }:
+            await self._step(NO_TICKS, self._reached, pending_decision, catching_up=True)
+            parts.moved()
+
+    async def _read_refills(self) -> None:
+        """Load the bars again if the store has gained some that no delivery brought."""
+        parts = self._parts
+        count = await parts.exchange.refills.landed(self._reached, self._refills)
+        if count > self._refills:
+            self._refills = count
+            for runner in self._ready:
+                await self._load(runner)
+                if runner.fits:
+                    runner.fits.read_again()
+            await self._step(NO_TICKS, 0, {r.strategy.name: r.recent.closed for r in self._ready})
+            parts.moved()
+
+    async def _make_up_downtime(self) -> None:
+        """Where it was too long to be had as ticks, the books read it from the store."""
+        parts, until, chunks = self._parts, self._reached, {}
+        state = parts.state_store.state
+        states = [state.strategies[name] for name in self._group_runner.group.names]
+        behind = [one.reached for one in states if 0 < one.reached < until and not one.is_flat]
+        if not behind:
+            return
+        coins = sorted({coin for strategy_state in states for coin in strategy_state.coins})
+        await parts.exchange.fetch(coins, floor(min(behind), MINUTE), until, silent, MINUTE, False)
+        history = await asyncio.to_thread(StoredHistory, parts.context.store)
+        for name, runner in self.runners.items():
+            bar = runner.strategy.settings.data.bar
+            market = await asyncio.to_thread(history.market, coins, bar, min(behind), until + 1)
+            nothing = Forecasts.blank(market.symbols, bar, 0, 0)
+            chunks[name] = Chunk(runner.seen(runner.recent), nothing, history.tape(market))
+        await self._group_runner.step(
+            StepInput(chunks, until, terms=Terms(halted=state.halts(until)))
+        )
+        parts.moved()
+
+    def _can_catch_up(self, runner: Runner) -> bool:
+        parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
+        states, now = parts.state_store.state.strategies, parts.monitor.clock.now()
+        strategy_state, pending_decision = states[name], states[name].pending_decision
+        # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
+        back = set(strategy_state.left_out) - self._unavailable(runner.recent, name)
+        loaded = self._refills == parts.exchange.refills.count
+        if back and loaded and not strategy_state.books.published.bids:
+            pending_decision = "decision"
+        if not pending_decision or floor(now, runner.recent.market.bar) != closed:
+            return False
+        # One coin whose trades come late vetoes the buys, but must not hold up the sells.
+        if now - parts.exits.until > parts.context.config().signals.max_lag:
+            return False
+        # Withdrawn bids can still fill in their last bar, which must be read first.
+        if name in strategy_state.withdrawn:
+            return False
+        return pending_decision == "decision" or all_pass(
+            parts.monitor.vetoes(runner, closed, catching_up=True)
+        )
+
+    async def _step(
+        self, ticks: Ticks, until: int, firsts: dict[str, int], catching_up: bool = False
+    ) -> None:
+        """Close the bars up to `until`, and decide at each strategy's closes from its first."""
+        parts, recents, chunks = self._parts, {}, {}
+        followed, gone = parts.exits.followed, list(parts.monitor.unavailable)
+        (buffer := TickBuffer(followed)).add(ticks)
+        for runner in self.runners.values():
+            runner.standing.deciding_since = time.monotonic()
+        try:
+            for name, runner in self.runners.items():
+                recent = await asyncio.to_thread(runner.recent.extended, ticks, followed, until)
+                first, side = firsts.get(name, recent.market.end), recent.side_revision
+                terms = parts.context.store, self._patience(runner), gone
+                recent, forecasts = await runner.forecast(recent, first, *terms)
+                if recent.side_revision != side:
+                    parts.state_store.mark(first, recent.closed, "side_series", name)
+                if runner.fits and runner.fits.error and not forecasts.fit_times.all():
+                    parts.state_store.mark(first, recent.closed, "no_fit", name)
+                recents[name] = recent
+                chunks[name] = Chunk(runner.seen(recent), forecasts, recent.tape(buffer.of_coin))
+            now = parts.monitor.clock.now()
+            again = {n: CatchUp(now, _last_prices(recents[n])) for n in firsts if catching_up}
+            halted = parts.state_store.state.halts(now)
+            unavailable = set(gone).union(*(self._unavailable(recents[n], n) for n in recents))
+            given = StepInput(
+                chunks, until, terms=Terms(parts.exchange.listings, unavailable, again, halted)
+            )
+            vetoes = parts.monitor.vetoes
+            await self._group_runner.step(
+                replace(given, vetoes=lambda n, close: vetoes(self.runners[n], close, catching_up))
+            )
+            for name, recent in recents.items():
+                self.runners[name].recent = recent
+        finally:
+            for runner in self.runners.values():
+                runner.standing.deciding_since = None
+
+    def _unavailable(self, recent: Recent, name: str) -> set[str]:
+        """A coin that is back stays among these until it has traded, as its last price is old."""
+        left_out, base = self._parts.state_store.state.strategies[name].left_out, recent.base
+        silent = set(left_out) & set(base.symbols)
+        if silent:
+            silent -= _last_prices(recent, base.bar).keys()
+        return silent | self._parts.monitor.unavailable.keys()
+
+    def _patience(self, runner: Runner) -> float | None:
+        """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
+        if len(self.runners) == 1 and not catches_up(runner.strategy):
+            return None
+        return self._parts.context.config().signals.max_lag / SECOND / 4
+
+    @property
+    def _patient(self) -> bool:
+        """Only a step sees that a bid has filled, and until then no exit is watched for it."""
+        parts, states = self._parts, self._parts.state_store.state.strategies
+        waited = parts.monitor.clock.now() - parts.exits.started
+        resting = any(states[name].books.published.bids for name in self._group_runner.group.names)
+        if resting and waited > parts.context.config().signals.max_lag:
+            return False
+        return time.monotonic() < self._first_ready + _WARM_UP_PATIENCE_SECONDS
+
+    @property
+    def _ready(self) -> list[Runner]:
+        return [runner for runner in self.runners.values() if not runner.standing.stage]
+
+
+def _last_prices(recent: Recent, within: int = HOUR) -> dict[str, float]:
+    base = recent.base
+    prices = base.prices(recent.reached, recent.reached + 1, within)[0]
+    return {base.symbols[coin]: prices.item(coin) for coin in np.flatnonzero(prices > 0).tolist()}

@@ -1,0 +1,387 @@
+"""Holds the live state, and turns each change to it into events and journal entries."""
+
+import logging
+import pickle
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+from pennant.service.config.schema import Config
+from pennant.service.journal.journal import Journal
+from pennant.service.journal.tables import Entry, SpanRow
+from pennant.service.live.engine import News
+from pennant.service.publishing.close_summary import CloseSummary
+from pennant.service.publishing.events import Announcer
+from pennant.service.publishing.messages import describe, obstacles
+from pennant.service.publishing.orders import BidsChange, orders_of
+from pennant.service.schemas import ClosedTrade, MarketKind, Span, SpanCause
+from pennant.service.state.checkpoints import copy_of
+from pennant.service.state.live_state import PendingDecision, StrategyState, last_sold
+from pennant.service.state.strategy_group import StrategyGroup, catches_up, settings_digest
+from pennant.strategy.engine import Books
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.times import from_datetime, to_datetime
+from pennant.strategy.trading.account import Fill
+from pennant.strategy.trading.events import Event, Signal
+from pennant.strategy.trading.position import Position, Reason, SellSignal
+
+log = logging.getLogger(__name__)
+
+_BUY_WAIT_SECONDS = 10
+_WATCHFUL_WAIT_SECONDS = 2
+"""In its place while any line is watched, since no trade is read until the disk has answered."""
+
+
+@dataclass
+class Step:
+    """What a group has made of its copies of some strategies' states."""
+
+    states: dict[str, StrategyState]
+    news: News
+    ungated: dict[str, list[Event]] = field(default_factory=dict)
+    """What the ungated books have done."""
+    pending_decision: dict[str, PendingDecision] = field(default_factory=dict)
+    summaries: dict[str, CloseSummary] = field(default_factory=dict)
+    entry: Entry = field(default_factory=Entry)
+
+
+class StateStore:
+    """Nothing that it has done may be shown to anyone before `commit` has returned."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        market: MarketKind,
+        config: Callable[[], Config],
+        symbols: Sequence[str],
+    ) -> None:
+        self._journal, self._live, self._config = journal, market == "live", config
+        self.state, latest = journal.load()
+        self.announcer = Announcer(market, config, latest)
+        self.group = StrategyGroup.of(config(), self.state)
+        self.summaries: dict[str, CloseSummary] = {}
+        self.ungated: dict[str, list[Position]] = {}
+        """Copies of the ungated books' positions, which may be followed on ahead, to be shown."""
+        self.timely: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        """The time now, and the time before which an exit is late."""
+        self._entry, self._unsaved = Entry(), False
+        for name in self.group.strategies:
+            self._enrol(name, symbols)
+        self._recall()
+
+    def spans(self) -> list[Span]:
+        return self._journal.spans()
+
+    def open(self, since: int) -> None:
+        """The books are about to be shown the trades from `since` on."""
+        for name in self.group.names:
+            strategy_state = self.state.strategies[name]
+            strategy_state.score = replace(
+                strategy_state.score, since=strategy_state.score.since or since + 1
+            )
+            if name != PORTFOLIO and (
+                not strategy_state.warm or (self._live and since > strategy_state.reached)
+            ):
+                self.rebase(name, since)
+            if name != PORTFOLIO and self._live:
+                self._mind_capital(name)
+        self._unsaved = True
+
+    def rebase(self, name: str, since: int) -> None:
+        """Start a new paper record, to be warmed up to `since`. What is held stays as it is."""
+        strategy_state, strategy = self.state.strategies[name], self.group.strategies[name]
+        books = strategy_state.books
+        books.start = max(
+            books.start, strategy_state.decided + 1, strategy_state.reached + 1, since + 1
+        )
+        books.shadows, books.contexts, books.record = {}, {}, []
+        strategy_state.warm, strategy_state.decided = not self._live, since if self._live else 0
+        if self._live and catches_up(strategy):
+            strategy_state.pending_decision = "decision"
+            strategy_state.undecided |= not (books.published.positions or books.published.bids)
+        self._unsaved = True
+
+    def adopt_paper(self, name: str, paper: Books) -> None:
+        strategy_state = self.state.strategies[name]
+        books, strategy_state.warm, self._unsaved = strategy_state.books, True, True
+        books.shadows, books.contexts, books.record = paper.shadows, paper.contexts, paper.record
+
+    def adopt(self, step: Step) -> bool:
+        """False if it buys and cannot be journalled: after a crash, the sell must still come."""
+        announcer, entry = self.announcer.draft(), self._entry.followed_by(step.entry)
+        states = {name: self._merged(name, step, announcer, entry) for name in step.states}
+        if entry.decisions:
+            entry.forget_before = entry.decisions[-1].time - self._config().signals.keep_decisions
+        actions = {event.action for _, event in announcer.events[len(self.announcer.events) :]}
+        # While the journal is failing, the vetoes let only those resizes through that sell.
+        adds = actions & {"buy", "bids"} or ("resize" in actions and not self._journal.error)
+        if written := self._live and bool(adds):
+            state = replace(self.state, strategies=self.state.strategies | states)
+            seconds = _WATCHFUL_WAIT_SECONDS if self.state.is_watching else _BUY_WAIT_SECONDS
+            try:
+                self._journal.write(state, replace(entry, events=announcer.events), seconds)
+            except PennantError as error:
+                log.error("A buy was not published: %s", error)
+                return False
+        self.state.strategies |= states
+        self.announcer, self._entry = announcer, entry
+        self.summaries |= step.summaries
+        for name in step.ungated:
+            self._copy_ungated(name)
+        self._unsaved |= self._live or bool(step.summaries or announcer.events or entry.fills)
+        if written:
+            self._journalled()
+        return True
+
+    def sell(self, name: str, sold: Position) -> None:
+        """A watched copy has met its exit. The books are told, and will follow."""
+        assert sold.sell
+        strategy_state = self.state.strategies[name]
+        strategy_state.published_sells[sold.id], strategy_state.sold = sold.sell, sold
+        strategy_state.watched.pop(sold.id, None)
+        self.announcer.signal(name, Signal.to_sell(sold), sold.net_return)
+        self._unsaved = True
+
+    def withdraw(self, now: int, reason: str) -> None:
+        """Every bid that stands. They are placed again as soon as buys are allowed."""
+        for name, strategy_state in self.state.strategies.items():
+            for strategy, bids in strategy_state.standing_bids(now).items():
+                orders = orders_of(strategy, bids, bids.terms.equity)
+                self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
+                strategy_state.withdrawn[strategy], own = now, self.state.strategies[strategy]
+                own.pending_decision, self._unsaved = own.pending_decision or "buys", True
+
+    def let_go(self, gone: Collection[str], now: int) -> None:
+        """Of delisted coins: their bids, and the positions that no clock would sell."""
+        if (halted := self.state.halted.keys()) & set(gone):
+            self.note_halts(halted - set(gone), now)
+        if not (gone := {*gone, *(self.state.halted.keys() - self.state.halts(now))}):
+            return
+        self.withdraw_from(gone, now, "delisted")
+        for name, strategy_state in self.state.strategies.items():
+            for position in strategy_state.held:
+                if position.lines.due(now) is None and set(gone) & set(position.symbols):
+                    prices = {leg.symbol: leg.quote.printed for leg in position.legs}
+                    self.sell(name, replace(position, sell=SellSignal(now, "end", prices, False)))
+
+    def withdraw_from(self, coins: Collection[str], now: int, reason: str) -> None:
+        """Withdraw the bids if one is for any of these coins. The others are placed again."""
+        for strategy_state in self.state.strategies.values() if coins else ():
+            for strategy, bids in strategy_state.standing_bids(now).items():
+                if any(one.symbol in coins for one in orders_of(strategy, bids, bids.terms.equity)):
+                    self.withdraw(now, reason)
+
+    def note_halts(self, halted: set[str], now: int) -> None:
+        """The exchange lists these of the followed coins as not trading, and no others."""
+        before = self.state.halted
+        for symbol in sorted(halted - before.keys()):
+            log.warning("The exchange has halted %s, so it cannot be bought or sold", symbol)
+        for symbol in sorted(before.keys() - halted):
+            log.info("%s is no longer listed as halted", symbol)
+            for (
+                strategy_state
+            ) in self.state.strategies.values():  # It may have wanted to sell meanwhile.
+                if (
+                    symbol in strategy_state.left_out
+                    and symbol in strategy_state.coins
+                    and not strategy_state.books.published.bids
+                ):
+                    strategy_state.pending_decision = "decision"
+        self.state.halted = {symbol: before.get(symbol, now) for symbol in sorted(halted)}
+        self._unsaved |= halted != before.keys()
+        self.withdraw_from(halted, now, "halted")
+
+    def forget_after(self, time: int) -> None:
+        """The state has been set back to this time. Do the same to the journal's other tables."""
+        self._entry.forget_after, self._unsaved = time, True
+        for name in self.group.strategies:
+            self._copy_ungated(name)
+
+    def mark(self, start: int, end: int, cause: SpanCause, strategy: str = "") -> None:
+        """Note a span that a backtest may not repeat. It is saved with the next change."""
+        spans = self._entry.spans
+        if spans and spans[-1][2:] == (cause, strategy) and start <= spans[-1].end:
+            before = spans.pop()
+            start, end = min(start, before.start), max(end, before.end)
+        spans.append(SpanRow(start, end, cause, strategy))
+
+    def touch(self) -> None:
+        """The state has been changed in a way that the next commit must save."""
+        self._unsaved = True
+
+    def commit(self, always: bool = False) -> None:
+        """Journal all that has happened. Live, a sell does not wait for a journal that fails."""
+        if self._unsaved or always:
+            save = self._journal.keep if self._live else self._journal.write
+            save(self.state, replace(self._entry, events=self.announcer.events))
+            self._journalled()
+
+    def _journalled(self) -> None:
+        for line in self.announcer.lines:
+            log.info("%s", line)
+        self.announcer.events, self.announcer.lines = [], []
+        self._entry, self._unsaved = Entry(), False
+
+    def _enrol(self, name: str, symbols: Sequence[str]) -> None:
+        strategy, strategy_state = (
+            self.group.strategies[name],
+            self.state.strategies.setdefault(name, StrategyState()),
+        )
+        books, ranked = strategy_state.books, strategy.settings.universe.top
+        if (
+            digest := settings_digest(strategy, self._config().symbols if ranked else symbols)
+        ) != strategy_state.settings_digest:
+            if strategy_state.settings_digest:
+                self.mark(
+                    strategy_state.reached,
+                    max(strategy_state.reached, self.state.followed),
+                    "settings",
+                    name,
+                )
+            strategy_state.settings_digest, strategy_state.warm, strategy_state.members = (
+                digest,
+                False,
+                {},
+            )
+        if self._live and catches_up(strategy) and not strategy_state.warm:
+            strategy_state.undecided |= not (books.published.positions or books.published.bids)
+        # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
+        if not (strategy.gates or strategy.rule.one_position):
+            books.ungated = None
+        elif books.ungated is None:
+            books.ungated = pickle.loads(pickle.dumps(books.published))
+        coins = () if ranked else symbols
+        self.summaries[name] = CloseSummary.at_start(strategy, books, strategy_state.decided, coins)
+        self._copy_ungated(name)
+
+    def _mind_capital(self, name: str) -> None:
+        """A strategy that has just been given capital decides again, for the portfolio's sake."""
+        strategy_state, funded = self.state.strategies[name], bool(self.group.capital.get(name))
+        if (
+            funded
+            and strategy_state.in_portfolio is False
+            and catches_up(self.group.strategies[name])
+        ):
+            strategy_state.undecided, strategy_state.pending_decision = True, "decision"
+            if strategy_state.books.published.bids:
+                self.withdraw(self.timely()[0], "settings")
+        strategy_state.in_portfolio = funded
+
+    def _copy_ungated(self, name: str) -> None:
+        if ungated := self.state.strategies[name].books.ungated:
+            self.ungated[name] = [copy_of(position) for position in ungated.held(name)]
+
+    def _recall(self) -> None:
+        """Clients have seen what the last process could not write, so it stands, under its ids."""
+        for name, event in self._journal.noted():
+            last, strategy_state = self.announcer.last.get(name), self.state.strategies.get(name)
+            if not (last and strategy_state and event.id == last.id + 1):
+                continue
+            if event.action == "sell" and any(
+                p.id == event.position_id for p in strategy_state.held
+            ):
+                time, reason = from_datetime(event.time), cast(Reason, event.reason)
+                strategy_state.published_sells[event.position_id] = SellSignal(
+                    time, reason, event.prices, event.late
+                )
+                strategy_state.watched.pop(event.position_id, None)
+            elif event.time < last.time or (event.action, last.action) == ("sell", "buy"):
+                continue  # It is from another journal.
+            if event.action == "withdraw":
+                strategy_state.withdrawn[event.strategy] = from_datetime(event.time)
+                self.state.strategies[event.strategy].pending_decision = "buys"
+            self.announcer.add(name, event)
+            self._unsaved = True
+
+    def _merged(self, name: str, step: Step, announcer: Announcer, entry: Entry) -> StrategyState:
+        """The step's strategy, with what the watch has done meanwhile. Its news is announced."""
+        now, done = self.state.strategies[name], step.states[name]
+        book, news, score = done.books.published, step.news[name], done.score
+        closed = [one for one in news if isinstance(one, Position)]
+        positions, changed = {one.id: one for one in (*book.positions, *closed)}, set()
+        withdrawn = dict(now.withdrawn)
+        for one in news:
+            if isinstance(one, BidsChange):
+                if not withdrawn.pop(one.strategy, None) or one.placed:
+                    announcer.bids(name, one)
+            elif isinstance(one, Fill):
+                entry.fills.append((name, one))
+            elif isinstance(one, Signal):
+                changed.add(one.position_id)
+                self._announce(
+                    name, one, positions[one.position_id], now.published_sells, announcer
+                )
+        entry.trades += [(name, _closed(position, real=True)) for position in closed]
+        score = replace(score, trades=score.trades + sum(one.filled for one in closed))
+        published = {one.time for one in news if isinstance(one, Signal) and one.action == "buy"}
+        on_paper = list(done.books.ungated.positions) if done.books.ungated else []
+        for event in step.ungated.get(name, ()):
+            if isinstance(event, Position):
+                entry.trades.append((name, _closed(event, real=False)))
+                on_paper.append(event)
+            elif (
+                isinstance(event, Signal) and event.action == "buy" and event.time not in published
+            ):
+                why = obstacles(done.reasons) if done.reasons_at == event.time else ""
+                text = f"{describe(event.weights)}  not signalled{f'. {why}' if why else ''}"
+                announcer.say(name, "paper", event.time, text)
+        held = {position.id: position for position in book.positions if not position.sell}
+        watched = {
+            key: copy
+            for key, copy in now.watched.items()
+            if key in held and key not in changed and not copy.provisional
+            if held[key].lines == copy.position.lines
+            if copy.position.watch.overdue or not held[key].watch.overdue
+        }
+        pending_decision = step.pending_decision.get(name, now.pending_decision)
+        return replace(
+            done,
+            sold=last_sold([*positions.values(), now.sold]),
+            sold_on_paper=last_sold([*on_paper, now.sold_on_paper]),
+            score=score,
+            members=now.members,
+            unranked=now.unranked,
+            watched=watched,
+            published_sells={key: sell for key, sell in now.published_sells.items() if key in held},
+            withdrawn={key: time for key, time in withdrawn.items() if key in book.bids},
+            pending_decision=(pending_decision or now.pending_decision)
+            if withdrawn.keys() - done.withdrawn.keys()
+            else pending_decision,
+        )
+
+    def _announce(
+        self,
+        name: str,
+        signal: Signal,
+        position: Position,
+        published_sells: Mapping[int, SellSignal],
+        announcer: Announcer,
+    ) -> None:
+        now, timely = self.timely()
+        if sell := published_sells.get(signal.position_id):
+            # More of its bid had filled than was known at the sell, and that must go too.
+            if signal.reason == "bid":
+                announcer.signal(name, signal)
+                announcer.signal(name, Signal.to_sell(replace(position, sell=sell)))
+        elif signal.action == "sell" and signal.time < timely:
+            announcer.signal(name, replace(signal, time=now, late=True), position.net_return)
+        else:
+            announcer.signal(name, signal, position.net_return)
+
+
+def _closed(position: Position, real: bool) -> ClosedTrade:
+    assert position.exit_time is not None
+    return ClosedTrade(
+        position_id=position.id,
+        signal_time=to_datetime(position.signal_time),
+        entry_time=to_datetime(position.entry_time) if position.entry_time else None,
+        exit_time=to_datetime(position.exit_time),
+        weights=position.weights,
+        entry_prices=position.entry_prices,
+        exit_prices=position.exit_prices,
+        reason=position.reason,
+        gross_return=position.gross_return,
+        net_return=position.net_return,
+        real=real,
+    )

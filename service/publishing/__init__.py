@@ -1,0 +1,1 @@
+"""What clients are shown: events, replies, health, metrics and webhooks."""

@@ -1,0 +1,117 @@
+"""What the books did, as numbered events and as lines for the log."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+
+from pennant.service.config.schema import Config
+from pennant.service.publishing.messages import bids_line, describe
+from pennant.service.publishing.orders import BidsChange, line_prices
+from pennant.service.schemas import Event, MarketKind
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD
+from pennant.strategy.times import iso, to_datetime
+from pennant.strategy.trading.events import Signal
+from pennant.strategy.wording import EXITS
+
+AT_MARKET = ("buy", "sell", "resize")
+_REMEMBERED = 200
+"""More orders than one close can give."""
+
+
+class Announcer:
+    """Each strategy has its own sequence of events, and so has the portfolio."""
+
+    def __init__(
+        self, market: MarketKind, config: Callable[[], Config], known: Mapping[str, Sequence[Event]]
+    ) -> None:
+        self._market, self._config = market, config
+        self.last: dict[str, Event] = {}
+        self._orders: dict[str, tuple[Event, ...]] = {}
+        self.events: list[tuple[str, Event]] = []
+        """Those that the journal has yet to be given."""
+        self.lines: list[str] = []
+        for name, events in known.items():
+            for event in events:
+                self.add(name, event)
+        self.events = []
+
+    def draft(self) -> "Announcer":
+        """A copy, to throw away if what it announces cannot be journalled."""
+        draft = copy(self)
+        draft.last, draft._orders = dict(self.last), dict(self._orders)
+        draft.events, draft.lines = self.events[:], self.lines[:]
+        return draft
+
+    def last_id(self, name: str) -> int:
+        return self.last[name].id if name in self.last else 0
+
+    def orders(self, name: str, now: int, grace: int = 0) -> list[Event]:
+        """Those at market that are valid, or were within `grace`; oldest first.
+
+        One that a bad stamp dated ahead is not valid.
+        """
+        ended, ahead = to_datetime(now - grace), to_datetime(now + self._config().signals.valid_for)
+        return [e for e in self._orders.get(name, ()) if e.valid_until > ended and e.time <= ahead]
+
+    def add(self, name: str, event: Event) -> None:
+        self.last[name] = event
+        # A client whose bid did not fill would take the resize of that position for a buy.
+        if event.action in AT_MARKET and not (event.from_bid and event.action == "resize"):
+            self._orders[name] = (*self._orders.get(name, ())[-_REMEMBERED:], event)
+        self.events.append((name, event))
+
+    def signal(self, name: str, signal: Signal, net_return: float | None = None) -> None:
+        sells, entries = signal.action == "sell", signal.entries or signal.prices
+        targets, stops = line_prices(signal.lines, {} if sells else entries)
+        event = Event(
+            id=self.last_id(name) + 1,
+            time=to_datetime(signal.time),
+            action="fill" if signal.reason == "bid" else signal.action,
+            weights=signal.weights,
+            prices=signal.prices,
+            reason=signal.reason,
+            position_id=signal.position_id,
+            market=self._market,
+            valid_until=to_datetime(signal.time + self._config().signals.valid_for),
+            late=signal.late,
+            strategy=signal.strategy,
+            stop_prices=stops,
+            target_prices=targets,
+            from_bid=signal.from_bid,
+            reduces=signal.reduces,
+        )
+        self.add(name, event)
+        if sells:
+            detail = f"  {EXITS[signal.reason]}{' (late)' * signal.late}"
+            detail += "" if net_return is None else f", about {net_return:+.2%} after costs"
+        else:
+            levels = {"take-profit": signal.lines.take_profit, "stop-loss": signal.lines.stop_loss}
+            shown = ", ".join(f"{n} {x:+.2%}" for n, x in levels.items() if x is not None)
+            detail = f"  {shown}" * bool(shown)
+        self.say(name, event.action.upper(), signal.time, describe(signal.weights) + detail)
+
+    def bids(self, name: str, change: BidsChange) -> None:
+        orders, lapses = change.orders, change.time + self._config().signals.valid_for
+        event = Event(
+            id=self.last_id(name) + 1,
+            time=to_datetime(change.time),
+            action="bids" if change.placed else "withdraw",
+            weights={order.symbol: order.weight for order in orders},
+            prices={order.symbol: order.price for order in orders},
+            reason=change.reason,
+            position_id=0,
+            market=self._market,
+            valid_until=orders[0].valid_until if orders else to_datetime(lapses),
+            late=False,
+            strategy=change.strategy,
+            stop_prices={order.symbol: order.stop_price for order in orders if order.stop_price},
+            target_prices={one.symbol: one.target_price for one in orders if one.target_price},
+            orders=orders,
+        )
+        self.add(name, event)
+        self.say(name, event.action.upper(), change.time, bids_line(event))
+
+    def say(self, name: str, word: str, time: int, text: str) -> None:
+        """The portfolio's would only repeat its strategies'."""
+        if name != PORTFOLIO:
+            whose = f"  [{name}]" * (name != THRESHOLD)
+            self.lines.append(f"{word:5} {iso(time)[:19]}Z  {text}{whose}")

@@ -1,0 +1,141 @@
+"""What is happening, in a trader's words: for `message`, and for the log."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pennant.service.publishing.health import StrategyHealth
+from pennant.service.schemas import Event, Order, PositionView
+from pennant.strategy.checks import Check
+from pennant.strategy.wording import EXITS, counted, gain
+
+_GUARD = "The guard blocks buys until the rule has proved itself on paper"
+LASTING = {
+    "brake": "The brake blocks buys",
+    "guard_trades": _GUARD,
+    "guard_edge": _GUARD,
+    "guard_drawdown": _GUARD,
+    "cooldown": "Buys are paused after losses",
+    "filter_trades": "The filter blocks buys until it has enough to learn from",
+}
+"""The checks that no next bar is likely to change."""
+
+_WITHDRAWALS = {
+    "stale_feed": "the feed is behind",
+    "stale_coin": "a coin's prices cannot be fetched",
+    "halted": "a coin's trading was halted",
+    "settings": "the settings have changed",
+    "delisted": "a coin was delisted",
+}
+_MOST_COINS = 4
+
+
+@dataclass(frozen=True)
+class Situation:
+    to_trade: Sequence[Event]
+    missed: Sequence[Event]
+    """Recent sells that have expired. One at a candle's open is known only at its close."""
+    weights: Mapping[str, float]
+    positions: Sequence[PositionView]
+    orders: Sequence[Order]
+    reasons: Sequence[Check]
+    condition: StrategyHealth
+    halted: Sequence[str] = ()
+    hold_ups: Sequence[str] = ()
+    """Why any of the portfolio's strategies cannot buy."""
+
+
+def message(now: Situation) -> str:
+    if now.condition.status == "finished":
+        return "The market has reached its end."
+    sentences = [
+        f"Sold {_sales(now.missed)} at {now.missed[-1].time:%H:%M}" if now.missed else "",
+        _trades(now) or _holding(now),
+        _filled(now),
+        f"{', '.join(now.halted)} cannot be sold: the exchange has halted trading"
+        if now.halted
+        else "",
+        f"Rest {counted(len(now.orders), 'bid')}" if now.orders else "",
+        now.condition.cause,
+        *now.hold_ups,
+    ]
+    return " ".join(f"{one}." for one in sentences if one)
+
+
+def lasting_obstacle(checks: Sequence[Check]) -> str | None:
+    check = _first_failed(checks, lasting=True)
+    return LASTING[check.name] if check else None
+
+
+def obstacles(checks: Sequence[Check]) -> str:
+    """What lasts comes first: whoever waits for the other to pass would wait in vain."""
+    sentences = []
+    if check := _first_failed(checks, lasting=True):
+        sentences += [LASTING[check.name], check.sentence]
+    if check := _first_failed(checks, lasting=False):
+        sentences.append(check.sentence)
+    return ". ".join(sentences)
+
+
+def describe(weights: Mapping[str, float]) -> str:
+    largest = sorted(weights, key=weights.__getitem__, reverse=True)
+    shown, more = largest[:_MOST_COINS], len(largest) - _MOST_COINS
+    text = ", ".join(f"{_share(weights[symbol])} {symbol}" for symbol in shown)
+    return text + f" and {more} more" * (more > 0)
+
+
+def bids_line(event: Event) -> str:
+    bids = counted(len(event.orders), "bid")
+    if event.action == "bids":
+        return f"{bids}, until {event.valid_until:%H:%M}"
+    return f"{bids}, since {_WITHDRAWALS.get(event.reason, 'the rule wants none')}"
+
+
+def _first_failed(checks: Sequence[Check], lasting: bool) -> Check | None:
+    failed = (one for one in checks if not one.passed)
+    return next((one for one in failed if (one.name in LASTING) == lasting), None)
+
+
+def _trades(now: Situation) -> str:
+    steps = []
+    if sells := [one for one in now.to_trade if one.action == "sell"]:
+        steps.append(f"sell {_sales(sells)}")
+    if len(sells) < len(now.to_trade):
+        bought = {one.position_id for one in now.to_trade if one.action == "buy"}
+        all_new = all(position.id in bought for position in _at_market(now))
+        steps.append(f"{'buy' if all_new else 'rebalance to'} {describe(now.weights)}")
+    text = ", then ".join(steps)
+    return text[:1].upper() + text[1:]
+
+
+def _holding(now: Situation) -> str:
+    if held := _at_market(now):
+        so_far = f", {gain(held[0].gross_return)} so far" * (len(held) == 1)
+        return f"Hold {describe(now.weights)}{so_far}"
+    if now.condition.cause or now.positions:
+        return ""
+    if why := obstacles(now.reasons):
+        return f"Wait. {why}"
+    return "Wait for the next bar" if now.reasons and not now.orders else "Stay in cash"
+
+
+def _at_market(now: Situation) -> list[PositionView]:
+    return [one for one in now.positions if not one.from_bid]
+
+
+def _filled(now: Situation) -> str:
+    if not (count := len(now.positions) - len(_at_market(now))):
+        return ""
+    return f"{counted(count, 'bid')} filled: keep what yours got, and add none at market"
+
+
+def _sales(sells: Sequence[Event]) -> str:
+    by_exit: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for sell in sells:
+        why = EXITS[sell.reason] + ", late" * sell.late + ", if your bid filled" * sell.from_bid
+        by_exit[why].update(sell.weights)
+    return ", ".join(f"{describe(weights)} ({why})" for why, weights in by_exit.items())
+
+
+def _share(weight: float) -> str:
+    return f"{weight:.{1 if weight < 0.0995 else 0}%}"

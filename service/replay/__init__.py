@@ -1,0 +1,1 @@
+"""Serving stored or simulated history as if it were happening now."""

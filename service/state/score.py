@@ -1,0 +1,64 @@
+"""How an account has done since the service began, beside holding its coins or BTC."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from pennant.strategy.market import Market, aligned
+from pennant.strategy.results.benchmarks import BuyAndHold
+from pennant.strategy.screening import Closes
+from pennant.strategy.settings import Settings
+from pennant.strategy.symbols import bitcoin_among
+
+
+@dataclass(frozen=True)
+class Basket:
+    """Where `BuyAndHold` has got to."""
+
+    reached: int
+    coins: dict[str, tuple[float, float, float]]
+    """Each coin's units, its last close, and the scale of its series. NaN is not yet known."""
+    worth: float = 1.0
+
+    @classmethod
+    def of(cls, coins: Iterable[str], start: int) -> "Basket | None":
+        unbought = dict.fromkeys(coins, (np.nan, np.nan, 1.0))
+        return cls(start, unbought) if unbought else None
+
+    def after(self, market: Market, settings: Settings, until: int) -> "Basket":
+        holder = BuyAndHold(settings, start := max(self.reached, market.first - market.bar))
+        if not (bars := until // market.bar - start // market.bar) > 0:
+            return self
+        holder.units, *closes = np.array(list(self.coins.values())).T
+        holder.closes = Closes(*closes)
+        recent = market.within(start - settings.data.stale_after - market.bar, until + 1)
+        holder.add(aligned(recent, tuple(self.coins)), until)
+        rows = np.array([holder.units, holder.closes.last, holder.closes.units]).T.tolist()
+        coins = dict(zip(self.coins, map(tuple, rows), strict=True))
+        return Basket(until, coins, holder.equity(bars + 1).item(-1))
+
+
+@dataclass(frozen=True)
+class Score:
+    since: int = 0
+    peak: float = 1.0
+    max_drawdown: float = 0.0
+    trades: int = 0
+    basket: Basket | None = None
+    btc: Basket | None = None
+
+    def at(self, equity: float) -> "Score":
+        peak = max(self.peak, equity)
+        return replace(self, peak=peak, max_drawdown=max(self.max_drawdown, 1 - equity / peak))
+
+    def with_benchmarks(self, market: Market, settings: Settings, until: int) -> "Score":
+        """Taken on to that close. BTC is bought once it is among the coins, which may be late."""
+        basket = self.basket or Basket.of(
+            compress(market.symbols, market.in_universe(until)), self.since
+        )
+        start = basket.reached if basket else self.since
+        btc = self.btc or Basket.of(filter(None, [bitcoin_among(market.symbols)]), start)
+        basket, btc = (one and one.after(market, settings, until) for one in (basket, btc))
+        return replace(self, basket=basket, btc=btc)

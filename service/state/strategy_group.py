@@ -1,0 +1,111 @@
+"""Which strategies run, and which of them must move in step."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from pennant.service.config.schema import Config
+from pennant.service.patience import PatientCaller
+from pennant.service.state.live_state import LiveState
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import blamed
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
+from pennant.strategy.trading.book import Book
+from pennant.strategy.view import View
+
+_LOADING_SECONDS = 60
+
+
+class Closing(Rule):
+    """Stands in for a strategy that was switched off while it held something."""
+
+    def lookback(self, settings: Settings) -> int:
+        return 0
+
+    def decide(self, view: View) -> Mapping[str, float]:
+        return {}
+
+
+@dataclass(frozen=True)
+class StrategyGroup:
+    strategies: dict[str, Strategy]
+    capital: dict[str, float]
+    """Of those that trade the portfolio. One that has lost its share stays until it has sold."""
+
+    @classmethod
+    def of(cls, config: Config, state: LiveState) -> "StrategyGroup":
+        strategies = {one.name: one for one in enabled(config)}
+        for strategy_state in state.strategies.values():
+            for name in sorted(_traders(strategy_state.books.published) - strategies.keys()):
+                data = (config.settings_of(name) if name in config.strategies else config).data
+                settings = Settings(data=data, guard=GuardSettings(enabled=False))
+                strategies[name] = Strategy.of(settings, name, Closing())
+        left = sorted(_traders(state.strategies[PORTFOLIO].books.published))
+        return cls(strategies, dict.fromkeys(left, 0.0) | config.capital)
+
+    @property
+    def groups(self) -> list["StrategyGroup"]:
+        """Only those that share an account wait for one another."""
+        alone = [
+            StrategyGroup({n: s}, {}) for n, s in self.strategies.items() if n not in self.capital
+        ]
+        return alone + [self.only(list(self.capital))] * bool(self.capital)
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the states that it moves: its strategies', and the portfolio's."""
+        return [*self.strategies, *[PORTFOLIO] * bool(self.capital)]
+
+    def only(self, names: Sequence[str]) -> "StrategyGroup":
+        capital = {name: share for name, share in self.capital.items() if name in names}
+        return StrategyGroup({name: self.strategies[name] for name in names}, capital)
+
+
+def catches_up(strategy: Strategy) -> bool:
+    """True if a decision that was missed at a bar's close may still be made before the next."""
+    return not strategy.rule.one_position
+
+
+def enabled(config: Config) -> list[Strategy]:
+    """Refuses settings that no strategy could run on."""
+    names = [name for name, entry in config.strategies.items() if entry.enabled]
+    if not names:
+        raise PennantError("every strategy has enabled: false; switch one on under strategies")
+    for name in config.signals.webhook_strategies:
+        if name not in (known := [*config.strategies, PORTFOLIO]):
+            raise PennantError(
+                f"signals.webhook_strategies names {name[:40]!r}; there are {', '.join(known)}"
+            )
+    return [_tried(config.settings_of(name), name) for name in names]
+
+
+def _tried(settings: Settings, name: str) -> Strategy:
+    """The strategy, once its plug-ins have answered all that depends on the settings alone.
+
+    The event loop asks those questions too, and there a plug-in that hung would stop every exit.
+    """
+    who = f"a plug-in of {name}"
+
+    def build() -> Strategy:
+        strategy = Strategy.of(settings, name)
+        with blamed(who):
+            _ = strategy.longest_hold, strategy.data_start(0)
+        return strategy
+
+    if not settings.code:
+        return Strategy.of(settings, name)
+    return PatientCaller(_LOADING_SECONDS, for_good=True).run(who, build)
+
+
+def settings_digest(strategy: Strategy, symbols: Sequence[str]) -> str:
+    """A digest of all that its books depend on, but for the prices."""
+    settings = strategy.settings
+    code = sorted((name, one.digest) for name, one in settings.code.items())
+    text = f"{settings.model_dump_json()}{code}{tuple(symbols)}{strategy.trainings or ''}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _traders(book: Book) -> set[str]:
+    return {*(position.strategy for position in book.positions), *book.bids}
