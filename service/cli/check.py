@@ -12,7 +12,7 @@ from pennant.service.checkup import exchange, folder
 from pennant.service.checkup.alerts import check_webhooks, try_alerts
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
-from pennant.service.migrations.journal_format_1 import require_default_strategy
+from pennant.service.migrations.journal_formats import require_default_strategy
 from pennant.service.state.strategy_group import enabled
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker

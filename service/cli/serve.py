@@ -11,7 +11,7 @@ from pennant.service.config.schema import Config
 from pennant.service.feeds.sources import source_name, terms
 from pennant.service.journal.journal import Journal, JournalReader
 from pennant.service.live.exchange import Exchange
-from pennant.service.migrations.journal_format_1 import require_default_strategy
+from pennant.service.migrations.journal_formats import require_default_strategy
 from pennant.service.replay.source import Replay
 from pennant.service.serve import serve
 from pennant.service.store import Store

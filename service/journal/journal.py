@@ -15,7 +15,7 @@ from typing import Any
 
 from pennant.service.journal.reserve import Reserve
 from pennant.service.journal.tables import Entry, create_tables
-from pennant.service.migrations import journal_format_1
+from pennant.service.migrations import journal_formats
 from pennant.service.schemas import ClosedTrade, Event, FillView, MarketKind, Performance, Span
 from pennant.service.state import state_format
 from pennant.service.state.live_state import LiveState
@@ -234,9 +234,9 @@ class Journal(JournalReader):
             with db:
                 db.execute("BEGIN IMMEDIATE")
                 if version == 1:
-                    journal_format_1.from_format_1(db, create_tables)
+                    journal_formats.from_format_1(db, create_tables)
                 if version:
-                    journal_format_1.from_format_2(db)
+                    journal_formats.from_format_2(db, create_tables)
                 else:
                     create_tables(db)
                 db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

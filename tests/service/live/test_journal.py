@@ -148,7 +148,7 @@ def test_the_format_holds_every_field_that_a_restart_needs():
 
     text = state_format.dump(state := full_state([(T, 0.0)]))
     assert repr(state_format.load(text)) == repr(state)
-    assert unstored(state, json.loads(text)) == {"events", "past", "reread"}
+    assert unstored(state, json.loads(text)) == {"events", "missed", "past", "reread"}
 
 
 def test_a_long_hold_stays_small_and_keeps_its_lowest_point():

@@ -58,7 +58,9 @@ def _has_inherited_default(journal: Path) -> bool:
     return False
 
 
-def from_format_2(db: sqlite3.Connection) -> None:
+def from_format_2(
+    db: sqlite3.Connection, create_tables: Callable[[sqlite3.Connection], None]
+) -> None:
     """Name `threshold` wherever format 2 took it for granted."""
     db.execute(
         "UPDATE events SET body = json_insert(body, '$.strategy', strategy) "
