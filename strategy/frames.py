@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from pennant.strategy.bars import as_bars, bars_at, coarsen, nanoseconds, valid_bars
@@ -20,26 +19,19 @@ class Frames:
     """A `History` of clean frames in time order, as `bars.py` describes ticks and bars.
 
     One with a `price` column holds ticks. `lengths` has the candles' length by symbol, or zero if
-    it is not known; by default it is what their steps show. `notes` belong in every result.
+    it is not known. `notes` belong in every result.
     """
 
     def __init__(
         self,
         frames: Mapping[str, pd.DataFrame],
-        side_series: Sequence[SideSeries] = (),
-        lengths: Mapping[str, int] | None = None,
+        side_series: Sequence[SideSeries],
+        lengths: Mapping[str, int],
         notes: Sequence[str] = (),
     ) -> None:
-        self.notes = notes
+        self._frames, self.notes = frames, notes
         self._ticks = {symbol: rows for symbol, rows in frames.items() if "price" in rows}
-        self._candles = {
-            symbol: (rows, lengths[symbol] if lengths else _step(rows))
-            for symbol, rows in frames.items()
-            if "price" not in rows
-        }
-        self.lengths = dict.fromkeys(self._ticks, MINUTE) | {
-            symbol: bar for symbol, (_, bar) in self._candles.items()
-        }
+        self.lengths = dict(lengths) | dict.fromkeys(self._ticks, MINUTE)
         self._sides = [
             replace(s, symbol=s.symbol and normalise_symbol(s.symbol)) for s in side_series
         ]
@@ -51,14 +43,12 @@ class Frames:
 
     @cached_property
     def _spans(self) -> dict[str, tuple[int, int]]:
-        frames = {s: (rows, MINUTE) for s, rows in self._ticks.items()} | self._candles
-        ends = {s: (nanoseconds(rows["time"]), bar or MINUTE) for s, (rows, bar) in frames.items()}
-        return {
-            symbol: (floor(int(times[0]), bar), floor(int(times[-1]), bar) + bar)
-            if len(times)
-            else (0, 0)
-            for symbol, (times, bar) in ends.items()
-        }
+        spans = dict.fromkeys(self._frames, (0, 0))
+        for symbol, rows in self._frames.items():
+            times, bar = nanoseconds(rows["time"]), self.lengths[symbol] or MINUTE
+            if len(times):
+                spans[symbol] = floor(int(times[0]), bar), floor(int(times[-1]), bar) + bar
+        return spans
 
     def side_series(self) -> Sequence[SideSeries]:
         return self._sides
@@ -82,7 +72,7 @@ class Frames:
     def _bars(self, symbol: str, bar: int) -> pd.DataFrame:
         if symbol in self._ticks:
             return bars_at(self._ticks[symbol], bar)
-        frame, length = self._candles[symbol]
+        frame, length = self._frames[symbol], self.lengths[symbol]
         # An hour's candle read as a minute's would show its close 59 minutes early.
         if bar % (length or bar):
             raise PennantError(
@@ -95,7 +85,3 @@ class Frames:
                 f"{format_duration(length or bar)} marks; time must be each candle's open"
             )
         return frame if length in (0, bar) else coarsen(as_bars(frame[valid_bars(frame)]), bar)
-
-
-def _step(candles: pd.DataFrame) -> int:
-    return int(np.gcd.reduce(np.diff(nanoseconds(candles["time"]))))

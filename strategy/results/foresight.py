@@ -54,7 +54,6 @@ class ForesightTest:
         usual = int(np.sort(gaps)[len(gaps) // 2]) if len(gaps) else bar
         lengths = {bar, int(np.gcd.reduce(gaps)), usual, DAY, 7 * DAY, 30 * DAY}
         self._bar, self._periods = bar, sorted({length // bar for length in lengths} - {0})
-        self._day = max(1, DAY // bar)
         self._sums = defaultdict[tuple[int, int], _Sums](_Sums)
 
     def add(self, weights: Floats, returns: Floats) -> None:
@@ -64,7 +63,7 @@ class ForesightTest:
         for period in self._periods if changes.any() else ():
             if len(returns) < _FEWEST_PERIODS * period or not levels.any():
                 continue
-            spans = np.unique(np.outer([1, min(self._day, period), period], _PAST))
+            spans = np.unique(np.outer([1, min(DAY // self._bar, period), period], _PAST))
             moves, news = _moves_and_news(levels, period, spans)
             for lag in range(_LAGS):
                 ahead, sums = (0, lag * period), self._sums[lag, period]

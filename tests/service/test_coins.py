@@ -11,10 +11,10 @@ from pennant.service.coins import identify
 from pennant.service.feeds.binance import filters
 from pennant.service.feeds.listing import pairs_of
 from pennant.service.universe import find_members
-from pennant.strategy.frames import Frames
 from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, parse_time
+from tests.strategy.markets import in_memory
 
 JUNE, JULY = parse_time("2023-06-01"), parse_time("2023-07-01")
 DAYS = 200
@@ -32,7 +32,7 @@ def days(closes):
 
 
 def members(closes, month=JUNE, **universe):
-    history = Frames({symbol: days(one) for symbol, one in closes.items()})
+    history = in_memory({symbol: days(one) for symbol, one in closes.items()})
     strategy = Strategy.of(Settings(universe={"top": 20, **universe}, model={"recipe": "swing"}))
     found = find_members(history, list(closes), [strategy], JUNE, JULY + DAY)
     return sorted(found[strategy.name][month])

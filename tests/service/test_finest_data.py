@@ -7,11 +7,10 @@ from pennant.service.config.compute import ComputeSettings
 from pennant.service.history import StoredHistory
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.bars import as_bars, coarsen
-from pennant.strategy.frames import Frames
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plan import Bids, Plan
 from pennant.strategy.times import HOUR, MINUTE
-from tests.strategy.markets import T0, at, candles, settings_with, ticks
+from tests.strategy.markets import T0, at, candles, in_memory, settings_with, ticks
 from tests.strategy.trading.scripts import Script
 
 # In its third and its seventh hour it rises by 2%, and only then falls by as much.
@@ -38,7 +37,7 @@ def sales(history, folder, answers):
 def history_of(request, tmp_path):
     def made(**frames):
         if request.param == "frames":
-            return Frames(frames)
+            return in_memory(frames)
         store = Store(tmp_path / "data")
         for symbol, rows in frames.items():
             if "price" in rows:

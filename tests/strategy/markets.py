@@ -7,6 +7,7 @@ import pandas as pd
 
 from pennant.service.config.keys import merged
 from pennant.strategy.backtest import Backtest
+from pennant.strategy.bars import nanoseconds
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
@@ -169,8 +170,13 @@ def as_candles(frames, length="1min"):
     return result
 
 
+def in_memory(frames, side_series=()):
+    steps = {symbol: np.diff(nanoseconds(rows["time"])) for symbol, rows in frames.items()}
+    return Frames(frames, side_series, {s: int(np.gcd.reduce(one)) for s, one in steps.items()})
+
+
 def tape_of(frames, bar=MINUTE, side_series=()):
-    history = Frames(frames, side_series)
+    history = in_memory(frames, side_series)
     return history.tape(history.market(sorted(history.spans()), bar))
 
 

@@ -9,9 +9,8 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
-from pennant.strategy.frames import Frames
 from pennant.strategy.times import DAY, HOUR, parse_time
-from tests.strategy.markets import stamps
+from tests.strategy.markets import in_memory, stamps
 
 FIRST = parse_time("2023-01-01")
 
@@ -67,5 +66,5 @@ def run(frames, names, start, end, *changes, on_forecasts=None):
     for change in changes:
         values = merged(merged({}, values), change)
     config = checked(Config, merged({}, values))
-    bench = Workbench(Frames(frames), Path("unused"), config.compute)
+    bench = Workbench(in_memory(frames), Path("unused"), config.compute)
     return Choice.of(config, names).run(bench, (), start, end, on_forecasts=on_forecasts)
