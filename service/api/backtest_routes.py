@@ -10,7 +10,6 @@ from fastapi import APIRouter, Body, HTTPException, Path, Query, Request, Respon
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
-from pennant.service.api import examples
 from pennant.service.api.backtest_spec import BacktestSpec
 from pennant.service.api.connections import Connections
 from pennant.service.api.jobs import Job, JobQueue, JobStatus
@@ -54,6 +53,9 @@ class BacktestQuery(Schema):
         return listed
 
 
+_EXAMPLE = {"start": "2025-05-20", "end": "2025-06-03", "overrides": {"costs.fee": 0.00075}}
+
+
 class BacktestRequest(BacktestQuery):
     overrides: dict[str, Any] | None = None
     """Settings to change, by dotted or nested keys. They apply to every strategy that is run."""
@@ -92,11 +94,10 @@ def backtest_routes(
     limits: ServerSettings,
 ) -> APIRouter:
     router = APIRouter(prefix="/backtest", tags=["Backtests"])
-    a_job = {"model": JobView} | examples.shown(examples.JOB)
-    started = {202: a_job | {"description": "With `wait=false`: the job"}} | refusals(
+    started = {202: {"model": JobView, "description": "With `wait=false`: the job"}} | refusals(
         {429: "The queue is full", 503: "The service is stopping, or the disk is full"}
     )
-    found = {200: a_job} | refusals({404: "No such job"})
+    found = refusals({404: "No such job"})
 
     async def start(
         request: Request, query: BacktestQuery, overrides: Mapping[str, Any], wait: bool
@@ -137,9 +138,7 @@ def backtest_routes(
     )
     async def run_backtest_with_overrides(
         request: Request,
-        body: Annotated[
-            BacktestRequest, BeforeValidator(_as_json), Body(examples=[examples.BACKTEST])
-        ],
+        body: Annotated[BacktestRequest, BeforeValidator(_as_json), Body(examples=[_EXAMPLE])],
         wait: Annotated[bool, Query(description="If false, the reply is a job to poll")] = True,
     ) -> Response:
         """The same, with any strategy setting changed. `wait` can be in the body or the query."""

@@ -29,6 +29,7 @@ from pennant.strategy.schema import Schema
 MAX_EVENTS = 10_000
 _MAX_ID = 2**53
 _FOREIGN_ID = UNKNOWN | {409: "The id is from another journal, or from an earlier default strategy"}
+_EXAMPLE = {"content": {"application/json": {"example": examples.PORTFOLIO}}}
 _NO_HISTORY = refusals(_FOREIGN_ID | {503: "The journal cannot be read"})
 _NO_STREAM = refusals(_FOREIGN_ID | {503: "Too many streams, or the journal cannot be read"})
 _PAGE = 100
@@ -70,22 +71,22 @@ def signal_routes(
             )
         return seen
 
-    @router.get("/signals", responses={200: examples.shown(examples.SIGNALS)} | refusals(UNKNOWN))
+    @router.get("/signals", responses=refusals(UNKNOWN))
     async def signals(strategy: Annotated[str, named]) -> Signals:
         """What to hold now, and why. Polling is safe at any rate."""
         return publisher.signals(strategy)
 
-    @router.get("/portfolio", responses={200: examples.shown(examples.PORTFOLIO)})
+    @router.get("/portfolio", responses={200: _EXAMPLE})
     async def portfolio() -> Portfolio:
         """What to hold and which bids to rest, for the strategies with capital as one account."""
         return publisher.portfolio()
 
-    @router.get("/forecasts", responses={200: examples.shown(examples.FORECASTS)})
+    @router.get("/forecasts")
     async def forecasts() -> LatestForecasts:
         """Each coin's largest rise and fall over each horizon: the mean, and three quantiles."""
         return publisher.forecasts()
 
-    @router.get("/signals/history", responses={200: examples.shown(examples.HISTORY)} | _NO_HISTORY)
+    @router.get("/signals/history", responses=_NO_HISTORY)
     def history(
         request: Request,
         strategy: Annotated[str, named],
@@ -157,7 +158,6 @@ def signal_routes(
     @router.get(
         "/health",
         responses={
-            200: examples.shown(examples.HEALTHY),
             503: {"model": Health, "description": "Not fit to buy on, with the cause"},
         },
     )

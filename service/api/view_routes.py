@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query
 
-from pennant.service.api import examples
 from pennant.service.api.named_strategy import UNKNOWN, Asked, named_strategy
 from pennant.service.api.problems import reading_the_disk, refusals
 from pennant.service.api.public_settings import public_settings_of
@@ -63,8 +62,7 @@ def view_routes(
 
     @router.get(
         "/chart",
-        responses={200: examples.shown(examples.CHART)}
-        | refusals({404: "No such symbol or strategy"}),
+        responses=refusals({404: "No such symbol or strategy"}),
     )
     def chart(
         strategy: Annotated[str, named],
@@ -81,8 +79,7 @@ def view_routes(
 
     @router.get(
         "/performance",
-        responses={200: examples.shown(examples.PERFORMANCE)}
-        | refusals(UNKNOWN | {503: "The journal cannot be read"}),
+        responses=refusals(UNKNOWN | {503: "The journal cannot be read"}),
     )
     def performance(strategy: Annotated[str, named]) -> Performance:
         """What following the signals would have earned so far, beside BTC and buy-and-hold."""
@@ -91,8 +88,7 @@ def view_routes(
 
     @router.get(
         "/data",
-        responses={200: examples.shown(examples.COVERAGE)}
-        | refusals({503: "The store cannot be read"}),
+        responses=refusals({503: "The store cannot be read"}),
     )
     def stored_data() -> Coverage:
         """What the store holds for backtests."""
@@ -112,7 +108,7 @@ def view_routes(
 
     @router.get(
         "/settings",
-        responses={200: examples.shown(examples.SETTINGS)} | refusals({404: "No such strategy"}),
+        responses=refusals({404: "No such strategy"}),
     )
     def strategy_settings(strategy: Asked = None) -> CurrentSettings:
         """A strategy's settings in force. Paths, URLs and secrets are not among them."""

@@ -3,9 +3,9 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from pennant.service.api import examples
 from pennant.service.schemas import Order, Performance, Portfolio, PositionView, Signals
 from tests.following.loopback import Loopback
+from tests.service.api import examples
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
 _NO_LINES = {

@@ -10,7 +10,6 @@ from pennant.service.alerts import detector, outbox
 from pennant.service.alerts.alerter import send_alerts
 from pennant.service.alerts.detector import AlertDetector, Reported
 from pennant.service.alerts.targets import target
-from pennant.service.api import examples
 from pennant.service.schemas import (
     Brake,
     Event,
@@ -21,6 +20,7 @@ from pennant.service.schemas import (
     StrategyView,
 )
 from pennant.strategy.checks import check
+from tests.service.api import examples
 from tests.service.live.harness import wait_for
 
 NOON = datetime(2026, 2, 23, 12, tzinfo=UTC)

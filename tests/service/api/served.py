@@ -11,7 +11,6 @@ from pathlib import Path
 import httpx
 import psutil
 
-from pennant.service.api import examples
 from pennant.service.api.server import Server
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
@@ -27,6 +26,7 @@ from pennant.service.schemas import (
 from pennant.service.store import SIMULATED, Store
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
+from tests.service.api import examples
 from tests.service.workers.running import workers_named
 
 STORED = "2025-05-01", "2025-05-05"

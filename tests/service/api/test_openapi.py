@@ -2,27 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pennant.service.api import examples
-from pennant.service.api.backtest_routes import BacktestRequest, JobView
-from pennant.service.api.signal_routes import History
-from pennant.service.api.view_routes import Coverage, CurrentSettings
-from pennant.service.schemas import Chart, Health, Performance, Signals
+from pennant.service.api.examples import PORTFOLIO
+from pennant.service.schemas import Portfolio
 
 
-def test_every_example_is_a_whole_valid_message():
-    pairs = [
-        (Signals, examples.SIGNALS),
-        (History, examples.HISTORY),
-        (Health, examples.HEALTHY),
-        (Chart, examples.CHART),
-        (Performance, examples.PERFORMANCE),
-        (Coverage, examples.COVERAGE),
-        (CurrentSettings, examples.SETTINGS),
-        (BacktestRequest, examples.BACKTEST),
-        (JobView, examples.JOB),
-    ]
-    for kind, example in pairs:
-        assert kind(**example).model_dump(mode="json", exclude_unset=True) == example
+def test_the_example_is_a_valid_reply(served):
+    reply = served.client.get("/openapi.json").json()["paths"]["/portfolio"]["get"]["responses"]
+    assert reply["200"]["content"]["application/json"]["example"]["orders"]
+    assert Portfolio(**PORTFOLIO).model_dump(mode="json", exclude_unset=True) == PORTFOLIO
 
 
 def test_schemathesis_finds_no_server_error_and_no_reply_off_the_spec(served):

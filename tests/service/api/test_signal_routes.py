@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from pennant.service.api import examples
 from pennant.service.schemas import Signals
 from pennant.strategy.errors import PennantError
+from tests.service.api import examples
 from tests.service.api.served import serving
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"

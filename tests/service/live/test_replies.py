@@ -6,12 +6,12 @@ import re
 import numpy as np
 import pytest
 
-from pennant.service.api import examples
 from pennant.service.publishing.health import StrategyHealth
 from pennant.service.publishing.messages import Situation, message
 from pennant.service.schemas import Event, PositionView
 from pennant.service.store import SIMULATED
 from pennant.strategy.times import HOUR, MINUTE, SECOND
+from tests.service.api import examples
 from tests.service.live import trio
 from tests.service.live.harness import Running, backtest
 from tests.service.live.stepped import COIN, END, GUARDED, START, Stepped, fill

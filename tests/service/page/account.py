@@ -1,7 +1,7 @@
 """A service that runs all three strategies, in a state that the test can change."""
 
-from pennant.service.api import examples
 from pennant.service.schemas import Event, LatestForecasts, Portfolio, Signals
+from tests.service.api import examples
 
 NO_LINES = dict.fromkeys(
     ["apex_time", "apex_minutes", "apex_return", "profit_line", "loss_line"]

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from pennant.service.api import examples
+from tests.service.api import examples
 from tests.service.api.served import alive, busy_job, until
 from tests.service.page.account import Account, strategy
 

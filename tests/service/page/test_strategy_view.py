@@ -5,7 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from pennant.service.api import examples
+from tests.service.api import examples
 from tests.service.api.served import CHEAP, serving, until
 from tests.service.page.account import FLAT
 
