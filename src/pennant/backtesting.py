@@ -75,7 +75,8 @@ def backtest(
         raise PennantError(f"the weights have {', '.join(barred)}, which universe.exclude names")
     settings = config.strategy.with_code({**config.code, _WEIGHTS: GivenCode(rule)})
     choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
-    with data.workbench(config, start or iso(rule.first), end) as (bench, symbols, span):
+    first = max(rule.first, data.coverage()["start"].reindex(rule.symbols).min().value)
+    with data.workbench(config, start or iso(first), end) as (bench, symbols, span):
         outcome = choice.run(bench, symbols, *span)[_WEIGHTS]
         gains, bar = np.zeros(1), settings.data.bar
         foresight = ForesightTest(nanoseconds(table.dropna(how="all").index), bar)
@@ -88,7 +89,9 @@ def backtest(
         f"in {luck:.1%} of cases. Above 5%, luck could explain their timing."
     )
     notes = [*([] if leak else [timing]), *rule.notes, *result.notes]
-    result = result.model_copy(update={"verdict": leak or result.verdict, "notes": notes})
+    doubt = " These figures hold only if no row was made from later prices."
+    verdict = leak or result.verdict + doubt * (luck <= 0.05 and result.summary.net_return > 0)
+    result = result.model_copy(update={"verdict": verdict, "notes": notes})
     return Run(replace(outcome, result=result), luck)
 
 

@@ -85,6 +85,12 @@ def test_nor_do_daily_rows_that_know_the_coming_week_or_month(name):
     assert run(frames, weights).verdict.startswith("No verdict: the weights know the future")
 
 
+def test_a_leak_with_too_few_changes_to_prove_it_is_not_vouched_for_outright():
+    frames, closes = market(120)
+    weights = (closes.shift(-10) > closes).iloc[::10].shift(freq="D") / 3
+    assert run(frames, weights).verdict.endswith("no row was made from later prices.")
+
+
 @pytest.mark.parametrize(("name", "echo"), [("momentum", 0.6), ("mean reversion", -0.6)])
 def test_honest_weights_with_a_real_edge_keep_their_verdict(name, echo):
     frames, closes = market(500, echo=echo)

@@ -70,6 +70,11 @@ def test_a_column_for_the_quote_currency_is_cash():
     assert result.summary.net_return == pytest.approx(by_hand(PLAIN.to_numpy()))
 
 
+def test_rows_from_before_the_prices_do_not_lengthen_the_run():
+    older = pd.concat([PLAIN.shift(freq="-400D"), PLAIN])
+    assert run(older).start == DAYS[0]
+
+
 def test_a_row_that_rounding_left_above_one_is_scaled_down():
     rounded = PLAIN * 0 + [0.33334, 0.33334, 0.33333]
     assert run(rounded).summary.net_return == pytest.approx(by_hand(1 / 3), abs=1e-5)
