@@ -5,13 +5,13 @@ that map here takes microseconds where `Problem.solve` takes milliseconds, and n
 cvxpy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import daqp
 import numpy as np
 
-from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.arrays import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     import cvxpy
@@ -58,24 +58,45 @@ class Compiled(NamedTuple):
         targets, sources = np.array(whole.coords, np.int64)
         return cls(targets, sources, whole.data, np.array(starts), data["lower_bounds"], marks)
 
-    def solve(self, values: Sequence[Floats], count: int) -> Floats:
-        """The first `count` variables at the optimum, with the others held at zero."""
+    def solver(self, count: int, kept: Sequence[Bools]) -> Callable[[Sequence[Floats]], Floats]:
+        """A function from the parameters to the optimum, for a smaller problem of the same form.
+
+        That has the first `count` variables and the `kept` entries of each parameter. A constraint
+        whose bound is not kept is left out.
+        """
         size, rows = len(self.lower), len(self.equalities)
-        given = np.ones(self.starts[-1] + 1)
-        for start, value in zip(self.starts.tolist(), values, strict=False):
-            given[start : start + value.size] = value.ravel("F")
-        length = size * size + (size + 1) * (1 + rows)
-        flat = np.bincount(self.targets, self.factors * given[self.sources], length)
-        hessian = flat[: size * size].reshape(size, size)[:count, :count].copy()
-        linear = flat[size * size :][:count]
-        table = flat[length - (size + 1) * rows :].reshape(size + 1, rows).T
-        used = table[:, :count].any(axis=1)
+        given = (at + np.flatnonzero(one.T) for at, one in zip(self.starts, kept, strict=False))
+        sources = _places(self.sources, np.concatenate([*given, self.starts[-1:]]))
+        entries = np.arange(size * size + (size + 1) * (1 + rows))
+        hessian, linear, table = np.split(entries, [size * size, size * size + size + 1])
+        table = table.reshape(size + 1, rows).T
+        used = np.isin(table[:, -1], self.targets[sources >= 0])
+        parts = hessian.reshape(size, size)[:count, :count], linear[:count], table[used, :count]
+        wanted = np.concatenate([*(part.ravel() for part in parts), table[used, -1]])
+        targets = _places(self.targets, wanted)
+        live = (sources >= 0) & (targets >= 0)
+        sources, targets, factors = sources[live], targets[live], self.factors[live]
         marks = np.concatenate([np.zeros(count), self.equalities[used]]).astype(np.intc)
-        lower = np.concatenate([self.lower[:count], -table[used, -1]])
-        upper, matrix = np.where(marks, lower, np.inf), np.ascontiguousarray(table[used, :count])
-        found, _, flag, _ = daqp.solve(hessian, linear, matrix, upper, lower, marks)
-        if flag == _INFEASIBLE:
-            raise Infeasible
-        if flag != _SOLVED or not np.isfinite(found).all():
-            raise SolverError(f"the solver ended with flag {flag}")
-        return np.asarray(found)
+        q, a, b = np.cumsum([part.size for part in parts]).tolist()
+        floor, slack, one = self.lower[:count], np.where(marks, 0, np.inf), np.ones(1)
+
+        def solve(values: Sequence[Floats]) -> Floats:
+            terms = np.concatenate([*(value.ravel("F") for value in values), one])
+            flat = np.bincount(targets, factors * terms[sources], len(wanted))
+            lower = np.concatenate([floor, -flat[b:]])
+            matrices = flat[:q].reshape(count, count), flat[q:a], flat[a:b].reshape(-1, count)
+            found, _, flag, _ = daqp.solve(*matrices, lower + slack, lower, marks.copy())
+            if flag == _INFEASIBLE:
+                raise Infeasible
+            if flag != _SOLVED or not np.isfinite(found).all():
+                raise SolverError(f"the solver ended with flag {flag}")
+            return np.asarray(found)
+
+        return solve
+
+
+def _places(entries: Ints, wanted: Ints) -> Ints:
+    """Where each entry is among those wanted, or -1."""
+    places = np.full(max(entries.max(), wanted.max()) + 1, -1)
+    places[wanted] = np.arange(len(wanted))
+    return places[entries]

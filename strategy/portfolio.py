@@ -3,8 +3,9 @@
 minimise  linear·w + wᵀ·risk·w    subject to  0 ≤ w ≤ upper,  Σw = total (or ≤),  groups·w ≤ caps
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,7 +83,7 @@ def solve(
     linear = linear - linear.min()
     # With terms near 1, the solver's tolerances mean what they say.
     scale = max(linear.max(), risk.max()) or 1.0
-    terms = linear / scale, risk / scale + _RIDGE * np.eye(len(risk)), np.full(len(risk), cap)
+    terms = linear / scale, risk / scale + _ridge(len(risk)), np.full(len(risk), cap)
     weights = _minimise(*terms, 1.0, True)
     weights[weights < _DUST] = 0
     if weights.max() >= cap - _DUST:
@@ -101,7 +102,7 @@ def solve_with_cash(
 ) -> Floats:
     """The same with Σw ≤ 1, so that whatever is not worth its risk stays in cash."""
     scale = risk.max()
-    terms = linear / scale, risk / scale + _RIDGE / 2 * np.eye(len(risk)), np.full(len(risk), cap)
+    terms = linear / scale, risk / scale + _ridge(len(risk)) / 2, np.full(len(risk), cap)
     if within:
         return _minimise_within(*terms, 1.0, False, *within)
     weights = _minimise(*terms, 1.0, False)
@@ -147,6 +148,11 @@ def _problem(
     return cp.Problem(cp.Minimize(cost), constraints)
 
 
+@lru_cache(maxsize=128)
+def _ridge(coins: int) -> Floats:
+    return _RIDGE * np.eye(coins)
+
+
 def _shapes(size: int, caps: int) -> list[tuple[int, ...]]:
     return [(size,), (size, size), (size,), (), *([(caps, size), (caps,)] if caps else [])]
 
@@ -169,11 +175,18 @@ def _compiled(size: int, caps: int, invested: bool) -> Compiled:
 def _minimise(
     linear: Floats, risk: Floats, upper: Floats, total: float, invested: bool, *capped: Floats
 ) -> Floats:
-    size, caps = _padded(len(linear)), len(capped[0]) if capped else 0
-    values = [np.zeros(shape) for shape in _shapes(size, caps)]
-    for value, term in zip(values, (linear, risk, upper, np.array(total), *capped), strict=False):
-        value[tuple(map(slice, term.shape))] = term
-    return _compiled(size, caps, invested).solve(values, len(linear))
+    # Bounds that cannot bind would only slow the solver.
+    terms = linear, risk, upper if upper.min() < total else upper[:0], np.array(total), *capped
+    return _solver(invested, *(term.shape for term in terms))(terms)
+
+
+@lru_cache(maxsize=32)
+def _solver(invested: bool, *shapes: tuple[int, ...]) -> Callable[[Sequence[Floats]], Floats]:
+    (coins,), caps = shapes[0], shapes[-1][0] if shapes[-1] else 0
+    kept = [np.zeros(shape, bool) for shape in _shapes(_padded(coins), caps)]
+    for mask, shape in zip(kept, shapes, strict=True):
+        mask[tuple(map(slice, shape))] = True
+    return _compiled(_padded(coins), caps, invested).solver(coins, kept)
 
 
 def _minimise_within(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from pennant.strategy.portfolio import SolverError, semi_covariance, solve
+from pennant.strategy.portfolio import Limits, SolverError, nearest, semi_covariance, solve
 
 
 def problem(seed, coins, rows=200):
@@ -114,3 +114,9 @@ def test_the_compiled_matrices_give_what_cvxpy_itself_solves(coins):
     bounds = [weights >= 0, weights <= 0.6, cvxpy.sum(weights) == 1]
     cvxpy.Problem(cvxpy.Minimize(cost), bounds).solve(cvxpy.CLARABEL)
     np.testing.assert_allclose(solve(linear, risk, 0.6), weights.value, atol=5e-4)
+
+
+@pytest.mark.parametrize("cap", [0, 0.1])
+def test_a_cap_that_counts_none_of_the_coins_leaves_the_others_in_force(cap):
+    limits = Limits(np.array([[0.0, 0], [1, 0]]), np.array([cap, 0.2]), 1, np.zeros(2))
+    assert nearest(np.array([0.5, 0.3]), np.ones(2), limits) == pytest.approx([0.2, 0.3])
