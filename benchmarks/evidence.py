@@ -25,7 +25,9 @@ WARM_UP_DAYS, SIMULATED_DAYS = 16, 10
 def run(store, span, *assignments, preset=None):
     config = ConfigSource(Path(os.devnull), preset, assignments).load()
     bench = Workbench.of(store, config.compute)
-    (outcome,) = Choice.of(config, []).run(bench, config.symbols, *parse_range(*span)).values()
+    (outcome,) = (
+        Choice.of(config, ["threshold"]).run(bench, config.symbols, *parse_range(*span)).values()
+    )
     return outcome.result
 
 
@@ -132,7 +134,7 @@ def one_seed(edge, seed):
     end = start + SIMULATED_DAYS * DAY
     ticks = simulate(first, end, edge=edge, seed=seed)
     setup = {"config": os.devnull, "settings": {"compute.workers": 1}}
-    result = pennant.backtest(ticks, iso(start), iso(end), **setup).result
+    result = pennant.backtest(ticks, iso(start), iso(end), strategy="threshold", **setup).result
     guarded, bare = result.summary, result.bare
     return guarded.net_return, bare.net_return, guarded.trades, bare.trades
 

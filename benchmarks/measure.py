@@ -20,6 +20,8 @@ import psutil
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PENNANT = (sys.executable, "-m", "pennant")
+ON_THRESHOLD = ("--set", "default_strategy=threshold")
+"""A job that names no strategy measures this one, on minutes or ticks."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -95,7 +97,7 @@ def run(*words: object, status: int = 0) -> Cost:
 
 
 def pennant(command: str, store: Path, *words: object) -> Cost:
-    return run(*PENNANT, command, "--data", store, *words)
+    return run(*PENNANT, command, "--data", store, *ON_THRESHOLD, *words)
 
 
 def settings(*assignments: str) -> list[str]:

@@ -1,6 +1,6 @@
 """What trend, dip and their portfolio earned on real data, and what they find in noise.
 
-python -m benchmarks.strategies DATA [--parts real,crash,exits,coverage,noise] [--picture F.png]
+python -m benchmarks.strategies DATA [--parts real,no-bids,crash,...] [--picture F.png]
 """
 
 import os
@@ -22,6 +22,7 @@ WIDE_TRIANGLE = {
     "exit.kind": "triangle",
     "rule": {"stop_profit": 0.05, "stop_loss": 0.4, "apex": "2h"},
 }
+NO_BIDS = {"strategies.dip.capital": 0}
 SEEDS = 20
 
 
@@ -99,6 +100,16 @@ def doubts(results):
             f"{tests.without_best_days:+.0%}",
             *(f"{one.net_return:+.0%}, {one.daily_sharpe:.2f}" for one in tests.stresses),
         ]
+
+
+def no_bids(args):
+    """What a client of /signals earns if it rests no bids, and so leaves dip's share in cash."""
+    rows = []
+    for data in ("hours", "hours-recent"):
+        for client, settings in {"Rests them": None, "Rests none": NO_BIDS}.items():
+            run = compare(args, data, ["portfolio"], settings)["portfolio"]
+            rows.append([f"`{data}`", client, *figures(run)])
+    table(["Data", "Bids", "Net", "Sharpe", "Drawdown", "From lows", "Trades"], rows)
 
 
 def crash(args):
@@ -197,7 +208,8 @@ def draw(result, path):
 
 
 def main():
-    parts = {"real": real, "crash": crash, "exits": exits, "coverage": coverage, "noise": noise}
+    parts = {"real": real, "no-bids": no_bids, "crash": crash, "exits": exits}
+    parts |= {"coverage": coverage, "noise": noise}
     parser = arguments(__doc__)
     parser.add_argument("--parts", default=",".join(parts))
     parser.add_argument("--picture", type=Path, help="draw the portfolio here; needs matplotlib")

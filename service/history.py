@@ -18,7 +18,7 @@ from pennant.strategy.parts import Strategy
 from pennant.strategy.side_series import SideSeries, check_chosen
 from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
 from pennant.strategy.tape import Tape, Ticks, shorter_lengths
-from pennant.strategy.times import HOUR, MINUTE, ceil, floor, format_duration, iso
+from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration, iso
 from pennant.strategy.wording import did_you_mean, some_of
 
 _TICKS_AT_ONCE, _BARS_AT_ONCE = 130_000, 17_280
@@ -149,17 +149,21 @@ def pairs_in(history: History, symbols: Iterable[str]) -> dict[str, Pair]:
 
 
 def choose_symbols(
-    history: History, wanted: Sequence[str], strategies: Sequence[Strategy] = ()
+    history: History,
+    wanted: Sequence[str],
+    strategies: Sequence[Strategy] = (),
+    span: tuple[int, int] | None = None,
 ) -> tuple[str, ...]:
-    """Those that are wanted, which must be there; or all that are, but for stablecoins.
+    """The wanted symbols, which must be stored; or else all that are stored, but for stablecoins.
 
     Strategies that have no universe also pass over what they exclude, and the pairs that were
-    fetched for one.
+    fetched for one. With a `span`, an empty store's refusal says how to download it.
     """
     stored = sorted(history.spans())
     if not stored:
+        download = download_command(strategies, wanted, *span) if span else "`pennant download`"
         raise PennantError(
-            "the store is empty; fill it with `pennant import` or `pennant download`, name "
+            f"the store is empty; fill it with {download} or `pennant import`, name "
             "another with --data, or try `pennant demo`"
         )
     for symbol in wanted:
@@ -191,6 +195,18 @@ def choose_symbols(
     return chosen
 
 
+def download_command(
+    strategies: Sequence[Strategy], symbols: Sequence[str], start: int, end: int
+) -> str:
+    """The command, in backticks, that fetches what these strategies read over the range."""
+    if top := max(one.settings.universe.top or 0 for one in strategies):
+        coins = f" --top {top}"
+    else:
+        start = min(one.data_start(start) for one in strategies)
+        coins = f" --symbols {','.join(symbols)}" * bool(symbols)
+    return f"`pennant download{coins} --start {iso(start)[:10]} --end {iso(ceil(end, DAY))[:10]}`"
+
+
 def check_range(
     history: History, symbols: Sequence[str], strategy: Strategy, start: int, end: int
 ) -> None:
@@ -199,6 +215,8 @@ def check_range(
     first, last = min((a for a, _ in spans), default=0), max((b for _, b in spans), default=0)
     covered = f"the store covers {iso(first)} to {iso(last)} for these symbols"
     if not any(a < end and b > start for a, b in spans):
+        if isinstance(history, StoredHistory):
+            covered += f". Fetch it with {download_command([strategy], symbols, start, end)}"
         raise PennantError(f"there is no data from {iso(start)} to {iso(end)}; {covered}")
     if isinstance(history, StoredHistory):
         history.check_bar(symbols, strategy)

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pennant.service.coins import identify, unmatched
-from pennant.service.history import pairs_in
+from pennant.service.history import download_command, pairs_in
 from pennant.strategy.errors import PennantError
 from pennant.strategy.history import History
 from pennant.strategy.market import Market
@@ -69,7 +69,8 @@ def coins_to_load(
                 f"{one.name} has no coin to choose from {iso(start)} to {iso(end)}: one needs "
                 f"{span(universe.min_age)} of history before the month begins "
                 "(universe.min_age), and a price that moves more than a stablecoin's; start "
-                "later, or fetch more with `pennant download --top`"
+                f"later, or fetch more with {download_command(strategies, symbols, start, end)}. "
+                "On a few weeks of minutes or ticks, use --strategy threshold"
             )
     if len(members) < len(strategies):
         return tuple(symbols)

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.measure import CHECKOUT, Cost, run
+from benchmarks.measure import CHECKOUT, ON_THRESHOLD, Cost, run
 from benchmarks.peers.environments import environment, install
 
 PROGRAMS = Path(__file__).with_name("programs")
@@ -46,7 +46,9 @@ class Race:
                 shutil.rmtree(store / "cache", ignore_errors=True)
 
         pennant = self.installed / "bin" / "python", "-I", "-m", "pennant"
-        cost = self.timed(*pennant, "backtest", "--data", store, "--json", *words, before=forget)
+        cost = self.timed(
+            *pennant, "backtest", "--data", store, "--json", *ON_THRESHOLD, *words, before=forget
+        )
         return side("", cost, cost.json["summary"]["trades"])
 
     def program(self, name: str, python: object, file: str, *words: object) -> Side:

@@ -38,7 +38,9 @@ def threshold(size: float) -> Rows:
         pennant("backtest", store, *span, "--report", "r.html"),
     )
     yield "Chromium opens that report", browse("report", Path("r.html").resolve().as_uri())
-    call = f"pennant.backtest(pennant.open_store('store'), '{first}', '{last}')"
+    call = (
+        f"pennant.backtest(pennant.open_store('store'), '{first}', '{last}', strategy='threshold')"
+    )
     yield "The same backtest from Python", (cost := python(f"print({call}.result.bare.trades)"))
     expect(cost.json == trades, "the command's trades from Python")
 

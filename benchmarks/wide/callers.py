@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.measure import PENNANT, Cost, Tree, run
+from benchmarks.measure import ON_THRESHOLD, PENNANT, Cost, Tree, run
 
 Rows = Iterator[tuple[str, Cost]]
 _PATIENCE_SECONDS = 1800
@@ -61,7 +61,7 @@ class Service:
 
 @contextmanager
 def serve(store: Path, *words: object) -> Iterator[Service]:
-    tree = Tree(*PENNANT, "serve", "--data", store, "--port", 0, *words)
+    tree = Tree(*PENNANT, "serve", "--data", store, "--port", 0, *ON_THRESHOLD, *words)
     try:
         service = Service(tree)
         with service.client:

@@ -49,7 +49,7 @@ class BacktestSpec:
         config = with_stored_bar(config, history, symbols, downloads=True)
         choice = requested_choice(config, names, overrides)
         strategies = choice.strategies
-        symbols = choose_symbols(history, symbols or config.symbols, strategies)
+        symbols = choose_symbols(history, symbols or config.symbols, strategies, span)
         sources = {one.source for one in store.series() if one.symbol in symbols}
         for strategy in strategies:
             strategy.check_runnable(len(symbols))

@@ -62,7 +62,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
             "A live service needs it set.",
             format_duration(config.data.bar),
         )
-    symbols = choose_symbols(StoredHistory(store), config.symbols, choice.strategies)
+    symbols = choose_symbols(StoredHistory(store), config.symbols, choice.strategies, (start, end))
     with (
         claiming(store.root, Claim("a backtest", symbols, end)),
         chatter_to_stderr(),

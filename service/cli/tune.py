@@ -22,7 +22,7 @@ from pennant.service.tuning.space import Space
 from pennant.service.tuning.tuned_config import tuned_config, with_a_universe
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import parse_range
-from pennant.strategy.wording import period
+from pennant.strategy.wording import period, some_of
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,13 @@ def run(args: argparse.Namespace, config: Config) -> None:
         raise PennantError(f"{args.output} already exists; name a new file with --output")
     if args.output and not args.output.parent.is_dir():
         raise PennantError(f"cannot write {args.output}; name a file in a folder that exists")
-    symbols = choose_symbols(StoredHistory(store), config.symbols, space.choice.strategies)
+    strategies = space.choice.strategies
+    symbols = choose_symbols(StoredHistory(store), config.symbols, strategies, (start, end))
+    if not args.source.strategies:
+        members = f" ({some_of(space.choice.capital)})" * bool(space.choice.capital)
+        log.warning(
+            "Searching %s%s, the default_strategy; --strategy names another.", name, members
+        )
     for note in space.notes:  # Now too, while the search can still be stopped.
         log.warning("%s.", note)
     with (

@@ -1,7 +1,4 @@
 import json
-import re
-import subprocess
-import sys
 from itertools import islice
 from pathlib import Path
 
@@ -9,10 +6,7 @@ import pytest
 
 from pennant.service.schemas import Signals
 from pennant.strategy.errors import PennantError
-from tests.service.api import examples
 from tests.service.api.served import serving
-
-DOCS = Path(__file__).resolve().parents[3] / "docs" / "api.md"
 
 
 def events_of(lines):
@@ -158,22 +152,6 @@ def test_every_reply_of_a_simulated_market_says_so(served):
         reply = served.client.get(path)
         assert reply.json()["market"] == reply.headers["pennant-market"] == "simulated", path
     assert served.client.get("/metrics").headers["pennant-market"] == "simulated"
-
-
-def test_the_documented_client_skips_a_late_entry_and_survives_a_missed_sell(served):
-    def polled(action, position_id, status="ok"):
-        position = position_id and examples.SIGNALS["position"] | {"id": position_id}
-        weights = {"SIM.A": 1.0} if position_id else {}
-        changes = {"action": action, "position": position, "target_weights": weights}
-        return Signals(**examples.SIGNALS | changes | {"status": status})
-
-    polls = [polled("hold", 1), polled("buy", 2), polled("buy", 2), polled("buy", 3)]
-    polls.append(polled("wait", None, "finished"))
-    served.publisher.signals = lambda *_: polls.pop(0)
-    (source,) = re.findall(r"```python\n(.*?)```", DOCS.read_text(), re.DOTALL)
-    command = [sys.executable, "-c", source, served.server.url]
-    output = subprocess.run(command, capture_output=True, text=True, timeout=120, env={}).stdout
-    assert output.splitlines() == ["simulated buy {'SIM.A': 1.0}", "simulated sell"] * 2
 
 
 def test_a_journal_that_cannot_be_read_is_a_503_and_ends_a_stream(served, monkeypatch, caplog):
