@@ -117,7 +117,7 @@ def sparse_market(coins: int, start: int, end: int, every: int = MINUTE) -> dict
 
 
 def live_words(exchange: StandIn, *assignments: str) -> tuple[object, ...]:
-    options = settings(*exchange.assignments(), *assignments)
+    options = settings("default_strategy=threshold", *exchange.assignments(), *assignments)
     return "serve", "--data", Path("data"), "--symbols", ",".join(exchange.markets), *options
 
 
