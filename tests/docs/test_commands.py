@@ -4,6 +4,7 @@ A command is changed only to point it at loopback and to make it small.
 tests/doors/test_docs.py runs the two pages whose own dates are on the simulated market.
 """
 
+import json
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.cli import main
+from pennant.service.config.loading import ConfigSource
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, floor, iso
 from tests.docs.pages import CHECKOUT, PAGES, SHELLS, blocks
 from tests.following.binance import KEY, SECRET, Binance
@@ -26,7 +28,7 @@ from tests.following.spot import Spot
 from tests.service.live.harness import PATIENCE, Command, wait_for
 from tests.standin import StandIn, random_ticks
 
-ELSEWHERE = ("docs/own-strategy.md", "docs/python.md")
+ELSEWHERE = ("docs/own-strategy.md", "docs/python.md", "README.md")
 SMALL = """
 symbols: [BTCUSDT, ETHUSDT]
 model: {window: 1d, min_history: 6h, refit: 12h, rebuild: 1d, trees: 3}
@@ -100,7 +102,7 @@ class Reader:
 
     def __init__(self, exchange, stack):
         self._exchange, self._stack, self._service = exchange, stack, None
-        self._names = {"__name__": "reader"}
+        self._names, self.replies = {"__name__": "reader"}, []
 
     def read(self, block):
         if block.file:
@@ -120,7 +122,7 @@ class Reader:
                 pytest.fail(f"teach this test to run `{command}`, or mark its block as not run")
 
     def _shrunk(self, command):
-        slow = re.search(r"--top|--strategy|portfolio|1h", command)
+        slow = re.search(r"--top|--strategy|backtest|1h", command) and "threshold" not in command
         first = 60 if re.search(r" (tune|train) ", command) else 20 if slow else 1
         days = iter([first, 20, 0] if "--held-out" in command else [first, 0])
         command += "".join(f" {more}" for words, more in SMALLER.items() if words in command)
@@ -164,6 +166,7 @@ class Reader:
         argv = ["curl", "-sS", "--fail-with-body", "--noproxy", "*", *limit, *words]
         done = subprocess.run(argv, capture_output=True, text=True)
         assert done.returncode == (28 if endless else 0) and done.stdout, done
+        self.replies.append(done.stdout)
 
     def _follower(self, words):
         spot, url = Spot({"BTCUSDT": 1, "ETHUSDT": 1}, USDT=2000), self._url()
@@ -193,10 +196,34 @@ def to_run(page):
     ]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if to_run(p) and p not in ELSEWHERE])
-def test_a_page_runs_from_top_to_bottom(page, home, exchange):
+def read(page, home, exchange):
+    """Gives the replies to its requests."""
     shutil.copytree(home, ".", symlinks=True, dirs_exist_ok=True)
     with ExitStack() as stack:
         reader = Reader(exchange, stack)
         for block in to_run(page):
             reader.read(block)
+    return reader.replies
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if to_run(p) and p not in ELSEWHERE])
+def test_a_page_runs_from_top_to_bottom(page, home, exchange):
+    read(page, home, exchange)
+
+
+def test_the_readmes_three_uses_each_give_an_answer_of_the_portfolio(home, exchange, capsys):
+    signals, result = map(json.loads, read("README.md", home, exchange))
+    assert (signals["strategy"], signals["market"], signals["status"]) == (
+        "portfolio",
+        "live",
+        "ok",
+    )
+    assert {order["symbol"] for order in signals["orders"]} == {"BTCUSDT", "ETHUSDT"}
+    assert all(one["max_drop"] > 0 for one in signals["forecasts"].values())
+    assert "Rest 2 bids" in signals["message"]
+    assert result["strategy"] == "portfolio"
+    assert {trade["strategy"] for trade in result["trades"]} == {"trend", "dip"}
+    assert "The best of 2 trials" in " ".join(capsys.readouterr().out.split())
+    before, tuned = (ConfigSource(Path(name)).load() for name in ("config.yaml", "tuned.yaml"))
+    assert tuned.capital == before.capital
+    assert "`pennant tune` for portfolio" in Path("tuned.yaml").read_text()
