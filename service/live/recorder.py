@@ -73,7 +73,7 @@ class Recorder:
             self._count += len(delivery.ticks)
         before, self._until = self._until, max(self._until, delivery.until)
         if batch := delivery.batch:
-            unseen = dict.fromkeys(batch.stalled, (before, self._until))
+            unseen = dict.fromkeys([*batch.stalled, *batch.dropped], (before, self._until))
             for symbol, span in (*batch.lost.items(), *unseen.items()):
                 self._note_gap(symbol, span)
 

@@ -103,11 +103,17 @@ class Rest:
         return trades[0] if trades else None
 
     async def _trades(self, symbol: str, query: dict[str, int]) -> list[Tick]:
-        return await self._get(
-            "aggTrades",
-            {"symbol": symbol, **query},
-            lambda rows: [tick_from(symbol, row) for row in rows],
-        )
+        try:
+            return await self._get(
+                "aggTrades",
+                {"symbol": symbol, **query},
+                lambda rows: [tick_from(symbol, row) for row in rows],
+            )
+        except UnknownSymbol:
+            # A held coin that is gone is sold and written off, so the list of pairs must agree.
+            if symbol in await self.listings([symbol]):
+                raise Outage(f"{self.host} lists {symbol}, but refuses its trades") from None
+            raise
 
     async def _lists(self, symbol: str) -> bool:
         try:

@@ -17,7 +17,9 @@ def assert_all_was_sold(night, by, coins=MEMBERS):
         assert all(0 <= sold[coin] <= by for coin in coins), sold
 
 
-@pytest.mark.parametrize(("coin", "failure"), [(OUTSIDER, "500"), *((B, one) for one in FAILURES)])
+@pytest.mark.parametrize(
+    ("coin", "failure"), [(OUTSIDER, "500"), *((B, one) for one in (*FAILURES, "unknown"))]
+)
 def test_trend_sells_at_midnight_though_one_coins_missed_trades_cannot_be_fetched(
     store, coin, failure
 ):
@@ -76,6 +78,21 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
     assert f"{B}: Available again." in alerts
     night.assert_nothing_false_is_stored()
     assert len(store.bars(B, MINUTE, night.at(-240), night.at(0))) == 4
+
+
+def test_the_time_after_a_coin_was_dropped_is_not_stored_as_having_had_no_trades(store):
+    night = Night(store, start=-268, fall=None)
+
+    async def script():
+        night.serve()
+        await night.invested()
+        night.exchange.truth.delisted.add(OUTSIDER)
+        night.exchange.cut()
+        await night.wait(lambda reply: OUTSIDER in reply.unavailable)
+        await night.until(night.now + 15)
+
+    night.play(script)
+    night.assert_nothing_false_is_stored()
 
 
 def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_complete(store):

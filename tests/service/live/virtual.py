@@ -146,6 +146,8 @@ class VirtualExchange:
 
 
 async def _fail(how):
+    if how == "unknown":
+        return httpx.Response(400, json={"code": -1121, "msg": "Invalid symbol."})
     if how in ("time-out", "hang"):
         await asyncio.sleep(15 if how == "time-out" else 10**6)
         raise httpx.ReadTimeout("")
