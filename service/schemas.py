@@ -295,7 +295,7 @@ class LiveRecord(Schema):
     net_return: float
     """Since then, with what is held at the last prices."""
     drawdown: float
-    """How far the equity is below its peak now."""
+    """How far the equity is now below its highest value at any bar's close."""
     max_drawdown: float
     """The furthest that it has been below a peak."""
     trades: int
@@ -306,7 +306,8 @@ class Brake(Schema):
     max_drawdown: float
     """The drawdown beyond which buys stop."""
     drawdown: float
-    """How far the equity is below its peak now."""
+    """How far the equity is now below its highest value at any decision to trade. The brake goes by
+    this, which misses a peak between two decisions and so can be less than `live.drawdown`."""
     engaged: bool
     """While it is, nothing is bought."""
 
@@ -415,7 +416,8 @@ class LatestForecasts(Schema):
 
 class Health(Schema):
     healthy: bool
-    """Whether it is fit to buy on. It goes by `threshold` where that runs, else by the others."""
+    """Whether every strategy with capital, and `default_strategy`, is fit to buy on, and every held
+    coin's trades are being read. If nothing has capital, it goes by all the strategies."""
     status: StatusField
     market: MarketField
     cause: str | None

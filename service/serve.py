@@ -50,8 +50,6 @@ class Service:
         self.snapshots = SnapshotReader(journal)
         self._note_default(config)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
-        self._before_edit: tuple[Config, tuple[str, ...]] | None = None
-        """The settings and coins to go back to, until a loop has warmed up on the new ones."""
         self._loop = self._make_loop()
 
     async def run(self) -> None:
@@ -61,10 +59,7 @@ class Service:
         await run_all(tasks)
 
     def _make_loop(self) -> Loop | ReplayLoop:
-        keep_edit = self._keep_edit if self._before_edit else None
-        context = Context(
-            self._store, lambda: self.config, self._journal, self.snapshots, keep_edit
-        )
+        context = Context(self._store, lambda: self.config, self._journal, self.snapshots)
         if isinstance(self._source, Replay):
             return ReplayLoop(self._source, self._symbols, context)
         return Loop(self._source, self._symbols, context)
@@ -77,9 +72,6 @@ class Service:
     def _note_default(self, config: Config) -> None:
         self.snapshots.default_since = self._journal.note_default(config.default_strategy)
 
-    def _keep_edit(self) -> None:
-        self._before_edit = None
-
     async def _trade(self) -> None:
         while True:
             try:
@@ -87,17 +79,6 @@ class Service:
                     await _until(self._new_loop, self._loop.run())
             except StartOver as cause:
                 log.info("%s; catching up from the journal", cause)
-            except PennantError as error:
-                # Some faults of an edit show only in the warm-up, such as a coin's stored history.
-                if not self._before_edit:
-                    raise
-                self._reject(error)
-                (self.config, self._symbols), self._before_edit = self._before_edit, None
-                self._note_default(self.config)
-                if isinstance(self._source, Replay):
-                    await self._source.choose(self.config)
-                self._send_to(webhooks.targets(self.config, self._source.market))
-                self._alert_to(alerts.targets(self.config.alerts, self._source.market))
             self._loop = self._make_loop()
 
     async def _send(self) -> None:
@@ -106,22 +87,12 @@ class Service:
                 self._new_urls, webhooks.send_events(self._urls, self._journal, self.snapshots)
             )
 
-    def _send_to(self, urls: tuple[webhooks.Target, ...]) -> None:
-        if urls != self._urls:
-            self._urls = urls
-            self._new_urls.set()
-
     async def _alert(self) -> None:
         while True:
             sending = send_alerts(
                 self._alerts, self.snapshots, self.snapshots.warnings, self._journal.path
             )
             await _until(self._new_alerts, sending)
-
-    def _alert_to(self, wanted: tuple[alerts.Target, ...]) -> None:
-        if wanted != self._alerts:
-            self._alerts = wanted
-            self._new_alerts.set()
 
     async def _watch(self) -> None:
         async for content in edits(self._origin.path):
@@ -131,12 +102,9 @@ class Service:
                 await self._apply(await asyncio.to_thread(self._origin.load))
                 self.snapshots.warnings.pop("config", None)
             except (PennantError, OSError) as error:
-                self._reject(error)
-
-    def _reject(self, error: Exception) -> None:
-        warning = f"The edit of {self._origin.path} was rejected, and the old settings stand"
-        self.snapshots.warnings["config"] = f"{warning}: {error}"
-        log.error("%s: %s", warning, error)
+                said = f"The edit of {self._origin.path} was rejected, and the old settings stand"
+                self.snapshots.warnings["config"] = f"{said}: {error}"
+                log.error("%s: %s", said, error)
 
     async def _apply(self, config: Config) -> None:
         old = self.config
@@ -144,12 +112,14 @@ class Service:
         chats = await asyncio.to_thread(alerts.targets, config.alerts, self._source.market)
         await asyncio.to_thread(enabled, config)
         if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
-            symbols = await self._source.choose(config)
-            self._before_edit = self._before_edit or (self.config, self._symbols)
-            self._symbols = symbols
+            self._symbols = await self._source.choose(config)
             self._new_loop.set()
-        self._send_to(urls)
-        self._alert_to(chats)
+        if urls != self._urls:
+            self._urls = urls
+            self._new_urls.set()
+        if chats != self._alerts:
+            self._alerts = chats
+            self._new_alerts.set()
         self._note_default(config)
         self.config = config.model_copy(update={"server": old.server})
         if self.config != old:

@@ -162,7 +162,7 @@ def signal_routes(
         },
     )
     async def health(response: Response) -> Health:
-        """Whether the feed and the model are fresh."""
+        """Whether the strategies with capital, and `default_strategy`, are all fit to buy on."""
         report = publisher.health()
         response.status_code = 200 if report.healthy else 503
         return report

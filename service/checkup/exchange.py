@@ -9,13 +9,13 @@ from pathlib import Path
 
 from pennant.service.checkup import history, stream
 from pennant.service.checkup.finding import Finding, Report
-from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.outages import Outage, heed_pause
 from pennant.service.feeds.pauses import PAUSES
 from pennant.service.feeds.protocol import Feed
 from pennant.service.feeds.sources import source_name
-from pennant.service.state.strategy_group import enabled
+from pennant.service.state.strategy_group import enabled, live_symbols
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import SECOND
 
@@ -46,8 +46,7 @@ def check_exchange(root: Path, config: Config, seconds: float, report: Report) -
 
 
 async def try_exchange(config: Config, seconds: float, report: Report) -> None:
-    deadline, symbols = time.monotonic() + seconds, config.symbols or LIVE_SYMBOLS
-    name = source_name(config.feed)
+    deadline, name = time.monotonic() + seconds, source_name(config.feed)
 
     async def attempt(topic: str, work: Awaitable[None], until: float) -> bool:
         try:
@@ -62,16 +61,21 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
             return True
         return False
 
-    now = 0
+    now, symbols = 0, config.symbols
 
     async def greet(feed: Feed) -> None:
-        nonlocal now
+        nonlocal now, symbols
         now = await feed.open(symbols)
+        if not symbols:  # Every strategy ranks its own coins, so any will do.
+            listed = (await feed.listings()).items()
+            symbols = _sample([s for s, one in listed if one.trading and one.quote == feed.quote])
+        if not symbols:
+            raise PennantError(f"{name} lists no pair in {feed.quote}; change feed.quote")
         report(Finding("ok", TOPIC, f"{name} answers, and lists {', '.join(symbols)}"))
         report(_clock(time.time_ns() - now, config))
 
     try:
-        strategies = enabled(config)
+        strategies, symbols = enabled(config), live_symbols(config)
     except PennantError:  # The line on the settings has said why.
         strategies = []
     try:
@@ -92,11 +96,10 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
             await asyncio.wait_for(feed.close(), 1)
 
 
-def _sample(symbols: Sequence[str]) -> list[str]:
+def _sample(symbols: Sequence[str]) -> tuple[str, ...]:
     """A few, to keep within rate limits. First comes the likeliest to be old and busy."""
-    return sorted(symbols, key=lambda s: (not s.startswith("BTC"), not s.startswith("ETH")))[
-        :_SAMPLE
-    ]
+    ranked = sorted(symbols, key=lambda s: (not s.startswith("BTC"), not s.startswith("ETH")))
+    return tuple(ranked[:_SAMPLE])
 
 
 def _clock(lead: int, config: Config) -> Finding:

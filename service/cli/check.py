@@ -11,13 +11,12 @@ from pennant.service.api.server import token_for
 from pennant.service.checkup import exchange, folder
 from pennant.service.checkup.alerts import check_webhooks, try_alerts
 from pennant.service.checkup.finding import Finding, Report
-from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.config.schema import Config
 from pennant.service.migrations.journal_formats import require_default_strategy
-from pennant.service.state.strategy_group import enabled
+from pennant.service.state.strategy_group import live_symbols
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
-from pennant.strategy.symbols import check_one_quote
 
 _EXCHANGE_SECONDS = 44
 _SPARE_SECONDS = 8
@@ -51,10 +50,7 @@ def _system(config: Config, args: argparse.Namespace) -> Finding:
     try:
         require_openmp()
         require_default_strategy(args.data / "journals" / "live.sqlite", config, args.source.path)
-        check_one_quote(symbols := config.symbols or LIVE_SYMBOLS)
-        for strategy in enabled(config):
-            strategy.settings.check_live(len(symbols))
-            strategy.check_runnable(len(symbols))
+        live_symbols(config)
         access = "needs its token" if token_for(config.server) else "is for this machine only"
     except PennantError as error:
         return Finding("fault", "Settings", str(error))

@@ -11,12 +11,13 @@ import numpy as np
 
 from pennant.service.concurrency import run_all
 from pennant.service.history import StoredHistory
+from pennant.service.live.checks import LiveChecks
+from pennant.service.live.clock import Clock
 from pennant.service.live.delivery import StartOver
 from pennant.service.live.engine import CatchUp, Terms
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.exits import ExitPath
 from pennant.service.live.group_runner import GroupRunner, StepInput
-from pennant.service.live.monitor import Monitor
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Lacking, Runner
 from pennant.service.live.state_store import StateStore
@@ -30,13 +31,12 @@ from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import fit_time
-from pennant.strategy.plugins import PluginError
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 10
+"""After a failure. A warm-up that keeps failing waits longer each time, up to six times this."""
 _WARM_UP_PATIENCE_SECONDS = 30
 """How long a strategy that is ready waits for another of its group."""
 
@@ -49,7 +49,8 @@ class Parts:
     exchange: Exchange
     state_store: StateStore
     exits: ExitPath
-    monitor: Monitor
+    clock: Clock
+    checks: LiveChecks
     warm_up: WarmUp
     moved: Callable[[], None]
     """To be called after each step."""
@@ -87,30 +88,27 @@ class DecisionPath:
         await run_all([*map(self._warm_up, self.runners.values()), self._keep_deciding()])
 
     async def _warm_up(self, runner: Runner) -> None:
-        parts, standing, name, since = (
-            self._parts,
-            runner.standing,
-            runner.strategy.name,
-            self._reached,
-        )
-        while standing.stage:
+        """Try until it works. A failure stops only this strategy, which is stale meanwhile."""
+        parts, since, wait = self._parts, self._reached, _RETRY_SECONDS
+        while runner.stage:
             try:
                 async with self._turn:
-                    standing.trying, now = True, self._reached
+                    runner.warming, now = True, self._reached
                     if now > since:  # The group has gone on without it.
-                        parts.state_store.rebase(name, now)
+                        parts.state_store.rebase(runner.strategy.name, now)
                 await parts.warm_up.run(runner, now)
                 async with self._turn:
                     await self._join(runner, missed=self._reached > now)
-                standing.lacking = False
+                runner.lacking = False
             except Lacking as lack:
-                standing.stage, standing.fault, standing.lacking = str(lack), None, True
+                runner.stage, runner.error, runner.lacking = str(lack), None, True
             except PennantError as error:
-                self._fail([runner], error)
-            standing.trying = False
+                runner.error = str(error)
+            runner.warming = False
             self.due.set()
-            if standing.stage:
-                await asyncio.sleep(_RETRY_SECONDS * (1 if name == THRESHOLD else 6))
+            if runner.stage:
+                await asyncio.sleep(wait)
+                wait = min(2 * wait, 6 * _RETRY_SECONDS)
 
     async def _join(self, runner: Runner, missed: bool) -> None:
         """There is nothing to decide yet, but there are forecasts to show."""
@@ -124,7 +122,7 @@ class DecisionPath:
             )
         in_effect = ceil(fit_time(settings, closed) + settings.model.delay, settings.data.bar)
         await self._step(NO_TICKS, 0, {name: in_effect})
-        runner.standing.stage = runner.standing.fault = None
+        runner.stage = runner.error = None
         self._first_ready = min(self._first_ready, time.monotonic())
         parts.moved()
 
@@ -134,30 +132,23 @@ class DecisionPath:
         held = parts.state_store.state.coins_of(runner.strategy.name)
         runner.recent = await asyncio.to_thread(runner.load, parts.context.store, held)
 
-    def _fail(self, runners: list[Runner], error: PennantError) -> None:
-        """Only `threshold` can end the service, as it did when it was alone."""
-        for runner in runners:
-            fatal = runner.strategy.name == THRESHOLD and not isinstance(error, PluginError)
-            if fatal and not self._parts.monitor.must_stay_up:
-                raise error
-            runner.standing.fault = str(error)
-
     async def _keep_deciding(self) -> None:
         while True:
             await self.due.wait()
             self.due.clear()
-            if self._patient and any(runner.standing.trying for runner in self.runners.values()):
+            if self._patient and any(runner.warming for runner in self.runners.values()):
                 continue
             try:
                 async with self._turn:
                     await self._decide()
             except PennantError as error:
-                self._fail(list(self.runners.values()), error)
+                for runner in self.runners.values():
+                    runner.error = str(error)
                 await asyncio.sleep(_RETRY_SECONDS)
                 self.due.set()
             else:
                 for runner in self._ready:
-                    runner.standing.fault = None
+                    runner.error = None
 
     async def _decide(self) -> None:
         parts = self._parts
@@ -172,7 +163,7 @@ class DecisionPath:
             await self._step(parts.exits.ticks.copy(start, end), end, firsts)
             self._reached = end
             parts.moved()
-            delay = (parts.monitor.clock.now() - end) / SECOND
+            delay = (parts.clock.now() - end) / SECOND
             parts.context.snapshots.measures.decision_delay.observe(delay)
         if any(map(self._can_catch_up, self._ready)):
             await parts.exchange.refills.settle()
@@ -219,7 +210,7 @@ class DecisionPath:
 
     def _can_catch_up(self, runner: Runner) -> bool:
         parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
-        states, now = parts.state_store.state.strategies, parts.monitor.clock.now()
+        states, now = parts.state_store.state.strategies, parts.clock.now()
         strategy_state, pending_decision = states[name], states[name].pending_decision
         # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
         back = set(strategy_state.left_out) - self._unavailable(runner.recent, name)
@@ -235,7 +226,7 @@ class DecisionPath:
         if name in strategy_state.withdrawn:
             return False
         return pending_decision == "decision" or all_pass(
-            parts.monitor.vetoes(runner, closed, catching_up=True)
+            parts.checks.vetoes(runner, closed, catching_up=True)
         )
 
     async def _step(
@@ -243,10 +234,10 @@ class DecisionPath:
     ) -> None:
         """Close the bars up to `until`, and decide at each strategy's closes from its first."""
         parts, recents, chunks = self._parts, {}, {}
-        followed, gone = parts.exits.followed, list(parts.monitor.unavailable)
+        followed, gone = parts.exits.followed, list(parts.checks.unavailable)
         (buffer := TickBuffer(followed)).add(ticks)
         for runner in self.runners.values():
-            runner.standing.deciding_since = time.monotonic()
+            runner.deciding_since = time.monotonic()
         try:
             for name, runner in self.runners.items():
                 recent = await asyncio.to_thread(runner.recent.extended, ticks, followed, until)
@@ -259,14 +250,14 @@ class DecisionPath:
                     parts.state_store.mark(first, recent.closed, "no_fit", name)
                 recents[name] = recent
                 chunks[name] = Chunk(runner.seen(recent), forecasts, recent.tape(buffer.of_coin))
-            now = parts.monitor.clock.now()
+            now = parts.clock.now()
             again = {n: CatchUp(now, _last_prices(recents[n])) for n in firsts if catching_up}
             halted = parts.state_store.state.halts(now)
             unavailable = set(gone).union(*(self._unavailable(recents[n], n) for n in recents))
             given = StepInput(
                 chunks, until, terms=Terms(parts.exchange.listings, unavailable, again, halted)
             )
-            vetoes = parts.monitor.vetoes
+            vetoes = parts.checks.vetoes
             await self._group_runner.step(
                 replace(given, vetoes=lambda n, close: vetoes(self.runners[n], close, catching_up))
             )
@@ -274,7 +265,7 @@ class DecisionPath:
                 self.runners[name].recent = recent
         finally:
             for runner in self.runners.values():
-                runner.standing.deciding_since = None
+                runner.deciding_since = None
 
     def _unavailable(self, recent: Recent, name: str) -> set[str]:
         """A coin that is back stays among these until it has traded, as its last price is old."""
@@ -282,7 +273,7 @@ class DecisionPath:
         silent = set(left_out) & set(base.symbols)
         if silent:
             silent -= _last_prices(recent, base.bar).keys()
-        return silent | self._parts.monitor.unavailable.keys()
+        return silent | self._parts.checks.unavailable.keys()
 
     def _patience(self, runner: Runner) -> float | None:
         """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
@@ -294,7 +285,7 @@ class DecisionPath:
     def _patient(self) -> bool:
         """Only a step sees that a bid has filled, and until then no exit is watched for it."""
         parts, states = self._parts, self._parts.state_store.state.strategies
-        waited = parts.monitor.clock.now() - parts.exits.started
+        waited = parts.clock.now() - parts.exits.started
         resting = any(states[name].books.published.bids for name in self._group_runner.group.names)
         if resting and waited > parts.context.config().signals.max_lag:
             return False
@@ -302,7 +293,7 @@ class DecisionPath:
 
     @property
     def _ready(self) -> list[Runner]:
-        return [runner for runner in self.runners.values() if not runner.standing.stage]
+        return [runner for runner in self.runners.values() if not runner.stage]
 
 
 def _last_prices(recent: Recent, within: int = HOUR) -> dict[str, float]:

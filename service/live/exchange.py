@@ -11,9 +11,8 @@ from functools import partial
 
 import pandas as pd
 
-from pennant.service.coins import identify, without_excluded
 from pennant.service.concurrency import run_all
-from pennant.service.config.schema import LIVE_SYMBOLS, Config
+from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.history import candle_length
 from pennant.service.feeds.listing import Listing
@@ -39,12 +38,11 @@ from pennant.service.live.ticks import from_feed
 from pennant.service.migrations import misdated, set_back
 from pennant.service.progress import Progress
 from pennant.service.schemas import MarketKind
-from pennant.service.state.strategy_group import enabled
+from pennant.service.state.strategy_group import enabled, live_symbols
 from pennant.service.store import Store
 from pennant.service.store.frames import no_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.symbols import check_one_quote
 from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso, to_datetime
 from pennant.strategy.universe import Members
 from pennant.strategy.wording import moment
@@ -69,7 +67,7 @@ class Exchange:
     def __init__(self, store: Store, config: Config) -> None:
         self._store, self._config = store, config
         self.listings: Mapping[str, Listing] = {}
-        self.symbols = _wanted(config)
+        self.symbols = live_symbols(config)
         self._feed: Feed | None = None
         self._recorder: Recorder | None = None
         self._given_up: dict[str, tuple[int, str]] = {}
@@ -99,7 +97,7 @@ class Exchange:
 
     async def choose(self, config: Config) -> tuple[str, ...]:
         """The coins to trade under an edited config, or the reason that it cannot be used."""
-        symbols = _wanted(config)
+        symbols = live_symbols(config)
         if (name := source_name(config.feed)) != source_name(self._config.feed):
             raise PennantError(
                 f"this service follows {source_name(self._config.feed)}, and two exchanges are "
@@ -118,7 +116,7 @@ class Exchange:
         self, config: Config, followed: Sequence[str], state_store: StateStore, progress: Progress
     ) -> tuple[int, int]:
         """Returns the bar close from which to deliver, and the time now."""
-        self.symbols, self._config = _wanted(config), config  # An edit may have been undone.
+        self._config = config
         self._feed = feed = open_feed(config.feed, attempts=1)
         self._state_store, self._state, state = state_store, state_store.state, state_store.state
         self._listings_read = asyncio.Event()
@@ -145,7 +143,7 @@ class Exchange:
             set_back.set_back(state, now, self._leaps)
 
         since = _resume_from(state_store, now)
-        state.exchange, state.recorded = feed.source, since
+        state.exchange, state.recorded = feed.source, since if followed else 0
         self._clock_offset = now - time.monotonic_ns()
         consecutive = isinstance(feed, FullHistory)
         self._recorder = Recorder(self._store, feed.source, followed, state, consecutive)
@@ -344,18 +342,6 @@ class Exchange:
         suspects = [end for _, end in self._leaps]
         for symbol, stamps in misdated.repair(self._store.root, source, now, suspects).items():
             log.warning("Removed trades of %s misdated to %s", symbol, ", ".join(map(iso, stamps)))
-
-
-def _wanted(config: Config) -> tuple[str, ...]:
-    symbols = config.symbols or LIVE_SYMBOLS
-    check_one_quote(symbols)
-    strategies = enabled(config)
-    unranked = [one for one in strategies if not one.settings.universe.top]
-    symbols = without_excluded(identify(symbols, {}), unranked)
-    for strategy in strategies:
-        strategy.settings.check_live(len(symbols))
-        strategy.check_runnable(len(symbols))
-    return symbols
 
 
 def _resume_from(state_store: StateStore, now: int) -> int:

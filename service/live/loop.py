@@ -11,14 +11,13 @@ from contextlib import aclosing
 from pennant.service.concurrency import run_all
 from pennant.service.feeds.protocol import FeedError
 from pennant.service.journal.disk import disk_check
+from pennant.service.live.checks import LiveChecks
 from pennant.service.live.clock import Clock
-from pennant.service.live.condition import feed_warnings
 from pennant.service.live.decisions import DecisionPath, Parts
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.exits import ExitPath
 from pennant.service.live.fits import Fits
 from pennant.service.live.group_runner import GroupRunner
-from pennant.service.live.monitor import Monitor
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Runner
 from pennant.service.live.state_store import StateStore
@@ -28,12 +27,10 @@ from pennant.service.patience import PatientCaller
 from pennant.service.publishing.publisher import Context, Publisher
 from pennant.service.state.strategy_group import Closing, StrategyGroup
 from pennant.strategy.forecasting.walk_forward import forecast_settings
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.times import SECOND
 
 _PULSE_SECONDS = 0.25
-_REST_SECONDS = 0.05
-"""Between replies that differ only in their prices."""
+"""Between snapshots. An event is shown at once."""
 _BLIND_SECONDS = 5
 """How long an exit that is due waits for a feed that is behind to bring the price."""
 _MOST_PATIENCE_SECONDS = 30
@@ -45,18 +42,19 @@ class Loop:
         self._state_store = state_store = StateStore(
             context.journal, exchange.market, context.config, symbols
         )
-        clock = Clock(state_store.state.clock_offset)
+        self._clock = clock = Clock(state_store.state.clock_offset)
         self._universes = universes = Universes(exchange, state_store, clock.now)
         self.followed = _followed(state_store, universes, symbols, context.config().symbols)
         self._exits = exits = ExitPath(
             state_store, self.followed, context.config, context.snapshots.measures
         )
         state_store.timely = lambda: (now := clock.now(), exits.timely(now))
-        self._monitor = monitor = Monitor(exchange, state_store, exits, clock, context)
+        self._checks = checks = LiveChecks(exchange, state_store.state, exits, clock, context)
         warm_up = WarmUp(exchange, state_store, universes, context)
-        parts = Parts(context, exchange, state_store, exits, monitor, warm_up, self._moved)
+        parts = Parts(context, exchange, state_store, exits, clock, checks, warm_up, self._moved)
         self._fits: dict[str, Fits] = {}
         self._paths = [self._path(group, symbols, parts) for group in state_store.group.groups]
+        self._runners = {name: one for path in self._paths for name, one in path.runners.items()}
         self._publisher = Publisher(state_store, exchange.market, context)
         self._publish()
 
@@ -89,15 +87,15 @@ class Loop:
     async def _trade(self) -> None:
         try:
             since = await self._open()
-            mend = self._exits.mend(self._exchange.candles, self._monitor.clock.now)
-            deciding = [path.run() for path in self._paths]
-            await run_all(
-                [self._follow(since), mend, self._universes.run(self.followed), *deciding]
-            )
+            tasks = [self._universes.run(self.followed), *(path.run() for path in self._paths)]
+            if self.followed:  # Otherwise it starts over as soon as a universe has been chosen.
+                mend = self._exits.mend(self._exchange.candles, self._clock.now)
+                tasks = [self._follow(since), mend, *tasks]
+            await run_all(tasks)
         except FeedError as error:
             # No price will come again, but the clock can still sell.
-            self._monitor.fault = str(error)
-            while self._monitor.must_stay_up:
+            self._checks.feed_error = str(error)
+            while self._must_stay_up:
                 await asyncio.sleep(_PULSE_SECONDS)
             raise
 
@@ -106,13 +104,13 @@ class Loop:
         state_store, state = self._state_store, self._state_store.state
 
         def report(stage: str, done: float) -> None:
-            for runner in self._runners:
+            for runner in self._runners.values():
                 runner.report(stage, done)
 
         since, now = await self._exchange.open(
             self._context.config(), self.followed, state_store, report
         )
-        self._monitor.clock.set(now)
+        self._clock.set(now)
         state.clock_offset = now - time.time_ns()
         if state.followed and any(
             strategy_state.reached for strategy_state in state.strategies.values()
@@ -121,38 +119,36 @@ class Loop:
         state_store.open(since)
         for path in self._paths:
             path.begin(since)
-        self._exits.begin(since, now)
+        if self.followed:
+            self._exits.begin(since, now)
         self._publish()
         return since
 
     async def _follow(self, since: int) -> None:
-        clock, state_store = self._monitor.clock, self._state_store
+        clock, state_store = self._clock, self._state_store
         async with aclosing(self._exchange.deliveries(since)) as deliveries:
             async for delivery in deliveries:
                 clock.notice_sleep(self._context.config().signals.max_lag)
                 clock.set(delivery.now)
                 self._exits.take(delivery, clock.now())
                 state_store.state.clock_offset = delivery.now - time.time_ns()
-                if (
-                    state_store.announcer.events
-                    or time.monotonic() > self._published + _REST_SECONDS
-                ):
+                if state_store.announcer.events:
                     self._publish()
                 self._wake()
 
     async def _pulse(self) -> None:
-        exits, monitor, context = self._exits, self._monitor, self._context
+        exits, checks, context = self._exits, self._checks, self._context
         while True:
             await asyncio.sleep(_PULSE_SECONDS)
-            monitor.clock.notice_sleep(max_lag := context.config().signals.max_lag)
-            monitor.disk = disk_check(context.store.root)
+            self._clock.notice_sleep(max_lag := context.config().signals.max_lag)
+            checks.disk = disk_check(context.store.root)
             context.journal.tend()
-            now = monitor.clock.now()
+            now = self._clock.now()
             if exits.started:
                 exits.mind_the_lag(now)
                 exits.look_ahead(now)
                 self._state_store.let_go(exits.news.dropped, now)
-                self._state_store.withdraw_from(monitor.unavailable, now, "stale_coin")
+                self._state_store.withdraw_from(checks.unavailable, now, "stale_coin")
                 self._wake()
             behind = time.monotonic() - exits.behind_since if exits.behind_since else 0
             if behind > _BLIND_SECONDS:
@@ -174,25 +170,26 @@ class Loop:
         """A group has made a step."""
         self._exits.follow()
         self._exits.forget_before(min(path.needs_from for path in self._paths))
-        lead = [runner for runner in self._runners if runner.strategy.name == THRESHOLD]
-        if self._monitor.on_trial and not any(runner.standing.stage for runner in lead):
-            assert self._context.keep_edit
-            self._context.keep_edit()
-            self._monitor.on_trial = False
         self._publish()
 
     def _publish(self) -> None:
-        self._state_store.commit()  # First, since how that goes is part of the condition.
-        self._published, news, monitor = time.monotonic(), self._exits.news, self._monitor
-        conditions = {runner.strategy.name: monitor.condition(runner) for runner in self._runners}
-        unavailable, blind = monitor.unavailable, monitor.unread(self._state_store.state.held_coins)
-        warnings = [*self._exchange.warnings, *filter(None, [self._universes.error])]
-        warnings += feed_warnings(news, unavailable)
-        self._publisher.publish(monitor.clock.now(), conditions, warnings, blind, unavailable)
+        checks = self._checks
+        self._publisher.publish(
+            self._clock.now(),
+            lambda name: checks.health(self._runners[name]),
+            [*self._exchange.warnings, *filter(None, [self._universes.error]), *checks.warnings],
+            list(checks.unread(self._state_store.state.held_coins)),
+            checks.unavailable,
+        )
 
     @property
-    def _runners(self) -> list[Runner]:
-        return [runner for path in self._paths for runner in path.runners.values()]
+    def _must_stay_up(self) -> bool:
+        """Whether clients hold a position or a bid, or a sell may not have reached them or disk."""
+        state_store, now = self._state_store, self._clock.now()
+        return bool(self._context.journal.error) or any(
+            own.held or state_store.announcer.orders(name, now) or own.standing_bids(now)
+            for name, own in state_store.state.strategies.items()
+        )
 
 
 def _followed(
@@ -203,4 +200,4 @@ def _followed(
     for name, strategy in state_store.group.strategies.items():
         coins |= universes.coins(name) if strategy.settings.universe.top else set(symbols)
         coins |= state_store.state.coins_of(name)
-    return tuple(sorted(coins or symbols))
+    return tuple(sorted(coins))

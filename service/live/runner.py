@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -31,22 +31,6 @@ class Lacking(PennantError):
 
 
 @dataclass
-class Standing:
-    stage: str | None = "Starting"
-    """What it is doing or waiting for, until it has warmed up."""
-    trying: bool = True
-    """Whether an attempt to warm it up is under way."""
-    lacking: bool = False
-    """Whether the last one found too little history, so that it can hold nothing yet."""
-    fault: str | None = None
-    failure: str | None = None
-    """How a user's feature or forecaster failed at the last close."""
-    first_forecast: int = 0
-    """When that is due, while history is too short for a model."""
-    deciding_since: float | None = None
-
-
-@dataclass
 class Runner:
     strategy: Strategy
     symbols: tuple[str, ...]
@@ -55,10 +39,22 @@ class Runner:
     fits: Fits | None
     caller: Caller
     members: Members | None = None
-    standing: Standing = field(default_factory=Standing)
+    stage: str | None = "Starting"
+    """What it is doing or waiting for, until it has warmed up."""
+    warming: bool = True
+    """Whether an attempt to warm it up is under way."""
+    lacking: bool = False
+    """Whether the last attempt found too little history, so that it can hold nothing yet."""
+    error: str | None = None
+    """Why its last warm-up or step failed."""
+    model_failure: str | None = None
+    """How a user's feature or forecaster failed at the last close."""
+    first_forecast: int = 0
+    """When that is due, while history is too short for a model."""
+    deciding_since: float | None = None
 
     def report(self, stage: str, done: float) -> None:
-        self.standing.stage = f"{stage}: {done:.0%}" if done else stage
+        self.stage = f"{stage}: {done:.0%}" if done else stage
 
     def seen(self, recent: Recent) -> Market:
         return aligned(recent.market, self.symbols)
@@ -97,9 +93,9 @@ class Runner:
             found, failure = blank, str(error)
         found.values[:, [symbol in gone for symbol in self.symbols]] = np.nan
         young = not (found.fit_times[-1] or fits.error or failure) and fits.has_tried(due[-1])
-        self.standing.failure, self.standing.first_forecast = failure, 0
+        self.model_failure, self.first_forecast = failure, 0
         if young and not self.strategy.rule.manages_without_forecasts:
-            self.standing.first_forecast = _first_forecast(market, settings, recent.closed)
+            self.first_forecast = _first_forecast(market, settings, recent.closed)
         return recent, found
 
     def _patiently(self, work: "partial[Forecasts]") -> Forecasts:

@@ -30,8 +30,7 @@ from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import Hung
 from pennant.strategy.portfolio import compile_ahead
-from pennant.strategy.rules.threshold import Threshold
-from pennant.strategy.settings import MAX_COINS, THRESHOLD, Settings
+from pennant.strategy.settings import MAX_COINS, Settings
 from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
 from pennant.strategy.universe import NOTICE, Members
 
@@ -53,7 +52,7 @@ class WarmUp:
             await self._choose(runner, time)
         if settings.universe.exclude:
             await exchange.check_exclusions()
-        if not isinstance(strategy.rule, Threshold | Closing):  # Any other rule may bid.
+        if not isinstance(strategy.rule, Closing):  # That only sells, and must wait for nothing.
             await exchange.learn_listings()
         await exchange.store_through(time)
         await self._fetch(runner, time)
@@ -95,12 +94,11 @@ class WarmUp:
         oldest = strategy.data_start(close) - bar
         if base_bar(bar) != MINUTE:
             coins = ()  # One-minute candles cannot make other bars; only ticks can.
-        if name == THRESHOLD or bar == MINUTE:
-            await fetch(coins, oldest, time, runner.report, MINUTE, not runner.members)
-        else:
-            await fetch(coins, oldest, close, runner.report, bar, not runner.members)
-            # The bar that is open is added up from its minutes.
-            await fetch(coins, close, time, runner.report, MINUTE, not runner.members)
+        # The paper record is filled on minutes, and the bar that is open is added up from them.
+        minutes_from = oldest if bar == MINUTE else floor(strategy.warm_up_start(close), bar)
+        if oldest < minutes_from:
+            await fetch(coins, oldest, minutes_from, runner.report, bar, not runner.members)
+        await fetch(coins, minutes_from, time, runner.report, MINUTE, not runner.members)
 
     async def _paper_record(self, runner: Runner, time: int) -> None:
         strategy, context, paper = runner.strategy, self._context, Books(0)

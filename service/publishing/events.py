@@ -7,7 +7,7 @@ from pennant.service.config.schema import Config
 from pennant.service.publishing.messages import bids_line, describe
 from pennant.service.publishing.orders import BidsChange, line_prices
 from pennant.service.schemas import Event, MarketKind
-from pennant.strategy.settings import PORTFOLIO, THRESHOLD
+from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import iso, to_datetime
 from pennant.strategy.trading.events import Signal
 from pennant.strategy.wording import EXITS
@@ -111,7 +111,6 @@ class Announcer:
         self.say(name, event.action.upper(), change.time, bids_line(event))
 
     def say(self, name: str, word: str, time: int, text: str) -> None:
-        """The portfolio's would only repeat its strategies'."""
+        """Add a line to the log, except for the portfolio, which only repeats its strategies."""
         if name != PORTFOLIO:
-            whose = f"  [{name}]" * (name != THRESHOLD)
-            self.lines.append(f"{word:5} {iso(time)[:19]}Z  {text}{whose}")
+            self.lines.append(f"{word:5} {iso(time)[:19]}Z  {text}  [{name}]")

@@ -11,7 +11,7 @@ from pennant.strategy.wording import EXITS, counted, gain
 
 _GUARD = "The guard blocks buys until the rule has proved itself on paper"
 LASTING = {
-    "brake": "The brake blocks buys",
+    "brake": "The brake blocks buys until brake.max_drawdown is raised",
     "guard_trades": _GUARD,
     "guard_edge": _GUARD,
     "guard_drawdown": _GUARD,
@@ -39,15 +39,17 @@ class Situation:
     positions: Sequence[PositionView]
     orders: Sequence[Order]
     reasons: Sequence[Check]
-    condition: StrategyHealth
+    health: StrategyHealth
     halted: Sequence[str] = ()
     hold_ups: Sequence[str] = ()
     """Why any of the portfolio's strategies cannot buy."""
+    simulated: bool = False
 
 
 def message(now: Situation) -> str:
-    if now.condition.status == "finished":
-        return "The market has reached its end."
+    label = "Simulated market. " * now.simulated
+    if now.health.status == "finished":
+        return f"{label}The market has reached its end."
     sentences = [
         f"Sold {_sales(now.missed)} at {now.missed[-1].time:%H:%M}" if now.missed else "",
         _trades(now) or _holding(now),
@@ -56,10 +58,10 @@ def message(now: Situation) -> str:
         if now.halted
         else "",
         f"Rest {counted(len(now.orders), 'bid')}" if now.orders else "",
-        now.condition.cause,
+        now.health.cause,
         *now.hold_ups,
     ]
-    return " ".join(f"{one}." for one in sentences if one)
+    return label + " ".join(f"{one}." for one in sentences if one)
 
 
 def lasting_obstacle(checks: Sequence[Check]) -> str | None:
@@ -112,7 +114,7 @@ def _holding(now: Situation) -> str:
     if held := _at_market(now):
         so_far = f", {gain(held[0].gross_return)} so far" * (len(held) == 1)
         return f"Hold {describe(now.weights)}{so_far}"
-    if now.condition.cause or now.positions:
+    if now.health.cause or now.positions:
         return ""
     if why := obstacles(now.reasons):
         return f"Wait. {why}"

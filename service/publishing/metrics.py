@@ -22,10 +22,10 @@ class Metrics:
 
         self.healthy = gauge("healthy", "1 while /health answers 200", "market")
         self.strategy_ok = gauge("strategy_ok", "1 while its status is ok", "strategy")
-        self.holding = gauge("holding", "1 while a position is held")
-        self.last_event_id = gauge("last_event_id", "Id of the newest buy or sell")
+        self.holding = gauge("holding", "1 while a strategy that /health follows holds a position")
+        self.last_event_id = gauge("last_event_id", "Id of default_strategy's newest event")
         self.feed_lag = gauge("feed_lag_seconds", "How far the feed is behind the exchange")
-        self.model_age = gauge("model_age_seconds", "Market time since the model was fitted")
+        self.model_age = gauge("model_age_seconds", "Age of the oldest model that /health follows")
         self.fit_seconds = histogram("fit_seconds", "Time that a fit took", _FIT_TIMES)
         self.decision_delay = histogram(
             "decision_delay_seconds", "From a bar's close until its decision is published", _DELAYS

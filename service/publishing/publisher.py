@@ -1,20 +1,36 @@
-"""Turns the live state into a snapshot for the API, once it has been journalled."""
+"""Copies the live state into a snapshot for the API, once it has been journalled."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from pennant.service.config.schema import Config
 from pennant.service.journal.journal import Journal
-from pennant.service.publishing import replies
-from pennant.service.publishing.health import StrategyHealth, blend
-from pennant.service.publishing.messages import lasting_obstacle
-from pennant.service.publishing.snapshot import Snapshot, SnapshotReader
+from pennant.service.publishing.close_summary import CloseSummary
+from pennant.service.publishing.events import Announcer
+from pennant.service.publishing.health import (
+    Finding,
+    StrategyHealth,
+    best_of,
+    last_decision,
+    watched,
+    worst_of,
+)
+from pennant.service.publishing.orders import orders_of
+from pennant.service.publishing.position_view import position_view, sale_view
+from pennant.service.publishing.replies import Holdings, Paper, Snapshot
+from pennant.service.publishing.snapshot import SnapshotReader
 from pennant.service.records import record_of
-from pennant.service.schemas import Health, MarketKind, Signals, StrategyView
+from pennant.service.schemas import LiveRecord, MarketKind
+from pennant.service.state import halts
+from pennant.service.state.live_state import LiveState, StrategyState, last_sold
+from pennant.service.state.strategy_group import StrategyGroup
 from pennant.service.store import Store
-from pennant.strategy.settings import PORTFOLIO, THRESHOLD
-from pennant.strategy.times import SECOND, floor, iso, month_start, to_datetime
+from pennant.strategy.engine import Engine
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.times import MINUTE, SECOND, floor, iso, to_datetime
+from pennant.strategy.trading.position import Position
 
 log = logging.getLogger(__name__)
 
@@ -27,118 +43,128 @@ class Context:
     config: Callable[[], Config]
     journal: Journal
     snapshots: SnapshotReader
-    keep_edit: Callable[[], None] | None = None
-    """With it the settings are on trial, and it is called once they have warmed up."""
+
+
+class Publishable(Protocol):
+    """The part of the loop's `StateStore` that snapshots are taken of."""
+
+    state: LiveState
+    group: StrategyGroup
+    announcer: Announcer
+    summaries: dict[str, CloseSummary]
+    ungated: dict[str, list[Position]]
+
+    def commit(self) -> None: ...
 
 
 class Publisher:
-    def __init__(
-        self, state_store: replies.Publishable, market: MarketKind, context: Context
-    ) -> None:
-        self._state_store, self._market, self._context = state_store, market, context
-        names = [*state_store.group.strategies, PORTFOLIO]
+    def __init__(self, source: Publishable, market: MarketKind, context: Context) -> None:
+        self._source, self._market, self._context = source, market, context
+        names = [*source.group.strategies, PORTFOLIO]
         self._records = {name: record_of(context.config(), name) for name in names}
         self._logged: dict[str, str] = {}
 
     def publish(
         self,
         now: int,
-        conditions: Mapping[str, StrategyHealth],
+        health_of: Callable[[str], StrategyHealth],
         warnings: Sequence[str] = (),
-        blind: str | None = None,
+        unread: Sequence[Finding] = (),
         unavailable: Mapping[str, str] | None = None,
     ) -> None:
-        """`blind` says why some held coin's line could be crossed unseen, if one could."""
-        state_store, snapshots, group = (
-            self._state_store,
-            self._context.snapshots,
-            self._state_store.group,
-        )
-        state_store.commit()
-        conditions = {name: self._amended(name, one) for name, one in conditions.items()}
-        decided = {name: not state_store.state.strategies[name].undecided for name in conditions}
-        members = {name: conditions[name] for name in group.capital}
-        # The portfolio is not ok while it lacks what one of its strategies may be about to hold.
-        awaited = {n: one for n, one in members.items() if not (decided[n] or one.lacking)}
-        shared = blend(awaited or members)
-        decided[PORTFOLIO] = not awaited and (not members or any(map(decided.get, members)))
-        warnings, halted = [*snapshots.warnings.values(), *warnings], state_store.state.halts(now)
-        moment = replies.Moment(
-            now, self._market, self._context.config(), warnings, unavailable or {}, conditions
-        )
-        signals = {
-            name: replies.signals(state_store, name, condition, moment, decided[name])
-            for name, condition in (conditions | {PORTFOLIO: shared}).items()
+        """Journal what has happened, and then show it.
+
+        `unread` has the held coins whose trades are not being read, whoever holds them.
+        """
+        source, config, snapshots = self._source, self._context.config(), self._context.snapshots
+        source.commit()  # Ahead of the health, since how that goes is one of its findings.
+        group, states, healths = source.group, source.state.strategies, {}
+        for name in group.strategies:
+            health = health_of(name)
+            more = last_decision(source.summaries[name].failure, states[name].undecided)
+            healths[name] = replace(health, findings=[*health.findings, *more])
+            self._log(name, healths[name], now)
+        accounts = {
+            name: self._holdings(name, health, not states[name].undecided, now)
+            for name, health in healths.items()
         }
-        # Clients from before there were several strategies go by /health for threshold, if it runs.
-        lead = conditions.get(THRESHOLD)
-        if not lead or lead.status == "off":
-            lead = blend(conditions)
-        if blind and not lead.cause:
-            lead = replace(lead, status="stale", cause=blind)
-        health = Health(
-            healthy=not lead.cause, status=lead.status, market=self._market, cause=lead.cause
-        )
+        # The portfolio is not ok while it lacks what one of its strategies may be about to hold.
+        members = {name: healths[name] for name in group.capital}
+        undecided = {name: one for name, one in members.items() if states[name].undecided}
+        awaited = {name: one for name, one in undecided.items() if not one.lacking}
+        decided = not awaited and (not members or len(undecided) < len(members))
+        accounts[PORTFOLIO] = self._holdings(PORTFOLIO, best_of(awaited or members), decided, now)
+        followed = watched(healths, group.capital, config.default_strategy)
         snapshots.post(
             Snapshot(
-                signals,
-                health,
-                dict(state_store.summaries),
-                [self._strategy(n, one, signals[n], halted, now) for n, one in conditions.items()],
-                replies.live_record(state_store.state.strategies[PORTFOLIO], halted),
-                self._records[PORTFOLIO],
-                any(one.busy for one in conditions.values()),
+                as_of=now,
+                now=now,
+                market=self._market,
+                config=config,
+                group=group,
+                accounts=accounts,
+                summaries=dict(source.summaries),
+                watched=list(followed),
+                health=StrategyHealth([*worst_of(followed).findings, *unread]),
+                warnings=[*snapshots.warnings.values(), *warnings],
+                unavailable=dict(unavailable or {}),
             )
         )
-        for name, condition in conditions.items():
-            self._log(name, condition, now)
 
-    def _amended(self, name: str, condition: StrategyHealth) -> StrategyHealth:
-        """It is not ok if a plug-in failed at its last close, or if it has yet to decide."""
-        if condition.status != "ok":
-            return condition
-        if failure := self._state_store.summaries[name].failure:
-            return replace(condition, status="stale", cause=f"Buys are paused because {failure}")
-        if self._state_store.state.strategies[name].undecided:
-            return replace(condition, status="warming_up", cause="Deciding what to hold")
-        return condition
-
-    def _strategy(
-        self, name: str, condition: StrategyHealth, signals: Signals, halted: set[str], now: int
-    ) -> StrategyView:
-        state_store = self._state_store
-        strategy, strategy_state = (
-            state_store.group.strategies[name],
-            state_store.state.strategies[name],
-        )
-        brake, this_month = replies.brake(strategy, strategy_state), month_start(now)
-        obstacle = lasting_obstacle(signals.reasons)
-        if brake and brake.engaged:
-            obstacle = "Its brake is on; raise brake.max_drawdown to buy again"
-        return StrategyView(
-            name=name,
-            status=condition.status,
-            capital=state_store.group.capital.get(name, 0),
-            needs=condition.cause or obstacle,
-            risks=list(strategy.rule.risks),
+    def _holdings(self, name: str, health: StrategyHealth, decided: bool, now: int) -> Holdings:
+        source, group = self._source, self._source.group
+        own, halted = source.state.strategies[name], source.state.halts(now)
+        paper = brake = None
+        strategies = [group.strategies[n] for n in (group.capital if name == PORTFOLIO else [name])]
+        strategies.sort(key=lambda one: one.settings.data.bar)
+        bar = strategies[0].settings.data.bar if strategies else MINUTE
+        if (ungated := source.ungated.get(name)) is not None:
+            held = [position_view(one, now) for one in ungated if not one.sell]
+            paper = Paper(held, sale_view(last_sold([*ungated, own.sold_on_paper])))
+        if name != PORTFOLIO and (limit := strategies[0].settings.brake.max_drawdown) is not None:
+            brake = Engine(strategies[0], own.books).brake_check(limit)
+        valid_for = self._context.config().signals.valid_for
+        return Holdings(
+            strategies=strategies,
+            bar=bar,
+            health=health,
+            decided=decided,
+            positions=[position_view(one, now) for one in own.held],
+            last_sale=sale_view(own.sold),
+            paper=paper,
+            orders=[
+                order
+                for strategy, bids in own.standing_bids(now).items()
+                for order in orders_of(strategy, bids, bids.terms.equity)
+            ],
+            trades=source.announcer.orders(name, now, max(bar, valid_for)),
+            last_event_id=source.announcer.last_id(name),
+            halted=halts.held_in(own.books.published, halted),
+            reasons=own.reasons,
+            reasons_at=own.reasons_at,
             brake=brake,
-            live=replies.live_record(strategy_state, halted),
+            members=own.members,
+            live=_live_record(own, halted),
             backtest=self._records[name],
-            target_weights=replies.total_weights(signals.positions),
-            last_event_id=signals.last_event_id,
-            universe={
-                to_datetime(month).date(): list(coins)
-                for month, coins in strategy_state.members.items()
-                if month >= this_month
-            },
-            decided=signals.decided,
         )
 
-    def _log(self, name: str, condition: StrategyHealth, now: int) -> None:
-        topic = (condition.cause or condition.status).partition(":")[0]
+    def _log(self, name: str, health: StrategyHealth, now: int) -> None:
+        topic = (health.cause or health.status).partition(":")[0]
         if topic != self._logged.get(name):
             self._logged[name] = topic
-            well = "Finished" if condition.status == "finished" else "Ready"
-            level = logging.WARNING if condition.status == "stale" else logging.INFO
-            text = condition.cause or f"{well} at {iso(floor(now, SECOND))}"
-            log.log(level, "%s%s", text, f"  [{name}]" * (name != THRESHOLD))
+            well = "Finished" if health.status == "finished" else "Ready"
+            level = logging.WARNING if health.status == "stale" else logging.INFO
+            log.log(level, "%s  [%s]", health.cause or f"{well} at {iso(floor(now, SECOND))}", name)
+
+
+def _live_record(own: StrategyState, halted: set[str]) -> LiveRecord | None:
+    score, equity = own.score, halts.equity(own.books.published, halted)
+    if not 0 < score.since <= own.reached + 1:
+        return None
+    return LiveRecord(
+        since=to_datetime(score.since),
+        net_return=equity - 1,
+        drawdown=max(0.0, 1 - equity / score.peak),
+        max_drawdown=score.max_drawdown,
+        trades=score.trades,
+    )

@@ -1,20 +1,24 @@
-"""The live state and the latest forecasts, put as the replies give them."""
+"""The replies of /signals and /portfolio, each a pure function of a snapshot.
+
+The loop only copies its state into the snapshot. A reply is built by whoever asks for it.
+"""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from math import inf
 from operator import attrgetter, itemgetter
-from typing import Protocol
+from typing import NamedTuple
 
 from pennant.service.config.schema import Config
 from pennant.service.publishing.close_summary import CloseSummary
-from pennant.service.publishing.events import Announcer
 from pennant.service.publishing.health import StrategyHealth
 from pennant.service.publishing.messages import LASTING, Situation, lasting_obstacle, message
-from pennant.service.publishing.orders import orders_of
-from pennant.service.publishing.position_view import position_view, sale_view
 from pennant.service.schemas import (
     Action,
+    BacktestRecord,
     BareSignal,
     Brake,
     CoinForecast,
@@ -23,159 +27,229 @@ from pennant.service.schemas import (
     MarketKind,
     Order,
     PaperRecord,
+    Portfolio,
     PositionView,
+    Sale,
     Signals,
     Status,
+    StrategyView,
 )
-from pennant.service.state import halts
-from pennant.service.state.live_state import LiveState, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup
 from pennant.strategy.checks import YES_NO, Check, check
 from pennant.strategy.dropped import tells_of_dropped
-from pennant.strategy.engine import Engine
 from pennant.strategy.parts import Strategy
-from pennant.strategy.times import MINUTE, SECOND, ceil, to_datetime
-from pennant.strategy.trading.position import Position
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.times import SECOND, ceil, from_datetime, month_start, to_datetime
+from pennant.strategy.universe import Members
 
 _NO_RECORD = PaperRecord(window_days=0, trades=0, net_mean=None, interval=None, drawdown=0)
 
 
-class Publishable(Protocol):
-    """The part of the loop's `StateStore` that replies are made from."""
+class Paper(NamedTuple):
+    """What the ungated rule holds on paper, and what it sold last."""
 
-    state: LiveState
-    group: StrategyGroup
-    announcer: Announcer
-    summaries: dict[str, CloseSummary]
-    ungated: dict[str, list[Position]]
-
-    def commit(self) -> None: ...
+    positions: list[PositionView]
+    last_sale: Sale | None
 
 
 @dataclass(frozen=True)
-class Moment:
-    """What is the same for every strategy."""
+class Holdings:
+    """A copy of one account: a strategy's own, or the portfolio's."""
 
+    strategies: list[Strategy]
+    """Those that trade it, shortest bars first."""
+    bar: int
+    health: StrategyHealth
+    decided: bool
+    positions: list[PositionView]
+    last_sale: Sale | None
+    paper: Paper | None
+    """None where nothing can stop a buy, so that the rule holds what is published."""
+    orders: list[Order]
+    trades: list[Event]
+    """The orders at market that are valid or have lately expired, oldest first."""
+    last_event_id: int
+    halted: list[str]
+    reasons: list[Check]
+    """The checks of the last decision, which was made at `reasons_at`."""
+    reasons_at: int
+    brake: Check | None
+    members: Members
+    live: LiveRecord | None
+    backtest: BacktestRecord | None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    as_of: int
     now: int
+    """The time by which orders expire. It runs on past `as_of` while the loop posts nothing."""
     market: MarketKind
     config: Config
+    group: StrategyGroup
+    accounts: dict[str, Holdings]
+    summaries: dict[str, CloseSummary]
+    watched: list[str]
+    """The strategies that `health` and the gauges follow."""
+    health: StrategyHealth
     warnings: list[str]
-    unavailable: Mapping[str, str]
-    conditions: Mapping[str, StrategyHealth]
-    """Of each strategy."""
+    unavailable: dict[str, str]
+    built: dict[str, Signals] = field(default_factory=dict, init=False)
+    """The replies that have been asked for."""
+
+    @cached_property
+    def expires(self) -> float:
+        """When the next of its trades and bids stops being valid."""
+        ends = [t.valid_until for one in self.accounts.values() for t in one.trades]
+        ends += [one.valid_until for account in self.accounts.values() for one in account.orders]
+        return min((end for end in map(from_datetime, set(ends)) if end > self.now), default=inf)
 
 
-def signals(
-    state_store: Publishable, name: str, condition: StrategyHealth, moment: Moment, decided: bool
-) -> Signals:
-    """Of a strategy, or of the portfolio."""
-    now, status, group = moment.now, condition.status, state_store.group
-    strategy_state, close_summary = (
-        state_store.state.strategies[name],
-        state_store.summaries.get(name),
-    )
-    strategy = group.strategies.get(name)
-    members = [strategy] if strategy else [group.strategies[one] for one in group.capital]
-    members.sort(key=lambda one: one.settings.data.bar)
-    bar = members[0].settings.data.bar if members else MINUTE
-    held, standing = (
-        strategy_state.held,
-        next(reversed(state_store.announcer.orders(name, now)), None),
-    )
-    side = ("sell" if standing.reduces else standing.action) if standing else None
-    action = _action(held, side, status)
-    positions, orders = [position_view(one, now) for one in held], _orders(strategy_state, now)
-    weights, position, sale = (
-        _at_market(held),
-        next(iter(positions), None),
-        sale_view(strategy_state.sold),
-    )
-    bare = BareSignal(action=action, target_weights=weights, position=position, last_sale=sale)
-    if name in state_store.ungated:
-        bare = _bare(state_store.ungated[name], strategy_state.sold_on_paper, status, moment)
-
-    checks, hold_ups = [(one, now) for one in condition.checks], []
-    if strategy:
-        checks = _checks(state_store, strategy, condition, now)
-    for member in () if strategy else members:
-        own = _checks(state_store, member, its := moment.conditions[member.name], now)
-        checks += [
-            (replace(one, name=f"{member.name}.{one.name}"), time)
-            for one, time in own
-            if one not in condition.checks
-        ]
-        why = its.cause or lasting_obstacle([one for one, _ in own])
-        if why and why not in (condition.cause or ""):
-            hold_ups.append(f"{why} ({member.name})")
-    if strategy and strategy.rule.one_position and (held or bare.position) and action != "buy":
-        detail = f"A {'paper ' * (not held)}position is open, and the rule holds one at a time"
-        checks.append((check("flat", 1, "at most", 0, detail, "open position", YES_NO), now))
-    latest = {one.name: (one, time) for one, time in checks}
-    reasons = [one for one, _ in latest.values()]
-    reasons.sort(key=lambda one: one.name.rpartition(".")[2] not in LASTING)
-
-    recent = state_store.announcer.orders(name, now, max(bar, moment.config.signals.valid_for))
-    to_trade = _to_trade(recent, held, status, now)
-    missed = [] if to_trade else [one for one in recent if one.action == "sell"]
-    halted = halts.held_in(strategy_state.books.published, state_store.state.halts(now))
-    said = message(
-        Situation(
-            to_trade, missed, weights, positions, orders, reasons, condition, halted, hold_ups
-        )
-    )
-    shown = [state_store.summaries[one.name] for one in members]
+def signals(snapshot: Snapshot, name: str) -> Signals:
+    """Build the signals of a strategy, or of the portfolio."""
+    account, now = snapshot.accounts[name], to_datetime(snapshot.now)
+    health, positions, strategies = account.health, account.positions, account.strategies
+    checks = _reasons(snapshot, name)
+    said, (action, standing) = _situation(snapshot, name, checks), _latest_action(account, now)
+    position, shown = next(iter(positions), None), [snapshot.summaries[s.name] for s in strategies]
     return Signals(
-        as_of=to_datetime(now),
-        valid_until=standing.valid_until
-        if standing and action in ("buy", "sell")
-        else to_datetime(ceil(now + 1, bar)),
-        status=status,
-        market=moment.market,
+        as_of=to_datetime(snapshot.as_of),
+        valid_until=standing or to_datetime(ceil(snapshot.as_of + 1, account.bar)),
+        status=health.status,
+        market=snapshot.market,
         action=action,
-        target_weights=weights,
-        message=f"Simulated market. {said}" if moment.market == "simulated" else said,
-        reasons=reasons,
+        target_weights=dict(said.weights),
+        message=message(said),
+        reasons=list(said.reasons),
         forecasts=_forecasts(shown),
         position=position,
         model=next((one.model for one in shown if one.model), None),
-        guarded=bool(members) and all(one.settings.guard.enabled for one in members),
-        paper_record=close_summary.record if close_summary else _NO_RECORD,
-        bare=bare,
-        feed_lag_seconds=None if condition.lag is None else round(condition.lag / SECOND, 3),
-        warnings=[*moment.warnings, *_dropped(state_store, members)],
-        last_event_id=state_store.announcer.last_id(name),
+        guarded=bool(strategies) and all(one.settings.guard.enabled for one in strategies),
+        paper_record=_NO_RECORD if name == PORTFOLIO else shown[0].record,
+        bare=_bare(snapshot, account, action),
+        feed_lag_seconds=None if health.lag is None else round(health.lag / SECOND, 3),
+        warnings=[
+            *snapshot.warnings,
+            *(
+                f"{reason.detail} [{one.name}]"
+                for one in strategies
+                for reason in snapshot.accounts[one.name].reasons
+                if tells_of_dropped(reason)
+            ),
+        ],
+        last_event_id=account.last_event_id,
         strategy=name,
         positions=positions,
+        cash=max(0.0, 1 - sum(said.weights.values())),
+        orders=list(said.orders),
+        to_trade=list(said.to_trade),
+        last_sale=account.last_sale,
+        checked_at={one.name: to_datetime(time) for one, time in checks},
+        decided=account.decided,
+        halted=account.halted,
+        unavailable=snapshot.unavailable,
+    )
+
+
+def portfolio(snapshot: Snapshot) -> Portfolio:
+    account = snapshot.accounts[PORTFOLIO]
+    said = _situation(snapshot, PORTFOLIO, _reasons(snapshot, PORTFOLIO))
+    weights = _weights(account.positions)
+    return Portfolio(
+        as_of=to_datetime(snapshot.as_of),
+        status=account.health.status,
+        market=snapshot.market,
+        target_weights=weights,
         cash=max(0.0, 1 - sum(weights.values())),
-        orders=orders,
+        orders=list(said.orders),
+        strategies=[_strategy(snapshot, name) for name in snapshot.group.strategies],
+        last_event_id=account.last_event_id,
+        message=message(said),
+        positions=account.positions,
+        live=account.live,
+        backtest=account.backtest,
+        decided=account.decided,
+        halted=account.halted,
+        unavailable=snapshot.unavailable,
+    )
+
+
+def _strategy(snapshot: Snapshot, name: str) -> StrategyView:
+    account, this_month = snapshot.accounts[name], month_start(snapshot.as_of)
+    brake = None
+    if found := account.brake:
+        brake = Brake(max_drawdown=found.limit, drawdown=found.value or 0, engaged=not found.passed)
+    return StrategyView(
+        name=name,
+        status=account.health.status,
+        capital=snapshot.group.capital.get(name, 0),
+        needs=_needs(snapshot, name),
+        risks=list(account.strategies[0].rule.risks),
+        brake=brake,
+        live=account.live,
+        backtest=account.backtest,
+        target_weights=_weights(account.positions),
+        last_event_id=account.last_event_id,
+        universe={
+            to_datetime(month).date(): list(coins)
+            for month, coins in account.members.items()
+            if month >= this_month
+        },
+        decided=account.decided,
+    )
+
+
+def _situation(snapshot: Snapshot, name: str, checks: Sequence[tuple[Check, int]]) -> Situation:
+    account, now = snapshot.accounts[name], to_datetime(snapshot.now)
+    to_trade, cause = _to_trade(account, now), account.health.cause or ""
+    members = [one.name for one in account.strategies if one.name != name]
+    needs = {member: _needs(snapshot, member) for member in members}
+    return Situation(
         to_trade=to_trade,
-        last_sale=sale,
-        checked_at={key: to_datetime(time) for key, (_, time) in latest.items()},
-        decided=decided,
-        halted=halted,
-        unavailable=dict(moment.unavailable),
+        missed=[] if to_trade else [one for one in account.trades if one.action == "sell"],
+        weights=_at_market(account.positions),
+        positions=account.positions,
+        orders=[one for one in account.orders if one.valid_until > now],
+        reasons=[one for one, _ in checks],
+        health=account.health,
+        halted=account.halted,
+        hold_ups=[f"{why} ({member})" for member, why in needs.items() if why and why not in cause],
+        simulated=snapshot.market == "simulated",
     )
 
 
-def _checks(
-    state_store: Publishable, strategy: Strategy, condition: StrategyHealth, now: int
-) -> list[tuple[Check, int]]:
-    """A strategy's checks for a buy, each with the time at which it was made."""
-    strategy_state, close_summary = (
-        state_store.state.strategies[strategy.name],
-        state_store.summaries[strategy.name],
-    )
-    checks = [(one, strategy_state.reasons_at) for one in strategy_state.reasons]
-    # While a position is open, its own checks stay: they say why it was bought, or why not.
-    is_open = any(
-        not one.sell for one in state_store.ungated.get(strategy.name, strategy_state.held)
-    )
-    if not (is_open and strategy_state.reasons):
-        checks += [(one, close_summary.time) for one in close_summary.gates]
-    checks += [(one, now) for one in condition.checks]
-    if (braking := _brake_check(strategy, strategy_state)) and not braking.passed:
-        checks.append((braking, now))
-    return checks
+def _needs(snapshot: Snapshot, name: str) -> str | None:
+    """Say what keeps a strategy from buying, if that is likely to last."""
+    cause = snapshot.accounts[name].health.cause
+    return cause or lasting_obstacle([one for one, _ in _reasons(snapshot, name)])
+
+
+def _reasons(snapshot: Snapshot, name: str) -> list[tuple[Check, int]]:
+    """List the checks for a buy, the lasting ones first, each with the time that it was made."""
+    account, now = snapshot.accounts[name], snapshot.as_of
+    service = [(one, now) for one in account.health.checks]
+    if name == PORTFOLIO:
+        checks = service + [
+            (replace(one, name=f"{member.name}.{one.name}"), time)
+            for member in account.strategies
+            for one, time in _reasons(snapshot, member.name)
+            if one not in account.health.checks
+        ]
+    else:
+        summary, brake = snapshot.summaries[name], account.brake
+        on_paper = (account.paper or account).positions
+        checks = [(one, account.reasons_at) for one in account.reasons]
+        # While a position is open, its own checks stay: they say why it was bought, or why not.
+        if not (on_paper and account.reasons):
+            checks += [(one, summary.time) for one in summary.gates]
+        checks += service + ([(brake, now)] if brake and not brake.passed else [])
+        is_busy = account.strategies[0].rule.one_position and (account.positions or on_paper)
+        if is_busy and _latest_action(account, to_datetime(snapshot.now))[0] != "buy":
+            kind = "position" if account.positions else "paper position"
+            detail = f"A {kind} is open, and the rule holds one at a time"
+            checks.append((check("flat", 1, "at most", 0, detail, "open position", YES_NO), now))
+    latest = {one.name: (one, time) for one, time in checks}
+    return sorted(latest.values(), key=lambda one: one[0].name.rpartition(".")[2] not in LASTING)
 
 
 def _forecasts(shown: Sequence[CloseSummary]) -> dict[str, CoinForecast]:
@@ -187,46 +261,12 @@ def _forecasts(shown: Sequence[CloseSummary]) -> dict[str, CoinForecast]:
     return found
 
 
-def _dropped(state_store: Publishable, strategies: list[Strategy]) -> list[str]:
-    """The weights and bids of each one's last decision that came to nothing."""
-    return [
-        f"{reason.detail} [{one.name}]"
-        for one in strategies
-        for reason in state_store.state.strategies[one.name].reasons
-        if tells_of_dropped(reason)
-    ]
-
-
-def live_record(strategy_state: StrategyState, halted: Collection[str]) -> LiveRecord | None:
-    score, equity = strategy_state.score, halts.equity(strategy_state.books.published, halted)
-    if not 0 < score.since <= strategy_state.reached + 1:
-        return None
-    return LiveRecord(
-        since=to_datetime(score.since),
-        net_return=equity - 1,
-        drawdown=max(0.0, 1 - equity / score.peak),
-        max_drawdown=score.max_drawdown,
-        trades=score.trades,
-    )
-
-
-def brake(strategy: Strategy, strategy_state: StrategyState) -> Brake | None:
-    if not (found := _brake_check(strategy, strategy_state)):
-        return None
-    return Brake(max_drawdown=found.limit, drawdown=found.value or 0, engaged=not found.passed)
-
-
-def _brake_check(strategy: Strategy, strategy_state: StrategyState) -> Check | None:
-    limit = strategy.settings.brake.max_drawdown
-    return None if limit is None else Engine(strategy, strategy_state.books).brake_check(limit)
-
-
-def _at_market(positions: Sequence[Position]) -> dict[str, float]:
+def _at_market(positions: Sequence[PositionView]) -> dict[str, float]:
     """The weights that a client may buy at market, where a bid's rebound would be gone."""
-    return total_weights([one for one in positions if not one.from_bid])
+    return _weights(one for one in positions if not one.from_bid)
 
 
-def total_weights(positions: Sequence[Position | PositionView]) -> dict[str, float]:
+def _weights(positions: Iterable[PositionView]) -> dict[str, float]:
     """Each coin's weight as its positions were last sized, so it changes only with an event."""
     weights: dict[str, float] = defaultdict(float)
     for position in positions:
@@ -236,15 +276,15 @@ def total_weights(positions: Sequence[Position | PositionView]) -> dict[str, flo
     return {s: w / total if total > 1 + 1e-6 else w for s, w in weights.items() if w}
 
 
-def _orders(strategy_state: StrategyState, now: int) -> list[Order]:
-    return [
-        order
-        for strategy, bids in strategy_state.standing_bids(now).items()
-        for order in orders_of(strategy, bids, bids.terms.equity)
-    ]
+def _latest_action(account: Holdings, now: datetime) -> tuple[Action, datetime | None]:
+    """What to do now and, for a buy or a sell, until when."""
+    last = next((one for one in reversed(account.trades) if one.valid_until > now), None)
+    side = ("sell" if last.reduces else last.action) if last else None
+    action = _action(account.positions, side, account.health.status)
+    return action, last.valid_until if last and action in ("buy", "sell") else None
 
 
-def _action(held: Sequence[Position], standing: str | None, status: Status) -> Action:
+def _action(held: Sequence[PositionView], standing: str | None, status: Status) -> Action:
     if standing == "sell" and status != "finished":
         return "sell"
     if any(not one.from_bid for one in held):
@@ -252,36 +292,35 @@ def _action(held: Sequence[Position], standing: str | None, status: Status) -> A
     return "wait"
 
 
-def _to_trade(recent: list[Event], held: list[Position], status: Status, now: int) -> list[Event]:
-    """Of the recent orders. A sell is not lost behind a buy that came while it was valid."""
+def _to_trade(account: Holdings, now: datetime) -> list[Event]:
+    """List the orders to follow. A sell is not lost behind a buy that came while it was valid."""
+    status, ids = account.health.status, {position.id for position in account.positions}
     if status == "finished":
         return []
-    ids, time = {position.id for position in held}, to_datetime(now)
     buys = [
         one
-        for one in recent
+        for one in account.trades
         if one.action != "sell" and one.position_id in ids
-        if (status == "ok" or one.reduces) and one.valid_until > time
+        if (status == "ok" or one.reduces) and one.valid_until > now
     ]
     sells = [
         one
-        for one in recent
+        for one in account.trades
         if one.action == "sell"
-        if one.valid_until > time or (buys and one.valid_until >= buys[0].time)
+        if one.valid_until > now or (buys and one.valid_until >= buys[0].time)
     ]
     return sorted([*sells, *buys], key=attrgetter("id"))
 
 
-def _bare(
-    positions: list[Position], sold: Position | None, status: Status, moment: Moment
-) -> BareSignal:
-    held, sold = [one for one in positions if not one.sell], last_sold([*positions, sold])
-    sell = sold.sell.time if sold and sold.sell else 0, "sell"
-    time, last = max([*((one.signal_time, "buy") for one in held), sell], key=itemgetter(0))
-    standing = last if moment.now < time + moment.config.signals.valid_for else None
+def _bare(snapshot: Snapshot, account: Holdings, action: Action) -> BareSignal:
+    """Build the rule's own signal. With no gate to stop a buy, that is the published `action`."""
+    held, sale = account.paper or (account.positions, account.last_sale)
+    if account.paper:
+        since = to_datetime(snapshot.now - snapshot.config.signals.valid_for)
+        sides = [(one.signal_time, "buy") for one in held] + ([(sale.time, "sell")] if sale else [])
+        time, side = max(sides, key=itemgetter(0), default=(since, ""))
+        action = _action(held, side if time > since else None, account.health.status)
+    position = next(iter(held), None)
     return BareSignal(
-        action=_action(held, standing, status),
-        target_weights=_at_market(held),
-        position=position_view(held[0], moment.now) if held else None,
-        last_sale=sale_view(sold),
+        action=action, target_weights=_at_market(held), position=position, last_sale=sale
     )

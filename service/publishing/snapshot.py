@@ -5,8 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -14,47 +13,32 @@ from prometheus_client import generate_latest
 from pydantic import ValidationError
 
 from pennant.service.journal.journal import JournalReader
-from pennant.service.publishing.close_summary import CloseSummary
+from pennant.service.publishing import replies
+from pennant.service.publishing.health import Finding
 from pennant.service.publishing.metrics import Metrics
-from pennant.service.publishing.replies import total_weights
+from pennant.service.publishing.replies import Snapshot
 from pennant.service.schemas import (
-    Action,
-    BacktestRecord,
     Chart,
     Event,
     Health,
     LatestForecasts,
-    LiveRecord,
     Performance,
     Portfolio,
     Signals,
-    StrategyView,
 )
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import PORTFOLIO, THRESHOLD
-from pennant.strategy.times import to_datetime
+from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.times import SECOND, to_datetime
 
-_LAPSED: dict[Action, Action] = {"buy": "hold", "sell": "wait"}
 _SILENT_SECONDS = {"live": 15, "replay": 60, "simulated": 60}
-_SILENT = "The loop has stopped answering, so no exit can be issued; if this lasts, restart it"
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    signals: dict[str, Signals]
-    """Each strategy's, and the portfolio's."""
-    health: Health
-    summaries: dict[str, CloseSummary]
-    strategies: list[StrategyView]
-    live: LiveRecord | None
-    """The portfolio's, as the next is."""
-    backtest: BacktestRecord | None
-    warming_up: bool
+_SILENT = Finding(
+    "stale", "The loop has stopped answering, so no exit can be issued; if this lasts, restart it"
+)
 
 
 class SnapshotReader:
-    """The `SignalSource`."""
+    """Answers the API from the latest snapshot. It is the `SignalSource`."""
 
     def __init__(self, journal: JournalReader) -> None:
         self.measures = Metrics()
@@ -69,26 +53,28 @@ class SnapshotReader:
 
     def post(self, snapshot: Snapshot) -> None:
         self._posted = snapshot, time.monotonic(), time.time()
-        if (count := sum(s.last_event_id for s in snapshot.signals.values())) != self._announced:
+        if (count := sum(a.last_event_id for a in snapshot.accounts.values())) != self._announced:
             self._announced = count
             for loop, news in self._waiting.copy():
                 loop.call_soon_threadsafe(news.set)
 
     @property
     def warming_up(self) -> bool:
-        return self._posted[0].warming_up
+        return any(one.health.busy for one in self._posted[0].accounts.values())
 
     def names(self) -> list[str]:
-        return list(self._posted[0].signals)
+        return list(self._posted[0].accounts)
 
     def last_event_id(self, strategy: str) -> int:
         """Zero for one that is not running, as it may not be after an edit."""
-        signals = self._posted[0].signals.get(strategy)
-        return signals.last_event_id if signals else 0
+        account = self._posted[0].accounts.get(strategy)
+        return account.last_event_id if account else 0
 
     def signals(self, strategy: str) -> Signals:
-        snapshot, age = self._aged()
-        return _lapsed(snapshot.signals[strategy], age)
+        snapshot = self._current()
+        if strategy not in snapshot.built:
+            snapshot.built[strategy] = replies.signals(snapshot, strategy)
+        return snapshot.built[strategy]
 
     def events(self, after: int, limit: int, strategy: str) -> list[Event]:
         # No further than /signals has got, so that the two never disagree.
@@ -107,36 +93,23 @@ class SnapshotReader:
             self._waiting.discard(waiter)
 
     def portfolio(self) -> Portfolio:
-        snapshot, age = self._aged()
-        signals, strategies = _lapsed(snapshot.signals[PORTFOLIO], age), snapshot.strategies
-        if age > _SILENT_SECONDS[signals.market]:
-            silent = {"status": "stale", "needs": _SILENT}
-            strategies = [one.model_copy(update=silent) for one in strategies]
-        shared = {name: value for name, value in signals if name in Portfolio.model_fields}
-        held = total_weights(signals.positions)
-        shared |= {"target_weights": held, "cash": max(0.0, 1 - sum(held.values()))}
-        return Portfolio(
-            **shared, strategies=strategies, live=snapshot.live, backtest=snapshot.backtest
-        )
+        return replies.portfolio(self._current())
 
     def forecasts(self) -> LatestForecasts:
         snapshot = self._posted[0]
-        signals = snapshot.signals[PORTFOLIO]
-        found = [
-            one for close_summary in snapshot.summaries.values() for one in close_summary.horizons
-        ]
+        found = [one for summary in snapshot.summaries.values() for one in summary.horizons]
         found.sort(key=lambda one: (one.symbol, one.end - one.start))
-        return LatestForecasts(as_of=signals.as_of, market=signals.market, forecasts=found)
+        as_of = to_datetime(snapshot.as_of)
+        return LatestForecasts(as_of=as_of, market=snapshot.market, forecasts=found)
 
     def health(self) -> Health:
-        snapshot, age = self._aged()
-        if age > _SILENT_SECONDS[market := snapshot.health.market]:
-            return Health(healthy=False, status="stale", market=market, cause=_SILENT)
-        return snapshot.health
+        snapshot = self._current()
+        status, cause = snapshot.health.status, snapshot.health.cause
+        return Health(healthy=not cause, status=status, market=snapshot.market, cause=cause)
 
     def chart(self, symbol: str, bars: int, strategy: str) -> Chart | None:
         snapshot = self._posted[0]
-        funded = [snapshot.summaries[one.name] for one in snapshot.strategies if one.capital]
+        funded = [snapshot.summaries[name] for name in snapshot.group.capital]
         having = [one for one in funded if symbol in one.market.symbols]
         finest = min(having, key=lambda one: one.market.bar, default=None)
         if not (close_summary := snapshot.summaries.get(strategy, finest)):
@@ -152,7 +125,7 @@ class SnapshotReader:
             _, here, there = np.intersect1d(closes, forecasts.times, return_indices=True)
             ahead[here] = forecasts.values[there, coin]
         return Chart(
-            market=snapshot.health.market,
+            market=snapshot.market,
             symbol=symbol,
             times=[to_datetime(close - market.bar) for close in closes],
             volume=_or_none(market["volume"][rows, coin]),
@@ -163,20 +136,22 @@ class SnapshotReader:
 
     def performance(self, strategy: str) -> Performance:
         with self._parsing():
-            return self._journal.performance(self.health().market, strategy)
+            return self._journal.performance(self._posted[0].market, strategy)
 
     def metrics(self) -> bytes:
-        every, measures = self._posted[0].signals, self.measures
-        signals = every.get(THRESHOLD, every[PORTFOLIO])
-        lag, model = signals.feed_lag_seconds, signals.model
-        measures.healthy.labels(signals.market).set(self.health().healthy)
-        measures.holding.set(bool(signals.positions))
-        measures.last_event_id.set(signals.last_event_id)
-        for name, own in every.items():
-            measures.strategy_ok.labels(name).set(own.status == "ok")
-        measures.feed_lag.set(math.nan if lag is None else lag)
-        age = (signals.as_of - model.fitted_at).total_seconds() if model else math.nan
-        measures.model_age.set(age)
+        snapshot, measures = self._current(), self.measures
+        accounts = [snapshot.accounts[name] for name in snapshot.watched]
+        lags = [one.health.lag / SECOND for one in accounts if one.health.lag is not None]
+        models = filter(None, (snapshot.summaries[name].model for name in snapshot.watched))
+        ages = [(to_datetime(snapshot.as_of) - one.fitted_at).total_seconds() for one in models]
+        measures.healthy.labels(snapshot.market).set(not snapshot.health.cause)
+        measures.holding.set(any(a.positions for a in (*accounts, snapshot.accounts[PORTFOLIO])))
+        measures.last_event_id.set(self.last_event_id(snapshot.config.default_strategy))
+        measures.feed_lag.set(max(lags, default=math.nan))
+        measures.model_age.set(max(ages, default=math.nan))
+        measures.strategy_ok.clear()  # An edit may have switched a strategy off.
+        for name, account in snapshot.accounts.items():
+            measures.strategy_ok.labels(name).set(account.health.status == "ok")
         return generate_latest(measures.registry)
 
     @contextmanager
@@ -188,30 +163,20 @@ class SnapshotReader:
                 f"the journal {self._journal.path} has a damaged row; restore it from a backup"
             ) from None
 
-    def _aged(self) -> tuple[Snapshot, float]:
-        """The last snapshot, and its age in seconds. Only one of the clocks counts a suspend."""
+    def _current(self) -> Snapshot:
+        """Return the last snapshot as it stands now: the loop may not be there to say so."""
         snapshot, steady, wall = self._posted
-        return snapshot, max(time.monotonic() - steady, time.time() - wall)
-
-
-def _lapsed(signals: Signals, age: float) -> Signals:
-    """Less what has run out since: the loop may not be there to say so."""
-    silent = age > _SILENT_SECONDS[signals.market]
-    now = signals.as_of + timedelta(seconds=age if signals.market == "live" else 0)
-    changes: dict[str, object] = {}
-    if silent or (signals.action in _LAPSED and now >= signals.valid_until):
-        bare, held = signals.bare, signals.target_weights
-        changes = {
-            "action": "hold" if held else "wait",
-            "bare": bare.model_copy(update={"action": _LAPSED.get(bare.action, bare.action)}),
-            "message": "Hold." if held or signals.positions else "Wait for the next bar.",
-            "to_trade": [],
-        }
-    if silent:
-        changes |= {"status": "stale", "message": f"{_SILENT}.", "orders": []}
-    elif any(order.valid_until <= now for order in signals.orders):
-        changes["orders"] = [order for order in signals.orders if order.valid_until > now]
-    return signals.model_copy(update=changes) if changes else signals
+        age = max(time.monotonic() - steady, time.time() - wall)  # Only one counts a suspend.
+        now = snapshot.as_of + (int(age * SECOND) if snapshot.market == "live" else 0)
+        if age > _SILENT_SECONDS[snapshot.market]:
+            accounts = {
+                name: replace(one, health=one.health.under(_SILENT), orders=[])
+                for name, one in snapshot.accounts.items()
+            }
+            return replace(
+                snapshot, now=now, accounts=accounts, health=snapshot.health.under(_SILENT)
+            )
+        return replace(snapshot, now=now) if now >= snapshot.expires else snapshot
 
 
 def _or_none(values: Floats) -> list[float | None]:

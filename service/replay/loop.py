@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterator
 
 from pennant.service.backtests.run import Workbench
 from pennant.service.concurrency import run_all
 from pennant.service.live.group_runner import GroupRunner
 from pennant.service.live.state_store import StateStore
 from pennant.service.patience import PatientCaller
-from pennant.service.publishing.health import StrategyHealth
+from pennant.service.publishing.health import TOO_LITTLE_HISTORY, Finding, StrategyHealth, paused
 from pennant.service.publishing.publisher import Context, Publisher
 from pennant.service.replay.cursor import Range, ReplayCursor
 from pennant.service.replay.source import HURRY, Replay
-from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,8 @@ class ReplayLoop:
         self._playing: list[ReplayCursor] = []
         self._now = max(self._state_store.state.followed, replay.start)
         self._stage: str | None = "Starting"
-        self._wall, self._last_sold = time.monotonic(), 0
+        self._wall, self._last_sold = time.monotonic(), list[int]()
+        self._errors: dict[str, str] = {}
         self._publisher = Publisher(self._state_store, replay.market, context)
         self._publish()
 
@@ -67,11 +69,8 @@ class ReplayLoop:
             log.info("This replay has run before; add --fresh to run it again")
         revision = await asyncio.to_thread(store.side_revision)
         state_store.open(self._now - 1)
-        for cursor in cursors:
-            await cursor.play(self._now, self._report)
+        await self._play_to(self._now)
         self._stage = None
-        if self._context.keep_edit:
-            self._context.keep_edit()
         strategies = [
             one for cursor in cursors for one in cursor.group_runner.group.strategies.values()
         ]
@@ -88,31 +87,38 @@ class ReplayLoop:
                 state_store.mark(self._now, self._now, "side_series")
                 for cursor in cursors:
                     await cursor.read_again(await self._bench())
-            for cursor in cursors:
-                await cursor.play(min(to, end), self._report)
+            await self._play_to(min(to, end))
             state_store.state.followed = self._now = min(to, end)
         state_store.state.finished = True
         state_store.touch()
         self._publish()
 
+    async def _play_to(self, time: int) -> None:
+        """Move every group on. If one fails, it is stale and the market waits for an edit."""
+        for cursor in self._playing:
+            try:
+                await cursor.play(time, self._report)
+            except PennantError as error:
+                self._errors = dict.fromkeys(cursor.group_runner.group.strategies, str(error))
+                await asyncio.Event().wait()
+
     async def _passing(self, speed: float) -> int:
         """Wait a moment, and return the market time that has passed since the last call."""
         valid_for, state_store = self._context.config().signals.valid_for, self._state_store
-        show = self._replay.for_show
-        strategy_state = state_store.state.strategies.get(THRESHOLD)
-        if (
-            show
-            and strategy_state
-            and (sold := strategy_state.sold_on_paper)
-            and sold.id != self._last_sold
-        ):
-            self._last_sold = sold.id
+        show, states = self._replay.for_show, state_store.state.strategies
+        # The demo slows down for the rules that hold one short position at a time.
+        shown = [
+            name for name, one in state_store.group.strategies.items() if one.rule.one_position
+        ]
+        sold = [last.id for name in shown if (last := states[name].sold_on_paper)]
+        if show and sold != self._last_sold:
+            self._last_sold = sold
             await asyncio.sleep(valid_for / SECOND / speed)
             self._wall = time.monotonic()
         await asyncio.sleep(_STEP_SECONDS)
         # Time spent waiting for a fit is not made up for: that would skip past signals.
         passed, self._wall = min(time.monotonic() - self._wall, 0.25), time.monotonic()
-        if show and not state_store.ungated.get(THRESHOLD):
+        if show and not any(map(state_store.ungated.get, shown)):
             # A buy may lie anywhere in the step, and must have most of its time left after it.
             return min(int(passed * speed * HURRY * SECOND), valid_for // 4)
         return int(passed * speed * SECOND)
@@ -129,28 +135,23 @@ class ReplayLoop:
     def _publish(self) -> None:
         state_store = self._state_store
         # A group may be a step ahead of the clock, and no reply is dated before its own events.
-        now = max(
-            self._now,
-            *(strategy_state.reached for strategy_state in state_store.state.strategies.values()),
-        )
-        self._publisher.publish(now, {n: self._condition(n) for n in state_store.group.strategies})
+        now = max(self._now, *(one.reached for one in state_store.state.strategies.values()))
+        self._publisher.publish(now, lambda name: StrategyHealth(list(self._findings(name))))
 
-    def _condition(self, name: str) -> StrategyHealth:
+    def _findings(self, name: str) -> Iterator[Finding]:
         state_store = self._state_store
         if cause := self._needs.get(name):
-            return StrategyHealth("off", f"It cannot run on this store: {cause}")
+            yield Finding("off", f"It cannot run on this store: {cause}")
+        if error := self._errors.get(name):
+            yield paused(f"of an error: {error}")
         # Even one that has run before is not `finished` until it has all that it had to show.
         if self._stage:
-            return StrategyHealth("warming_up", self._stage)
+            yield Finding("warming_up", self._stage)
         if state_store.state.finished:
-            return StrategyHealth("finished")
+            yield Finding("finished")
         for cursor in self._playing:
-            for veto in cursor.failures.vetoes(name, self._now):
-                return StrategyHealth("stale", f"Buys are paused because {veto.detail}")
+            yield from (paused(one.detail, one) for one in cursor.failures.vetoes(name, self._now))
         strategy = state_store.group.strategies[name]
         waits = strategy.uses_forecasts and not strategy.rule.manages_without_forecasts
         if waits and not state_store.summaries[name].model:
-            return StrategyHealth(
-                "warming_up", "Too little history for a model (model.min_history)"
-            )
-        return StrategyHealth("ok")
+            yield Finding("warming_up", TOO_LITTLE_HISTORY)

@@ -4,7 +4,8 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from pennant.service.config.schema import Config
+from pennant.service.coins import identify, without_excluded
+from pennant.service.config.schema import LIVE_SYMBOLS, Config
 from pennant.service.patience import PatientCaller
 from pennant.service.state.live_state import LiveState
 from pennant.strategy.errors import PennantError
@@ -12,6 +13,7 @@ from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins import blamed
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
+from pennant.strategy.symbols import check_one_quote
 from pennant.strategy.trading.book import Book
 from pennant.strategy.view import View
 
@@ -79,6 +81,22 @@ def enabled(config: Config) -> list[Strategy]:
                 f"signals.webhook_strategies names {name[:40]!r}; there are {', '.join(known)}"
             )
     return [_tried(config.settings_of(name), name) for name in names]
+
+
+def live_symbols(config: Config) -> tuple[str, ...]:
+    """Return the coins to follow besides the universes, and refuse settings that cannot run live.
+
+    They are the named coins or, if a strategy ranks no universe, the default ones.
+    """
+    strategies = enabled(config)
+    unranked = [one for one in strategies if not one.settings.universe.top]
+    symbols = config.symbols or (LIVE_SYMBOLS if unranked else ())
+    check_one_quote(symbols)
+    symbols = without_excluded(identify(symbols, {}), unranked)
+    for strategy in strategies:
+        strategy.settings.check_live(len(symbols))
+        strategy.check_runnable(len(symbols) or strategy.settings.universe.top or 0)
+    return symbols
 
 
 def _tried(settings: Settings, name: str) -> Strategy:

@@ -241,3 +241,11 @@ def test_a_data_folder_that_the_service_could_not_use_is_a_fault(root, spoilt, c
     findings = []
     check_folder(Path(root), ConfigSource().load(), findings.append)
     assert [(finding.level, complaint in finding.text) for finding in findings] == [("fault", True)]
+
+
+@pytest.mark.usefixtures("on_threads")
+def test_the_default_coins_are_not_asked_for_where_every_strategy_ranks_its_own(capsys):
+    with binance() as exchange:
+        options = [*exchange.assignments(), "strategies.threshold.enabled=false"]
+        main(["check", *(f"--set={one}" for one in options)])
+    assert f"answers, and lists {COIN}" in capsys.readouterr().out

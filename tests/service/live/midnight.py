@@ -115,7 +115,6 @@ class Night:
 
         with pytest.MonkeyPatch.context() as patch:
             # Replies that differ only in their prices would be most of the cost.
-            patch.setattr(live_loop, "_REST_SECONDS", 1)
             patch.setattr(live_loop, "_PULSE_SECONDS", 1)
             self.exchange = VirtualExchange(patch, self.trades, self.halts)
             with closing(VirtualLoop(patch, self.at(self.start))) as self._loop:
@@ -132,7 +131,7 @@ class Night:
         def post_and_look(snapshot):
             """A status that lasts only an instant could be polled too."""
             post(snapshot)
-            if snapshot.signals["portfolio"].status != self.replies[-1].status:
+            if snapshot.accounts["portfolio"].health.status != self.replies[-1].status:
                 self.replies.append(self.portfolio)
 
         self.snapshots.post = post_and_look

@@ -10,7 +10,7 @@ import pytest
 
 from pennant.service.feeds.binance.feed import BinanceFeed
 from pennant.service.feeds.protocol import Batch
-from pennant.service.live import clock, condition, decisions, loop, recorder
+from pennant.service.live import checks, clock, decisions, loop, recorder
 from pennant.service.live.delivery import Delivery
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
@@ -23,7 +23,7 @@ from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import wait_for
-from tests.service.live.test_live import BUY, COIN, ENTRY, T, buy, calm, exchange_with, live, walk
+from tests.service.live.test_live import BUY, COIN, ENTRY, T, buy, exchange_with, live, walk
 
 
 def shift_clocks(monkeypatch, module, wall=0, steady=0):
@@ -90,7 +90,7 @@ def test_decisions_that_hang_are_stale(store, monkeypatch):
     free, revision = threading.Event(), Store.side_revision
     with exchange_with() as exchange, live(store, exchange) as service:
         service.wait(lambda signals: signals.status == "ok")
-        monkeypatch.setattr(condition, "_STUCK_SECONDS", 1)
+        monkeypatch.setattr(checks, "_STUCK_SECONDS", 1)
         monkeypatch.setattr(Store, "side_revision", lambda self: free.wait() and revision(self))
         try:
             walk(exchange, service, BUY + 10 * SECOND)
@@ -106,26 +106,27 @@ def test_a_store_that_fails_does_not_strand_a_position(store, monkeypatch, downt
     monkeypatch.setattr(decisions, "_RETRY_SECONDS", 0.2)
     falls = T + 4 * MINUTE
 
-    def sells_and_then_stops(service):
+    def sells_and_stays_up(service):
         service.wait(lambda s: s.status == "stale" and "damaged" in s.message)
         walk(exchange, service, max(falls, exchange.clock.now) + 10 * SECOND)
         assert service.wait(lambda signals: signals.last_event_id == 2).action == "sell"
         exchange.clock.set(exchange.clock.now + 2 * MINUTE)
-        service.wait(lambda _: False)
+        service.wait(lambda s: s.action == "wait" and "damaged" in s.message)
 
-    with exchange_with(falls) as exchange, pytest.raises(PennantError, match="damaged"):
+    with exchange_with(falls) as exchange:
         with live(store, exchange) as first:
             buy(exchange, first)
             last = first
             if not downtime:
                 monkeypatch.setattr(Recent, "with_side_series", damaged)
                 walk(exchange, first, BUY + 70 * SECOND)
-                sells_and_then_stops(first)
-        exchange.clock.set(exchange.clock.now + downtime)
-        monkeypatch.setattr(Store, "bars", damaged)
-        monkeypatch.setattr(Store, "missing", damaged)
-        with live(store, exchange) as last:
-            sells_and_then_stops(last)
+                sells_and_stays_up(first)
+        if downtime:
+            exchange.clock.set(exchange.clock.now + downtime)
+            monkeypatch.setattr(Store, "bars", damaged)
+            monkeypatch.setattr(Store, "missing", damaged)
+            with live(store, exchange) as last:
+                sells_and_stays_up(last)
     assert [event.action for event in last.events()] == ["buy", "sell"]
 
 
@@ -146,36 +147,6 @@ def test_a_final_feed_error_waits_for_the_position_to_be_sold(store, monkeypatch
         exchange.drop()
         service.wait(lambda _: False)
     assert [event.reason for event in service.events()] == ["threshold", "apex"]
-
-
-def test_edits_that_fail_in_the_warm_up_are_undone_whole_and_offline(store, monkeypatch):
-    monkeypatch.setenv("PENNANT_WEBHOOK_SECRET", "a-secret-for-this-test")
-    config, fetch, reached, fail = Path("config.yaml"), Exchange.fetch, [], threading.Event()
-    config.write_text(f"symbols: [{COIN}]")
-
-    async def failing(self, symbols, *rest):
-        if "BBBUSDT" in symbols:
-            reached.append(symbols)
-            while not fail.is_set():
-                await asyncio.sleep(0.01)
-            exchange.offline = True
-            damaged()
-        await fetch(self, symbols, *rest)
-
-    monkeypatch.setattr(Exchange, "fetch", failing)
-    with exchange_with(BBBUSDT=calm()) as exchange, live(store, exchange, symbols=()) as service:
-        buy(exchange, service)
-        before, hook = service.service.config, "signals: {webhooks: 'http://127.0.0.1:9'}"
-        for count, symbols in enumerate(["BBBUSDT", f"{COIN}, BBBUSDT"], 1):
-            config.write_text(f"symbols: [{symbols}]\n{hook}")
-            service.wait(lambda _, count=count: len(reached) == count)
-        fail.set()
-        service.wait(lambda signals: "rejected" in "".join(signals.warnings))
-        assert (service.service.config, service.service._urls) == (before, ())
-        exchange.offline = False
-        signals = service.wait(lambda signals: signals.status == "ok")
-        assert (list(signals.forecasts), signals.target_weights) == ([COIN], {COIN: 1})
-        assert "rejected" in signals.warnings[0]
 
 
 def test_a_file_left_with_only_a_newline_counts_as_empty():

@@ -273,13 +273,17 @@ def test_edits_are_applied_or_rejected_without_a_restart(store, caplog):
             (f"symbols: [{COIN}]\nrule: {{stop_los: 0.1}}", "did you mean rule.stop_loss?"),
             ("symbols: [NOSUCHUSDT]", "NOSUCHUSDT"),
             ("", "empty"),
-            ("symbols: [CCCUSDT]", "never spliced"),
             (f"symbols: [{COIN}]\nsignals: {{webhooks: 'http://127.0.0.1:9'}}", "needs a secret"),
         ]:
             config.write_text(text)
             service.wait(lambda s, words=complaint: words in "".join(s.warnings))
             signals = service.wait(lambda signals: signals.status == "ok")
             assert (list(signals.forecasts), signals.target_weights) == ([COIN], {COIN: 1})
+
+        # This fault shows only in the warm-up, and stands until the next edit.
+        config.write_text("symbols: [CCCUSDT]")
+        signals = service.wait(lambda signals: "never spliced" in signals.message)
+        assert (signals.status, signals.target_weights) == ("stale", {COIN: 1})
 
         config.write_text(f"symbols: [{COIN}, BBBUSDT]")
         signals = service.wait(lambda signals: "BBBUSDT" in signals.forecasts)

@@ -61,7 +61,7 @@ def test_a_rebalance_names_each_sell_and_never_calls_a_cut_a_buy():
 
     kept = PositionView(**examples.SIGNALS["position"] | {"id": 3, "weights": {"C": 0.004}})
     trades = [event("sell", 1, A=0.2), event("resize", 3, C=0.004), event("sell", 2, B=0.031)]
-    assert message(Situation(trades, [], kept.weights, [kept], [], [], StrategyHealth("ok"))) == (
+    assert message(Situation(trades, [], kept.weights, [kept], [], [], StrategyHealth([]))) == (
         "Sell 20% A, 3.1% B (the rule said sell), then rebalance to 0.4% C."
     )
 

@@ -145,7 +145,7 @@ def test_its_strategy_is_stale_and_still_sells_and_the_others_go_on(
         for name in ("own", "threshold"):
             service.wait(lambda signals: signals.action == "sell", name)
             assert from_datetime(service.events(name)[-1].time) == falls
-        assert service.snapshots.health().healthy
+        assert service.snapshots.signals("threshold").status == "ok"
         assert sum(one.name.startswith("plug-in") for one in threading.enumerate()) <= threads
         assert fault or Path("calls").read_text() == "."
 

@@ -131,7 +131,7 @@ def test_strategies_that_lack_history_say_how_long_and_threshold_goes_on(store):
     with exchange_with() as exchange, live(store, exchange, *shipped) as service:
         service.wait(lambda signals: "Too little history" in signals.message, "portfolio")
         assert buy(exchange, service).action == "buy"
-        assert service.snapshots.health().healthy
+        assert service.snapshots.health().status == "warming_up"
         trend = strategies(service)["trend"]
         assert service.snapshots.performance("threshold").unrepeatable == ()
     assert trend.status == "warming_up"
@@ -144,7 +144,7 @@ def test_bars_of_seconds_warm_up_from_ticks_beside_strategies_that_read_candles(
         service.wait(lambda signals: signals.orders and signals.target_weights)
         walk(exchange, service, NOW + MINUTE)
         wait_for(lambda: service.decided() == NOW + 50 * SECOND)
-        assert "Too little history for a model" in service.snapshots.health().cause
+        assert "Too little history for a model" in strategies(service)["threshold"].needs
 
 
 def test_a_feature_that_fails_at_a_forecast_stops_its_own_strategys_buys(store):
@@ -157,7 +157,7 @@ def test_a_feature_that_fails_at_a_forecast_stops_its_own_strategys_buys(store):
         assert buy(exchange, service).action == "buy"
         signals = service.wait(lambda signals: signals.status == "stale", "own")
         assert "ValueError: it broke" in signals.message
-        assert (signals.last_event_id, service.snapshots.health().healthy) == (0, True)
+        assert (signals.last_event_id, strategies(service)["threshold"].status) == (0, "ok")
 
 
 def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, monkeypatch):
@@ -173,7 +173,7 @@ def test_a_rule_that_raises_or_hangs_stops_its_own_buys_and_nothing_else(store, 
         service.wait(lambda signals: "ValueError: no more" in signals.message, "raises")
         assert "has hung" in strategies(service)["hangs"].needs
         assert strategies(service)["holds"].status == "ok"
-        assert service.snapshots.health().healthy
+        assert service.snapshots.health().status == "stale"
 
         walk(exchange, service, falls)
         for name in ("raises", "portfolio", "threshold"):

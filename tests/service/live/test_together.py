@@ -99,7 +99,7 @@ def test_a_delisted_coin_that_no_clock_would_sell_is_sold_at_once(store):
         with portfolio_of(store, exchange, LENIENT) as service:
             walk(exchange, service, NOW + 5 * MINUTE)
             signals = service.wait(lambda signals: signals.status == "ok" and signals.orders)
-            assert service.snapshots.health().healthy
+            wait_for(lambda: service.snapshots.health().healthy)
             assert gone not in [*signals.target_weights, *(one.symbol for one in signals.orders)]
             assert follow(service.events()) == (signals.target_weights, signals.orders)
             for name in ("trend", "portfolio"):

@@ -1,0 +1,149 @@
+"""The live service's checks of a strategy. One list gives both its status and its vetoes."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from pennant.service.journal.disk import disk_check
+from pennant.service.live.clock import Clock
+from pennant.service.live.engine import ON_TIME
+from pennant.service.live.exchange import Exchange
+from pennant.service.live.exits import ExitPath
+from pennant.service.live.runner import Runner
+from pennant.service.publishing.health import (
+    TOO_LITTLE_HISTORY,
+    Finding,
+    StrategyHealth,
+    paused,
+    vetoes_of,
+)
+from pennant.service.publishing.publisher import Context
+from pennant.service.state.live_state import LiveState
+from pennant.service.state.strategy_group import catches_up
+from pennant.strategy.checks import Check, check, yes_no
+from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
+
+_STUCK_SECONDS = 60
+_WORTH_A_WARNING = 50 * MILLISECOND
+
+
+class LiveChecks:
+    def __init__(
+        self, exchange: Exchange, state: LiveState, exits: ExitPath, clock: Clock, context: Context
+    ) -> None:
+        self._exchange, self._state, self._exits = exchange, state, exits
+        self._clock, self._context = clock, context
+        self.disk = disk_check(context.store.root)
+        self.feed_error: str | None = None
+        """Why no price will come again."""
+
+    def health(self, runner: Runner) -> StrategyHealth:
+        now, exits = self._clock.now(), self._exits
+        lag = exits.lag(now) if exits.started else None
+        findings = self._findings(runner, floor(now, runner.strategy.settings.data.bar), now, lag)
+        return StrategyHealth(list(findings), lag, runner.warming, runner.lacking)
+
+    def vetoes(self, runner: Runner, close: int, catching_up: bool = False) -> list[Check]:
+        """List the checks that its buys at that close must pass, besides its gates."""
+        signals, exits = self._context.config().signals, self._exits
+        self._clock.notice_sleep(signals.max_lag)
+        now = self._clock.now()
+        if catching_up:
+            return vetoes_of(self._findings(runner, close, now, exits.lag(now)))
+        # A bar that closed before this start is past, unless the rule would say the same now.
+        started = 0 if catches_up(runner.strategy) else exits.started
+        limit = min(signals.max_lag, signals.valid_for) if close >= started else 0
+        detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
+        on_time = _seconds(ON_TIME, max(now, started) - close, limit, detail, "decision's delay")
+        # That covers the feed's own lag, which leaves the coins whose trades come late.
+        late = [by for symbol, by in exits.news.lateness.items() if symbol in runner.symbols]
+        return [on_time, *vetoes_of(self._findings(runner, close, now, max(late, default=0)))]
+
+    def unread(self, held: Iterable[str]) -> Iterator[Finding]:
+        """Find the coins whose lines could be crossed unseen. A halted one has no trades to see."""
+        news = self._exits.news
+        for symbol in (one for one in held if one not in self._state.halted):
+            if cause := news.dropped.get(symbol):
+                yield Finding("stale", f"{symbol} is held but gone from the exchange: {cause}")
+            elif cause := news.unread.get(symbol) or news.stalled.get(symbol):
+                yield Finding(
+                    "stale", f"{symbol} is held but its trades are not being read: {cause}"
+                )
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        """The coins that may not be bought for now, and why. What follows a colon is detail."""
+        news, lacking = self._exits.news, self._exchange.lacking
+        return (
+            {symbol: f"its candles cannot be fetched: {why}" for symbol, why in lacking.items()}
+            | {s: f"its trades cannot be fetched: {why}" for s, why in news.stalled.items()}
+            | dict.fromkeys(self._state.halted, "the exchange has halted its trading")
+            | dict.fromkeys(news.dropped, "it is gone from the exchange")
+        )
+
+    @property
+    def warnings(self) -> list[str]:
+        dropped = self._exits.news.dropped
+        others = {symbol: why for symbol, why in self.unavailable.items() if symbol not in dropped}
+        return [
+            *(f"{symbol} is no longer followed: {why}" for symbol, why in dropped.items()),
+            *(f"{symbol} is not being bought, because {why}" for symbol, why in others.items()),
+            *self._late_coins(),
+        ]
+
+    def _findings(self, runner: Runner, close: int, now: int, lag: int | None) -> Iterator[Finding]:
+        """Check all that a buy at this close depends on, in the order in which causes are told."""
+        journal, fits, settings = self._context.journal, runner.fits, runner.strategy.settings
+        if error := self.feed_error or runner.error:
+            yield paused(f"of an error: {error}")
+        if runner.stage:
+            yield Finding("warming_up", runner.stage)
+        held = self._state.strategies[runner.strategy.name].held
+        yield from self.unread(symbol for position in held for symbol in position.symbols)
+
+        if journal.error:
+            yield paused(f"the journal cannot be written: {journal.error}")
+        if lag is not None:
+            limit = self._context.config().signals.max_lag
+            detail = "Seconds that the feed is behind the exchange"
+            problem = self._exits.news.problem or next(iter(self._late_coins()), None)
+            behind = (
+                f"the feed is behind: by {lag / SECOND:.0f}s{f'; {problem}' if problem else ''}"
+            )
+            yield paused(behind, _seconds("feed_lag", lag, limit, detail, "feed's lag"))
+        yield paused("the disk is nearly full: free some space for the data folder", self.disk)
+        sound = journal.has_reserve and not journal.error
+        detail = f"The journal {'can' if sound else 'cannot'} be written with room left for a sell"
+        no_reserve = "the journal has no reserve: it is made as soon as the data folder takes 4 MB"
+        yield paused(no_reserve, yes_no("journal", sound, detail, "journal"))
+
+        if fits:
+            due = fit_time(settings, close)
+            overdue = 0 if fits.has_tried(due) else max(now - due - settings.model.delay, 1)
+            detail = "Seconds since the model expired with no newer one fitted"
+            expired = (
+                f"the model has expired: {fits.error or f'the fit for {iso(due)} is not ready'}"
+            )
+            yield paused(expired, _seconds("model_overdue", overdue, 0, detail, "model's delay"))
+        if failure := runner.model_failure:
+            yield paused(failure, yes_no("plug_in", False, failure, "plug-in"))
+        if fits and fits.leak:
+            yield paused(fits.leak, yes_no("side_series", False, fits.leak, "external data"))
+        seconds = time.monotonic() - runner.deciding_since if runner.deciding_since else 0
+        if seconds > _STUCK_SECONDS:
+            yield paused(f"no decision has been made: for {seconds:.0f}s")
+        if ready := runner.first_forecast:
+            wait = format_duration(ceil(max(ready - now, 1), MINUTE))
+            due_at = f"the first forecast is due at about {iso(ready)}, in {wait}"
+            yield Finding("warming_up", f"{TOO_LITTLE_HISTORY}: {due_at}")
+
+    def _late_coins(self) -> list[str]:
+        return [
+            f"{symbol}'s trades are arriving {late / SECOND:.2f}s behind the other coins'"
+            for symbol, late in self._exits.news.lateness.items()
+            if late >= _WORTH_A_WARNING
+        ]
+
+
+def _seconds(name: str, duration: int, limit: int, detail: str, label: str) -> Check:
+    return check(name, duration / SECOND, "at most", limit / SECOND, detail, label, "seconds")
