@@ -16,7 +16,7 @@ from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import Outage, first_contact, retry
-from pennant.service.feeds.protocol import INTERVALS, Batch, FeedError, Tick
+from pennant.service.feeds.protocol import INTERVALS, Batch, FeedError, Tick, Unreachable
 from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.through_ccxt.exchange import Delisted, Exchange, Refused
 from pennant.service.feeds.through_ccxt.lane import TimeLane
@@ -41,9 +41,11 @@ class CcxtFeed:
         self._ask = partial(retry, longest=settings.max_backoff, attempts=attempts)
         self._following: list[asyncio.Task[object]] = []
         self._now = 0
+        self._named: Sequence[str] = ()
         self.seconds_a_request: float = self._exchange.api.rateLimit / 1000
 
     async def open(self, symbols: Sequence[str]) -> int:
+        self._named = symbols
         check, longest = partial(self._exchange.check, symbols), self._settings.max_backoff
         await first_contact(check, longest)
         return await first_contact(self._exchange.time, longest)
@@ -68,8 +70,10 @@ class CcxtFeed:
         await asyncio.sleep(max(0, end + self._settings.margin - now) / SECOND)
         page_at, size = partial(self._candle_page, symbol, bar), self._exchange.candles_a_page
         rows: list[Any] = []
+        # Among all the pairs that are ranked, one that is always refused must not stop the rest.
+        newest = floor(now, bar) - bar if symbol in self._named else None
         try:
-            async for page in candles_between(page_at, size, symbol, start, end, bar):
+            async for page in candles_between(page_at, size, symbol, start, end, bar, newest):
                 if any(row[0] * MILLISECOND % bar for row in page):
                     raise FeedError(
                         f"{self.source}'s {INTERVALS[bar]} candles do not keep to the UTC clock; "
@@ -81,6 +85,8 @@ class CcxtFeed:
                     rows = []
         except Delisted as cause:
             log.warning("%s", cause)
+        except Refused as refusal:
+            raise Unreachable(f"{symbol}'s candles cannot be had: {refusal}") from None
         if rows:
             yield _bars(rows)
 

@@ -101,14 +101,25 @@ async def _forwards(
 
 
 async def candles_between(
-    page_at: Callable[[int], Awaitable[Any]], size: int, symbol: str, start: int, end: int, bar: int
+    page_at: Callable[[int], Awaitable[Any]],
+    size: int,
+    symbol: str,
+    start: int,
+    end: int,
+    bar: int,
+    newest: int | None = None,
 ) -> AsyncIterator[list[Any]]:
-    """Pages of ccxt's rows. `page_at` raises `Refused` for a time that is not to be had."""
+    """Pages of ccxt's rows. `page_at` raises `Refused` for a time that is not to be had.
+
+    If the candle at `newest` is refused too, the fault is the coin's, and `Refused` is raised.
+    """
     while start < end:
         try:
             page = await page_at(start)
         except Refused as refusal:
             start, page = await _oldest_allowed(page_at, start, end, bar)
+            if newest and start == end:
+                await page_at(newest)
             log.warning("%s has no candles before %s: %s", symbol, iso(start), refusal)
         yield [row for row in page if start <= row[0] * MILLISECOND < end]
         # An empty page may mean only that the coin was not listed yet.

@@ -1,6 +1,7 @@
 """One coin whose requests fail, or that is halted, on each exchange."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -75,6 +76,20 @@ async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_
             assert list(service.snapshots.signals("threshold").target_weights) == ["ETHUSDT"]
 
 
+@pytest.mark.usefixtures("workers_on_threads")
+@in_virtual_time
+async def test_a_coin_whose_candles_are_refused_is_named_and_asked_for_again(tmp_path):
+    store = Store(tmp_path / "data")
+    async with Okx(markets(3, 3, past=180 * MINUTE, future=5 * MINUTE)) as venue:
+        venue.failing["ETH"] = 404, "Not found"
+        async with serving(store, venue) as service:
+            signals = partial(service.snapshots.signals, "threshold")
+            assert "candles cannot be fetched" in signals().unavailable["ETHUSDT"]
+            venue.failing.clear()
+            await until(lambda: not signals().unavailable)
+            assert not store.missing("ETHUSDT", NOW - 60 * MINUTE, NOW - MINUTE)
+
+
 @pytest.mark.parametrize("kind", [Kraken, Okx], ids=lambda kind: kind.name)
 @pytest.mark.usefixtures("workers_on_threads")
 @in_virtual_time
@@ -83,7 +98,7 @@ async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, 
         kind(markets(5, past=180 * MINUTE, future=10 * MINUTE)) as venue,
         serving(Store(tmp_path / "data"), venue) as service,
     ):
-        signals = service.snapshots.signals
+        signals = partial(service.snapshots.signals, "threshold")
         await until(lambda: signals().position and signals().position.entry_time)
         venue.stopped.add("BTC")
         await asyncio.sleep(61)
