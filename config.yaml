@@ -1,213 +1,9 @@
 # Pennant's settings. Your own file needs only the keys that you change.
 # Returns and costs are fractions (0.01 is 1%). Durations read 2s, 30min, 1h, 7d.
+# Each strategy lists the settings that it reads, and a key is explained where it first appears.
 
 # What the API, webhooks, the command line and Python give when no strategy is named.
 default_strategy: portfolio
-
-# Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live.
-symbols: []
-
-# Named strategies. Each has its share of the portfolio's capital, and any of the settings from
-# data to gates that differ from those below. enabled: false keeps one from running live. dip pays
-# a costs.slippage of at least 0.001, unless it is given its own here.
-strategies:
-  threshold: {enabled: true, capital: 0.0}
-  trend:
-    enabled: true
-    capital: 0.6
-    data: {bar: 1d, stale_after: 2d}
-    universe: {top: 10}
-    model:
-      recipe: swing
-      refit: 1d
-      delay: 2min
-      rebuild: 30d
-      trees: 50
-      depth: 3
-      learning_rate: 0.08
-      bins: 32
-      max_rows: 20000
-      side_series: []
-      features: []
-      horizon: 7d
-      window: 730d
-      min_history: 60d
-      min_leaf: 100
-      sample_every: 1
-    rule: {entry: trend}
-    exit: {kind: default}
-    sizing: {band: 0.2}
-    brake: {max_drawdown: 0.35}
-    guard: {enabled: false}
-    spo: {enabled: false}
-  dip:
-    enabled: true
-    capital: 0.4
-    data: {bar: 1h, stale_after: 2h}
-    universe: {top: 20}
-    model:
-      recipe: swing
-      refit: 1d
-      delay: 2min
-      rebuild: 30d
-      trees: 50
-      depth: 3
-      learning_rate: 0.08
-      bins: 32
-      max_rows: 20000
-      side_series: []
-      features: []
-      horizon: 1h
-      window: 365d
-      min_history: 30d
-      min_leaf: 200
-      label_clip: 12.0
-    rule: {entry: dip}
-    exit: {kind: default}
-    brake: {max_drawdown: 0.25}
-    guard: {enabled: false}
-    spo: {enabled: false}
-
-# Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or lightgbm:
-# lightgbm:LGBMRegressor, or an entry point's name.
-plugins: {}
-
-# How ticks become bars.
-data:
-  # Length of a bar. If it is left out, a backtest takes the finest that is stored.
-  # bar: 1min
-  # A coin with no trade for this long cannot be bought, and the silence is an outage.
-  stale_after: 30min
-
-# Which of the coins may be bought. With top set, they are chosen anew each month.
-universe:
-  # How many of the most traded coins. null: all the symbols, all the time.
-  top: null
-  # The days whose median quote volume ranks them.
-  window: 30d
-  # A coin must have traded for this long.
-  min_age: 90d
-  # Coins or pairs that are never bought, like [BNB, XRPUSDT]. Those named at the top level are
-  # excluded from every strategy, besides its own.
-  exclude: []
-
-# The rolling forecasts of each coin's largest rise and fall.
-model:
-  # pooled: one scaled model for all coins. swing: the same for hourly or daily bars, with few
-  # features. paper: deep trees per coin. volatility: no trees. Or the name of a forecaster or a
-  # regressor under plugins.
-  recipe: pooled
-  # The settings of such a plug-in.
-  options: {}
-  # Features under plugins for the model to learn from too: each name, with its options.
-  features: {}
-  # How far ahead the largest rise and fall are measured.
-  horizon: 30min
-  # How often the models learn from the newest labels, on the UTC clock.
-  refit: 1h
-  # A fit takes effect this long after its hour, in backtests too.
-  delay: 2min
-  # How much history a fit learns from.
-  window: 90d
-  # A coin is forecast once it has this much labelled history.
-  min_history: 12h
-  # Trees per label.
-  trees: 50
-  # Levels per tree.
-  depth: 3
-  # Share of each tree's correction that is kept.
-  learning_rate: 0.08
-  # Buckets that each feature is cut into.
-  bins: 32
-  # Fewest rows in a leaf.
-  min_leaf: 200
-  # Seed for whatever is drawn at random while fitting.
-  seed: 1
-  # paper only: earlier bars shown to the model.
-  lags: 6
-  # How often the base model is rebuilt; refits in between top it up.
-  rebuild: 3d
-  # pooled only: learn from one bar in this many, but from at least three per horizon.
-  sample_every: 10
-  # pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit.
-  max_rows: 50000
-  # pooled only: labels are cut off at this many volatilities.
-  label_clip: 6.0
-  # pooled only: weight of a ridge regression in the base; the trees have the rest.
-  linear_share: 0.5
-  # pooled only: shrinkage of that regression, in rows' worth of evidence.
-  ridge: 3000.0
-  # pooled only: the volatility rule is blended in as if it were this much history.
-  prior: 4d
-  # pooled only: trees added at each refit.
-  top_up_trees: 3
-  # pooled only: their learning rate.
-  top_up_rate: 0.015
-  # pooled only: history that those trees learn from.
-  top_up_window: 1d
-  # pooled only: the coin whose moves every coin sees, if it is among the symbols.
-  lead: BTCUSDT
-  # The imported side series to learn from: all, or a list of names. [] is none.
-  side_series: all
-  # Side series are scaled against this much of their past.
-  side_window: 30d
-
-# Weights minimise -up_weight * max_up + drop_weight * max_drop + semi-variance.
-portfolio:
-  # Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering.
-  up_weight: 0.05
-  # Lambda 2, the push of the forecast fall.
-  drop_weight: 0.04
-  # Returns that the semi-covariance is taken from.
-  risk_window: 1d
-  # A bar's return counts as risk below this fraction.
-  benchmark: 0.0
-  # Cap on one coin's share, as a fraction.
-  max_weight: 1.0
-
-# When to buy, and the triangle that sells.
-rule:
-  # threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow. trend,
-  # dip, or the name of a rule under plugins.
-  entry: threshold
-  # The settings of such a plug-in.
-  options: {}
-  # Profit level, as a fraction (0.02 is 2%).
-  stop_profit: 0.02
-  # Loss level, as a positive fraction.
-  stop_loss: 0.01
-  # Buy only if the forecast rise is above up_multiple * stop_profit.
-  up_multiple: 0.5
-  # Buy only if the forecast fall is below drop_multiple * stop_loss.
-  drop_multiple: 1.0
-  # The stop-profit line starts at this multiple of stop_profit.
-  profit_line_multiple: 1.0
-  # The stop-loss line starts at this multiple of stop_loss, below zero.
-  loss_line_multiple: 1.0
-  # Time from entry until the lines meet: the longest hold.
-  apex: 1h
-  # The return at which they meet, as a fraction.
-  apex_return: 0.0
-  # crossover only: length of the fast moving average.
-  fast_average: 15min
-  # crossover only: length of the slow one.
-  slow_average: 1h
-
-# What sells a position, besides the rule.
-exit:
-  # default: the rule's own choice. triangle: as set under rule. lines, trailing or time_limit: as
-  # set under options. next_close: sell when the next bar ends. rule: only the rule sells. Or the
-  # name of an exit under plugins.
-  kind: default
-  # lines: take_profit, stop_loss, time_limit. trailing: distance, time_limit. time_limit: after.
-  options: {}
-
-# From the rule's weights to orders.
-sizing:
-  # Every weight is multiplied by this, and the rest stays in cash.
-  exposure: 1.0
-  # A position is resized only when it is off its target by more than this share of it.
-  band: 0.1
 
 # The money behind the signals.
 account:
@@ -237,67 +33,13 @@ costs:
   # It gets at most this share of the volume traded there.
   volume_share: 0.1
 
-# The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay.
-spo:
-  # Part of the bare rule when on.
-  enabled: false
-  # The cost of buying is drop_penalty * max_drop - max_up.
-  drop_penalty: 5.0
-  # History that each fit learns from.
-  window: 1d
-  # Subgradient steps per fit.
-  steps: 200
-  # Rows per step.
-  batch: 64
-  # Length of the first step; later ones shrink.
-  step_size: 0.3
-  # Penalty on the size of the coefficients.
-  ridge: 0.01
+# Coins to choose from. Empty: all that are stored or listed. Live, a strategy with no universe.top
+# then trades BTC, ETH, SOL, XRP and BNB.
+symbols: []
 
-# The rule always trades on paper. Real buys go out only while that record justifies them.
-guard:
-  # false turns off the guard, the cooldown and the filter, and leaves the bare rule.
-  enabled: true
-  # false skips the three checks below, and leaves the cooldown and the filter.
-  check_record: true
-  # The record is the paper trades that closed within this long.
-  window: 30d
-  # With fewer paper trades the guard stays shut.
-  min_trades: 30
-  # Their mean net return must be this many standard errors above zero.
-  min_t: 2.0
-  # The record may stand at most this fraction below its peak.
-  max_drawdown: 0.1
-
-# A pause after a run of losses on paper.
-cooldown:
-  # Needs guard.enabled.
-  enabled: true
-  # Losses in a row that start the pause.
-  losses: 4
-  # Time without buys after the last of them.
-  pause: 2h
-
-# For strategies too slow for the guard to judge.
-brake:
-  # Nothing is bought while the equity is more than this fraction below its peak. null: off.
-  max_drawdown: null
-
-# The trade filter: a second model predicts each trade's own net return from earlier ones.
-filter:
-  # Needs guard.enabled.
-  enabled: false
-  # Finished paper trades that it learns from.
-  window: 30d
-  # With fewer, it passes nothing.
-  min_trades: 40
-  # Shrinkage towards the mean trade, in trades' worth of evidence.
-  ridge: 50.0
-  # The predicted net return must be above this fraction.
-  margin: 0.0
-
-# Gates under plugins that each buy must pass too: each name, with its options.
-gates: {}
+universe:
+  # Coins or pairs that no strategy ever buys, like [BNB, XRPUSDT].
+  exclude: []
 
 # The exchange that `serve` follows and `download` reads.
 feed:
@@ -325,6 +67,281 @@ feed:
   # Longest wait between attempts to reach the exchange.
   max_backoff: 30s
 
+# A variation needs only what differs, like slow: {like: trend, sizing.band: 0.4}. A strategy may
+# also have costs of its own. Without them, dip pays a slippage of at least 0.001.
+strategies:
+  trend:
+    # Its share of the portfolio. The shares add up to at most 1, and the rest stays in cash.
+    capital: 0.6
+    # false keeps it from running live.
+    enabled: true
+    # The strategy's loss limit.
+    brake:
+      # Nothing is bought while its equity is more than this fraction below its peak. null: off.
+      max_drawdown: 0.35
+    # The rule says what to hold.
+    rule:
+      # trend, dip, threshold, crossover, or the name of a rule under plugins.
+      entry: trend
+      options:
+        # In bars. The score is the share of these over which a breakout still stands.
+        lookbacks: [5, 10, 20, 30, 60, 90]
+        # A coin is held only above this score.
+        min_score: 0.2
+        # A coin whose yearly volatility is above this gets a smaller share.
+        volatility: 0.5
+        # The returns that volatility and semi-covariance are taken from.
+        risk_bars: 90
+        # How much of the coins' downside correlation is believed.
+        correlation: 0.3
+        # A coin held alone gets this many times its plain share; coins that fall together, less.
+        pull: 2.0
+        # Cap on the whole holding's yearly downside deviation.
+        max_risk: 0.15
+        # False is the plain form: past volatility, no minimum score, and no regard to other coins.
+        model: true
+    # What sells a position, besides the rule.
+    exit:
+      # default (the rule's choice), triangle, lines, trailing, time_limit, next_close, rule (only
+      # the rule sells), or the name of an exit under plugins.
+      kind: default
+    # From the rule's weights to orders.
+    sizing:
+      # Every weight is multiplied by this, and the rest stays in cash.
+      exposure: 1.0
+      # A position is resized only when it is off its target by more than this share of it.
+      band: 0.2
+    # Which of the coins may be bought. With top set, they are chosen anew each month.
+    universe:
+      # How many of the most traded coins. null: all the symbols, all the time.
+      top: 10
+      # The days whose median quote volume ranks them.
+      window: 30d
+      # A coin must have traded for this long.
+      min_age: 90d
+    # How ticks become bars.
+    data:
+      # Length of a bar. If it is left out, a backtest takes the finest that is stored.
+      bar: 1d
+      # A coin with no trade for this long cannot be bought, and the silence is an outage.
+      stale_after: 2d
+    # Weights minimise -up_weight * max_up + drop_weight * max_drop + semi-variance.
+    portfolio:
+      # A bar's return counts as risk below this fraction.
+      benchmark: 0.0
+    # The rule always trades on paper. Real buys go out only while that record justifies them.
+    guard:
+      # false turns off the guard, the cooldown and the filter, and leaves the bare rule.
+      enabled: false
+    # Gates under plugins that each buy must pass too: each name, with its options.
+    gates: {}
+    # The rolling forecasts of each coin's largest rise and fall.
+    model:
+      # swing (for hourly or daily bars), pooled (for minutes), paper (deep trees per coin),
+      # volatility (no trees), or the name of a forecaster or a regressor under plugins.
+      recipe: swing
+      # Features under plugins for the model to learn from too: each name, with its options.
+      features: {}
+      # How far ahead the largest rise and fall are measured.
+      horizon: 7d
+      # How often the models learn from the newest labels, on the UTC clock.
+      refit: 1d
+      # A fit takes effect this long after its hour, in backtests too.
+      delay: 2min
+      # How much history a fit learns from.
+      window: 730d
+      # A coin is forecast once it has this much labelled history.
+      min_history: 60d
+      # Seed for whatever is drawn at random while fitting.
+      seed: 1
+      # How often the base model is rebuilt; refits in between top it up.
+      rebuild: 30d
+      # Learn from one bar in this many, but from at least three per horizon.
+      sample_every: 1
+      # Rows beyond this many are thinned evenly, which bounds the time of a fit.
+      max_rows: 20000
+      # Labels are cut off at this many volatilities.
+      label_clip: 6.0
+      # The imported side series to learn from: all, or a list of names. [] is none.
+      side_series: []
+      # Trees per label.
+      trees: 50
+      # Levels per tree.
+      depth: 3
+      # Share of each tree's correction that is kept.
+      learning_rate: 0.08
+      # Buckets that each feature is cut into.
+      bins: 32
+      # Fewest rows in a leaf.
+      min_leaf: 100
+      # Weight of a ridge regression in the forecast; the trees have the rest.
+      linear_share: 0.5
+      # Shrinkage of that regression, in rows' worth of evidence.
+      ridge: 3000.0
+
+  dip:
+    capital: 0.4
+    enabled: true
+    brake:
+      max_drawdown: 0.25
+    rule:
+      entry: dip
+      options:
+        # Least depth of a bid, as a log return. Shallower ones fill on falls that do not rebound.
+        min_depth: 0.1
+        # A coin that would need a deeper bid is in free fall, and gets none.
+        max_depth: 0.3
+        # A bid is at least this many times the forecast max_drop deep.
+        drop_multiple: 2.0
+        # The depth by past volatility. It tells a free fall, and stands in for a missing forecast.
+        sigma_multiple: 4.0
+        # False is the plain form, which bids by past volatility alone.
+        model: true
+    exit:
+      kind: default
+    sizing:
+      exposure: 1.0
+    universe:
+      top: 20
+      window: 30d
+      min_age: 90d
+    data:
+      bar: 1h
+      stale_after: 2h
+    guard:
+      enabled: false
+    gates: {}
+    model:
+      recipe: swing
+      features: {}
+      horizon: 1h
+      refit: 1d
+      delay: 2min
+      window: 365d
+      min_history: 30d
+      seed: 1
+      rebuild: 30d
+      sample_every: 10
+      max_rows: 20000
+      label_clip: 12.0
+      side_series: []
+      trees: 50
+      depth: 3
+      learning_rate: 0.08
+      bins: 32
+      min_leaf: 200
+      linear_share: 0.5
+      ridge: 3000.0
+
+  threshold:
+    capital: 0.0
+    enabled: true
+    brake:
+      max_drawdown: null
+    rule:
+      entry: threshold
+      # Profit level, as a fraction (0.02 is 2%).
+      stop_profit: 0.02
+      # Loss level, as a positive fraction.
+      stop_loss: 0.01
+      # Buy only if the forecast rise is above up_multiple * stop_profit.
+      up_multiple: 0.5
+      # Buy only if the forecast fall is below drop_multiple * stop_loss.
+      drop_multiple: 1.0
+      # The triangle's take-profit line starts at this multiple of stop_profit.
+      profit_line_multiple: 1.0
+      # Its stop-loss line starts at this multiple of stop_loss, below zero.
+      loss_line_multiple: 1.0
+      # Time from entry until the lines meet: the longest hold.
+      apex: 1h
+      # The return at which they meet, as a fraction.
+      apex_return: 0.0
+    exit:
+      kind: default
+    sizing:
+      exposure: 1.0
+    universe:
+      top: null
+    data:
+      # bar: 1min
+      stale_after: 30min
+    portfolio:
+      # Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering.
+      up_weight: 0.05
+      # Lambda 2, the push of the forecast fall.
+      drop_weight: 0.04
+      # Returns that the semi-covariance is taken from.
+      risk_window: 1d
+      benchmark: 0.0
+      # Cap on one coin's share, as a fraction.
+      max_weight: 1.0
+    guard:
+      enabled: true
+      # false skips the three checks below, and leaves the cooldown and the filter.
+      check_record: true
+      # The record is the paper trades that closed within this long.
+      window: 30d
+      # With fewer paper trades the guard stays shut.
+      min_trades: 30
+      # Their mean net return must be this many standard errors above zero.
+      min_t: 2.0
+      # The record may stand at most this fraction below its peak.
+      max_drawdown: 0.1
+    # A pause after a run of losses on paper.
+    cooldown:
+      # Needs guard.enabled.
+      enabled: true
+      # Losses in a row that start the pause.
+      losses: 4
+      # Time without buys after the last of them.
+      pause: 2h
+    # The trade filter: a second model predicts each trade's own net return from earlier ones.
+    filter:
+      # Needs guard.enabled.
+      enabled: false
+    gates: {}
+    model:
+      recipe: pooled
+      features: {}
+      horizon: 30min
+      refit: 1h
+      delay: 2min
+      window: 90d
+      min_history: 12h
+      seed: 1
+      rebuild: 3d
+      sample_every: 10
+      max_rows: 50000
+      label_clip: 6.0
+      # The coin whose moves every coin sees, if it is among the symbols.
+      lead: BTCUSDT
+      side_series: all
+      # Side series are scaled against this much of their past.
+      side_window: 30d
+      trees: 50
+      depth: 3
+      learning_rate: 0.08
+      bins: 32
+      min_leaf: 200
+      linear_share: 0.5
+      ridge: 3000.0
+      # The volatility rule is blended in as if it were this much history.
+      prior: 4d
+      # Trees added at each refit.
+      top_up_trees: 3
+      # Their learning rate.
+      top_up_rate: 0.015
+      # History that those trees learn from.
+      top_up_window: 1d
+    # The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay.
+    spo:
+      # Part of the bare rule when on.
+      enabled: false
+
+# Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or lightgbm:
+# lightgbm:LGBMRegressor, or an entry point's name.
+plugins: {}
+
 # What clients see, and when.
 signals:
   # A buy or a sell stands this long; a client that is later than this does not enter.
@@ -339,8 +356,8 @@ signals:
   webhooks: []
   # Which markets post to them. Add replay or simulated only to test a receiver.
   webhook_markets: [live]
-  # Whose events they get: any of the strategies, or portfolio.
-  webhook_strategies: [threshold]
+  # Whose events they get: any of the strategies, or portfolio. Empty: default_strategy.
+  webhook_strategies: []
 
 # Messages for people: trades, the guard and brakes, staleness, and a daily summary.
 alerts:
@@ -388,18 +405,9 @@ compute:
 tune:
   # Settings to try. Raise it and run again to go on from where the search stopped.
   trials: 100
-  # Each setting to search, with [low, high] in its own unit or a list of choices. This list is
-  # threshold's, and any other rule brings its own. Your list replaces them; a key like
-  # strategies.dip.rule.options.min_depth is for that strategy alone. Keys under model and spo need
-  # new fits, so their trials are slower.
-  ranges:
-    rule.stop_profit: [0.005, 0.04]
-    rule.stop_loss: [0.004, 0.03]
-    rule.up_multiple: [0.15, 1.0]
-    rule.drop_multiple: [0.4, 2.0]
-    rule.apex: [20min, 3h]
-    portfolio.up_weight: [0.01, 0.2]
-    portfolio.drop_weight: [0.01, 0.2]
+  # Each setting to search, with [low, high] or a list of choices, like
+  # strategies.dip.rule.options.min_depth: [0.05, 0.15]. With none, each rule brings its own.
+  ranges: {}
   # Consecutive periods that each trial is scored on.
   intervals: 4
   # To win, a trial needs this many trades, or days in the market: in every interval under the

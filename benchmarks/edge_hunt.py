@@ -25,8 +25,8 @@ from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
 from pennant.strategy.trading.position import Position
 
-CONFIG = Config(guard={"enabled": False})
-SETTINGS = CONFIG.strategy
+CONFIG = Config(strategies={"threshold": {"guard.enabled": False}})
+SETTINGS = CONFIG.settings_of("threshold")
 FEWEST_TRADES = 30
 # Each gives the lines' starts and the hold, from the forecast rise and fall.
 EXITS = {

@@ -23,7 +23,7 @@ WARM_UP_DAYS, SIMULATED_DAYS = 16, 10
 
 
 def run(store, span, *assignments, preset=None):
-    config = ConfigSource(Path(os.devnull), preset, assignments).load()
+    config = ConfigSource(Path(os.devnull), preset, assignments, ("threshold",)).load()
     bench = Workbench.of(store, config.compute)
     (outcome,) = (
         Choice.of(config, ["threshold"]).run(bench, config.symbols, *parse_range(*span)).values()

@@ -13,10 +13,16 @@ from pennant.strategy.plugins import Caller, Hung, failure_of
 
 T = TypeVar("T")
 
+_LOADING_SECONDS = 60
 _LONGEST_CALL_SECONDS = 30
 _REST_SECONDS = 600
 """A plug-in that had to be stopped is not asked for this long, as each try costs a core."""
 _INTERRUPTS, _INTERRUPT_SECONDS = 10, 0.2
+
+
+def load_patiently(who: str, work: Callable[[], T]) -> T:
+    """Do work that loads users' code, and give up if it hangs."""
+    return PatientCaller(_LOADING_SECONDS, for_good=True).run(who, work)
 
 
 class PatientCaller(Caller):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,12 +14,14 @@ from pennant.service.api.server import Server
 from pennant.service.concurrency import run_all
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
+from pennant.service.config.unread import in_force
 from pennant.service.journal.journal import Journal
 from pennant.service.live.delivery import StartOver
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.loop import Loop
 from pennant.service.live.retention import keep_house
+from pennant.service.patience import load_patiently
 from pennant.service.publishing import webhooks
 from pennant.service.publishing.publisher import Context
 from pennant.service.publishing.snapshot import SnapshotReader
@@ -28,10 +30,11 @@ from pennant.service.replay.source import Replay
 from pennant.service.state.strategy_group import enabled
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.errors import PennantError
+from pennant.strategy.reading import within
 
 log = logging.getLogger(__name__)
 
-_NEEDS_NEW_LOOP = ("strategy", "strategies", "plugins", "symbols", "feed")
+_NEEDS_NEW_LOOP = ("strategies", "plugins", "symbols", "feed")
 
 Source = Exchange | Replay
 
@@ -51,6 +54,7 @@ class Service:
         self._note_default(config)
         self._new_loop, self._new_urls = asyncio.Event(), asyncio.Event()
         self._loop = self._make_loop()
+        self._warn_of_settings()
 
     async def run(self) -> None:
         tasks = [self._send(), self._alert(), self._trade(), self._watch()]
@@ -99,19 +103,31 @@ class Service:
             try:
                 if not content:
                     raise PennantError("it is empty or gone; restart to go back to the defaults")
-                await self._apply(await asyncio.to_thread(self._origin.load))
+                await self._apply(
+                    await asyncio.to_thread(load_patiently, "a plug-in", self._origin.load)
+                )
                 self.snapshots.warnings.pop("config", None)
             except (PennantError, OSError) as error:
                 said = f"The edit of {self._origin.path} was rejected, and the old settings stand"
                 self.snapshots.warnings["config"] = f"{said}: {error}"
                 log.error("%s: %s", said, error)
 
+    def _warn_of_settings(self) -> None:
+        """Show the config's warnings, and log each when it is new."""
+        shown = self.snapshots.warnings.pop("settings", "")
+        for warning in self.config.warnings:
+            if warning not in shown:
+                log.warning("%s", warning)
+        if self.config.warnings:
+            self.snapshots.warnings["settings"] = ". ".join(self.config.warnings)
+
     async def _apply(self, config: Config) -> None:
         old = self.config
         urls = webhooks.targets(config, self._source.market)
         chats = await asyncio.to_thread(alerts.targets, config.alerts, self._source.market)
         await asyncio.to_thread(enabled, config)
-        if any(getattr(config, part) != getattr(old, part) for part in _NEEDS_NEW_LOOP):
+        edited = _changed(*[await asyncio.to_thread(in_force, one) for one in (old, config)])
+        if any(within(key, _NEEDS_NEW_LOOP) for key in edited):
             self._symbols = await self._source.choose(config)
             self._new_loop.set()
         if urls != self._urls:
@@ -122,8 +138,9 @@ class Service:
             self._new_alerts.set()
         self._note_default(config)
         self.config = config.model_copy(update={"server": old.server})
-        if self.config != old:
-            log.info("Applied the edit of %s: %s", self._origin.path, _changed(old, self.config))
+        if applied := [key for key in edited if not within(key, ["server"])]:
+            log.info("Applied the edit of %s: %s", self._origin.path, ", ".join(applied))
+        self._warn_of_settings()
         self.snapshots.warnings.pop("server", None)
         if config.server != old.server:
             self.snapshots.warnings["server"] = "The new server settings need a restart"
@@ -176,13 +193,6 @@ async def _until(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> Non
     event.clear()
 
 
-def _changed(old: Config, new: Config) -> str:
-    """The keys alone: a value may be a secret."""
-    before, keys = old.model_dump(), []
-    for name, value in new.model_dump().items():
-        if isinstance(value, dict):
-            was = before[name]
-            keys += [f"{name}.{key}" for key in value | was if value.get(key) != was.get(key)]
-        elif value != before[name]:
-            keys.append(name)
-    return ", ".join(keys)
+def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The keys whose values differ. Only keys are ever logged, since a value may be a secret."""
+    return sorted(key for key in {*old, *new} if old.get(key, ...) != new.get(key, ...))

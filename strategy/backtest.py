@@ -17,6 +17,7 @@ from pennant.strategy.results.strategy_tally import StrategyTally
 from pennant.strategy.results.stress import STRESSES
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import PORTFOLIO
+from pennant.strategy.settings_model import nested
 from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY
 from pennant.strategy.trading.book import Book
@@ -135,7 +136,7 @@ class Backtest:
             track.finish(self._end, book.take_events())
         tracks = {key: track for key, (_, track) in entry.followers.items()}
         tallies = [self._tallies[member] for member in entry.capital]
-        each = [tally.engine.strategy.settings.model_dump(mode="json") for tally in tallies]
+        each = [nested(tally.engine.strategy.values) for tally in tallies]
         if name == PORTFOLIO:
             track = ungated = tracks.pop(name)
             shares = zip(entry.capital.items(), each, strict=True)

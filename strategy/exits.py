@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import ClassVar, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pennant.strategy.advice import Adviser
+from pennant.strategy.plugins import Plugin
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Duration
+from pennant.strategy.times import HOUR
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.view import Holding, View
 
@@ -40,21 +42,57 @@ class _BuiltIn(Exit):
         return 0
 
 
-class Triangle(_BuiltIn):
-    """Two lines that close in, as set under `rule`."""
+class Levels(Plugin):
+    """The two options that the threshold rule and the triangle share."""
+
+    written_under: ClassVar[str] = "rule"
+
+    stop_profit: float = Field(default=0.02, gt=0, lt=1)
+    """Profit level, as a fraction (0.02 is 2%)."""
+    stop_loss: float = Field(default=0.01, gt=0, lt=1)
+    """Loss level, as a positive fraction."""
+
+
+class Triangle(Levels, _BuiltIn):
+    """A take-profit and a stop-loss that close in on each other."""
+
+    profit_line_multiple: float = Field(default=1.0, gt=0, le=100)
+    """The triangle's take-profit line starts at this multiple of stop_profit."""
+    loss_line_multiple: float = Field(default=1.0, gt=0, le=100)
+    """Its stop-loss line starts at this multiple of stop_loss, below zero."""
+    apex: Duration = HOUR
+    """Time from entry until the lines meet: the longest hold."""
+    apex_return: float = 0.0
+    """The return at which they meet, as a fraction."""
+
+    @property
+    def profit_line(self) -> float:
+        return self.profit_line_multiple * self.stop_profit
+
+    @property
+    def loss_line(self) -> float:
+        return -self.loss_line_multiple * self.stop_loss
+
+    @model_validator(mode="after")
+    def _makes_a_triangle(self) -> Self:
+        if not self.loss_line < self.apex_return < self.profit_line:
+            raise ValueError("rule.apex_return must lie between the starts of the two lines")
+        return self
 
     def lines(self, view: View, weights: Mapping[str, float]) -> Lines:
-        rule = view.settings.rule
-        return Lines(rule.profit_line, rule.loss_line, rule.apex, rule.apex_return)
+        return Lines(self.profit_line, self.loss_line, self.apex, self.apex_return)
 
     def longest_hold(self, settings: Settings) -> int:
-        return settings.rule.apex
+        return self.apex
 
 
 class FixedLines(_BuiltIn):
     take_profit: float | None = Field(default=None, gt=0)
+    """Sell at this gain, as a fraction."""
     stop_loss: float | None = Field(default=None, gt=0, lt=1)
+    """Sell at this loss, as a positive fraction."""
     time_limit: Duration | None = None
+    """Sell after this long."""
 
     def lines(self, view: View, weights: Mapping[str, float]) -> Lines:
         return Lines(self.take_profit, self.stop_loss and -self.stop_loss, self.time_limit)
@@ -65,7 +103,9 @@ class FixedLines(_BuiltIn):
 
 class TrailingStop(_BuiltIn):
     distance: float = Field(default=0.05, gt=0, lt=1)
+    """Sell this fraction below the position's peak."""
     time_limit: Duration | None = None
+    """Sell after this long."""
 
     def lines(self, view: View, weights: Mapping[str, float]) -> Lines:
         return Lines(trail=self.distance, time_limit=self.time_limit)
@@ -76,6 +116,7 @@ class TrailingStop(_BuiltIn):
 
 class TimeLimit(_BuiltIn):
     after: Duration
+    """Sell after this long."""
 
     def lines(self, view: View, weights: Mapping[str, float]) -> Lines:
         return Lines(time_limit=self.after)

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from pennant.strategy.settings_model import Chosen, Delay, Duration, Options, SettingsModel, Symbol
 from pennant.strategy.times import DAY, HOUR, MINUTE
@@ -11,12 +11,12 @@ from pennant.strategy.times import DAY, HOUR, MINUTE
 class ModelSettings(SettingsModel):
     """The rolling forecasts of each coin's largest rise and fall."""
 
+    model_config = ConfigDict(extra="allow")  # The options of the built-in forecasters.
+
     recipe: str = "pooled"
-    """pooled: one scaled model for all coins. swing: the same for hourly or daily bars, with few
-    features. paper: deep trees per coin. volatility: no trees.
-    Or the name of a forecaster or a regressor under plugins."""
+    """swing (for hourly or daily bars), pooled (for minutes), paper (deep trees per coin),
+    volatility (no trees), or the name of a forecaster or a regressor under plugins."""
     options: Options = Field(default={})
-    """The settings of such a plug-in."""
     features: Chosen = Field(default={})
     """Features under plugins for the model to learn from too: each name, with its options."""
     horizon: Duration = 30 * MINUTE
@@ -29,42 +29,18 @@ class ModelSettings(SettingsModel):
     """How much history a fit learns from."""
     min_history: Duration = 12 * HOUR
     """A coin is forecast once it has this much labelled history."""
-    trees: int = Field(default=50, ge=1, le=1000)
-    """Trees per label."""
-    depth: int = Field(default=3, ge=1, le=12)
-    """Levels per tree."""
-    learning_rate: float = Field(default=0.08, gt=0, le=1)
-    """Share of each tree's correction that is kept."""
-    bins: int = Field(default=32, ge=2, le=512)
-    """Buckets that each feature is cut into."""
-    min_leaf: int = Field(default=200, ge=1, le=100_000)
-    """Fewest rows in a leaf."""
     seed: int = Field(default=1, ge=0, lt=2**31)
     """Seed for whatever is drawn at random while fitting."""
-    lags: int = Field(default=6, ge=0, le=60)
-    """paper only: earlier bars shown to the model."""
     rebuild: Duration = 3 * DAY
     """How often the base model is rebuilt; refits in between top it up."""
     sample_every: int = Field(default=10, ge=1, le=1000)
-    """pooled only: learn from one bar in this many, but from at least three per horizon."""
+    """Learn from one bar in this many, but from at least three per horizon."""
     max_rows: int = Field(default=50_000, ge=1000, le=5_000_000)
-    """pooled only: rows beyond this many are thinned evenly, which bounds the time of a fit."""
+    """Rows beyond this many are thinned evenly, which bounds the time of a fit."""
     label_clip: float = Field(default=6.0, gt=0)
-    """pooled only: labels are cut off at this many volatilities."""
-    linear_share: float = Field(default=0.5, ge=0, le=1)
-    """pooled only: weight of a ridge regression in the base; the trees have the rest."""
-    ridge: float = Field(default=3000.0, gt=0)
-    """pooled only: shrinkage of that regression, in rows' worth of evidence."""
-    prior: Delay = 4 * DAY
-    """pooled only: the volatility rule is blended in as if it were this much history."""
-    top_up_trees: int = Field(default=3, ge=1, le=100)
-    """pooled only: trees added at each refit."""
-    top_up_rate: float = Field(default=0.015, gt=0, le=1)
-    """pooled only: their learning rate."""
-    top_up_window: Duration = DAY
-    """pooled only: history that those trees learn from."""
+    """Labels are cut off at this many volatilities."""
     lead: Symbol = "BTCUSDT"
-    """pooled only: the coin whose moves every coin sees, if it is among the symbols."""
+    """The coin whose moves every coin sees, if it is among the symbols."""
     side_series: Literal["all"] | tuple[str, ...] = "all"
     """The imported side series to learn from: all, or a list of names. [] is none."""
     side_window: Duration = 30 * DAY

@@ -1,7 +1,10 @@
 """One strategy's parts, put together from its settings."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
+from typing import Any
 
 from pennant.strategy import indicators
 from pennant.strategy.advice import Adviser, Training
@@ -12,10 +15,16 @@ from pennant.strategy.forecasting.walk_forward import history_start, model_start
 from pennant.strategy.gates import gates_of
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.plugins import blamed, create
+from pennant.strategy.reading import departures, keys_read, option_key, values_of
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import MAX_HISTORY_BARS, THRESHOLD, Settings
-from pennant.strategy.times import DAY, floor, iso, parse_time
+from pennant.strategy.times import DAY, floor, iso, parse_duration, parse_time
+
+_WINDOWS = {
+    *("model.window", "model.rebuild", "model.top_up_window", "spo.window"),
+    *("data.stale_after", "costs.spread_window"),
+}
 
 
 @dataclass(frozen=True)
@@ -27,14 +36,19 @@ class Strategy:
     gates: dict[str, Gate]
 
     @classmethod
-    def of(cls, settings: Settings, name: str = THRESHOLD, rule: Rule | None = None) -> "Strategy":
-        """Refuses a name or an option that is wrong. `rule` takes the place of `rule.entry`."""
+    def assembled(cls, settings: Settings, name: str, rule: Rule | None = None) -> "Strategy":
+        """Make the parts, and refuse a name or an option that is wrong. None is asked anything."""
         chosen, wanted = settings.rule, settings.exit
         if rule is None:
             rule = create(Rule, RULES, settings, "rule.entry", chosen.entry, chosen.options)  # type: ignore[type-abstract]
         kind = rule.default_exit if wanted.kind == "default" else wanted.kind
         leaving = create(Exit, EXITS, settings, "exit.kind", kind, wanted.options)  # type: ignore[type-abstract]
-        strategy = cls(name, settings, rule, leaving, gates_of(settings))
+        return cls(name, settings, rule, leaving, gates_of(settings))
+
+    @classmethod
+    def of(cls, settings: Settings, name: str = THRESHOLD, rule: Rule | None = None) -> "Strategy":
+        """A strategy whose parts fit together. `rule` takes the place of `rule.entry`."""
+        strategy = cls.assembled(settings, name, rule)
         forecaster = forecaster_of(settings)
         with blamed(f"a plug-in of {name}"):
             strategy.in_sample(0)
@@ -56,12 +70,49 @@ class Strategy:
         return strategy
 
     def check_runnable(self, coins: int) -> None:
+        """Refuse settings under which it could not decide for this many coins."""
         try:
+            self.rule.check_runnable(self.settings)
             self.settings.check_runnable(coins, self.uses_forecasts)
+            for key in self.values.keys() & _WINDOWS if self.uses_forecasts else ():
+                bars = parse_duration(self.values[key]) // self.settings.data.bar
+                if bars > MAX_HISTORY_BARS:
+                    raise PennantError(
+                        f"{key} spans {bars:,} bars and the limit is {MAX_HISTORY_BARS:,}; "
+                        "shorten it, or raise data.bar"
+                    )
         except PennantError as error:
-            raise (
-                error if self.name == THRESHOLD else PennantError(f"in {self.name}, {error}")
-            ) from None
+            raise PennantError(f"in {self.name}, {error}") from None
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The dotted keys of the settings that it reads."""
+        return keys_read(self.settings, self.rule, self.exit, self.gates)
+
+    @cached_property
+    def values(self) -> dict[str, Any]:
+        """The value of each key that it reads, but for the defaults of users' plug-ins."""
+        values = values_of(self.settings)
+        for section, part in (("rule", self.rule), ("exit", self.exit)):
+            options = part.model_dump(mode="json") if part.built_in else {}
+            values |= {option_key(type(part), section, n): value for n, value in options.items()}
+        return {key: value for key, value in values.items() if key in self.reads}
+
+    @property
+    def digest(self) -> str:
+        """A digest of all that its decisions depend on, but for the data.
+
+        Defaults are left out, so that a new setting changes no digest. A user's code may read any
+        setting or other plug-in without saying so, and then all of them count.
+        """
+        settings, changed = self.settings, departures(self.settings)
+        models = [settings.model.recipe, *settings.model.features] * self.uses_forecasts
+        if all(part.built_in for part in self.advisers) and not settings.code.keys() & models:
+            terms: list[object] = [{key: changed[key] for key in changed.keys() & self.reads}]
+        else:
+            code = {name: one.digest for name, one in settings.code.items()}
+            terms = [changed, code, repr(self.trainings)]
+        return sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()[:16]
 
     @property
     def advisers(self) -> tuple[Adviser, ...]:

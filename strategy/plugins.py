@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import ConfigDict, ValidationError, model_validator
 
@@ -14,9 +14,30 @@ from pennant.strategy.settings_model import SettingsModel
 
 
 class Plugin(SettingsModel):
-    """Its fields are its own settings. It is frozen: what it says must follow from what it sees."""
+    """A part of a strategy, whose fields are its options.
+
+    It is frozen, since what it says must follow from what it sees.
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    reads: ClassVar[tuple[str, ...]] = ()
+    """The keys or sections of the strategy's settings that it reads, besides its options."""
+    written_under: ClassVar[str] = ""
+    """For a built-in part whose options stand straight under a section, as `rule.apex` does: that
+    section. Any other part's are under `options`."""
+
+    @classmethod
+    def written_options(cls, settings: Settings) -> dict[str, Any]:
+        """The options that these settings give it straight under its section."""
+        section = getattr(settings, cls.written_under) if cls.written_under else {}
+        given = section if isinstance(section, dict) else section.model_extra
+        return {name: value for name, value in given.items() if name in cls.model_fields}
+
+    @property
+    def unused_options(self) -> tuple[str, ...]:
+        """The options that change nothing in this form of it."""
+        return ()
 
     @property
     def built_in(self) -> bool:
@@ -52,6 +73,14 @@ class Hung(PluginError):
     """A user's code did not answer in time."""
 
 
+class UnknownOption(PennantError):
+    """A part was given an option that it does not have."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 P = TypeVar("P", bound=Plugin)
 T = TypeVar("T")
 
@@ -66,7 +95,7 @@ def create(
 ) -> P:
     """The plug-in that the setting `key` names, with its options checked."""
     found: Any = settings.code[name].load() if name in settings.code else built_in.get(name)
-    what = kind.__name__.lower()
+    what, place = kind.__name__.lower(), f"{key.partition('.')[0]}.options."
     if name in built_in and name in settings.code:
         raise PennantError(f"plugins.{name} has the name of a built-in {what}; choose another")
     if found is None:
@@ -86,15 +115,22 @@ def create(
         raise PennantError(
             f"{key} names {name}, which must be a subclass of pennant.{kind.__name__}"
         )
+    if found.written_under and name in built_in and options:
+        own = ", ".join(f"{found.written_under}.{one}" for one in found.model_fields)
+        wrong = place + next(iter(options))[:60]
+        raise UnknownOption(f"the {what} {name} has no {wrong}; its options are {own}", wrong)
     try:
-        return found.model_validate(dict(options))
+        return found.model_validate(found.written_options(settings) | dict(options))
     except ValidationError as error:
         problem = error.errors()[0]
         option = ".".join(map(str, problem["loc"]))[:60]
         message = problem["msg"].replace("Input should", "must", 1).removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
-            message = f"is not one of its options: {', '.join(found.model_fields) or 'it has none'}"
-        elif problem["type"] == "missing":
+            known = ", ".join(found.model_fields) or "it has none"
+            raise UnknownOption(
+                f"the {what} {name}: {option} is not one of its options: {known}", place + option
+            ) from None
+        if problem["type"] == "missing":
             message = "has no default, so it needs a value among the options"
         raise PennantError(f"the {what} {name}: {option} {message}".replace("  ", " ")) from None
     except TypeError as error:  # An abstract method was left out.

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Protocol, Self
 
 from pydantic import (
+    ConfigDict,
     Field,
     PrivateAttr,
     TypeAdapter,
@@ -54,19 +55,9 @@ class DataSettings(SettingsModel):
         return self
 
 
-class UniverseSettings(SettingsModel):
-    """Which of the coins may be bought. With top set, they are chosen anew each month."""
-
-    top: int | None = Field(default=None, ge=1, le=MAX_BACKTEST_COINS)
-    """How many of the most traded coins. null: all the symbols, all the time."""
-    window: Duration = 30 * DAY
-    """The days whose median quote volume ranks them."""
-    min_age: Duration = 90 * DAY
-    """A coin must have traded for this long."""
-    # An empty one is left out of dumps, and so of the digests that journals and agents keep.
-    exclude: Symbols = Field(default=(), exclude_if=lambda names: not names)
-    """Coins or pairs that are never bought, like [BNB, XRPUSDT]. Those named at the top level are
-    excluded from every strategy, besides its own."""
+class Exclusions(SettingsModel):
+    exclude: Symbols = ()
+    """Coins or pairs that no strategy ever buys, like [BNB, XRPUSDT]."""
 
     @field_validator("exclude", mode="before")
     @classmethod
@@ -87,6 +78,17 @@ class UniverseSettings(SettingsModel):
         return not pair.names(symbol).isdisjoint(self.exclude)
 
 
+class UniverseSettings(Exclusions):
+    """Which of the coins may be bought. With top set, they are chosen anew each month."""
+
+    top: int | None = Field(default=None, ge=1, le=MAX_BACKTEST_COINS)
+    """How many of the most traded coins. null: all the symbols, all the time."""
+    window: Duration = 30 * DAY
+    """The days whose median quote volume ranks them."""
+    min_age: Duration = 90 * DAY
+    """A coin must have traded for this long."""
+
+
 class PortfolioSettings(SettingsModel):
     """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
 
@@ -103,69 +105,22 @@ class PortfolioSettings(SettingsModel):
 
 
 class RuleSettings(SettingsModel):
-    """When to buy, and the triangle that sells."""
+    """The rule says what to hold."""
+
+    model_config = ConfigDict(extra="allow")  # The options of parts that are written under it.
 
     entry: str = "threshold"
-    """threshold: buy on the forecasts. crossover: buy when the fast average crosses the slow.
-    trend, dip, or the name of a rule under plugins."""
+    """trend, dip, threshold, crossover, or the name of a rule under plugins."""
     options: Options = Field(default={})
-    """The settings of such a plug-in."""
-    stop_profit: float = Field(default=0.02, gt=0, lt=1)
-    """Profit level, as a fraction (0.02 is 2%)."""
-    stop_loss: float = Field(default=0.01, gt=0, lt=1)
-    """Loss level, as a positive fraction."""
-    up_multiple: float = Field(default=0.5, ge=0)
-    """Buy only if the forecast rise is above up_multiple * stop_profit."""
-    drop_multiple: float = Field(default=1.0, gt=0)
-    """Buy only if the forecast fall is below drop_multiple * stop_loss."""
-    profit_line_multiple: float = Field(default=1.0, gt=0, le=100)
-    """The stop-profit line starts at this multiple of stop_profit."""
-    loss_line_multiple: float = Field(default=1.0, gt=0, le=100)
-    """The stop-loss line starts at this multiple of stop_loss, below zero."""
-    apex: Duration = HOUR
-    """Time from entry until the lines meet: the longest hold."""
-    apex_return: float = 0.0
-    """The return at which they meet, as a fraction."""
-    fast_average: Duration = 15 * MINUTE
-    """crossover only: length of the fast moving average."""
-    slow_average: Duration = HOUR
-    """crossover only: length of the slow one."""
-
-    @property
-    def up_threshold(self) -> float:
-        return self.up_multiple * self.stop_profit
-
-    @property
-    def drop_threshold(self) -> float:
-        return self.drop_multiple * self.stop_loss
-
-    @property
-    def profit_line(self) -> float:
-        return self.profit_line_multiple * self.stop_profit
-
-    @property
-    def loss_line(self) -> float:
-        return -self.loss_line_multiple * self.stop_loss
-
-    @model_validator(mode="after")
-    def _makes_a_triangle(self) -> Self:
-        if not self.loss_line < self.apex_return < self.profit_line:
-            raise ValueError("rule.apex_return must lie between the starts of the two lines")
-        if self.fast_average >= self.slow_average:
-            raise ValueError("rule.fast_average must be shorter than rule.slow_average")
-        return self
 
 
 class ExitSettings(SettingsModel):
     """What sells a position, besides the rule."""
 
     kind: str = "default"
-    """default: the rule's own choice. triangle: as set under rule. lines, trailing or time_limit:
-    as set under options. next_close: sell when the next bar ends. rule: only the rule sells.
-    Or the name of an exit under plugins."""
+    """default (the rule's choice), triangle, lines, trailing, time_limit, next_close, rule (only
+    the rule sells), or the name of an exit under plugins."""
     options: Options = Field(default={})
-    """lines: take_profit, stop_loss, time_limit. trailing: distance, time_limit.
-    time_limit: after."""
 
 
 class SizingSettings(SettingsModel):
@@ -219,25 +174,6 @@ class CostSettings(SettingsModel):
         return self.latency + self.exit_delay
 
 
-class SpoSettings(SettingsModel):
-    """The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay."""
-
-    enabled: bool = False
-    """Part of the bare rule when on."""
-    drop_penalty: float = Field(default=5.0, gt=0, le=1000)
-    """The cost of buying is drop_penalty * max_drop - max_up."""
-    window: Duration = DAY
-    """History that each fit learns from."""
-    steps: int = Field(default=200, ge=1, le=10_000)
-    """Subgradient steps per fit."""
-    batch: int = Field(default=64, ge=1, le=10_000)
-    """Rows per step."""
-    step_size: float = Field(default=0.3, gt=0, le=100)
-    """Length of the first step; later ones shrink."""
-    ridge: float = Field(default=0.01, ge=0, le=1)
-    """Penalty on the size of the coefficients."""
-
-
 class GuardSettings(SettingsModel):
     """The rule always trades on paper. Real buys go out only while that record justifies them."""
 
@@ -267,10 +203,10 @@ class CooldownSettings(SettingsModel):
 
 
 class BrakeSettings(SettingsModel):
-    """For strategies too slow for the guard to judge."""
+    """The strategy's loss limit."""
 
     max_drawdown: float | None = Field(default=None, gt=0, lt=1)
-    """Nothing is bought while the equity is more than this fraction below its peak. null: off."""
+    """Nothing is bought while its equity is more than this fraction below its peak. null: off."""
 
 
 class FilterSettings(SettingsModel):
@@ -303,7 +239,7 @@ class Code(Protocol):
 
 
 class Settings(SettingsModel):
-    """One strategy's."""
+    """One strategy's settings. Options are held as they were written, for their parts to check."""
 
     data: DataSettings = DataSettings()
     universe: UniverseSettings = UniverseSettings()
@@ -314,7 +250,7 @@ class Settings(SettingsModel):
     sizing: SizingSettings = SizingSettings()
     account: AccountSettings = AccountSettings()
     costs: CostSettings = CostSettings()
-    spo: SpoSettings = SpoSettings()
+    spo: Options = Field(default={})
     guard: GuardSettings = GuardSettings()
     cooldown: CooldownSettings = CooldownSettings()
     brake: BrakeSettings = BrakeSettings()
@@ -347,31 +283,6 @@ class Settings(SettingsModel):
                 f"add {' '.join(whole)}, use shorter bars of finer data, or choose another "
                 "--strategy"
             )
-        rule = self.rule
-        if (
-            rule.entry == "crossover"
-            and max(1, rule.fast_average // bar) >= rule.slow_average // bar
-        ):
-            raise PennantError(
-                "rule.slow_average must span more bars than rule.fast_average, or the two never "
-                f"cross; raise it, or lower data.bar ({format_duration(bar)})"
-            )
-        windows = {
-            "model.window": self.model.window,
-            "model.rebuild": self.model.rebuild,
-            "model.top_up_window": self.model.top_up_window,
-            "data.stale_after": self.data.stale_after,
-            "portfolio.risk_window": self.portfolio.risk_window,
-            "rule.slow_average": self.rule.slow_average,
-            "costs.spread_window": self.costs.spread_window,
-            "spo.window": self.spo.window,
-        }
-        for key, window in windows.items():
-            if forecasts and window // bar > MAX_HISTORY_BARS:
-                raise PennantError(
-                    f"{key} spans {window // bar:,} bars and the limit is {MAX_HISTORY_BARS:,}; "
-                    "shorten it, or raise data.bar"
-                )
         if not coins:
             raise PennantError("there is no coin to trade; name at least one symbol")
         if coins > MAX_BACKTEST_COINS and not self.universe.top:

@@ -1,7 +1,8 @@
 """What every group of settings is made of."""
 
 import re
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +20,8 @@ from pennant.strategy.symbols import QUOTES, normalise_symbol
 from pennant.strategy.times import DAY, format_duration, parse_duration
 
 MAX_BACKTEST_COINS = 2_000
+WHOLE = ("ranges",)
+"""Mappings that are replaced whole, and whose keys may hold dots."""
 TYPED = {"typed": True}
 """The context in which to check what a person wrote, as against what a journal has kept."""
 
@@ -42,6 +45,27 @@ class SettingsModel(BaseModel):
                     f"{count[1]}min"
                 )
         return value
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by dotted key."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        is_group = isinstance(value, Mapping) and value and name not in WHOLE
+        flat |= flattened(value, f"{prefix}{name}.") if is_group else {prefix + name: value}
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `flattened`."""
+    values: dict[str, Any] = {}
+    for key, value in flat.items():
+        *groups, name = key.split(".")
+        place = values
+        for group in groups:
+            place = place.setdefault(group, {})
+        place[name] = dict(value) if isinstance(value, Mapping) else value
+    return values
 
 
 def _duration(value: object) -> int:

@@ -10,7 +10,7 @@ from typing import Any
 
 from pennant.service.backtests.choice import Choice
 from pennant.service.config.keys import merged
-from pennant.service.config.schema import Config
+from pennant.service.config.schema import Config, StrategyEntry
 from pennant.strategy.errors import PennantError
 from pennant.strategy.rules import RULES
 from pennant.strategy.settings import Settings
@@ -21,12 +21,16 @@ _WAY_OUT = "can be set only in the config file or with --set"
 
 def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[str, Any]) -> Choice:
     for key in merged({}, overrides):
-        if key in Config.model_fields and key not in Settings.model_fields:
+        if (
+            key in Config.model_fields | StrategyEntry.model_fields
+            and key not in Settings.model_fields
+        ):
             raise PennantError(
                 f"{key} cannot be overridden; only these can: {', '.join(Settings.model_fields)}"
             )
-    choice = Choice.of(config, names, overrides)
-    for member, settings in choice.settings.items():
+    # This comes first, since to find who reads a key is to hand plug-ins their options.
+    for member in Choice.of(config, names).settings:
+        settings = config.with_changes(member, overrides).settings_of(member)
         held = _plug_in_options(config.settings_of(member))
         for (key, plug_in), value in _plug_in_options(settings).items():
             if (key, plug_in) in held and held[key, plug_in] == value:
@@ -41,7 +45,7 @@ def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[st
                     f"{key[:80]} {_WAY_OUT}; a request can give the plug-in {plug_in} only "
                     "numbers, durations, true and false"
                 )
-    return choice
+    return Choice.of(config, names, overrides)
 
 
 def _plug_in_options(settings: Settings) -> dict[tuple[str, str], Any]:

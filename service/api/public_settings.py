@@ -1,31 +1,40 @@
 """A strategy's settings as a client may see them."""
 
+import re
 from typing import Any
 
 from pennant.service.backtests.choice import Choice
+from pennant.service.config.keys import FIELDS
+from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS
+from pennant.strategy.parts import Strategy
+from pennant.strategy.reading import values_of, within
 from pennant.strategy.results.result import Result
 from pennant.strategy.rules import RULES
 from pennant.strategy.settings import PORTFOLIO, Settings
+from pennant.strategy.settings_model import nested
+
+_OPTION = re.compile(r"(\w+\.options|(?:gates|model\.features)\.[^.]+)\.[^.]*")
 
 
 def public_settings(settings: Settings) -> tuple[dict[str, Any], list[str]]:
-    """Without the options of users' code, which may hold an API key; and those options' keys."""
-    shown, hidden = settings.model_dump(mode="json"), []
-    model = shown["model"]
-    places = {f"{name}.options": shown[name]["options"] for name in ("model", "rule", "exit")}
-    places |= {f"model.features.{name}": own for name, own in model["features"].items()}
-    places |= {f"gates.{name}": own for name, own in shown["gates"].items()}
-    built_in = {
-        "rule.options": RULES.get(settings.rule.entry),
-        "exit.options": EXITS.get(settings.exit.kind),
+    """The settings that a strategy reads, and the keys that are left out of them.
+
+    The options of users' code are left out, since they may hold an API key.
+    """
+    try:
+        values = Strategy.assembled(settings, "").values
+    except PennantError:  # It is switched off, and running it will say what is wrong.
+        values = values_of(settings)
+    ours = ["rule"] * (settings.rule.entry in RULES) + ["exit"] * (settings.exit.kind in EXITS)
+    hidden = {
+        key: found
+        for key in values
+        if (found := _OPTION.match(key)) and not (key in FIELDS and within(key, ours))
     }
-    for place, options in places.items():
-        part = built_in.get(place)
-        for key in options.keys() - (part.model_fields if part else ()):
-            del options[key]
-            hidden.append(f"{place}.{key}")
-    return shown, sorted(hidden)
+    shown = {key: value for key, value in values.items() if key not in hidden}
+    shown |= {found[1]: {} for found in hidden.values()}
+    return nested(shown), sorted({found[0] for found in hidden.values()})
 
 
 def public_settings_of(name: str, choice: Choice) -> tuple[dict[str, Any], list[str]]:

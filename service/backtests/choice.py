@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
+from pennant.service.config.unread import assigned
 from pennant.service.progress import Progress, silent
 from pennant.strategy.backtest import Outcome
 from pennant.strategy.errors import PennantError
@@ -31,11 +31,11 @@ class Choice:
     def of(
         cls, config: Config, names: Sequence[str], overrides: Mapping[str, Any] | None = None
     ) -> Self:
-        """With no name, choose `default_strategy`. The overrides apply to each strategy."""
+        """With no name, choose `default_strategy`. An override goes to each that reads it."""
         names = tuple(dict.fromkeys(names or [config.default_strategy]))
-        settings = {
-            n: with_overrides(config.settings_of(n), overrides or {}) for n in config.members(names)
-        }
+        members = config.members(names)
+        config = assigned(config, members, overrides or {})
+        settings = {name: config.settings_of(name) for name in members}
         return cls(names, settings, config.capital if PORTFOLIO in names else {})
 
     @property

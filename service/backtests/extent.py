@@ -23,7 +23,7 @@ def with_stored_bar(
 
     With `downloads`, the caller can fetch the minutes of the coins that came from an exchange.
     """
-    if config.gives_bar or not history.spans():
+    if not history.spans() or all(map(config.gives_bar, config.strategies)):
         return config
     chosen, lengths = choose_symbols(history, symbols or config.symbols), []
     if isinstance(history, Frames):

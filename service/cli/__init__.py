@@ -12,6 +12,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +37,19 @@ COMMANDS = {
     "remove": ("remove", "take a symbol or a side series out of the store"),
     "init": ("init", "write a commented config.yaml"),
 }
+_SERVICES = ("serve", "demo", "check")
+_WRITERS = ("init", "tune")
+_RUNNERS = (*_SERVICES, *_WRITERS, "backtest", "train", "lookahead", "download")
+_READ_BY = {
+    "strategies": _RUNNERS,
+    "data": (*_RUNNERS, "bars", "import"),
+    "server": (*_SERVICES, *_WRITERS, "follow"),
+    "alerts": (*_SERVICES, *_WRITERS, "follow"),
+    "signals": (*_SERVICES, *_WRITERS),
+    "store": (*_SERVICES, *_WRITERS),
+    "tune": _WRITERS,
+}
+"""The commands that read each of these sections of the config, or write it to a new file."""
 _CHECK_SECONDS = 57
 
 
@@ -80,6 +94,8 @@ def _giving_up() -> Iterator[None]:
 
 def _run(args: argparse.Namespace) -> None:
     from pennant.service.config.loading import ConfigSource
+    from pennant.service.patience import load_patiently
+    from pennant.strategy.settings import THRESHOLD
 
     if args.data.is_file():
         raise PennantError(
@@ -91,15 +107,27 @@ def _run(args: argparse.Namespace) -> None:
         name.strip() for names in getattr(args, "strategy", ()) for name in names.split(",")
     )
     live = args.command == "serve" and args.replay is None
-    preset = ["default_strategy=threshold"] if args.preset else []
+    preset = [f"default_strategy={THRESHOLD}"] if args.preset else []
+    rule = getattr(args, "own_rule", None)
     args.source = ConfigSource(
-        args.config, args.preset, (*preset, *args.set, *symbols), named, live
+        args.config,
+        args.preset,
+        (*preset, *args.set, *symbols),
+        live=live,
+        strategies=(THRESHOLD,) if rule else named,
+        runs_one=args.command in ("backtest", "tune"),
+        rule=rule,
+        unused=tuple(name for name, users in _READ_BY.items() if args.command not in users),
     )
-    if args.command == "init":  # Its config file is the one to write.
-        args.run(args, ConfigSource(Path(os.devnull), args.preset, args.source.assignments).load())
-        return
-    config = args.source.load()
-    fits_trees = args.command in ("backtest", "tune") and config.model.recipe != "volatility"
+    is_new = args.command == "init" and not args.upgrade  # Its config file is the one to write.
+    load = replace(args.source, file=Path(os.devnull)).load if is_new else args.source.load
+    config = load_patiently("a plug-in", load) if args.command in _SERVICES else load()
+    for warning in config.warnings if args.command not in ("serve", "demo") else ():
+        print(f"pennant: warning: {warning}", file=sys.stderr)
+    fits_trees = args.source.runs_one and any(
+        config.settings_of(name).model.recipe != "volatility"
+        for name in config.members(named or [config.default_strategy])
+    )
     if fits_trees or args.command in ("serve", "demo", "train"):
         require_openmp()
     args.run(args, config)

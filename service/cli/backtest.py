@@ -56,11 +56,11 @@ def run(args: argparse.Namespace, config: Config) -> None:
     store = Store(args.data)
     given, config = config, with_stored_bar(config, StoredHistory(store), downloads=True)
     choice = Choice.of(config, args.source.strategies)
-    if choice.settings != Choice.of(given, args.source.strategies).settings:
+    for bar in {one.data.bar for n, one in choice.settings.items() if one != given.settings_of(n)}:
         log.warning(
             "No data.bar is given, so this takes the finest that is stored, %s. "
             "A live service needs it set.",
-            format_duration(config.data.bar),
+            format_duration(bar),
         )
     symbols = choose_symbols(StoredHistory(store), config.symbols, choice.strategies, (start, end))
     with (

@@ -17,6 +17,7 @@ from pennant.service.store import Series, Store
 from pennant.strategy.arrays import Floats
 from pennant.strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import SECOND, ceil, floor, iso, parse_range, parse_time
 
@@ -36,7 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> None:
     store = Store(args.data)
     series = _find(store, normalise_symbol(args.symbol))
-    bar = with_stored_bar(config, StoredHistory(store), [series.symbol]).data.bar
+    config = with_stored_bar(config, StoredHistory(store), [series.symbol])
+    bar = config.settings_of(THRESHOLD).data.bar
     if args.start and args.end:
         parse_range(args.start, args.end)
     first = floor(series.first, bar)

@@ -19,6 +19,7 @@ from pennant.service.store import Store
 from pennant.service.store.series import PERPETUAL, SPOT
 from pennant.service.store.side_tables import check_side_name
 from pennant.strategy.errors import PennantError
+from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, SECOND, parse_duration
 
@@ -98,7 +99,7 @@ def _options(args: argparse.Namespace, config: Config) -> Options:
     if spelling and re.fullmatch(r"[\w/ -]+", args.symbol):  # BYBIT_BTCUSDT is a chosen name.
         spelling = spelling._replace(symbol=normalise_symbol(args.symbol))
     return Options(
-        bar=config.data.bar if config.gives_bar else None,
+        bar=config.settings_of(THRESHOLD).data.bar if config.gives_bar(THRESHOLD) else None,
         symbol=spelling.symbol if spelling else None,
         market=args.market or (spelling.market if spelling else None),
         # The config file's symbols say what to trade, not what to keep.

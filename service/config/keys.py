@@ -1,21 +1,24 @@
 """Settings as nested mappings: laying one over another, checking the result, and walking it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from pennant.strategy.errors import PennantError
+from pennant.strategy.exits import Exit
+from pennant.strategy.reading import BUILT_IN, DEFAULTS, STRAIGHT, option_key
+from pennant.strategy.rules import RULES
+from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
-from pennant.strategy.settings_model import TYPED, Chosen
+from pennant.strategy.settings_model import TYPED, WHOLE, Chosen, flattened
 
 Checked = TypeVar("Checked", bound=BaseModel)
 
-_WHOLE = ("ranges",)
-"""Mappings that are replaced whole, and whose keys may hold dots."""
-_CHOICES = {"rule": "entry", "exit": "kind", "model": "recipe"}
+CHOICES = ("rule.entry", "exit.kind", "model.recipe")
 _LISTED = ("gates", "features")
 """Mappings that may be written as a list of names."""
 _DEEPEST = 12
@@ -29,7 +32,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) 
     for key, value in changes.items():
         name, dot, rest = str(key).partition(".")
         value, old = {rest: value} if dot else value, result.get(name)
-        if isinstance(value, Mapping) and name not in _WHOLE:
+        if isinstance(value, Mapping) and name not in WHOLE:
             if name in _LISTED and old and not isinstance(old, Mapping):
                 with suppress(ValidationError):
                     old = TypeAdapter(Chosen).validate_python(old)
@@ -41,34 +44,61 @@ def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) 
     return result
 
 
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted key."""
-    flat: dict[str, Any] = {}
-    for name, value in values.items():
-        nested = isinstance(value, Mapping) and value and name not in _WHOLE
-        flat |= flattened(value, f"{prefix}{name}.") if nested else {prefix + name: value}
-    return flat
-
-
 def changed(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Like `merged`, but choosing another rule, exit or model drops the last one's options."""
-    changes, values = merged({}, overrides), dict(values)
-    for section, key in _CHOICES.items():
-        old, new = values.get(section), changes.get(section)
-        both = isinstance(old, Mapping) and isinstance(new, Mapping) and key in old and key in new
-        if both and values[section][key] != changes[section][key]:
+    """Lay changes over a strategy's settings.
+
+    Choosing another rule, exit or model drops the last one's `options`. Choosing another rule also
+    turns the guard off, unless that rule is made for it or the changes ask for it.
+    """
+    changes = merged({}, overrides)
+    values, old, new = dict(values), flattened(values), flattened(changes)
+    for key in CHOICES:
+        if key in old and key in new and old[key] != new[key]:
+            section = key.partition(".")[0]
             values[section] = {**values[section], "options": {}}
+            if section == "rule" and not RULES.get(str(new[key]), Rule).guarded:
+                values = merged(values, {"guard.enabled": False})
     return merged(values, changes)
 
 
 def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     """Change a strategy's settings, by dotted or nested keys. Nothing else can be reached."""
-    values = settings.model_dump(include=set(Settings.model_fields))
-    return checked(Settings, changed(values, overrides)).with_code(settings.code)
+    return checked_settings(changed(settings.model_dump(), overrides)).with_code(settings.code)
 
 
-def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
-    """A heading with nothing under it is left out."""
+def checked_settings(values: Mapping[str, Any]) -> Settings:
+    """Check a strategy's settings, with the options that are written straight under a section.
+
+    Of the built-in parts' options it keeps only those that differ from the defaults, in their own
+    types. So settings that mean the same are equal, however they were written.
+    """
+    settings, options = checked(Settings, values), dict[str, Any]()
+    for kind in STRAIGHT:
+        if given := kind.written_options(settings):
+            part = checked(kind, given, f"{kind.written_under}.")
+            options |= {kind.written_under: options.get(kind.written_under, {}) | _chosen(part)}
+    sections: dict[str, Any] = {"spo": options.get("spo", {})}
+    for name in ("rule", "model", "spo"):
+        section = getattr(settings, name)
+        for key in section if name == "spo" else section.model_extra:
+            if f"{name}.{key}" not in DEFAULTS:
+                raise PennantError(_unknown(Settings, f"{name}.{key}"[:80]))
+        if name != "spo":
+            own = {key: getattr(section, key) for key in type(section).model_fields}
+            sections[name] = section.model_construct(**own, **options.get(name, {}))
+    if (rule := RULES.get(settings.rule.entry)) and not rule.written_under:
+        with suppress(ValidationError):  # The strategy says what is wrong, if it is ever made.
+            own = _chosen(rule.model_validate(settings.rule.options))
+            sections["rule"] = sections["rule"].model_copy(update={"options": own})
+    return settings.model_copy(update=sections)
+
+
+def _chosen(part: BaseModel) -> dict[str, Any]:
+    return part.model_dump(mode="json", exclude_defaults=True)
+
+
+def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str = "") -> Checked:
+    """Validate, and word each mistake by its key. A heading with nothing under it is left out."""
     groups = {
         name
         for name, field in kind.model_fields.items()
@@ -79,8 +109,22 @@ def checked(kind: type[Checked], values: Mapping[str, Any]) -> Checked:
             {k: v for k, v in values.items() if v is not None or k not in groups}, context=TYPED
         )
     except ValidationError as error:
-        problems = [_explain(kind, problem) for problem in error.errors()[:10]]
+        problems = [_explain(kind, problem, prefix) for problem in error.errors()[:10]]
         raise PennantError("; ".join(problems)) from None
+
+
+def nearest(key: str, known: Collection[str], likeness: float = 0.5) -> str | None:
+    """The key that was probably meant: one of the same name in another place, or a similar one."""
+    misplaced = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
+    guesses = get_close_matches(key, misplaced, 1, 0) or get_close_matches(key, known, 1, likeness)
+    return guesses[0] if guesses else None
+
+
+def _unknown(kind: type[BaseModel], key: str) -> str:
+    guess = nearest(key, [*FIELDS, *_keys(kind)])
+    way_out = f"did you mean {guess}?" if guess else "`pennant init` lists them"
+    own = " A plug-in's own go under options." * key.startswith(("rule.", "exit.", "model."))
+    return f"{key} is not a setting: {way_out}{own}"
 
 
 def _fraction_meant(typed: Any, most: float) -> str:
@@ -90,16 +134,12 @@ def _fraction_meant(typed: Any, most: float) -> str:
     return f" (did you mean the fraction {fractions[0]:g}?)" if fractions else ""
 
 
-def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
-    key = ".".join(map(str, problem["loc"]))[:80]
+def _explain(kind: type[BaseModel], problem: Mapping[str, Any], prefix: str) -> str:
+    key = (prefix + ".".join(map(str, problem["loc"])))[:80] if problem["loc"] else ""
     if problem["type"] == "extra_forbidden":
         if isinstance(problem["input"], Mapping) and problem["input"]:
             key += f".{next(iter(problem['input']))}"[:80]
-        known = list(_keys(kind))
-        misplaced = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
-        guesses = get_close_matches(key, misplaced, 1, 0) or get_close_matches(key, known, 1, 0.5)
-        way_out = f"did you mean {guesses[0]}?" if guesses else "`pennant init` lists them all"
-        return f"{key} is not a setting: {way_out}"
+        return _unknown(kind, key)
     if problem["input"] is None:
         return f"{key} has no value; give it one, or delete its line to keep the default"
     if problem["type"] == "model_type":
@@ -116,9 +156,20 @@ def _explain(kind: type[BaseModel], problem: Mapping[str, Any]) -> str:
     return f"{key} {message}" + (f", not {shown}" if len(shown) <= 24 else "") + advice
 
 
-def _keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def _keys(kind: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
+    """A group's fields by dotted key."""
+    found: dict[str, FieldInfo] = {}
     for name, field in kind.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            yield from _keys(type(field.default), f"{prefix}{name}.")
-        else:
-            yield prefix + name
+        is_group = isinstance(field.default, BaseModel)
+        found |= (
+            _keys(type(field.default), f"{prefix}{name}.") if is_group else {prefix + name: field}
+        )
+    return found
+
+
+FIELDS = _keys(Settings) | {
+    option_key(kind, "exit" if issubclass(kind, Exit) else "rule", name): field
+    for kind in BUILT_IN
+    for name, field in kind.model_fields.items()
+}
+"""Every key that a strategy of built-in parts can have."""

@@ -1,16 +1,30 @@
 """Defaults, then the file, then a preset, then the command line: one checked `Config`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pennant.service.config.code import FileCode, find_code
 from pennant.service.config.keys import changed, checked, merged
-from pennant.service.config.schema import Config
+from pennant.service.config.schema import SHARED, Config, StrategyEntry
+from pennant.service.config.signals import StoreSettings
+from pennant.service.config.unread import (
+    assigned,
+    has_plugins,
+    made,
+    own_unread,
+    service_unread,
+    switched_off,
+    top_level_warning,
+)
 from pennant.service.config.yaml_text import parse_yaml, read_yaml
+from pennant.service.migrations.config_file import upgraded
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import PRESETS, Settings
+from pennant.strategy.reading import within
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import PORTFOLIO, PRESETS, THRESHOLD, Code, Settings
+from pennant.strategy.settings_model import flattened
 
 DEFAULT_FILE = Path("config.yaml")
 
@@ -25,47 +39,83 @@ class ConfigSource:
     assignments: tuple[str, ...] = ()
     """Each is `key=value`."""
     strategies: tuple[str, ...] = ()
-    """Those that a command was told to run. An assignment beats their own settings too."""
+    """Those that a command was told to run."""
     live: bool = False
     """People may follow these signals, so a preset does not turn the guard off."""
+    runs_one: bool = False
+    """Whether, told none, it runs `default_strategy` and not all that are enabled."""
+    rule: Rule | None = None
+    """Stands in for those strategies' rules, where a command runs one of its own."""
+    unused: tuple[str, ...] = ()
+    """The sections of the config that the command does not read."""
 
     @property
     def path(self) -> Path:
         return self.file or DEFAULT_FILE
 
-    def load(self, *changes: Mapping[str, Any]) -> Config:
-        """`changes` count as further assignments."""
-        values = merged({}, read_yaml(self.path)) if self.file or self.path.exists() else {}
-        if self.preset:
-            preset = PRESETS[self.preset]
-            values = changed(
-                values, {k: v for k, v in preset.items() if k != "guard" or not self.live}
-            )
-        assigned: dict[str, Any] = {}
+    def load(
+        self,
+        *changes: Mapping[str, Any],
+        defaults: Mapping[str, Any] | None = None,
+        code: Mapping[str, Code] | None = None,
+    ) -> Config:
+        """Read and check the settings. An assignment that nothing in the run reads is refused.
+
+        `changes` count as further assignments. `defaults` lie below the assignments, and need not
+        be read. `code` has plug-ins that a program hands over.
+        """
+        written = merged({}, read_yaml(self.path)) if self.file or self.path.exists() else {}
+        preset = dict(PRESETS[self.preset]) if self.preset else {}
+        if self.live:
+            preset.pop("guard", None)
+        file = upgraded(changed(written, preset))
+        given = self._given(changes)
+        own = {name: given.pop(name) for name in Settings.model_fields if name in given}
+        named = _take_strategy_settings(given)
+        values = merged(file.values, given)
+        if self.preset == "spo" and not values.get("symbols"):
+            values["symbols"] = ["ETHUSDT"]
+
+        before = self._with_code(checked(Config, values), code or {})
+        config = before = before.with_changes(THRESHOLD, preset)
+        asked = self.strategies or (config.default_strategy,) * self.runs_one
+        run = config.members(asked) or config.enabled
+        for name in config.strategies:
+            lower = merged({}, defaults or {}) if name in run else {}
+            config = config.with_changes(name, changed(lower, named.get(name, {})))
+        if running := "strategies" not in self.unused:
+            config = assigned(config, run, own, named, self.rule)
+        else:  # No plug-in is loaded for such a command, and any bar that it needs is threshold's.
+            config = config.with_changes(THRESHOLD, own)
+        shared = {key: value for key, value in flattened(own).items() if within(key, SHARED)}
+        if shared and (self.rule or not self.strategies):
+            top = checked(Config, merged(config.model_dump(include={*own}), shared))
+            sections = {key.partition(".")[0] for key in shared}
+            config = config.model_copy(update={name: getattr(top, name) for name in sections})
+        for name in config.strategies:
+            config.settings_of(name)
+
+        warnings = list(self._unread_in_the_service(config, flattened(given | own), written))
+        if running:
+            config = config.with_inherited(file.inherited)
+            warnings += self._unread_in_strategies(config, before, asked, named, written)
+            warnings += self._not_run(config, asked, flattened(given), named)
+        if "store.keep_ticks" in service_unread(config):
+            config = config.model_copy(update={"store": StoreSettings()})
+        return config.with_warnings(warnings)
+
+    def _given(self, changes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        given: dict[str, Any] = {}
         for assignment in self.assignments:
             key, equals, text = assignment.partition("=")
             if not equals:
                 raise PennantError(f"--set needs key=value, like costs.fee=0.001: {assignment!r}")
-            assigned = merged(assigned, {key.strip(): parse_yaml(text, f"--set {key}")})
+            given = merged(given, {key.strip(): parse_yaml(text, f"--set {key}")})
         for more in changes:
-            assigned = changed(assigned, more)
-        own = {
-            name: assigned.pop(name)
-            for name in Settings.model_fields
-            if name in assigned and self.strategies
-        }
-        values = changed(values, assigned)
-        if self.preset == "spo" and not values.get("symbols"):
-            values["symbols"] = ["ETHUSDT"]
-        config = checked(Config, values)
-        if own:
-            values |= config.model_dump(include={"strategies"})
-            for name in config.members(self.strategies):
-                named = assigned.get("strategies", {}).get(name) or {}
-                values["strategies"][name] = changed(
-                    changed(values["strategies"][name], own), named
-                )
-            config = checked(Config, values)
+            given = changed(given, more)
+        return given
+
+    def _with_code(self, config: Config, given: Mapping[str, Code]) -> Config:
         code = {
             name: find_code(name, where, self.path.parent) for name, where in config.plugins.items()
         }
@@ -73,4 +123,85 @@ class ConfigSource:
         files = {
             n: f"{one.path}:{one.attribute}" for n, one in code.items() if isinstance(one, FileCode)
         }
-        return config.model_copy(update={"plugins": config.plugins | files}).with_code(code)
+        plugins = config.plugins | files
+        return config.model_copy(update={"plugins": plugins}).with_code({**code, **given})
+
+    def _unread_in_the_service(
+        self, config: Config, given: Mapping[str, Any], written: Mapping[str, Any]
+    ) -> Iterator[str]:
+        """Warn of the keys that nothing reads. Refuse an assigned one, unless its part is off."""
+        for key, reason in service_unread(config).items():
+            section, name = key.split(".")
+            group = getattr(config, section)
+            usual = checked(type(group), {}), checked(Config, {section: written.get(section)})
+            value = getattr(group, name)
+            is_new = key in given and value != getattr(getattr(usual[1], section), name)
+            if is_new and key in ("feed.reorder_window", "store.keep_ticks"):
+                raise PennantError(f"{key} would change nothing: {reason}")
+            if value != getattr(usual[0], name):
+                yield f"{key} changes nothing: {reason}"
+        for key in given:
+            is_own = within(key, Settings.model_fields) and not within(key, ["data.bar", *SHARED])
+            if within("strategies" if is_own else key, self.unused):
+                yield f"{key[:80]} changes nothing: this command does not read it"
+
+    def _unread_in_strategies(
+        self,
+        config: Config,
+        before: Config,
+        asked: Sequence[str],
+        named: Mapping[str, Any],
+        written: Mapping[str, Any],
+    ) -> Iterator[str]:
+        """Warn of the file's keys that a strategy does not read, and refuse assigned ones."""
+        run, concerned = config.members(asked) or config.enabled, []
+        for name in config.strategies:
+            if name not in run and has_plugins(config.settings_of(name)):
+                continue
+            if not (strategy := made(config, name, self.rule if name in run else None)):
+                continue
+            unread = own_unread(config, strategy, flattened(named.get(name, {})), before)
+            if refused := [unread[key] for key in unread if not switched_off(strategy, key)]:
+                raise PennantError("; ".join(refused))
+            entry = flattened((written.get("strategies") or {}).get(name) or {})
+            yield from (
+                unread | own_unread(config, strategy, entry, config.with_own(name, {}))
+            ).values()
+            if name in (run if asked else config.capital or run):
+                concerned.append(strategy)
+        yield from top_level_warning(upgraded(written).chosen, concerned)
+
+    def _not_run(
+        self,
+        config: Config,
+        asked: Sequence[str],
+        given: Mapping[str, Any],
+        named: Mapping[str, Any],
+    ) -> Iterator[str]:
+        """Warn of what was assigned to a strategy that this command leaves out."""
+        used = {
+            one
+            for name in config.members(asked) or config.strategies
+            for one in config.lineage(name)
+        }
+        for name in (name for name in named if name not in used):
+            for key in flattened(named[name]):
+                yield f"strategies.{name}.{key[:80]} changes nothing: {name} is not being run"
+        if asked and PORTFOLIO not in asked:
+            for key in (key for key in given if key.endswith(".capital")):
+                yield f"{key} changes nothing: the portfolio is not being run"
+        if self.preset and not any(self._has_the_preset(config, name) for name in used):
+            yield f"--preset {self.preset} is for {THRESHOLD}, which is not being run"
+
+    def _has_the_preset(self, config: Config, name: str) -> bool:
+        return name == THRESHOLD or "model.recipe" in config.inherited.get(name, ())
+
+
+def _take_strategy_settings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Take each strategy's own settings out of the assignments, and leave its capital and so on."""
+    named = {}
+    entries = given.get("strategies")
+    for name, entry in entries.items() if isinstance(entries, dict) else ():
+        if isinstance(entry, dict):
+            named[name] = {k: entry.pop(k) for k in [*entry] if k not in StrategyEntry.model_fields}
+    return named

@@ -8,9 +8,10 @@ from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from pennant.service.config.keys import FIELDS
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Duration
 from pennant.strategy.times import (
@@ -29,11 +30,9 @@ Changes = dict[str, Value]
 """Values by dotted key."""
 
 _FIELDS = {
-    f"{name}.{key}": field
-    for name, section in Settings()
-    if isinstance(section, BaseModel)
-    for key, field in type(section).model_fields.items()
-    if key not in ("options", "features")
+    key: field
+    for key, field in FIELDS.items()
+    if "." in key and not re.search(r"\.(options|features)\b", key)
 }
 _OPTION = re.compile(r"((rule|exit|model)\.options|(gates|model\.features)\.\w+)\.\w+")
 _OWNED = re.compile(r"strategies\.(\w+)\.(.+)")

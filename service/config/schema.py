@@ -1,25 +1,41 @@
 """Everything that `config.yaml` can hold."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from pennant.service.config.alerts import AlertSettings
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.feed import FeedSettings
-from pennant.service.config.keys import flattened, merged, with_overrides
+from pennant.service.config.keys import CHOICES, changed, checked_settings, merged
 from pennant.service.config.server import ServerSettings
-from pennant.service.config.shipped import SHIPPED
+from pennant.service.config.shipped import CAPITAL, SHIPPED
 from pennant.service.config.signals import SignalSettings, StoreSettings
 from pennant.service.config.tune import TuneSettings
 from pennant.strategy.errors import PennantError
+from pennant.strategy.reading import DEFAULTS
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
-from pennant.strategy.settings import PORTFOLIO, THRESHOLD, RuleSettings, Settings
-from pennant.strategy.settings_model import SettingsModel, Symbols
-from pennant.strategy.times import MINUTE
+from pennant.strategy.settings import (
+    PORTFOLIO,
+    AccountSettings,
+    Code,
+    CostSettings,
+    Exclusions,
+    Settings,
+)
+from pennant.strategy.settings_model import SettingsModel, Symbols, flattened
+from pennant.strategy.times import format_duration
+from pennant.strategy.wording import did_you_mean
 
 LIVE_SYMBOLS = ("BNBUSDT", "BTCUSDT", "ETHUSDT", "SOLUSDT", "XRPUSDT")
 MAX_STRATEGIES = 20
@@ -27,32 +43,43 @@ MAX_STRATEGIES = 20
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,39}$")]
 
 
+SHARED = ("account", "costs", "universe.exclude")
+"""The settings of a strategy that the top level gives to all of them."""
+
+
 class StrategyEntry(SettingsModel):
-    """Besides these two keys, it holds any strategy settings that differ from the top level's."""
+    """A strategy as the file has it: these keys, and any of its own settings."""
 
     model_config = ConfigDict(extra="allow")
 
+    like: str | None = None
+    """Another strategy, whose settings this one starts from. It gets none of that one's capital."""
     enabled: bool = True
+    """false keeps it from running live."""
     capital: float = Field(default=0.0, ge=0, le=1)
+    """Its share of the portfolio. The shares add up to at most 1, and the rest stays in cash."""
 
 
-class Config(Settings):
-    """The strategy settings at its top level are `threshold`'s, and every other's defaults."""
+class Config(SettingsModel):
+    """What the strategies share, the strategies, and the service. The order is the file's."""
 
     default_strategy: str = PORTFOLIO
     """What the API, webhooks, the command line and Python give when no strategy is named."""
+    account: AccountSettings = AccountSettings()
+    costs: CostSettings = CostSettings()
     symbols: Symbols = ()
-    """Coins to trade. Empty: all that are stored, or BTC, ETH, SOL, XRP and BNB when live."""
+    """Coins to choose from. Empty: all that are stored or listed. Live, a strategy with no
+    universe.top then trades BTC, ETH, SOL, XRP and BNB."""
+    universe: Exclusions = Exclusions()
+    feed: FeedSettings = FeedSettings()
     strategies: dict[Name, StrategyEntry] = Field(
         default={}, validate_default=True, max_length=MAX_STRATEGIES
     )
-    """Named strategies. Each has its share of the portfolio's capital, and any of the settings
-    from data to gates that differ from those below. enabled: false keeps one from running live.
-    dip pays a costs.slippage of at least 0.001, unless it is given its own here."""
+    """A variation needs only what differs, like  slow: {like: trend, sizing.band: 0.4}. A strategy
+    may also have costs of its own. Without them, dip pays a slippage of at least 0.001."""
     plugins: dict[Name, str] = Field(default={})
     """Your own code, by the name that settings call it: like rsi: my_rule.py:Rsi, or
     lightgbm: lightgbm:LGBMRegressor, or an entry point's name."""
-    feed: FeedSettings = FeedSettings()
     signals: SignalSettings = SignalSettings()
     alerts: AlertSettings = AlertSettings()
     store: StoreSettings = StoreSettings()
@@ -60,9 +87,26 @@ class Config(Settings):
     compute: ComputeSettings = ComputeSettings()
     tune: TuneSettings = TuneSettings()
 
+    # Private, so that no file or request can set them.
+    _code: Mapping[str, Code] = PrivateAttr(default={})
+    _bar: int | None = PrivateAttr(default=None)
+    _warnings: tuple[str, ...] = PrivateAttr(default=())
+    _inherited: Mapping[str, Collection[str]] = PrivateAttr(default={})
+
     @property
-    def strategy(self) -> Settings:
-        return self.settings_of(THRESHOLD)
+    def code(self) -> Mapping[str, Code]:
+        """The plug-ins that a setting may name."""
+        return self._code
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """A sentence for each setting that was given and does not do what it may seem to."""
+        return self._warnings
+
+    @property
+    def inherited(self) -> Mapping[str, Collection[str]]:
+        """The keys that each strategy has only because an older file had them at its top level."""
+        return self._inherited
 
     @property
     def capital(self) -> dict[str, float]:
@@ -73,41 +117,93 @@ class Config(Settings):
             if one.enabled and one.capital
         }
 
+    @property
+    def enabled(self) -> list[str]:
+        """The strategies that run live."""
+        return [name for name, one in self.strategies.items() if one.enabled]
+
     def settings_of(self, name: str) -> Settings:
+        """A strategy's own settings, over those that all share."""
         (name,) = self.members([name])
+        own, entry = self.written(name), self.strategies[name]
+        meant = get_close_matches(name, CAPITAL, 1, 0.8) if name not in SHIPPED else []
+        if meant and not entry.like and "rule.entry" not in flattened(entry.model_extra or {}):
+            raise PennantError(
+                f"strategies.{name} would be a new strategy, with none of {meant[0]}'s settings; "
+                f"write strategies.{meant[0]}, or give it like: {meant[0]} or a rule.entry"
+            )
+        rule = RULES.get(str(flattened(own).get("rule.entry")), Rule)
+        shared = self.model_dump(include={"account", "costs"})
+        shared["costs"]["slippage"] = max(self.costs.slippage, rule.least_slippage)
+        if self._bar:
+            shared["data"] = {"bar": format_duration(self._bar)}
         try:
-            own = merged({}, self.strategies[name].model_extra or {})
-            rule = RULES.get(str(flattened(own).get("rule.entry", self.rule.entry)), Rule)
-            least = {"costs.slippage": max(self.costs.slippage, rule.least_slippage)}
-            own = merged(merged({}, least), own)
-            _check_options_placed(own)
-            settings = with_overrides(self, own)
-            if not {*self.universe.exclude} <= {*settings.universe.exclude}:
-                both = self.universe.exclude + settings.universe.exclude
-                settings = with_overrides(settings, {"universe.exclude": both})
-            return settings
+            settings = checked_settings(merged(shared, own)).with_code(self._code)
         except PennantError as error:
             raise PennantError(f"in the strategy {name}, {error}") from None
+        both = sorted({*self.universe.exclude, *settings.universe.exclude})
+        universe = settings.universe.model_copy(update={"exclude": tuple(both)})
+        return settings.model_copy(update={"universe": universe})
 
-    @property
-    def gives_bar(self) -> bool:
-        """Whether the top level's `data.bar` was set, and is not just the default."""
-        return "bar" in self.data.model_fields_set
+    def lineage(self, name: str) -> list[str]:
+        """A strategy, the one that it is like, and so on."""
+        chain = [name]
+        while like := self.strategies[chain[-1]].like:
+            self._check_name(f"strategies.{chain[-1]}.like", like, [*self.strategies])
+            if like in chain:
+                circle = " is like ".join([*chain, like])
+                raise ValueError(f"strategies: {circle}; take like out of one of them")
+            chain.append(like)
+        return chain
+
+    def written(self, name: str) -> dict[str, Any]:
+        """A strategy's settings as they were written, over those of the one that it is like."""
+        entry = self.strategies[name]
+        if entry.like:
+            return changed(self.written(entry.like), entry.model_extra or {})
+        defaults = merged({}, {key: DEFAULTS[key] for key in CHOICES})
+        return changed(changed(defaults, SHIPPED.get(name, {})), entry.model_extra or {})
+
+    def with_changes(self, name: str, changes: Mapping[str, Any]) -> Self:
+        """This config, with some of one strategy's own settings changed."""
+        own, now = self.strategies[name].model_extra or {}, flattened(self.written(name))
+        named = now.keys() & flattened(merged({}, changes)).keys() & {*CHOICES}
+        return self.with_own(name, changed(merged(own, {key: now[key] for key in named}), changes))
+
+    def with_own(self, name: str, own: Mapping[str, Any]) -> Self:
+        """This config, with `own` in place of all of one strategy's own settings."""
+        kept = self.strategies[name].model_dump(include=set(StrategyEntry.model_fields))
+        entry = StrategyEntry.model_construct(**{**own, **kept})
+        return self.model_copy(update={"strategies": self.strategies | {name: entry}})
+
+    def with_code(self, code: Mapping[str, Code]) -> Self:
+        return self._with(_code=dict(code))
+
+    def gives_bar(self, name: str) -> bool:
+        """Whether a strategy's `data.bar` was set, and is not just the default."""
+        return "data.bar" in flattened(self.written(name))
 
     def with_default_bar(self, bar: int) -> Self:
-        """These settings, with `bar` as `data.bar` wherever none was given."""
-        if self.gives_bar:
-            return self
-        return self.model_copy(update={"data": self.data.model_copy(update={"bar": bar})})
+        """This config, with `bar` as `data.bar` wherever none was given."""
+        return self._with(_bar=bar)
+
+    def with_warnings(self, warnings: Sequence[str]) -> Self:
+        return self._with(_warnings=(*self._warnings, *warnings))
+
+    def with_inherited(self, inherited: Mapping[str, Collection[str]]) -> Self:
+        return self._with(_inherited=inherited)
+
+    def _with(self, **private: object) -> Self:
+        copy = self.model_copy()
+        for name, value in private.items():
+            setattr(copy, name, value)
+        return copy
 
     def members(self, names: Sequence[str]) -> list[str]:
         """The strategies that these names stand for, each once."""
         for name in names:
             if name not in (known := [*self.strategies, PORTFOLIO]):
-                guess = "".join(f" (did you mean {s}?)" for s in get_close_matches(name, known, 1))
-                raise PennantError(
-                    f"there is no strategy {name[:40]!r}{guess}; there are {', '.join(known)}"
-                )
+                raise PennantError(_no_such(name, known))
             if name == PORTFOLIO and not self.capital:
                 raise PennantError("the portfolio is empty; give some of the strategies capital")
         return list(
@@ -121,7 +217,8 @@ class Config(Settings):
     def _over_the_shipped(cls, value: object) -> object:
         if not isinstance(value, Mapping):
             return value
-        return merged(SHIPPED, {name: {} if one is None else one for name, one in value.items()})
+        shipped = {name: {"capital": CAPITAL.get(name, 0.0)} for name in SHIPPED}
+        return merged(shipped, {name: {} if one is None else one for name, one in value.items()})
 
     @model_validator(mode="after")
     def _strategies_hold_together(self) -> Self:
@@ -132,47 +229,22 @@ class Config(Settings):
             raise ValueError(
                 f"strategies: their capital adds up to {total:g} ({shares}), and 1 is all there is"
             )
-        for name, entry in self.strategies.items():
-            meant = get_close_matches(name, SHIPPED.keys() - {THRESHOLD}, 1, 0.8)
-            if meant and "rule.entry" not in flattened(entry.model_extra or {}):
-                raise ValueError(
-                    f"strategies.{name} would be a new strategy, with none of {meant[0]}'s "
-                    f"settings; write strategies.{meant[0]}, or give it a rule.entry"
-                )
-            self.settings_of(name)
-        if self.default_strategy != PORTFOLIO:  # An empty portfolio is refused only when it is run.
-            try:
-                self.members([self.default_strategy])
-            except PennantError as error:
-                raise ValueError(f"default_strategy: {error}") from None
+        for name in self.strategies:
+            self.lineage(name)
+        self._check_name("default_strategy", self.default_strategy, [*self.strategies, PORTFOLIO])
         return self
+
+    @staticmethod
+    def _check_name(key: str, name: str, known: Sequence[str]) -> None:
+        if name not in known:
+            raise ValueError(f"{key}: {_no_such(name, known)}")
 
     @field_validator("symbols")
     @classmethod
     def _in_one_order(cls, symbols: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(sorted(set(symbols)))
 
-    @model_validator(mode="after")
-    def _cap_can_be_met(self) -> Self:
-        if self.symbols:
-            self.check_cap(len(self.symbols))
-        return self
 
-    @model_validator(mode="after")
-    def _bars_outlast_their_ticks(self) -> Self:
-        if self.store.keep_ticks and self.data.bar % MINUTE:
-            raise ValueError(
-                "store.keep_ticks leaves one-minute bars, which cannot make this data.bar; "
-                "use whole minutes, or set store.keep_ticks to null"
-            )
-        return self
-
-
-def _check_options_placed(own: Mapping[str, Any]) -> None:
-    """A built-in rule's option that is put anywhere else would be taken for a misspelt setting."""
-    keys = flattened(own)
-    rule = RULES.get(str(keys.get("rule.entry")))
-    for option in rule.model_fields if rule else ():
-        for key in keys.keys() & {option, f"rule.{option}"}:
-            if key not in Settings.model_fields and key[5:] not in RuleSettings.model_fields:
-                raise PennantError(f"{key} is not a setting: did you mean rule.options.{option}?")
+def _no_such(name: str, known: Sequence[str]) -> str:
+    guess = did_you_mean(name, known)
+    return f"there is no strategy {name[:40]!r}{guess}; there are {', '.join(known)}"

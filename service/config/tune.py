@@ -5,7 +5,6 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from pennant.service.config.ranges import read_range
-from pennant.strategy.rules.threshold import Threshold
 from pennant.strategy.settings_model import SettingsModel
 
 
@@ -14,11 +13,9 @@ class TuneSettings(SettingsModel):
 
     trials: int = Field(default=100, ge=1, le=100_000)
     """Settings to try. Raise it and run again to go on from where the search stopped."""
-    ranges: dict[str, Any] = Field(default=dict(Threshold.tune_ranges))
-    """Each setting to search, with [low, high] in its own unit or a list of choices. This list is
-    threshold's, and any other rule brings its own. Your list replaces them; a key like
-    strategies.dip.rule.options.min_depth is for that strategy alone. Keys under model and spo need
-    new fits, so their trials are slower."""
+    ranges: dict[str, Any] = Field(default={})
+    """Each setting to search, with [low, high] or a list of choices, like
+    strategies.dip.rule.options.min_depth: [0.05, 0.15]. With none, each rule brings its own."""
     intervals: int = Field(default=4, ge=2, le=100)
     """Consecutive periods that each trial is scored on."""
     min_trades: int = Field(default=10, ge=0)
@@ -34,6 +31,4 @@ class TuneSettings(SettingsModel):
     @field_validator("ranges")
     @classmethod
     def _real_keys_and_values(cls, ranges: dict[str, Any]) -> dict[str, Any]:
-        if not ranges:
-            raise ValueError("name a setting to search, like rule.stop_loss: [0.005, 0.02]")
         return {key: list(read_range(key, given).values) for key, given in ranges.items()}

@@ -22,6 +22,7 @@ from pennant.service.workers.cluster import ClusterPool
 from pennant.service.workers.pools import Crew, InlinePool, Pool, ProcessPool
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.forecasting.training import SavedWeights
 from pennant.strategy.history import History
 from pennant.strategy.market import Market
@@ -166,7 +167,7 @@ class ForecastScheduler:
 
     def _is_brief(self, coins: int) -> bool:
         """Whether starting workers, which were not asked for, would take longer than the fits."""
-        is_plain = self._settings.model.recipe == "volatility" and not self._settings.spo.enabled
+        is_plain = self._settings.model.recipe == "volatility" and not spo_of(self._settings)
         return is_plain and not self._compute.workers and coins * self._total <= _BRIEF_BLOCKS
 
     def _open_pool(self, processes: int) -> Pool[tuple[Block, Forecasts]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from pennant.service.coins import identify, without_excluded
 from pennant.service.config.schema import LIVE_SYMBOLS, Config
-from pennant.service.patience import PatientCaller
+from pennant.service.config.unread import settings_or_defaults
+from pennant.service.patience import load_patiently
 from pennant.service.state.live_state import LiveState
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
@@ -16,8 +17,6 @@ from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
 from pennant.strategy.symbols import check_one_quote
 from pennant.strategy.trading.book import Book
 from pennant.strategy.view import View
-
-_LOADING_SECONDS = 60
 
 
 class Closing(Rule):
@@ -41,7 +40,7 @@ class StrategyGroup:
         strategies = {one.name: one for one in enabled(config)}
         for strategy_state in state.strategies.values():
             for name in sorted(_traders(strategy_state.books.published) - strategies.keys()):
-                data = (config.settings_of(name) if name in config.strategies else config).data
+                data = settings_or_defaults(config, name).data
                 settings = Settings(data=data, guard=GuardSettings(enabled=False))
                 strategies[name] = Strategy.of(settings, name, Closing())
         left = sorted(_traders(state.strategies[PORTFOLIO].books.published))
@@ -114,15 +113,12 @@ def _tried(settings: Settings, name: str) -> Strategy:
 
     if not settings.code:
         return Strategy.of(settings, name)
-    return PatientCaller(_LOADING_SECONDS, for_good=True).run(who, build)
+    return load_patiently(who, build)
 
 
 def settings_digest(strategy: Strategy, symbols: Sequence[str]) -> str:
     """A digest of all that its books depend on, but for the prices."""
-    settings = strategy.settings
-    code = sorted((name, one.digest) for name, one in settings.code.items())
-    text = f"{settings.model_dump_json()}{code}{tuple(symbols)}{strategy.trainings or ''}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256(f"{strategy.digest}{tuple(symbols)}".encode()).hexdigest()[:16]
 
 
 def _traders(book: Book) -> set[str]:

@@ -7,14 +7,13 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from pennant.service.backtests.choice import Choice
+from pennant.service.config.keys import checked_settings
 from pennant.service.config.ranges import Changes
 from pennant.service.tuning.study import Study
 from pennant.strategy.errors import PennantError
 from pennant.strategy.lookahead.probe import own_plugins
-from pennant.strategy.settings import Settings
+from pennant.strategy.reading import departures
 from pennant.strategy.tuning.score import Outcome
 from pennant.strategy.tuning.sharpe import Sharpe
 
@@ -96,8 +95,9 @@ def _meaning(text: str) -> str:
     """A winner that was noted before some setting existed is still the same winner."""
     values = json.loads(text)
     code = values.pop("code", {})
-    with suppress(ValidationError):
-        values = Settings.model_validate(values).model_dump(mode="json")
+    with suppress(PennantError):
+        each = values.get("strategies", {"": values})
+        values = [{n: departures(checked_settings(each[n])) for n in each}, values.get("capital")]
     return json.dumps([values, code], sort_keys=True)
 
 

@@ -5,7 +5,6 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.keys import flattened, merged
 from pennant.service.config.ranges import Changes, split_key
 from pennant.service.config.schema import Config
 from pennant.service.progress import Progress, silent
@@ -20,8 +19,11 @@ from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import custom_features
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import Plugin
+from pennant.strategy.reading import values_of
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.result import Result, SideSeriesUse
+from pennant.strategy.settings_model import flattened
 from pennant.strategy.times import DAY, format_duration, to_datetime
 from pennant.strategy.tuning.intervals import FEWEST_DAYS
 from pennant.strategy.tuning.score import Outcome
@@ -143,13 +145,11 @@ def _hold_out(study: Study, changes: Changes, searched: Outcome, progress: Progr
 def _values(strategy: Strategy) -> dict[str, Any]:
     """By dotted key, with the options that were left at a plug-in's defaults."""
     features = custom_features(strategy.settings)
-    chosen = {
-        "rule": {"options": strategy.rule.model_dump(mode="json")},
-        "exit": {"options": strategy.exit.model_dump(mode="json")},
-        "gates": {name: gate.model_dump(mode="json") for name, gate in strategy.gates.items()},
-        "model": {"features": {n: f.model_dump(mode="json") for n, f in features.items()}},
-    }
-    return flattened(merged(strategy.settings.model_dump(mode="json"), chosen))
+    parts: dict[str, Plugin] = {"rule.options": strategy.rule, "exit.options": strategy.exit}
+    parts |= {f"gates.{name}": gate for name, gate in strategy.gates.items()}
+    parts |= {f"model.features.{name}": feature for name, feature in features.items()}
+    options = flattened({place: part.model_dump(mode="json") for place, part in parts.items()})
+    return values_of(strategy.settings) | options
 
 
 def _notes(study: Study, ranked: Sequence[Outcome]) -> Iterator[str]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pennant.service.backtests.choice import Choice
-from pennant.service.config.keys import with_overrides
+from pennant.service.config.keys import FIELDS, with_overrides
 from pennant.service.config.ranges import Between, Changes, Choices, read_range, split_key
 from pennant.service.config.schema import Config
-from pennant.service.tuning.relevance import mistake, reads
+from pennant.service.config.unread import why_unread
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.rules.threshold import Threshold
+from pennant.strategy.reading import within
 from pennant.strategy.settings import PORTFOLIO
 
 Ranges = dict[str, Choices | Between]
@@ -92,18 +92,11 @@ def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, dict[str, st
     keys = [(*split_key(key), read_range(key, given)) for key, given in config.tune.ranges.items()]
     shared = {key: values for owner, key, values in keys if owner is None}
     named = {key: values for owner, key, values in keys if owner == strategy.name}
-    # Every config file starts out with the threshold rule's list, which says nothing of another.
-    shipped = _read(Threshold.tune_ranges)
-    if shared == shipped:
-        shared = {}
-    elif shipped.items() <= shared.items() and not isinstance(strategy.rule, Threshold):
-        shared = {key: values for key, values in shared.items() if key not in shipped}
-
-    unread = _unread(strategy, shared | named, vouched=named)
+    unread = _unread(strategy, shared | named)
     ranges = {key: values for key, values in (shared | named).items() if key not in unread}
     for key, reason in unread.items():
-        slip = not ranges or mistake(strategy, key, shared | named)
-        if key in named or (slip and not _anyone_reads(config, key, shared)):
+        slip = (not ranges or key not in FIELDS) and not _anyone_reads(config, key, shared)
+        if key not in strategy.rule.tune_ranges and (key in named or slip):
             raise PennantError(
                 f"searching {key} would change nothing in {strategy.name}: {reason}; mend that, or "
                 "take the key out of tune.ranges"
@@ -114,27 +107,29 @@ def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, dict[str, st
         defaults = _read(strategy.rule.tune_ranges)
     except ValueError as error:
         raise PennantError(f"in {type(strategy.rule).__name__}.tune_ranges, {error}") from None
-    idle = _unread(strategy, defaults, vouched=defaults)
+    idle = _unread(strategy, defaults)
     ranges = {key: values for key, values in defaults.items() if key not in idle}
     return ranges, unread if strategy.rule.built_in else unread | idle
 
 
-def _unread(strategy: Strategy, ranges: Ranges, vouched: Ranges) -> dict[str, str]:
-    """With the reason. A user's code may read anything, so `vouched` keys are believed of it."""
-    forms, found = list(_extremes(strategy, ranges)), {}
-    own_code = not all(part.built_in for part in strategy.advisers)
-    for key in ranges:
-        sound = [form for form in forms if not mistake(form, key, ranges)]
-        believed = own_code and key in vouched and key.startswith(("rule.", "portfolio."))
-        if not any(believed or reads(form, key) for form in sound):
-            found[key] = mistake(strategy, key, ranges) or "as it is set up, nothing reads it"
-    return found
+def _unread(strategy: Strategy, ranges: Ranges) -> dict[str, str]:
+    """The keys that no form of the strategy in this search reads, each with the reason."""
+    listed = [f"gates.{name}" for name in strategy.settings.gates]
+    listed += [f"model.features.{name}" for name in strategy.settings.model.features]
+    # To search a gate's option must not add the gate.
+    sound = {
+        key: values
+        for key, values in ranges.items()
+        if within(key, listed) or not within(key, ("gates", "model.features"))
+    }
+    read = {key for form in _extremes(strategy, sound) for key in form.reads}
+    return {key: why_unread(strategy, key) for key in ranges if key not in read}
 
 
 def _anyone_reads(config: Config, key: str, ranges: Ranges) -> bool:
     for name in config.strategies:
         with suppress(PennantError):
-            if key not in _unread(Strategy.of(config.settings_of(name), name), ranges, {}):
+            if key not in _unread(Strategy.of(config.settings_of(name), name), ranges):
                 return True
     return False
 

@@ -21,7 +21,6 @@ from pennant.service.forecasts.fingerprint import (
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
-from pennant.service.tuning.relevance import GATES
 from pennant.service.tuning.space import Space
 from pennant.service.universe import WithMembers, coins_to_load, find_members
 from pennant.strategy.errors import PennantError
@@ -36,6 +35,7 @@ from pennant.strategy.times import DAY, format_duration
 from pennant.strategy.tuning.intervals import Interval, Split, split_range
 from pennant.strategy.tuning.score import Quota
 
+_GATES = ("guard", "cooldown", "filter", "gates", "brake")
 _UNGATED: dict[str, Any] = {"guard.enabled": False, "gates": [], "brake.max_drawdown": None}
 _CODE = code_version("strategy", "service/tuning")
 _BARS_AT_ONCE = 4000
@@ -88,8 +88,7 @@ def plan_study(store: Store, config: Config, space: Space, start: int, end: int)
         inputs, uses = _survey(history, symbols, each, space.data_start(start), split.searched)
         digest.update(inputs)
         side_series += uses
-    gates = (*GATES, "gates", "brake")
-    gated = bool(space.choice.capital) or any(key.startswith(gates) for key in space.ranges)
+    gated = bool(space.choice.capital) or any(key.startswith(_GATES) for key in space.ranges)
     quota = Quota(tune.min_trades, all(one.rule.one_position for one in strategies))
     return Study(
         digest.hexdigest(), store, space, config.compute, symbols, split, quota, gated, side_series
@@ -113,9 +112,7 @@ def _survey(
 ) -> tuple[bytes, list[SideSeriesUse]]:
     """Go over all that one strategy's trials can read: to digest it, and to test it for leaks."""
     settings, caller = extremes[0].settings, PatientCaller(PLUGIN_SECONDS, for_good=True)
-    code = [(name, one.digest) for name, one in sorted(settings.code.items())]
-    trainings = [one.trainings for one in extremes]
-    digest = sha256(repr((settings.model_dump_json(), code, trainings)).encode())
+    digest = sha256("".join(one.digest for one in extremes).encode())
     universes, read = {}, set[str]()
     for one in extremes:
         if (key := (one.settings.universe, one.universe_start(searched.start))) not in universes:

@@ -1,5 +1,6 @@
 """A program's arguments, read as the command line's would be."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
@@ -25,6 +26,8 @@ from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Code
 
+log = logging.getLogger(__name__)
+
 Time = str | date
 """Like `2025-05-20` or `2025-05-20T14:30`, or a date or a timestamp. With no zone it is UTC."""
 
@@ -48,6 +51,7 @@ class Setup(TypedDict, total=False):
 
 
 _TAKEN = {*RULES, *EXITS, *FORECASTERS, "default", "guard", "cooldown", "filter"}
+_UNUSED = ("server", "signals", "alerts", "store", "tune")
 _KEYS = {
     "rule": "rule.entry",
     "exit": "exit.kind",
@@ -58,9 +62,15 @@ _KEYS = {
 
 
 def read_setup(
-    setup: Setup, strategies: Sequence[str], defaults: Mapping[str, Any] | None = None
+    setup: Setup,
+    strategies: Sequence[str],
+    defaults: Mapping[str, Any] | None = None,
+    rule: Rule | None = None,
 ) -> Config:
-    """`defaults` lie between the config file and `settings`."""
+    """The config that the keywords give. A setting that none of the strategies reads is refused.
+
+    `defaults` lie between the config file and `settings`. `rule` stands in for the strategies'.
+    """
     if unknown := setup.keys() - Setup.__annotations__.keys():
         raise TypeError(
             f"there is no keyword {min(unknown)}; there are {', '.join(Setup.__annotations__)}"
@@ -70,7 +80,7 @@ def read_setup(
         raise PennantError(f"preset must be {' or '.join(PRESETS)}")
     if not isinstance(settings := given.get("settings", {}), Mapping):
         raise PennantError("settings must be a mapping, like {'costs.fee': 0.001}")
-    changes, code = dict(defaults or {}), dict[str, Code]()
+    changes, code = dict[str, Any](), dict[str, Code]()
     for keyword, key in _KEYS.items():
         if (value := given.get(keyword)) is None:
             continue
@@ -82,9 +92,13 @@ def read_setup(
     if (symbols := given.get("symbols")) is not None:
         changes["symbols"] = symbols if isinstance(symbols, str) else list(symbols)
     file = Path(given["config"]) if "config" in given else None
-    source = ConfigSource(file, given.get("preset"), strategies=tuple(strategies))
-    config = source.load(changes, _plain(settings))
-    return config.with_code({**config.code, **code})
+    source = ConfigSource(
+        file, given.get("preset"), (), tuple(strategies), runs_one=True, rule=rule, unused=_UNUSED
+    )
+    config = source.load(changes, _plain(settings), defaults=defaults, code=code)
+    for warning in config.warnings:
+        log.warning("%s", warning)
+    return config
 
 
 def _name(plugin: Any, code: dict[str, Code]) -> str:

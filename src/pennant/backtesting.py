@@ -67,13 +67,15 @@ def backtest(
     if strategy != THRESHOLD or "rule" in setup:
         raise PennantError("weights take the place of a rule and a strategy; give only one")
     rule, data = Weights.of(table := timed_rows(weights)), _opened(data)
-    config = data.fitted(read_setup(setup, [THRESHOLD], {**_AS_GIVEN, "symbols": rule.symbols}))
+    if setup.get("symbols") is None:
+        setup["symbols"] = rule.symbols
+    config = data.fitted(read_setup(setup, [THRESHOLD], _AS_GIVEN, rule))
+    settings = config.settings_of(THRESHOLD).with_code({**config.code, _WEIGHTS: GivenCode(rule)})
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
-    universe, pairs = config.strategy.universe, read_pairs(rule.symbols).items()
+    universe, pairs = settings.universe, read_pairs(rule.symbols).items()
     if barred := [symbol for symbol, pair in pairs if universe.excludes(symbol, pair)]:
         raise PennantError(f"the weights have {', '.join(barred)}, which universe.exclude names")
-    settings = config.strategy.with_code({**config.code, _WEIGHTS: GivenCode(rule)})
     choice = Choice((_WEIGHTS,), {_WEIGHTS: settings}, {})
     first = max(rule.first, data.coverage()["start"].reindex(rule.symbols).min().value)
     with data.workbench(config, start or iso(first), end) as (bench, symbols, span):

@@ -28,8 +28,9 @@ from pennant.strategy.frames import Frames
 from pennant.strategy.history import History
 from pennant.strategy.indicators import Bars
 from pennant.strategy.parts import Strategy
+from pennant.strategy.rules.threshold import Threshold
 from pennant.strategy.screening import without_suspects
-from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
@@ -80,8 +81,8 @@ class Data:
         bar: str | None = None,
     ) -> pd.DataFrame:
         """One coin's bars that saw a trade, as stored. The column `time` is each bar's open."""
-        history, config = self._history(), self._of_bar(bar, [normalise_symbol(symbol)])
-        symbols, length = choose_symbols(history, config.symbols), config.data.bar
+        symbols, settings = self._of_bar(bar, [normalise_symbol(symbol)])
+        history, length = self._history(), settings.data.bar
         market = history.market(symbols, length, *self.span(symbols, start, end, closed=True))
         columns = {name: market[name][:, 0] for name in PUBLIC_COLUMNS}
         index = timestamps(market.times).rename("close_time")
@@ -98,8 +99,7 @@ class Data:
         column: str = "close",
     ) -> pd.DataFrame:
         """A column for each coin, without suspect prices. NaN where a coin is stale."""
-        history, settings = self._history(), self._of_bar(bar, symbols)
-        symbols = choose_symbols(history, settings.symbols)
+        history, (symbols, settings) = self._history(), self._of_bar(bar, symbols)
         first, last = self.span(symbols, start, end, closed=True)
         market = history.market(symbols, settings.data.bar, first - settings.data.stale_after, last)
         bars = Bars(without_suspects(market), settings, first, last)
@@ -115,7 +115,10 @@ class Data:
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
         """What that strategy's model sees, yours included, by close and symbol."""
-        config, history = self.fitted(read_setup(setup, [strategy])), self._history()
+        config, history = (
+            self.fitted(read_setup(setup, [strategy], rule=Threshold())),
+            self._history(),
+        )
         settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
         first, last = self.span(symbols, start, end, closed=True)
         one = Strategy.of(with_overrides(settings, _READER), strategy)
@@ -136,7 +139,7 @@ class Data:
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
         """`max_up`, `max_drop` and their quantiles by close and symbol, out of sample."""
-        config = self.fitted(read_setup(setup, [strategy]))
+        config = self.fitted(read_setup(setup, [strategy], rule=Threshold()))
         settings = with_overrides(config.settings_of(strategy), _READER)
         with self.workbench(config, start, end) as (bench, symbols, span):
             one = Strategy.of(settings, strategy)
@@ -183,9 +186,12 @@ class Data:
             notes = self._frames.notes if self._frames else ()
             yield Workbench(history, self._folder, config.compute, notes), symbols, span
 
-    def _of_bar(self, bar: str | None, symbols: Sequence[str]) -> Config:
+    def _of_bar(self, bar: str | None, symbols: Sequence[str]) -> tuple[tuple[str, ...], Settings]:
+        """The coins, and the default settings with this bar or else the stored one."""
         names = symbols if isinstance(symbols, str) else list(symbols)
-        return self.fitted(checked(Config, {"symbols": names, "data": bar and {"bar": bar}}))
+        config = self.fitted(checked(Config, {"symbols": names}))
+        settings = with_overrides(config.settings_of(THRESHOLD), {"data.bar": bar} if bar else {})
+        return choose_symbols(self._history(), config.symbols), settings
 
     def _history(self) -> History:
         """A store is looked at afresh each time, since an import may have added to it."""

@@ -5,10 +5,11 @@ approach in steps; the trees add what is not linear.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import Field
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.ridge import Ridge
 
@@ -22,13 +23,23 @@ class Blend:
     ridge: Ridge
     linear_share: float
 
-    @classmethod
-    def fit(
-        cls, rows: Floats, targets: Floats, weights: Floats, model: ModelSettings, penalty: float
-    ) -> Self:
-        booster = trees.grow(rows, targets, model, model.trees, weights)
-        return cls(booster, Ridge.fit(rows, targets, weights, penalty), model.linear_share)
-
     def predict(self, values: Floats) -> Floats:
         grown, linear = trees.predict(self.booster, values), self.ridge.predict(values)
         return (1 - self.linear_share) * grown + self.linear_share * linear
+
+
+class BlendForecaster(trees.TreeForecaster):
+    """A forecaster that fits such a blend, with its options."""
+
+    fits_closely: ClassVar[bool] = False
+
+    linear_share: float = Field(default=0.5, ge=0, le=1)
+    """Weight of a ridge regression in the forecast; the trees have the rest."""
+    ridge: float = Field(default=3000.0, gt=0)
+    """Shrinkage of that regression, in rows' worth of evidence."""
+
+    def blend(
+        self, rows: Floats, targets: Floats, weights: Floats, seed: int, penalty: float
+    ) -> Blend:
+        booster = self.grow(rows, targets, seed, self.trees, weights)
+        return Blend(booster, Ridge.fit(rows, targets, weights, penalty), self.linear_share)

@@ -12,6 +12,11 @@ from pennant.strategy.market import Market
 from pennant.strategy.plugins import Plugin
 from pennant.strategy.settings import Settings
 
+TABLE_KEYS = tuple(
+    f"model.{name}" for name in ("rebuild", "sample_every", "max_rows", "label_clip", "seed")
+)
+"""What a forecaster reads if it learns from one table of all the coins."""
+
 
 class FittedModel(Protocol):
     @property
@@ -28,6 +33,7 @@ class Forecaster(Plugin):
     Only `build` must be written. By default it is handed the pooled model's features.
     """
 
+    reads: ClassVar[tuple[str, ...]] = (*TABLE_KEYS, "model.lead")
     outputs: ClassVar[tuple[str, ...]] = ()
     """Whatever else its models forecast. A rule reads each as `view[name]`."""
     reads_side_series: ClassVar[bool] = True
@@ -60,6 +66,10 @@ class Forecaster(Plugin):
 
     def rebuild(self, settings: Settings) -> int:
         return settings.model.rebuild
+
+    def update_window(self, settings: Settings) -> int:
+        """How much history `update` learns from, if that may be more than a week."""
+        return 0
 
     def sample_every(self, settings: Settings) -> int:
         """It learns from one bar in this many."""

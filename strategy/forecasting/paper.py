@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from pennant.strategy.arrays import Floats, carry_forward
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
 from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache
@@ -40,12 +40,16 @@ class PaperModels:
         return forecasts
 
 
-class PaperForecaster(Forecaster):
+class PaperForecaster(trees.TreeForecaster):
+    reads: ClassVar[tuple[str, ...]] = ("model.seed",)
     reads_side_series: ClassVar[bool] = False
     coin_by_coin: ClassVar[bool] = True
 
+    lags: int = Field(default=6, ge=0, le=60)
+    """Earlier bars shown to the model."""
+
     def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
-        lags = settings.model.lags
+        lags = self.lags
         before = MACD_LOOKBACK + lags
         bars = market.between(start, end, before)
         close = market.prices(start, end, settings.data.stale_after, before)
@@ -71,7 +75,7 @@ class PaperForecaster(Forecaster):
         return Features(tuple(table), values, sigma(market, settings, start, end))
 
     def lookback(self, settings: Settings) -> int:
-        return max(*widths(settings), MACD_LOOKBACK + settings.model.lags) * settings.data.bar
+        return max(*widths(settings), MACD_LOOKBACK + self.lags) * settings.data.bar
 
     def rebuild(self, settings: Settings) -> int:
         return settings.model.refit
@@ -82,11 +86,11 @@ class PaperForecaster(Forecaster):
     def build(self, history: FeatureCache, time: int) -> PaperModels:
         known, model = history.known_at(time), history.settings.model
         boosters = {
-            coin: trees.grow(
+            coin: self.grow(
                 known.features.values[rows, coin],
                 known.labels[rows, coin],
-                model,
-                model.trees,
+                model.seed,
+                self.trees,
             )
             for coin, rows in enumerate(known.usable.T)
             if rows.any()

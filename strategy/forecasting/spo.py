@@ -4,16 +4,49 @@ The decision is w in {0, 1}, at cost c * w, so the best decision is to buy where
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+from pydantic import Field
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.training import TrainingSet
-from pennant.strategy.settings import SpoSettings
+from pennant.strategy.plugins import Plugin
+from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import Duration
+from pennant.strategy.times import DAY
 
 _CLIP = 5.0
 _DAMPING = 0.01
+
+
+class Spo(Plugin):
+    """The SPO+ gate: a linear model, trained on decisions, must expect the buy to pay."""
+
+    written_under: ClassVar[str] = "spo"
+    reads: ClassVar[tuple[str, ...]] = ("model.seed",)
+
+    enabled: bool = False
+    """Part of the bare rule when on."""
+    drop_penalty: float = Field(default=5.0, gt=0, le=1000)
+    """The cost of buying is drop_penalty * max_drop - max_up."""
+    window: Duration = DAY
+    """History that each fit learns from."""
+    steps: int = Field(default=200, ge=1, le=10_000)
+    """Subgradient steps per fit."""
+    batch: int = Field(default=64, ge=1, le=10_000)
+    """Rows per step."""
+    step_size: float = Field(default=0.3, gt=0, le=100)
+    """Length of the first step; later ones shrink."""
+    ridge: float = Field(default=0.01, ge=0, le=1)
+    """Penalty on the size of the coefficients."""
+
+
+def spo_of(settings: Settings) -> Spo | None:
+    """The SPO+ model's options, or None while it is off."""
+    spo = Spo.model_validate(settings.spo) if settings.spo.get("enabled") else None
+    return spo if spo and spo.enabled else None
 
 
 def spo_plus_loss(cost: Floats, predicted: Floats) -> Floats:
@@ -25,7 +58,7 @@ def spo_plus_slope(cost: Floats, predicted: Floats) -> Floats:
     return 2 * (1.0 * (cost < 0) - (2 * predicted - cost < 0))
 
 
-def descend(rows: Floats, costs: Floats, spo: SpoSettings, seed: int) -> Floats:
+def descend(rows: Floats, costs: Floats, spo: Spo, seed: int) -> Floats:
     """Minimise the mean loss plus ridge / 2 * |beta|² by stochastic subgradient descent."""
     batches = np.random.default_rng(seed).integers(len(rows), size=(spo.steps, spo.batch))
     beta, total = np.zeros(rows.shape[1]), np.zeros(rows.shape[1])
@@ -52,7 +85,7 @@ class CostModel:
     """The intercept comes last. NaN for a coin with nothing to learn from."""
 
     @classmethod
-    def learn(cls, known: TrainingSet, spo: SpoSettings, seed: int) -> "CostModel":
+    def learn(cls, known: TrainingSet, spo: Spo, seed: int) -> "CostModel":
         _, coins, width = known.features.values.shape
         model = cls(np.zeros((coins, width)), np.ones((coins, width)), np.zeros((coins, width + 1)))
         for coin, usable in enumerate(known.usable.T):

@@ -8,9 +8,9 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
 from pennant.strategy.forecasting import trees
-from pennant.strategy.forecasting.blend import Blend
+from pennant.strategy.forecasting.blend import Blend, BlendForecaster
 from pennant.strategy.forecasting.features import Features, side_features
-from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.forecaster import TABLE_KEYS
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
@@ -34,12 +34,12 @@ class SwingModel:
         return found
 
 
-class SwingForecaster(Forecaster):
+class SwingForecaster(BlendForecaster):
     """No coin's features read another's, so a forecast does not depend on what else is loaded."""
 
     coin_by_coin: ClassVar[bool] = True
     has_own_sigma: ClassVar[bool] = True
-    fits_closely: ClassVar[bool] = False
+    reads: ClassVar[tuple[str, ...]] = TABLE_KEYS
 
     def lookback(self, settings: Settings) -> int:
         return (_spans(settings)[-1] + 1) * settings.data.bar
@@ -84,7 +84,7 @@ class SwingForecaster(Forecaster):
         if known.history < model.min_history:
             return None
         rows, targets, weights = known.table(history.settings)
-        blend = Blend.fit(rows, targets, weights, model, min(model.ridge, len(rows) / 10))
+        blend = self.blend(rows, targets, weights, model.seed, min(self.ridge, len(rows) / 10))
         return SwingModel(blend, trees.importance([blend.booster], known.features.names))
 
 

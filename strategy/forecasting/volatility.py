@@ -39,6 +39,7 @@ class VolatilityRule:
 
 
 class VolatilityForecaster(Forecaster):
+    reads: ClassVar[tuple[str, ...]] = ()
     reads_side_series: ClassVar[bool] = False
     reads_features: ClassVar[bool] = False
     coin_by_coin: ClassVar[bool] = True

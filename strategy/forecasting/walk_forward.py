@@ -27,7 +27,7 @@ from pennant.strategy.forecasting.quantiles import (
     calibration_window,
     learn_multiples,
 )
-from pennant.strategy.forecasting.spo import CostModel
+from pennant.strategy.forecasting.spo import CostModel, Spo, spo_of
 from pennant.strategy.forecasting.training import FeatureCache, SavedWeights, chunk_length
 from pennant.strategy.forecasting.volatility import (
     VolatilityForecaster,
@@ -57,13 +57,10 @@ class Refit:
 
 def forecast_settings(settings: Settings) -> str:
     """The settings and the users' code that a forecast depends on, as text."""
-    sections = {"data", "universe", "model", *["spo"] * settings.spo.enabled}
-    names = [
-        name for name in (settings.model.recipe, *settings.model.features) if name in settings.code
-    ]
-    return settings.model_dump_json(include=sections) + "".join(
-        settings.code[n].digest for n in names
-    )
+    sections = {"data", "universe", "model", *["spo"] * bool(spo_of(settings))}
+    names = [settings.model.recipe, *settings.model.features]
+    code = "".join(settings.code[name].digest for name in names if name in settings.code)
+    return settings.model_dump_json(include=sections) + code
 
 
 def fit_time(settings: Settings, time: int) -> int:
@@ -93,11 +90,12 @@ def model_start(settings: Settings, start: int) -> int:
 def history_start(settings: Settings, start: int) -> int:
     """No forecast from `start` on depends on a bar that closed before this."""
     model, time = settings.model, fit_time(settings, start)
+    forecaster, spo = forecaster_of(settings), spo_of(settings)
     oldest = min(
-        floor(time, forecaster_of(settings).rebuild(settings)) - model.window,
+        floor(time, forecaster.rebuild(settings)) - model.window,
         calibration_time(settings, time) - max(model.window, ratio_window(settings)),
-        time - max(ratio_window(settings), learning_window(settings, model.top_up_window)),
-        time - learning_window(settings, settings.spo.window) * settings.spo.enabled,
+        time - max(ratio_window(settings), forecaster.update_window(settings)),
+        time - learning_window(settings, spo.window) if spo else time,
     )
     return oldest - feature_lookback(settings)
 
@@ -109,7 +107,7 @@ class WalkForward:
         self, market: Market, settings: Settings, saved: SavedWeights | None = None
     ) -> None:
         self._market, self._settings, self._saved = market, settings, saved
-        self._forecaster = forecaster_of(settings)
+        self._forecaster, self._spo = forecaster_of(settings), spo_of(settings)
         self._features = FeatureSet(self._forecaster, settings)
         self._recipe = forecast_settings(settings)
         self._coins: Ints | None = None
@@ -120,11 +118,7 @@ class WalkForward:
         settings, model, saved = self._settings, self._settings.model, self._saved
         forecaster, features, market = self._forecaster, self._features, self._handed(coins)
         plain = FeatureSet(VolatilityForecaster(), settings)
-        windows = (
-            model.window,
-            ratio_window(settings),
-            learning_window(settings, model.top_up_window),
-        )
+        windows = model.window, ratio_window(settings), forecaster.update_window(settings)
         stride = calibration_window(settings) // 4 + model.refit
         keep = max(windows) + max(forecaster.rebuild(settings), stride)
         self._history = FeatureCache(
@@ -138,7 +132,7 @@ class WalkForward:
             + stride,
         )
         self._for_spo = FeatureCache(
-            market, settings, features, learning_window(settings, settings.spo.window)
+            market, settings, features, learning_window(settings, (self._spo or Spo()).window)
         )
         self._base: tuple[int, FittedModel | None] = (-1, None)
         self._multiples: tuple[int, list[list[float]] | None] = (-1, None)
@@ -185,9 +179,9 @@ class WalkForward:
         if not ready.any() or (fitted := self._fit(time)) is None:
             return None
         spo = None
-        if settings.spo.enabled:
-            known = self._for_spo.known_at(time, learning_window(settings, settings.spo.window))
-            spo = CostModel.learn(known, settings.spo, model.seed)
+        if self._spo:
+            known = self._for_spo.known_at(time, learning_window(settings, self._spo.window))
+            spo = CostModel.learn(known, self._spo, model.seed)
         oldest = int(self._active[np.searchsorted(self._active, time - model.window, side="right")])
         digest = hashlib.sha256(f"{self._recipe}{shown}".encode()).hexdigest()
         name = f"{model.recipe}-{to_datetime(time):%Y%m%dT%H%M}-{digest[:8]}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from typing import ClassVar
 
 from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
@@ -12,6 +13,8 @@ from pennant.strategy.wording import span
 
 
 class Cooldown(Gate):
+    reads: ClassVar[tuple[str, ...]] = ("cooldown", "guard.window")
+
     def window(self, settings: Settings) -> int:
         """A run of losses must stay in sight until its pause is over."""
         return settings.guard.window + settings.cooldown.pause

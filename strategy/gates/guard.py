@@ -1,6 +1,7 @@
 """Buys are published only while the paper record justifies them."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
@@ -11,6 +12,8 @@ from pennant.strategy.wording import span
 
 
 class Guard(Gate):
+    reads: ClassVar[tuple[str, ...]] = ("guard",)
+
     def window(self, settings: Settings) -> int:
         return settings.guard.window
 

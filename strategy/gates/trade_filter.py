@@ -19,6 +19,7 @@ _SPANS = (5 * MINUTE, 30 * MINUTE, 4 * HOUR)
 
 
 class TradeFilter(Gate):
+    reads: ClassVar[tuple[str, ...]] = ("filter",)
     uses_forecasts: ClassVar[bool] = True
 
     def window(self, settings: Settings) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.models import used_series
+from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.skill import SkillTally
@@ -33,7 +34,7 @@ class ModelTally:
         known = ~np.isnan(inside.values[..., 0])
         if self.first_forecast is None and known.any():
             self.first_forecast = int(inside.times[known.any(axis=1).argmax()])
-        if self._settings.spo.enabled:
+        if spo_of(self._settings):
             opens = int((inside.spo_cost[known] < 0).sum())
             self._spo.update({True: opens, False: int(known.sum()) - opens})
 

@@ -21,6 +21,7 @@ class Dip(Rule):
 
     default_exit: ClassVar[str] = "next_close"
     manages_without_forecasts: ClassVar[bool] = True
+    reads: ClassVar[tuple[str, ...]] = ("account.size", "costs.trade_through", "costs.volume_share")
     least_slippage: ClassVar[float] = 0.001  # It sells in crashes.
     risks: ClassVar[tuple[str, ...]] = (
         "dip sells crash insurance. In a backtest of 10 October 2025 its capital was down 54% "
@@ -40,7 +41,7 @@ class Dip(Rule):
     }
 
     min_depth: float = Field(default=0.10, gt=0)
-    """Shallower bids fill on ordinary falls, which do not rebound."""
+    """Least depth of a bid, as a log return. Shallower ones fill on falls that do not rebound."""
     max_depth: float = Field(default=0.30, gt=0)
     """A coin that would need a deeper bid is in free fall, and gets none."""
     drop_multiple: float = Field(default=2.0, gt=0)
@@ -59,6 +60,10 @@ class Dip(Rule):
     @property
     def uses_forecasts(self) -> bool:  # type: ignore[override]
         return self.model
+
+    @property
+    def unused_options(self) -> tuple[str, ...]:
+        return () if self.model else ("drop_multiple",)
 
     def lookback(self, settings: Settings) -> int:
         return max(_SPANS)

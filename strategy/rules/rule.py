@@ -22,6 +22,8 @@ class Rule(Adviser):
     """Whether it can trade while history is still too short for its model."""
     least_slippage: ClassVar[float] = 0.0
     """It pays this if the top level's is less, unless its strategy is given its own."""
+    guarded: ClassVar[bool] = False
+    """Whether a strategy with this built-in rule has the guard without asking for it."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
     tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {}
@@ -38,6 +40,9 @@ class Rule(Adviser):
         has the same coins as the view, so it is called again whenever those change.
         """
         return {}
+
+    def check_runnable(self, settings: Settings) -> None:
+        """Raise a `PennantError` if it could never trade under these settings."""
 
     def trained_coins(self) -> tuple[str, ...]:
         """For a saved model with an input for each coin: those, to be shown even before listing."""

@@ -2,21 +2,29 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import Floats, Ints, trailing_mean
 from pennant.strategy.checks import Check, all_pass, check, yes_no
+from pennant.strategy.errors import PennantError
+from pennant.strategy.exits import Levels
+from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.indicators import Bars, Columns
 from pennant.strategy.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import Duration
+from pennant.strategy.times import HOUR, MINUTE, format_duration
 from pennant.strategy.view import View
 
 
-class Threshold(Rule):
+class Threshold(Levels, Rule):
+    reads: ClassVar[tuple[str, ...]] = ("portfolio", "spo.enabled")
+    guarded: ClassVar[bool] = True
     uses_forecasts: ClassVar[bool] = True
     default_exit: ClassVar[str] = "triangle"
     one_position: ClassVar[bool] = True
@@ -34,6 +42,19 @@ class Threshold(Rule):
         "portfolio.up_weight": [0.01, 0.2],
         "portfolio.drop_weight": [0.01, 0.2],
     }
+
+    up_multiple: float = Field(default=0.5, ge=0)
+    """Buy only if the forecast rise is above up_multiple * stop_profit."""
+    drop_multiple: float = Field(default=1.0, gt=0)
+    """Buy only if the forecast fall is below drop_multiple * stop_loss."""
+
+    @property
+    def up_threshold(self) -> float:
+        return self.up_multiple * self.stop_profit
+
+    @property
+    def drop_threshold(self) -> float:
+        return self.drop_multiple * self.stop_loss
 
     def lookback(self, settings: Settings) -> int:
         model = settings.model
@@ -72,8 +93,8 @@ class Threshold(Rule):
     def _misses(self, columns: Mapping[str, Floats], settings: Settings) -> Mapping[str, Floats]:
         """A mix of coins never beats the best single one."""
         return {
-            "max_up": settings.rule.up_threshold - np.fmax.reduce(columns["max_up"], axis=1),
-            "max_drop": np.fmin.reduce(columns["max_drop"], axis=1) - settings.rule.drop_threshold,
+            "max_up": self.up_threshold - np.fmax.reduce(columns["max_up"], axis=1),
+            "max_drop": np.fmin.reduce(columns["max_drop"], axis=1) - self.drop_threshold,
         }
 
     def _candidates(
@@ -82,12 +103,11 @@ class Threshold(Rule):
         return coins, self._thresholds(up[coins].max(), drop[coins].min(), view, "best single coin")
 
     def _thresholds(self, up: float, drop: float, view: View, whose: str) -> list[Check]:
-        rule = view.settings.rule
         rise = f"Forecast rise of the {whose}", "forecast rise", "fraction"
         fall = f"Forecast fall of the {whose}", "forecast fall", "fraction"
         return [
-            check("max_up", up, "above", rule.up_threshold, *rise),
-            check("max_drop", drop, "below", rule.drop_threshold, *fall),
+            check("max_up", up, "above", self.up_threshold, *rise),
+            check("max_drop", drop, "below", self.drop_threshold, *fall),
         ]
 
     def _optimise(
@@ -97,7 +117,7 @@ class Threshold(Rule):
 
         def judge(shares: Floats) -> list[Check]:
             checks = self._thresholds(float(shares @ up), float(shares @ drop), view, "portfolio")
-            if settings.spo.enabled:
+            if spo_of(settings):
                 cost = float(shares[shares > 0] @ costs[shares > 0])
                 words = "The SPO+ model's cost of buying", "expected cost of buying", "fraction"
                 checks.append(check("spo", cost, "below", 0, *words))
@@ -119,12 +139,35 @@ class Crossover(Threshold):
 
     risks: ClassVar[tuple[str, ...]] = ()
 
+    fast_average: Duration = 15 * MINUTE
+    """Length of the fast moving average."""
+    slow_average: Duration = HOUR
+    """Length of the slow one."""
+
+    @model_validator(mode="after")
+    def _fast_is_faster(self) -> Self:
+        if self.fast_average >= self.slow_average:
+            raise ValueError("rule.fast_average must be shorter than rule.slow_average")
+        return self
+
+    @property
+    def unused_options(self) -> tuple[str, ...]:
+        return tuple(Threshold.model_fields)
+
+    def check_runnable(self, settings: Settings) -> None:
+        bar = settings.data.bar
+        if max(1, self.fast_average // bar) >= self.slow_average // bar:
+            raise PennantError(
+                "rule.slow_average must span more bars than rule.fast_average, or the two never "
+                f"cross; raise it, or lower data.bar ({format_duration(bar)})"
+            )
+
     def lookback(self, settings: Settings) -> int:
-        return max(super().lookback(settings), settings.rule.slow_average // settings.data.bar + 1)
+        return max(super().lookback(settings), self.slow_average // settings.data.bar + 1)
 
     def indicators(self, bars: Bars, settings: Settings) -> Columns:
-        rule, close = settings.rule, bars.array("close")
-        fast, slow = (max(1, span // bars.bar) for span in (rule.fast_average, rule.slow_average))
+        close = bars.array("close")
+        fast, slow = (max(1, span // bars.bar) for span in (self.fast_average, self.slow_average))
         above = trailing_mean(close[slow - fast :], fast) / trailing_mean(close, slow) - 1 > 1e-12
         return {"crossed": np.pad(above[1:] & ~above[:-1], ((slow, 0), (0, 0)))}
 

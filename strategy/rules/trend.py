@@ -60,6 +60,15 @@ class Trend(Rule):
     def uses_forecasts(self) -> bool:  # type: ignore[override]
         return self.model
 
+    @property
+    def reads(self) -> tuple[str, ...]:  # type: ignore[override]
+        sizes = "sizing.band", "account.size", "costs.volume_share"
+        return (*sizes, "portfolio.benchmark") if self.model else sizes
+
+    @property
+    def unused_options(self) -> tuple[str, ...]:
+        return () if self.model else ("min_score", "correlation", "pull", "max_risk")
+
     def lookback(self, settings: Settings) -> int:
         """Long enough for any breakout that began earlier to have been renewed or stopped."""
         return max(4 * max(self.lookbacks), self.risk_bars + 1)

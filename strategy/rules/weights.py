@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from pennant.strategy.view import View
 
 class Weights(Rule):
     """A row is traded at the first bar close from its time on, and stands until the next."""
+
+    reads: ClassVar[tuple[str, ...]] = ("sizing.band", "account.size", "costs.volume_share")
 
     _times: Ints = PrivateAttr()
     _table: Floats = PrivateAttr()

@@ -40,6 +40,12 @@ def configure(source="", **settings):
     Path("config.yaml").write_text(yaml.safe_dump(QUICK | settings, sort_keys=False))
 
 
+def saved(settings):
+    """A config file with these settings. Unlike `settings=`, it may hold keys that are not read."""
+    Path("saved.yaml").write_text(json.dumps(settings))
+    return "saved.yaml"
+
+
 def printed(capsys, *words):
     status, output = main([*words, "--json"]), capsys.readouterr()
     assert status == 0, output.err

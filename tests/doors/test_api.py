@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 
 import pennant
 from pennant.strategy.results.timing import share_as_good, shifted_gains
-from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, printed
+from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, printed, saved
 
 FREE = {"data.bar": "5min", "costs": {"fee": 0, "slippage": 0, "latency": "0s"}}
 
@@ -95,7 +95,8 @@ def test_forecasts_of_frames_are_cached(monkeypatch):
     ],
 )
 def test_a_rule_may_be_a_class_or_an_instance(rule, options, share):
-    run = pennant.backtest(candles(), *SPAN, rule=rule, settings=QUICK | {"rule.options": options})
+    terms = {"rule": rule, "settings": {"rule.options": options}, "config": saved(QUICK)}
+    run = pennant.backtest(candles(), *SPAN, **terms)
     assert run.trades.weight.tolist() == [share]
 
 
@@ -111,7 +112,7 @@ def test_gates_exits_and_regressors_come_straight_from_a_program():
             return pennant.Lines(time_limit=self.hold)
 
     parts = {"gates": [Mornings], "exit": Brief, "forecaster": Ridge(alpha=100)}
-    run = pennant.backtest(candles(), *SPAN, settings=QUICK, **parts)
+    run = pennant.backtest(candles(), *SPAN, config=saved(QUICK), **parts)
     assert run.trades.signal_time.dt.hour.max() == 11
     assert run.bare_trades.signal_time.dt.hour.max() == 23
     held = run.trades.sell_signal_time - run.trades.entry_time
@@ -192,7 +193,7 @@ class Rises(pennant.Rule):
     def decide(self, view):
         return {{"SIM.A": float(view["max_up"][0] > 0)}}
 
-settings = {QUICK!r} | {{"compute.workers": 2, "model.recipe": "volatility"}}
+settings = {{"compute.workers": 2, "model.recipe": "volatility", "model.refit": "12h"}}
 run = pennant.backtest(pennant.open_store(), *{SPAN}, rule=Rises, settings=settings)
 print(strategy.MINE, service.MINE, len(jobs) > 1, len(run.trades) > 0)
 """

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from pydantic import BaseModel
 
 from pennant.service.cli import _parser, main
+from pennant.service.config.keys import FIELDS
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from tests.docs.pages import CHECKOUT, PAGES, SHELLS, blocks
@@ -82,8 +82,9 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 def test_every_setting_that_is_named_exists(page):
     for section, key in re.findall(r"`([a-z]+)\.([a-z_]+)[`=:.]", (CHECKOUT / page).read_text()):
         group = getattr(Config.model_fields.get(section), "annotation", None)
-        if isinstance(group, type) and issubclass(group, BaseModel):
-            assert key in {*group.model_fields, "py", "png", "binance"}, f"{section}.{key}"
+        known = {one.split(".")[1] for one in FIELDS if one.startswith(f"{section}.")}
+        if known := known or getattr(group, "model_fields", None):
+            assert key in {*known, "py", "png", "binance"}, f"{section}.{key}"
 
 
 def test_the_readme_leads_to_every_page():

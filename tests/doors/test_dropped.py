@@ -6,6 +6,7 @@ import pytest
 
 import pennant
 from tests.doors import nosy
+from tests.doors.market import saved
 
 HOURLY = {"data.bar": "1h", "compute.workers": 1, "guard.enabled": False, "sizing.band": 0.2}
 A, B = "AAAUSDT", "BBBUSDT"
@@ -104,7 +105,7 @@ def test_a_coin_outside_the_universe_is_noted_whether_or_not_it_joins_later(kind
             )
 
     for end in ("2024-02-01", nosy.LAST):
-        terms = {"rule": Wishful, "settings": nosy.DAILY | nosy.TOP}
+        terms = {"rule": Wishful, "config": saved(nosy.DAILY | nosy.TOP)}
         result = pennant.backtest(frames, nosy.START, end, **terms).result
         assert result.failure is None
         assert last in dropped(result)[0]

@@ -5,7 +5,7 @@ import pytest
 
 import pennant
 from pennant.service.cli import main
-from tests.doors.market import QUICK, RANGE, SPAN, candles, configure
+from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, saved
 
 LEAKS = {
     "shift": lambda c: c.shift(-1),
@@ -46,7 +46,7 @@ def doors(work):
 
 
 def found(**parts):
-    return pennant.lookahead(candles(), *SPAN, settings=QUICK, cuts=8, **parts)
+    return pennant.lookahead(candles(), *SPAN, config=saved(QUICK), cuts=8, **parts)
 
 
 @pytest.mark.parametrize("work", LEAKS.values(), ids=LEAKS)
@@ -54,7 +54,7 @@ def test_a_leak_is_named_and_its_backtest_refused(work):
     for parts, name in zip(doors(work), ("the feature column", "the rule reader"), strict=True):
         assert found(**parts).plugin.tolist() == [name]
         with pytest.raises(pennant.PennantError, match=rf"{name}: \w+ of SIM.. at 2025-01-0"):
-            pennant.backtest(candles(), *SPAN, settings=QUICK, **parts)
+            pennant.backtest(candles(), *SPAN, config=saved(QUICK), **parts)
 
 
 @pytest.mark.parametrize("work", HONEST.values(), ids=HONEST)
@@ -62,7 +62,7 @@ def test_honest_code_passes(work):
     feature, rule = doors(work)
     assert found(**feature).empty
     assert found(**rule).empty
-    assert "No trades" in pennant.backtest(candles(), *SPAN, settings=QUICK, **rule).verdict
+    assert "No trades" in pennant.backtest(candles(), *SPAN, config=saved(QUICK), **rule).verdict
 
 
 def test_a_window_longer_than_the_lookback_is_refused():
@@ -70,7 +70,7 @@ def test_a_window_longer_than_the_lookback_is_refused():
     with pytest.raises(
         pennant.PennantError, match="more than 100 earlier bars; raise its lookback"
     ):
-        pennant.backtest(candles(), *SPAN, settings=QUICK, **rule)
+        pennant.backtest(candles(), *SPAN, config=saved(QUICK), **rule)
 
 
 def test_a_screen_that_reads_later_forecasts():

@@ -9,6 +9,7 @@ from pennant.service.cli import main
 from pennant.service.store import Store
 from pennant.strategy.market import Market
 from pennant.strategy.times import DAY
+from tests.doors.market import saved
 from tests.doors.nosy import DAILY, DOORS, FIRST, LAST, START, TOP, known_by, market
 
 UNIVERSES = pytest.mark.parametrize("universe", [TOP, {}], ids=["top 3", "all coins"])
@@ -35,7 +36,7 @@ def assert_same_past(short, long):
 @UNIVERSES
 @pytest.mark.parametrize("door", DOORS)
 def test_a_longer_range_changes_nothing_earlier(door, universe):
-    terms = {"settings": settings_for(door, universe), **DOORS[door]}
+    terms = {"config": saved(settings_for(door, universe)), **DOORS[door]}
     random = np.random.default_rng([list(DOORS).index(door), len(universe)])
     frames = market(random.integers(1000))
     end = START + pd.Timedelta(days=int(random.integers(25, 50)))
@@ -70,7 +71,9 @@ def seen_by_a_rule(data, settings):
             seen[view.now] = set(view.symbols), set(view.weights), set(ranks.index[view.prices > 0])
             return None if view.weights else dict.fromkeys(seen[view.now][2], 0.2)
 
-    assert pennant.backtest(data, START, LAST, rule=Spy, settings=settings).result.failure is None
+    assert (
+        pennant.backtest(data, START, LAST, rule=Spy, config=saved(settings)).result.failure is None
+    )
     return seen
 
 
@@ -101,7 +104,9 @@ def test_with_no_universe_a_rule_sees_a_coin_from_its_first_close_wherever_the_r
             def decide(self, view, seen=seen):
                 seen[view.now] = set(view.symbols)
 
-        pennant.backtest(pennant.open_store(tmp_path / "store"), start, rule=Spy, settings=brief)
+        pennant.backtest(
+            pennant.open_store(tmp_path / "store"), start, rule=Spy, config=saved(brief)
+        )
         assert seen
         assert seen == {now: {s for s, first in listed.items() if first < now} for now in seen}
 
@@ -133,11 +138,11 @@ def test_a_plug_in_that_reads_a_coin_by_name_waits_for_its_listing(place):
             return (view.series("max_up" if place == "feature" else "price") > 0) / 7
 
     parts = {"rule": Reader, "gates": [Gate], "features": [Against] * (place == "feature")}
-    run = pennant.backtest(frames, START, LAST, settings=DAILY, **parts)
+    run = pennant.backtest(frames, START, LAST, config=saved(DAILY), **parts)
     assert run.result.failure is None
     assert listing < run.fills["time"].min() < listing + pd.Timedelta(days=8)
     assert place == "feature" or any(f"read {late}: it had no data" in n for n in run.result.notes)
-    assert pennant.lookahead(frames, START, LAST, settings=DAILY, cuts=4, **parts).empty
+    assert pennant.lookahead(frames, START, LAST, config=saved(DAILY), cuts=4, **parts).empty
 
 
 @pytest.fixture
@@ -152,7 +157,7 @@ def every_loaded_coin_is_shown(monkeypatch):
 @pytest.mark.parametrize("door", ["view", "indicators", "exit", "gate", "feature", "forecaster"])
 def test_the_look_ahead_test_finds_coins_shown_early(door, universe, every_loaded_coin_is_shown):
     def leaks():
-        terms = {"settings": settings_for(door, universe), **DOORS[door]}
+        terms = {"config": saved(settings_for(door, universe)), **DOORS[door]}
         return pennant.lookahead(market(0), "2024-02-20", "2024-04-02", cuts=1, **terms)
 
     assert leaks().empty

@@ -129,7 +129,10 @@ def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
         (["--set=plugins.rising=own.py:Risng"], "has nothing called Risng"),
         (["--set=plugins.rising=own.py"], "must be like my_rule.py:MyRule"),
         (["--set=plugins.rising=not_there:Rising"], "not_there is not installed"),
-        (["--set=model.recipe=ridge", "--set=model.options.alfa=1"], "argument 'alfa'"),
+        (
+            ["--set=rule.entry=threshold", "--set=model={recipe: ridge, options.alfa: 1}"],
+            "argument 'alfa'",
+        ),
     ],
 )
 def test_a_mistake_is_named(store, capsys, words, message):
@@ -262,8 +265,10 @@ def test_a_request_cannot_name_code(changes):
 def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options():
     configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING)
     config = ConfigSource().load()
-    repeated = requested_choice(config, ["threshold"], config.strategy.model_dump(mode="json"))
-    assert repeated.settings["threshold"].model == config.model
+    repeated = requested_choice(
+        config, ["threshold"], config.settings_of("threshold").model_dump(mode="json")
+    )
+    assert repeated.settings["threshold"].model == config.settings_of("threshold").model
     chosen = requested_choice(config, ["threshold"], {"rule.entry": "rising", "costs.fee": 0})
     assert chosen.settings["threshold"].rule.entry == "rising"
 
@@ -271,22 +276,24 @@ def test_a_request_may_choose_among_the_configs_plugins_and_repeat_its_options()
 def test_an_assignment_keeps_the_other_features_and_drops_another_rules_options():
     configure(**{"model.features": ["a", "b"], "rule.entry": "x", "rule.options.period": 3})
     config = ConfigSource(assignments=("model.features.a.bars=2", "rule.entry=y")).load()
-    assert config.model.features == {"a": {"bars": "2"}, "b": {}}
-    assert config.rule.options == {}
+    settings = config.settings_of("threshold")
+    assert settings.model.features == {"a": {"bars": "2"}, "b": {}}
+    assert settings.rule.options == {}
 
 
 def test_the_examples_are_short_trade_and_read_no_future(store):
     plugins = set(CHECKOUT.glob("examples/*.py"))
     assert all(len(file.read_text().splitlines()) < 30 for file in plugins)
     quick = {"data.bar": "5min", "model": {"window": "2d", "refit": "12h", "rebuild": "1d"}}
-    quick |= {"rule.up_multiple": 0.2, "model.min_leaf": 10, "compute.workers": 1}
+    quick |= {"rule.up_multiple": 0.2, "compute.workers": 1}
     terms = {"config": CHECKOUT / "examples/config.yaml", "settings": quick}
     data = pennant.open_store()
     runs = pennant.compare(data, *SPAN, strategies=["rsi", "surge", "boosted"], **terms)
     for name, one in runs.items():
         assert len(one.bare_trades) > 5
         assert "No verdict" not in one.verdict
-        assert pennant.lookahead(data, *SPAN, strategy=name, cuts=4, **terms).empty
+        own = terms | {"settings": {"data.bar": "5min"} if name == "rsi" else quick}
+        assert pennant.lookahead(data, *SPAN, strategy=name, cuts=4, **own).empty
     assert "volume_surge" in runs["surge"].result.importance
 
 

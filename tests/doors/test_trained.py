@@ -60,9 +60,11 @@ def test_a_search_may_not_choose_a_model_that_was_trained_on_its_data(store, cap
 
 
 def test_a_retrained_model_does_not_resume_the_old_ones_books(trained):
-    before = settings_digest(Strategy.of(ConfigSource().load().strategy), [])
+    before = settings_digest(Strategy.of(ConfigSource().load().settings_of("threshold")), [])
     Path("model.txt").write_text("second")
-    assert settings_digest(Strategy.of(ConfigSource().load().strategy), []) != before
+    assert (
+        settings_digest(Strategy.of(ConfigSource().load().settings_of("threshold")), []) != before
+    )
 
 
 def test_a_rule_reads_a_side_series_from_the_close_by_which_it_was_published():
@@ -103,7 +105,7 @@ def test_a_side_series_that_was_stamped_too_early_spoils_the_verdict_of_a_rule_t
 
 def test_live_a_rule_with_no_model_is_given_side_series_as_they_are_imported(trained, store):
     strategy, now, coins = (
-        Strategy.of(ConfigSource().load().strategy),
+        Strategy.of(ConfigSource().load().settings_of("threshold")),
         parse_time(SPAN[0]),
         ("SIM.A",),
     )

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from pennant.service.config.keys import flattened
 from pennant.service.config.loading import ConfigSource
+from pennant.strategy.reading import values_of
+from pennant.strategy.rules.threshold import Threshold
+from pennant.strategy.settings_model import flattened
 from tests.doors.market import printed
 
 RELEASED = Path(__file__).with_name("released")
@@ -19,10 +21,10 @@ RELEASED = Path(__file__).with_name("released")
 def test_a_config_keeps_every_value(name):
     meant = flattened(json.loads((RELEASED / f"{name}.json").read_text()))
     config = ConfigSource(RELEASED / f"{name}.yaml").load()
-    read = flattened(config.model_dump(mode="json"))
+    read = flattened(config.model_dump(mode="json")) | values_of(config.settings_of("threshold"))
+    # Left empty, the ranges are the rule's own.
+    read["tune.ranges"] = read["tune.ranges"] or Threshold.tune_ranges
     assert {key: read[key] for key in meant} == meant
-    threshold = flattened(config.strategy.model_dump(mode="json"))
-    assert all(meant[key] == value for key, value in threshold.items() if key in meant)
 
 
 def test_the_uses_of_the_held_out_period_carry_on(store, capsys):
@@ -44,7 +46,7 @@ def test_the_uses_of_the_held_out_period_carry_on(store, capsys):
     other = printed(capsys, *words, "--set=rule.stop_loss=0.02")
     assert "2 winners have now been tested" in str(other["notes"])
 
-    won = ConfigSource(RELEASED / "tuned.yaml").load().rule.up_multiple
+    won = ConfigSource(RELEASED / "tuned.yaml").load().settings_of("threshold").rule.up_multiple
     same = printed(
         capsys, *words, f"--set=tune.ranges={{rule.up_multiple: [{won}, 90, 99]}}", "--trials=8"
     )

@@ -25,11 +25,12 @@ from pennant.service.feeds.pauses import Pauses
 from pennant.service.feeds.protocol import Tick
 from pennant.service.store import Store
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE
+from tests.service.live.harness import of_threshold
 from tests.service.live.receiver import SECRET, receiving
 from tests.standin import StandIn, random_ticks
 
 COIN = "AAAUSDT"
-SHORT_MEMORY = "model.recipe=volatility", "model.window=1d", "guard.enabled=false"
+SHORT_MEMORY = of_threshold("model.recipe=volatility", "model.window=1d", "guard.enabled=false")
 THRESHOLD_ALONE = "strategies.trend.enabled=false", "strategies.dip.enabled=false"
 
 

@@ -34,8 +34,9 @@ def data(tmp_path_factory):
 
 
 def test_the_shipped_config_is_what_init_writes():
-    assert (CHECKOUT / "config.yaml").read_text() == render_config(Config()), "run `make config`"
-    read, defaults = ConfigSource(CHECKOUT / "config.yaml").load(), Config()
+    defaults = Config(default_strategy="portfolio")
+    assert (CHECKOUT / "config.yaml").read_text() == render_config(defaults), "run `make config`"
+    read = ConfigSource(CHECKOUT / "config.yaml").load()
     assert render_config(read) == render_config(defaults)
     for name in defaults.strategies:
         assert read.settings_of(name) == defaults.settings_of(name)
@@ -44,7 +45,7 @@ def test_the_shipped_config_is_what_init_writes():
 def test_init_takes_in_the_options_and_never_overwrites(capsys):
     assert main(["init", "--preset", "paper", "--symbols", "eth/usdt"]) == 0
     config = ConfigSource().load()
-    assert (config.model.depth, config.symbols) == (10, ("ETHUSDT",))
+    assert (config.settings_of("threshold").model.depth, config.symbols) == (10, ("ETHUSDT",))
     assert main(["init"]) == 1
     assert "already exists" in capsys.readouterr().err
     assert ConfigSource().load() == config

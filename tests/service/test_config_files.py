@@ -35,7 +35,7 @@ def load(content):
 def test_the_same_settings_are_read_however_they_were_saved(content):
     config = load(content)
     assert config.symbols == ("BTCUSDT", "ETHUSDT")
-    assert (config.costs.fee, config.data.bar) == (0.002, 5 * MINUTE)
+    assert (config.costs.fee, config.settings_of("threshold").data.bar) == (0.002, 5 * MINUTE)
 
 
 @pytest.mark.parametrize(

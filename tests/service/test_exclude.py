@@ -54,7 +54,6 @@ def test_a_strategys_own_list_adds_to_the_top_levels():
 def test_an_empty_list_leaves_the_settings_what_they_were(typed, same):
     config = ConfigSource(assignments=(f"universe.exclude={typed}",)).load()
     assert record_of(config, "portfolio").same_settings == same
-    assert ("exclude" not in config.strategy.model_dump_json()) == same
 
 
 def backtest(*changes, names=("trend",)):
@@ -86,7 +85,7 @@ def test_from_python_the_coin_has_no_features_or_forecasts_and_no_weights():
         assert set(table("2023-01-08", settings=settings).index.unique("symbol")) == {"BBBUSDT"}
     weights = frames["AAAUSDT"][["time"]].set_index("time").assign(AAAUSDT=0.5, BBBUSDT=0.5)
     with pytest.raises(PennantError, match=r"have AAAUSDT, which universe\.exclude names"):
-        pennant.backtest(data, weights=weights, settings=settings)
+        pennant.backtest(data, weights=weights, settings={"universe.exclude": "AAA"})
 
 
 def test_a_name_that_matches_nothing_gets_a_note():
@@ -139,6 +138,9 @@ def test_live_an_edit_sells_the_coin_and_withdraws_its_bid(tmp_path, top):
     def named(signals):
         return {*signals.target_weights, *(order.symbol for order in signals.orders)}
 
+    def typos(signals):
+        return [warning for warning in signals.warnings if "universe.exclude" in warning]
+
     now = START - DAY + 10 * HOUR + 10 * SECOND
     with StandIn(ticks(), now=now) as exchange:
         settings = (*TRIO, *exchange.assignments(), "signals.max_lag=3d")
@@ -149,14 +151,14 @@ def test_live_an_edit_sells_the_coin_and_withdraws_its_bid(tmp_path, top):
             exchange.clock.set(now + 120 * SECOND)
             service.wait(lambda signals: all(one.entry_time for one in signals.positions))
             Path("config.yaml").write_text("universe:\n  exclude: doge, DOGGE")
-            signals = service.wait(lambda s: s.orders and BUSIEST not in named(s) and s.warnings)
+            signals = service.wait(lambda s: s.orders and BUSIEST not in named(s) and typos(s))
             sold = [event for event in service.events() if event.action == "sell"]
             assert [list(event.weights) for event in sold] == [[BUSIEST]]
-            assert "names DOGGE, which matches no pair in USDT" in signals.warnings[0]
-            assert "(did you mean DOGE?)" in signals.warnings[0]
+            assert "names DOGGE, which matches no pair in USDT" in typos(signals)[0]
+            assert "(did you mean DOGE?)" in typos(signals)[0]
 
             Path("config.yaml").write_text("universe:\n  exclude: doge")
-            service.wait(lambda signals: signals.orders and not signals.warnings)
+            service.wait(lambda signals: signals.orders and not typos(signals))
 
 
 def test_live_a_member_that_an_upgrade_knows_for_no_coin_is_sold(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from tests.strategy.markets import candles
 
 
 def load(*assignments):
-    return ConfigSource(assignments=assignments).load()
+    return ConfigSource(assignments=assignments, strategies=("threshold",)).load()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,7 @@ def test_a_plug_in_takes_no_months_for_minutes():
 
 @pytest.mark.parametrize("typed", ["5m", "5min", "5MIN", "5 Minutes"])
 def test_minutes_are_still_minutes(typed):
-    assert load(f"data.bar={typed}").data.bar == 5 * MINUTE
+    assert load(f"data.bar={typed}").settings_of("threshold").data.bar == 5 * MINUTE
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_a_percentage_typed_for_a_fraction_is_refused_with_the_fraction(assignme
 
 @pytest.mark.parametrize("fee", [0.006, 0.012, 0.0149, 0.02])
 def test_the_highest_fees_of_real_exchanges_are_taken(fee):
-    assert load(f"costs.fee={fee}").costs.fee == fee
+    assert load(f"costs.fee={fee}").settings_of("threshold").costs.fee == fee
 
 
 @pytest.mark.parametrize(
@@ -119,6 +119,6 @@ def test_a_model_of_too_many_coins_minutes_is_refused_with_a_window_that_fits():
     with pytest.raises(
         pennant.PennantError, match=r"limit is 15,000,000; add --set model.window=17d"
     ):
-        load().check_runnable(600)
+        load().settings_of("threshold").check_runnable(600)
     for change in ("model.window=17d", "data.bar=15min"):
-        load(change).check_runnable(600)
+        load(change).settings_of("threshold").check_runnable(600)

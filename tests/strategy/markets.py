@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 
-from pennant.service.config.keys import merged
+from pennant.service.config.keys import checked_settings, merged
 from pennant.strategy.backtest import Backtest
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.driver import Chunk, Driver
@@ -16,7 +16,7 @@ from pennant.strategy.frames import Frames
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.track import Track
-from pennant.strategy.settings import Settings
+from pennant.strategy.settings import CostSettings
 from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, parse_range, parse_time
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.position import Position
@@ -96,7 +96,9 @@ def settings_with(*changes):
     values = PLAIN
     for change in changes:
         values = merged(values, change)
-    return Settings.model_validate(values)
+    # Some tests pay more than a user may type.
+    costs = CostSettings.model_validate(values["costs"])
+    return checked_settings(values | {"costs": {}}).model_copy(update={"costs": costs})
 
 
 def code_of(**kinds):

@@ -9,6 +9,7 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.keys import checked, merged
 from pennant.service.config.schema import Config
+from pennant.service.migrations.config_file import upgraded
 from pennant.strategy.times import DAY, HOUR, parse_time
 from tests.strategy.markets import in_memory, stamps
 
@@ -65,6 +66,6 @@ def run(frames, names, start, end, *changes, on_forecasts=None):
     values = SMALL
     for change in changes:
         values = merged(merged({}, values), change)
-    config = checked(Config, merged({}, values))
+    config = checked(Config, upgraded(merged({}, values)).values)
     bench = Workbench(in_memory(frames), Path("unused"), config.compute)
     return Choice.of(config, names).run(bench, (), start, end, on_forecasts=on_forecasts)

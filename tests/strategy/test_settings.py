@@ -3,12 +3,13 @@ from functools import cache
 
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.indicators import Feature
+from pennant.strategy.parts import Strategy
 from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.reading import DEFAULTS, values_of
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Settings
 from pennant.strategy.side_series import SideSeries
@@ -29,9 +30,7 @@ from tests.strategy.markets import (
     without,
 )
 
-# The universe takes months to show its effect, which test_universe.py gives it.
-SECTIONS = Settings().model_dump(exclude={"universe"})
-KEYS = [f"{section}.{key}" for section, keys in SECTIONS.items() for key in keys]
+KEYS = [key for key in DEFAULTS if "." in key]
 
 POOLED, SPO = {"model.recipe": "pooled"}, {"spo.enabled": True}
 CROSSOVER, GUARDED = {"rule.entry": "crossover"}, {"guard.enabled": True, "cooldown.enabled": False}
@@ -233,7 +232,7 @@ def test_every_setting_has_an_effect(key):
     ],
 )
 def test_an_impossible_setting_is_refused(changes, words):
-    with pytest.raises(ValidationError, match=words):
+    with pytest.raises(PennantError, match=words):
         settings_with(changes)
 
 
@@ -250,17 +249,17 @@ def test_an_impossible_setting_is_refused(changes, words):
 )
 def test_settings_that_cannot_decide_are_refused_before_a_run(changes, coins, words):
     with pytest.raises(PennantError, match=words):
-        settings_with(changes).check_runnable(coins)
+        Strategy.of(settings_with(changes)).check_runnable(coins)
 
 
 @pytest.mark.parametrize("name", ["paper", "spo"])
 def test_the_presets_hold_the_papers_values(name):
     settings = Settings.model_validate(PRESETS[name])
-    model = settings.model_dump()["model"]
+    values, rule = values_of(settings), Strategy.of(settings).rule
     expected = {"recipe": "paper", "depth": 10, "trees": 30, "seed": 1, "lags": 6}
     expected |= {"window": "1d", "horizon": "30min", "refit": "1h"}
-    assert {key: model[key] for key in expected} == expected
-    assert settings.rule.up_threshold == pytest.approx(0.0125)
-    assert (settings.guard.enabled, settings.spo.enabled) == (False, name == "spo")
+    assert {key: values[f"model.{key}"] for key in expected} == expected
+    assert rule.up_threshold == pytest.approx(0.0125)
+    assert (settings.guard.enabled, values["spo.enabled"]) == (False, name == "spo")
     if name == "spo":
-        assert settings.spo.drop_penalty == 5 and settings.rule.drop_threshold >= 1
+        assert values["spo.drop_penalty"] == 5 and rule.drop_threshold >= 1

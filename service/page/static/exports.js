@@ -33,11 +33,7 @@ function settingsYaml({ strategy, symbols, settings }) {
   const members = blended ? settings.strategies : { [strategy]: settings };
   // A universe's coins were chosen, and are no setting.
   const coins = Object.values(members).every((one) => one.universe.top) ? {} : { symbols };
-  // The top level is the threshold rule's.
-  const own =
-    strategy === "threshold"
-      ? settings
-      : { strategies: { ...(blended && WITHOUT_CAPITAL), ...members } };
+  const own = { strategies: { ...(blended && WITHOUT_CAPITAL), ...members } };
   return `${yamlLines({ ...coins, ...own }).join("\n")}\n`;
 }
 

@@ -110,7 +110,7 @@ def test_live_fits_load_a_backtests_weights_and_give_its_forecasts(store, monkey
     typed = dict(word.split("=") for word in assignments(name))
     expected = pennant.open_store().forecasts(*span, settings=typed)
     monkeypatch.setattr(torch.optim, "Adam", None)
-    settings, told = ConfigSource(assignments=assignments(name)).load().strategy, []
+    settings, told = ConfigSource(assignments=assignments(name)).load().settings_of("threshold"), []
     (start, end), symbols = parse_range(*span), tuple(spells(MARKET))
     course = Course(settings, symbols, None)
     fit_from_store(store, course, fit_times(settings, start, end), told.append)

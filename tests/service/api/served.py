@@ -1,17 +1,19 @@
 """A real server on a free loopback port, over a publisher that the test controls."""
 
 import asyncio
-import os
+import json
 import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import httpx
 import psutil
 
 from pennant.service.api.server import Server
+from pennant.service.config.keys import merged
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.schemas import (
@@ -116,7 +118,10 @@ def simulated_store(root):
 
 @contextmanager
 def serving(store_root, settings=None):
-    config = ConfigSource(Path(os.devnull)).load(CHEAP | (settings or {}))
+    with NamedTemporaryFile("w") as file:
+        json.dump(merged(merged({}, CHEAP), settings or {}), file)
+        file.flush()
+        config = ConfigSource(Path(file.name)).load()
     with answering(FakePublisher(), config, store_root) as served:
         yield served
 

@@ -28,7 +28,7 @@ RANGE = {"start": "2025-05-04", "end": "2025-05-05"}
 
 
 def directly(served, store_root, symbols=(), overrides=None):
-    settings = with_overrides(served.config.strategy, overrides or {})
+    settings = with_overrides(served.config.settings_of("threshold"), overrides or {})
     span = parse_range(*RANGE.values())
     result = run_backtest(Store(store_root), symbols, settings, served.config.compute, *span)
     assert result.summary.trades > 10
@@ -187,7 +187,7 @@ def test_what_only_the_run_can_find_out_is_still_a_422(served):
         ({"overrides": {"server": {"max_work": "9d"}}}, "server cannot be overridden"),
         ({"overrides": {"compute.workers": 200}}, "compute cannot be overridden"),
         ({"strategy": "trends"}, "did you mean trend?"),
-        ({"overrides": {"rule.options.days": 3}}, "is not one of its options"),
+        ({"overrides": {"rule.options.days": 3}}, "has no rule.options.days"),
     ],
     ids=ascii,
 )

@@ -139,7 +139,7 @@ def test_settings_are_given_for_any_strategy_and_leave_out_what_plug_ins_are_giv
     places = "exit.options gates.mine model.features.mine model.options rule.options"
     assert first.json()["hidden"] == [f"{place}.key" for place in places.split()]
     settings = dip.json()["settings"]
-    assert (settings["data"]["bar"], settings["rule"]["options"]) == ("1h", {"min_depth": 0.12})
+    assert (settings["data"]["bar"], settings["rule"]["options"]["min_depth"]) == ("1h", 0.12)
     shares = {name: one["capital"] for name, one in blend.json()["settings"]["strategies"].items()}
     assert shares == {"trend": 0.6, "dip": 0.4}
     assert "hunter2" not in blend.text

@@ -71,7 +71,7 @@ def test_dip_pays_no_less_slippage_than_the_top_levels(tmp_path, text, assignmen
 @pytest.mark.parametrize(
     ("assignment", "advice"),
     [
-        ("strategies.dipp.capital=0", "write strategies.dip, or give it a rule.entry"),
+        ("strategies.dipp.capital=0", "write strategies.dip, or give it like: dip"),
         ("strategies.dip.min_depth=0.2", "did you mean rule.options.min_depth"),
         ("strategies.trend.rule.pull=1", "did you mean rule.options.pull"),
     ],

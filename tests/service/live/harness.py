@@ -46,13 +46,23 @@ def wait_for(condition, seconds=PATIENCE):
     return found
 
 
+def of_threshold(*assignments):
+    """The assignments, with those of a strategy's own settings for threshold alone."""
+    own = r"(data|model|portfolio|rule|exit|sizing|spo|guard|cooldown|brake|filter|gates)\b"
+    return tuple(
+        f"strategies.threshold.{one}" if re.match(own, one) else one for one in assignments
+    )
+
+
 def as_options(assignments):
     return [word for assignment in assignments for word in ("--set", assignment)]
 
 
 def backtest(store, assignments, start, end):
     config = ConfigSource(assignments=tuple(assignments)).load()
-    return run_backtest(store, config.symbols, config.strategy, config.compute, start, end)
+    return run_backtest(
+        store, config.symbols, config.settings_of("threshold"), config.compute, start, end
+    )
 
 
 def signals_of(trades):

@@ -25,6 +25,7 @@ from tests.service.live.harness import (
     EAGER,
     Running,
     backtest,
+    of_threshold,
     signals_in,
     signals_of,
     wait_for,
@@ -50,10 +51,12 @@ def exchange_with(falls_at=None, **more):
     return StandIn({COIN: calm(falls_at), **more}, now=T + 10 * SECOND)
 
 
-def live(store, exchange, *more, symbols=(f"symbols={COIN}",)):
+def live(store, exchange, *more, symbols=(f"symbols={COIN}",), to_all=True):
+    """Without `to_all`, the strategies other than threshold keep their own settings."""
     # Hand-moved clocks jump, so the limit on lag must be longer than a jump.
     lenient = "signals.max_lag=150s", "model.window=1d"
-    return Running(store, (*EAGER, *exchange.assignments(), *lenient, *symbols, *more))
+    eager = (*EAGER, *lenient) if to_all else of_threshold(*EAGER, *lenient)
+    return Running(store, (*eager, *exchange.assignments(), *symbols, *more))
 
 
 def walk(exchange, service, to):

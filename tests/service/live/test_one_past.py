@@ -51,7 +51,7 @@ def live_and_backtest(store, frames, *more):
                 exchange.clock.set(close + SECOND)
                 wait_for(lambda close=close: service.decided("ranks") == close)
                 signals = service.wait(lambda s: s.status == "ok")
-                warnings[close] = signals.warnings
+                warnings[close] = [one for one in signals.warnings if "changes nothing" not in one]
             fills = service.journal.fills("ranks")
     return fills, warnings, backtest(store, settings, LAST + SECOND)
 

@@ -136,7 +136,11 @@ def test_side_rows_imported_while_it_runs_reach_the_forecasts(store, caplog):
     def backtests_forecasts():
         config = ConfigSource(assignments=settings).load()
         market = load_market(store, tuple(TICKS), MINUTE, START - 3 * DAY, end)
-        return forecast(market, config.strategy, end - MINUTE, end).values[-1, :, 0].tolist()
+        return (
+            forecast(market, config.settings_of("threshold"), end - MINUTE, end)
+            .values[-1, :, 0]
+            .tolist()
+        )
 
     without = backtests_forecasts()
     with Running(store, settings, (START, end, 1200)) as service:

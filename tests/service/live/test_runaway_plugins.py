@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from pennant.service.live import fits, loop
-from pennant.service.state import strategy_group
 from pennant.strategy.times import MINUTE, SECOND, from_datetime
 from tests.service.live.harness import EAGER, Command, as_options, wait_for
 from tests.service.live.test_live import COIN, T, buy, exchange_with, live, walk
@@ -87,7 +86,7 @@ CONFIG = """
 plugins: {mine: own.py:Rule, out: own.py:Exit, bar: own.py:Gate, diff: own.py:Feature,
           flat: own.py:Model}
 strategies.own: {rule.entry: mine, exit.kind: out, gates: [bar], model.recipe: flat,
-                 model.features: [diff]}
+                 model.features: [diff], model.window: 1d, model.min_history: 1h}
 """
 RAISED = ["KeyboardInterrupt", "SystemExit", "asyncio.CancelledError", "GeneratorExit"]
 LOOPS = ""
@@ -130,7 +129,7 @@ def test_its_strategy_is_stale_and_still_sells_and_the_others_go_on(
     # The first reading of the file for edits would put the same questions.
     monkeypatch.setattr("pennant.service.live.edits._POLL_SECONDS", 3600)
     falls = T + 6 * MINUTE + 20 * SECOND
-    with exchange_with(falls) as exchange, live(store, exchange) as service:
+    with exchange_with(falls) as exchange, live(store, exchange, to_all=False) as service:
         service.wait(lambda signals: signals.positions, "own")
         buy(exchange, service)
         service.wait(lambda signals: signals.position.entry_time, "own")
@@ -166,7 +165,7 @@ def test_a_model_that_fails_in_the_warm_up_is_named_and_keeps_no_process_busy(
         monkeypatch.setattr("pennant.service.backtests.streams.FIT_SECONDS", 900.0)
         monkeypatch.setattr("pennant.service.live.decisions._RETRY_SECONDS", 0.01)
     break_at("fit", fault)
-    with exchange_with() as exchange, live(store, exchange) as service:
+    with exchange_with() as exchange, live(store, exchange, to_all=False) as service:
         stale = service.wait(lambda signals: cause_of(fault) in signals.message, "own")
         assert stale.status == "stale"
         assert buy(exchange, service).action == "buy"
@@ -179,10 +178,10 @@ def test_a_model_that_fails_in_the_warm_up_is_named_and_keeps_no_process_busy(
     ("hook", "fault"), [("lookback", RAISED[0]), ("longest_hold", LOOPS), ("window", RAISED[2])]
 )
 def test_an_edit_that_brings_in_such_a_plug_in_is_rejected(store, monkeypatch, hook, fault):
-    monkeypatch.setattr(strategy_group, "_LOADING_SECONDS", 1)
+    monkeypatch.setattr("pennant.service.patience._LOADING_SECONDS", 1)
     Path("config.yaml").write_text("signals.valid_for: 2min")
     break_at(hook, fault)
-    with exchange_with() as exchange, live(store, exchange) as service:
+    with exchange_with() as exchange, live(store, exchange, to_all=False) as service:
         service.wait(lambda signals: signals.status == "ok")
         Path("config.yaml").write_text(CONFIG)
         warning = wait_for(lambda: service.snapshots.warnings.get("config"), 30)

@@ -128,7 +128,7 @@ def test_a_bid_that_filled_in_a_long_downtime_is_told_and_sold_late(store):
 
 def test_strategies_that_lack_history_say_how_long_and_threshold_goes_on(store):
     shipped = "strategies.trend.enabled=true", "strategies.dip.enabled=true"
-    with exchange_with() as exchange, live(store, exchange, *shipped) as service:
+    with exchange_with() as exchange, live(store, exchange, *shipped, to_all=False) as service:
         service.wait(lambda signals: "Too little history" in signals.message, "portfolio")
         assert buy(exchange, service).action == "buy"
         assert service.snapshots.health().status == "warming_up"
@@ -230,7 +230,7 @@ def test_a_preset_leaves_the_guard_on_live(store, tmp_path):
         words = "serve", "--data", store.root, "--symbols", COIN, "--preset", "paper", *options
         with Command(tmp_path / "log", *words) as service:
             assert service.get("/signals").json()["guarded"]
-    assert not ConfigSource(preset="paper").load().guard.enabled
+    assert not ConfigSource(preset="paper").load().settings_of("threshold").guard.enabled
 
 
 def test_a_replay_that_is_too_short_for_the_others_serves_threshold(store, capsys):

@@ -7,7 +7,7 @@ from pennant.service.journal.tables import Entry
 from pennant.service.live import state_store
 from pennant.service.live.warm_up import WarmUp
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
-from tests.service.live.harness import Running, wait_for
+from tests.service.live.harness import Running, of_threshold, wait_for
 from tests.service.live.test_live import walk
 from tests.service.live.test_strategies import NOW, PLAIN, portfolio_of
 from tests.service.live.trio import START, follow, ticks
@@ -65,7 +65,7 @@ def test_a_disk_that_hangs_on_the_hours_bids_does_not_keep_a_sell_back(store, mo
             free.wait()
         write(entry, db)
 
-    wide = "rule.apex=3min", "rule.stop_loss=0.5", "rule.stop_profit=0.5"
+    wide = of_threshold("rule.apex=3min", "rule.stop_loss=0.5", "rule.stop_profit=0.5")
     with (
         StandIn(ticks(), now=START + 10 * HOUR + 57 * MINUTE + 10 * SECOND) as exchange,
         all_three(store, exchange, *wide) as service,

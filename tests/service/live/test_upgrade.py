@@ -45,7 +45,7 @@ def test_it_opens_whole_and_its_position_is_sold_at_its_old_line(store, served):
     shipped = "strategies.trend.enabled=true", "strategies.dip.enabled=true"
     with (
         StandIn({COIN: ticks}, now=STOPPED) as exchange,
-        live(store, exchange, *shipped) as service,
+        live(store, exchange, *shipped, to_all=False) as service,
     ):
         first, events = service.first_signals, service.events()
         assert [known(e, served["events"][0]) for e in events] == served["events"]

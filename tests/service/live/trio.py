@@ -10,7 +10,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import LIVE_SYMBOLS
 from pennant.strategy.bars import timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time, to_datetime
-from tests.service.live.harness import ALONE, EAGER
+from tests.service.live.harness import ALONE, EAGER, of_threshold
 
 START = parse_time("2025-03-31")
 END = START + 26 * HOUR + 30 * MINUTE
@@ -24,10 +24,8 @@ NAMES = ("threshold", "trend", "dip", "portfolio")
 
 _SMALL = "universe: {top: 2, window: 3d, min_age: 5d}, model.trees: 3, model.min_leaf: 5"
 TRIO = (
-    *(one for one in EAGER if one not in ALONE),
-    "model.window=1d",
-    "model.refit=6h",
-    "rule.apex=5h",
+    *of_threshold(*(one for one in EAGER if one not in ALONE)),
+    *of_threshold("model.window=1d", "model.refit=6h", "rule.apex=5h"),
     f"strategies.trend={{{_SMALL}, model.horizon: 1d, model.window: 20d, model.min_history: 5d,"
     " model.rebuild: 2d, rule.options: {lookbacks: [2, 3], risk_bars: 10}, sizing.band: 0.01}",
     f"strategies.dip={{{_SMALL}, model.window: 5d, model.min_history: 2d, model.rebuild: 2d}}",

@@ -9,7 +9,13 @@ from pennant.service.cli.summary import print_results
 from pennant.service.config.loading import ConfigSource
 from pennant.service.page.report import write_report
 from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
 from pennant.strategy.results.result import TradeReport
+from pennant.strategy.settings_model import nested
+
+
+def read_by(config, name):
+    return nested(Strategy.of(config.settings_of(name)).values)
 
 
 def open_reports(page, results):
@@ -68,7 +74,7 @@ def test_the_report_opens_from_disk_and_shows_paper_trades_as_paper(page, result
     page.get_by_role("button", name="Copy settings as YAML").click()
     Path("config.yaml").write_text(page.locator("dialog pre").inner_text())
     config = ConfigSource().load()
-    assert config.strategy.model_dump(mode="json") == result.settings
+    assert read_by(config, "threshold") == result.settings
     assert list(config.symbols) == result.symbols
 
     page.set_viewport_size({"width": 360, "height": 800})
@@ -113,10 +119,10 @@ def test_strategies_are_compared_side_by_side_after_their_risks(page, compared):
     page.get_by_role("button", name="Copy settings as YAML").click()
     Path("config.yaml").write_text(page.locator("dialog pre").inner_text())
     config = ConfigSource().load()
-    pasted = config.settings_of("trend").model_dump(mode="json")
+    pasted = read_by(config, "trend")
     assert pasted["model"] == trend.settings["model"]
     assert list(map(int, pasted["rule"]["options"]["lookbacks"])) == [3, 6]
-    assert config.strategy.rule.entry == "threshold"
+    assert config.settings_of("threshold").rule.entry == "threshold"
 
 
 def test_the_terminal_compares_strategies_as_the_page_does(compared, result, capsys):
@@ -142,7 +148,7 @@ def test_the_portfolios_settings_paste_into_a_config_with_no_other_capital(page,
     Path("config.yaml").write_text(page.locator("dialog pre").inner_text())
     config = ConfigSource().load()
     assert config.capital == {"no": 0.25}
-    assert config.settings_of("no").model_dump(mode="json") == result.settings
+    assert read_by(config, "no") == result.settings
 
 
 def test_a_trade_that_ended_oddly_says_what_happened(page, result):

@@ -31,7 +31,7 @@ def record(store, ticks, start=START, end=END, step=25 * MINUTE + SECOND):
 
 
 def backtest(store, assignments, start, end):
-    settings = ConfigSource(assignments=assignments).load().strategy
+    settings = ConfigSource(assignments=assignments).load().settings_of("threshold")
     return run_backtest(store, (), settings, ComputeSettings(workers=1), start, end)
 
 

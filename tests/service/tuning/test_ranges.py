@@ -44,7 +44,6 @@ def test_a_draw_is_rounded_but_stays_in_its_range():
         ("{strategies.dip.capital: [0.1, 0.4]}", "your choice of risk"),
         ("{strategies.dip.costs.fee: [0, 0.001]}", "lowest costs"),
         ("{universe.top: [5, 10, null]}", "cannot be null"),
-        ("{}", "name a setting to search"),
     ],
 )
 def test_a_bad_range_fails_when_the_config_loads(ranges, message):

@@ -1,5 +1,6 @@
 """Which ranges a strategy is searched over."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -24,14 +25,20 @@ class Plain(pennant.Rule):
 class Ranged(Plain):
     tune_ranges = {"rule.options.period": [5, 30]}
 
+class Capped(Plain):
+    reads = ("portfolio.max_weight",)
+
 class Wrong(Plain):
     tune_ranges = {"rule.options.period": [30, 5]}
 """
 
 
 def space(name, ranges=None, *more):
-    own = [f"tune.ranges={{{ranges}}}"] * bool(ranges)
-    return Space.of(ConfigSource(RELEASED, None, (*own, *more), (name,)).load(), name)
+    text = RELEASED.read_text()
+    if ranges:
+        text = re.sub(r"  ranges:\n(    .*\n)+", f"  ranges: {{{ranges}}}\n", text)
+    Path("config.yaml").write_text(text)
+    return Space.of(ConfigSource(None, None, more, (name,)).load(), name)
 
 
 def mine(kind, ranges=None):
@@ -114,9 +121,10 @@ def test_a_users_rule_with_no_ranges_is_told_what_to_write():
     assert mine("Plain", str(refusal.value).split("`")[1]).ranges["rule.options.period"].high == 28
 
 
-def test_a_users_rule_may_bring_ranges_and_read_any_setting():
+def test_a_users_rule_may_bring_ranges_and_name_the_settings_that_it_reads():
     assert list(mine("Ranged").ranges) == ["rule.options.period"]
-    assert list(mine("Plain", "strategies.mine.rule.apex: [1h, 2h]").ranges) == ["rule.apex"]
+    found = mine("Capped", "strategies.mine.portfolio.max_weight: [0.2, 1]")
+    assert list(found.ranges) == ["portfolio.max_weight"]
     with pytest.raises(PennantError, match=r"in Wrong.tune_ranges, .*lower one first"):
         mine("Wrong")
 

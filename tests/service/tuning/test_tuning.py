@@ -18,6 +18,8 @@ from pennant.service.tuning.study import plan_study
 from pennant.strategy.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
+from pennant.strategy.reading import departures
+from pennant.strategy.settings_model import nested
 from pennant.strategy.simulation import simulate
 from pennant.strategy.times import HOUR, iso, to_datetime
 from pennant.strategy.tuning.score import Outcome
@@ -71,8 +73,14 @@ def backtest(store, settings, study):
     return bench.backtest([Strategy.of(settings)], (), *study.split.searched)["threshold"]
 
 
+def config_of(settings, **more):
+    own = nested(departures(settings))
+    shared = {name: own.pop(name) for name in ("costs", "account") if name in own}
+    return Config(strategies={"threshold": own}, **shared, **more)
+
+
 def configured(settings=SETTINGS, compute=ALONE, **terms):
-    config = Config(**dict(settings), compute=compute, tune=TuneSettings(**terms))
+    config = config_of(settings, compute=compute, tune=TuneSettings(**terms))
     return config, Space.of(config, "threshold")
 
 
@@ -239,7 +247,7 @@ def test_a_damaged_record_is_named(store):
 def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_result(
     store, tmp_path, capsys
 ):
-    config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**SMALL))
+    config = config_of(SETTINGS, compute=ALONE, tune=TuneSettings(**SMALL))
     (tmp_path / "config.yaml").write_text(render_config(config))
     command = [
         "tune",
@@ -258,7 +266,7 @@ def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_resul
     assert "No edge found" in (tmp_path / "won.yaml").read_text()
     tuned = ConfigSource(tmp_path / "won.yaml").load()
     pinned = findings["winner"]["values"] | {"model.side_series": []}
-    assert tuned.strategy == with_overrides(SETTINGS, pinned)
+    assert tuned.settings_of("threshold") == with_overrides(SETTINGS, pinned)
     start, end = findings["held_out"]
     replay = ["--config", "won.yaml", "--start", start, "--end", end, "--json"]
     assert main(["backtest", "--strategy=threshold", "--data", str(store.root), *replay]) == 0
@@ -280,7 +288,7 @@ def test_with_no_edge_a_config_is_written_only_when_asked_and_it_gives_the_resul
 
 def test_tuning_threshold_leaves_the_other_strategies_as_they_were(store, tmp_path, capsys):
     terms = SMALL | {"ranges": {"sizing.exposure": [0.2, 0.5], "rule.up_multiple": [0.2, 0.3]}}
-    config = Config(**dict(SETTINGS), compute=ALONE, tune=TuneSettings(**terms))
+    config = config_of(SETTINGS, compute=ALONE, tune=TuneSettings(**terms))
     (tmp_path / "config.yaml").write_text(render_config(config))
     command = [
         "tune",
@@ -295,7 +303,7 @@ def test_tuning_threshold_leaves_the_other_strategies_as_they_were(store, tmp_pa
     assert main([*command, "--output=won.yaml"]) == 0
     assert "leaves symbols empty" in " ".join(capsys.readouterr().out.split())
     tuned = ConfigSource(tmp_path / "won.yaml").load()
-    assert tuned.sizing.exposure <= 0.5
+    assert tuned.settings_of("threshold").sizing.exposure <= 0.5
     assert (tuned.symbols, tuned.settings_of("dip").sizing.exposure) == ((), 1)
 
     alone = [f"--set=strategies.{name}.enabled=false" for name in ("trend", "dip")]
@@ -308,18 +316,16 @@ def test_an_edge_from_a_series_that_knows_the_future_gets_no_verdict(store, tmp_
     rows = close.resample("1h").last().pct_change().dropna().rename("value").reset_index()
     with store.change("simulated") as change:
         change.add_side_rows("tip", "SIM.A", rows, 0)
-    values = SETTINGS.model_dump() | {
-        "tune": SMALL,
-        "compute": {"workers": 1},
-        "default_strategy": "threshold",
-    }
-    (tmp_path / "config.yaml").write_text(render_config(Config(**values)))
+    config = config_of(SETTINGS, tune=SMALL, compute=ALONE, default_strategy="threshold")
+    (tmp_path / "config.yaml").write_text(render_config(config))
     span = ["--start", iso(SHORT[0]), "--end", iso(SHORT[1]), "--data", str(store.root), "--json"]
     assert main(["tune", *span, "--output=won.yaml"]) == 0
     findings = json.loads(capsys.readouterr().out)
     assert not findings["edge"]
     assert "No verdict: the external data tip knows the future" in findings["verdict"]
-    assert ConfigSource(tmp_path / findings["config"]).load().model.side_series == ("tip",)
+    assert ConfigSource(tmp_path / findings["config"]).load().settings_of(
+        "threshold"
+    ).model.side_series == ("tip",)
 
     assert main(["backtest", *span, "--set", "model.side_series=none"]) == 0
     assert json.loads(capsys.readouterr().out)["side_series"] == []

@@ -85,6 +85,6 @@ def test_a_child_inherits_no_secret_even_from_a_program_that_keeps_them(worker, 
 def test_a_plug_in_loads_on_a_worker_as_it_was_when_the_config_was_read(worker):
     Path("strategy.py").write_text("def answer(): return 42")
     Path("config.yaml").write_text("plugins: {mine: 'strategy.py:answer'}")
-    settings = ConfigSource().load().strategy
+    settings = ConfigSource().load().settings_of("threshold")
     Path("strategy.py").unlink()
     assert asyncio.run(worker.run(partial(jobs.use_plugin, settings))) == 42

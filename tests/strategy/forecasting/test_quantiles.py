@@ -3,10 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pennant.strategy.forecast_settings import ModelSettings
-from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.blend import Blend
 from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.pooled import PooledForecaster
 from pennant.strategy.forecasting.swing import SwingModel
 from tests.strategy.slow import day, hourly, run
 
@@ -41,7 +40,7 @@ def test_the_quantiles_cover_what_they_say_in_calm_and_wild_months():
 def test_no_run_is_so_wild_that_the_next_fall_is_forecast_as_nothing():
     plunging = SimpleNamespace(predict=lambda rows: np.full((len(rows), 2), -9.0))
     rows = np.zeros((50, 1), np.float32)
-    booster = trees.grow(rows, np.ones((50, 2)), ModelSettings(), 1, np.ones(50))
+    booster = PooledForecaster().grow(rows, np.ones((50, 2)), 1, 1, np.ones(50))
     features = Features(("x",), rows[:1, None], np.array([[0.1]]))
     model = SwingModel(Blend(booster, plunging, 0.5), {})
     assert model.predict(features) == pytest.approx(0.02)

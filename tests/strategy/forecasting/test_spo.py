@@ -3,9 +3,8 @@ import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.spo import CostModel, descend, spo_plus_loss, spo_plus_slope
+from pennant.strategy.forecasting.spo import CostModel, Spo, descend, spo_plus_loss, spo_plus_slope
 from pennant.strategy.forecasting.training import TrainingSet
-from pennant.strategy.settings import SpoSettings
 
 
 @pytest.mark.parametrize(
@@ -34,7 +33,7 @@ def test_the_default_descent_comes_close_to_the_exact_optimum(width, shared):
     values += np.sqrt(shared) * random.normal(size=(700, 1))
     costs = 0.5 + values[:, 0] - 0.5 * values[:, 1] + random.normal(size=700)
     rows = np.column_stack([values, np.ones(700)])
-    assert 0 <= excess_over_the_optimum(rows, costs / np.abs(costs).mean(), SpoSettings()) < 0.03
+    assert 0 <= excess_over_the_optimum(rows, costs / np.abs(costs).mean(), Spo()) < 0.03
 
 
 def examples_of(values, costs):
@@ -50,7 +49,7 @@ def test_it_decides_better_than_least_squares_where_the_linear_model_is_wrong(se
     values = random.uniform(-2, 2, (4000, 1))
     costs = 0.001 * (np.exp(2 * values[:, 0]) - 2 + random.normal(0, 0.2, 4000))
     seen, unseen = slice(2000), slice(2000, None)
-    model = CostModel.learn(examples_of(values[seen], costs[seen]), SpoSettings(drop_penalty=5), 1)
+    model = CostModel.learn(examples_of(values[seen], costs[seen]), Spo(drop_penalty=5), 1)
     by_spo = model.predict(examples_of(values[unseen], costs[unseen]).features)[:, 0]
     by_squares = np.polyval(np.polyfit(values[seen, 0], costs[seen], 1), values[unseen, 0])
 
@@ -63,11 +62,11 @@ def test_it_decides_better_than_least_squares_where_the_linear_model_is_wrong(se
 def test_missing_and_constant_features_do_not_spoil_the_model():
     signal = np.random.default_rng(0).normal(size=500)
     values = np.column_stack([signal, np.full(500, 0.1), np.full(500, np.nan)])
-    model = CostModel.learn(examples_of(values, signal), SpoSettings(drop_penalty=5), 1)
+    model = CostModel.learn(examples_of(values, signal), Spo(drop_penalty=5), 1)
     asked = examples_of(np.array([[-1, 0.1, np.nan], [1, 7, 7]]), np.zeros(2)).features
     np.testing.assert_array_equal(np.sign(model.predict(asked)), [[-1], [1]])
 
 
 def test_a_coin_with_nothing_to_learn_from_has_no_cost():
     examples = examples_of(np.ones((9, 1)), np.zeros(9))
-    assert np.isnan(CostModel.learn(examples, SpoSettings(), 1).predict(examples.features)).all()
+    assert np.isnan(CostModel.learn(examples, Spo(), 1).predict(examples.features)).all()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pennant.strategy import portfolio
-from pennant.strategy.rules.threshold import Threshold
+from pennant.strategy.parts import Strategy
 from tests.strategy.markets import (
     BUSY,
     at,
@@ -20,7 +20,7 @@ RISKLESS = market_of({symbol: candles(*[100] * 70) for symbol in "AB"})
 
 
 def weights_of(view):
-    plan = Threshold().decide(view)
+    plan = Strategy.of(view.settings).rule.decide(view)
     return [plan.targets[0].get(s, 0) for s in view.symbols] if plan.targets else None
 
 
@@ -28,7 +28,11 @@ def proposal(changes=None, **forecast):
     """The weights, and the checks that failed. Both thresholds are 1% unless changed."""
     settings = settings_with(changes or {})
     view = view_of(RISKLESS, told(RISKLESS, at(65), at(66), **forecast), settings)
-    failed = {c.name: (c.value, c.limit) for c in Threshold().decide(view).checks if not c.passed}
+    failed = {
+        c.name: (c.value, c.limit)
+        for c in Strategy.of(view.settings).rule.decide(view).checks
+        if not c.passed
+    }
     return (weights := weights_of(view)) and np.round(weights, 6).tolist(), failed
 
 
@@ -77,7 +81,9 @@ def test_the_screen_changes_no_decision():
         return {row: weights for row, weights in found.items() if weights}
 
     columns = {"max_up": forecasts.values[..., 0], "max_drop": forecasts.values[..., 1]}
-    misses = np.array([*Threshold().screen(forecasts.times, columns, settings).values()])
+    misses = np.array(
+        [*Strategy.of(settings).rule.screen(forecasts.times, columns, settings).values()]
+    )
     quick = buys(np.flatnonzero(~(misses >= 0).any(axis=0)).tolist())
     assert 30 < len(quick) < 210
     assert buys(range(240)) == quick

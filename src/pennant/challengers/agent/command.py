@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from pennant.challengers.agent.design import NAME
+from pennant.challengers.agent.design import NAME, Trainee
 from pennant.challengers.agent.findings import Findings, Row
 from pennant.challengers.agent.options import Options
 from pennant.data import open_store
@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         else:
             default = "" if field.default is None else f" (default: {field.default})"
             parser.add_argument(flag, metavar="X", help=f"{story}{default}")
+    parser.set_defaults(own_rule=Trainee())
     parser.epilog = "It downloads nothing. Run the same command again to resume."
 
 

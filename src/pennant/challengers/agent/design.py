@@ -1,18 +1,30 @@
 """What an agent sees and may do. It is fixed before training, and saved with the agent."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from pennant.service.config.keys import flattened, with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.strategy.indicators import Feature
 from pennant.strategy.plugins import create
+from pennant.strategy.reading import values_of, within
+from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
-from pennant.strategy.settings_model import Chosen, SettingsModel
+from pennant.strategy.settings_model import Chosen, SettingsModel, flattened, nested
+from pennant.strategy.view import View
 
 NAME = "agent"
 BARE = {"guard.enabled": False, "gates": []}
 """A rule sees the account that no gate has touched, so that is the one to learn and to judge on."""
+
+
+class Trainee(Rule):
+    """Stands in for an agent that is yet to be made, to tell which settings it could read."""
+
+    uses_forecasts: ClassVar[bool] = True
+
+    def decide(self, view: View) -> None:
+        return None
 
 
 class Choices(SettingsModel):
@@ -54,10 +66,8 @@ class Design(Choices):
 
     def relies_on(self, settings: Settings) -> dict[str, Any]:
         """The settings that give its observations and actions their meaning, by dotted key."""
-        sections: dict[str, Any] = {"data": True, "sizing": self.actions == "trades"}
-        if self.side_series:
-            sections["model"] = {"side_window"}
-        if self.forecasts:
-            sections |= {"model": True, "universe": {"top"}}
-        wanted = {name: part for name, part in sections.items() if part}
-        return flattened(settings.model_dump(mode="json", include=wanted))
+        wanted = ["data", *["sizing"] * (self.actions == "trades")]
+        wanted += ["model.side_window"] * bool(self.side_series)
+        wanted += ["model", "universe.top"] * self.forecasts
+        values = flattened(nested(values_of(settings)))
+        return {key: value for key, value in values.items() if within(key, wanted)}

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from pennant.arguments import Setup, Time, read_setup
 from pennant.challengers.agent.actions import TRADES, decode
 from pennant.challengers.agent.course import Course, Steered
-from pennant.challengers.agent.design import Choices, Design
+from pennant.challengers.agent.design import Choices, Design, Trainee
 from pennant.challengers.agent.observation import LIMIT
 from pennant.data import Data, open_store
 from pennant.service.backtests.extent import common_end
@@ -158,16 +158,17 @@ def make(
         raise PennantError(f"the agent is the rule, and has no gates; leave {min(unused)} out")
     named = [side_series] if isinstance(side_series, str) else side_series
     chosen = {"window": window, "actions": actions, "side_series": named, "forecasts": forecasts}
-    choices, config = checked(Choices, chosen), read_setup(setup, [THRESHOLD])
+    choices, config = checked(Choices, chosen), read_setup(setup, [THRESHOLD], rule=Trainee())
     if not isinstance(data, str | PathLike | Data):
         raise PennantError("data must be a store's folder, or pennant.from_frames(frames)")
     prices = data if isinstance(data, Data) else open_store(data)
     config = prices.fitted(config)
+    settings = config.settings_of(THRESHOLD)
     with prices.workbench(config, start, end) as (bench, symbols, wanted):
-        symbols = allowed(bench.history, symbols, config.strategy)
-        design = Design.of(choices, symbols, config.strategy)
-        span = covered(bench.history, symbols, config.strategy, wanted)
-        course = Course.load(bench, design, config.strategy, span)
+        symbols = allowed(bench.history, symbols, settings)
+        design = Design.of(choices, symbols, settings)
+        span = covered(bench.history, symbols, settings, wanted)
+        course = Course.load(bench, design, settings, span)
     return TradingEnv(course, [span], episode, render_mode)
 
 

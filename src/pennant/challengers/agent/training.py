@@ -18,14 +18,15 @@ from pennant.challengers.agent.search import search
 from pennant.data import Data
 from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
-from pennant.service.config.keys import flattened, with_overrides
+from pennant.service.config.keys import with_overrides
 from pennant.service.config.schema import Config
 from pennant.service.config.shipped import SHIPPED
 from pennant.service.drafts import saving
 from pennant.service.progress import Progress, silent
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.settings import PORTFOLIO, Settings
+from pennant.strategy.reading import departures
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD
 from pennant.strategy.times import iso
 
 _HEADING = "# Written by `pennant train`"
@@ -57,7 +58,7 @@ def train(
     progress: Progress = silent,
 ) -> Trained:
     """Leaves each seed's agent in `folder`, with a config.yaml that runs the chosen one."""
-    folder, settings = folder.expanduser().resolve(), config.strategy
+    folder, settings = folder.expanduser().resolve(), config.settings_of(THRESHOLD)
     _check_folder(folder)
     with data.workbench(config, *span) as (bench, symbols, wanted):
         symbols = allowed(bench.history, symbols, settings)
@@ -87,7 +88,7 @@ def train(
 def judge(data: Data, config: Config, trained: Trained, progress: Progress = silent) -> Findings:
     """Ordinary backtests of the saved files, on the held-out period."""
     design, periods = trained.design, trained.periods
-    settings = with_overrides(design.fitted(config.strategy), BARE)
+    settings = with_overrides(design.fitted(config.settings_of(THRESHOLD)), BARE)
     agents = [Strategy.of(settings, file.parent.name, Agent(file=file)) for file in trained.files]
     with data.workbench(config, *map(iso, periods.held_out)) as (bench, _, span):
         outcomes = bench.backtest(agents, design.symbols, *span, progress=progress)
@@ -134,11 +135,14 @@ def _check_folder(folder: Path) -> None:
 
 
 def _config_text(config: Config, trained: Trained) -> str:
-    """The agent alone, under the user's guard and costs. No webhook hears of it unasked."""
+    """The agent alone, under the user's costs. No webhook hears of it unasked."""
     file = str(trained.files[trained.chosen])
-    settings = with_overrides(trained.design.fitted(config.strategy), {"rule.options.file": file})
-    usual, own = (flattened(one.model_dump(mode="json")) for one in (Settings(), settings))
-    changes = {key: value for key, value in own.items() if key not in usual or usual[key] != value}
+    settings = with_overrides(
+        trained.design.fitted(config.settings_of(THRESHOLD)), {"rule.options.file": file}
+    )
+    reads = Strategy.assembled(settings, NAME, Agent(file=Path(file))).reads
+    wanted = reads | trained.design.relies_on(settings).keys()
+    changes = {key: value for key, value in departures(settings).items() if key in wanted}
     values = {
         "symbols": list(trained.design.symbols),
         "plugins": config.plugins | {NAME: f"{Agent.__module__}:{Agent.__name__}"},

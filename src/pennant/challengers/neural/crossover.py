@@ -1,5 +1,7 @@
 """A moving-average crossover, whose signals the neural filter may overrule."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from pennant.challengers.neural.signal_filter import SignalFilter, sides, signals
@@ -19,6 +21,8 @@ class FilteredCrossover(Rule):
 
     The averages are among `model.options`, since the networks are trained for them.
     """
+
+    reads: ClassVar[tuple[str, ...]] = ("model.recipe", "model.options")
 
     entries: bool = True
     """Whether a buy needs an expected return above its costs."""

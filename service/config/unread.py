@@ -1,0 +1,228 @@
+"""Giving each setting to the strategies that read it, and naming those that none reads."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pennant.service.config.keys import CHOICES, changed, merged, nearest
+from pennant.service.config.schema import Config
+from pennant.strategy.errors import PennantError
+from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins import UnknownOption
+from pennant.strategy.reading import departures, values_of
+from pennant.strategy.rules.rule import Rule
+from pennant.strategy.settings import Settings
+from pennant.strategy.settings_model import flattened
+from pennant.strategy.times import MINUTE
+
+_LOSS_LIMIT = "brake.max_drawdown"
+
+
+def assigned(
+    config: Config,
+    names: Sequence[str],
+    changes: Mapping[str, Any],
+    named: Mapping[str, Any] | None = None,
+    rule: Rule | None = None,
+) -> Config:
+    """Give each change to those of the strategies that read it, and refuse one that none reads.
+
+    `named` has changes for single strategies, which beat the others. `rule` stands in for each
+    one's rule, where a command runs its own. A value that a setting already has is never refused.
+    """
+    flat, result, warnings = flattened(merged({}, changes)), config, []
+    read, held, reasons = set[str](), set[str](), dict[str, str]()
+    for name in names if flat else ():
+        own = (named or {}).get(name) or {}
+        taken, strategy = _offered(config, name, flat, own, rule, reasons)
+        if strategy:
+            unread = taken.keys() - strategy.reads
+            held |= unread - differing(
+                strategy.settings, settings_or_defaults(config, name), unread
+            )
+            reasons = {key: why_unread(strategy, key, config) for key in unread} | reasons
+            taken = {key: value for key, value in taken.items() if key not in unread}
+        read |= taken.keys()
+        result = result.with_changes(name, changed(merged({}, taken), own))
+    for key in (key for key in flat if key not in read and names):
+        problem = f"{key[:80]} would change nothing in {_listed(names, 'or')}: {reasons[key]}"
+        if key not in held:
+            raise PennantError(problem)
+        warnings += [problem] * _sounds_like_a_limit(key)
+    return result.with_warnings(warnings)
+
+
+def _offered(
+    config: Config,
+    name: str,
+    changes: Mapping[str, Any],
+    own: Mapping[str, Any],
+    rule: Rule | None,
+    reasons: dict[str, str],
+) -> tuple[dict[str, Any], Strategy | None]:
+    """The changes without the options that a strategy's parts do not have, and it with the rest.
+
+    One that cannot be made for another reason is None, and will say why when it is run.
+    """
+    kept = dict(changes)
+    while True:
+        settings = config.with_changes(name, changed(merged({}, kept), own)).settings_of(name)
+        try:
+            strategy = Strategy.assembled(settings, name, rule)
+            return kept, strategy if strategy.reads else None
+        except UnknownOption as error:
+            if not (unknown := [key for key in kept if f"{key}.".startswith(f"{error.key}.")]):
+                return kept, None
+            for key in unknown:
+                reasons.setdefault(key, str(error))
+                del kept[key]
+        except PennantError:
+            return kept, None
+
+
+def made(config: Config, name: str, rule: Rule | None = None) -> Strategy | None:
+    """The strategy, to ask what it reads. None if it cannot be made, which running it explains."""
+    return _offered(config, name, {}, {}, rule, {})[1]
+
+
+def has_plugins(settings: Settings) -> bool:
+    """Whether making the strategy would run a user's code."""
+    values = values_of(settings)
+    names = [*(values[key] for key in CHOICES), *settings.gates, *settings.model.features]
+    return not settings.code.keys().isdisjoint(names)
+
+
+def differing(settings: Settings, others: Settings, keys: Collection[str]) -> set[str]:
+    """Those of the keys that differ between the two. Switching off what is off is no difference."""
+    ours, theirs = departures(settings), departures(others)
+    found = {key for key in ours | theirs if ours.get(key, ...) != theirs.get(key, ...)}
+    found -= {key for key, on in values_of(settings).items() if on is False and "enabled" in key}
+    return {key for key in keys if any(f"{one}.".startswith(f"{key}.") for one in found)}
+
+
+def own_unread(
+    config: Config, strategy: Strategy, keys: Collection[str], before: Config
+) -> dict[str, str]:
+    """A sentence for each of these keys that the strategy does not read and that has changed."""
+    name, earlier = strategy.name, settings_or_defaults(before, strategy.name)
+    return {
+        key: f"strategies.{name}.{key[:80]} changes nothing: {why_unread(strategy, key, config)}"
+        for key in sorted(differing(strategy.settings, earlier, {*keys} - strategy.reads))
+    }
+
+
+def switched_off(strategy: Strategy, key: str) -> str | None:
+    """If a key belongs to a part that the strategy has and does not use: why it does not."""
+    values, section = values_of(strategy.settings), key.partition(".")[0]
+    switches = [f"{section}.enabled", *["guard.check_record"] * (section == "guard")]
+    switches += ["guard.enabled"] * (section in ("cooldown", "filter"))
+    for switch in switches:
+        if values.get(switch) is False and switch in strategy.reads:
+            return f"it is off while {switch} is false"
+    if section == "universe":
+        return "there is no universe while universe.top is null"
+    if section == "model" and not strategy.uses_forecasts:
+        return "it uses no forecasts"
+    if key.removeprefix("rule.options.") in strategy.rule.unused_options:
+        return "this form of its rule does not use it"
+    return None
+
+
+def why_unread(strategy: Strategy, key: str, config: Config | None = None) -> str:
+    """Why a strategy does not read a key, with the key that was probably meant."""
+    advice = f"; a strategy's loss limit is {_LOSS_LIMIT}" * _sounds_like_a_limit(key)
+    section = key.partition(".")[0]
+    if reason := switched_off(strategy, key):
+        return reason + advice
+    for place, part in (("rule", strategy.rule), ("exit", strategy.exit)):
+        if key.startswith(f"{place}.options."):
+            return f"the options of its {place} are: {', '.join(type(part).model_fields) or 'none'}"
+    if section == "gates":
+        return f"it has no gate {key.split('.')[1]} with that option"
+    reason = "as it is set up, nothing reads it"
+    if not strategy.rule.built_in and section == "portfolio":
+        return f"{reason}; if your rule does, name the key in its `reads`"
+    meant = [] if advice and "drawdown" in key else [nearest(key, strategy.reads, 0.85)]
+    for name in config.strategies if config else ():
+        if (
+            config
+            and not has_plugins(settings_or_defaults(config, name))
+            and (other := made(config, name))
+        ):
+            is_other = name != strategy.name and key in other.reads
+            meant.append(f"strategies.{name}.{key}" if is_other else None)
+    guess = next(filter(None, meant), None)
+    return reason + advice + (f"; did you mean {guess}?" if guess else "")
+
+
+def top_level_warning(chosen: Mapping[str, Any], strategies: Sequence[Strategy]) -> Iterator[str]:
+    """Name the settings at a file's top level that some of these strategies do not have."""
+    missed: dict[tuple[str, ...], list[str]] = {}
+    for key, value in chosen.items():
+        without = tuple(
+            one.name
+            for one in strategies
+            if values_of(one.settings).get(key, value) != value
+            or (key not in one.reads and value is not False)
+        )
+        missed.setdefault(without, []).append(key[:80])
+    for names, keys in missed.items():
+        if names:
+            keys.sort(key=_sounds_like_a_limit, reverse=True)
+            meant = _LOSS_LIMIT if _sounds_like_a_limit(keys[0]) else None
+            yield (
+                f"{', '.join(keys)} at the top of the config file "
+                f"{'do' if keys[1:] else 'does'} not apply to {_listed(names, 'or')}. "
+                + (
+                    f"A strategy's loss limit is under its name, as strategies.{names[0]}.{meant}"
+                    if meant
+                    else f"A strategy's settings go under its name, in strategies.{names[0]}"
+                )
+                + "; `pennant init --upgrade` moves the top level's to where they apply"
+            )
+
+
+def service_unread(config: Config) -> dict[str, str]:
+    """The keys outside the strategies that nothing reads under this config, with the reasons."""
+    found: dict[str, str] = {}
+    if config.feed.exchange != "binance":
+        reason = "it is only for feed.exchange binance"
+        found |= dict.fromkeys(("feed.reorder_window", "feed.archive_url"), reason)
+    if config.symbols:
+        found["feed.quote"] = "symbols names the coins, and so their quote currency"
+    if not config.signals.webhooks:
+        reason = "signals.webhooks is empty"
+        found |= dict.fromkeys(("signals.webhook_markets", "signals.webhook_strategies"), reason)
+    if not config.alerts.urls:
+        found["alerts.markets"] = "alerts.urls is empty"
+    if any(config.settings_of(name).data.bar % MINUTE for name in config.enabled):
+        found["store.keep_ticks"] = "a data.bar that is not whole minutes needs all the ticks"
+    return found
+
+
+def in_force(config: Config) -> dict[str, Any]:
+    """Every setting that something reads, by dotted key. An edit to any other changes nothing."""
+    values = flattened(config.model_dump(exclude={"strategies", "account", "costs", "universe"}))
+    for name, entry in config.strategies.items():
+        settings = config.settings_of(name)
+        strategy = None if has_plugins(settings) and not entry.enabled else made(config, name)
+        own = strategy.values if strategy else values_of(settings)
+        own = own | {"enabled": entry.enabled, "capital": entry.capital}
+        values |= {f"strategies.{name}.{key}": value for key, value in own.items()}
+    values |= {f"plugins.{name}": one.digest for name, one in config.code.items()}
+    return {key: values[key] for key in values.keys() - service_unread(config).keys()}
+
+
+def settings_or_defaults(config: Config, name: str) -> Settings:
+    """The defaults stand in for a strategy that is not there, or is not yet complete."""
+    with suppress(PennantError):
+        return config.settings_of(name)
+    return Settings()
+
+
+def _sounds_like_a_limit(key: str) -> bool:
+    return key.endswith(("stop_loss", "max_drawdown"))
+
+
+def _listed(names: Sequence[str], word: str) -> str:
+    return f" {word} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
