@@ -49,6 +49,15 @@ def workers_on_threads(monkeypatch):
 
     async def run(_, job, on_progress=lambda news: None):
         loop, job = asyncio.get_running_loop(), pickle.loads(pickle.dumps(job))
-        return await asyncio.to_thread(job, partial(loop.call_soon_threadsafe, on_progress))
+        listening = True
+
+        def tell(news):
+            if listening:
+                on_progress(news)
+
+        try:
+            return await asyncio.to_thread(job, partial(loop.call_soon_threadsafe, tell))
+        finally:
+            listening = False  # The thread goes on, where a process would have been killed.
 
     monkeypatch.setattr(Worker, "run", run)
