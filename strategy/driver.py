@@ -21,6 +21,8 @@ _ROUNDING = 1e-9
 
 Vetoes = Callable[[str, int], Sequence[Check]]
 """What else stands in the way of a strategy's buy at a close."""
+OrderTimes = Callable[[str, int, Sequence[Check]], int]
+"""When a strategy's orders of a close are placed, given its vetoes."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Driver:
         until: int,
         vetoes: Vetoes | None = None,
         every_close: bool = False,
+        order_times: OrderTimes | None = None,
     ) -> dict[str, Pass]:
         """Decide at the chunks' closes in order of time, then advance every book to `until`.
 
@@ -103,7 +106,8 @@ class Driver:
                 continue
             for follower in engine.followers:
                 follower.book.advance(tapes, time)
-            if decision := engine.decide(one.market, row, vetoed):
+            order_time = order_times(name, time, vetoed) if order_times else time
+            if decision := engine.decide(one.market, row, vetoed, order_time):
                 one.decisions.append(decision)
         for name, tape in tapes.items():
             self.engines[name].advance(tape, until)

@@ -17,9 +17,10 @@ from typing import TypeVar
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.checks import Check, all_pass, check, yes_no
+from pennant.strategy.checks import Check, all_pass, yes_no
 from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
+from pennant.strategy.gates.brake import AccountView, Brake
 from pennant.strategy.gates.gate import Gate, ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.market_view import MarketView
@@ -37,6 +38,9 @@ from pennant.strategy.trading.sizing import Instruction
 from pennant.strategy.view import Holding, View
 
 T = TypeVar("T")
+
+ON_PAPER = -1
+"""The order time of a decision that is only for the paper record."""
 
 
 @dataclass
@@ -59,6 +63,21 @@ class Books:
     @property
     def leader(self) -> Book:
         return self.ungated or self.published
+
+    @property
+    def drawdown(self) -> float:
+        """How far the published book is below `peak`. It is negative above it."""
+        return 1 - self.published.equity / self.peak
+
+    def copy(self) -> "Books":
+        return replace(
+            self,
+            published=self.published.copy(),
+            ungated=self.ungated and self.ungated.copy(),
+            shadows={day: book.copy() for day, book in self.shadows.items()},
+            contexts={day: dict(noted) for day, noted in self.contexts.items()},
+            record=self.record[:],
+        )
 
 
 @dataclass(frozen=True)
@@ -84,8 +103,16 @@ class Decision:
 class Engine:
     """Call `advance` up to a bar's close, and never past it, before you `decide` at it."""
 
-    def __init__(self, strategy: Strategy, books: Books, caller: Caller | None = None) -> None:
+    def __init__(
+        self,
+        strategy: Strategy,
+        books: Books,
+        caller: Caller | None = None,
+        adjust: Callable[[Instruction], Instruction] | None = None,
+    ) -> None:
+        """`adjust` fits each instruction to what a real exchange would accept."""
         self.strategy, self.books, self._caller = strategy, books, caller or Caller()
+        self._adjust, self._brake = adjust, Brake.of(strategy.settings)
         if strategy.gates and books.ungated is None:
             books.ungated = Book()
         self.followers: list[Follower] = []
@@ -129,14 +156,20 @@ class Engine:
                 del books.shadows[day]
                 books.contexts.pop(day, None)
 
-    def decide(self, market: MarketView, row: int, vetoes: Sequence[Check] = ()) -> Decision | None:
-        """None if the rule was not asked. A failed veto stops a published buy; the rest goes on."""
+    def decide(
+        self, market: MarketView, row: int, vetoes: Sequence[Check] = (), order_time: int = 0
+    ) -> Decision | None:
+        """Ask the rule at a close, and place its orders at `order_time`, or else at that close.
+
+        Returns None if the rule was not asked. A failed veto stops only a published buy.
+        """
         books, time, self._failure = self.books, market.times[row], self._unprepared
+        order_time = order_time or time
         flat_plan, self._awaited, earlier = None, None, len(self.dropped)
         if self.strategy.record_window:
             flat_plan = _once(lambda: self._ask_rule(market, row, [Book()]))
-            self._decide_on_paper(market, row, flat_plan)
-        if time < books.start:
+            self._decide_on_paper(market, row, flat_plan, max(order_time, time))
+        if order_time < books.start:
             return None
         if self.strategy.exit.revises:
             for book in self._following():
@@ -146,7 +179,7 @@ class Engine:
         plan = self._plan(market, row, self._following(), flat_plan)
         gate_checks: list[Check] = []
         if plan and (plan.targets or plan.bids):
-            self._carry_out(market, row, plan, vetoes, gate_checks)
+            gate_checks = self._carry_out(market, row, plan, vetoes, order_time)
         elif not (plan or self._failure or self._awaited):
             return None
         if self._awaited:
@@ -164,10 +197,10 @@ class Engine:
     @property
     def at_rest(self) -> bool:
         """Whether a decision that leads to no fill would leave no trace."""
-        books, limit = self.books, self.strategy.settings.brake.max_drawdown
+        books = self.books
         if books.ungated or books.published.positions or books.published.bids or self._unprepared:
             return False
-        return limit is None or 0 <= 1 - books.published.equity / books.peak <= limit
+        return self._brake is None or 0 <= books.drawdown <= self._brake.limit
 
     def explain(self, market: MarketView, row: int) -> Sequence[Check]:
         """The rule's checks at a row, had nothing been held."""
@@ -192,11 +225,6 @@ class Engine:
                 checks.append(yes_no(name, False, str(error), f"gate {name}"))
         return checks
 
-    def brake_check(self, limit: float) -> Check:
-        drawdown = max(0.0, 1 - self.books.published.equity / self.books.peak)
-        detail = "How far the equity is below its peak; raise brake.max_drawdown to buy again"
-        return check("brake", drawdown, "at most", limit, detail, "drawdown", "fraction")
-
     def record(self, time: int) -> Record:
         return Record.of(self._record(time, self.strategy.settings.guard.window))
 
@@ -204,8 +232,8 @@ class Engine:
         """`coins` are those that the question is about, which another account may hold."""
         return View(market, row, self.strategy.lookback, book, self.strategy.name, coins)
 
-    def instruction(self, market: MarketView, row: int, plan: Plan) -> Instruction:
-        """For any book, with no gate."""
+    def instruction(self, market: MarketView, row: int, plan: Plan, time: int = 0) -> Instruction:
+        """The plan as any book can carry it out, with no gate, at `time` or else at the close."""
         found: dict[tuple[tuple[str, float], ...], Lines | None] = {}
 
         def lines(weights: Mapping[str, float]) -> Lines | None:
@@ -216,16 +244,17 @@ class Engine:
                 )
             return found[key]
 
-        return Instruction(
+        instruction = Instruction(
             self.strategy.name,
             self.strategy.settings,
-            market.times[row],
+            time or market.times[row],
             plan,
             market.symbols,
             market.prices[row],
             _once(partial(market.half_spreads, row)),
             lines,
         )
+        return self._adjust(instruction) if self._adjust else instruction
 
     def _record(self, time: int, window: int) -> list[ShadowTrade]:
         still_open = [p.signal_time for one in self.books.shadows.values() for p in one.positions]
@@ -237,13 +266,17 @@ class Engine:
         return [book for book in books if book]
 
     def _carry_out(
-        self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], asked: list[Check]
-    ) -> None:
-        books, instruction = self.books, self.instruction(market, row, plan)
-        if (limit := self.strategy.settings.brake.max_drawdown) is not None:
+        self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], time: int
+    ) -> list[Check]:
+        """Submit the plan to every book. Returns the checks that its buys were put to."""
+        books, instruction = self.books, self.instruction(market, row, plan, time)
+        if self._brake:
             books.peak = max(books.peak, books.published.equity)
-            vetoes = [*vetoes] if (brake := self.brake_check(limit)).passed else [*vetoes, brake]
+            view = AccountView(market, row, 0, books.published, self.strategy.name)
+            view.drawdown = books.drawdown
+            vetoes = [*vetoes, *self._brake.check(view, {}, ())]
 
+        asked: list[Check] = []
         answers: dict[tuple[tuple[str, float], ...], bool] = {}
         busy = self.strategy.rule.one_position and bool(books.published.positions)
 
@@ -264,6 +297,7 @@ class Engine:
         self.has_bid = self.has_bid or self.strategy.name in books.leader.bids
         for follower in self.followers:
             follower.book.submit(replace(instruction, settings=follower.settings), follower.capital)
+        return asked
 
     def _note_unplaced(
         self, plan: Plan, instruction: Instruction, note: Callable[[Kind, str, str], None]
@@ -300,7 +334,7 @@ class Engine:
         return str(error)
 
     def _decide_on_paper(
-        self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None] | None
+        self, market: MarketView, row: int, flat_plan: Callable[[], Plan | None], time: int
     ) -> None:
         books, today = self.books, floor(market.times[row], DAY)
         if today not in books.shadows:
@@ -314,7 +348,7 @@ class Engine:
             if (plan := self._plan(market, row, [shadow], flat_plan)) and (
                 plan.targets or plan.bids
             ):
-                instruction, before = self.instruction(market, row, plan), shadow.last_id
+                instruction, before = self.instruction(market, row, plan, time), shadow.last_id
                 shadow.submit(
                     instruction if day == today else replace(instruction, may_buy=lambda _: False)
                 )

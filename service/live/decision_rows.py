@@ -3,39 +3,40 @@
 from collections.abc import Sequence
 
 from pennant.service.journal.tables import DecisionRow, SpanRow
-from pennant.service.live.engine import ON_TIME, ServingEngine
-from pennant.service.publishing.orders import BidsChange
+from pennant.service.live.engine import ON_TIME
 from pennant.service.state.state_format import as_json
 from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Pass
 from pennant.strategy.dropped import tells_of_dropped
-from pennant.strategy.trading.events import Event, Signal
+from pennant.strategy.parts import Strategy
+from pennant.strategy.trading.events import BidsPlaced, Event, Signal
 
 VETOES = {ON_TIME, "feed_lag", "disk", "journal", "model_overdue", "side_series", "plug_in"}
 """The checks that a backtest does not make."""
 
 
 def decision_rows(
-    engine: ServingEngine,
+    strategy: Strategy,
     done: Pass,
     first: int,
-    published: Sequence[Event | BidsChange],
+    published: Sequence[Event],
     bare: Sequence[Event],
     again: bool,
+    postponed: bool,
 ) -> tuple[list[DecisionRow], list[SpanRow]]:
     """For the closes from `first` on; with the spans in which a backtest would trade otherwise."""
-    strategy, market, rows, spans = engine.strategy, done.market, [], []
+    market, rows, spans = done.market, [], []
     decisions = {decision.time: decision for decision in done.decisions}
     traded = {e.time for e in published if isinstance(e, Signal) and e.reason != "bid"}
     bought = {e.time for e in published if isinstance(e, Signal) and _buys(e)}
-    bid = {e.time for e in published if isinstance(e, BidsChange) and e.placed}
+    bid = {e.time for e in published if isinstance(e, BidsPlaced)}
     on_paper = {e.time: e for e in bare if isinstance(e, Signal) and _buys(e)}
     names = {fit.time: fit.id for fit in market.forecasts.fits}
     for row, time in enumerate(market.times):
         if time < first:
             continue
         decision = decisions.get(time)
-        if not decision and catches_up(strategy) and engine.pending_decision == "decision":
+        if not decision and postponed:
             continue  # It is journalled when it is made.
         checks = [*decision.checks, *decision.gate_checks] if decision else []
         placed = max([*traded, *bid], default=time) if again else time

@@ -12,7 +12,6 @@ import numpy as np
 
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.gaps import Gaps, trades_only
-from pennant.service.state.checkpoints import copy_of
 from pennant.strategy.tape import Tape, Ticks
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.advance import follow
@@ -89,7 +88,7 @@ class EarlyExitCheck:
         tape = Tape(tape.market, lambda symbol, a, b: known[symbol].within(a, b))
 
         def followed(until: int, deferred_until: int) -> Position:
-            trial = copy_of(held)
+            trial = held.copy()
             trial.watch.exits_deferred_until = deferred_until
             for stretch, stop in self._gaps.stretches(tape, min(sure_until, until)):
                 follow(trial, stretch, stop, {})

@@ -18,7 +18,7 @@ from pennant.service.live.gaps import Candles, Gap, Gaps, trades_only
 from pennant.service.live.state_store import StateStore
 from pennant.service.live.ticks import TickBuffer, Ticks
 from pennant.service.publishing.metrics import Metrics
-from pennant.service.state.checkpoints import Watched, copy_of
+from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import is_stuck, mind_halts
 from pennant.strategy import tape
 from pennant.strategy.arrays import Floats
@@ -188,7 +188,7 @@ class ExitPath:
             watched.position.watch.exits_deferred_until = now
 
     def _would_sell(self, until: int) -> bool:
-        trials = [copy_of(watched.position) for _, watched in self._watching()]
+        trials = [watched.position.copy() for _, watched in self._watching()]
         for trial in trials:
             follow(trial, self._tape(trial), until, {})
         return any(trial.sell for trial in trials)

@@ -1,7 +1,6 @@
 """Holds the live state, and turns each change to it into events and journal entries."""
 
 import logging
-import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -9,13 +8,11 @@ from typing import cast
 from pennant.service.config.schema import Config
 from pennant.service.journal.journal import Journal
 from pennant.service.journal.tables import Entry, SpanRow
-from pennant.service.live.engine import News
 from pennant.service.publishing.close_summary import CloseSummary
 from pennant.service.publishing.events import Announcer
 from pennant.service.publishing.messages import describe, obstacles
-from pennant.service.publishing.orders import BidsChange, orders_of
+from pennant.service.publishing.orders import orders_of
 from pennant.service.schemas import ClosedTrade, MarketKind, Span, SpanCause
-from pennant.service.state.checkpoints import copy_of
 from pennant.service.state.live_state import PendingDecision, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup, catches_up, settings_digest
 from pennant.strategy.engine import Books
@@ -23,7 +20,7 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import from_datetime, to_datetime
 from pennant.strategy.trading.account import Fill
-from pennant.strategy.trading.events import Event, Signal
+from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn, Event, Signal
 from pennant.strategy.trading.position import Position, Reason, SellSignal
 
 log = logging.getLogger(__name__)
@@ -38,7 +35,8 @@ class Step:
     """What a group has made of its copies of some strategies' states."""
 
     states: dict[str, StrategyState]
-    news: News
+    events: dict[str, list[Event]] = field(default_factory=dict)
+    """What the published books have done, in order."""
     ungated: dict[str, list[Event]] = field(default_factory=dict)
     """What the ungated books have done."""
     pending_decision: dict[str, PendingDecision] = field(default_factory=dict)
@@ -76,13 +74,9 @@ class StateStore:
     def open(self, since: int) -> None:
         """The books are about to be shown the trades from `since` on."""
         for name in self.group.names:
-            strategy_state = self.state.strategies[name]
-            strategy_state.score = replace(
-                strategy_state.score, since=strategy_state.score.since or since + 1
-            )
-            if name != PORTFOLIO and (
-                not strategy_state.warm or (self._live and since > strategy_state.reached)
-            ):
+            own = self.state.strategies[name]
+            own.score = replace(own.score, since=own.score.since or since + 1)
+            if name != PORTFOLIO and (not own.warm or (self._live and since > own.reached)):
                 self.rebase(name, since)
             if name != PORTFOLIO and self._live:
                 self._mind_capital(name)
@@ -90,21 +84,19 @@ class StateStore:
 
     def rebase(self, name: str, since: int) -> None:
         """Start a new paper record, to be warmed up to `since`. What is held stays as it is."""
-        strategy_state, strategy = self.state.strategies[name], self.group.strategies[name]
-        books = strategy_state.books
-        books.start = max(
-            books.start, strategy_state.decided + 1, strategy_state.reached + 1, since + 1
-        )
+        own, strategy = self.state.strategies[name], self.group.strategies[name]
+        books = own.books
+        books.start = max(books.start, own.decided + 1, own.reached + 1, since + 1)
         books.shadows, books.contexts, books.record = {}, {}, []
-        strategy_state.warm, strategy_state.decided = not self._live, since if self._live else 0
+        own.warm, own.decided = not self._live, since if self._live else 0
         if self._live and catches_up(strategy):
-            strategy_state.pending_decision = "decision"
-            strategy_state.undecided |= not (books.published.positions or books.published.bids)
+            own.pending_decision = "decision"
+            own.undecided |= not (books.published.positions or books.published.bids)
         self._unsaved = True
 
     def adopt_paper(self, name: str, paper: Books) -> None:
-        strategy_state = self.state.strategies[name]
-        books, strategy_state.warm, self._unsaved = strategy_state.books, True, True
+        own = self.state.strategies[name]
+        books, own.warm, self._unsaved = own.books, True, True
         books.shadows, books.contexts, books.record = paper.shadows, paper.contexts, paper.record
 
     def adopt(self, step: Step) -> bool:
@@ -137,20 +129,19 @@ class StateStore:
     def sell(self, name: str, sold: Position) -> None:
         """A watched copy has met its exit. The books are told, and will follow."""
         assert sold.sell
-        strategy_state = self.state.strategies[name]
-        strategy_state.published_sells[sold.id], strategy_state.sold = sold.sell, sold
-        strategy_state.watched.pop(sold.id, None)
+        own = self.state.strategies[name]
+        own.published_sells[sold.id], own.sold = sold.sell, sold
+        own.watched.pop(sold.id, None)
         self.announcer.signal(name, Signal.to_sell(sold), sold.net_return)
         self._unsaved = True
 
     def withdraw(self, now: int, reason: str) -> None:
         """Every bid that stands. They are placed again as soon as buys are allowed."""
-        for name, strategy_state in self.state.strategies.items():
-            for strategy, bids in strategy_state.standing_bids(now).items():
-                orders = orders_of(strategy, bids, bids.terms.equity)
-                self.announcer.bids(name, BidsChange(now, strategy, orders, reason, False))
-                strategy_state.withdrawn[strategy], own = now, self.state.strategies[strategy]
-                own.pending_decision, self._unsaved = own.pending_decision or "buys", True
+        for name, own in self.state.strategies.items():
+            for strategy, bids in own.standing_bids(now).items():
+                self.announcer.bids(name, BidsWithdrawn(now, strategy, bids, bids.cash, reason))
+                own.withdrawn[strategy], bidder = now, self.state.strategies[strategy]
+                bidder.pending_decision, self._unsaved = bidder.pending_decision or "buys", True
 
     def let_go(self, gone: Collection[str], now: int) -> None:
         """Of delisted coins: their bids, and the positions that no clock would sell."""
@@ -159,16 +150,16 @@ class StateStore:
         if not (gone := {*gone, *(self.state.halted.keys() - self.state.halts(now))}):
             return
         self.withdraw_from(gone, now, "delisted")
-        for name, strategy_state in self.state.strategies.items():
-            for position in strategy_state.held:
+        for name, own in self.state.strategies.items():
+            for position in own.held:
                 if position.lines.due(now) is None and set(gone) & set(position.symbols):
                     prices = {leg.symbol: leg.quote.printed for leg in position.legs}
                     self.sell(name, replace(position, sell=SellSignal(now, "end", prices, False)))
 
     def withdraw_from(self, coins: Collection[str], now: int, reason: str) -> None:
         """Withdraw the bids if one is for any of these coins. The others are placed again."""
-        for strategy_state in self.state.strategies.values() if coins else ():
-            for strategy, bids in strategy_state.standing_bids(now).items():
+        for own in self.state.strategies.values() if coins else ():
+            for strategy, bids in own.standing_bids(now).items():
                 if any(one.symbol in coins for one in orders_of(strategy, bids, bids.terms.equity)):
                     self.withdraw(now, reason)
 
@@ -179,15 +170,9 @@ class StateStore:
             log.warning("The exchange has halted %s, so it cannot be bought or sold", symbol)
         for symbol in sorted(before.keys() - halted):
             log.info("%s is no longer listed as halted", symbol)
-            for (
-                strategy_state
-            ) in self.state.strategies.values():  # It may have wanted to sell meanwhile.
-                if (
-                    symbol in strategy_state.left_out
-                    and symbol in strategy_state.coins
-                    and not strategy_state.books.published.bids
-                ):
-                    strategy_state.pending_decision = "decision"
+            for own in self.state.strategies.values():  # It may have wanted to sell meanwhile.
+                if symbol in own.left_out and symbol in own.coins and not own.books.published.bids:
+                    own.pending_decision = "decision"
         self.state.halted = {symbol: before.get(symbol, now) for symbol in sorted(halted)}
         self._unsaved |= halted != before.keys()
         self.withdraw_from(halted, now, "halted")
@@ -224,72 +209,66 @@ class StateStore:
         self._entry, self._unsaved = Entry(), False
 
     def _enrol(self, name: str, symbols: Sequence[str]) -> None:
-        strategy, strategy_state = (
+        strategy, own = (
             self.group.strategies[name],
             self.state.strategies.setdefault(name, StrategyState()),
         )
-        books, ranked = strategy_state.books, strategy.settings.universe.top
+        books, ranked = own.books, strategy.settings.universe.top
         if (
             digest := settings_digest(strategy, self._config().symbols if ranked else symbols)
-        ) != strategy_state.settings_digest:
-            if strategy_state.settings_digest:
+        ) != own.settings_digest:
+            if own.settings_digest:
                 self.mark(
-                    strategy_state.reached,
-                    max(strategy_state.reached, self.state.followed),
+                    own.reached,
+                    max(own.reached, self.state.followed),
                     "settings",
                     name,
                 )
-            strategy_state.settings_digest, strategy_state.warm, strategy_state.members = (
+            own.settings_digest, own.warm, own.members = (
                 digest,
                 False,
                 {},
             )
-        if self._live and catches_up(strategy) and not strategy_state.warm:
-            strategy_state.undecided |= not (books.published.positions or books.published.bids)
+        if self._live and catches_up(strategy) and not own.warm:
+            own.undecided |= not (books.published.positions or books.published.bids)
         # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
         if not (strategy.gates or strategy.rule.one_position):
             books.ungated = None
         elif books.ungated is None:
-            books.ungated = pickle.loads(pickle.dumps(books.published))
+            books.ungated = books.published.copy()
         coins = () if ranked else symbols
-        self.summaries[name] = CloseSummary.at_start(strategy, books, strategy_state.decided, coins)
+        self.summaries[name] = CloseSummary.at_start(strategy, books, own.decided, coins)
         self._copy_ungated(name)
 
     def _mind_capital(self, name: str) -> None:
         """A strategy that has just been given capital decides again, for the portfolio's sake."""
-        strategy_state, funded = self.state.strategies[name], bool(self.group.capital.get(name))
-        if (
-            funded
-            and strategy_state.in_portfolio is False
-            and catches_up(self.group.strategies[name])
-        ):
-            strategy_state.undecided, strategy_state.pending_decision = True, "decision"
-            if strategy_state.books.published.bids:
+        own, funded = self.state.strategies[name], bool(self.group.capital.get(name))
+        if funded and own.in_portfolio is False and catches_up(self.group.strategies[name]):
+            own.undecided, own.pending_decision = True, "decision"
+            if own.books.published.bids:
                 self.withdraw(self.timely()[0], "settings")
-        strategy_state.in_portfolio = funded
+        own.in_portfolio = funded
 
     def _copy_ungated(self, name: str) -> None:
         if ungated := self.state.strategies[name].books.ungated:
-            self.ungated[name] = [copy_of(position) for position in ungated.held(name)]
+            self.ungated[name] = [position.copy() for position in ungated.held(name)]
 
     def _recall(self) -> None:
         """Clients have seen what the last process could not write, so it stands, under its ids."""
         for name, event in self._journal.noted():
-            last, strategy_state = self.announcer.last.get(name), self.state.strategies.get(name)
-            if not (last and strategy_state and event.id == last.id + 1):
+            last, own = self.announcer.last.get(name), self.state.strategies.get(name)
+            if not (last and own and event.id == last.id + 1):
                 continue
-            if event.action == "sell" and any(
-                p.id == event.position_id for p in strategy_state.held
-            ):
+            if event.action == "sell" and any(p.id == event.position_id for p in own.held):
                 time, reason = from_datetime(event.time), cast(Reason, event.reason)
-                strategy_state.published_sells[event.position_id] = SellSignal(
+                own.published_sells[event.position_id] = SellSignal(
                     time, reason, event.prices, event.late
                 )
-                strategy_state.watched.pop(event.position_id, None)
+                own.watched.pop(event.position_id, None)
             elif event.time < last.time or (event.action, last.action) == ("sell", "buy"):
                 continue  # It is from another journal.
             if event.action == "withdraw":
-                strategy_state.withdrawn[event.strategy] = from_datetime(event.time)
+                own.withdrawn[event.strategy] = from_datetime(event.time)
                 self.state.strategies[event.strategy].pending_decision = "buys"
             self.announcer.add(name, event)
             self._unsaved = True
@@ -297,13 +276,13 @@ class StateStore:
     def _merged(self, name: str, step: Step, announcer: Announcer, entry: Entry) -> StrategyState:
         """The step's strategy, with what the watch has done meanwhile. Its news is announced."""
         now, done = self.state.strategies[name], step.states[name]
-        book, news, score = done.books.published, step.news[name], done.score
+        book, news, score = done.books.published, step.events[name], done.score
         closed = [one for one in news if isinstance(one, Position)]
         positions, changed = {one.id: one for one in (*book.positions, *closed)}, set()
         withdrawn = dict(now.withdrawn)
         for one in news:
-            if isinstance(one, BidsChange):
-                if not withdrawn.pop(one.strategy, None) or one.placed:
+            if isinstance(one, BidsPlaced | BidsWithdrawn):
+                if not withdrawn.pop(one.strategy, None) or isinstance(one, BidsPlaced):
                     announcer.bids(name, one)
             elif isinstance(one, Fill):
                 entry.fills.append((name, one))

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 
 from pennant.service.config.schema import Config
 from pennant.service.publishing.messages import bids_line, describe
-from pennant.service.publishing.orders import BidsChange, line_prices
+from pennant.service.publishing.orders import line_prices, orders_of
 from pennant.service.schemas import Event, MarketKind
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import iso, to_datetime
-from pennant.strategy.trading.events import Signal
+from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn, Signal
 from pennant.strategy.wording import EXITS
 
 AT_MARKET = ("buy", "sell", "resize")
@@ -89,12 +90,14 @@ class Announcer:
             detail = f"  {shown}" * bool(shown)
         self.say(name, event.action.upper(), signal.time, describe(signal.weights) + detail)
 
-    def bids(self, name: str, change: BidsChange) -> None:
-        orders, lapses = change.orders, change.time + self._config().signals.valid_for
+    def bids(self, name: str, change: BidsPlaced | BidsWithdrawn) -> None:
+        bids = replace(change.bids, cash=change.cash)
+        orders = orders_of(change.strategy, bids, bids.terms.equity)
+        lapses = change.time + self._config().signals.valid_for
         event = Event(
             id=self.last_id(name) + 1,
             time=to_datetime(change.time),
-            action="bids" if change.placed else "withdraw",
+            action="bids" if isinstance(change, BidsPlaced) else "withdraw",
             weights={order.symbol: order.weight for order in orders},
             prices={order.symbol: order.price for order in orders},
             reason=change.reason,

@@ -2,24 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from pennant.service.schemas import Order
 from pennant.strategy.times import to_datetime
 from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.sizing import DUST
-
-
-@dataclass(frozen=True)
-class BidsChange:
-    """A strategy's bids have been placed, or withdrawn before their time."""
-
-    time: int
-    strategy: str
-    orders: list[Order]
-    reason: str
-    placed: bool
 
 
 def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:

@@ -27,7 +27,7 @@ from pennant.service.state import halts
 from pennant.service.state.live_state import LiveState, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup
 from pennant.service.store import Store
-from pennant.strategy.engine import Engine
+from pennant.strategy.gates.brake import Brake
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import MINUTE, SECOND, floor, iso, to_datetime
 from pennant.strategy.trading.position import Position
@@ -121,8 +121,8 @@ class Publisher:
         if (ungated := source.ungated.get(name)) is not None:
             held = [position_view(one, now) for one in ungated if not one.sell]
             paper = Paper(held, sale_view(last_sold([*ungated, own.sold_on_paper])))
-        if name != PORTFOLIO and (limit := strategies[0].settings.brake.max_drawdown) is not None:
-            brake = Engine(strategies[0], own.books).brake_check(limit)
+        if name != PORTFOLIO and (gate := Brake.of(strategies[0].settings)):
+            brake = gate.at(own.books.drawdown)
         valid_for = self._context.config().signals.valid_for
         return Holdings(
             strategies=strategies,

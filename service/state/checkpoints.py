@@ -20,7 +20,7 @@ class Watched:
 
     @classmethod
     def of(cls, position: Position) -> "Watched":
-        watched = cls(copy_of(position))
+        watched = cls(position.copy())
         for order in (leg.order for leg in watched.position.legs):
             if order and order.awaited:
                 order.cash, order.awaited = order.cash + order.awaited, 0.0
@@ -44,7 +44,7 @@ class Watched:
             return
         while len(self.past) > 1 and self.past[-1].watch.clock > time:
             self.past.pop()
-        self.position = copy_of(self.past[-1])
+        self.position = self.past[-1].copy()
         then = self.position.watch
         then.path = [point for point in now.path if point[0] <= then.clock]
         then.exits_deferred_until = now.exits_deferred_until
@@ -72,14 +72,5 @@ class Watched:
         self.past = [past for past in self.past if past.watch.clock >= time]
 
 
-def copy_of(position: Position) -> Position:
-    """One that can be followed by itself."""
-    legs = [
-        replace(leg, quote=replace(leg.quote), order=leg.order and replace(leg.order))
-        for leg in position.legs
-    ]
-    return replace(position, legs=legs, watch=replace(position.watch, path=position.watch.path[:]))
-
-
 def _without_path(position: Position) -> Position:
-    return copy_of(replace(position, watch=replace(position.watch, path=[])))
+    return replace(position, watch=replace(position.watch, path=[])).copy()

@@ -152,5 +152,5 @@ class Track:
                 self.fills.append(event)
             elif isinstance(event, Position):
                 self.trades.append(event)
-            elif event.action == "sell":
+            elif isinstance(event, Signal) and event.action == "sell":
                 self._sells[event.position_id] = event

@@ -1,7 +1,7 @@
 """Resting limit orders to buy, and the rules by which they fill."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -107,6 +107,9 @@ class RestingBids:
         until = floor(time, settings.data.bar) + bids.bars * settings.data.bar
         cash = weights * (equity * scale)
         return cls(time, until, symbols, prices, cash, terms, time, time + costs.latency, shortfall)
+
+    def copy(self) -> "RestingBids":
+        return replace(self, cash=self.cash.copy(), opened=dict(self.opened), missed=self.missed[:])
 
     def position(self, strategy: str, touch: Touch) -> Position:
         """An empty one, for a first fill."""

@@ -11,7 +11,7 @@ from pennant.strategy.trading.account import Account, Fill
 from pennant.strategy.trading.advance import follow
 from pennant.strategy.trading.bids import RestingBids, Touch
 from pennant.strategy.trading.costs import resting
-from pennant.strategy.trading.events import Event, Signal
+from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn, Event, Signal
 from pennant.strategy.trading.execution import Execution, Proceeds
 from pennant.strategy.trading.position import Position, Reason
 from pennant.strategy.trading.sizing import DUST, NEARLY_ALL, Instruction, fund, opening, resizing
@@ -30,6 +30,17 @@ class Book:
     proceeds: Proceeds = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     """Since `take_events` was last called."""
+
+    def copy(self) -> "Book":
+        """A copy that can trade on without changing this one."""
+        return Book(
+            Account(self.account.cash, dict(self.account.units)),
+            [position.copy() for position in self.positions],
+            {strategy: bids.copy() for strategy, bids in self.bids.items()},
+            self.last_id,
+            dict(self.proceeds),
+            self.events[:],
+        )
 
     @property
     def equity(self) -> float:
@@ -68,7 +79,7 @@ class Book:
         if not (self.positions or self.bids):
             return
         fills: list[Fill] = []
-        told, closed = len(self.events), False
+        earlier, closed = len(self.events), False
         held_back = self._fund_and_bid(tapes, until, fills) if self.proceeds or self.bids else None
         for position in self.positions:
             stop = held_back.get(id(position), until) if held_back else until
@@ -77,8 +88,8 @@ class Book:
         if self.proceeds:
             for time in [time for time in self.proceeds if not self._waiting(time)]:
                 del self.proceeds[time]
-        if len(self.events) > told + 1:
-            self.events[told:] = sorted(self.events[told:], key=attrgetter("time"))
+        if len(self.events) > earlier + 1:
+            self.events[earlier:] = sorted(self.events[earlier:], key=attrgetter("time"))
         if fills or closed:
             self._settle(fills)
 
@@ -105,21 +116,23 @@ class Book:
 
     def submit(self, instruction: Instruction, capital: float = 1.0) -> None:
         """Trade towards a plan, whose weights are shares of `capital` times this account."""
-        plan, time = instruction.plan, instruction.time
+        plan, time, strategy = instruction.plan, instruction.time, instruction.strategy
         if not plan.targets and plan.bids is None:
             return
-        if plan.bids is not None:
-            self.bids.pop(instruction.strategy, None)
+        old = None if plan.bids is None else self.bids.pop(strategy, None)
         equity, scale = self.equity, capital * instruction.settings.sizing.exposure
         if plan.targets:
             self._trade(instruction, equity, scale)
-        if not plan.bids:
-            return
-        room = capital * equity - self._kept(instruction.strategy, time)
-        if bids := RestingBids.place(instruction, equity, scale, self.free_cash, room):
-            self.bids[instruction.strategy] = bids
-            if bids.shortfall and not self._await_sales(time):
-                bids.fund(0, time)
+        if plan.bids:
+            room = capital * equity - self._kept(strategy, time)
+            if bids := RestingBids.place(instruction, equity, scale, self.free_cash, room):
+                self.bids[strategy] = bids
+                if bids.shortfall and not self._await_sales(time):
+                    bids.fund(0, time)
+                self.events.append(BidsPlaced(time, strategy, bids, bids.cash.copy()))
+                return
+        if old and old.valid_until > time:
+            self.events.append(BidsWithdrawn(time, strategy, old, old.cash))
 
     def _kept(self, strategy: str, time: int) -> float:
         """The worth of its holdings, but for those that are being sold right now."""

@@ -1,9 +1,11 @@
-"""What a book tells the world."""
+"""The events of a book: its orders, bids, fills and closed positions."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from pennant.strategy.arrays import Floats
 from pennant.strategy.trading.account import Fill
+from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position
 
@@ -72,5 +74,27 @@ class Signal:
         )
 
 
-Event = Signal | Fill | Position
+class BidsPlaced(NamedTuple):
+    """A strategy's new bids, which replace any that it had."""
+
+    time: int
+    strategy: str
+    bids: RestingBids
+    cash: Floats
+    """What was to be spent at each bid. `bids.cash` goes down as they fill."""
+    reason: str = "rule"
+
+
+class BidsWithdrawn(NamedTuple):
+    """A strategy's bids were taken away before they ran out, and none took their place."""
+
+    time: int
+    strategy: str
+    bids: RestingBids
+    cash: Floats
+    """What was left to spend at each bid."""
+    reason: str = "rule"
+
+
+Event = Signal | Fill | Position | BidsPlaced | BidsWithdrawn
 """A position is listed once, when it has closed."""

@@ -1,7 +1,7 @@
 """One trade, from its buy signal to its last fill, as plain data. `execution` moves it on."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pennant.strategy.settings import CostSettings
@@ -71,6 +71,14 @@ class Position:
     from_bid: bool = False
     resized: bool = False
     """Whether an order has added to it, or sold part of it, since its entry."""
+
+    def copy(self) -> "Position":
+        """A copy that can be followed on without changing this one."""
+        legs = [
+            replace(leg, quote=replace(leg.quote), order=leg.order and replace(leg.order))
+            for leg in self.legs
+        ]
+        return replace(self, legs=legs, watch=replace(self.watch, path=self.watch.path[:]))
 
     @property
     def symbols(self) -> tuple[str, ...]:

@@ -1,7 +1,6 @@
 """Buys that wait for the sales that were ordered with them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from pennant.strategy.tape import Tape
 from pennant.strategy.trading.advance import follow
@@ -33,12 +32,7 @@ def outcome(
     found, clocks = {time: proceeds[time]}, []
     for position in positions:
         if position.watch.pays_for == time:
-            legs = [
-                replace(x, quote=replace(x.quote), order=x.order and replace(x.order))
-                for x in position.legs
-            ]
-            copy = replace(position, legs=legs, watch=replace(position.watch, path=[]))
-            follow(copy, tapes[position.strategy], until, found)
+            follow(copy := position.copy(), tapes[position.strategy], until, found)
             if copy.watch.pays_for:
                 clocks.append(copy.watch.clock)
     return (None, min(clocks)) if clocks else found[time]

@@ -147,7 +147,7 @@ def driven(strategies, frames, cuts=(), copied=False, watch=lambda driver: None,
         watch(driver)
         reached = until
         if copied:
-            engines = [Engine(e.strategy, deepcopy(e.books)) for e in driver.engines.values()]
+            engines = [Engine(e.strategy, e.books.copy()) for e in driver.engines.values()]
             driver = Driver(engines, capital, deepcopy(driver.portfolio))
     return driver
 

@@ -155,6 +155,15 @@ def defer_exits(engine, now):
         position.watch.exits_deferred_until = now
 
 
+def test_a_copy_of_the_books_trades_on_without_changing_them():
+    engine, tape, _ = holding({"A": FALL})
+    before = repr(engine.books)
+    (other := Engine(engine.strategy, engine.books.copy())).advance(tape, at(31))
+    assert repr(engine.books) == before != repr(other.books)
+    engine.advance(tape, at(31))
+    assert repr(engine.books) == repr(other.books)
+
+
 def test_an_exit_missed_in_a_downtime_is_issued_late_at_the_later_price():
     engine, tape, _ = holding({"A": FALL})
     defer_exits(engine, at(30))

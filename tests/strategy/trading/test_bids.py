@@ -4,6 +4,7 @@ import pytest
 
 from pennant.strategy.plan import Bids, Plan
 from pennant.strategy.times import HOUR
+from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn
 from tests.strategy.markets import at, candles, tape_of, ticks
 from tests.strategy.trading.scripts import fills_of, played
 
@@ -31,6 +32,20 @@ def bid_on(*rows, changes=None):
 )
 def test_a_bid_fills_at_its_price_only_when_traded_through_while_it_stands(rows, minute):
     assert bid_on(*rows) == ([(minute, "buy", "A", 97, 1)] if minute else [])
+
+
+def test_the_book_has_an_event_for_each_placing_and_each_early_withdrawal():
+    def changes(frame, plans):
+        events = played({"A": frame}, plans).events
+        found = [one for one in events if isinstance(one, BidsPlaced | BidsWithdrawn)]
+        return [(type(one), one.time, one.cash.tolist()) for one in found]
+
+    calm, none = candles(*[100] * 6), Plan(bids=Bids({}, 1))
+    placed = BidsPlaced, at(1), [1]
+    assert changes(candles(100, DIP, 100), {1: BID}) == [placed]
+    assert changes(calm, {1: BID, 2: BID}) == [placed, (BidsPlaced, at(2), [1])]
+    assert changes(calm, {1: BID, 2: none}) == [placed, (BidsWithdrawn, at(2), [1])]
+    assert changes(calm, {1: BID, 4: none}) == [placed]
 
 
 def test_a_bid_pays_the_fee_and_no_slippage():
