@@ -15,8 +15,8 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.unread import in_force
+from pennant.service.feeds.clock import StartOver
 from pennant.service.journal.journal import Journal
-from pennant.service.live.delivery import StartOver
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.loop import Loop

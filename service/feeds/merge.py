@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
+from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
 from pennant.service.feeds.stalls import NEARLY_LEVEL, Wait
 from pennant.service.feeds.watermark import Watermark
@@ -75,12 +76,10 @@ class Lane:
 
 
 class Merge:
-    def __init__(self, lanes: Sequence[Lane], since: int, window: int) -> None:
-        self.lanes = lanes
+    def __init__(self, lanes: Sequence[Lane], since: int, window: int, clock: Clock) -> None:
+        self.lanes, self.clock = lanes, clock
         self._since, self._mark = since, Watermark(window)
         self._until: int | None = None
-        self._clock_offset = since - time.monotonic_ns()
-        self._read_offset = time.time_ns() - time.monotonic_ns()
         self._problems: dict[str, str] = {}
         self._unread: dict[str, str] = {}
         self._dropped: dict[str, str] = {}
@@ -97,18 +96,9 @@ class Merge:
         """The shared stream has delivered every trade before this time, and some at it."""
         return self._mark.time
 
-    @property
-    def clock(self) -> int:
-        """The exchange's time, by the last `set_clock`; before the first, this machine's."""
-        return time.monotonic_ns() + self._read_offset
-
-    def set_clock(self, exchange_time: int) -> None:
-        """Only with a reading of the exchange's clock, never with a trade's stamp."""
-        self._clock_offset = self._read_offset = exchange_time - time.monotonic_ns()
-
     def ahead(self, stamp: int) -> bool:
         """Whether `plausible` would refuse it. If the clock was read long ago, read it again."""
-        return stamp > self.clock + CLOCK_SLACK
+        return stamp > self.clock.by_reading() + CLOCK_SLACK
 
     def plausible(self, stamp: int) -> bool:
         """False, and counted as rejected, for a stamp that is ahead of the exchange's clock.
@@ -182,7 +172,7 @@ class Merge:
     def failed(self, lane: Lane, cause: str | None) -> None:
         """Say why a request for the lane's trades failed or, with None, that one was answered."""
         self.report(lane.symbol, cause)
-        now = max(self.clock, self._mark.time)
+        now = max(self.clock.by_reading(), self._mark.time)
         lane.wait.failing_since = (lane.wait.failing_since or now) if cause else None
 
     def drop(self, lane: Lane, cause: str) -> None:
@@ -332,11 +322,10 @@ class Merge:
                 due = bisect_left(lane.ready, (self._mark.time + 1,))
             early += lane.ready[lane.shown : due]
             lane.shown = max(lane.shown, due)
-        self._clock_offset = max(self._clock_offset, max(self._mark.newest, until) - clock)
         batch = Batch(
             sorted(ticks),
             until,
-            clock + self._clock_offset,
+            self.clock.reach(max(self._mark.newest, until)),
             problem,
             self._lost,
             self._set_aside,

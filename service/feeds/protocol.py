@@ -108,10 +108,7 @@ class Feed(Protocol):
 
 @runtime_checkable
 class Vigilant(Protocol):
-    """A feed that can do more for a position that is held."""
-
-    def assume_time(self, now: int) -> None:
-        """In place of an `open` that could not get through: the stream may work all the same."""
+    """A feed that can do more for a position that is held. It can `follow` with no `open`."""
 
     def mind(self, symbols: Sequence[str]) -> None:
         """These coins are held, so their silences are the first to be checked."""

@@ -4,10 +4,9 @@ import time
 from collections.abc import Iterable, Iterator
 
 from pennant.service.journal.disk import disk_check
-from pennant.service.live.clock import Clock
 from pennant.service.live.engine import ON_TIME
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.exits import ExitPath
+from pennant.service.live.market_data import MarketData
 from pennant.service.live.runner import Runner
 from pennant.service.publishing.health import (
     TOO_LITTLE_HISTORY,
@@ -29,39 +28,39 @@ _WORTH_A_WARNING = 50 * MILLISECOND
 
 class LiveChecks:
     def __init__(
-        self, exchange: Exchange, state: LiveState, exits: ExitPath, clock: Clock, context: Context
+        self, exchange: Exchange, state: LiveState, market: MarketData, context: Context
     ) -> None:
-        self._exchange, self._state, self._exits = exchange, state, exits
-        self._clock, self._context = clock, context
+        self._exchange, self._state, self._market = exchange, state, market
+        self._clock, self._context = market.clock, context
         self.disk = disk_check(context.store.root)
         self.feed_error: str | None = None
         """Why no price will come again."""
 
     def health(self, runner: Runner) -> StrategyHealth:
-        now, exits = self._clock.now(), self._exits
-        lag = exits.lag(now) if exits.started else None
+        now, market = self._clock.now(), self._market
+        lag = market.lag(now) if market.started else None
         findings = self._findings(runner, floor(now, runner.strategy.settings.data.bar), now, lag)
         return StrategyHealth(list(findings), lag, runner.warming, runner.lacking)
 
     def vetoes(self, runner: Runner, close: int, catching_up: bool = False) -> list[Check]:
         """List the checks that its buys at that close must pass, besides its gates."""
-        signals, exits = self._context.config().signals, self._exits
+        signals, market = self._context.config().signals, self._market
         self._clock.notice_sleep(signals.max_lag)
         now = self._clock.now()
         if catching_up:
-            return vetoes_of(self._findings(runner, close, now, exits.lag(now)))
+            return vetoes_of(self._findings(runner, close, now, market.lag(now)))
         # A bar that closed before this start is past, unless the rule would say the same now.
-        started = 0 if catches_up(runner.strategy) else exits.started
+        started = 0 if catches_up(runner.strategy) else market.started
         limit = min(signals.max_lag, signals.valid_for) if close >= started else 0
         detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
         on_time = _seconds(ON_TIME, max(now, started) - close, limit, detail, "decision's delay")
         # That covers the feed's own lag, which leaves the coins whose trades come late.
-        late = [by for symbol, by in exits.news.lateness.items() if symbol in runner.symbols]
+        late = [by for symbol, by in market.batch.lateness.items() if symbol in runner.symbols]
         return [on_time, *vetoes_of(self._findings(runner, close, now, max(late, default=0)))]
 
     def unread(self, held: Iterable[str]) -> Iterator[Finding]:
         """Find the coins whose lines could be crossed unseen. A halted one has no trades to see."""
-        news = self._exits.news
+        news = self._market.batch
         for symbol in (one for one in held if one not in self._state.halted):
             if cause := news.dropped.get(symbol):
                 yield Finding("stale", f"{symbol} is held but gone from the exchange: {cause}")
@@ -73,7 +72,7 @@ class LiveChecks:
     @property
     def unavailable(self) -> dict[str, str]:
         """The coins that may not be bought for now, and why. What follows a colon is detail."""
-        news, lacking = self._exits.news, self._exchange.lacking
+        news, lacking = self._market.batch, self._exchange.lacking
         return (
             {symbol: f"its candles cannot be fetched: {why}" for symbol, why in lacking.items()}
             | {s: f"its trades cannot be fetched: {why}" for s, why in news.stalled.items()}
@@ -83,7 +82,7 @@ class LiveChecks:
 
     @property
     def warnings(self) -> list[str]:
-        dropped = self._exits.news.dropped
+        dropped = self._market.batch.dropped
         others = {symbol: why for symbol, why in self.unavailable.items() if symbol not in dropped}
         return [
             *(f"{symbol} is no longer followed: {why}" for symbol, why in dropped.items()),
@@ -106,7 +105,7 @@ class LiveChecks:
         if lag is not None:
             limit = self._context.config().signals.max_lag
             detail = "Seconds that the feed is behind the exchange"
-            problem = self._exits.news.problem or next(iter(self._late_coins()), None)
+            problem = self._market.batch.problem or next(iter(self._late_coins()), None)
             behind = (
                 f"the feed is behind: by {lag / SECOND:.0f}s{f'; {problem}' if problem else ''}"
             )
@@ -140,7 +139,7 @@ class LiveChecks:
     def _late_coins(self) -> list[str]:
         return [
             f"{symbol}'s trades are arriving {late / SECOND:.2f}s behind the other coins'"
-            for symbol, late in self._exits.news.lateness.items()
+            for symbol, late in self._market.batch.lateness.items()
             if late >= _WORTH_A_WARNING
         ]
 

@@ -10,14 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pennant.service.concurrency import run_all
+from pennant.service.feeds.clock import StartOver
 from pennant.service.history import StoredHistory
 from pennant.service.live.checks import LiveChecks
-from pennant.service.live.clock import Clock
-from pennant.service.live.delivery import StartOver
 from pennant.service.live.engine import CatchUp, Terms
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.exits import ExitPath
 from pennant.service.live.group_runner import GroupRunner, StepInput
+from pennant.service.live.market_data import MarketData
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Lacking, Runner
 from pennant.service.live.state_store import StateStore
@@ -48,8 +47,7 @@ class Parts:
     context: Context
     exchange: Exchange
     state_store: StateStore
-    exits: ExitPath
-    clock: Clock
+    market: MarketData
     checks: LiveChecks
     warm_up: WarmUp
     moved: Callable[[], None]
@@ -76,7 +74,7 @@ class DecisionPath:
     def closable(self) -> int:
         """The last close whose base bar is final."""
         grace = self._parts.context.config().signals.grace
-        return floor(self._parts.exits.until - grace, self._bar)
+        return floor(self._parts.market.until - grace, self._bar)
 
     def begin(self, since: int) -> None:
         self._reached = since
@@ -157,13 +155,13 @@ class DecisionPath:
         while self._reached < self.closable:
             span = ceil(HOUR, self._bar)
             end = min(self.closable, floor(self._reached, span) + span)
-            if (start := self.needs_from) < parts.exits.ticks.whole_from:
+            if (start := self.needs_from) < parts.market.ticks.whole_from:
                 raise StartOver("Too many ticks were waiting for a decision")
             firsts = {r.strategy.name: r.recent.closed + 1 for r in self._ready}
-            await self._step(parts.exits.ticks.copy(start, end), end, firsts)
+            await self._step(parts.market.ticks.copy(start, end), end, firsts)
             self._reached = end
             parts.moved()
-            delay = (parts.clock.now() - end) / SECOND
+            delay = (parts.market.clock.now() - end) / SECOND
             parts.context.snapshots.measures.decision_delay.observe(delay)
         if any(map(self._can_catch_up, self._ready)):
             await parts.exchange.refills.settle()
@@ -210,7 +208,7 @@ class DecisionPath:
 
     def _can_catch_up(self, runner: Runner) -> bool:
         parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
-        states, now = parts.state_store.state.strategies, parts.clock.now()
+        states, now = parts.state_store.state.strategies, parts.market.clock.now()
         strategy_state, pending_decision = states[name], states[name].pending_decision
         # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
         back = set(strategy_state.left_out) - self._unavailable(runner.recent, name)
@@ -220,7 +218,7 @@ class DecisionPath:
         if not pending_decision or floor(now, runner.recent.market.bar) != closed:
             return False
         # One coin whose trades come late vetoes the buys, but must not hold up the sells.
-        if now - parts.exits.until > parts.context.config().signals.max_lag:
+        if now - parts.market.until > parts.context.config().signals.max_lag:
             return False
         # Withdrawn bids can still fill in their last bar, which must be read first.
         if name in strategy_state.withdrawn:
@@ -234,7 +232,7 @@ class DecisionPath:
     ) -> None:
         """Close the bars up to `until`, and decide at each strategy's closes from its first."""
         parts, recents, chunks = self._parts, {}, {}
-        followed, gone = parts.exits.followed, list(parts.checks.unavailable)
+        followed, gone = parts.market.followed, list(parts.checks.unavailable)
         (buffer := TickBuffer(followed)).add(ticks)
         for runner in self.runners.values():
             runner.deciding_since = time.monotonic()
@@ -250,7 +248,7 @@ class DecisionPath:
                     parts.state_store.mark(first, recent.closed, "no_fit", name)
                 recents[name] = recent
                 chunks[name] = Chunk(runner.seen(recent), forecasts, recent.tape(buffer.of_coin))
-            now = parts.clock.now()
+            now = parts.market.clock.now()
             again = {n: CatchUp(now, _last_prices(recents[n])) for n in firsts if catching_up}
             halted = parts.state_store.state.halts(now)
             unavailable = set(gone).union(*(self._unavailable(recents[n], n) for n in recents))
@@ -285,7 +283,7 @@ class DecisionPath:
     def _patient(self) -> bool:
         """Only a step sees that a bid has filled, and until then no exit is watched for it."""
         parts, states = self._parts, self._parts.state_store.state.strategies
-        waited = parts.clock.now() - parts.exits.started
+        waited = parts.market.clock.now() - parts.market.started
         resting = any(states[name].books.published.bids for name in self._group_runner.group.names)
         if resting and waited > parts.context.config().signals.max_lag:
             return False

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ import pandas as pd
 from pennant.service.concurrency import run_all
 from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
+from pennant.service.feeds.clock import Clock, StartOver
 from pennant.service.feeds.history import candle_length
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Backoff, Outage, heed_pause
@@ -30,11 +30,10 @@ from pennant.service.feeds.sources import source_name
 from pennant.service.feeds.universe import fill_universe, unlisted
 from pennant.service.journal.disk import disk_check
 from pennant.service.live.bars import base_bar
-from pennant.service.live.delivery import Delivery, StartOver
 from pennant.service.live.recorder import Recorder
 from pennant.service.live.refills import Refills, candles_of, outlast
 from pennant.service.live.state_store import StateStore
-from pennant.service.live.ticks import from_feed
+from pennant.service.live.ticks import Delivery, from_feed
 from pennant.service.migrations import misdated, set_back
 from pennant.service.progress import Progress
 from pennant.service.schemas import MarketKind
@@ -82,7 +81,7 @@ class Exchange:
             f"Some trades of {symbol} from before {moment(to_datetime(time))} could not be "
             f"fetched: {cause}"
             for symbol, (time, cause) in self._given_up.items()
-            if self._now - time < _GAP_WARNING_LASTS
+            if self._clock.now() - time < _GAP_WARNING_LASTS
         ]
         return [*filter(None, [fault]), *self._unmatched, *gaps]
 
@@ -90,10 +89,6 @@ class Exchange:
     def lacking(self) -> Mapping[str, str]:
         """The coins whose candles cannot be had for now, and why."""
         return self.refills.lacking if self._recorder else {}
-
-    @property
-    def _now(self) -> int:
-        return time.monotonic_ns() + self._clock_offset
 
     async def choose(self, config: Config) -> tuple[str, ...]:
         """The coins to trade under an edited config, or the reason that it cannot be used."""
@@ -113,11 +108,16 @@ class Exchange:
         return symbols
 
     async def open(
-        self, config: Config, followed: Sequence[str], state_store: StateStore, progress: Progress
+        self,
+        config: Config,
+        followed: Sequence[str],
+        state_store: StateStore,
+        clock: Clock,
+        progress: Progress,
     ) -> tuple[int, int]:
         """Returns the bar close from which to deliver, and the time now."""
-        self._config = config
-        self._feed = feed = open_feed(config.feed, attempts=1)
+        self._config, self._clock = config, clock
+        self._feed = feed = open_feed(config.feed, attempts=1, clock=clock)
         self._state_store, self._state, state = state_store, state_store.state, state_store.state
         self._listings_read = asyncio.Event()
         self._followed, self._unmatched = followed, []
@@ -132,8 +132,7 @@ class Exchange:
         now = await self._reach(feed, progress)
         self._clock_read = now is not None
         if now is None:
-            assert isinstance(feed, Vigilant)
-            feed.assume_time(now := time.time_ns() + state.clock_offset)
+            now = clock.now()
         elif set_back.is_ahead(state, now):
             log.warning("The journal had run ahead to %s, and is set back", iso(state.followed))
             set_back.set_back(state, now, self._leaps)
@@ -144,7 +143,6 @@ class Exchange:
 
         since = _resume_from(state_store, now)
         state.exchange, state.recorded = feed.source, since if followed else 0
-        self._clock_offset = now - time.monotonic_ns()
         consecutive = isinstance(feed, FullHistory)
         self._recorder = Recorder(self._store, feed.source, followed, state, consecutive)
         self.refills = Refills(feed, self._store, self._recorder, followed, config.feed.max_backoff)
@@ -230,13 +228,10 @@ class Exchange:
         tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             async for batch in feed.follow(self._listed(self._followed), since):
-                self._clock_offset = batch.now - time.monotonic_ns()
                 if self._gone or batch.dropped:
                     self._gone = {**self._gone, **batch.dropped}
                     batch = replace(batch, dropped=self._gone)
-                ticks = from_feed(batch.ticks, coins)
-                delivery = Delivery(ticks, batch.until, batch.now, batch=batch)
-                recorder.add(delivery)
+                recorder.add(delivery := Delivery(from_feed(batch.ticks, coins), batch))
                 lost = batch.lost.items()
                 self.refills.want({s: span for s, span in lost if s not in state.halted})
                 self._given_up |= {s: (batch.now, why) for s, why in batch.given_up.items()}
@@ -280,11 +275,11 @@ class Exchange:
             self.listings = {**self.listings, **found}
             followed = self.listings.keys() & self._listed(self._followed)
             halted = {symbol for symbol in followed if not self.listings[symbol].trading}
-            self._state_store.note_halts(halted, self._now)
+            self._state_store.note_halts(halted, self._clock.now())
             self._listings_read.set()
             backoff.reset()
-            due = self._now + every
-            while self._now < due:
+            due = self._clock.now() + every
+            while self._clock.now() < due:
                 await asyncio.sleep(1)
 
     def _listed(self, symbols: Sequence[str]) -> list[str]:
@@ -338,7 +333,7 @@ class Exchange:
         return {series.symbol for series in await asyncio.to_thread(self._store.series)}
 
     def _repair_store(self, source: str) -> None:
-        now = self._now + MINUTE
+        now = self._clock.now() + MINUTE
         suspects = [end for _, end in self._leaps]
         for symbol, stamps in misdated.repair(self._store.root, source, now, suspects).items():
             log.warning("Removed trades of %s misdated to %s", symbol, ", ".join(map(iso, stamps)))

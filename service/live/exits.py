@@ -4,20 +4,16 @@ The books move only with their decisions. So copies of the published positions t
 followed here to the newest trade, and the books are told of the sells.
 """
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from pennant.service.config.schema import Config
-from pennant.service.feeds.protocol import Batch
-from pennant.service.live.delivery import Delivery
 from pennant.service.live.early_exits import EarlyExitCheck, expire
-from pennant.service.live.gaps import Candles, Gap, Gaps, trades_only
+from pennant.service.live.gaps import Candles, Gap, trades_only
+from pennant.service.live.market_data import MarketData
 from pennant.service.live.state_store import StateStore
-from pennant.service.live.ticks import TickBuffer, Ticks
-from pennant.service.publishing.metrics import Metrics
+from pennant.service.live.ticks import Delivery, Ticks
 from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import is_stuck, mind_halts
 from pennant.strategy import tape
@@ -32,28 +28,13 @@ _NO_LINES = Lines()
 
 
 class ExitPath:
-    def __init__(
-        self,
-        state_store: StateStore,
-        followed: Sequence[str],
-        config: Callable[[], Config],
-        measures: Metrics,
-    ) -> None:
-        self._state_store, self.followed = state_store, tuple(followed)
-        self._config, self._measures = config, measures
-        self.ticks = TickBuffer(followed)
-        self.news = Batch((), 0, 0)
-        """The feed's last word on itself."""
-        self.started = self._delivered = 0
-        self.until = 0
-        """The watched positions have been shown the trades before this."""
-        self.behind_since: float | None = time.monotonic()
-        self._gaps = Gaps(followed)
-        self._early_exits = EarlyExitCheck(self._gaps)
+    def __init__(self, state_store: StateStore, market: MarketData) -> None:
+        self._state_store, self._market, self._gaps = state_store, market, market.gaps
+        self._early_exits, self._behind = EarlyExitCheck(self._gaps), True
 
     def begin(self, since: int, now: int) -> None:
         """Deliveries will start at `since`. What a position has missed before that is a gap."""
-        self.started, self._delivered, self.until = now, since, since
+        self._market.begin(since, now)
         self._defer(now)
         for _, watched in self._watching():
             if (clock := watched.position.watch.clock) < since:
@@ -64,32 +45,23 @@ class ExitPath:
         self.follow()
 
     def take(self, delivery: Delivery, now: int) -> None:
-        ticks = delivery.ticks
-        self._measures.ticks.inc(len(ticks))
-        self.ticks.add(ticks)
-        stragglers = ticks[: np.searchsorted(ticks["time"], self._delivered)]
-        if len(stragglers):
-            self._measures.stragglers.inc(len(stragglers))
-            self._state_store.mark(int(stragglers["time"][0]), self._delivered, "straggler")
-        self.mind_the_lag(now)  # After a stall, one delivery can bring all that was missed.
-        self._delivered = max(self._delivered, delivery.until)
-        if delivery.batch:
-            self._hear(delivery.batch)
+        market, ticks = self._market, delivery.ticks
+        self.mind_the_lag(now)
+        stragglers = market.take(delivery)
+        self._early_exits.take(delivery.batch)
         self.mind_the_lag(now)
         self._go_back(stragglers, now)
         self.follow()
         # More trades may yet share the newest instant, so it is read early only for an exit.
-        if len(ticks) and ticks["time"][-1] == self.until and self._would_sell(self.until + 1):
-            self._delivered = max(self._delivered, self.until + 1)
+        if len(ticks) and ticks["time"][-1] == market.until and self._would_sell(market.until + 1):
+            market.delivered = max(market.delivered, market.until + 1)
             self.follow()
         self.look_ahead(now)
 
     def follow(self) -> None:
         """Move the positions on as far as the ordered trades go."""
         state_store, watching = self._state_store, self._watching()
-        self._gaps.claim([watched.position for _, watched in watching])
-        until = self._gaps.passable(self._delivered)
-        self.until = max(self.until, until)  # One coin's old gap does not put the feed behind.
+        until = self._market.advance([watched.position for _, watched in watching])
         state_store.state.followed = max(state_store.state.followed, until)
         for name, watched in watching:
             position = watched.position
@@ -108,7 +80,7 @@ class ExitPath:
                 follow(position, self._tape(position), until, {})
 
     def look_ahead(self, now: int) -> None:
-        timely, watching = self.timely(now), self._watching()
+        timely, watching = self._market.timely(now), self._watching()
         self._early_exits.keep_only({(name, watched.position.id) for name, watched in watching})
         for name, watched in watching:
             held = watched.position
@@ -127,21 +99,10 @@ class ExitPath:
 
     def mind_the_lag(self, now: int) -> None:
         """While the feed is behind, an exit on the ordered tape waits for the present price."""
-        if now - self._delivered > self._config().signals.max_lag:
-            self.behind_since = self.behind_since or time.monotonic()
-            self._defer(now)
-            if self._delivered > self.started > 0:
-                self._state_store.mark(self._delivered, now, "stale_feed")
-        elif self.behind_since:
-            self.behind_since = None
-            self._defer(max(self._delivered, self.started))
-
-    def timely(self, now: int) -> int:
-        """An exit from before this is late."""
-        return max(self.started, now - self._config().signals.max_lag)
-
-    def lag(self, now: int) -> int:
-        return max(0, now - self.until, *self.news.lateness.values())
+        (market := self._market).mind_the_lag()
+        if market.behind_since or self._behind:
+            self._defer(now if market.behind_since else max(market.delivered, market.started))
+        self._behind = bool(market.behind_since)
 
     async def mend(self, candles: Candles, now: Callable[[], int]) -> None:
         """Follow the positions through each gap again when its candles come, for ever."""
@@ -159,7 +120,7 @@ class ExitPath:
         watching = [watched for _, watched in self._watching()]
         coins = {symbol for watched in watching for symbol in watched.position.symbols}
         since = min([close, *(watched.earliest for watched in watching)])
-        since = self.ticks.forget_before(close, coins, since)
+        since = self._market.ticks.forget_before(close, coins, since)
         for watched in watching:
             watched.forget_before(since)
         self._gaps.forget_before(close, since)
@@ -193,27 +154,18 @@ class ExitPath:
             follow(trial, self._tape(trial), until, {})
         return any(trial.sell for trial in trials)
 
-    def _hear(self, batch: Batch) -> None:
-        self.news = batch
-        self._early_exits.take(batch)
-        self._measures.set_aside.inc(batch.set_aside)
-        self._measures.rejected.inc(batch.rejected)
-        for symbol, span in batch.lost.items():
-            self._state_store.mark(*span, "gap")
-            self._gaps.lose(symbol, *span)
-
     def _go_back(self, stragglers: Ticks, now: int) -> None:
         """Set the positions back to before the trades that they were not shown."""
         for _, watched in self._watching():
             watch = watched.position.watch
-            if (past := watched.reread) and self._delivered >= watch.clock:
+            if (past := watched.reread) and self._market.delivered >= watch.clock:
                 # Trades that were on their way when the last process ended have now come in order.
                 watched.reread = None
                 if not watch.overdue:
                     watched.amend(past)
                     watched.go_back(past.watch.clock)
         for coin in np.unique(stragglers["coin"]).tolist():
-            own, symbol = stragglers[stragglers["coin"] == coin], self.followed[coin]
+            own, symbol = stragglers[stragglers["coin"] == coin], self._market.followed[coin]
             first = int(own["time"][0])
             for watched in self._rewind({symbol}, first):
                 # Too old for any checkpoint, it is still that coin's latest word.
@@ -225,7 +177,7 @@ class ExitPath:
                 ]
                 if len(old):
                     self._read_now(watched, symbol, old["price"])
-                if now - first > self._config().signals.max_lag:
+                if first < self._market.timely(now):
                     position.watch.exits_deferred_until = now
 
     def _rewind(self, symbols: set[str], moment: int) -> list[Watched]:
@@ -246,7 +198,7 @@ class ExitPath:
 
     def _tape(self, position: Position) -> Tape:
         bar = self._state_store.group.strategies[position.strategy].settings.data.bar
-        return Tape(silence((), bar), self.ticks.of_coin)
+        return Tape(silence((), bar), self._market.ticks.of_coin)
 
 
 def _at_once(coin: str, prices: Floats, symbol: str, start: int, _: int) -> tape.Ticks:

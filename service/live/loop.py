@@ -9,15 +9,16 @@ import time
 from contextlib import aclosing
 
 from pennant.service.concurrency import run_all
+from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.protocol import FeedError
 from pennant.service.journal.disk import disk_check
 from pennant.service.live.checks import LiveChecks
-from pennant.service.live.clock import Clock
 from pennant.service.live.decisions import DecisionPath, Parts
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.exits import ExitPath
 from pennant.service.live.fits import Fits
 from pennant.service.live.group_runner import GroupRunner
+from pennant.service.live.market_data import MarketData
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Runner
 from pennant.service.live.state_store import StateStore
@@ -45,13 +46,12 @@ class Loop:
         self._clock = clock = Clock(state_store.state.clock_offset)
         self._universes = universes = Universes(exchange, state_store, clock.now)
         self.followed = _followed(state_store, universes, symbols, context.config().symbols)
-        self._exits = exits = ExitPath(
-            state_store, self.followed, context.config, context.snapshots.measures
-        )
-        state_store.timely = lambda: (now := clock.now(), exits.timely(now))
-        self._checks = checks = LiveChecks(exchange, state_store.state, exits, clock, context)
+        self._market = market = MarketData(self.followed, clock, context, state_store.mark)
+        self._exits = ExitPath(state_store, market)
+        state_store.timely = lambda: (now := clock.now(), market.timely(now))
+        self._checks = checks = LiveChecks(exchange, state_store.state, market, context)
         warm_up = WarmUp(exchange, state_store, universes, context)
-        parts = Parts(context, exchange, state_store, exits, clock, checks, warm_up, self._moved)
+        parts = Parts(context, exchange, state_store, market, checks, warm_up, self._moved)
         self._fits: dict[str, Fits] = {}
         self._paths = [self._path(group, symbols, parts) for group in state_store.group.groups]
         self._runners = {name: one for path in self._paths for name, one in path.runners.items()}
@@ -108,10 +108,9 @@ class Loop:
                 runner.report(stage, done)
 
         since, now = await self._exchange.open(
-            self._context.config(), self.followed, state_store, report
+            self._context.config(), self.followed, state_store, self._clock, report
         )
-        self._clock.set(now)
-        state.clock_offset = now - time.time_ns()
+        state.clock_offset = self._clock.offset
         if state.followed and any(
             strategy_state.reached for strategy_state in state.strategies.values()
         ):
@@ -129,33 +128,32 @@ class Loop:
         async with aclosing(self._exchange.deliveries(since)) as deliveries:
             async for delivery in deliveries:
                 clock.notice_sleep(self._context.config().signals.max_lag)
-                clock.set(delivery.now)
                 self._exits.take(delivery, clock.now())
-                state_store.state.clock_offset = delivery.now - time.time_ns()
+                state_store.state.clock_offset = clock.offset
                 if state_store.announcer.events:
                     self._publish()
                 self._wake()
 
     async def _pulse(self) -> None:
-        exits, checks, context = self._exits, self._checks, self._context
+        exits, market, checks, context = self._exits, self._market, self._checks, self._context
         while True:
             await asyncio.sleep(_PULSE_SECONDS)
             self._clock.notice_sleep(max_lag := context.config().signals.max_lag)
             checks.disk = disk_check(context.store.root)
             context.journal.tend()
             now = self._clock.now()
-            if exits.started:
+            if market.started:
                 exits.mind_the_lag(now)
                 exits.look_ahead(now)
-                self._state_store.let_go(exits.news.dropped, now)
+                self._state_store.let_go(market.batch.dropped, now)
                 self._state_store.withdraw_from(checks.unavailable, now, "stale_coin")
                 self._wake()
-            behind = time.monotonic() - exits.behind_since if exits.behind_since else 0
+            behind = time.monotonic() - market.behind_since if market.behind_since else 0
             if behind > _BLIND_SECONDS:
                 exits.sell_if_due(now)
             # A start has as long to catch up as a running feed has to fall behind.
-            settled = now - exits.started > max_lag if exits.started else behind > _BLIND_SECONDS
-            if settled and exits.lag(now) > max_lag:
+            settled = now - market.started > max_lag if market.started else behind > _BLIND_SECONDS
+            if settled and market.lag(now) > max_lag:
                 self._state_store.withdraw(now, "stale_feed")
             self._publish()
 

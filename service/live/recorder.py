@@ -7,8 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from pennant.service.journal.disk import disk_check
-from pennant.service.live.delivery import Delivery
-from pennant.service.live.ticks import Ticks, join, to_frame
+from pennant.service.live.ticks import Delivery, Ticks, join, to_frame
 from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span, joined, without
@@ -71,11 +70,11 @@ class Recorder:
         if len(delivery.ticks):
             self._waiting.append(delivery.ticks)
             self._count += len(delivery.ticks)
-        before, self._until = self._until, max(self._until, delivery.until)
-        if batch := delivery.batch:
-            unseen = dict.fromkeys([*batch.stalled, *batch.dropped], (before, self._until))
-            for symbol, span in (*batch.lost.items(), *unseen.items()):
-                self._note_gap(symbol, span)
+        batch = delivery.batch
+        before, self._until = self._until, max(self._until, batch.until)
+        unseen = dict.fromkeys([*batch.stalled, *batch.dropped], (before, self._until))
+        for symbol, span in (*batch.lost.items(), *unseen.items()):
+            self._note_gap(symbol, span)
 
     async def run(self) -> None:
         with suppress(PennantError):  # Started now, the process is ready for an early stop.

@@ -1,12 +1,13 @@
 """Every followed coin's newest ticks, in one array, so that the cost does not grow with coins."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pennant.service.feeds.protocol import Tick
+from pennant.service.feeds.protocol import Batch, Tick
 from pennant.strategy import tape
 from pennant.strategy.bars import timestamps
 
@@ -18,6 +19,13 @@ TICK = np.dtype([("time", "i8"), *_FIELDS.items(), ("coin", "i2")], align=True)
 NO_TICKS: Ticks = np.empty(0, TICK)
 _MOST_UNREAD = 4_000_000
 _MOST_SPARED = 500_000
+
+
+class Delivery(NamedTuple):
+    """A batch of the feed, with its ordered ticks as an array."""
+
+    ticks: Ticks
+    batch: Batch
 
 
 def from_feed(ticks: Sequence[Tick], coins: Mapping[str, int]) -> Ticks:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Collection
 
 from pennant.service.coins import identify
-from pennant.service.live.delivery import StartOver
+from pennant.service.feeds.clock import StartOver
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.state_store import StateStore
 from pennant.service.progress import Progress

@@ -1,7 +1,6 @@
 """The direct Binance feed."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from functools import partial
 from urllib.parse import urlsplit
@@ -16,6 +15,7 @@ from pennant.service.feeds.binance.past import BinanceHistory
 from pennant.service.feeds.binance.rest import Rest
 from pennant.service.feeds.binance.stream import stay_connected
 from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import first_contact
@@ -28,7 +28,7 @@ _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
 
 
 class BinanceFeed:
-    def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
+    def __init__(self, settings: FeedSettings, attempts: int | None, clock: Clock) -> None:
         settings = with_api_urls(settings)
         official = is_binance(settings.rest_url)
         if is_binance(settings.stream_url) != official:
@@ -38,7 +38,7 @@ class BinanceFeed:
                 "different markets, as only one is Binance's own; change both, or neither"
             )
         self.source, self.quote = source_name(settings), settings.quote
-        self._settings = settings
+        self._settings, self._clock = settings, clock
         # A pool each, so that the live link never queues behind a download.
         tls, timeout = httpx.create_ssl_context(), httpx.Timeout(15, connect=5)
         self._clients = [httpx.AsyncClient(verify=tls, timeout=timeout) for _ in range(3)]
@@ -56,7 +56,6 @@ class BinanceFeed:
         )
         self._following: list[asyncio.Task[object]] = []
         self._held: set[str] = set()
-        self._clock_offset = time.time_ns() - time.monotonic_ns()
 
     async def open(self, symbols: Sequence[str]) -> int:
         async def greet() -> int:
@@ -65,11 +64,8 @@ class BinanceFeed:
             return await self._rest.time()
 
         now = await first_contact(greet, self._settings.max_backoff)
-        self.assume_time(now)
+        self._clock.set(now)
         return now
-
-    def assume_time(self, now: int) -> None:
-        self._clock_offset = now - time.monotonic_ns()
 
     def mind(self, symbols: Sequence[str]) -> None:
         self._held.clear()
@@ -98,8 +94,7 @@ class BinanceFeed:
 
     def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
         lanes = [IdLane(symbol, since) for symbol in symbols]
-        merge = Merge(lanes, since, self._settings.reorder_window)
-        merge.set_clock(time.monotonic_ns() + self._clock_offset)
+        merge = Merge(lanes, since, self._settings.reorder_window, self._clock)
         link = asyncio.create_task(
             stay_connected(merge, lanes, self._rest, self._settings, self._held)
         )

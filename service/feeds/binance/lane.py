@@ -131,7 +131,7 @@ class IdLane(Lane):
                 self.next_id, self.last_time = last.id + 1 if last else 0, self._since
         page = await rest.trades_from(self.symbol, self.next_id)
         if any(merge.ahead(tick.time) for tick in page):
-            merge.set_clock(await rest.time())
+            merge.clock.set(await rest.time())
         at_head = len(page) < PAGE
         # A stamp is also judged by the next trade's, so a full page's last row waits its turn.
         for tick, after in zip(page, [*page[1:], *page[-1:] * at_head], strict=False):

@@ -64,7 +64,7 @@ async def _read_clock(merge: Merge, rest: Rest) -> int | None:
     with suppress(Outage, TimeoutError):
         heed_pause(rest.host)
         async with asyncio.timeout(_CLOCK_SECONDS):
-            merge.set_clock(now := await rest.time())
+            merge.clock.set(now := await rest.time())
             return now
     return None
 
@@ -210,7 +210,7 @@ class _Connection:
             # The stream must go on being checked while REST is paused or down.
             async with asyncio.timeout(self._settings.silence / SECOND / 2):
                 now = await self._rest.time()
-                self._merge.set_clock(now)
+                self._merge.clock.set(now)
             pages = await run_all(self._unheard(lane) for lane in silent if lane in chosen)
             if pages and all(page is None for page in pages):
                 raise Outage("the exchange's record of trades cannot be read")

@@ -92,12 +92,6 @@ class Exchange:
         self._waiting: dict[object, tuple[set[str], list[Any]]] = {}
         """For each task that waits for the stream: its market's names, and the rows come for it."""
         self._date: int | None = None
-        self._clock_offset = time.time_ns() - time.monotonic_ns()
-
-    @property
-    def now(self) -> int:
-        """The exchange's time, by the last reading."""
-        return time.monotonic_ns() + self._clock_offset
 
     @property
     def candles_a_page(self) -> int:
@@ -175,20 +169,17 @@ class Exchange:
     async def time(self) -> int:
         """Never ahead of the exchange's clock, and up to a second and a journey behind it."""
         if self.api.has.get("fetchTime"):
-            reading = int(await self._call("fetch_time")) * MILLISECOND
-        else:
-            self._date = None
-            for symbol in (asked := self._chosen[:2]):  # One coin's requests may be failing.
-                try:
-                    with suppress(Refused):  # Any reply is dated.
-                        await self._call("fetch_trades", self._markets[symbol])
-                    break
-                except Outage as outage:
-                    if outage.wait or symbol == asked[-1]:
-                        raise
-            reading = self._date or time.time_ns()
-        self._clock_offset = reading - time.monotonic_ns()
-        return reading
+            return int(await self._call("fetch_time")) * MILLISECOND
+        self._date = None
+        for symbol in (asked := self._chosen[:2]):  # One coin's requests may be failing.
+            try:
+                with suppress(Refused):  # Any reply is dated.
+                    await self._call("fetch_trades", self._markets[symbol])
+                break
+            except Outage as outage:
+                if outage.wait or symbol == asked[-1]:
+                    raise
+        return self._date or time.time_ns()
 
     async def candles(self, symbol: str, start: int, bar: int) -> Any:
         since = start // MILLISECOND

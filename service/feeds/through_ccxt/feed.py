@@ -13,6 +13,7 @@ import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.config.feed import FeedSettings
+from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import Outage, first_contact, retry
@@ -34,9 +35,9 @@ _CLOCK_SECONDS = 600
 
 
 class CcxtFeed:
-    def __init__(self, settings: FeedSettings, attempts: int | None = None) -> None:
+    def __init__(self, settings: FeedSettings, attempts: int | None, clock: Clock) -> None:
         self.source, self.quote = source_name(settings), settings.quote
-        self._settings = settings
+        self._settings, self._clock = settings, clock
         self._exchange = Exchange(settings)
         self._ask = partial(retry, longest=settings.max_backoff, attempts=attempts)
         self._following: list[asyncio.Task[object]] = []
@@ -48,7 +49,8 @@ class CcxtFeed:
         self._named = symbols
         check, longest = partial(self._exchange.check, symbols), self._settings.max_backoff
         await first_contact(check, longest)
-        return await first_contact(self._exchange.time, longest)
+        self._clock.set(now := await first_contact(self._exchange.time, longest))
+        return now
 
     async def time(self) -> int:
         self._now = await self._ask(self._exchange.time)
@@ -102,10 +104,9 @@ class CcxtFeed:
 
     def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
         lanes = [TimeLane(symbol, since, self._exchange, self._settings) for symbol in symbols]
-        merge = Merge(lanes, since, window=0)
-        merge.set_clock(self._exchange.now)
-        sockets = Sockets(self._exchange, self._settings, lambda: merge.clock)
-        work = sockets.run(), self._keep_time(merge), *(one.follow(merge, sockets) for one in lanes)
+        merge = Merge(lanes, since, window=0, clock=self._clock)
+        sockets = Sockets(self._exchange, self._settings, self._clock.by_reading)
+        work = sockets.run(), self._keep_time(), *(one.follow(merge, sockets) for one in lanes)
         link = asyncio.create_task(run_all(work))
         self._following = [*(task for task in self._following if not task.done()), link]
         return merge.batches(link)
@@ -116,12 +117,12 @@ class CcxtFeed:
         await asyncio.gather(*self._following, return_exceptions=True)
         await self._exchange.close()
 
-    async def _keep_time(self, merge: Merge) -> None:
+    async def _keep_time(self) -> None:
         """Two clocks drift apart only slowly, so a reading that fails is not missed."""
         while True:
             await asyncio.sleep(_CLOCK_SECONDS)
             with suppress(Outage, FeedError):
-                merge.set_clock(await self._exchange.time())
+                self._clock.set(await self._exchange.time())
 
     async def _candle_page(self, symbol: str, bar: int, start: int) -> Any:
         """Outages are outlasted. A refusal is believed the second time."""

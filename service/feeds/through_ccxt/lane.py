@@ -87,7 +87,7 @@ class TimeLane(Lane):
             return
         if self._stream_from == _NEVER:
             # The exchange's clock may be known only to the second.
-            self._stream_from = self._merge.clock + SECOND
+            self._stream_from = self._merge.clock.by_reading() + SECOND
             self.wait.failing_since = None  # The whole exchange may have been down.
             self._merge.unread(self, None)
             self.changed.set()
@@ -98,12 +98,15 @@ class TimeLane(Lane):
     def refuse(self, cause: str, by_name: bool) -> None:
         if by_name or not self._heard:
             self._break(_NEVER)
-            self._heard, self._refused_at = False, self._refused_at or self._merge.clock
+            self._heard, self._refused_at = (
+                False,
+                self._refused_at or self._merge.clock.by_reading(),
+            )
             self._merge.unread(self, cause)
 
     def _leave(self, cause: str | None) -> None:
         if self._exchange.venue.snapshot and (self._joined or not self._not_before):
-            self._not_before = self._merge.clock + _SNAPSHOT_WAIT
+            self._not_before = self._merge.clock.by_reading() + _SNAPSHOT_WAIT
         self._break(_NEVER)
         if self._socket:
             self._socket.listeners.discard(self)
@@ -200,7 +203,7 @@ class TimeLane(Lane):
         settings, backoff = self._settings, Backoff(self._settings.max_backoff)
         while True:
             self._settle()
-            if self.full or (wait := self._due - self._merge.clock) > 0:
+            if self.full or (wait := self._due - self._merge.clock.by_reading()) > 0:
                 await self.change(None if self.full else wait / SECOND)
                 continue
             try:
@@ -241,9 +244,9 @@ class TimeLane(Lane):
     async def _ask(self) -> None:
         merge, exchange = self._merge, self._exchange
         if self._clock_in_doubt:
-            merge.set_clock(await exchange.time())
+            merge.clock.set(await exchange.time())
             self._clock_in_doubt = False
-        asked, checking, missed = merge.clock, self._joined, False
+        asked, checking, missed = merge.clock.by_reading(), self._joined, False
         pages = trades_since(exchange, self.symbol, self._certain, self._sound)
         async with aclosing(pages):
             async for page in pages:

@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 import threading
 from contextlib import aclosing, closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -347,8 +346,8 @@ def test_a_stop_is_late_when_one_delivery_brings_all_that_a_stall_missed(store, 
         async with aclosing(deliveries(exchange, since)) as source:
             async for one in source:
                 kept.append(one.ticks)
-                if one.now < ENTRY + 30 * SECOND or one.until >= resumes:
-                    yield replace(one, ticks=np.concatenate(kept))
+                if one.batch.now < ENTRY + 30 * SECOND or one.batch.until >= resumes:
+                    yield one._replace(ticks=np.concatenate(kept))
                     kept = []
 
     monkeypatch.setattr(Exchange, "deliveries", stalling)

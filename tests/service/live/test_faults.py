@@ -8,14 +8,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from pennant.service.feeds import clock
 from pennant.service.feeds.binance.feed import BinanceFeed
 from pennant.service.feeds.protocol import Batch
-from pennant.service.live import checks, clock, decisions, loop, recorder
-from pennant.service.live.delivery import Delivery
+from pennant.service.live import checks, decisions, loop, recorder
 from pennant.service.live.edits import edits
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.recent import Recent
-from pennant.service.live.ticks import NO_TICKS
+from pennant.service.live.ticks import NO_TICKS, Delivery
 from pennant.service.publishing import snapshot
 from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
@@ -168,7 +168,7 @@ def test_a_gap_that_comes_during_a_write_is_not_recorded_as_covered(store, monke
     def deliver(seconds, gap=None):
         now = T + seconds * SECOND
         batch = Batch((), now, now, lost={COIN: gap} if gap else {})
-        ticks.add(Delivery(NO_TICKS, now, now, batch))
+        ticks.add(Delivery(NO_TICKS, batch))
 
     async def write(_, job):
         writes.append(job(None))

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import signal
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -232,9 +231,9 @@ def test_a_straggler_leaves_its_closed_bar_alone_and_marks_a_span(store, monkeyp
 
     async def with_a_straggler(self, since):
         async for delivery in deliveries(self, since):
-            if delivery.until > T + 90 * SECOND:
+            if delivery.batch.until > T + 90 * SECOND:
                 ticks = join([from_feed([late], {COIN: 0}), delivery.ticks])
-                delivery = replace(delivery, ticks=ticks)
+                delivery = delivery._replace(ticks=ticks)
             yield delivery
 
     monkeypatch.setattr(Exchange, "deliveries", with_a_straggler)

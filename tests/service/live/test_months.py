@@ -13,10 +13,10 @@ import pandas as pd
 import pytest
 
 from pennant.service.cli import main
+from pennant.service.feeds.protocol import Batch
 from pennant.service.live import recorder, retention
-from pennant.service.live.delivery import Delivery
 from pennant.service.live.retention import FreeSpace
-from pennant.service.live.ticks import TICK
+from pennant.service.live.ticks import TICK, Delivery
 from pennant.service.state.live_state import LiveState
 from pennant.strategy.bars import timestamps
 from pennant.strategy.errors import PennantError
@@ -108,7 +108,7 @@ def delivery(second, size=1):
     ticks = np.ones(size, TICK)
     ticks["time"], ticks["coin"] = T + second * SECOND, 0
     ticks["id"] = second * size + np.arange(size)
-    return Delivery(ticks, T + (second + 1) * SECOND, T + (second + 1) * SECOND)
+    return Delivery(ticks, Batch((), until := T + (second + 1) * SECOND, until))
 
 
 @pytest.fixture
