@@ -10,10 +10,11 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from pennant.service.config.schema import Config
-from pennant.service.importing import Options, import_paths
 from pennant.service.importing.columns import ROLES
 from pennant.service.importing.file_names import read_symbol
+from pennant.service.importing.importer import import_paths
 from pennant.service.importing.instants import DATE_ORDERS
+from pennant.service.importing.options import Options
 from pennant.service.progress import progress_bar, silent
 from pennant.service.store import Store
 from pennant.service.store.series import PERPETUAL, SPOT

@@ -4,7 +4,9 @@ import argparse
 
 from pennant.service.config.schema import Config
 from pennant.service.store import Store
+from pennant.service.store.parts import SIDE, TICK_BARS, TICKS
 from pennant.service.store.removal import Holding
+from pennant.service.store.series import bar_length
 from pennant.strategy.errors import PennantError
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import format_duration, iso
@@ -21,19 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, config: Config) -> None:
     # An empty one may be a shell variable that was not set, and must not widen what goes.
-    if (
-        args.symbols is not None
-        or "" in (args.symbol, args.series)
-        or not (args.symbol or args.series)
-    ):
+    named = args.symbol, args.series
+    if args.symbols is not None or "" in named or not any(named):
         raise PennantError(
             "name one coin with --symbol, or a side series with --series; `pennant data` lists them"
         )
     store, symbol = Store(args.data), args.symbol and normalise_symbol(args.symbol)
     if not (found := store.holdings(symbol, args.series)):
-        wanted = " for ".join(
-            filter(None, [args.series and f"side series {args.series!r}", symbol])
-        )
+        series = args.series and f"side series {args.series!r}"
+        wanted = " for ".join(filter(None, [series, symbol]))
         raise PennantError(
             f"the store in {store.root} has no {wanted}; `pennant data` lists it all"
         )
@@ -41,13 +39,16 @@ def run(args: argparse.Namespace, config: Config) -> None:
         found = store.remove(symbol, args.series)
     print(f"{'Removed' if args.yes else 'This would remove'} from {store.root}:")
     for holding in found:
-        print(f"  {_described(holding)}, from {iso(holding.first)} to {iso(holding.last)}")
+        if holding.layer != TICK_BARS:  # They only repeat the ticks.
+            print(f"  {_described(holding)}, from {iso(holding.first)} to {iso(holding.last)}")
     if not args.yes:
         raise PennantError("nothing was removed; add --yes to go ahead, which cannot be undone")
 
 
 def _described(holding: Holding) -> str:
     rows = f"{holding.symbol or 'All coins'}: {holding.rows:,}"
-    if holding.kind == "candles":
-        return f"{rows} candles of {format_duration(int(holding.name))}"
-    return f"{rows} ticks" if holding.kind == "ticks" else f"{rows} rows of {holding.name}"
+    if holding.layer == TICKS:
+        return f"{rows} ticks"
+    if length := bar_length(holding.layer):
+        return f"{rows} candles of {format_duration(length)}"
+    return f"{rows} rows of {holding.layer.removeprefix(SIDE)}"

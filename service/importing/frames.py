@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from pennant.service.importing.candles import NO_TRADE, OFF_THE_CLOCK, clean_candles
+from pennant.service.importing.arrow_table import as_pandas, frame_table, with_index
+from pennant.service.importing.cleaning import NO_TRADE, OFF_THE_CLOCK, clean
 from pennant.service.importing.clocks import find_clock
-from pennant.service.importing.frame_table import as_pandas, frame_table, with_index
 from pennant.service.importing.instants import NO_TIME
 from pennant.service.importing.layouts import PRICES, Kind, Layout
 from pennant.service.importing.numbers import mostly
@@ -21,8 +21,7 @@ from pennant.service.importing.options import Options
 from pennant.service.importing.reading import Load, candle_length, read_table
 from pennant.service.importing.report import Report, SeriesReport
 from pennant.service.importing.rows import RowReader
-from pennant.service.importing.scratch import HeldRows
-from pennant.service.importing.ticks import clean_ticks
+from pennant.service.importing.scratch import WaitingRows
 from pennant.service.importing.wide import layouts_of
 from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.series import UNMARKED
@@ -134,7 +133,6 @@ def _read(
         symbol, report = load.report.name, load.report
         # One candle does not show its length, so it is taken for a bar of any length.
         is_lone = load.scratch.length == 1 and not load.candle_length and not load.layout.by_close
-        clean = clean_candles if load.layout.kind == "candles" else clean_ticks
         pieces = list(clean(replace(load, candle_length=SECOND) if is_lone else load, options))
         if not pieces and report.set_aside[OFF_THE_CLOCK]:
             raise PennantError(
@@ -161,7 +159,7 @@ def _loads(frame: pd.DataFrame, wanted: str | None, notes: list[str]) -> list[tu
     layouts = [layout] if layout else layouts_of(table, options)
     readers = [RowReader(table, one, options) for one in layouts]
     report = Report("")
-    found = read_table(table, readers, options, HeldRows, report, "row").by_symbol
+    found = read_table(table, readers, options, WaitingRows, report, "row").by_symbol
     if not found and (reasons := _left_out(wanted or "the data", report.set_aside)):
         raise PennantError(f"none of its rows can be used: it has {some_of(reasons)}")
     notes += _left_out(wanted or "the data", report.set_aside)

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -10,26 +11,24 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from pennant.service.importing.ahead import iterate_ahead
-from pennant.service.importing.candles import OFF_THE_CLOCK, clean_candles, clean_side_rows
+from pennant.service.concurrency import iterate_ahead
+from pennant.service.importing.cleaning import OFF_THE_CLOCK, clean
 from pennant.service.importing.options import Options
 from pennant.service.importing.reading import Load, read_source
-from pennant.service.importing.report import Report, printable
+from pennant.service.importing.report import Report, SeriesReport, printable
 from pennant.service.importing.sources import DAMAGE, find_files, sources_in
-from pennant.service.importing.suspects import name_suspects
 from pennant.service.importing.table import NoTableError
-from pennant.service.importing.ticks import clean_ticks
 from pennant.service.progress import Progress, silent
-from pennant.service.store import IMPORTED, Added, Change, Store
+from pennant.service.store import IMPORTED, Added, Change, Series, Store
 from pennant.service.store.series import MIDPOINTS, PERPETUAL, SPOT
-from pennant.strategy.anomalies import find_anomalies
-from pennant.strategy.bars import as_bars, bars_from_ticks
+from pennant.strategy.anomalies import LOOKBACK, Anomaly, find_anomalies
+from pennant.strategy.bars import as_bars, bars_from_ticks, nanoseconds
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import MINUTE, format_duration
+from pennant.strategy.times import MINUTE, floor, format_duration
 
-_CLEANERS = {"ticks": clean_ticks, "candles": clean_candles, "side series": clean_side_rows}
 _MARKET_NOTES = {market: f"a {market} market" for market in (SPOT, PERPETUAL)}
 _MARKET_NOTES[MIDPOINTS] = "prices are midpoints of bids and asks"
+_BARS_AT_A_TIME = 300_000
 
 
 def import_paths(
@@ -60,14 +59,14 @@ def import_paths(
         with nullcontext() if dry_run else store.change(IMPORTED) as change:
             _store(loads, change, options, progress)
     if not dry_run and not options.series:
-        name_suspects(store, (load.report for load in loads))
+        _name_suspects(store, (load.report for load in loads))
     return reports
 
 
 def _read(
     path: Path, options: Options, scratch: IO[bytes], progress: Progress
 ) -> Iterator[tuple[Report, list[Load]]]:
-    """A workbook's other sheets are passed over, so long as one holds a table."""
+    """Read each table in a file. A sheet with none is passed over, unless no sheet has one."""
     count, sheets = 0, []
     with _blamed_on(str(path), DAMAGE):
         for source in sources_in(path, options.encoding):
@@ -107,9 +106,11 @@ def _store(loads: list[Load], change: Change | None, options: Options, progress:
                 order = "newest first" if load.scratch.is_newest_first else "out of order"
                 report.note(f"its rows were {order}")
             with _blamed_on(load.label):
-                for rows in iterate_ahead(_CLEANERS[load.layout.kind](load, options)):
+                for rows in iterate_ahead(clean(load, options)):
                     if change:
-                        report.take_in(_add(change, load, rows, options))
+                        added = _add(change, load, rows, options)
+                        report.added = (report.added or 0) + added.rows
+                        report.differing += added.differing
                     elif not options.series:
                         bars = as_bars(rows) if report.step else bars_from_ticks(rows, MINUTE)
                         report.suspects += find_anomalies(bars, report.step or MINUTE)
@@ -128,14 +129,11 @@ def _as_side_series(loads: list[Load], change: Change | None, options: Options) 
     """Declares a series before its rows are added, and checks its stamps once all are in."""
     assert options.series
     stamps = {load.symbol: options.stamp for load in loads}
-    if change:
-        for symbol in stamps:
-            if options.replace:
-                change.clear_side_rows(options.series, symbol)
-            change.declare_stamp(options.series, symbol, options.stamp)
+    tables = {one: change.side_table(options.series, one) for one in stamps} if change else {}
+    for table in tables.values():
+        table.begin(options.stamp, options.replace)
     yield
-    if change:
-        stamps = {one: change.check_stamp(options.series, one, options.delay) for one in stamps}
+    stamps |= {symbol: table.check_stamp(options.delay) for symbol, table in tables.items()}
     for load in loads:
         since = "its period ends" if stamps[load.symbol] == "start" else "its time"
         load.report.note(f"a value is used from {format_duration(options.delay)} after {since}")
@@ -153,7 +151,7 @@ def _add(change: Change, load: Load, rows: pd.DataFrame, options: Options) -> Ad
 
 
 def _check_kept(loads: list[Load]) -> None:
-    """One file of many can be all off the clock, and one coin of many can have no prices."""
+    """Refuse a symbol whose candles are all off the clock, and an import that keeps no row."""
     kept = {load.symbol for load in loads if load.report.rows}
     for load in loads:
         if load.symbol not in kept and load.report.set_aside[OFF_THE_CLOCK]:
@@ -189,3 +187,42 @@ def _blamed_on(label: str, damage: tuple[type[Exception], ...] = ()) -> Iterator
     except damage as error:
         problem = f"it is cut short or corrupt ({str(error)[:100]}); download it again"
         raise _BlamedError(label, problem) from None
+
+
+def _name_suspects(store: Store, reports: Iterable[SeriesReport]) -> None:
+    """Put each odd print or break, even beside older rows, in the first report that reaches it."""
+    stored = {series.symbol: series for series in store.series()}
+    groups: dict[tuple[str, int], list[SeriesReport]] = defaultdict(list)
+    for report in sorted(reports, key=lambda report: report.last):
+        if report.rows and report.name in stored:
+            groups[report.name, report.step or MINUTE].append(report)
+    for (symbol, bar), group in groups.items():
+        start, end = floor(min(one.first for one in group), bar), floor(group[-1].last, bar) + bar
+        for anomaly in _anomalies(store, stored[symbol], bar, start, end):
+            owner = next((one for one in group if one.last >= anomaly.time), group[-1])
+            owner.suspects.append(anomaly)
+
+
+def _anomalies(store: Store, series: Series, bar: int, start: int, end: int) -> Iterator[Anomaly]:
+    def read(first: int, last: int) -> pd.DataFrame:
+        try:
+            return store.bars(series.symbol, bar, first, last)
+        except PennantError:  # Only longer candles lie there.
+            return store.bars(series.symbol, series.lengths[-1], first, last)
+
+    def beside(time: int, reach: int) -> list[pd.DataFrame]:
+        """The bars before or after a time, however long the halt between."""
+        while series.first < time < series.last:
+            bars = read(*sorted((time, time + reach)))
+            if len(bars) >= LOOKBACK or not series.first < time + reach < series.last:
+                return [bars.head(2) if reach > 0 else bars.tail(2 * LOOKBACK)]
+            reach *= 4
+        return []
+
+    for at in range(start, end, bar * _BARS_AT_A_TIME):
+        stop = min(at + bar * _BARS_AT_A_TIME, end)
+        after = beside(stop, 2 * LOOKBACK * bar)
+        bars = pd.concat([*beside(at, -2 * LOOKBACK * bar), read(at, stop), *after])
+        if stop == end and after and len(after[0]):  # A break shows on the bar after it.
+            stop = int(nanoseconds(after[0]["time"])[0]) + 1
+        yield from (one for one in find_anomalies(bars, bar) if at <= one.time < stop)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pennant.service.store import Added
 from pennant.strategy.anomalies import Anomaly
 from pennant.strategy.arrays import Ints
 from pennant.strategy.times import MINUTE, SECOND, floor, format_duration, iso
@@ -40,10 +39,6 @@ class SeriesReport:
     def note(self, words: str) -> None:
         if words not in self.notes:
             self.notes.append(words)
-
-    def take_in(self, added: Added) -> None:
-        self.added = (self.added or 0) + added.rows
-        self.differing += added.differing
 
     def count(self, times: Ints) -> None:
         """Take in the next rows."""

@@ -1,7 +1,6 @@
 """Rows that wait to come back in time order: on disk for a file of any size, or in memory."""
 
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -30,10 +29,11 @@ class _Run:
     last: int
 
 
-class WaitingRows(ABC):
-    """One symbol's rows from one table."""
+class WaitingRows:
+    """One symbol's rows from one table, kept in memory. They come back in one piece."""
 
     def __init__(self) -> None:
+        self._parts: list[Columns] = []
         self._previous: int | None = None
         self.length = self.rises = self.falls = 0
 
@@ -53,22 +53,8 @@ class WaitingRows(ABC):
         self.length += len(times)
         self._keep(_in_order(columns) if falls else columns)
 
-    @abstractmethod
     def pieces(self) -> Iterator[Columns]:
         """In time order, ties in the table's order. No minute is split between two pieces."""
-
-    @abstractmethod
-    def _keep(self, columns: Columns) -> None: ...
-
-
-class HeldRows(WaitingRows):
-    """In memory, where a program's frame already is. They come back in one piece."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._parts: list[Columns] = []
-
-    def pieces(self) -> Iterator[Columns]:
         piece, self._parts = _joined(self._parts), []
         yield _in_order(piece) if self.falls else piece
 
@@ -77,7 +63,7 @@ class HeldRows(WaitingRows):
 
 
 class Scratch(WaitingRows):
-    """On disk. Many share the same nameless temporary file."""
+    """Keeps the rows on disk instead. Many share the same nameless temporary file."""
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__()

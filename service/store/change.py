@@ -1,17 +1,19 @@
 """One write to the store. All of it lands, or none."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import lcm
 
 import numpy as np
 import pandas as pd
 
-from pennant.service.store import frames, side_tables
-from pennant.service.store.agreement import compare, with_true_volumes
+from pennant.service.store import frames
+from pennant.service.store.agreement import compare, merge_ticks, with_true_volumes
 from pennant.service.store.coverage import (
     RECORDED,
     Span,
+    add_span,
     cover,
     covered,
     covered_for,
@@ -36,10 +38,8 @@ from pennant.service.store.series import (
     has_prices,
     join_market,
     set_source,
-    unchecked,
 )
-from pennant.service.store.side_tables import Stamp
-from pennant.service.store.tick_merge import merge
+from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.bars import nanoseconds
 from pennant.strategy.errors import PennantError
@@ -69,20 +69,18 @@ class Change:
     def add_ticks(self, symbol: str, ticks: pd.DataFrame, covers: Span | None = None) -> Added:
         """`covers` is a span that holds no trade but these; by default, their own."""
         ticks = frames.stored_ticks(ticks)
+        if covers:
+            self.mark_covered(symbol, *covers, ticks=True)
         if ticks.empty:
-            if covers:
-                self.mark_covered(symbol, *covers, ticks=True)
             return Added()
         self._admit(symbol)
         first, last = time_span(ticks)
-        if covers:
-            self.mark_covered(symbol, *covers, ticks=True)
         self.mark_covered(symbol, self._unbroken_since(symbol, ticks), last, ticks=True)
 
         fresh = merged = ticks
         stored = self._parts.read(symbol, TICKS, floor(first, MINUTE), ceil(last, MINUTE))
         if stored is not None:
-            fresh, merged = merge(symbol, stored, ticks)
+            fresh, merged = merge_ticks(symbol, stored, ticks)
             if len(fresh) < len(ticks):
                 self._prove(symbol, np.intersect1d(*(t["time"] // MINUTE for t in (stored, ticks))))
             if fresh.empty:
@@ -94,18 +92,25 @@ class Change:
         self._parts.replace(symbol, TICK_BARS, bars)
         return Added(len(fresh), differing)
 
-    def add_ticks_with_gaps(
-        self, symbol: str, ticks: pd.DataFrame, covers: Span, gaps: list[Span]
+    def record_ticks(
+        self, symbol: str, ticks: pd.DataFrame, covers: Span, gaps: list[Span] | None
     ) -> None:
-        """`add_ticks`, except that the `gaps` do not count as covered, whatever lies in them."""
-        # In pieces, or a minute with a gap in it would be checked against its candle as if whole.
-        piece = np.searchsorted(np.ravel(gaps), nanoseconds(ticks["time"]), "right")
-        for number in np.unique(piece):
-            self.add_ticks(symbol, ticks[piece == number])
-        for span in without([covers], gaps):
-            self.mark_covered(symbol, *span, ticks=True)
-        for span, kind in product(gaps, (False, True, RECORDED)):
-            uncover(self._db, symbol, *span, kind)
+        """Add ticks, and mark what only they cover as recorded. The `gaps` are left as missing."""
+        spans = partial(covered, self._db, symbol, EARLIEST, LATEST)
+        foreign = without(spans(True), spans(RECORDED))
+        if gaps is None:
+            self.add_ticks(symbol, ticks, covers)
+        else:
+            # In pieces, or a minute with a gap in it would be checked against its candle as whole.
+            piece = np.searchsorted(np.ravel(gaps), nanoseconds(ticks["time"]), "right")
+            for number in np.unique(piece):
+                self.add_ticks(symbol, ticks[piece == number])
+            for span in without([covers], gaps):
+                self.mark_covered(symbol, *span, ticks=True)
+            for span, kind in product(gaps, (False, True, RECORDED)):
+                uncover(self._db, symbol, *span, kind)
+        for span in without(without(spans(True), spans(RECORDED)), foreign):
+            add_span(self._db, symbol, *span, RECORDED)
 
     def add_candles(self, symbol: str, candles: pd.DataFrame, bar: int) -> Added:
         candles = frames.stored_candles(candles)
@@ -139,16 +144,10 @@ class Change:
         rows = pd.DataFrame(
             {"time": nanoseconds(rows["time"]), "value": rows["value"].to_numpy(float)}
         )
-        return Added(side_tables.add_side_rows(self._parts, name, symbol, rows, delay))
+        return Added(self.side_table(name, symbol).add(rows, delay))
 
-    def clear_side_rows(self, name: str, symbol: str | None) -> None:
-        side_tables.clear_side_rows(self._parts, name, symbol)
-
-    def declare_stamp(self, name: str, symbol: str | None, stamp: Stamp | None) -> None:
-        side_tables.declare_stamp(self._parts, name, symbol, stamp)
-
-    def check_stamp(self, name: str, symbol: str | None, delay: int) -> Stamp | None:
-        return side_tables.check_stamp(self._parts, name, symbol, delay)
+    def side_table(self, name: str, symbol: str | None) -> SideTable:
+        return SideTable(self._parts, name, symbol)
 
     def join_market(self, symbol: str, market: str, is_vouched: bool) -> None:
         """Say what kind of market the rows that were just added are of."""
@@ -160,12 +159,24 @@ class Change:
     def mark_covered(
         self, symbol: str, start: int, end: int, ticks: bool = False, bar: int = MINUTE
     ) -> None:
+        """Record that the source has given all it has for [start, end), which may be nothing."""
         self._admit(symbol)
         cover(self._db, symbol, start, end, ticks, bar)
 
     def finish(self) -> None:
+        """Refuse data from a second source that shares no bar with the first."""
         for symbol, (held, _) in self._unproven.items():
-            raise unchecked(symbol, held, self._source)
+            if self._source == IMPORTED:
+                raise PennantError(
+                    f"the stored {symbol} comes from {held}, and these files do not overlap it, so "
+                    "they cannot be checked as the same market; include a file that overlaps it, "
+                    "or use another --data folder"
+                )
+            raise PennantError(
+                f"the stored {symbol} was imported from files, and this data from {self._source} "
+                "does not overlap it, so it cannot be checked as the same market; use another "
+                "--data folder"
+            )
 
     def _admit(self, symbol: str) -> None:
         if symbol not in self._admitted:

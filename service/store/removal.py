@@ -1,39 +1,49 @@
-"""Taking a symbol or a side series out of the store."""
+"""Deletes from the store: a symbol, a side series, or old recorded ticks."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
+
+import pandas as pd
 
 from pennant.service.store.claims import Claim
-from pennant.service.store.labels import PAIR, set_label
-from pennant.service.store.parts import CANDLES, EARLIEST, LATEST, SIDE, TICKS, Parts, WritableParts
+from pennant.service.store.coverage import RECORDED, Span, covered, uncover, uncovered, without
+from pennant.service.store.parts import (
+    CANDLES,
+    EARLIEST,
+    LATEST,
+    SIDE,
+    TICK_BARS,
+    TICKS,
+    Parts,
+    WritableParts,
+)
+from pennant.service.store.series import PAIR, bar_length, set_label
 from pennant.strategy.errors import PennantError
+from pennant.strategy.times import DAY, MINUTE, ceil, floor
+
+_STEP = 7 * DAY
+"""The most that is pruned at one time, since other writers wait meanwhile."""
 
 
-@dataclass(frozen=True)
-class Holding:
-    """The rows of one kind that the store has for one symbol."""
+class Holding(NamedTuple):
+    """The rows that the store has in one layer of one symbol."""
 
     symbol: str
     """Empty for a side series that is for all coins."""
-    kind: Literal["ticks", "candles", "side"]
-    name: str
-    """A side series' name, or the candles' length in nanoseconds."""
+    layer: str
     rows: int
     first: int
     last: int
 
 
 def holdings(parts: Parts, symbol: str | None, series: str | None) -> list[Holding]:
-    """All of a symbol; or a side series, for one symbol or for every one."""
-    found = []
-    for owner, layer, *figures in _layers(parts, symbol, series):
-        if layer == TICKS:
-            found.append(Holding(owner, "ticks", "", *figures))
-        elif layer.startswith(CANDLES):
-            found.append(Holding(owner, "candles", layer.removeprefix(CANDLES), *figures))
-        elif layer.startswith(SIDE):
-            found.append(Holding(owner, "side", layer.removeprefix(SIDE), *figures))
-    return found
+    """List all of a symbol; or a side series, for one symbol or for every one."""
+    assert symbol or series
+    found = parts.db.execute(
+        "SELECT symbol, layer, sum(size), min(first), max(last) FROM parts "
+        "WHERE symbol = coalesce(?, symbol) AND layer = coalesce(?, layer) GROUP BY symbol, layer",
+        (symbol or None, SIDE + series if series else None),
+    )
+    return [Holding(*row) for row in found]
 
 
 def remove(
@@ -42,16 +52,13 @@ def remove(
     for claim in claims:
         # The live service fits again when a side series goes, but cannot do without a coin's past.
         if claim.holds(symbol) and (claim.history_until or not series):
-            way_out = (
-                "stop it, or let it end"
-                if claim.history_until
-                else (f"take {symbol} out of its symbols once it is not held, or stop it")
-            )
+            dropping = f"take {symbol} out of its symbols once it is not held, or stop it"
+            way_out = "stop it, or let it end" if claim.history_until else dropping
             raise PennantError(
                 f"{claim.holder} is using {series or symbol}, so nothing was removed; {way_out}"
             )
     removed = holdings(parts, symbol, series)
-    for owner, layer, *_ in _layers(parts, symbol, series):
+    for owner, layer, *_ in removed:
         parts.drop(parts.find(owner, layer, EARLIEST, LATEST))
     if removed and symbol and not series:
         set_label(parts.db, symbol, PAIR, None)
@@ -67,12 +74,32 @@ def remove(
     return removed
 
 
-def _layers(
-    parts: Parts, symbol: str | None, series: str | None
-) -> list[tuple[str, str, int, int, int]]:
-    assert symbol or series
-    return parts.db.execute(
-        "SELECT symbol, layer, sum(size), min(first), max(last) FROM parts "
-        "WHERE symbol = coalesce(?, symbol) AND layer = coalesce(?, layer) GROUP BY symbol, layer",
-        (symbol or None, SIDE + series if series else None),
-    ).fetchall()
+def prune(parts: WritableParts, symbol: str, before: int, claims: list[Claim]) -> int | None:
+    """Turn the oldest due ticks into one-minute candles, and count them. None if none is due."""
+    if not (spans := _due(parts, symbol, before, claims)):
+        return None
+    count, layer = 0, f"{CANDLES}{MINUTE}"
+    for start, end in without(spans, [(spans[0][0] + _STEP, before)]):
+        if (bars := parts.read(symbol, TICK_BARS, start, end)) is not None:
+            candles = parts.read(symbol, layer, start, end)
+            both = pd.concat([bars.assign(from_ticks=False), candles])
+            parts.replace(symbol, layer, both.drop_duplicates("time").sort_values("time"))
+            parts.cut(symbol, TICK_BARS, start, end)
+            count += parts.cut(symbol, TICKS, start, end)
+        for kind in (True, RECORDED):
+            uncover(parts.db, symbol, start, end, kind)
+    return count
+
+
+def _due(parts: Parts, symbol: str, before: int, claims: list[Claim]) -> list[Span]:
+    """Whole minutes only: the rest of a minute may hold imported ticks, or have been missed."""
+    first = max([EARLIEST, *(claim.history_until for claim in claims if claim.holds(symbol))])
+    lacking = uncovered(covered(parts.db, symbol, first, before, True), first, before)
+    spans = without(covered(parts.db, symbol, first, before, RECORDED), lacking)
+    for layer in parts.layers(symbol):
+        # Candles under a minute would be read in place of the bars that are kept.
+        if (bar_length(layer) or MINUTE) < MINUTE:
+            found = parts.find(symbol, layer, first, before)
+            spans = without(spans, [(part.first, part.last + 1) for part in found])
+    minutes = [(ceil(max(a, first), MINUTE), floor(min(b, before), MINUTE)) for a, b in spans]
+    return [(start, end) for start, end in minutes if start < end]

@@ -1,13 +1,14 @@
-"""What a stored series is, and which sources may add to it."""
+"""What a stored series is, what was declared about it, and which sources may add to it."""
 
+import json
 import sqlite3
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from pennant.service.store.labels import MARKET, read_label, set_label
 from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS
 from pennant.strategy.errors import PennantError
-from pennant.strategy.symbols import SIMULATED_PREFIX, normalise_symbol
+from pennant.strategy.symbols import SIMULATED_PREFIX, Pair, normalise_symbol
 from pennant.strategy.times import MINUTE
 
 IMPORTED = "import"
@@ -21,6 +22,15 @@ _MARKET_WORDS = {
     MIDPOINTS: "midpoints of bids and asks",
     UNMARKED: "not marked as spot or perpetuals",
 }
+
+MARKET = "market"
+"""The topic for a symbol's kind of market. A side series' topic is its layer."""
+PAIR = "pair"
+"""The topic for a symbol's base, quote and kind, as its exchange listed them."""
+
+# Made when first needed, so that a store without it is still of format 1.
+_LABELS = """CREATE TABLE IF NOT EXISTS labels (
+    symbol TEXT, topic TEXT, label TEXT NOT NULL, PRIMARY KEY (symbol, topic))"""
 
 
 @dataclass(frozen=True)
@@ -136,15 +146,34 @@ def set_source(db: sqlite3.Connection, symbol: str, source: str) -> None:
     db.execute("INSERT OR REPLACE INTO series VALUES (?, ?)", (symbol, source))
 
 
-def unchecked(symbol: str, held: str, offered: str) -> PennantError:
-    """For data from a second source that shares no bar with the first."""
-    if offered == IMPORTED:
-        return PennantError(
-            f"the stored {symbol} comes from {held}, and these files do not overlap it, so they "
-            "cannot be checked as the same market; include a file that overlaps it, or use "
-            "another --data folder"
-        )
-    return PennantError(
-        f"the stored {symbol} was imported from files, and this data from {offered} does not "
-        "overlap it, so it cannot be checked as the same market; use another --data folder"
-    )
+def read_label(db: sqlite3.Connection, symbol: str, topic: str) -> str | None:
+    """A label says what was declared about stored rows, and cannot be read from them."""
+    if not _has_labels(db):
+        return None
+    query = "SELECT label FROM labels WHERE symbol = ? AND topic = ?"
+    return next((label for (label,) in db.execute(query, (symbol, topic))), None)
+
+
+def set_label(db: sqlite3.Connection, symbol: str, topic: str, label: str | None) -> None:
+    if label == read_label(db, symbol, topic):
+        return
+    db.execute(_LABELS)
+    db.execute("DELETE FROM labels WHERE symbol = ? AND topic = ?", (symbol, topic))
+    if label:
+        db.execute("INSERT INTO labels VALUES (?, ?, ?)", (symbol, topic, label))
+
+
+def listed_pairs(db: sqlite3.Connection) -> dict[str, Pair]:
+    query = "SELECT symbol, label FROM labels WHERE topic = ?"
+    rows = db.execute(query, (PAIR,)).fetchall() if _has_labels(db) else []
+    return {symbol: Pair(*json.loads(label)) for symbol, label in rows}
+
+
+def note_pairs(db: sqlite3.Connection, pairs: Mapping[str, Pair]) -> None:
+    for (symbol,) in db.execute("SELECT symbol FROM series").fetchall():
+        if symbol in pairs:
+            set_label(db, symbol, PAIR, json.dumps(pairs[symbol]))
+
+
+def _has_labels(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchone())

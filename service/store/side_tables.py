@@ -1,4 +1,4 @@
-"""Side series in the store."""
+"""Side series in the store, and how long a period each of their rows may describe."""
 
 import re
 from typing import Literal
@@ -6,18 +6,20 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from pennant.service.store.labels import read_label, set_label
 from pennant.service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
-from pennant.service.store.periods import period_ends
+from pennant.service.store.series import read_label, set_label
+from pennant.strategy.arrays import Ints
 from pennant.strategy.errors import PennantError
 from pennant.strategy.side_series import SideSeries
-from pennant.strategy.times import SECOND, ceil, format_duration, iso
+from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, format_duration, iso
 
 Stamp = Literal["start", "known"]
 """Whether a row's time is the start of the period that it describes, or when it was known."""
 
 _ALL_COINS = ""
 _JITTER = 0.01
+_STEADY_STEPS = 4
+_SHORTEST_MONTH, _LONGEST_MONTH = 28 * DAY, 31 * DAY
 
 
 def check_side_name(name: str) -> None:
@@ -35,7 +37,7 @@ def read_side_series(parts: Parts) -> list[SideSeries]:
         if (rows := parts.read(symbol, SIDE + name, EARLIEST, LATEST)) is not None:
             times = rows["time"].to_numpy()
             if read_label(parts.db, symbol, SIDE + name) == "start":
-                times = period_ends(times)
+                times = _period_ends(times)
             found.append(SideSeries(name, symbol or None, times + delay, rows["value"].to_numpy()))
     return found
 
@@ -44,85 +46,114 @@ def side_revision(parts: Parts) -> int:
     return int(parts.db.execute("SELECT total(revision) FROM side_series").fetchone()[0])
 
 
-def clear_side_rows(parts: WritableParts, name: str, symbol: str | None) -> None:
-    parts.drop(parts.find(symbol or _ALL_COINS, SIDE + name, EARLIEST, LATEST))
+class SideTable:
+    """One side series of one symbol, while it is being written. No symbol means all coins."""
 
+    def __init__(self, parts: WritableParts, name: str, symbol: str | None) -> None:
+        self._parts, self._db, self._name = parts, parts.db, name
+        self._owner, self._layer = symbol or _ALL_COINS, SIDE + name
+        self._title = f"{name} for {symbol or 'all coins'}"
 
-def declare_stamp(parts: WritableParts, name: str, symbol: str | None, stamp: Stamp | None) -> None:
-    """Before rows are added. With none given, a stored series keeps its own."""
-    owner, layer = symbol or _ALL_COINS, SIDE + name
-    is_stored = layer in parts.layers(owner)
-    held = read_label(parts.db, owner, layer) or "known"
-    if is_stored and stamp not in (None, held):
-        raise PennantError(
-            f"{_title(name, symbol)} is stored as with --stamp {held}; "
-            "give the same, or start the series afresh with --replace"
-        )
-    if stamp or not is_stored:
-        set_label(parts.db, owner, layer, stamp)
-
-
-def check_stamp(parts: WritableParts, name: str, symbol: str | None, delay: int) -> Stamp | None:
-    """After rows are added: no value may be used while its period could still be running."""
-    owner, layer = symbol or _ALL_COINS, SIDE + name
-    stamp = read_label(parts.db, owner, layer)
-    rows = parts.read(owner, layer, EARLIEST, LATEST)
-    if stamp == "known" or rows is None:
-        return "known"
-    times = rows["time"].to_numpy()
-    if len(times) == 1:
-        raise PennantError(
-            f"{_title(name, symbol)} has one row, which does not show how long its period is. If "
-            "its time is when the value was known, add --stamp known. If it is a period's start, "
-            "import two rows or more with --stamp start"
-        )
-    if stamp == "start":
-        return "start"
-    if delay < (longest := int((period_ends(times) - times).max())) * (1 - _JITTER):
-        raise PennantError(
-            f"--delay {format_duration(delay)} is shorter than the "
-            f"{format_duration(ceil(longest, SECOND))} between rows of {_title(name, symbol)}, so "
-            "a backtest could see the future. If a row's time is the start of the period that it "
-            "describes, as with candles and pandas' resample, add --stamp start. If it is the "
-            "moment when the value was known, as with a funding payment, add --stamp known"
-        )
-    return None
-
-
-def add_side_rows(
-    parts: WritableParts, name: str, symbol: str | None, rows: pd.DataFrame, delay: int
-) -> int:
-    """Returns how many rows were new. A stored value never changes: decisions rest on it."""
-    check_side_name(name)
-    owner, layer = symbol or _ALL_COINS, SIDE + name
-    title = _title(name, symbol)
-    query = "SELECT delay FROM side_series WHERE name = ? AND symbol = ?"
-    held = parts.db.execute(query, (name, owner)).fetchone()
-    if held and held[0] != delay and layer in parts.layers(owner):
-        raise PennantError(
-            f"{title} is stored with --delay {format_duration(held[0])}; "
-            "give the same, or start the series afresh with --replace"
-        )
-    fresh = len(rows)
-    if (stored := parts.read(owner, layer, *time_span(rows))) is not None:
-        both = stored.merge(rows, on="time")
-        changed = both[~np.isclose(both["value_x"], both["value_y"], rtol=1e-6, atol=0)]
-        for time, old, new in changed.itertuples(index=False):
+    def begin(self, stamp: Stamp | None, replace: bool) -> None:
+        """Declare the stamp before rows are added. With none, a stored series keeps its own."""
+        if replace:
+            self._parts.drop(self._parts.find(self._owner, self._layer, EARLIEST, LATEST))
+        held = read_label(self._db, self._owner, self._layer) or "known"
+        if not self._is_stored() or stamp == held:
+            set_label(self._db, self._owner, self._layer, stamp)
+        elif stamp:
             raise PennantError(
-                f"{title} is stored as {old:.10g} at {iso(time)}, and this has {new:.10g}; "
-                "use another --series name, or start the series afresh with --replace"
+                f"{self._title} is stored as with --stamp {held}; "
+                "give the same, or start the series afresh with --replace"
             )
-        fresh -= len(both)
-        rows = pd.concat([stored, rows]).drop_duplicates("time").sort_values("time")
-    if fresh:
-        parts.replace(owner, layer, rows)
-        parts.db.execute(
-            "INSERT INTO side_series VALUES (?, ?, ?, 1) "
-            "ON CONFLICT DO UPDATE SET delay = excluded.delay, revision = revision + 1",
-            (name, owner, delay),
-        )
-    return fresh
+
+    def add(self, rows: pd.DataFrame, delay: int) -> int:
+        """Return how many rows were new. A stored value never changes: decisions rest on it."""
+        check_side_name(self._name)
+        query = "SELECT delay FROM side_series WHERE name = ? AND symbol = ?"
+        held = self._db.execute(query, (self._name, self._owner)).fetchone()
+        if held and held[0] != delay and self._is_stored():
+            raise PennantError(
+                f"{self._title} is stored with --delay {format_duration(held[0])}; "
+                "give the same, or start the series afresh with --replace"
+            )
+        fresh = len(rows)
+        if (stored := self._parts.read(self._owner, self._layer, *time_span(rows))) is not None:
+            both = stored.merge(rows, on="time")
+            changed = both[~np.isclose(both["value_x"], both["value_y"], rtol=1e-6, atol=0)]
+            for time, old, new in changed.itertuples(index=False):
+                raise PennantError(
+                    f"{self._title} is stored as {old:.10g} at {iso(time)}, and this has "
+                    f"{new:.10g}; use another --series name, or start the series afresh with "
+                    "--replace"
+                )
+            fresh -= len(both)
+            rows = pd.concat([stored, rows]).drop_duplicates("time").sort_values("time")
+        if fresh:
+            self._parts.replace(self._owner, self._layer, rows)
+            self._db.execute(
+                "INSERT INTO side_series VALUES (?, ?, ?, 1) "
+                "ON CONFLICT DO UPDATE SET delay = excluded.delay, revision = revision + 1",
+                (self._name, self._owner, delay),
+            )
+        return fresh
+
+    def check_stamp(self, delay: int) -> Stamp | None:
+        """After rows are added: no value may be used while its period could still be running."""
+        stamp = read_label(self._db, self._owner, self._layer)
+        rows = self._parts.read(self._owner, self._layer, EARLIEST, LATEST)
+        if stamp == "known" or rows is None:
+            return "known"
+        times = rows["time"].to_numpy()
+        if len(times) == 1:
+            raise PennantError(
+                f"{self._title} has one row, which does not show how long its period is. If "
+                "its time is when the value was known, add --stamp known. If it is a period's "
+                "start, import two rows or more with --stamp start"
+            )
+        if stamp == "start":
+            return "start"
+        if delay < (longest := int((_period_ends(times) - times).max())) * (1 - _JITTER):
+            raise PennantError(
+                f"--delay {format_duration(delay)} is shorter than the "
+                f"{format_duration(ceil(longest, SECOND))} between rows of {self._title}, so a "
+                "backtest could see the future. If a row's time is the start of the period that it "
+                "describes, as with candles and pandas' resample, add --stamp start. If it is the "
+                "moment when the value was known, as with a funding payment, add --stamp known"
+            )
+        return None
+
+    def _is_stored(self) -> bool:
+        return self._layer in self._parts.layers(self._owner)
 
 
-def _title(name: str, symbol: str | None) -> str:
-    return f"{name} for {symbol or 'all coins'}"
+def _period_ends(starts: Ints) -> Ints:
+    """A period lasts until the next begins, unless that is whole periods later: rows are missing.
+
+    The last is as long as those before it, or as the longest where they keep no pace. There must
+    be at least two.
+    """
+    exact = np.diff(starts)
+    # Stamps can be a moment late.
+    steps = pd.Series(np.where(exact < MINUTE, exact, (exact + SECOND // 2) // SECOND * SECOND))
+    is_steady = steps.groupby((steps.diff() != 0).cumsum()).transform("size") >= _STEADY_STEPS
+    shortest = steps == steps.min()
+    if shortest.sum() >= max(2, len(steps) / 2):
+        is_steady |= shortest
+    pace = steps.where(is_steady).ffill().bfill().fillna(0).to_numpy(np.int64)
+    fits = (pace > 0) & (steps.to_numpy() % np.maximum(pace, 1) == 0)
+    lengths = np.where(fits, np.minimum(pace, exact), exact)
+    last = int(pace[-1] if fits[-_STEADY_STEPS:].all() else lengths.max())
+    return np.append(starts[:-1] + lengths, _last_end(starts, last))
+
+
+def _last_end(starts: Ints, length: int) -> int:
+    """When the last period ends, allowing for months, which differ in length."""
+    count = round(length / (365.25 / 12 * DAY))
+    if not count * _SHORTEST_MONTH <= length <= count * _LONGEST_MONTH + DAY // 12:
+        return int(starts[-1]) + length
+    times = starts.view("datetime64[ns]")
+    months = times.astype("datetime64[M]")
+    if (months == times).all():
+        return int((months[-1] + count).astype("datetime64[ns]").astype(np.int64))
+    return int(starts[-1]) + max(length, count * _LONGEST_MONTH)

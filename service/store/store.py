@@ -3,27 +3,18 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
-from pennant.service.store import catalogue, labels, pruning, removal, side_tables
+from pennant.service.store import catalogue, removal, side_tables
 from pennant.service.store.change import Change
 from pennant.service.store.claims import standing_claims
-from pennant.service.store.coverage import (
-    RECORDED,
-    Span,
-    add_span,
-    covered,
-    covered_for,
-    uncovered,
-    without,
-)
+from pennant.service.store.coverage import Span, add_span, covered, covered_for, uncovered
 from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
-from pennant.service.store.series import Series, list_series
+from pennant.service.store.series import Series, list_series, listed_pairs, note_pairs
 from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import Pair
 from pennant.strategy.tape import NO_TICKS, Ticks
@@ -46,12 +37,12 @@ class Store:
     def listed_pairs(self) -> dict[str, Pair]:
         """The base, quote and kind of each symbol whose exchange has given them."""
         with self._reading() as parts:
-            return labels.listed_pairs(parts.db)
+            return listed_pairs(parts.db)
 
     def note_pairs(self, pairs: Mapping[str, Pair]) -> None:
         """Keep what an exchange's listing says of the stored symbols, for backtests to go by."""
         with self._writing() as parts:
-            labels.note_pairs(parts.db, pairs)
+            note_pairs(parts.db, pairs)
             parts.commit()
 
     def bars(self, symbol: str, bar: int, start: int, end: int) -> pd.DataFrame:
@@ -120,23 +111,9 @@ class Store:
 
         `gaps` has, by symbol, the spans that may lack trades. They are left as missing.
         """
-        with self._writing() as parts:
-
-            def unmarked(symbol: str) -> list[Span]:
-                spans = partial(covered, parts.db, symbol, EARLIEST, LATEST)
-                return without(spans(True), spans(RECORDED))
-
-            change = Change(parts, source)
+        with self.change(source) as change:
             for symbol, rows in ticks.items():
-                foreign = unmarked(symbol)
-                if gaps and symbol in gaps:
-                    change.add_ticks_with_gaps(symbol, rows, covers, gaps[symbol])
-                else:
-                    change.add_ticks(symbol, rows, covers)
-                for span in without(unmarked(symbol), foreign):
-                    add_span(parts.db, symbol, *span, RECORDED)
-            change.finish()
-            parts.commit()
+                change.record_ticks(symbol, rows, covers, gaps.get(symbol) if gaps else None)
 
     def prune_ticks(self, symbol: str, before: int) -> int | None:
         """Turn some of the recorded ticks before a time into candles, and say how many.
@@ -144,7 +121,7 @@ class Store:
         None once there are no more, other than those that a backtest or a replay is reading.
         """
         with self._writing() as parts, standing_claims(self.root) as claims:
-            count = pruning.prune(parts, symbol, before, claims)
+            count = removal.prune(parts, symbol, before, claims)
             parts.commit()
         return count
 
@@ -164,13 +141,6 @@ class Store:
         with self.change(source) as change:
             for symbol, rows in candles.items():
                 change.add_candles(symbol, rows, bar)
-
-    def mark_covered(
-        self, symbol: str, start: int, end: int, source: str, ticks: bool = False
-    ) -> None:
-        """Record that `source` has given all it has for [start, end), which may be nothing."""
-        with self.change(source) as change:
-            change.mark_covered(symbol, start, end, ticks)
 
     @contextmanager
     def change(self, source: str) -> Iterator[Change]:

@@ -214,8 +214,9 @@ def test_a_symbol_cannot_steer_a_path(store, make_ticks):
 
 def test_missing_is_what_no_source_has_covered(store, make_ticks):
     store.add_candles({"A": candles_of(make_ticks())}, MINUTE, "binance")
-    store.mark_covered("A", START + HOUR, START + 2 * HOUR, "binance", ticks=True)
-    store.mark_covered("A", START + 2 * HOUR, START + 3 * HOUR, "binance")
+    with store.change("binance") as change:
+        change.mark_covered("A", START + HOUR, START + 2 * HOUR, ticks=True)
+        change.mark_covered("A", START + 2 * HOUR, START + 3 * HOUR)
     assert store.missing("A", START, END) == [
         (START + 20 * MINUTE, START + HOUR),
         (START + 3 * HOUR, END),

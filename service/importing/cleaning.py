@@ -1,4 +1,4 @@
-"""Candles and side series: one sound row for each time, and how long the candles are."""
+"""Puts one symbol's rows in their true order, drops the repeats, and checks them for sense."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from pennant.service.importing.options import Options
 from pennant.service.importing.reading import Load
 from pennant.service.importing.report import SeriesReport
 from pennant.service.importing.scratch import Columns, take
+from pennant.service.importing.shapes import is_few_steps
 from pennant.service.store.agreement import is_start_of
 from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.bars import traded
@@ -23,15 +24,20 @@ _JUST_SHORT = [1, 1000, MILLISECOND, SECOND]
 _FEW_ROWS = 20
 _ZONE_STEP = 15 * MINUTE
 _OTHER_TIMES = "if another column holds the candles' opens, name it with --column time=NAME"
+# Takers' buys lift the price. This many standard errors the other way is not chance.
+_AGAINST_PRICE = 3.5
+_WILDEST_USUAL_STEP = 0.2
 
 
-def clean_side_rows(load: Load, options: Options) -> Iterator[pd.DataFrame]:
-    load.report.kind = "values"
-    for piece in load.scratch.pieces():
-        yield _each_time_once(piece, load.report)
+def clean(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+    """Give a load's sound rows a piece at a time, and note in its report what became of others."""
+    if load.layout.kind == "side series":
+        load.report.kind = "values"
+        return (_each_time_once(piece, load.report) for piece in load.scratch.pieces())
+    return (_candles if load.layout.kind == "candles" else _ticks)(load, options)
 
 
-def clean_candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+def _candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
     report, by_close = load.report, load.layout.by_close
     for piece in load.scratch.pieces():
         if not report.step:
@@ -71,7 +77,7 @@ def _check_traded(piece: Columns, is_named_index: bool, report: SeriesReport) ->
 
 
 def _length(times: Ints, named: int | None) -> int:
-    """The longest that nearly every step is a multiple of. Files leave out empty candles."""
+    """Find the longest length that divides nearly every step. Files leave out empty candles."""
     steps, counts = np.unique(np.diff(times)[np.diff(times) > 0], return_counts=True)
     if not len(steps) and named:
         return named
@@ -106,7 +112,7 @@ def _length(times: Ints, named: int | None) -> int:
 
 
 def _on_clock(times: Ints, length: int) -> Bools:
-    """An exchange's clock can slip for days. A zone or a wrong column must not pass for that."""
+    """Say which candles open on the clock. One can slip, but a wrong zone or column is refused."""
     offsets = times % length
     off = offsets[offsets != 0]
     if len(off) > 0.1 * len(times):
@@ -121,7 +127,7 @@ def _on_clock(times: Ints, length: int) -> Bools:
 
 
 def _bounded(piece: Columns, by_close: bool, report: SeriesReport) -> Columns:
-    """Without the candles whose high and low do not bound them. Many mean the wrong columns."""
+    """Drop the candles whose high and low do not bound them. Many mean the wrong columns."""
     opens, close = piece["open"], piece["close"]
     high, low = piece["high"] * (1 + 1e-9), piece["low"] * (1 - 1e-9)
     is_outside = (opens > high) | (opens < low)
@@ -149,7 +155,7 @@ def _bounded(piece: Columns, by_close: bool, report: SeriesReport) -> Columns:
 
 
 def _finished(piece: Columns, report: SeriesReport) -> Columns:
-    """Downloads that were joined hold a candle both as it formed and as it closed."""
+    """Drop a forming candle that is also there closed, as happens where downloads were joined."""
     twins = np.flatnonzero(np.diff(piece["time"]) == 0)
     if not len(twins):
         return piece
@@ -160,7 +166,7 @@ def _finished(piece: Columns, report: SeriesReport) -> Columns:
 
 
 def _each_time_once(piece: Columns, report: SeriesReport) -> pd.DataFrame:
-    """The file's first row for a time stands."""
+    """Keep the first row for each time, and refuse a file in which many others differ from it."""
     if not (is_first := np.diff(piece["time"], prepend=-1) != 0).all():
         first = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
         same = np.all([np.isclose(v, v[first], 0, 0, equal_nan=True) for v in piece.values()], 0)
@@ -178,3 +184,69 @@ def _each_time_once(piece: Columns, report: SeriesReport) -> pd.DataFrame:
         piece = take(piece, is_first)
     report.count(piece["time"])
     return pd.DataFrame(piece, copy=False)
+
+
+def _ticks(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+    scratch, report = load.scratch, load.report
+    moves = lean = twins = 0
+    for piece in scratch.pieces():
+        if scratch.is_newest_first:
+            backwards = take(piece, slice(None, None, -1))
+            piece = take(backwards, np.argsort(backwards["time"], kind="stable"))
+        if piece.keys() & {"id", "id_hash"}:
+            piece = _by_id(piece, report)
+        else:
+            twins += int(_same_as_previous(piece, list(piece)).sum())
+        steps = np.diff(piece["price"])
+        _check_prices(piece["price"][:10_000])
+        if "side" in piece:
+            votes = ((steps > 0).view(np.int8) - (steps < 0).view(np.int8)) * piece["side"][1:]
+            moves, lean = moves + int(np.count_nonzero(votes)), lean + int(votes.sum())
+        report.count(piece["time"])
+        yield pd.DataFrame(piece, copy=False)
+
+    if twins:
+        report.notes.append(f"with no ids, a row like the one before is a trade too: {twins:,} are")
+    if options.sides is None and lean < -max(_AGAINST_PRICE * moves**0.5, 0.05 * moves):
+        raise PennantError(
+            f"its sides run against the price: in {(moves - lean) / (2 * moves):.0%} of price "
+            "moves, a buy lowers it or a sell lifts it. If it gives the maker's side, add "
+            "--sides maker; if it really gives the taker's, add --sides taker"
+        )
+
+
+def _by_id(piece: Columns, report: SeriesReport) -> Columns:
+    """Drop repeats, and break ties by id. Ids that do not count the trades are left out."""
+    are_numbers = "id" in piece
+    ids = piece["id"] = piece.pop("id" if are_numbers else "id_hash")
+    times = piece["time"]
+    if are_numbers and (ids[1:] > ids[:-1]).all():
+        return piece
+    order = np.lexsort((ids, times))
+    ordered = take(piece, order)
+    same_id = _same_as_previous(ordered, ["time", "id"]) & (ordered["id"] >= 0)
+    repeats = same_id & _same_as_previous(ordered, ["price", "size"])
+    if (same_id & ~repeats).sum() > 0.01 * len(ids):
+        report.note("its ids are shared by different trades, so they are ignored")
+        order, are_numbers = np.arange(len(ids)), False
+    else:
+        report.repeats += int(repeats.sum())
+        order = order[~repeats]
+    later = np.diff(times[order]) > 0
+    if are_numbers and (np.diff(ids[order])[later] < 0).sum() <= 0.25 * later.sum():
+        return take(piece, order)
+    return take({name: piece[name] for name in piece if name != "id"}, np.sort(order))
+
+
+def _same_as_previous(piece: Columns, names: list[str]) -> Bools:
+    return np.append(False, np.all([piece[n][1:] == piece[n][:-1] for n in names], axis=0))
+
+
+def _check_prices(prices: np.ndarray) -> None:
+    steps = np.abs(np.diff(np.log(prices)))
+    if len(steps) >= 20 and np.mean(steps > _WILDEST_USUAL_STEP) > 0.3 and not is_few_steps(prices):
+        raise PennantError(
+            f"its prices jump about ({', '.join(f'{price:g}' for price in prices[:4])}), so they "
+            "are not one market's; name the columns, as in --column price=3 --column size=2 "
+            "or --column symbol=NAME"
+        )
