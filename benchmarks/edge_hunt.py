@@ -17,11 +17,11 @@ from pennant import Exit, Lines, Rule
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.schema import Config
 from pennant.service.history import choose_symbols, load_market
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_range
 from pennant.strategy.trading.position import Position
 

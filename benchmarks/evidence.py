@@ -14,7 +14,7 @@ from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
 from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, iso, parse_range, parse_time
 
 SEEDS = 20

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.bars import timestamps
-from pennant.strategy.simulation import simulated_symbol
+from pennant.strategy.data.bars import timestamps
+from pennant.strategy.data.simulation import simulated_symbol
 from pennant.strategy.times import DAY, HOUR, MILLISECOND
 
 _DAILY_VOLATILITY = 0.04

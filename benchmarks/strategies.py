@@ -12,7 +12,7 @@ import pennant
 from benchmarks.real_data import RANGES, arguments, imported, table
 from pennant.service.config.loading import ConfigSource
 from pennant.service.records import digest
-from pennant.strategy.simulated_hours import simulate_hours
+from pennant.strategy.data.simulated_hours import simulate_hours
 from pennant.strategy.times import parse_range
 
 NAMES = ["portfolio", "trend", "dip"]

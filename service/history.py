@@ -8,16 +8,15 @@ import pandas as pd
 
 from pennant.service.coins import identify, without_excluded
 from pennant.service.store import IMPORTED, Store
-from pennant.strategy.anomalies import LOOKBACK
-from pennant.strategy.bars import nanoseconds, traded
+from pennant.strategy.data.anomalies import LOOKBACK
+from pennant.strategy.data.bars import nanoseconds, traded
+from pennant.strategy.data.history import Frames, History
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries, check_chosen
+from pennant.strategy.data.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.errors import PennantError
-from pennant.strategy.frames import Frames
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
-from pennant.strategy.side_series import SideSeries, check_chosen
 from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
-from pennant.strategy.tape import Tape, Ticks, shorter_lengths
 from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration, iso
 from pennant.strategy.wording import did_you_mean, some_of
 

@@ -9,7 +9,7 @@ from queue import Empty, SimpleQueue
 from threading import Event, Thread, current_thread
 from typing import Any, TypeVar
 
-from pennant.strategy.plugins import Caller, Hung, failure_of
+from pennant.strategy.plugins.plugin import Caller, Hung, failure_of
 
 T = TypeVar("T")
 

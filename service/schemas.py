@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Protocol
 
 from pydantic import Field
 
-from pennant.strategy.checks import Check
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.schema import Schema
 
 MarketKind = Literal["live", "replay", "simulated"]

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from pennant.service.coins import identify, unmatched
 from pennant.service.history import download_command, pairs_in
+from pennant.strategy.data.history import History
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.data.tape import Tape
+from pennant.strategy.data.universe import NOTICE, Members, rank, ranking_start
 from pennant.strategy.errors import PennantError
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import DOLLARS, Pair, bitcoin_among
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, iso, months_of
-from pennant.strategy.universe import NOTICE, Members, rank, ranking_start
 from pennant.strategy.wording import span
 
 

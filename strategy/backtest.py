@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.driver import Chunk, Driver, Vetoes
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Caller
+from pennant.strategy.plugins.plugin import Caller
 from pennant.strategy.results.market_tally import MarketTally
 from pennant.strategy.results.report import report
 from pennant.strategy.results.result import Result
@@ -18,7 +19,6 @@ from pennant.strategy.results.stress import STRESSES
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.settings_model import nested
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY
 from pennant.strategy.trading.book import Book
 

@@ -8,13 +8,13 @@ from itertools import repeat
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats, Ints
-from pennant.strategy.checks import Check
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.engine import Decision, Engine, Follower
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape
 from pennant.strategy.trading.book import Book
 
 _ROUNDING = 1e-9

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from pennant.strategy.checks import Check, yes_no
+from pennant.strategy.plugins.checks import Check, yes_no
 from pennant.strategy.wording import some_of
 
 Kind = Literal["weight", "bid", "decision"]

@@ -17,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.checks import Check, all_pass, yes_no
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.brake import AccountView, Brake
@@ -25,11 +25,11 @@ from pennant.strategy.gates.gate import Gate, ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import CheckedBids, Plan, as_plan
-from pennant.strategy.plugins import Caller, PluginError
+from pennant.strategy.plugins.checks import Check, all_pass, yes_no
+from pennant.strategy.plugins.plan import CheckedBids, Plan, as_plan
+from pennant.strategy.plugins.plugin import Caller, PluginError
 from pennant.strategy.preparation import prepare
 from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import DAY, floor
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.lines import Lines

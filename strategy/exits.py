@@ -6,8 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from pennant.strategy.advice import Adviser
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins.plugin import Adviser, Plugin
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Duration
 from pennant.strategy.times import HOUR

@@ -7,14 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.arrays import Floats, Ints, carry_forward
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import screened, unbroken_spans
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.models import forecaster_of
-from pennant.strategy.market import Market
 from pennant.strategy.portfolio import semi_covariance
-from pennant.strategy.screening import screened, unbroken_spans
 from pennant.strategy.settings import Settings
-from pennant.strategy.spread import half_spread
 
 
 @dataclass
@@ -140,3 +139,23 @@ class MarketView:
         closed = first // bar * bar
         bars = screened(self.market, first, closed - before * bar - stale_after, last + 1)
         return bars.prices(closed, last + 1, stale_after, before)
+
+
+def half_spread(bars: Market) -> Floats:
+    """Each coin's mean half spread over `bars`, as a fraction of price. Zero with no ticks.
+
+    Taker buys print at the ask and taker sells at the bid. The gap between the latest of each is
+    the spread plus whatever the price moved in between, and the moves cancel in the mean.
+    """
+    ticked = bars.traded & ~bars.candle
+    if not ticked.any():
+        return np.zeros(len(bars.symbols))
+    close = bars["close"]
+    # A lone trade of unknown side is placed by the way it moved the price.
+    moved = np.diff(carry_forward(close, len(bars)), axis=0, prepend=np.nan)
+    unplaced = ticked & np.isnan(bars["last_buy"]) & np.isnan(bars["last_sell"])
+    ask = carry_forward(np.where(unplaced & (moved > 0), close, bars["last_buy"]), len(bars))
+    bid = carry_forward(np.where(unplaced & (moved < 0), close, bars["last_sell"]), len(bars))
+    gaps = np.where(ticked, (ask - bid) / (ask + bid), np.nan)
+    seen = np.maximum((~np.isnan(gaps)).sum(axis=0), 1)
+    return np.asarray(np.maximum(np.nansum(gaps, axis=0) / seen, 0))

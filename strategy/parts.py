@@ -6,15 +6,14 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
-from pennant.strategy import indicators
-from pennant.strategy.advice import Adviser, Training
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
 from pennant.strategy.forecasting.walk_forward import history_start, model_start
 from pennant.strategy.gates import gates_of
 from pennant.strategy.gates.gate import Gate
-from pennant.strategy.plugins import blamed, create
+from pennant.strategy.plugins import indicators
+from pennant.strategy.plugins.plugin import Adviser, Training, blamed, create
 from pennant.strategy.reading import departures, keys_read, option_key, values_of
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule

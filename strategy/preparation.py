@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from pennant.strategy import indicators
 from pennant.strategy.arrays import Floats
 from pennant.strategy.market_view import MarketView, Selection
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Caller, PluginError, blamed
+from pennant.strategy.plugins import indicators
+from pennant.strategy.plugins.plugin import Caller, PluginError, blamed
 
 Table = Mapping[str, Floats]
 

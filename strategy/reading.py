@@ -12,7 +12,7 @@ from pennant.strategy.forecasting.models import FORECASTERS, custom_features, fo
 from pennant.strategy.forecasting.regressor import RegressorForecaster
 from pennant.strategy.forecasting.spo import Spo, spo_of
 from pennant.strategy.gates.gate import Gate
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins.plugin import Plugin
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings

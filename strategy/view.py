@@ -8,8 +8,8 @@ import pandas as pd
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
-from pennant.strategy.indicators import Bars, coin_labels
 from pennant.strategy.market_view import MarketView
+from pennant.strategy.plugins.indicators import Bars, coin_labels
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.leg import Leg

@@ -17,7 +17,7 @@ from benchmarks import markets
 from benchmarks.measure import settings
 from benchmarks.peers.race import Race, Row
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, iso, parse_time
 
 TICKS, TICKS_A_DAY = 10_000_000, 1_000_000

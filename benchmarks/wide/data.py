@@ -12,7 +12,7 @@ from benchmarks import markets
 from benchmarks.measure import pennant, run, settings
 from benchmarks.wide.callers import Rows, expect, python
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, iso, parse_time
 
 START = parse_time("2023-01-01")

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.measure import settings
 from benchmarks.wide.strain import NOON, PATIENCE, live_words, sparse_market
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, SECOND, iso
 from tests.service.live.harness import EAGER, Command
 from tests.service.live.kills import check_against, survive_kills

@@ -8,7 +8,7 @@ from benchmarks import markets
 from benchmarks.measure import settings
 from benchmarks.wide.callers import Rows, Service, browse, expect, serve
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, iso, parse_time
 from tests.standin import StandIn, ticks_of
 

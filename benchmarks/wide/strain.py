@@ -14,8 +14,8 @@ import pandas as pd
 import psutil
 
 from benchmarks.measure import settings
-from pennant.strategy.bars import nanoseconds, timestamps
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.bars import nanoseconds, timestamps
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, MINUTE, SECOND, iso, parse_time
 from tests.service.live.harness import ALONE, Command, wait_for
 from tests.standin import StandIn, random_ticks

@@ -5,25 +5,62 @@ once it is the one that was served longest ago, so idle sockets and slow readers
 """
 
 import asyncio
+import resource
 import socket
 import time
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import h11
 import uvicorn
 from fastapi import HTTPException
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from pennant.service.api.open_files import Allowance
 from pennant.service.api.problems import Problem
+from pennant.service.config.server import ServerSettings
 from pennant.service.schemas import MarketKind
+from pennant.strategy.errors import PennantError
 
+_OWN_FILES = 256
+"""For the journal, the store, the feed, webhooks and worker processes."""
+_PER_CONNECTION = 2
+"""Its socket, and the file or database that its reply is read from. A stream has only a socket."""
+_LEAST_CONNECTIONS, _MOST_CONNECTIONS = 100, 1000
 _GRACE_SECONDS = 0.1
 """For a new connection to send its request."""
 _AT_A_TIME = 16
 """A connection that was cut frees its file only at the event loop's next turn."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    files: int
+    """The limit in force."""
+    streams: int
+    connections: int
+    """Those that are not streams."""
+
+
+def share_open_files(settings: ServerSettings) -> Allowance:
+    """Raise the limit as far as is useful and allowed, and fit the clients into what is spare."""
+    jobs = _PER_CONNECTION * (settings.max_queued + 1) + settings.kept_jobs
+    files = _OWN_FILES + jobs + settings.max_streams + _PER_CONNECTION * _MOST_CONNECTIONS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < files:
+        files = files if hard == resource.RLIM_INFINITY else min(files, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    spare = files - min(_OWN_FILES, files // 2) - jobs
+    if spare < 32:
+        raise PennantError(
+            f"this process may open only {files} files, which leaves none for clients; raise "
+            "`ulimit -n`, or lower server.max_queued and server.kept_jobs"
+        )
+    streams = min(
+        settings.max_streams, spare - _PER_CONNECTION * min(_LEAST_CONNECTIONS, spare // 4)
+    )
+    return Allowance(files, streams, (spare - streams) // _PER_CONNECTION)
 
 
 class Connections:

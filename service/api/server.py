@@ -13,9 +13,8 @@ import uvicorn
 
 from pennant.service.api.access import read_token
 from pennant.service.api.app import create_app
-from pennant.service.api.connections import Connections
+from pennant.service.api.connections import Connections, share_open_files
 from pennant.service.api.jobs import JobQueue
-from pennant.service.api.open_files import share_open_files
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.service.schemas import SignalSource

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, choose_symbols
 from pennant.service.store import IMPORTED, SIMULATED
-from pennant.strategy.frames import Frames
-from pennant.strategy.history import History
+from pennant.strategy.data.history import Frames, History
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, MINUTE, iso
 from pennant.strategy.wording import some_of

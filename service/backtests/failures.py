@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from pennant.strategy.backtest import Outcome
-from pennant.strategy.checks import Check, yes_no
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.checks import Check, yes_no
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import iso
 

@@ -11,7 +11,7 @@ from pennant.service.backtests.extent import common_end
 from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.streams import Source, sharing_a_stream
 from pennant.service.config.compute import ComputeSettings
-from pennant.service.forecasts.problems import kept_problems
+from pennant.service.forecasts.cache import kept_problems
 from pennant.service.history import StoredHistory, check_range, choose_symbols
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
@@ -25,19 +25,19 @@ from pennant.service.universe import (
 )
 from pennant.service.workers.pools import Crew
 from pennant.strategy.backtest import Backtest, Outcome, Stream, in_step
+from pennant.strategy.data.history import History
+from pennant.strategy.data.universe import Members
 from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import column_leaks, refuse_leaks
 from pennant.strategy.lookahead.decisions import decision_leaks
 from pennant.strategy.lookahead.probe import Leak, Probe
 from pennant.strategy.lookahead.ranges import range_leaks
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import iso
-from pennant.strategy.universe import Members
 
 PLUGIN_SECONDS = 30.0
 """How long a user's code may take over one answer."""

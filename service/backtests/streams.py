@@ -8,18 +8,17 @@ from pathlib import Path
 
 from pennant.service.backtests.failures import Failures
 from pennant.service.config.compute import ComputeSettings
-from pennant.service.forecasts.cache import ForecastCache
+from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
 from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
-from pennant.service.forecasts.weights import WeightsOnDisk
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress
 from pennant.service.workers.pools import Crew
+from pennant.strategy.data.history import History
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast_settings
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.settings import Settings
 
 FIT_SECONDS = 900.0

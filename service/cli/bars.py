@@ -15,7 +15,7 @@ from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory
 from pennant.service.store import Series, Store
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
+from pennant.strategy.data.bars import PUBLIC_COLUMNS, fill_empty_bars, nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import normalise_symbol

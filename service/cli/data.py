@@ -5,7 +5,7 @@ from math import lcm
 
 from pennant.service.config.schema import Config
 from pennant.service.store import Series, Store
-from pennant.strategy.side_series import SideSeries
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.times import format_duration, to_datetime
 
 

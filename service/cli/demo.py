@@ -14,7 +14,7 @@ from pennant.service.drafts import temporary_folder
 from pennant.service.replay.source import HURRY, Replay
 from pennant.service.serve import serve
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.demo_market import DemoMarket, demo_market
+from pennant.strategy.data.demo_market import DemoMarket, demo_market
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import MAX_COINS
 from pennant.strategy.times import DAY, HOUR, iso, parse_time

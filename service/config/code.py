@@ -32,7 +32,7 @@ class FileCode:
         return _attribute(self._module(), self.attribute, self.path)
 
     def _module(self) -> ModuleType:
-        from pennant.strategy.plugins import blamed
+        from pennant.strategy.plugins.plugin import blamed
 
         # Under a name of its own: a user's file may well be called strategy.py or random.py.
         name = f"pennant_plugin_{sha256(self.path.encode() + self.source).hexdigest()[:16]}"
@@ -57,7 +57,7 @@ class InstalledCode:
     portable = True
 
     def load(self) -> object:
-        from pennant.strategy.plugins import blamed
+        from pennant.strategy.plugins.plugin import blamed
 
         with blamed(f"importing {self.module}"):
             return _attribute(import_module(self.module), self.attribute, self.module)

@@ -8,7 +8,7 @@ from pennant.service.config.keys import CHOICES, changed, merged, nearest
 from pennant.service.config.schema import Config
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import UnknownOption
+from pennant.strategy.plugins.plugin import UnknownOption
 from pennant.strategy.reading import departures, values_of
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings

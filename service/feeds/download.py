@@ -17,10 +17,10 @@ from pennant.service.feeds.universe import fill_universe, member_spans, ranking_
 from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
 from pennant.service.universe import ranking_symbols
+from pennant.strategy.data.universe import Members
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import DAY, MINUTE, floor, iso
-from pennant.strategy.universe import Members
 from pennant.strategy.wording import some_of
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from pennant.service.progress import Progress
 from pennant.service.store import IMPORTED, Store
 from pennant.service.store.coverage import joined, without
 from pennant.service.store.parts import LATEST
-from pennant.strategy.bars import nanoseconds, valid_ticks
+from pennant.strategy.data.bars import nanoseconds, valid_ticks
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 from pennant.strategy.wording import some_of
 

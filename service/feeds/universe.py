@@ -15,10 +15,10 @@ from pennant.service.progress import Progress
 from pennant.service.store import Store
 from pennant.service.store.coverage import joined
 from pennant.service.universe import find_members, ranking_symbols
+from pennant.strategy.data.universe import NOTICE, Members, ranking_start
 from pennant.strategy.parts import Strategy
 from pennant.strategy.symbols import read_pairs, split_symbol
 from pennant.strategy.times import DAY, ceil, floor, format_duration, month_start, months_of
-from pennant.strategy.universe import NOTICE, Members, ranking_start
 from pennant.strategy.wording import some_of
 
 log = logging.getLogger(__name__)

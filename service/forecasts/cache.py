@@ -1,25 +1,35 @@
-"""Forecasts and models' weights on disk, each file named by its content's key.
+"""Forecasts, slow models' weights and compiled problems on disk, each named by its content's key.
 
-A file is a checksum and plain arrays, and never a pickle. It appears by an atomic rename and never
-changes, so runs need no lock, and the folder can be deleted at any moment.
+A file is a checksum and plain arrays, and never a pickle. It appears by an atomic rename, so runs
+need no lock, and the folder can be deleted at any moment.
 """
 
 import io
 import json
 import logging
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from hashlib import sha256
+from importlib.metadata import version
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from pennant.service.drafts import draft, sweep
+from pennant.service.forecasts.fingerprint import STRATEGY_CODE
+from pennant.strategy.compiled import Compiled
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
+from pennant.strategy.forecasting.training import Arrays, Trainer
+from pennant.strategy.forecasting.walk_forward import forecast_settings
+from pennant.strategy.portfolio import COMPILED
+from pennant.strategy.settings import Settings
 
 _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = sha256().digest_size
+_MOST_BYTES = 500_000_000
 
 
 class Cache:
@@ -120,3 +130,55 @@ def _decode(body: bytes) -> Forecasts:
         **{name: np.load(file, allow_pickle=False) for name in Forecasts.ARRAYS},
         outputs={name: np.load(file, allow_pickle=False) for name in head["outputs"]},
     )
+
+
+class _WeightsCache(Cache):
+    suffix = ".weights"
+
+
+@dataclass(frozen=True)
+class WeightsOnDisk:
+    """Weights are named by all that they were trained from, so stale ones are never found."""
+
+    data_folder: Path
+    settings: Settings
+
+    def __call__(self, train: Trainer, rows: Arrays) -> Arrays:
+        cache, key = _WeightsCache(self.data_folder / "models", _MOST_BYTES), self._key(train, rows)
+        if not (body := cache.read(key)):
+            np.savez(file := io.BytesIO(), allow_pickle=False, **train(rows))
+            cache.write(key, body := file.getvalue())
+        return dict(np.load(io.BytesIO(body), allow_pickle=False))
+
+    def _key(self, train: Trainer, rows: Arrays) -> str:
+        shapes = [(name, array.dtype.str, array.shape) for name, array in rows.items()]
+        name = getattr(train, "func", train).__qualname__
+        terms = STRATEGY_CODE, forecast_settings(self.settings), name, shapes
+        digest = sha256(repr(terms).encode())
+        for array in rows.values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+
+class _ProblemCache(Cache):
+    suffix = ".problems"
+
+
+@contextmanager
+def kept_problems(data_folder: Path, megabytes: int) -> Iterator[None]:
+    """Load what earlier runs compiled, and afterwards save what this one has added."""
+    cache = _ProblemCache(data_folder / "cache", megabytes * 1_000_000)
+    key = sha256((STRATEGY_CODE + version("cvxpy")).encode()).hexdigest()
+    saved = io.BytesIO(body := cache.read(key) or b"")
+    shapes = set()
+    while saved.tell() < len(body):
+        shapes.add(shape := tuple(np.load(saved).tolist()))
+        COMPILED[shape] = Compiled(*(np.load(saved) for _ in Compiled._fields))
+    try:
+        yield
+    finally:
+        if (added := COMPILED.keys() - shapes) and data_folder.is_dir():
+            for shape in added:
+                for array in (shape, *COMPILED[shape]):
+                    np.save(saved, array)
+            cache.write(key, saved.getvalue())

@@ -9,11 +9,11 @@ import numpy as np
 
 import pennant
 from pennant.service.forecasts.blocks import Block, block_length
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.forecasting.walk_forward import forecast_settings, history_start, model_start
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import floor, months_of
 
 

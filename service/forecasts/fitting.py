@@ -5,11 +5,11 @@ from itertools import chain
 
 from pennant.service.forecasts.blocks import Block
 from pennant.service.forecasts.fingerprint import STRATEGY_CODE
+from pennant.strategy.data.market import Market
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.training import SavedWeights
 from pennant.strategy.forecasting.walk_forward import Refit, WalkForward, fit_times, predict
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 
 

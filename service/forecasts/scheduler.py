@@ -20,12 +20,12 @@ from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.progress import Progress, silent
 from pennant.service.workers.cluster import ClusterPool
 from pennant.service.workers.pools import Crew, InlinePool, Pool, ProcessPool
+from pennant.strategy.data.history import History
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.forecasting.training import SavedWeights
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil
 

@@ -12,7 +12,7 @@ from pennant.service.importing.scratch import Columns, take
 from pennant.service.importing.shapes import is_few_steps
 from pennant.service.store.agreement import is_start_of
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.bars import traded
+from pennant.strategy.data.bars import traded
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, iso
 

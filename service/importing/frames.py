@@ -25,10 +25,10 @@ from pennant.service.importing.scratch import WaitingRows
 from pennant.service.importing.wide import layouts_of
 from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.series import UNMARKED
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
+from pennant.strategy.data.history import Frames
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
-from pennant.strategy.frames import Frames
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import SECOND
 from pennant.strategy.wording import counted, some_of

@@ -21,8 +21,8 @@ from pennant.service.importing.table import NoTableError
 from pennant.service.progress import Progress, silent
 from pennant.service.store import IMPORTED, Added, Change, Series, Store
 from pennant.service.store.series import MIDPOINTS, PERPETUAL, SPOT
-from pennant.strategy.anomalies import LOOKBACK, Anomaly, find_anomalies
-from pennant.strategy.bars import as_bars, bars_from_ticks, nanoseconds
+from pennant.strategy.data.anomalies import LOOKBACK, Anomaly, find_anomalies
+from pennant.strategy.data.bars import as_bars, bars_from_ticks, nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, floor, format_duration
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pennant.strategy.anomalies import Anomaly
 from pennant.strategy.arrays import Ints
+from pennant.strategy.data.anomalies import Anomaly
 from pennant.strategy.times import MINUTE, SECOND, floor, format_duration, iso
 from pennant.strategy.wording import counted
 

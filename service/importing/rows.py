@@ -19,7 +19,7 @@ from pennant.service.importing.options import Options
 from pennant.service.importing.scratch import Columns, take
 from pennant.service.importing.table import Batch, Table
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.bars import is_positive
+from pennant.strategy.data.bars import is_positive
 from pennant.strategy.errors import PennantError
 
 NO_PRICE = "with a missing, zero or negative price"

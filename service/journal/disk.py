@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from pennant.strategy.checks import Check, check
+from pennant.strategy.plugins.checks import Check, check
 
 LEAST_FREE_MB = 100
 

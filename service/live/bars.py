@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pennant.service.live.ticks import Ticks, to_frame
-from pennant.strategy.bars import VALUE_COLUMNS, bars_from_ticks, coarsen, timestamps
-from pennant.strategy.market import Market, silence
+from pennant.strategy.data.bars import VALUE_COLUMNS, bars_from_ticks, coarsen, timestamps
+from pennant.strategy.data.market import Market, silence
 from pennant.strategy.times import MINUTE
 
 

@@ -18,8 +18,8 @@ from pennant.service.publishing.health import (
 from pennant.service.publishing.publisher import Context
 from pennant.service.state.live_state import LiveState
 from pennant.service.state.strategy_group import catches_up
-from pennant.strategy.checks import Check, check, yes_no
 from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.plugins.checks import Check, check, yes_no
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
 
 _STUCK_SECONDS = 60

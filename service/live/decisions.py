@@ -25,11 +25,11 @@ from pennant.service.live.warm_up import WarmUp
 from pennant.service.progress import silent
 from pennant.service.publishing.publisher import Context
 from pennant.service.state.strategy_group import catches_up
-from pennant.strategy.checks import all_pass
 from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import fit_time
+from pennant.strategy.plugins.checks import all_pass
 from pennant.strategy.times import HOUR, MINUTE, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ import numpy as np
 
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.gaps import Gaps, trades_only
-from pennant.strategy.tape import Tape, Ticks
+from pennant.strategy.data.tape import Tape, Ticks
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.advance import follow
 from pennant.strategy.trading.execution import Execution

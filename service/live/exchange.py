@@ -40,10 +40,10 @@ from pennant.service.schemas import MarketKind
 from pennant.service.state.strategy_group import enabled, live_symbols
 from pennant.service.store import Store
 from pennant.service.store.frames import no_bars
+from pennant.strategy.data.universe import Members
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso, to_datetime
-from pennant.strategy.universe import Members
 from pennant.strategy.wording import moment
 
 log = logging.getLogger(__name__)

@@ -16,10 +16,10 @@ from pennant.service.live.state_store import StateStore
 from pennant.service.live.ticks import Delivery, Ticks
 from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import is_stuck, mind_halts
-from pennant.strategy import tape
 from pennant.strategy.arrays import Floats
-from pennant.strategy.market import silence
-from pennant.strategy.tape import Tape
+from pennant.strategy.data import tape
+from pennant.strategy.data.market import silence
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.trading.advance import follow
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position

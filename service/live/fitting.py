@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pennant.service.forecasts.weights import WeightsOnDisk
+from pennant.service.forecasts.cache import WeightsOnDisk
 from pennant.service.history import load_market
 from pennant.service.store import Store
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.universe import Members
 from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.forecasting.walk_forward import WalkForward, history_start
-from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import HOUR
-from pennant.strategy.universe import Members
 
 
 @dataclass(frozen=True)

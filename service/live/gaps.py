@@ -11,8 +11,8 @@ import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.store.frames import no_bars
-from pennant.strategy.market import Market
-from pennant.strategy.tape import Tape
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, iso
 from pennant.strategy.trading.position import Position
 

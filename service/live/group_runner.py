@@ -17,11 +17,11 @@ from pennant.service.publishing.close_summary import CloseSummary
 from pennant.service.state import halts
 from pennant.service.state.live_state import StrategyState
 from pennant.service.state.strategy_group import StrategyGroup, catches_up
-from pennant.strategy.checks import Check
 from pennant.strategy.driver import Chunk, Driver, Pass, Vetoes
 from pennant.strategy.engine import ON_PAPER, Engine
 from pennant.strategy.market_view import MarketView
-from pennant.strategy.plugins import Caller
+from pennant.strategy.plugins.checks import Check
+from pennant.strategy.plugins.plugin import Caller
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import ceil
 

@@ -8,14 +8,14 @@ from pennant.service.live.bars import add_up, base_bar, close_bars
 from pennant.service.live.ticks import Ticks, within
 from pennant.service.publishing.close_summary import CHART_BARS
 from pennant.service.store import Store
-from pennant.strategy.anomalies import LOOKBACK
+from pennant.strategy.data.anomalies import LOOKBACK
+from pennant.strategy.data.market import Market, aligned, silence
+from pennant.strategy.data.tape import Tape, TickSource
+from pennant.strategy.data.universe import Members
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.walk_forward import feature_lookback
-from pennant.strategy.market import Market, aligned, silence
 from pennant.strategy.parts import Strategy
-from pennant.strategy.tape import Tape, TickSource
 from pennant.strategy.times import floor
-from pennant.strategy.universe import Members
 
 
 @dataclass(frozen=True)

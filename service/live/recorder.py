@@ -13,7 +13,7 @@ from pennant.service.store import Store
 from pennant.service.store.coverage import Span, joined, without
 from pennant.service.store.parts import LATEST
 from pennant.service.workers.worker import Tell, Worker
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
 

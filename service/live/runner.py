@@ -13,15 +13,15 @@ from pennant.service.live.fits import Fits
 from pennant.service.live.recent import Recent
 from pennant.service.store import Store
 from pennant.strategy.arrays import rows_since
+from pennant.strategy.data.market import Market, aligned
+from pennant.strategy.data.universe import Members
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import fit_times, predict
-from pennant.strategy.market import Market, aligned
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Caller, PluginError, blamed
+from pennant.strategy.plugins.plugin import Caller, PluginError, blamed
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil
-from pennant.strategy.universe import Members
 
 log = logging.getLogger(__name__)
 

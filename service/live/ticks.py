@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pennant.service.feeds.protocol import Batch, Tick
-from pennant.strategy import tape
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data import tape
+from pennant.strategy.data.bars import timestamps
 
 Ticks = NDArray[np.void]
 """Rows of `TICK` by (time, coin, id). A coin is an index into the followed symbols."""

@@ -9,10 +9,10 @@ from pennant.service.feeds.clock import StartOver
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.state_store import StateStore
 from pennant.service.progress import Progress
+from pennant.strategy.data.universe import NOTICE, Members
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import DAY, HOUR, MINUTE, floor, month_start, months_of
-from pennant.strategy.universe import NOTICE, Members
 
 log = logging.getLogger(__name__)
 

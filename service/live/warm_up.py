@@ -24,15 +24,15 @@ from pennant.service.publishing.publisher import Context
 from pennant.service.state.strategy_group import Closing
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
+from pennant.strategy.data.universe import NOTICE, Members
 from pennant.strategy.driver import Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import fit_time
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Hung
+from pennant.strategy.plugins.plugin import Hung
 from pennant.strategy.portfolio import compile_ahead
 from pennant.strategy.settings import MAX_COINS, Settings
 from pennant.strategy.times import DAY, MINUTE, ceil, floor, format_duration, iso, month_start
-from pennant.strategy.universe import NOTICE, Members
 
 
 class WarmUp:

@@ -13,9 +13,9 @@ from pennant.service.config.schema import Config
 from pennant.service.state import state_format
 from pennant.service.state.live_state import LiveState, StrategyState
 from pennant.service.state.score import Basket, Score
-from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.settings import THRESHOLD, CostSettings
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pennant.service.schemas import CoinForecast, HorizonForecast, ModelView, PaperRecord, Spread
-from pennant.strategy.checks import Check
+from pennant.strategy.data.market import Market, silence
 from pennant.strategy.engine import Books, Decision, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.market import Market, silence
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.rules.trend import Trend
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, format_duration, to_datetime

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pennant.service.schemas import Status
-from pennant.strategy.checks import Check
+from pennant.strategy.plugins.checks import Check
 
 TOO_LITTLE_HISTORY = "Too little history for a model (model.min_history)"
 _NO_CAPITAL = "No strategy has capital; give some under strategies"

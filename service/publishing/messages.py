@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pennant.service.publishing.health import StrategyHealth
 from pennant.service.schemas import Event, Order, PositionView
-from pennant.strategy.checks import Check
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.wording import EXITS, counted, gain
 
 _GUARD = "The guard blocks buys until the rule has proved itself on paper"

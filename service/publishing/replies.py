@@ -35,12 +35,12 @@ from pennant.service.schemas import (
     StrategyView,
 )
 from pennant.service.state.strategy_group import StrategyGroup
-from pennant.strategy.checks import YES_NO, Check, check
+from pennant.strategy.data.universe import Members
 from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.checks import YES_NO, Check, check
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import SECOND, ceil, from_datetime, month_start, to_datetime
-from pennant.strategy.universe import Members
 
 _NO_RECORD = PaperRecord(window_days=0, trades=0, net_mean=None, interval=None, drawdown=0)
 

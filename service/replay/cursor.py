@@ -15,8 +15,8 @@ from pennant.service.publishing.close_summary import CHART_BARS
 from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
 from pennant.service.universe import coins_to_load, find_members
+from pennant.strategy.data.history import History
 from pennant.strategy.driver import Chunk
-from pennant.strategy.history import History
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import HOUR, floor
 

@@ -8,13 +8,13 @@ from typing import Literal
 from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import LONGEST_HALT
 from pennant.service.state.score import Score
-from pennant.strategy.checks import Check
+from pennant.strategy.data.universe import Members
 from pennant.strategy.engine import Books
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.position import Position, SellSignal
-from pennant.strategy.universe import Members
 
 PendingDecision = Literal["", "decision", "buys"]
 

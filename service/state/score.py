@@ -6,9 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from pennant.strategy.market import Market, aligned
+from pennant.strategy.data.market import Market, aligned
+from pennant.strategy.data.screening import Closes
 from pennant.strategy.results.benchmarks import BuyAndHold
-from pennant.strategy.screening import Closes
 from pennant.strategy.settings import Settings
 from pennant.strategy.symbols import bitcoin_among
 

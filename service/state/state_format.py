@@ -14,9 +14,9 @@ import numpy as np
 from pennant.service.state.checkpoints import Watched
 from pennant.service.state.live_state import LiveState, StrategyState
 from pennant.service.state.score import Basket, Score
-from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
 from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.trading.account import Account
 from pennant.strategy.trading.bids import BidTerms, RestingBids

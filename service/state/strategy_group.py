@@ -11,7 +11,7 @@ from pennant.service.patience import load_patiently
 from pennant.service.state.live_state import LiveState
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import blamed
+from pennant.strategy.plugins.plugin import blamed
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
 from pennant.strategy.symbols import check_one_quote

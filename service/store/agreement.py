@@ -8,7 +8,7 @@ import pandas as pd
 from pennant.service.store.frames import bars_of, in_order
 from pennant.service.store.parts import within
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.bars import traded
+from pennant.strategy.data.bars import traded
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, iso
 

@@ -41,7 +41,7 @@ from pennant.service.store.series import (
 )
 from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, ceil, floor, format_duration, iso
 

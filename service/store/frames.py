@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.bars import (
+from pennant.strategy.data.bars import (
     BAR_COLUMNS,
     VALUE_COLUMNS,
     bars_from_ticks,

@@ -9,8 +9,8 @@ import pandas as pd
 from pennant.service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
 from pennant.service.store.series import read_label, set_label
 from pennant.strategy.arrays import Ints
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, format_duration, iso
 
 Stamp = Literal["start", "known"]

@@ -15,9 +15,9 @@ from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from pennant.service.store.series import Series, list_series, listed_pairs, note_pairs
-from pennant.strategy.side_series import SideSeries
+from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.data.tape import NO_TICKS, Ticks
 from pennant.strategy.symbols import Pair
-from pennant.strategy.tape import NO_TICKS, Ticks
 from pennant.strategy.times import MINUTE
 
 

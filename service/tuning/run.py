@@ -19,7 +19,7 @@ from pennant.service.tuning.trial import outcome_of
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import custom_features
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins.plugin import Plugin
 from pennant.strategy.reading import values_of
 from pennant.strategy.results.leaks import no_verdict
 from pennant.strategy.results.result import Result, SideSeriesUse

@@ -23,9 +23,9 @@ from pennant.service.patience import PatientCaller
 from pennant.service.store import Store
 from pennant.service.tuning.space import Space
 from pennant.service.universe import WithMembers, coins_to_load, find_members
+from pennant.strategy.data.history import History
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import forecaster_of, used_series
-from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
 from pennant.strategy.lookahead.probe import Probe
 from pennant.strategy.parts import Strategy

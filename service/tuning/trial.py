@@ -18,7 +18,7 @@ from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.results.track import Track
 from pennant.strategy.tuning.score import Outcome
 

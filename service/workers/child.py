@@ -38,7 +38,7 @@ def main() -> None:
             except Exception as error:
                 send("error", _portable(error))
             except BaseException as error:  # Ctrl-C never comes here, so a user's code raised it.
-                from pennant.strategy.plugins import failure_of
+                from pennant.strategy.plugins.plugin import failure_of
 
                 # The first frame is this one, which would be taken for the user's.
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -19,8 +19,7 @@ if TYPE_CHECKING:
     from pennant.data import Data, from_frames, open_store, simulate
     from pennant.following import Client
     from pennant.run import Run
-    from pennant.strategy.advice import Training
-    from pennant.strategy.checks import Check, check
+    from pennant.strategy.data.side_series import SideSeries
     from pennant.strategy.errors import PennantError
     from pennant.strategy.exits import Exit
     from pennant.strategy.forecasting.features import Features
@@ -28,13 +27,13 @@ if TYPE_CHECKING:
     from pennant.strategy.forecasting.training import FeatureCache
     from pennant.strategy.gates.gate import Gate
     from pennant.strategy.gates.record import ShadowTrade
-    from pennant.strategy.indicators import Bars, Feature
-    from pennant.strategy.plan import Bids, Plan
-    from pennant.strategy.plugins import PluginError
+    from pennant.strategy.plugins.checks import Check, check
+    from pennant.strategy.plugins.indicators import Bars, Feature
+    from pennant.strategy.plugins.plan import Bids, Plan
+    from pennant.strategy.plugins.plugin import PluginError, Training
     from pennant.strategy.rules.rule import Rule
     from pennant.strategy.settings import Settings
     from pennant.strategy.settings_model import Duration
-    from pennant.strategy.side_series import SideSeries
     from pennant.strategy.trading.lines import Lines
     from pennant.strategy.view import Holding, View
 
@@ -43,8 +42,7 @@ _HOMES = {
     "data": ["Data", "from_frames", "open_store", "simulate"],
     "following": ["Client"],
     "run": ["Run"],
-    "strategy.advice": ["Training"],
-    "strategy.checks": ["Check", "check"],
+    "strategy.plugins.checks": ["Check", "check"],
     "strategy.errors": ["PennantError"],
     "strategy.exits": ["Exit"],
     "strategy.forecasting.features": ["Features"],
@@ -52,13 +50,13 @@ _HOMES = {
     "strategy.forecasting.training": ["FeatureCache"],
     "strategy.gates.gate": ["Gate"],
     "strategy.gates.record": ["ShadowTrade"],
-    "strategy.indicators": ["Bars", "Feature"],
-    "strategy.plan": ["Bids", "Plan"],
-    "strategy.plugins": ["PluginError"],
+    "strategy.plugins.indicators": ["Bars", "Feature"],
+    "strategy.plugins.plan": ["Bids", "Plan"],
+    "strategy.plugins.plugin": ["PluginError", "Training"],
     "strategy.rules.rule": ["Rule"],
     "strategy.settings": ["Settings"],
     "strategy.settings_model": ["Duration"],
-    "strategy.side_series": ["SideSeries"],
+    "strategy.data.side_series": ["SideSeries"],
     "strategy.trading.lines": ["Lines"],
     "strategy.view": ["Holding", "View"],
 }

@@ -21,7 +21,7 @@ from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.models import FORECASTERS
 from pennant.strategy.gates.gate import Gate
-from pennant.strategy.indicators import Feature
+from pennant.strategy.plugins.indicators import Feature
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Code

@@ -15,13 +15,13 @@ from pennant.service.callers import PYTHON
 from pennant.service.config.code import GivenCode
 from pennant.service.importing.frames import timed_rows
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import nanoseconds, timestamps
+from pennant.strategy.data.bars import nanoseconds, timestamps
+from pennant.strategy.data.history import History
+from pennant.strategy.data.screening import Closes
 from pennant.strategy.errors import PennantError
-from pennant.strategy.history import History
 from pennant.strategy.results.foresight import ForesightTest
 from pennant.strategy.results.timing import share_as_good, shifted_gains
 from pennant.strategy.rules.weights import Weights
-from pennant.strategy.screening import Closes
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import iso

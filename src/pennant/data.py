@@ -20,18 +20,17 @@ from pennant.service.history import StoredHistory, check_range, choose_symbols, 
 from pennant.service.importing.frames import read_frames
 from pennant.service.store import Claim, Store, claiming
 from pennant.service.universe import WithMembers, find_members
-from pennant.strategy import simulation
-from pennant.strategy.bars import PUBLIC_COLUMNS, timestamps
+from pennant.strategy.data import simulation
+from pennant.strategy.data.bars import PUBLIC_COLUMNS, timestamps
+from pennant.strategy.data.history import Frames, History
+from pennant.strategy.data.screening import without_suspects
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
-from pennant.strategy.frames import Frames
-from pennant.strategy.history import History
-from pennant.strategy.indicators import Bars
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.indicators import Bars
 from pennant.strategy.rules.threshold import Threshold
-from pennant.strategy.screening import without_suspects
 from pennant.strategy.settings import THRESHOLD, Settings
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints, mean_of_known, ratio, trailing, trailing_mean
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.forecasting.sigma import sigma
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import DAY, HOUR, MINUTE, format_duration
 
 _SEASON_DAYS = 14

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import ClassVar, Protocol
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import LOOKBACK, Features, pooled_features
 from pennant.strategy.forecasting.sigma import widths
 from pennant.strategy.forecasting.training import FeatureCache
-from pennant.strategy.market import Market
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins.plugin import Plugin
 from pennant.strategy.settings import Settings
 
 TABLE_KEYS = tuple(

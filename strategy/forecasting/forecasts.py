@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, grid
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.times import ceil
 
 LEVELS = (0.5, 0.9, 0.99)

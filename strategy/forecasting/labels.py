@@ -3,8 +3,8 @@
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints, rows_since, trailing
-from pennant.strategy.market import Market
-from pennant.strategy.screening import between_breaks
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import between_breaks
 from pennant.strategy.settings import Settings
 
 LABELS = ("max_up", "max_drop")

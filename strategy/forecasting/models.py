@@ -5,9 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from pennant.strategy import indicators
 from pennant.strategy.arrays import Floats, grid
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import between_breaks
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.features import Features, chosen_series
 from pennant.strategy.forecasting.forecaster import Forecaster
@@ -16,12 +18,10 @@ from pennant.strategy.forecasting.pooled import PooledForecaster
 from pennant.strategy.forecasting.regressor import RegressorForecaster
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.volatility import VolatilityForecaster, ratio_window
-from pennant.strategy.indicators import Bars, Columns, Feature
-from pennant.strategy.market import Market
-from pennant.strategy.plugins import PluginError, blamed, create
-from pennant.strategy.screening import between_breaks
+from pennant.strategy.plugins import indicators
+from pennant.strategy.plugins.indicators import Bars, Columns, Feature
+from pennant.strategy.plugins.plugin import PluginError, blamed, create
 from pennant.strategy.settings import Settings
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import ceil, months_of
 
 FORECASTERS: dict[str, type[Forecaster]] = {

@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field
 
 from pennant.strategy.arrays import Floats, carry_forward
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
 from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 
 if TYPE_CHECKING:

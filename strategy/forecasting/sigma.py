@@ -3,7 +3,7 @@
 import numpy as np
 
 from pennant.strategy.arrays import Floats, trailing_mean
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR, MINUTE
 

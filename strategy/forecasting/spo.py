@@ -12,7 +12,7 @@ from pydantic import Field
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.training import TrainingSet
-from pennant.strategy.plugins import Plugin
+from pennant.strategy.plugins.plugin import Plugin
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Duration
 from pennant.strategy.times import DAY

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.blend import Blend, BlendForecaster
 from pennant.strategy.forecasting.features import Features, side_features
 from pennant.strategy.forecasting.forecaster import TABLE_KEYS
 from pennant.strategy.forecasting.training import FeatureCache
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR
 

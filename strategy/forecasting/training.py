@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pennant.strategy.arrays import Bools, Floats, Ints, grid
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.labels import label_lookahead, labels
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, floor
 

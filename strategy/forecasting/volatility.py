@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 
 from pennant.strategy.arrays import Floats, ratio
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.labels import learning_window
 from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache, TrainingSet
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY
 

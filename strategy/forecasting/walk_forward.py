@@ -17,6 +17,7 @@ from operator import attrgetter
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Ints
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import learning_window
@@ -34,8 +35,7 @@ from pennant.strategy.forecasting.volatility import (
     VolatilityRule,
     ratio_window,
 )
-from pennant.strategy.market import Market
-from pennant.strategy.plugins import PluginError, blamed
+from pennant.strategy.plugins.plugin import PluginError, blamed
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil, floor, to_datetime
 

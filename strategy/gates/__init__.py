@@ -4,7 +4,7 @@ from pennant.strategy.gates.cooldown import Cooldown
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.guard import Guard
 from pennant.strategy.gates.trade_filter import TradeFilter
-from pennant.strategy.plugins import create
+from pennant.strategy.plugins.plugin import create
 from pennant.strategy.settings import Settings
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.plugins.checks import Check, check
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 

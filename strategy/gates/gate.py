@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pennant.strategy.advice import Adviser
-from pennant.strategy.checks import Check, yes_no
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.plugins.checks import Check, yes_no
+from pennant.strategy.plugins.plugin import Adviser
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 

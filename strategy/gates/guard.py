@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import Record, ShadowTrade
+from pennant.strategy.plugins.checks import Check, check
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 from pennant.strategy.wording import span

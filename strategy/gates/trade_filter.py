@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from pennant.strategy.checks import Check, check
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.plugins.checks import Check, check
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import HOUR, MINUTE
 from pennant.strategy.view import View

@@ -10,6 +10,7 @@ from itertools import compress
 import numpy as np
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.data.market import Market
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.forecasts import Forecasts
@@ -20,11 +21,10 @@ from pennant.strategy.forecasting.models import (
     forecaster_of,
 )
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
-from pennant.strategy.indicators import Bars, Columns, computed, period_of, reach
 from pennant.strategy.lookahead.probe import Leak, Probe, differs, ending
-from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
-from pennant.strategy.plugins import Plugin, PluginError, blamed
+from pennant.strategy.plugins.indicators import Bars, Columns, computed, period_of, reach
+from pennant.strategy.plugins.plugin import Plugin, PluginError, blamed
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import ceil, floor, iso
 

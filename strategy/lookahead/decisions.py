@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from pennant.strategy.data.market import Market
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Decision, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
 from pennant.strategy.lookahead.probe import Leak, Probe
-from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Plan
-from pennant.strategy.plugins import Caller, Plugin, PluginError
+from pennant.strategy.plugins.plan import Plan
+from pennant.strategy.plugins.plugin import Caller, Plugin, PluginError
 from pennant.strategy.times import iso
 
 T = TypeVar("T")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
+from pennant.strategy.data.history import History
+from pennant.strategy.data.market import Market
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Caller
+from pennant.strategy.plugins.plugin import Caller
 from pennant.strategy.times import ceil, iso
 
 

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import Closes, without_suspects
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.engine import Engine
 from pennant.strategy.exits import NextClose, RulesWord
-from pennant.strategy.market import Market
 from pennant.strategy.market_view import MarketView
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.results.performance import mean_or_none
 from pennant.strategy.results.result import RandomEntries
-from pennant.strategy.screening import Closes, without_suspects
 from pennant.strategy.settings import Settings
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import ceil
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.costs import buying, selling

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats
-from pennant.strategy.checks import YES_NO, Check
 from pennant.strategy.engine import Decision
+from pennant.strategy.plugins.checks import YES_NO, Check
 from pennant.strategy.results.result import Blocker
 from pennant.strategy.wording import apart, figure
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pennant.strategy.anomalies import MARKS, PRICES, Anomaly, describe
-from pennant.strategy.market import Market
+from pennant.strategy.data.anomalies import MARKS, PRICES, Anomaly, describe
+from pennant.strategy.data.market import Market
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import iso
 from pennant.strategy.wording import some_of

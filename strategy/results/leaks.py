@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import Closes
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.results.result import SideSeriesUse
-from pennant.strategy.screening import Closes
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import format_duration
 
 _CORRELATION, _SIZE_CORRELATION = 0.15, 0.25

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
 from pennant.strategy.results.benchmarks import BuyAndHold
 from pennant.strategy.results.data_notes import DataTally
 from pennant.strategy.settings import Settings

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.forecasting.spo import spo_of
-from pennant.strategy.market import Market
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.skill import SkillTally
 from pennant.strategy.settings import Settings

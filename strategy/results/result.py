@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pennant.strategy.checks import Needs
+from pennant.strategy.plugins.checks import Needs
 from pennant.strategy.schema import Schema
 from pennant.strategy.times import MINUTE, to_datetime
 from pennant.strategy.trading.position import Position, Reason

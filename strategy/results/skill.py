@@ -7,9 +7,9 @@ from math import gcd
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import LEVELS, Forecasts
 from pennant.strategy.forecasting.labels import LABELS, labels
-from pennant.strategy.market import Market
 from pennant.strategy.results.result import Coverage, Score, Skill
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import format_duration

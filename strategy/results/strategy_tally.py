@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from pennant.strategy.checks import yes_no
 from pennant.strategy.driver import Chunk, Pass
 from pennant.strategy.dropped import UNFILLED, as_checks
 from pennant.strategy.engine import Decision, Engine
+from pennant.strategy.plugins.checks import yes_no
 from pennant.strategy.results.benchmarks import RandomBuyer
 from pennant.strategy.results.blockers import BlockerTally
 from pennant.strategy.results.dropped_notes import DroppedTally

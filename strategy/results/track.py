@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, carry_forward
-from pennant.strategy.bars import timestamps
-from pennant.strategy.market import Market
+from pennant.strategy.data.bars import timestamps
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import without_suspects
 from pennant.strategy.results.repricing import BarOfFills
-from pennant.strategy.screening import without_suspects
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account, Fill
 from pennant.strategy.trading.events import Event, Signal

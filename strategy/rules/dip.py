@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pennant.strategy.arrays import trailing_mean
-from pennant.strategy.indicators import Bars, Columns
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.indicators import Bars, Columns
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View

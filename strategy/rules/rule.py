@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
-from pennant.strategy.advice import Adviser
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.indicators import Bars, Columns
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.indicators import Bars, Columns
+from pennant.strategy.plugins.plan import Plan
+from pennant.strategy.plugins.plugin import Adviser
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 

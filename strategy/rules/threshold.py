@@ -9,12 +9,12 @@ from pydantic import Field, model_validator
 
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import Floats, Ints, trailing_mean
-from pennant.strategy.checks import Check, all_pass, check, yes_no
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import Levels
 from pennant.strategy.forecasting.spo import spo_of
-from pennant.strategy.indicators import Bars, Columns
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.checks import Check, all_pass, check, yes_no
+from pennant.strategy.plugins.indicators import Bars, Columns
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Duration

@@ -12,9 +12,9 @@ from pydantic import Field, PositiveInt
 
 from pennant.strategy import portfolio
 from pennant.strategy.arrays import Floats, Ints, ratio, trailing, trailing_mean
-from pennant.strategy.checks import Check, check, yes_no
-from pennant.strategy.indicators import Bars, Columns
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.checks import Check, check, yes_no
+from pennant.strategy.plugins.indicators import Bars, Columns
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY

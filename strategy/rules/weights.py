@@ -9,9 +9,9 @@ import pandas as pd
 from pydantic import PrivateAttr
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.errors import PennantError
-from pennant.strategy.plan import Plan, checked_weights
+from pennant.strategy.plugins.plan import Plan, checked_weights
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.symbols import normalise_symbol, read_pairs

@@ -8,7 +8,7 @@ goes to `execution`, at the finest data that there is.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pennant.strategy.tape import Candle, Tape, Ticks
+from pennant.strategy.data.tape import Candle, Tape, Ticks
 from pennant.strategy.times import floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.execution import Execution, Proceeds

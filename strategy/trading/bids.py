@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pennant.strategy.anomalies import LOW, OPEN
 from pennant.strategy.arrays import Bools, Floats
+from pennant.strategy.data.anomalies import LOW, OPEN
+from pennant.strategy.data.tape import Candle, Tape
 from pennant.strategy.dropped import Dropped
 from pennant.strategy.settings import CostSettings
-from pennant.strategy.tape import Candle, Tape
 from pennant.strategy.times import floor
 from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.lines import Lines

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
-from pennant.strategy.tape import Tape
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading import sale_proceeds
 from pennant.strategy.trading.account import Account, Fill

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from pennant.strategy.anomalies import CLOSE, OPEN
-from pennant.strategy.tape import Candle
+from pennant.strategy.data.anomalies import CLOSE, OPEN
+from pennant.strategy.data.tape import Candle
 from pennant.strategy.times import MILLISECOND, floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.costs import Terms, buying, resting, selling

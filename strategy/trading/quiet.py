@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pennant.strategy.anomalies import MARKS
-from pennant.strategy.tape import Tape
+from pennant.strategy.data.anomalies import MARKS
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.trading.execution import ROUNDING
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from pennant.strategy.anomalies import CLOSE, HIGH, SMALL_MOVE, is_break
-from pennant.strategy.tape import Candle
+from pennant.strategy.data.anomalies import CLOSE, HIGH, SMALL_MOVE, is_break
+from pennant.strategy.data.tape import Candle
 
 SMALL_RATIO = math.exp(SMALL_MOVE)
 # A suspect price that is worse for the order is believed up to this ratio: gaps do happen.

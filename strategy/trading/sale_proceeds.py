@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from pennant.strategy.tape import Tape
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.trading.advance import follow
 from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.execution import Proceeds

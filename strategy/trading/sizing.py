@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.dropped import Kind
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.leg import Leg, Order
 from pennant.strategy.trading.lines import Lines

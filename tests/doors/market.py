@@ -8,7 +8,7 @@ import yaml
 
 import pennant
 from pennant.service.cli import main
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.times import MINUTE
 
 CHECKOUT = Path(__file__).resolve().parents[2]

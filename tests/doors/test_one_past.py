@@ -7,7 +7,7 @@ import pytest
 import pennant
 from pennant.service.cli import main
 from pennant.service.store import Store
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
 from pennant.strategy.times import DAY
 from tests.doors.market import saved
 from tests.doors.nosy import DAILY, DOORS, FIRST, LAST, START, TOP, known_by, market

@@ -15,9 +15,9 @@ from pennant.service.live.runner import Runner
 from pennant.service.replay.source import Replay
 from pennant.service.state.strategy_group import settings_digest
 from pennant.service.store import Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import Caller
+from pennant.strategy.plugins.plugin import Caller
 from pennant.strategy.times import HOUR, parse_time
 from tests.doors.market import SPAN, candles, configure
 

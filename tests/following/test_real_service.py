@@ -6,7 +6,7 @@ import pytest
 from pennant.service.publishing.snapshot import SnapshotReader
 from pennant.service.replay.loop import ReplayLoop
 from pennant.service.store import Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import HOUR, MINUTE, from_datetime
 from tests.following.follower import Follower
 from tests.service.live.harness import Running

@@ -4,8 +4,8 @@ That file was written by release 0.1.0, and is never written again: the threshol
 on giving what it gave.
 """
 
-from pennant.strategy.bars import bars_from_ticks
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.bars import bars_from_ticks
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import MINUTE, parse_range
 
 _SMALL = {"window": "2d", "rebuild": "1d", "refit": "6h", "trees": 5}

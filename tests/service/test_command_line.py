@@ -16,7 +16,7 @@ from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.drafts import draft
 from pennant.service.store import Store
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
 
 CHECKOUT = Path(__file__).resolve().parents[2]

@@ -6,9 +6,9 @@ from pennant.service.backtests.run import Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.history import StoredHistory
 from pennant.service.store import IMPORTED, Store
-from pennant.strategy.bars import as_bars, coarsen
+from pennant.strategy.data.bars import as_bars, coarsen
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.times import HOUR, MINUTE
 from tests.strategy.markets import T0, at, candles, in_memory, settings_with, ticks
 from tests.strategy.trading.scripts import Script

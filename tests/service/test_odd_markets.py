@@ -9,7 +9,7 @@ from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.history import StoredHistory, choose_symbols, load_market
 from pennant.service.store import IMPORTED, Store
-from pennant.strategy.anomalies import MARKS, find_anomalies
+from pennant.strategy.data.anomalies import MARKS, find_anomalies
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy

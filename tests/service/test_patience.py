@@ -10,7 +10,7 @@ import pytest
 
 from pennant.service import patience
 from pennant.service.patience import PatientCaller
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from tests.service.live.harness import wait_for
 
 

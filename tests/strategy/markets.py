@@ -7,12 +7,12 @@ import pandas as pd
 
 from pennant.service.config.keys import checked_settings, merged
 from pennant.strategy.backtest import Backtest
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.data.history import Frames
 from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast
-from pennant.strategy.frames import Frames
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.results.track import Track

@@ -10,7 +10,7 @@ from pennant.strategy.engine import Books, Engine
 from pennant.strategy.exits import Exit
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import MINUTE
 from pennant.strategy.trading.lines import Lines

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from pennant.strategy.backtest import Backtest
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.driver import Chunk
 from pennant.strategy.forecasting.forecasts import FitInfo
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.walk_forward import forecast
 from pennant.strategy.parts import Strategy
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, iso, to_datetime
 from tests.strategy.markets import (
     BUSY,

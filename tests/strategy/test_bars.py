@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.strategy.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars, traded
+from pennant.strategy.data.bars import as_bars, bars_from_ticks, coarsen, fill_empty_bars, traded
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import at, candles, instants, ticks, walk
 

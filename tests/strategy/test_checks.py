@@ -3,7 +3,7 @@ import math
 import pytest
 from pydantic import TypeAdapter
 
-from pennant.strategy.checks import Check, check, yes_no
+from pennant.strategy.plugins.checks import Check, check, yes_no
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import DAY, HOUR
 from pennant.strategy.trading.account import Fill

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pennant.strategy.checks import check
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.checks import check
 from pennant.strategy.times import DAY, MINUTE
 from pennant.strategy.trading.book import Book
 from tests.strategy.markets import (

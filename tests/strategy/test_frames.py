@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import HOUR, MINUTE
 from tests.strategy.markets import at, candles, market_of
 

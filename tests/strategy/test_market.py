@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import at, candles
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.forecasting.walk_forward import forecast
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading.events import Signal
 from tests.strategy.markets import (

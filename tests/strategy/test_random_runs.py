@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.strategy.screening import without_suspects
+from pennant.strategy.data.screening import without_suspects
 from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading import advance
 from pennant.strategy.trading.account import Fill

@@ -4,18 +4,18 @@ from functools import cache
 import numpy as np
 import pytest
 
+from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.data.universe import rank
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast
-from pennant.strategy.indicators import Feature
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.indicators import Feature
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.reading import DEFAULTS, values_of
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PRESETS, Settings
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import DAY, MINUTE
-from pennant.strategy.universe import rank
 from tests.strategy.markets import (
     BUSY,
     GATED,

@@ -1,6 +1,6 @@
 import numpy as np
 
-from pennant.strategy.side_series import SideSeries
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.times import HOUR
 from tests.strategy.markets import at
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.strategy.anomalies import PRICES, mark
-from pennant.strategy.bars import nanoseconds
-from pennant.strategy.demo_market import demo_market
-from pennant.strategy.simulated_hours import simulate_hours
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.anomalies import PRICES, mark
+from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.data.demo_market import demo_market
+from pennant.strategy.data.simulated_hours import simulate_hours
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, parse_time
 
 START = parse_time("2025-01-13")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pennant.strategy.spread import half_spread
+from pennant.strategy.market_view import half_spread
 from tests.strategy.markets import (
     BUSY,
     Run,

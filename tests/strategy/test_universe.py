@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from pennant.strategy.data.universe import rank
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import UniverseSettings
 from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import DAY, parse_time
-from pennant.strategy.universe import rank
 from tests.strategy.markets import instants, market_of
 from tests.strategy.slow import FIRST, day, hourly, run
 

@@ -19,7 +19,7 @@ from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import retry
 from pennant.service.feeds.protocol import Tick, Unlisted, Unreachable
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, floor
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pennant.service.feeds.protocol import Tick
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.bars import as_bars, timestamps
+from pennant.strategy.data.bars import as_bars, timestamps
 from pennant.strategy.times import MILLISECOND
 
 MALFORMED = (ValueError, LookupError, TypeError)

@@ -24,7 +24,7 @@ from pennant.service.feeds.through_ccxt.lane import TimeLane
 from pennant.service.feeds.through_ccxt.past import candles_between
 from pennant.service.feeds.through_ccxt.sockets import Sockets
 from pennant.service.feeds.through_ccxt.trades import summed
-from pennant.strategy.bars import as_bars, timestamps
+from pennant.strategy.data.bars import as_bars, timestamps
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)

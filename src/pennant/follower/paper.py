@@ -11,7 +11,7 @@ from pennant.follower.requests import Requests
 from pennant.following.account import Balance, Order, Report
 from pennant.following.ledger import Ledger
 from pennant.following.rebalance import Terms
-from pennant.strategy.anomalies import is_break
+from pennant.strategy.data.anomalies import is_break
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.times import from_datetime
 

@@ -4,7 +4,7 @@ import numpy as np
 
 import pennant
 from pennant.service.store import Store
-from pennant.strategy.simulated_hours import simulate_hours
+from pennant.strategy.data.simulated_hours import simulate_hours
 from pennant.strategy.times import DAY, HOUR, iso, parse_time
 
 START = parse_time("2024-01-01")

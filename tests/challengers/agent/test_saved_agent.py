@@ -24,7 +24,7 @@ from pennant.challengers.agent.training import train
 from pennant.service.cli import main
 from pennant.service.progress import silent
 from pennant.service.store import Store
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.times import HOUR, parse_time
 from pennant.strategy.tuning.intervals import Interval
 from tests.challengers.agent.markets import (

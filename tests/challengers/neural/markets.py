@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from pennant.strategy.simulated_hours import simulate_hours
+from pennant.strategy.data.simulated_hours import simulate_hours
 from pennant.strategy.times import parse_range
 
 START, TESTED_FROM, END = "2030-01-01", "2030-04-17", "2030-06-14"

@@ -11,7 +11,7 @@ import torch
 
 import pennant
 from pennant.challengers.neural import Recurrent
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.times import MINUTE
 from tests.challengers.neural.markets import (
     END,

@@ -18,8 +18,8 @@ from pennant.service.checkup.alerts import try_alerts
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.secrets import environment_without_secrets, secrets_withheld
 from pennant.service.store import SIMULATED, Store
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.errors import PennantError
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import HOUR, parse_time
 from tests.service.alerts.chat import KEY
 from tests.service.live.harness import EAGER, Running, wait_for

@@ -19,7 +19,7 @@ from pennant.service.schemas import (
     Signals,
     StrategyView,
 )
-from pennant.strategy.checks import check
+from pennant.strategy.plugins.checks import check
 from tests.service.api import examples
 from tests.service.live.harness import wait_for
 

@@ -26,7 +26,7 @@ from pennant.service.schemas import (
     Signals,
 )
 from pennant.service.store import SIMULATED, Store
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
 from tests.service.api import examples
 from tests.service.workers.running import workers_named

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from pennant.service.api import open_files
+from pennant.service.api import connections
 from pennant.service.api.server import Server
 from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
@@ -14,8 +14,8 @@ from tests.service.api.served import SLOW_JOB, busy_job, serving
 
 
 def test_an_idle_socket_makes_way_and_a_waiting_backtest_does_not(store_root, monkeypatch):
-    monkeypatch.setattr(open_files, "_MOST_CONNECTIONS", 20)
-    monkeypatch.setattr(open_files, "_LEAST_CONNECTIONS", 20)
+    monkeypatch.setattr(connections, "_MOST_CONNECTIONS", 20)
+    monkeypatch.setattr(connections, "_LEAST_CONNECTIONS", 20)
     with serving(store_root) as served, ThreadPoolExecutor() as pool, ExitStack() as stack:
         waiting = pool.submit(served.client.post, "/backtest", json=SLOW_JOB)
         busy_job()
@@ -35,7 +35,7 @@ def test_clients_are_fitted_into_the_files_that_may_be_open(monkeypatch, soft, h
     limit = [soft, hard]
     monkeypatch.setattr(resource, "getrlimit", lambda _: limit)
     monkeypatch.setattr(resource, "setrlimit", lambda _, new: limit.__setitem__(0, new[0]))
-    allowed = open_files.share_open_files(ServerSettings())
+    allowed = connections.share_open_files(ServerSettings())
     assert allowed.streams == streams
     assert 20 < allowed.connections <= (limit[0] - streams - 128) / 2
 

@@ -12,7 +12,7 @@ PLUG_INS = """
 from pydantic import ImportString
 from pennant.strategy.exits import Exit, Lines
 from pennant.strategy.gates.gate import Gate
-from pennant.strategy.indicators import Feature
+from pennant.strategy.plugins.indicators import Feature
 from pennant.strategy.rules.rule import Rule
 
 class Mine(Rule):

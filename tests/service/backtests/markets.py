@@ -8,11 +8,11 @@ from pennant.service.backtests.run import Workbench
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.store import Store
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import Settings
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, MINUTE, parse_time
 
 BAR = 5 * MINUTE

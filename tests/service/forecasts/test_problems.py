@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 from pennant.service.store import Store
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
 
 SCRIPT = (

@@ -13,9 +13,9 @@ from pennant.service.config.keys import with_overrides
 from pennant.service.forecasts import blocks, fingerprint
 from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.history import load_market
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import DAY, HOUR, iso, to_datetime
 from tests.service.backtests.markets import (
     BAR,

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.importing import limits, scratch, text_table
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.times import HOUR, MINUTE, SECOND
 
 START = 1_741_089_600

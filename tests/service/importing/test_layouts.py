@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.importing.file_names import symbol_in
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import HOUR, MILLISECOND, MINUTE
 
 START = 1_736_121_600_000  # 2025-01-06, in milliseconds

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 from pennant.service.importing.file_names import symbol_in
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import parse_time
 
 PLAIN = """\

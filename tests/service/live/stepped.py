@@ -7,7 +7,7 @@ import pandas as pd
 
 from pennant.service.replay.loop import ReplayLoop
 from pennant.service.store import IMPORTED
-from pennant.strategy.bars import bars_from_ticks, timestamps
+from pennant.strategy.data.bars import bars_from_ticks, timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
 from tests.service.live.harness import EAGER, Running
 

@@ -8,7 +8,7 @@ import pytest
 
 from pennant.service.cli import main
 from pennant.service.store import SIMULATED
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, iso, parse_time
 from tests.service.live.harness import EAGER, Command, Running, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills

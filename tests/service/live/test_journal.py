@@ -13,10 +13,10 @@ from pennant.service.state import state_format
 from pennant.service.state.checkpoints import Watched
 from pennant.service.state.live_state import LiveState, StrategyState
 from pennant.service.state.score import Basket, Score
-from pennant.strategy.checks import Check
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
 from pennant.strategy.gates.record import ShadowTrade
+from pennant.strategy.plugins.checks import Check
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.times import DAY, HOUR, MINUTE, from_datetime, parse_time, to_datetime
 from pennant.strategy.trading.account import Account

@@ -16,7 +16,7 @@ from pennant.service.journal.journal import JournalReader
 from pennant.service.live import loop
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.ticks import from_feed, join
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_range, parse_time
 from tests.service.live.harness import (

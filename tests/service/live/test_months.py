@@ -18,7 +18,7 @@ from pennant.service.live import recorder, retention
 from pennant.service.live.retention import FreeSpace
 from pennant.service.live.ticks import TICK, Delivery
 from pennant.service.state.live_state import LiveState
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
 from tests.service.live.harness import wait_for

@@ -8,7 +8,7 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import IMPORTED
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, SECOND
 from tests.service.live.harness import ALONE, Running, wait_for
 from tests.service.live.trio import BUSIEST, NEWCOMER, START, assert_same_fills, ticks

@@ -9,9 +9,9 @@ import pytest
 from pennant.service.config.loading import ConfigSource
 from pennant.service.history import load_market
 from pennant.service.store import SIMULATED
-from pennant.strategy.bars import bars_from_ticks, nanoseconds, timestamps
+from pennant.strategy.data.bars import bars_from_ticks, nanoseconds, timestamps
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.forecasting.walk_forward import forecast
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import (
     DAY,
     HOUR,

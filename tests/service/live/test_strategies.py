@@ -9,7 +9,7 @@ import pytest
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.live import loop
-from pennant.strategy.bars import nanoseconds, timestamps
+from pennant.strategy.data.bars import nanoseconds, timestamps
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import ALONE, EAGER, Command, Running, as_options, wait_for

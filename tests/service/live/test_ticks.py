@@ -3,9 +3,9 @@ import numpy as np
 from pennant.service.feeds.protocol import Tick
 from pennant.service.live.bars import close_bars
 from pennant.service.live.ticks import TickBuffer, from_feed
-from pennant.strategy.bars import VALUE_COLUMNS, bars_from_ticks
-from pennant.strategy.market import Market
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.bars import VALUE_COLUMNS, bars_from_ticks
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import HOUR, MINUTE, parse_time
 
 T = parse_time("2025-03-03")

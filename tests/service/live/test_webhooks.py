@@ -12,8 +12,8 @@ from pennant.service.journal.journal import Journal
 from pennant.service.publishing.webhooks import targets
 from pennant.service.schemas import Event
 from pennant.service.store import SIMULATED
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.errors import PennantError
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import HOUR, parse_time
 from tests.service.live.harness import EAGER, Running, wait_for
 from tests.service.live.receiver import SECRET, receiving

@@ -8,7 +8,7 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import LIVE_SYMBOLS
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time, to_datetime
 from tests.service.live.harness import ALONE, EAGER, of_threshold
 

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.wide.browser import CHROMIUM, launch
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.settings import Settings
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import parse_range
 from tests.service.api.served import RANGE, STORED, serving, simulated_store
 from tests.service.page.account import Account

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from pennant.service.store import Store
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, parse_time
 from tests.service.api.served import answering
 from tests.service.live.harness import EAGER, Running, wait_for

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from pennant.service.store import Store
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.times import MILLISECOND, MINUTE, parse_time
 
 

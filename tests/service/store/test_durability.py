@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pennant.service.store import parts
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
 

@@ -5,9 +5,9 @@ from pandas.testing import assert_frame_equal
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import Claim, Store, claiming
-from pennant.strategy.bars import bars_from_ticks, nanoseconds
+from pennant.strategy.data.bars import bars_from_ticks, nanoseconds
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.errors import PennantError
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, from_datetime, parse_time
 from tests.service.backtests.markets import run_backtest
 from tests.service.live.harness import EAGER

@@ -7,7 +7,7 @@ import pytest
 
 from pennant.service.cli import main
 from pennant.service.store import Claim, claiming
-from pennant.strategy.bars import bars_from_ticks, timestamps
+from pennant.strategy.data.bars import bars_from_ticks, timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
 
 START = parse_time("2025-01-01")

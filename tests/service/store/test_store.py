@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from pennant.service.store import Series
-from pennant.strategy.bars import (
+from pennant.strategy.data.bars import (
     BAR_COLUMNS,
     bars_at,
     bars_from_ticks,

@@ -15,12 +15,12 @@ from pennant.service.tuning import search, trial
 from pennant.service.tuning.run import run_tuning
 from pennant.service.tuning.space import Space
 from pennant.service.tuning.study import plan_study
-from pennant.strategy.bars import bars_from_ticks
+from pennant.strategy.data.bars import bars_from_ticks
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.reading import departures
 from pennant.strategy.settings_model import nested
-from pennant.strategy.simulation import simulate
 from pennant.strategy.times import HOUR, iso, to_datetime
 from pennant.strategy.tuning.score import Outcome
 from tests.service.backtests.markets import BAR, QUICK, day, store_of

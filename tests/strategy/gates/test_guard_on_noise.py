@@ -6,7 +6,7 @@ import pytest
 
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import DAY, HOUR
 from tests.strategy.markets import T0, Run, at, settings_with, stamps, tape_of

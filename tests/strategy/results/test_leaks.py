@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pennant.strategy.market import Market
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.results.leaks import LeakTest
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import HOUR, MINUTE
 from tests.strategy.markets import T0, instants, result_of, settings_with, stamps, tape_of, told
 

@@ -10,7 +10,7 @@ from pennant.strategy.backtest import Backtest
 from pennant.strategy.driver import Chunk
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import at, candles, settings_with, tape_of

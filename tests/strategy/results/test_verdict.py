@@ -3,10 +3,10 @@ import re
 import numpy as np
 import pytest
 
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.results.performance import summarise
 from pennant.strategy.results.result import Blocker
 from pennant.strategy.results.verdict import verdict
-from pennant.strategy.simulation import simulate
 from tests.strategy.markets import at, candles, result_of, settings_with, tape_of, told, track_of
 
 NOTHING = summarise(track_of(tape_of({"A": candles(1)}), [], at(0), at(1)))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.times import HOUR
 from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn
 from tests.strategy.markets import at, candles, tape_of, ticks

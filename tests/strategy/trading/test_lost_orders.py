@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.plan import Bids, Plan
+from pennant.strategy.plugins.plan import Bids, Plan
 from pennant.strategy.times import MINUTE
 from tests.strategy.markets import T0, at, candles, outcome_of, settings_with, tape_of
 from tests.strategy.trading.scripts import Script

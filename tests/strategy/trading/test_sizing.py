@@ -1,7 +1,7 @@
 import pytest
 
 from pennant.strategy.gates.gate import Gate
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.results.result import TradeReport
 from pennant.strategy.times import HOUR, MINUTE, SECOND
 from pennant.strategy.trading.events import Signal

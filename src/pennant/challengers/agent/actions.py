@@ -7,7 +7,7 @@ import numpy as np
 
 from pennant.challengers.agent.design import Design
 from pennant.strategy.errors import PennantError
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.view import View
 
 TRADES = 21

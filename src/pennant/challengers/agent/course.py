@@ -15,18 +15,18 @@ from pennant.service.forecasts.fingerprint import bars_digest
 from pennant.service.history import check_range
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress, silent
+from pennant.strategy.data.history import History
+from pennant.strategy.data.tape import Tape
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import used_series
-from pennant.strategy.history import History
 from pennant.strategy.lookahead.columns import refuse_leaks
 from pennant.strategy.lookahead.probe import Probe
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.settings import MAX_COINS, Settings
-from pennant.strategy.tape import Tape
 from pennant.strategy.times import iso
 from pennant.strategy.tuning.intervals import Interval
 from pennant.strategy.view import View

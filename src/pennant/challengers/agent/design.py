@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field
 
 from pennant.service.config.keys import with_overrides
-from pennant.strategy.indicators import Feature
-from pennant.strategy.plugins import create
+from pennant.strategy.plugins.indicators import Feature
+from pennant.strategy.plugins.plugin import create
 from pennant.strategy.reading import values_of, within
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings

@@ -21,10 +21,10 @@ from pennant.service.callers import PYTHON
 from pennant.service.config.keys import checked
 from pennant.service.history import pairs_in
 from pennant.strategy.arrays import Floats
+from pennant.strategy.data.history import History
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
-from pennant.strategy.history import History
-from pennant.strategy.plugins import PluginError
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.settings import THRESHOLD, Settings
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.tuning.intervals import Interval

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from pennant.challengers.agent.design import Design
-from pennant.strategy.bars import PUBLIC_COLUMNS
+from pennant.strategy.data.bars import PUBLIC_COLUMNS
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.models import columns_of
-from pennant.strategy.indicators import Bars, as_table
-from pennant.strategy.market import Market
-from pennant.strategy.plugins import PluginError, blamed
+from pennant.strategy.plugins.indicators import Bars, as_table
+from pennant.strategy.plugins.plugin import PluginError, blamed
 from pennant.strategy.settings import Settings
 
 _ROWS = 500

@@ -11,7 +11,7 @@ from pennant.challengers.agent.design import Design
 from pennant.strategy.arrays import Floats, ratio
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import columns_of
-from pennant.strategy.indicators import Bars, Columns, as_table
+from pennant.strategy.plugins.indicators import Bars, Columns, as_table
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View

@@ -9,8 +9,8 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from pennant.challengers.agent.course import Course
-from pennant.strategy.anomalies import PRICES
-from pennant.strategy.market import Market
+from pennant.strategy.data.anomalies import PRICES
+from pennant.strategy.data.market import Market
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.tuning.intervals import Interval
 

@@ -8,9 +8,9 @@ from pennant.challengers.agent.design import Design
 from pennant.challengers.agent.fingerprint import edited, fingerprints
 from pennant.challengers.agent.observation import Observer
 from pennant.challengers.agent.policy import Policy
-from pennant.strategy.advice import Training
 from pennant.strategy.errors import PennantError
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.plan import Plan
+from pennant.strategy.plugins.plugin import Training
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import parse_time
 from pennant.strategy.view import View

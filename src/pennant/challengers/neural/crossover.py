@@ -6,11 +6,11 @@ import numpy as np
 
 from pennant.challengers.neural.signal_filter import SignalFilter, sides, signals
 from pennant.strategy.arrays import Bools, rows_since
-from pennant.strategy.checks import Check, check
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import forecaster_of
-from pennant.strategy.indicators import Bars, Columns
-from pennant.strategy.plan import Plan
+from pennant.strategy.plugins.checks import Check, check
+from pennant.strategy.plugins.indicators import Bars, Columns
+from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View

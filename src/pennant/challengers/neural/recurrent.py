@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from pennant.challengers.neural.learner import Learner
 from pennant.challengers.neural.networks import Network, attributions, repeatable, shares
 from pennant.strategy.arrays import Floats, Ints, ratio, trailing_mean
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.training import Arrays, FeatureCache, TrainingSet
-from pennant.strategy.indicators import Bars
-from pennant.strategy.market import Market
+from pennant.strategy.plugins.indicators import Bars
 from pennant.strategy.settings import Settings
 
 _CHANNELS = ("bar_return", "bar_below_high", "bar_above_low", "bar_volume", "bar_flow")

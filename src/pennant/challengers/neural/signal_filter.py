@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from pennant.challengers.neural.learner import Learner
 from pennant.challengers.neural.networks import Network, attributions, repeatable, shares
 from pennant.strategy.arrays import Floats, Ints, carry_forward, rows_since, trailing_mean
+from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.training import Arrays, FeatureCache, TrainingSet
-from pennant.strategy.market import Market
 from pennant.strategy.settings import Settings
 
 _FOR_LABELS = ("side", "log_price")

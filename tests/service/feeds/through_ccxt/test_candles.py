@@ -6,7 +6,7 @@ import pytest
 from pennant.service.feeds.history import fill_candles
 from pennant.service.progress import silent
 from pennant.service.store import Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, MINUTE, floor
 from tests.service.feeds.through_ccxt.following import (
     NOW,

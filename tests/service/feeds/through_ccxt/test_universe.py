@@ -11,7 +11,7 @@ from pennant.service.feeds.history import fill_candles
 from pennant.service.feeds.universe import fill_universe, stored_members
 from pennant.service.progress import silent
 from pennant.service.store import Store
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.times import DAY, HOUR, floor
 from tests.service.feeds.ranked import SMALL
 from tests.service.feeds.through_ccxt.following import (

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pennant.strategy.anomalies import LOOKBACK, MARKS, PRICES, mark
 from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
-from pennant.strategy.bars import VALUE_COLUMNS, nanoseconds, real_bars
-from pennant.strategy.side_series import SideSeries
+from pennant.strategy.data.anomalies import LOOKBACK, MARKS, PRICES, mark
+from pennant.strategy.data.bars import VALUE_COLUMNS, nanoseconds, real_bars
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.times import ceil, month_start, months_of
 
 _NEVER = 2**63 - 1

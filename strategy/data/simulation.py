@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import timestamps
+from pennant.strategy.data.bars import timestamps
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import HOUR, MILLISECOND, MINUTE, SECOND
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from pennant.strategy.anomalies import CLOSE, HIGH, LOW, MARKS, OPEN
 from pennant.strategy.arrays import Floats, carry_forward
-from pennant.strategy.market import Market
+from pennant.strategy.data.anomalies import CLOSE, HIGH, LOW, MARKS, OPEN
+from pennant.strategy.data.market import Market
 
 _FROM_ANY_TRADE = ("vwap", "last_buy", "last_sell")
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Bools, Floats, Ints
-from pennant.strategy.bars import nanoseconds, real_bars
+from pennant.strategy.data.bars import nanoseconds, real_bars
 from pennant.strategy.times import DAY, HOUR, iso
 
 PRICES = ("open", "high", "low", "close")

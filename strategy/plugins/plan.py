@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.checks import Check
 from pennant.strategy.errors import PennantError
+from pennant.strategy.plugins.checks import Check
 
 _NOISE = 1e-6
 """Floating point alone can leave a sum this far above 1. Such weights stand as they are."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.bars import nanoseconds
-from pennant.strategy.simulated_hours import simulate_hours
-from pennant.strategy.simulation import simulate
+from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.data.simulated_hours import simulate_hours
+from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, MINUTE
 
 _TICKS_BEFORE, _HOURS_BEFORE = 6 * DAY, 270 * DAY

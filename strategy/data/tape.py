@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.anomalies import MARKS, PRICES
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.bars import nanoseconds, valid_ticks
-from pennant.strategy.market import Market
+from pennant.strategy.data.anomalies import MARKS, PRICES
+from pennant.strategy.data.bars import nanoseconds, valid_ticks
+from pennant.strategy.data.market import Market
 
 
 class Ticks(NamedTuple):

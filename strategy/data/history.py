@@ -1,18 +1,32 @@
-"""DataFrames in memory, as history."""
+"""Where a backtest reads its prices from, and DataFrames in memory as one such source."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 import pandas as pd
 
-from pennant.strategy.bars import as_bars, bars_at, coarsen, nanoseconds, valid_bars
+from pennant.strategy.data.bars import as_bars, bars_at, coarsen, nanoseconds, valid_bars
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.data.tape import Tape, shorter_lengths, ticks_in_memory
 from pennant.strategy.errors import PennantError
-from pennant.strategy.market import Market
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.symbols import normalise_symbol
-from pennant.strategy.tape import Tape, shorter_lengths, ticks_in_memory
 from pennant.strategy.times import MINUTE, floor, format_duration
+
+
+class History(Protocol):
+    def spans(self) -> dict[str, tuple[int, int]]:
+        """Each symbol's first open and last close."""
+
+    def side_series(self) -> Sequence[SideSeries]: ...
+
+    def market(self, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
+        """The bars that close in [start, end), with every side series."""
+
+    def tape(self, market: Market) -> Tape:
+        """Those bars, with whatever is finer."""
 
 
 class Frames:

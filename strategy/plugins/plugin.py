@@ -1,8 +1,10 @@
-"""The doors for rules, exits, gates, features and forecasters, ours or a user's."""
+"""What every plug-in is made of, how one is created from the settings, and how it is called."""
 
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
 from difflib import get_close_matches
 from typing import Any, ClassVar, TypeVar
 
@@ -183,3 +185,21 @@ class Caller:
     def run(self, who: str, work: Callable[[], T], instance: int = 0) -> T:
         """`instance` tells apart plug-ins of one name, such as two strategies' rules."""
         return work()
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a plug-in learned ahead of the run, and keeps outside its code and options."""
+
+    until: str | date
+    """The end of the data that it was fitted or chosen on. A run from earlier is in-sample."""
+    digest: str = ""
+    """Changes whenever the saved model does, so that no old journal or search is resumed."""
+
+
+class Adviser(BarReader):
+    uses_forecasts: ClassVar[bool] = False
+    """Whether it reads `max_up`, `max_drop` or `sigma`. If nothing does, no model is fitted."""
+
+    def training(self) -> Training | None:
+        return None

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats, grid
-from pennant.strategy.bars import as_bars, timestamps
-from pennant.strategy.simulation import simulated_symbol
+from pennant.strategy.data.bars import as_bars, timestamps
+from pennant.strategy.data.simulation import simulated_symbol
 from pennant.strategy.times import DAY, HOUR, ceil
 
 _STEPS = 12  # In an hour.

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.bars import PUBLIC_COLUMNS, nanoseconds, timestamps
+from pennant.strategy.data.bars import PUBLIC_COLUMNS, nanoseconds, timestamps
+from pennant.strategy.data.market import Market
+from pennant.strategy.data.screening import screened, unbroken_spans
 from pennant.strategy.errors import PennantError
-from pennant.strategy.market import Market
-from pennant.strategy.plugins import BarReader
-from pennant.strategy.screening import screened, unbroken_spans
+from pennant.strategy.plugins.plugin import BarReader
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, floor
 

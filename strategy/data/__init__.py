@@ -1,0 +1,1 @@
+"""Prices and other series: ticks, bars, the market, its universe and simulations."""
