@@ -43,7 +43,7 @@ def test_code_that_has_moved_is_an_error_and_not_an_empty_key():
 
 def test_the_services_own_info_lines_reach_the_log_and_no_librarys_do(installed):
     said = installed(
-        "import logging; from pennant.service.cli.logs import start_logging;"
+        "import logging; from pennant.service.cli.serve import start_logging;"
         "from pennant.service.feeds import download; start_logging('simulated');"
         "download.log.info('ours'); logging.getLogger('httpx').info('theirs')"
     )

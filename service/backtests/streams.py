@@ -8,8 +8,12 @@ from pathlib import Path
 
 from pennant.service.backtests.failures import Failures
 from pennant.service.config.compute import ComputeSettings
+<<<<<<< Updated upstream
 from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
 from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
+=======
+from pennant.service.forecasts.scheduler import ForecastScheduler, bar_stream
+>>>>>>> Stashed changes
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress
 from pennant.service.workers.pools import Crew
@@ -24,17 +28,14 @@ from pennant.strategy.settings import Settings
 FIT_SECONDS = 900.0
 """How long a user's model may take over one block of forecasts."""
 
-_MEGABYTE = 1_000_000
-
 
 def sharing_a_stream(strategies: Sequence[Strategy]) -> list[list[Strategy]]:
     groups: dict[str, list[Strategy]] = {}
     for one in strategies:
         settings = one.settings
         bars = f"{settings.data} {settings.universe}"
-        groups.setdefault(forecast_settings(settings) if one.uses_forecasts else bars, []).append(
-            one
-        )
+        key = forecast_settings(settings) if one.uses_forecasts else bars
+        groups.setdefault(key, []).append(one)
     return list(groups.values())
 
 
@@ -59,9 +60,8 @@ class Source:
         reached, end = span
         if group[0].uses_forecasts and not all(one.name in (failures or ()) for one in group):
             try:
-                with closing(
-                    self._forecasts(settings, symbols, span, lookback, progress)
-                ) as stream:
+                stream = self._forecasts(settings, symbols, span, lookback, progress)
+                with closing(stream):
                     for market, found in stream:
                         reached = int(found.times[-1]) + 1
                         yield market, found
@@ -81,11 +81,7 @@ class Source:
         lookback: int,
         progress: Progress,
     ) -> Generator[tuple[Market, Forecasts]]:
-        """Through the cache, each with the bars from `lookback` before them."""
-        if self.compute.cache_megabytes:
-            with suppress(OSError):  # The cache says so itself if it cannot be written.
-                self.folder.mkdir(exist_ok=True)
-        cache = ForecastCache(self.folder / "cache", self.compute.cache_megabytes * _MEGABYTE)
+        """Run the scheduler, and give up on a user's model that hangs."""
         # Workers need only the model's code, so a rule from a notebook does not hold them back.
         names = settings.code.keys() & {settings.model.recipe, *settings.model.features}
         settings = settings.with_code({name: settings.code[name] for name in names})
@@ -95,10 +91,9 @@ class Source:
             caller.progressed()
             progress(stage, done)
 
-        saved = WeightsOnDisk(self.folder, settings) if self.compute.cache_megabytes else None
-        crew = None if names else self.crew
-        terms = symbols, settings, self.compute, span, lookback, told, saved, crew
-        stream, who = forecast_stream(self.history, cache, *terms), " or ".join(sorted(names))
+        crew, who = None if names else self.crew, " or ".join(sorted(names))
+        scheduler = ForecastScheduler(self.folder, settings, self.compute, told, crew)
+        stream = scheduler.stream(self.history, symbols, span, lookback)
         try:
             while (
                 piece := caller.run(who, partial(next, stream, None)) if who else next(stream, None)

@@ -6,8 +6,7 @@ import signal
 from contextlib import closing
 from dataclasses import replace
 
-from pennant.service.cli.logs import start_logging
-from pennant.service.cli.serve import parse_speed, with_port
+from pennant.service.cli.serve import parse_speed, start_logging, with_port
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.drafts import temporary_folder

@@ -2,10 +2,10 @@
 
 import argparse
 import logging
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from pennant.service.cli.logs import start_logging
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.feeds.sources import source_name, terms
@@ -13,6 +13,7 @@ from pennant.service.journal.journal import Journal, JournalReader
 from pennant.service.live.exchange import Exchange
 from pennant.service.migrations.journal_formats import require_default_strategy
 from pennant.service.replay.source import Replay
+from pennant.service.schemas import MarketKind
 from pennant.service.serve import serve
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
@@ -82,11 +83,9 @@ def parse_speed(text: str) -> float | None:
     """None for `max`."""
     if text == "max":
         return None
-    try:
+    with suppress(ValueError):
         if 0 < (speed := float(text)) <= 1e9:
             return speed
-    except ValueError:
-        pass
     raise PennantError(f"--speed must be a number above zero, like 60, or max; not {text!r}")
 
 
@@ -99,3 +98,16 @@ def _print_spans(journal: JournalReader) -> None:
         print(f"{start}  {end}  {span.cause}")
     if not spans:
         print("The service has run unbroken, on one set of settings.")
+
+
+def start_logging(market: MarketKind) -> None:
+    """Log to standard error. Each line names the market, so no simulated buy passes for real."""
+    formatter = logging.Formatter(
+        f"%(asctime)s {market} %(levelname)-7s %(message)s", "%Y-%m-%dT%H:%M:%SZ"
+    )
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    # Other libraries stay at warnings: below that, httpx logs URLs, which may hold secrets.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("pennant").setLevel(logging.INFO)

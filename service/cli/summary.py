@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -18,23 +19,24 @@ _FORECASTS = {"max_up": "Largest rise", "max_drop": "Largest fall", "direction":
 
 def print_results(results: Sequence[Result]) -> None:
     console = Console(markup=False, highlight=False)
+    if len(results) == 1:
+        _print_summary(console, results[0])
+        return
     for result in results:
-        if len(results) > 1:
-            console.rule(result.strategy)
+        console.rule(result.strategy)
         _print_summary(console, result)
-    if len(results) > 1:
-        console.rule("Side by side")
-        names = (result.strategy for result in results)
-        held = _held(results[0])
-        rows = _rows([*(r.summary for r in results), *held.values()])
-        console.print(_table(("", *names, *held), rows))
-        if len(results[0].years) > 1:
-            names = (result.strategy for result in results)
-            console.print(_table(("Net return", *names, "BTC"), _years_side_by_side(results)))
+    console.rule("Side by side")
+    names, held = [result.strategy for result in results], _held(results[0])
+    columns = [*(result.summary for result in results), *held.values()]
+    _print_table(console, ("", *names, *held), _figures(columns))
+    if len(results[0].years) > 1:
+        _print_table(console, ("Net return", *names, "BTC"), _years_side_by_side(results))
 
 
 def _print_summary(console: Console, result: Result) -> None:
-    console.print(f"{period(result.start, result.end)}  {_coins(result.symbols)}\n", style="dim")
+    table, symbols = partial(_print_table, console), result.symbols
+    coins = ", ".join(symbols) if len(symbols) <= 12 else f"{len(symbols)} coins"
+    console.print(f"{period(result.start, result.end)}  {coins}\n", style="dim")
     for risk in result.risks:
         console.print(f"Risk: {risk}\n", style="yellow")
     console.print(result.verdict + "\n", style="bold")
@@ -42,27 +44,22 @@ def _print_summary(console: Console, result: Result) -> None:
     random = result.benchmarks.random_entries
     columns: dict[str, object] = dict(zip(books, (result.summary, result.bare), strict=False))
     columns |= _held(result) | ({"Random": random} if random.samples else {})
-    console.print(_table(("", *columns), _rows([*columns.values()])))
+    table(("", *columns), _figures([*columns.values()]))
     if len(result.months) > 14:
-        console.print(
-            _table(("Year", "Net", "Sharpe", "From lows", "Trades", "BTC"), _years(result))
-        )
+        table(("Year", "Net", "Sharpe", "From lows", "Trades", "BTC"), _years(result))
     elif len(result.months) > 1:
         headings = (heading for book in books for heading in (book, "Trades"))
-        console.print(_table(("Month", *headings, "Buy & hold"), _months(result)))
+        table(("Month", *headings, "Buy & hold"), _months(result))
     if result.robustness:
-        console.print(
-            _table(("With less luck", "Net", "Sharpe", "From lows"), _tests(result.robustness))
-        )
+        table(("With less luck", "Net", "Sharpe", "From lows"), _tests(result.robustness))
     if result.coverage:
-        console.print(_table(("Ranges meant to hold", "50%", "90%", "99%"), _coverage(result)))
+        table(("Ranges meant to hold", "50%", "90%", "99%"), _coverage(result))
     if result.skill:
         plain = "by volatility"
-        console.print(
-            _table(("Forecast accuracy", "R²", plain, "Rank corr.", plain), _skill(result))
-        )
+        table(("Forecast accuracy", "R²", plain, "Rank corr.", plain), _skill(result))
     if result.blocked:
-        console.print(_table(("What stopped buys", "Bars"), _blocked(result)))
+        stops = [(one.sentence, f"{one.blocked:,}") for one in result.blocked]
+        table(("What stopped buys", "Bars"), stops)
     for line in [*_details(result), *result.notes]:
         console.print(line)
 
@@ -75,10 +72,6 @@ def _held(result: Result) -> dict[str, object]:
 def _year(year: int, result: Result) -> str:
     first, after = (datetime(one, 1, 1, tzinfo=UTC) for one in (year, year + 1))
     return f"{year}{', in part' * (result.start > first or result.end < after)}"
-
-
-def _coins(symbols: Sequence[str]) -> str:
-    return ", ".join(symbols) if len(symbols) <= 12 else f"{len(symbols)} coins"
 
 
 def _years(result: Result) -> Iterator[Row]:
@@ -124,30 +117,31 @@ def _coverage(result: Result) -> Iterator[Row]:
                 yield f"{forecast}{name}", *(f"{share:.1%}" for share in shares)
 
 
-def _rows(columns: Sequence[object]) -> Iterator[Row]:
-    return (row for row in _figures(columns) if any(row[1:]))
+def _figures(columns: Sequence[object]) -> list[Row]:
+    """A row for each figure that any of the columns has."""
 
-
-def _figures(columns: Sequence[object]) -> Iterator[Row]:
     def row(name: str, field: str, show: Callable[..., str]) -> Row:
         values = [getattr(one, field, None) for one in columns]
         return name, *("" if value is None else show(value) for value in values)
 
-    yield row("Net return (cash: 0%)", "net_return", gain)
-    yield row("Gross return", "gross_return", gain)
-    yield row("Costs paid", "costs_paid", "{:.2%}".format)
-    yield row("Break-even fee", "break_even_fee", lambda fee: f"{fee:.3%}" if fee > 0 else "none")
-    yield row("Max drawdown", "max_drawdown", "{:.2%}".format)
-    yield row("  from lows", "max_drawdown_from_lows", "{:.2%}".format)
-    yield row("Sharpe, daily", "daily_sharpe", "{:.2f}".format)
-    yield "Sharpe, hourly", *map(_hourly_sharpe, columns)
-    yield row("Sortino", "sortino", "{:.2f}".format)
-    yield row("Trades", "trades", "{:,}".format)
-    yield row("Win rate", "win_rate", "{:.1%}".format)
-    yield row("Time in the market", "exposure", "{:.1%}".format)
-    yield row("Mean trade, net", "mean_trade", gain)
-    yield row("  95% interval, from", "mean_trade_interval", lambda ends: gain(ends[0]))
-    yield row("  to", "mean_trade_interval", lambda ends: gain(ends[1]))
+    rows = [
+        row("Net return (cash: 0%)", "net_return", gain),
+        row("Gross return", "gross_return", gain),
+        row("Costs paid", "costs_paid", "{:.2%}".format),
+        row("Break-even fee", "break_even_fee", lambda fee: f"{fee:.3%}" if fee > 0 else "none"),
+        row("Max drawdown", "max_drawdown", "{:.2%}".format),
+        row("  from lows", "max_drawdown_from_lows", "{:.2%}".format),
+        row("Sharpe, daily", "daily_sharpe", "{:.2f}".format),
+        ("Sharpe, hourly", *map(_hourly_sharpe, columns)),
+        row("Sortino", "sortino", "{:.2f}".format),
+        row("Trades", "trades", "{:,}".format),
+        row("Win rate", "win_rate", "{:.1%}".format),
+        row("Time in the market", "exposure", "{:.1%}".format),
+        row("Mean trade, net", "mean_trade", gain),
+        row("  95% interval, from", "mean_trade_interval", lambda ends: gain(ends[0])),
+        row("  to", "mean_trade_interval", lambda ends: gain(ends[1])),
+    ]
+    return [one for one in rows if any(one[1:])]
 
 
 def _hourly_sharpe(one: object) -> str:
@@ -168,11 +162,6 @@ def _skill(result: Result) -> Iterator[Row]:
         model, rule = skill.model, skill.volatility_rule
         values = (model.r2, rule.r2, model.rank_correlation, rule.rank_correlation)
         yield _FORECASTS[name], *("" if value is None else f"{value:.3f}" for value in values)
-
-
-def _blocked(result: Result) -> Iterator[Row]:
-    for one in result.blocked:
-        yield one.sentence, f"{one.blocked:,}"
 
 
 def _details(result: Result) -> Iterator[str]:
@@ -198,13 +187,13 @@ def _habits(whose: str, summary: Summary) -> Iterator[str]:
     yield f"Coins held{whose}: {_shares(list(summary.coins_held.items())[:10])}"
 
 
-def _table(headings: Row, rows: Iterable[Row]) -> Table:
+def _print_table(console: Console, headings: Row, rows: Iterable[Row]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, caption=" ")
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if index else "left", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    return table
+    console.print(table)
 
 
 def _shares(shares: Iterable[tuple[str, float]]) -> str:

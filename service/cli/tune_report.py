@@ -1,7 +1,7 @@
 """What `pennant tune` found, for the terminal."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from rich import box
 from rich.console import Console
@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from pennant.service.config.ranges import split_key
-from pennant.service.tuning.findings import Candidate, Sensitivity, TuneResult
+from pennant.service.tuning.findings import Sensitivity, TuneResult
 from pennant.service.tuning.setting_words import SettingWords
 from pennant.strategy.times import parse_duration
 from pennant.strategy.tuning.verdict import CONFIDENCE, format_confidence
@@ -68,30 +68,24 @@ def _comparison(findings: TuneResult) -> Table:
 def _rows(findings: TuneResult) -> Iterator[tuple[str, ...]]:
     both = [one for one in (findings.current, findings.winner) if one]
     guarded = any(one.guarded for one in both)
-
-    def row(name: str, show: Callable[[Candidate], object]) -> tuple[str, ...]:
-        return f"  {name}", *(str(show(one)) for one in both)
-
     yield ("Settings",)
     for key in findings.current.values:
         words = SettingWords.of(key, findings.strategy)
         yield f"  {words.title}", *(words.write(one.values[key]) for one in both)
     checked = "with" if findings.scored == "guarded" else "without"
     yield ("Search" + f", {checked} risk checks" * guarded,)
-    yield row("Net return", lambda one: f"{one.search.net_return:+.2%}")
-    yield row("Trades by interval", lambda one: " ".join(map(str, one.search.trades)))
-    yield row("Score", lambda one: f"{one.search.score:.2f}")
-    yield ("Held out" + ", without risk checks" * guarded,)
-    yield row("Net return", lambda one: f"{one.held_out_bare.net_return:+.2%}")
-    yield row("Trades", lambda one: f"{one.held_out_bare.trades:,}")
-    yield row("Max drawdown", lambda one: f"{one.held_out_bare.max_drawdown:.2%}")
-    yield row("  from lows", lambda one: f"{one.held_out_bare.max_drawdown_from_lows:.2%}")
+    yield "  Net return", *(f"{one.search.net_return:+.2%}" for one in both)
+    yield "  Trades by interval", *(" ".join(map(str, one.search.trades)) for one in both)
+    yield "  Score", *(f"{one.search.score:.2f}" for one in both)
+    books = {"Held out" + ", without risk checks" * guarded: [one.held_out_bare for one in both]}
     if guarded:
-        yield ("Held out, with risk checks",)
-        yield row("Net return", lambda one: f"{one.held_out.net_return:+.2%}")
-        yield row("Trades", lambda one: f"{one.held_out.trades:,}")
-        yield row("Max drawdown", lambda one: f"{one.held_out.max_drawdown:.2%}")
-        yield row("  from lows", lambda one: f"{one.held_out.max_drawdown_from_lows:.2%}")
+        books["Held out, with risk checks"] = [one.held_out for one in both]
+    for title, results in books.items():
+        yield (title,)
+        yield "  Net return", *(f"{one.net_return:+.2%}" for one in results)
+        yield "  Trades", *(f"{one.trades:,}" for one in results)
+        yield "  Max drawdown", *(f"{one.max_drawdown:.2%}" for one in results)
+        yield "    from lows", *(f"{one.max_drawdown_from_lows:.2%}" for one in results)
 
 
 def _trials(findings: TuneResult) -> Table:

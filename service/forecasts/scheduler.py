@@ -3,19 +3,17 @@
 import math
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from pennant.service.config.compute import ComputeSettings
-from pennant.service.forecasts.blocks import (
-    Block,
-    covering,
-    into_batches,
-    into_chunks,
-    share_out,
-)
-from pennant.service.forecasts.cache import ForecastCache
+from pennant.service.forecasts.blocks import Block, covering, into_batches, into_chunks, share_out
+from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
 from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side_inputs
+<<<<<<< Updated upstream
 from pennant.service.forecasts.fitting import fit_blocks
 from pennant.service.progress import Progress, silent
 from pennant.service.workers.cluster import ClusterPool
@@ -26,52 +24,22 @@ from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.forecasting.training import SavedWeights
+=======
+from pennant.service.progress import Progress
+from pennant.service.workers.pools import ClusterPool, Crew, InlinePool, Pool, ProcessPool
+from pennant.strategy.errors import PennantError
+from pennant.strategy.forecasting.forecasts import Forecasts
+from pennant.strategy.forecasting.labels import label_lookahead
+from pennant.strategy.forecasting.spo import spo_of
+from pennant.strategy.forecasting.walk_forward import Refit, WalkForward, fit_times, predict
+from pennant.strategy.history import History
+from pennant.strategy.market import Market
+>>>>>>> Stashed changes
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil
 
 _UNFORECAST_BARS = 20_000
 _BRIEF_BLOCKS = 60
-
-
-def forecast_stream(
-    history: History,
-    cache: ForecastCache,
-    symbols: Sequence[str],
-    settings: Settings,
-    compute: ComputeSettings,
-    span: tuple[int, int],
-    lookback: int,
-    progress: Progress = silent,
-    saved: SavedWeights | None = None,
-    crew: Crew | None = None,
-) -> Generator[tuple[Market, Forecasts]]:
-    """Consecutive forecasts that cover the span, each with the bars from `lookback` before them."""
-    blocks = covering(settings, *span)
-    plan = into_batches(settings, blocks)
-    scheduler = ForecastScheduler(cache, settings, compute, progress, len(blocks), saved, crew)
-    lookahead = label_lookahead(settings) + settings.data.bar
-    spans = [(batch[0].start - lookback, batch[-1].end + lookahead) for batch in plan]
-    wanted = [
-        (min(a, scheduler.keys.oldest(batch[0])), b)
-        for batch, (a, b) in zip(plan, spans, strict=True)
-    ]
-    loaded = _markets(history, symbols, settings.data.bar, wanted)
-    ordered: deque[_Batch] = deque()
-    try:
-        progress("Forecasting", 0.0)
-        for index, (batch, market) in enumerate(zip(plan, loaded, strict=True)):
-            scheduler.order(market, batch, left := len(plan) - index)
-            ordered.append(_Batch(batch, _copy(market, *spans[index])))
-            # Order just far enough ahead that no worker waits while the engine takes its turn.
-            while ordered and (
-                left == 1 or len(ordered) > scheduler.lead or scheduler.has(ordered[0].blocks)
-            ):
-                oldest = ordered.popleft()
-                for chunk in into_chunks(settings, oldest.blocks):
-                    if len((forecasts := scheduler.take(chunk).between(*span)).times):
-                        yield oldest.market, forecasts
-    finally:
-        scheduler.close()
 
 
 def bar_stream(
@@ -80,9 +48,9 @@ def bar_stream(
     bar: int,
     span: tuple[int, int],
     lookback: int,
-    progress: Progress = silent,
+    progress: Progress,
 ) -> Generator[tuple[Market, Forecasts]]:
-    """The same for strategies that need no model, with nothing forecast."""
+    """Give the span's bars with blank forecasts, for strategies that need no model."""
     (start, end), length = span, _UNFORECAST_BARS * bar
     firsts = range(ceil(start, bar), end, length)
     spans = [(first - lookback, min(first + length, end) + bar) for first in firsts]
@@ -91,41 +59,62 @@ def bar_stream(
         yield market, Forecasts.blank(market.symbols, bar, first, min(first + length, end))
 
 
-@dataclass(frozen=True)
-class _Batch:
-    blocks: list[Block]
-    market: Market
-
-
 class ForecastScheduler:
-    """Blocks are ordered ahead of need, arrive in any order, and are cached as they do."""
+    """Orders one model's blocks ahead of need. They arrive in any order, and are then cached."""
 
     def __init__(
         self,
-        cache: ForecastCache,
+        data_folder: Path,
         settings: Settings,
         compute: ComputeSettings,
         progress: Progress,
-        total: int,
-        saved: SavedWeights | None,
         crew: Crew | None,
     ) -> None:
         self._settings, self._compute, self._progress = settings, compute, progress
-        self._cache, self._saved, self._crew = cache, saved, crew
-        self.keys = BlockKeys(settings)
+        if limit := compute.cache_megabytes * 1_000_000:
+            with suppress(OSError):  # The cache says so itself if it cannot be written.
+                data_folder.mkdir(exist_ok=True)
+        self._cache, self._keys = ForecastCache(data_folder / "cache", limit), BlockKeys(settings)
+        self._saved = WeightsOnDisk(data_folder, settings) if limit else None
+        self._crew = crew
         self._pool: Pool[tuple[Block, Forecasts]] | None = None
         self._awaited: dict[Block, str] = {}
         self._arrived: dict[Block, Forecasts] = {}
-        self._finished, self._total = 0, total
+        self._finished = self._total = 0
 
-    @property
-    def lead(self) -> int:
-        """How many batches to keep on order beyond the one that is needed next."""
-        return self._pool.size if self._pool and self._pool.size > 1 else 0
+    def stream(
+        self, history: History, symbols: Sequence[str], span: tuple[int, int], lookback: int
+    ) -> Generator[tuple[Market, Forecasts]]:
+        """Give the span's forecasts in order, each with the bars from `lookback` before them."""
+        settings, blocks = self._settings, covering(self._settings, *span)
+        plan, self._total = into_batches(settings, blocks), len(blocks)
+        lookahead = label_lookahead(settings) + settings.data.bar
+        spans = [(batch[0].start - lookback, batch[-1].end + lookahead) for batch in plan]
+        wanted = [
+            (min(a, self._keys.oldest(batch[0])), b)
+            for batch, (a, b) in zip(plan, spans, strict=True)
+        ]
+        loaded = _markets(history, symbols, settings.data.bar, wanted)
+        ordered: deque[tuple[list[Block], Market]] = deque()
+        try:
+            self._progress("Forecasting", 0.0)
+            for index, (batch, market) in enumerate(zip(plan, loaded, strict=True)):
+                self._order(market, batch, left := len(plan) - index)
+                ordered.append((batch, _copy(market, *spans[index])))
+                # Order just far enough ahead that no worker waits while the engine takes its turn.
+                lead = self._pool.size if self._pool and self._pool.size > 1 else 0
+                while ordered and (left == 1 or len(ordered) > lead or self._has(ordered[0][0])):
+                    oldest, bars = ordered.popleft()
+                    for chunk in into_chunks(settings, oldest):
+                        if len((forecasts := self._take(chunk).between(*span)).times):
+                            yield bars, forecasts
+        finally:
+            if self._pool:
+                self._pool.close()
 
-    def order(self, market: Market, blocks: Sequence[Block], batches_left: int) -> None:
+    def _order(self, market: Market, blocks: Sequence[Block], batches_left: int) -> None:
         for block in blocks:
-            key = self.keys.key(market, block)
+            key = self._keys.key(market, block)
             if forecasts := self._cache.get(key):
                 self._arrive(block, forecasts)
             else:
@@ -139,26 +128,22 @@ class ForecastScheduler:
         # Each run works out its window's features afresh, so runs are as long as they can be
         # without leaving a worker idle at the end.
         for run in share_out(self._settings, missing, math.ceil(self._pool.size / batches_left)):
-            span = self.keys.oldest(run[0]), run[-1].end
+            span = self._keys.oldest(run[0]), run[-1].end
             sides = tuple(side_inputs(market, self._settings, *span))
             inputs = replace(market.within(*span), side_series=sides)
             self._pool.start(
                 partial(fit_blocks, inputs, self._settings, run, STRATEGY_CODE, self._saved)
             )
 
-    def has(self, blocks: Sequence[Block]) -> bool:
+    def _has(self, blocks: Sequence[Block]) -> bool:
         return self._awaited.keys().isdisjoint(blocks)
 
-    def take(self, blocks: Sequence[Block]) -> Forecasts:
-        while self._pool and not self.has(blocks):
+    def _take(self, blocks: Sequence[Block]) -> Forecasts:
+        while self._pool and not self._has(blocks):
             block, forecasts = self._pool.receive()
             self._cache.put(self._awaited.pop(block), forecasts)
             self._arrive(block, forecasts)
         return Forecasts.join([self._arrived.pop(block) for block in blocks])
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.close()
 
     def _arrive(self, block: Block, forecasts: Forecasts) -> None:
         self._arrived[block] = forecasts
@@ -194,3 +179,27 @@ def _copy(market: Market, start: int, end: int) -> Market:
     part = market.within(start, end)
     columns = {name: values.copy() for name, values in part.columns.items()}
     return replace(part, columns=columns, candle=part.candle.copy())
+
+
+def fit_blocks(
+    market: Market,
+    settings: Settings,
+    blocks: Sequence[Block],
+    code: str,
+    saved: WeightsOnDisk | None = None,
+) -> Iterator[tuple[Block, Forecasts]]:
+    """A worker's job: fit a run of blocks, to be cached under the caller's `STRATEGY_CODE`."""
+    if code != STRATEGY_CODE:
+        raise PennantError(
+            "a worker has another version of Pennant, XGBoost or NumPy than this process, so its "
+            "forecasts could differ; install the same versions everywhere and start again"
+        )
+    times = [fit_times(settings, *block) for block in blocks]
+    models = WalkForward(market, settings, saved).fits(chain.from_iterable(times))
+    held: list[Refit] = []
+    for block, (*_, last) in zip(blocks, times, strict=True):
+        # A refit with too little history gives no model, so this can run into a later block.
+        while (not held or held[-1].fit.time < last) and (model := next(models, None)):
+            held.append(model)
+        yield block, predict(market, settings, held, *block)
+        held = [model for model in held if model.fit.time > last]

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from pennant.service.workers.cluster import ClusterPool
+from pennant.service.workers.pools import ClusterPool
 from pennant.strategy.errors import PennantError
 from tests.service.backtests.markets import assert_same, day, forecasts
 from tests.service.workers import jobs

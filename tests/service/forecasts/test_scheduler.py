@@ -11,7 +11,7 @@ import pennant
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.config.keys import with_overrides
 from pennant.service.forecasts import blocks, fingerprint
-from pennant.service.forecasts.fitting import fit_blocks
+from pennant.service.forecasts.scheduler import fit_blocks
 from pennant.service.history import load_market
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
