@@ -8,12 +8,7 @@ from pathlib import Path
 
 from pennant.service.backtests.failures import Failures
 from pennant.service.config.compute import ComputeSettings
-<<<<<<< Updated upstream
-from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
-from pennant.service.forecasts.scheduler import bar_stream, forecast_stream
-=======
 from pennant.service.forecasts.scheduler import ForecastScheduler, bar_stream
->>>>>>> Stashed changes
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress
 from pennant.service.workers.pools import Crew

@@ -8,12 +8,8 @@ import io
 import json
 import logging
 import os
-<<<<<<< Updated upstream
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-=======
-from contextlib import suppress
->>>>>>> Stashed changes
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version
@@ -23,26 +19,16 @@ import numpy as np
 
 from pennant.service.drafts import draft, sweep
 from pennant.service.forecasts.fingerprint import STRATEGY_CODE
-<<<<<<< Updated upstream
 from pennant.strategy.compiled import Compiled
 from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
 from pennant.strategy.forecasting.training import Arrays, Trainer
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.portfolio import COMPILED
-=======
-from pennant.strategy.forecasting.forecasts import FitInfo, Forecasts
-from pennant.strategy.forecasting.training import Arrays, Trainer
-from pennant.strategy.forecasting.walk_forward import forecast_settings
->>>>>>> Stashed changes
 from pennant.strategy.settings import Settings
 
 _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = sha256().digest_size
-<<<<<<< Updated upstream
-_MOST_BYTES = 500_000_000
-=======
 _WEIGHTS_BYTES = 500_000_000
->>>>>>> Stashed changes
 
 
 class Cache:
@@ -164,65 +150,12 @@ class WeightsOnDisk:
 
 def _checksum(key: str, body: bytes) -> bytes:
     return sha256(key.encode() + body).digest()
-<<<<<<< Updated upstream
-
-
-def _encode(forecasts: Forecasts) -> bytes:
-    head = {"symbols": forecasts.symbols, "fits": [vars(fit) for fit in forecasts.fits]}
-    file = io.BytesIO()
-    file.write(json.dumps(head | {"outputs": list(forecasts.outputs)}).encode() + b"\n")
-    for array in (*(getattr(forecasts, n) for n in Forecasts.ARRAYS), *forecasts.outputs.values()):
-        np.save(file, array, allow_pickle=False)
-    return file.getvalue()
-
-
-def _decode(body: bytes) -> Forecasts:
-    file = io.BytesIO(body)
-    head = json.loads(file.readline())
-    return Forecasts(
-        symbols=tuple(head["symbols"]),
-        fits=tuple(FitInfo(**fit) for fit in head["fits"]),
-        **{name: np.load(file, allow_pickle=False) for name in Forecasts.ARRAYS},
-        outputs={name: np.load(file, allow_pickle=False) for name in head["outputs"]},
-    )
-
-
-class _WeightsCache(Cache):
-    suffix = ".weights"
-
-
-@dataclass(frozen=True)
-class WeightsOnDisk:
-    """Weights are named by all that they were trained from, so stale ones are never found."""
-
-    data_folder: Path
-    settings: Settings
-
-    def __call__(self, train: Trainer, rows: Arrays) -> Arrays:
-        cache, key = _WeightsCache(self.data_folder / "models", _MOST_BYTES), self._key(train, rows)
-        if not (body := cache.read(key)):
-            np.savez(file := io.BytesIO(), allow_pickle=False, **train(rows))
-            cache.write(key, body := file.getvalue())
-        return dict(np.load(io.BytesIO(body), allow_pickle=False))
-
-    def _key(self, train: Trainer, rows: Arrays) -> str:
-        shapes = [(name, array.dtype.str, array.shape) for name, array in rows.items()]
-        name = getattr(train, "func", train).__qualname__
-        terms = STRATEGY_CODE, forecast_settings(self.settings), name, shapes
-        digest = sha256(repr(terms).encode())
-        for array in rows.values():
-            digest.update(array.tobytes())
-        return digest.hexdigest()
-
-
-class _ProblemCache(Cache):
-    suffix = ".problems"
 
 
 @contextmanager
 def kept_problems(data_folder: Path, megabytes: int) -> Iterator[None]:
     """Load what earlier runs compiled, and afterwards save what this one has added."""
-    cache = _ProblemCache(data_folder / "cache", megabytes * 1_000_000)
+    cache = Cache(data_folder / "cache", megabytes * 1_000_000, ".problems")
     key = sha256((STRATEGY_CODE + version("cvxpy")).encode()).hexdigest()
     saved = io.BytesIO(body := cache.read(key) or b"")
     shapes = set()
@@ -237,5 +170,3 @@ def kept_problems(data_folder: Path, megabytes: int) -> Iterator[None]:
                 for array in (shape, *COMPILED[shape]):
                     np.save(saved, array)
             cache.write(key, saved.getvalue())
-=======
->>>>>>> Stashed changes

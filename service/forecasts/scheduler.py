@@ -13,28 +13,15 @@ from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.blocks import Block, covering, into_batches, into_chunks, share_out
 from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
 from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side_inputs
-<<<<<<< Updated upstream
-from pennant.service.forecasts.fitting import fit_blocks
-from pennant.service.progress import Progress, silent
-from pennant.service.workers.cluster import ClusterPool
-from pennant.service.workers.pools import Crew, InlinePool, Pool, ProcessPool
-from pennant.strategy.data.history import History
-from pennant.strategy.data.market import Market
-from pennant.strategy.forecasting.forecasts import Forecasts
-from pennant.strategy.forecasting.labels import label_lookahead
-from pennant.strategy.forecasting.spo import spo_of
-from pennant.strategy.forecasting.training import SavedWeights
-=======
 from pennant.service.progress import Progress
 from pennant.service.workers.pools import ClusterPool, Crew, InlinePool, Pool, ProcessPool
+from pennant.strategy.data.history import History
+from pennant.strategy.data.market import Market
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.forecasting.walk_forward import Refit, WalkForward, fit_times, predict
-from pennant.strategy.history import History
-from pennant.strategy.market import Market
->>>>>>> Stashed changes
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import ceil
 
