@@ -1,4 +1,7 @@
-"""The pooled recipe's features. All are free of scale, so one model can serve every coin."""
+"""The table of features that a model sees, the unit `sigma`, and the pooled recipe's features.
+
+All are free of scale, so one model can serve every coin.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +10,6 @@ import numpy as np
 from pennant.strategy.arrays import Floats, Ints, mean_of_known, ratio, trailing, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.side_series import SideSeries
-from pennant.strategy.forecasting.sigma import sigma
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR, MINUTE, format_duration
 
@@ -15,6 +17,8 @@ _SEASON_DAYS = 14
 LOOKBACK = (_SEASON_DAYS + 1) * DAY
 _SPANS = (5 * MINUTE, 30 * MINUTE, 4 * HOUR, DAY)
 _RANGE_SPANS = (MINUTE, 15 * MINUTE, HOUR, *_SPANS)
+# Fixed, so that the unit stays the same whatever is tuned.
+_SIGMA_SPANS, _SIGMA_DAYS = (30 * MINUTE, 4 * HOUR, DAY), (7, 30, 90)
 
 Table = dict[str, Floats]
 """Each column has shape (bars, coins), or (bars, 1) if it is the same for every coin."""
@@ -27,6 +31,11 @@ class Features:
     """Shape (bars, coins, features), float32. NaN is missing."""
     sigma: Floats
     """Shape (bars, coins): volatility over the horizon. NaN where a coin cannot be forecast."""
+
+    @classmethod
+    def of(cls, table: Table, sigma: Floats) -> "Features":
+        columns = [np.broadcast_to(column, sigma.shape) for column in table.values()]
+        return cls(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), sigma)
 
     def __getitem__(self, rows: slice) -> "Features":
         return Features(self.names, self.values[rows], self.sigma[rows])
@@ -63,11 +72,7 @@ def pooled_features(market: Market, settings: Settings, start: int, end: int) ->
     table = _moves(frame) | _activity(frame) | _order_flow(frame)
     table |= _season(market, settings, frame, start, end)
     table |= _other_coins(table, market, settings)
-    table["hour_of_day"] = (frame.times % DAY / HOUR)[:, None]
-    table["day_of_week"] = ((frame.times // DAY + 3) % 7.0)[:, None]
-    table |= side_features(market, settings, frame.times)
-    columns = [np.broadcast_to(column, frame.price.shape) for column in table.values()]
-    return Features(tuple(table), np.stack(columns, axis=-1, dtype=np.float32), frame.sigma)
+    return Features.of(table | clock_and_side_series(market, settings, frame.times), frame.sigma)
 
 
 def chosen_series(market: Market, settings: Settings) -> list[SideSeries]:
@@ -148,8 +153,11 @@ def _other_coins(table: Table, market: Market, settings: Settings) -> Table:
     return others
 
 
-def side_features(market: Market, settings: Settings, times: Ints) -> Table:
-    table: Table = {}
+def clock_and_side_series(market: Market, settings: Settings, times: Ints) -> Table:
+    table: Table = {
+        "hour_of_day": (times % DAY / HOUR)[:, None],
+        "day_of_week": ((times // DAY + 3) % 7.0)[:, None],
+    }
     # A coin's own series is laid over the one for all coins.
     for series in chosen_series(market, settings):
         coins = [series.symbol in (None, symbol) for symbol in market.symbols]
@@ -162,3 +170,23 @@ def side_features(market: Market, settings: Settings, times: Ints) -> Table:
 def _ranges(bars: Market, close: Floats) -> Floats:
     """Zero in an empty bar, and missing while a coin is stale. A wick to nothing counts as 100%."""
     return np.where(bars.traded, np.minimum(bars["high"] / bars["low"] - 1, 1), close * 0)
+
+
+def widths(settings: Settings) -> tuple[int, ...]:
+    """The lengths of the windows that `sigma` averages over, in bars."""
+    bar = settings.data.bar
+    return _SIGMA_DAYS if bar == DAY else tuple(max(1, span // bar) for span in _SIGMA_SPANS)
+
+
+def sigma(market: Market, settings: Settings, start: int, end: int) -> Floats:
+    """Volatility over the horizon: the mean of three root-mean-square returns, scaled to it.
+
+    Stale bars are left out of the means, so silence never reads as calm; while stale it is NaN.
+    """
+    spans = widths(settings)
+    longest = max(spans)
+    prices = market.prices(start, end, settings.data.stale_after, before=longest)
+    squares = np.log(prices[1:] / prices[:-1]) ** 2
+    total = sum(np.sqrt(trailing_mean(squares[longest - width :], width)) for width in spans)
+    scaled = total / len(spans) * np.sqrt(market.count(settings.model.horizon))
+    return np.where((scaled > 0) & (prices[longest:] > 0), scaled, np.nan)

@@ -1,13 +1,12 @@
 """What a way of forecasting must provide."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, Protocol
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.data.market import Market
-from pennant.strategy.forecasting.features import LOOKBACK, Features, pooled_features
-from pennant.strategy.forecasting.sigma import widths
+from pennant.strategy.forecasting.features import LOOKBACK, Features, pooled_features, widths
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.plugins.plugin import Plugin
 from pennant.strategy.settings import Settings
@@ -75,3 +74,12 @@ class Forecaster(Plugin):
         """It learns from one bar in this many."""
         model = settings.model
         return max(1, min(model.sample_every, model.horizon // settings.data.bar // 3))
+
+
+def shares(names: Sequence[str], sizes: Floats) -> dict[str, float]:
+    """A model's `importance`: each feature's share of the total. A name may come several times."""
+    found: dict[str, float] = {}
+    for name, size in zip(names, sizes.tolist(), strict=True):
+        if size:
+            found[name] = found.get(name, 0) + size / float(sizes.sum())
+    return found

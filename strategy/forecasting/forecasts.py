@@ -1,7 +1,7 @@
 """A run of forecasts, and the fits behind it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -58,8 +58,9 @@ class Forecasts:
     def output(self, name: str) -> Floats:
         return self.outputs[name] if name in self.outputs else np.full_like(self.sigma, np.nan)
 
-    def with_fits(self, fits: Sequence[FitInfo]) -> "Forecasts":
-        return replace(self, fits=tuple(fits))
+    def by_name(self) -> dict[str, Floats]:
+        """`max_up`, `max_drop` and any other outputs, each in shape (bars, coins)."""
+        return {"max_up": self.values[..., 0], "max_drop": self.values[..., 1], **self.outputs}
 
     def between(self, start: int, end: int) -> "Forecasts":
         rows = slice(*np.searchsorted(self.times, [start, end]))
@@ -87,11 +88,9 @@ class Forecasts:
         for fit in self.fits:
             if fit.multiples:
                 rows = self.fit_times == fit.time
-                scales = (
-                    self.values[rows] * 0 + self.baseline[rows]
-                    if fit.from_baseline
-                    else self.values[rows]
-                )
+                scales = self.values[rows]
+                if fit.from_baseline:
+                    scales = scales * 0 + self.baseline[rows]
                 found[rows] = scales[..., None] * np.array(fit.multiples, np.float32)
         found[:, :, 1] = np.minimum(found[:, :, 1], 1)  # No price falls below nothing.
         return found

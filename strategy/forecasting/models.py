@@ -53,9 +53,9 @@ def custom_features(settings: Settings) -> dict[str, Feature]:
 
 def columns_of(name: str, feature: Feature, bars: Bars) -> Columns:
     found = feature.compute(bars)
-    return (
-        {f"{name}.{key}": found[key] for key in found} if isinstance(found, dict) else {name: found}
-    )
+    if isinstance(found, dict):
+        return {f"{name}.{key}": column for key, column in found.items()}
+    return {name: found}
 
 
 def used_series(market: Market, settings: Settings) -> list[SideSeries]:
@@ -88,7 +88,7 @@ class FeatureSet:
     def __call__(
         self, market: Market, start: int, end: int, members_only: bool = False
     ) -> Features:
-        """With a universe, coins that cannot matter are left missing, which saves much work."""
+        """The features of [start, end). To save work, coins outside the universe are left NaN."""
         if market.members is None or market.side_series:
             return self._of(market, start, end)
         # A fit may be from the month before, and may learn from any earlier rows of its coins.
@@ -132,15 +132,9 @@ class FeatureSet:
         table: dict[str, Floats] = {}
         for name, feature in self._custom.items():
             with blamed(f"the feature {name}"):
-                compute = partial(columns_of, name, feature)
+                compute, back = partial(columns_of, name, feature), feature.bars_back(settings)
                 table |= indicators.computed(
-                    compute,
-                    feature.bars_back(settings),
-                    market,
-                    settings,
-                    start,
-                    end,
-                    for_model=True,
+                    compute, back, market, settings, start, end, for_model=True
                 )
         if len(parts) == 1 and not table:
             return parts[0]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -10,14 +10,10 @@ from pydantic import Field
 from pennant.strategy.arrays import Floats, carry_forward
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting import trees
-from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.features import Features, sigma, widths
 from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
-from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.settings import Settings
-
-if TYPE_CHECKING:
-    from xgboost import Booster
 
 _PRICES = ("open", "high", "low", "close")
 _LAGGED = (
@@ -29,14 +25,13 @@ _LAGGED = (
 
 @dataclass(frozen=True)
 class PaperModels:
-    boosters: Mapping[int, "Booster"]
-    """By coin. Each holds one set of trees per label."""
+    by_coin: Mapping[int, trees.Trees]
     importance: Mapping[str, float]
 
     def predict(self, features: Features) -> Floats:
         forecasts = np.full((*features.sigma.shape, 2), np.nan)
-        for coin, booster in self.boosters.items():
-            forecasts[:, coin] = trees.predict(booster, features.values[:, coin])
+        for coin, grown in self.by_coin.items():
+            forecasts[:, coin] = grown.predict(features.values[:, coin])
         return forecasts
 
 
@@ -71,8 +66,7 @@ class PaperForecaster(trees.TreeForecaster):
         table = {name: values[lags:] for name, values in recent.items()}
         for lag in range(1, lags + 1):
             table |= {f"{name}_lag{lag}": recent[name][lags - lag : -lag] for name in _LAGGED}
-        values = np.stack(list(table.values()), axis=-1, dtype=np.float32)
-        return Features(tuple(table), values, sigma(market, settings, start, end))
+        return Features.of(table, sigma(market, settings, start, end))
 
     def lookback(self, settings: Settings) -> int:
         return max(*widths(settings), MACD_LOOKBACK + self.lags) * settings.data.bar
@@ -85,17 +79,13 @@ class PaperForecaster(trees.TreeForecaster):
 
     def build(self, history: FeatureCache, time: int) -> PaperModels:
         known, model = history.known_at(time), history.settings.model
-        boosters = {
-            coin: self.grow(
-                known.features.values[rows, coin],
-                known.labels[rows, coin],
-                model.seed,
-                self.trees,
-            )
+        values, labels = known.features.values, known.labels
+        by_coin = {
+            coin: self.grow(values[rows, coin], labels[rows, coin], model.seed, self.trees)
             for coin, rows in enumerate(known.usable.T)
             if rows.any()
         }
-        return PaperModels(boosters, trees.importance(boosters.values(), known.features.names))
+        return PaperModels(by_coin, trees.importance(by_coin.values(), known.features.names))
 
 
 def _zero_when_empty(bars: Market, name: str, rows: int) -> Floats:

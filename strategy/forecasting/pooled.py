@@ -6,7 +6,6 @@ leans on the volatility rule.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
@@ -23,9 +22,6 @@ from pennant.strategy.settings import Settings
 from pennant.strategy.settings_model import Delay, Duration
 from pennant.strategy.times import DAY
 
-if TYPE_CHECKING:
-    from xgboost import Booster
-
 
 @dataclass(frozen=True)
 class PooledModel:
@@ -33,11 +29,11 @@ class PooledModel:
     importance: Mapping[str, float]
     rule_share: float
     rule: VolatilityRule
-    top_up: "Booster | None" = None
+    top_up: trees.Trees | None = None
 
     def in_sigmas(self, values: Floats) -> Floats:
         base = self.blend.predict(values)
-        return base if self.top_up is None else base + trees.predict(self.top_up, values)
+        return base if self.top_up is None else base + self.top_up.predict(values)
 
     def predict(self, features: Features) -> Floats:
         learned = self.in_sigmas(features.values) * features.sigma[..., None]
@@ -66,7 +62,7 @@ class PooledForecaster(BlendForecaster):
         blend = self.blend(rows, targets, weights, model.seed, self.ridge)
         return PooledModel(
             blend,
-            trees.importance([blend.booster], known.features.names),
+            trees.importance([blend.trees], known.features.names),
             self.prior / (self.prior + known.history),
             _volatility_rule(history, time),
         )

@@ -11,7 +11,7 @@ from pydantic import field_validator
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.forecaster import Forecaster, shares
 from pennant.strategy.forecasting.training import FeatureCache
 
 
@@ -58,8 +58,7 @@ class RegressorForecaster(Forecaster):
                 model.random_state = history.settings.model.seed
             model.fit(rows, target)
             gain += getattr(model, "feature_importances_", 0)
-        shares = zip(known.features.names, gain.tolist(), strict=True)
-        return Regressors(tuple(models), medians, {n: g / gain.sum() for n, g in shares if g})
+        return Regressors(tuple(models), medians, shares(known.features.names, gain))
 
 
 def _filled(rows: Floats, medians: Floats) -> Floats:

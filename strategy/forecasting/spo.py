@@ -49,12 +49,8 @@ def spo_of(settings: Settings) -> Spo | None:
     return spo if spo and spo.enabled else None
 
 
-def spo_plus_loss(cost: Floats, predicted: Floats) -> Floats:
-    return np.maximum(cost - 2 * predicted, 0) + (2 * predicted - cost) * (cost < 0)
-
-
 def spo_plus_slope(cost: Floats, predicted: Floats) -> Floats:
-    """A subgradient of the loss in the predicted cost."""
+    """A subgradient in the predicted cost p of the loss, max(c - 2p, 0) + (2p - c) * (c < 0)."""
     return 2 * (1.0 * (cost < 0) - (2 * predicted - cost < 0))
 
 

@@ -10,11 +10,11 @@ from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.blend import Blend, BlendForecaster
-from pennant.strategy.forecasting.features import Features, side_features
+from pennant.strategy.forecasting.features import Features, clock_and_side_series
 from pennant.strategy.forecasting.forecaster import TABLE_KEYS
 from pennant.strategy.forecasting.training import FeatureCache
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR
+from pennant.strategy.times import DAY
 
 _LEAST = 0.2
 """In sigmas. After a wild run the regression can reach zero, and so would every quantile."""
@@ -61,23 +61,14 @@ class SwingForecaster(BlendForecaster):
         table = {f"range_{width}": mean(ranges, width) for width in spans}
         for width in spans[:-1]:
             table[f"return_{width}"] = (logs[before:] - logs[before - width : -width]) / width**0.5
-        recent = slice(before - spans[-2] + 1, None)
-        table["below_high"] = (
-            np.log(trailing(bars["high"][recent], spans[-2], np.fmax)) - logs[before:]
-        )
-        table["above_low"] = logs[before:] - np.log(
-            trailing(bars["low"][recent], spans[-2], np.fmin)
-        )
+        high, low = (bars[name][before - spans[-2] + 1 :] for name in ("high", "low"))
+        table["below_high"] = np.log(trailing(high, spans[-2], np.fmax)) - logs[before:]
+        table["above_low"] = logs[before:] - np.log(trailing(low, spans[-2], np.fmin))
         table = {name: size / unit for name, size in table.items()}
         table["volume"] = np.log1p(ratio(mean(volume, spans[1]), mean(volume, spans[-1])))
         table["volatility"] = np.log(unit)
-        table["hour_of_day"] = (times % DAY / HOUR)[:, None]
-        table["day_of_week"] = ((times // DAY + 3) % 7.0)[:, None]
-        table |= side_features(market, settings, times)
-        values = np.empty((*unit.shape, len(table)), np.float32)
-        for index, column in enumerate(table.values()):
-            values[..., index] = column
-        return Features(tuple(table), values, unit * market.count(settings.model.horizon) ** 0.5)
+        table |= clock_and_side_series(market, settings, times)
+        return Features.of(table, unit * market.count(settings.model.horizon) ** 0.5)
 
     def build(self, history: FeatureCache, time: int) -> SwingModel | None:
         known, model = history.known_at(time), history.settings.model
@@ -85,7 +76,7 @@ class SwingForecaster(BlendForecaster):
             return None
         rows, targets, weights = known.table(history.settings)
         blend = self.blend(rows, targets, weights, model.seed, min(self.ridge, len(rows) / 10))
-        return SwingModel(blend, trees.importance([blend.booster], known.features.names))
+        return SwingModel(blend, trees.importance([blend.trees], known.features.names))
 
 
 def _spans(settings: Settings) -> tuple[int, ...]:

@@ -87,9 +87,8 @@ class FeatureCache:
         oldest = floor(time - self._keep, length)
         self._chunks = {first: rows for first, rows in self._chunks.items() if first >= oldest}
         parts = []
-        for first in range(
-            floor(min(max(start, self._market.first), time), length), time + 1, length
-        ):
+        earliest = min(max(start, self._market.first), time)
+        for first in range(floor(earliest, length), time + 1, length):
             columns = self._chunk(first)
             rows = slice(*np.searchsorted(columns[0], [start, time], side="right"))
             parts.append([column[rows] for column in columns])

@@ -1,16 +1,29 @@
 """XGBoost, on one thread so that a fit is the same on any machine's number of cores."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.forecasting.forecaster import Forecaster
+from pennant.strategy.forecasting.forecaster import Forecaster, shares
 
 if TYPE_CHECKING:
     from xgboost import Booster
+
+
+@dataclass(frozen=True)
+class Trees:
+    booster: "Booster"
+    """It holds one set of trees for each label."""
+
+    def predict(self, values: Floats) -> Floats:
+        """Predict along the last axis, keeping the others."""
+        rows = np.ascontiguousarray(values.reshape(-1, values.shape[-1]))
+        predicted: Floats = self.booster.inplace_predict(rows, validate_features=False)
+        return predicted.reshape(*values.shape[:-1], -1)
 
 
 class TreeForecaster(Forecaster):
@@ -37,7 +50,7 @@ class TreeForecaster(Forecaster):
         trees: int,
         weights: Floats | None = None,
         **parameters: Any,
-    ) -> "Booster":
+    ) -> Trees:
         """Fit `trees` trees to each column of `targets`, by squared error."""
         import xgboost  # Here, so that a run served from the cache never pays for the import.
 
@@ -55,22 +68,13 @@ class TreeForecaster(Forecaster):
         booster = xgboost.Booster(shared | parameters, [data])
         for tree in range(trees):
             booster.update(data, tree)
-        return booster
+        return Trees(booster)
 
 
-def predict(booster: "Booster", values: Floats) -> Floats:
-    """Predict along the last axis, keeping the others."""
-    rows = np.ascontiguousarray(values.reshape(-1, values.shape[-1]))
-    predicted: Floats = booster.inplace_predict(rows, validate_features=False)
-    return predicted.reshape(*values.shape[:-1], -1)
-
-
-def importance(boosters: Iterable["Booster"], names: Sequence[str]) -> dict[str, float]:
+def importance(models: Iterable[Trees], names: Sequence[str]) -> dict[str, float]:
     """Each feature's share of the total gain."""
     gain = np.zeros(len(names))
-    for booster in boosters:
-        for key, value in booster.get_score(importance_type="total_gain").items():
+    for model in models:
+        for key, value in model.booster.get_score(importance_type="total_gain").items():
             gain[int(key[1:])] += np.sum(value)
-    return {
-        name: float(value / gain.sum()) for name, value in zip(names, gain, strict=True) if value
-    }
+    return shares(names, gain)

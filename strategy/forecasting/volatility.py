@@ -8,10 +8,9 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats, ratio
 from pennant.strategy.data.market import Market
-from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.features import Features, sigma, widths
 from pennant.strategy.forecasting.forecaster import FittedModel, Forecaster
 from pennant.strategy.forecasting.labels import learning_window
-from pennant.strategy.forecasting.sigma import sigma, widths
 from pennant.strategy.forecasting.training import FeatureCache, TrainingSet
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY
@@ -52,7 +51,7 @@ class VolatilityForecaster(Forecaster):
 
     def features(self, market: Market, settings: Settings, start: int, end: int) -> Features:
         values = sigma(market, settings, start, end)
-        return Features(("sigma",), values[..., None].astype(np.float32), values)
+        return Features.of({"sigma": values}, values)
 
     def lookback(self, settings: Settings) -> int:
         return max(widths(settings)) * settings.data.bar

@@ -124,16 +124,10 @@ class WalkForward:
         self._history = FeatureCache(
             market, settings, features, keep, forecaster.sample_every(settings), saved
         )
-        self._plain = FeatureCache(
-            market,
-            settings,
-            plain,
-            max(ratio_window(settings), 2 * model.min_history, calibration_window(settings))
-            + stride,
-        )
-        self._for_spo = FeatureCache(
-            market, settings, features, learning_window(settings, (self._spo or Spo()).window)
-        )
+        longest = max(ratio_window(settings), 2 * model.min_history, calibration_window(settings))
+        self._plain = FeatureCache(market, settings, plain, longest + stride)
+        spo_window = learning_window(settings, (self._spo or Spo()).window)
+        self._for_spo = FeatureCache(market, settings, features, spo_window)
         self._base: tuple[int, FittedModel | None] = (-1, None)
         self._multiples: tuple[int, list[list[float]] | None] = (-1, None)
         self._scales: Scales | None = None
@@ -243,7 +237,7 @@ def predict(
             oldest = min(start - feature_lookback(settings), fit_time(settings, start))
             handed = market.within(oldest, end).only(coins)
             fits += _predict_into(found, coins, handed, settings, alike)
-    return found.with_fits(fits)
+    return replace(found, fits=tuple(fits))
 
 
 def _predict_into(
@@ -268,10 +262,8 @@ def _predict_into(
             chunk = make(*span, members_only=True)
             if forecaster.has_own_sigma:
                 plain = FeatureSet(VolatilityForecaster(), settings)(*span, members_only=True)
-        rows, features = (
-            slice(low, high),
-            chunk[low - offset : high - offset].select(refit.feature_names),
-        )
+        rows, in_chunk = slice(low, high), slice(low - offset, high - offset)
+        features = chunk[in_chunk].select(refit.feature_names)
         unknown = ~refit.ready | np.isnan(features.sigma)
         for begins, coin in market.breaks:
             if begins > refit.fit.time:
@@ -284,9 +276,7 @@ def _predict_into(
             found.values[rows, coins] = np.where(unknown[..., None], np.nan, forecast)
             for index, output in enumerate(found.outputs.values(), 2):
                 output[rows, coins] = np.where(unknown, np.nan, said[..., index])
-        found.baseline[rows, coins] = refit.baseline.predict(
-            plain[low - offset : high - offset] if plain else features
-        )
+        found.baseline[rows, coins] = refit.baseline.predict(plain[in_chunk] if plain else features)
         found.sigma[rows, coins], found.fit_times[rows] = features.sigma, refit.fit.time
         if market.members is not None:
             # Whether any other coin has features here depends on the months to come.
@@ -305,6 +295,5 @@ def forecast(market: Market, settings: Settings, start: int, end: int) -> Foreca
 
 
 def _blame(forecaster: Forecaster, settings: Settings) -> AbstractContextManager[None]:
-    return (
-        nullcontext() if forecaster.built_in else blamed(f"the forecaster {settings.model.recipe}")
-    )
+    name = f"the forecaster {settings.model.recipe}"
+    return nullcontext() if forecaster.built_in else blamed(name)

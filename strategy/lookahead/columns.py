@@ -247,9 +247,7 @@ def _forecast_leak(probe: Probe, cuts: int) -> Leak | None:
             if not len(market := probe.market(history_start(settings, last), known)):
                 break
             with blamed(name):
-                found = forecast(market, settings, last, end + 1)
-            up, drop = np.moveaxis(found.values, -1, 0)
-            tables.append({"max_up": up, "max_drop": drop, **found.outputs})
+                tables.append(forecast(market, settings, last, end + 1).by_name())
         else:
             if leak := _changed(name, probe, window, tables[1], tables[0], last):
                 return leak

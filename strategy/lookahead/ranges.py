@@ -52,12 +52,8 @@ def _short_runs(probe: Probe) -> Iterator[tuple[range, tuple[str, ...]]]:
 
 def _forecast_changed(probe: Probe, short: Forecasts, long: Forecasts, story: str) -> Leak | None:
     columns = [long.symbols.index(symbol) for symbol in short.symbols]
-    tables = [
-        {"max_up": one.values[..., 0], "max_drop": one.values[..., 1], **one.outputs}
-        for one in (short, long)
-    ]
-    for name, values in tables[0].items():
-        others = tables[1][name][:, columns]
+    for name, values in short.by_name().items():
+        others = long.by_name()[name][:, columns]
         for row, coin in np.argwhere(differs(values, others))[:1].tolist():
             model = probe.strategy.settings.model
             plugin = " or ".join(

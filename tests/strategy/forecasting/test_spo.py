@@ -3,17 +3,16 @@ import numpy as np
 import pytest
 
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.spo import CostModel, Spo, descend, spo_plus_loss, spo_plus_slope
+from pennant.strategy.forecasting.spo import CostModel, Spo, descend, spo_plus_slope
 from pennant.strategy.forecasting.training import TrainingSet
 
 
 @pytest.mark.parametrize(
-    ("cost", "predicted", "loss", "slope"),
-    [(-1, 0.25, 1.5, 2), (-1, -0.25, 0.5, 2), (-1, -1, 0, 0), (2, -1, 4, -2), (2, 1.5, 0, 0)],
+    ("cost", "predicted", "slope"),
+    [(-1, 0.25, 2), (-1, -0.25, 2), (-1, -1, 0), (2, -1, -2), (2, 1.5, 0)],
 )
-def test_known_losses_and_slopes(cost, predicted, loss, slope):
-    pair = np.array([cost], float), np.array([predicted], float)
-    assert (spo_plus_loss(*pair).item(), spo_plus_slope(*pair).item()) == (loss, slope)
+def test_known_slopes(cost, predicted, slope):
+    assert spo_plus_slope(np.array([cost], float), np.array([predicted], float)).item() == slope
 
 
 def excess_over_the_optimum(rows, costs, spo):

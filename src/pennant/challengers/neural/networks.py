@@ -1,6 +1,6 @@
 """What every network here needs of PyTorch: scaling, plain weights and attribution."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
@@ -72,12 +72,3 @@ def attributions(forward: Callable[[Tensor], Tensor], rows: Tensor) -> Floats:
     method, outputs = IntegratedGradients(forward), range(forward(rows).shape[1])
     found = [method.attribute(rows, target=one, n_steps=_INTEGRATION_STEPS) for one in outputs]
     return np.asarray(torch.cat(found).detach().abs().mean(dim=0))
-
-
-def shares(names: Sequence[str], sizes: Floats) -> dict[str, float]:
-    """Each name's share of the whole. A name may come several times."""
-    found: dict[str, float] = {}
-    for name, size in zip(names, sizes.tolist(), strict=True):
-        if size:
-            found[name] = found.get(name, 0) + size / float(sizes.sum())
-    return found

@@ -11,10 +11,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from pennant.challengers.neural.learner import Learner
-from pennant.challengers.neural.networks import Network, attributions, repeatable, shares
+from pennant.challengers.neural.networks import Network, attributions, repeatable
 from pennant.strategy.arrays import Floats, Ints, ratio, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import shares
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.training import Arrays, FeatureCache, TrainingSet

@@ -10,10 +10,11 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from pennant.challengers.neural.learner import Learner
-from pennant.challengers.neural.networks import Network, attributions, repeatable, shares
+from pennant.challengers.neural.networks import Network, attributions, repeatable
 from pennant.strategy.arrays import Floats, Ints, carry_forward, rows_since, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
+from pennant.strategy.forecasting.forecaster import shares
 from pennant.strategy.forecasting.swing import SwingForecaster
 from pennant.strategy.forecasting.training import Arrays, FeatureCache, TrainingSet
 from pennant.strategy.settings import Settings
