@@ -10,12 +10,11 @@ from pennant.strategy.engine import Books, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import Caller
-from pennant.strategy.results.market_tally import MarketTally
+from pennant.strategy.results.benchmarks import MarketTally
 from pennant.strategy.results.report import report
 from pennant.strategy.results.result import Result
-from pennant.strategy.results.robustness import FEWEST_DAYS
+from pennant.strategy.results.robustness import FEWEST_DAYS, STRESSES
 from pennant.strategy.results.strategy_tally import StrategyTally
-from pennant.strategy.results.stress import STRESSES
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.settings_model import nested

@@ -19,8 +19,7 @@ from pennant.strategy.data.bars import nanoseconds, timestamps
 from pennant.strategy.data.history import History
 from pennant.strategy.data.screening import Closes
 from pennant.strategy.errors import PennantError
-from pennant.strategy.results.foresight import ForesightTest
-from pennant.strategy.results.timing import share_as_good, shifted_gains
+from pennant.strategy.results.timing import ForesightTest, share_as_good, shifted_gains
 from pennant.strategy.rules.weights import Weights
 from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import read_pairs

@@ -99,3 +99,9 @@ class Frames:
                 f"{format_duration(length or bar)} marks; time must be each candle's open"
             )
         return frame if length in (0, bar) else coarsen(as_bars(frame[valid_bars(frame)]), bar)
+
+
+def extent(history: History, symbols: Sequence[str]) -> tuple[int, int]:
+    """The first open and the last close of these coins. Both are zero if none has a price."""
+    spans = [span for symbol, span in history.spans().items() if symbol in symbols and span[1]]
+    return min((a for a, _ in spans), default=0), max((b for _, b in spans), default=0)

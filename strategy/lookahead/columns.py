@@ -46,7 +46,7 @@ class _Source:
 
 
 def refuse_leaks(probe: Probe) -> None:
-    """The quick form, with a few cuts and no model fitted."""
+    """Raise if a quick test, with a few cuts and no model fitted, finds look-ahead."""
     for source in _sources(probe):
         if leak := _first_leak(probe, source, 3 * _CUTS_A_WINDOW, reread=False):
             raise PennantError(f"{probe.strategy.name} cannot be tested fairly. In {leak}")
@@ -105,7 +105,7 @@ def _first_leak(probe: Probe, source: _Source, cuts: int, reread: bool) -> Leak 
 
 
 def _leak_in(probe: Probe, source: _Source, window: range, cuts: int, reread: bool) -> Leak | None:
-    """With the coins that are shown as the window begins, or as soon as it can work with them."""
+    """Test a window on the coins shown at its start, or on the first that the plug-in accepts."""
     market = probe.market(window[0], window[-1])
     named = () if probe.strategy.settings.universe.top else probe.strategy.rule.trained_coins()
     for start, _ in market.shown_spans(window[0], window[-1]):
@@ -142,7 +142,7 @@ class _Trial:
         return next(filter(None, found), None)
 
     def silence(self) -> Leak | None:
-        """Filling a gap from its far side leaks only in an outage, so one is made up."""
+        """Make up an outage, since only that shows a column that fills gaps from later bars."""
         market, window = self._market, self._window
         bars = market.count(self._probe.strategy.settings.data.stale_after) + 2
         last = window[(len(window) - 1) // 2]
@@ -155,7 +155,7 @@ class _Trial:
         return None
 
     def look_further(self) -> Leak | None:
-        """Too short a lookback leaves a hole at the start of every period, in silence."""
+        """Find a lookback that is too short, which leaves NaN at the start of every period."""
         source, settings = self._source, self._probe.strategy.settings
         if source.lookback is None:
             return None
@@ -223,14 +223,14 @@ def _eventful(table: Table, random: np.random.Generator) -> set[int]:
 
 
 def _any_forecasts(market: Market, start: int, end: int) -> Forecasts:
-    """Whether a screen reads later rows does not hang on what was forecast."""
+    """Random forecasts, which do as well as real ones to see if a screen reads later rows."""
     found = Forecasts.blank(market.symbols, market.bar, start, end)
     noise = np.random.default_rng(0).lognormal(-5, 1, (*found.sigma.shape, 3))
     return replace(found, values=noise[..., :2], sigma=noise[..., 2])
 
 
 def _forecast_leak(probe: Probe, cuts: int) -> Leak | None:
-    """The data is cut just as a fit takes effect, since later it would hold what the fit read.
+    """Test a user's model by cutting the data just as a fit takes effect.
 
     Every cut costs two fits, so there are fewer.
     """

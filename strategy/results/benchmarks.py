@@ -12,10 +12,12 @@ from pennant.strategy.engine import Engine
 from pennant.strategy.exits import NextClose, RulesWord
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.plugins.plan import Plan
+from pennant.strategy.results.notes import DataTally
 from pennant.strategy.results.performance import mean_or_none
 from pennant.strategy.results.result import RandomEntries
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import ceil
+from pennant.strategy.symbols import bitcoin_among
+from pennant.strategy.times import ceil, month_start
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.costs import buying, selling
 from pennant.strategy.trading.lines import Lines
@@ -105,3 +107,30 @@ class RandomBuyer:
             win_rate=mean_or_none((net > 0).tolist()),
             net_return=np.expm1(growth),
         )
+
+
+class MarketTally:
+    """What the market itself did: holding its coins, holding BTC, and gaps in its data."""
+
+    def __init__(self, symbols: Sequence[str], settings: Settings, start: int) -> None:
+        self.data, self._start = DataTally(symbols, settings, start), start
+        self.buy_and_hold, self._btc = BuyAndHold(settings, start), BuyAndHold(settings, start)
+        bitcoin = bitcoin_among(symbols)
+        self._btc_column = [symbols.index(bitcoin)] if bitcoin else []
+
+    def add(self, market: Market, until: int) -> None:
+        self.data.add(market, until)
+        if self._btc_column:
+            self._btc.add(market.of_coins(np.array(self._btc_column)), until)
+        if market.members is not None:
+            # The coins of later months are known only with hindsight.
+            began = month_start(self._start)
+            months = (month for month, coins in market.members.items() if coins and month >= began)
+            first = min(months, default=self._start)
+            market = market.of_coins(np.flatnonzero(market.in_universe(first)))
+        if market.symbols:
+            self.buy_and_hold.add(market, until)
+
+    def btc(self, points: int) -> Floats | None:
+        """The equity of holding BTC, if it traded in the range."""
+        return self._btc.equity(points) if np.any(np.greater(self._btc.units, 0)) else None

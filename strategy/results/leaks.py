@@ -26,7 +26,7 @@ _FEWEST_ROWS, _ROWS_AT_ONCE = 12, 4096
 
 
 class LeakTest:
-    """Feed it consecutive bars, each with the series that are read."""
+    """Tests side series for look-ahead. Add consecutive bars, with the series that are read."""
 
     def __init__(self) -> None:
         self._closes = Closes()

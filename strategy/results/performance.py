@@ -1,7 +1,7 @@
 """From a book's trades and equity to its summary."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -71,6 +71,7 @@ def summarise(track: Track) -> Summary:
     for trade, size in zip(filled, sizes.tolist(), strict=True):
         for symbol, weight in trade.weights.items():
             held[symbol] += size * weight / (sum(trade.weights.values()) or 1)
+    holds = [(trade.signal_time, trade.exit_time or 0) for trade in filled]
     return Summary(
         **benchmark(equity, times).model_dump(),
         trades=len(filled),
@@ -80,7 +81,7 @@ def summarise(track: Track) -> Summary:
         max_drawdown_from_lows=drawdowns(equity, track.low).max(),
         sortino=sortino(*period_returns(equity, times, HOUR)),
         win_rate=mean_or_none((net > 0).tolist()),
-        exposure=_time_held(filled) / int(times[-1] - times[0]),
+        exposure=time_covered(holds) / int(times[-1] - times[0]),
         mean_trade=sizes @ net if filled else None,
         mean_trade_interval=mean_interval(filled, sizes),
         mean_gross_trade=sizes @ gross if filled else None,
@@ -89,9 +90,10 @@ def summarise(track: Track) -> Summary:
     )
 
 
-def _time_held(trades: Sequence[Position]) -> int:
-    total = reached = 0
-    for trade in trades:
-        total += max(0, (trade.exit_time or 0) - max(trade.signal_time, reached))
-        reached = max(reached, trade.exit_time or 0)
-    return total
+def time_covered(spans: Iterable[tuple[int, int]], start: int = 0, end: float = np.inf) -> int:
+    """How much of [start, end) lies in any of these spans, which are in order."""
+    total, reached = 0, start
+    for first, last in spans:
+        total += max(int(min(last, end)) - max(first, reached), 0)
+        reached = max(reached, last)
+    return int(total)

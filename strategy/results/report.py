@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pennant.strategy.results import timeline
-from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES
+from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES, MarketTally
 from pennant.strategy.results.feature_words import feature_words
 from pennant.strategy.results.leaks import no_verdict
-from pennant.strategy.results.market_tally import MarketTally
+from pennant.strategy.results.notes import trade_notes
 from pennant.strategy.results.performance import benchmark, summarise
 from pennant.strategy.results.result import (
     Benchmark,
@@ -18,10 +18,9 @@ from pennant.strategy.results.result import (
     TradeReport,
 )
 from pennant.strategy.results.returns import drawdowns
-from pennant.strategy.results.robustness import robustness, years
+from pennant.strategy.results.robustness import robustness
 from pennant.strategy.results.strategy_tally import StrategyTally
 from pennant.strategy.results.track import Track
-from pennant.strategy.results.trade_notes import trade_notes
 from pennant.strategy.results.verdict import verdict, verdict_by_days
 from pennant.strategy.symbols import SIMULATED_PREFIX
 from pennant.strategy.times import DAY, to_datetime
@@ -109,7 +108,7 @@ def report(
         gates=own.gate_report() if own else GateReport(),
         blocked=own.blockers.blockers() if own else [],
         months=timeline.months(track, ungated, held),
-        years=years(track, btc),
+        years=timeline.years(track, btc),
         robustness=tests,
         notes=[*dict.fromkeys(notes), *trade_notes(ungated, guarded), *data.notes()],
         settings=settings,

@@ -42,6 +42,5 @@ def sharpe_of_rows(returns: Floats) -> Floats:
 
 def sortino(returns: Floats, period: int) -> float | None:
     downside = math.sqrt((np.minimum(returns, 0) ** 2).mean()) if len(returns) > 1 else 0
-    return (
-        float(returns.mean()) * math.sqrt(periods_a_year(period)) / downside if downside else None
-    )
+    yearly = math.sqrt(periods_a_year(period))
+    return float(returns.mean()) * yearly / downside if downside else None

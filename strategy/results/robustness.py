@@ -1,25 +1,27 @@
-"""How much of a result would be left with less luck."""
+"""How much of a result would be left with less luck, or on worse terms."""
+
+from collections.abc import Callable
 
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.results.result import Estimate, Robustness, Stress, Year
+from pennant.strategy.results.result import Estimate, Robustness, Stress
 from pennant.strategy.results.returns import (
-    drawdowns,
     period_returns,
     periods_a_year,
     sharpe,
     sharpe_of_rows,
 )
 from pennant.strategy.results.track import Track
-from pennant.strategy.times import DAY
+from pennant.strategy.settings import Settings
+from pennant.strategy.times import DAY, HOUR
 
 FEWEST_DAYS = 60
 _BEST_DAYS, _RESAMPLES = 10, 1000
 
 
 def robustness(track: Track, btc: Floats | None, stresses: list[Stress]) -> Robustness | None:
-    """None for a range too short to say."""
+    """Resample the daily returns. None if there are too few of them."""
     daily = period_returns(track.equity, track.times, DAY)[0]
     if len(daily) < FEWEST_DAYS:
         return None
@@ -40,29 +42,6 @@ def robustness(track: Track, btc: Floats | None, stresses: list[Stress]) -> Robu
     )
 
 
-def years(track: Track, btc: Floats | None) -> list[Year]:
-    times, found = track.times, []
-    names, firsts = np.unique(
-        times[:-1].astype("datetime64[ns]").astype("datetime64[Y]"), return_index=True
-    )
-    for name, first, last in zip(names, firsts, [*firsts[1:], len(times) - 1], strict=True):
-        rows = slice(first, last + 1)
-        equity, low = track.equity[rows], np.append(track.equity[first], track.low[rows][1:])
-        found.append(
-            Year(
-                year=int(str(name)),
-                trades=sum(
-                    times[first] <= trade.signal_time < times[last] for trade in track.filled
-                ),
-                net_return=equity[-1] / equity[0] - 1,
-                daily_sharpe=sharpe(*period_returns(equity, times[rows], DAY)),
-                max_drawdown_from_lows=drawdowns(equity, low).max(),
-                btc=None if btc is None else btc[last] / btc[first] - 1,
-            )
-        )
-    return found
-
-
 def _blocks(days: int) -> Ints:
     """Resampled runs of days, so that calm and wild spells stay together."""
     length = round(1.5 * days ** (1 / 3))
@@ -79,3 +58,31 @@ def _regress(returns: Floats, market: Floats) -> tuple[Floats, Floats]:
 def _estimate(value: float, resampled: Floats) -> Estimate:
     low, high = np.quantile(resampled, [0.025, 0.975])
     return Estimate(value=value, low=low, high=high)
+
+
+def _harsher_fills(settings: Settings) -> Settings:
+    costs = settings.costs
+    through, share = max(0.01, costs.trade_through), costs.volume_share / 2
+    return _with(
+        settings, trade_through=through, volume_share=share, slippage=costs.slippage + 0.001
+    )
+
+
+def _triple_costs(settings: Settings) -> Settings:
+    return _with(settings, fee=3 * settings.costs.fee, slippage=3 * settings.costs.slippage)
+
+
+def _late_exits(settings: Settings) -> Settings:
+    return _with(settings, exit_delay=settings.costs.exit_delay + HOUR)
+
+
+def _with(settings: Settings, **costs: float) -> Settings:
+    return settings.model_copy(update={"costs": settings.costs.model_copy(update=costs)})
+
+
+STRESSES: dict[str, Callable[[Settings], Settings]] = {
+    "harsher fills": _harsher_fills,
+    "triple costs": _triple_costs,
+    "exits an hour late": _late_exits,
+}
+"""The worse terms on which the same signals are also followed."""

@@ -8,9 +8,9 @@ from pennant.strategy.engine import Decision, Engine
 from pennant.strategy.plugins.checks import yes_no
 from pennant.strategy.results.benchmarks import RandomBuyer
 from pennant.strategy.results.blockers import BlockerTally
-from pennant.strategy.results.dropped_notes import DroppedTally
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.model_tally import ModelTally
+from pennant.strategy.results.notes import DroppedTally
 from pennant.strategy.results.performance import mean_or_none
 from pennant.strategy.results.result import Blocker, GateReport, SideSeriesUse
 from pennant.strategy.results.track import Track

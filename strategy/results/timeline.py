@@ -1,14 +1,16 @@
-"""Equity over time, cut down for charts and for the table of months."""
+"""Equity over time, cut down for charts and for the tables of months and years."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.results.result import Curve, Equity, Month
-from pennant.strategy.results.returns import drawdowns
+from pennant.strategy.results.result import Curve, Equity, Month, Year
+from pennant.strategy.results.returns import drawdowns, period_returns, sharpe
 from pennant.strategy.results.track import Track
-from pennant.strategy.times import to_datetime
+from pennant.strategy.times import DAY, to_datetime
 
 _POINTS = 600
 
@@ -32,27 +34,51 @@ def equity(
 
 
 def months(published: Track, ungated: Track, held: Floats) -> list[Month]:
-    times = published.times
-    names, first = np.unique(_month(times[:-1]), return_index=True)
-    edges = np.append(first, len(times) - 1)
-    curves = published.equity, ungated.equity, held
-    returns = [curve[edges[1:]] / curve[edges[:-1]] - 1 for curve in curves]
-    counts = [
-        Counter(map(str, _month(np.array([t.signal_time for t in track.filled], np.int64))))
+    trades, bare_trades = (
+        Counter(map(str, _dates([trade.signal_time for trade in track.filled], "M")))
         for track in (published, ungated)
-    ]
+    )
     return [
         Month(
             month=name,
-            trades=counts[0][name],
-            net_return=returns[0][i],
-            bare_trades=counts[1][name],
-            bare_net_return=returns[1][i],
-            buy_and_hold=returns[2][i],
+            trades=trades[name],
+            net_return=_change(published.equity[rows]),
+            bare_trades=bare_trades[name],
+            bare_net_return=_change(ungated.equity[rows]),
+            buy_and_hold=_change(held[rows]),
         )
-        for i, name in enumerate(map(str, names))
+        for name, rows in _calendar(published.times, "M")
     ]
 
 
-def _month(times: Ints) -> np.typing.NDArray[np.datetime64]:
-    return times.astype("datetime64[ns]").astype("datetime64[M]")
+def years(track: Track, btc: Floats | None) -> list[Year]:
+    times, found = track.times, []
+    signals = np.array([trade.signal_time for trade in track.filled], np.int64)
+    for name, rows in _calendar(times, "Y"):
+        equity, (start, end) = track.equity[rows], times[rows][[0, -1]]
+        low = np.append(equity[0], track.low[rows][1:])
+        year = Year(
+            year=int(name),
+            trades=int(((start <= signals) & (signals < end)).sum()),
+            net_return=_change(equity),
+            daily_sharpe=sharpe(*period_returns(equity, times[rows], DAY)),
+            max_drawdown_from_lows=drawdowns(equity, low).max(),
+            btc=None if btc is None else _change(btc[rows]),
+        )
+        found.append(year)
+    return found
+
+
+def _calendar(times: Ints, unit: str) -> Iterator[tuple[str, slice]]:
+    """Each month (`M`) or year (`Y`), with its rows up to the first of the next."""
+    names, firsts = np.unique(_dates(times[:-1], unit), return_index=True)
+    for name, first, last in zip(names, firsts, [*firsts[1:], len(times) - 1], strict=True):
+        yield str(name), slice(first, last + 1)
+
+
+def _dates(times: ArrayLike, unit: str) -> NDArray[np.datetime64]:
+    return np.asarray(times, "datetime64[ns]").astype(f"datetime64[{unit}]")
+
+
+def _change(curve: Floats) -> float:
+    return float(curve[-1] / curve[0] - 1)

@@ -17,10 +17,12 @@ from pennant.strategy.trading.events import Event, Signal
 from pennant.strategy.trading.position import Position
 
 _AT_THE_OPEN = 5 * SECOND
+_Curves = tuple[Ints, Floats, Floats]
+"""Times, the equity at each, and its low."""
 
 
 class Track:
-    """Feed it consecutive bars, each time with the events up to their last close."""
+    """One book's record. Add consecutive bars, each time with the events up to their last close."""
 
     def __init__(self, start: int) -> None:
         self.trades: list[Position] = []
@@ -31,31 +33,23 @@ class Track:
         self._account, self._applied = Account(), 0
         self._prices: dict[str, float] = {}
         self._sells: dict[int, Signal] = {}
-        self._parts: list[tuple[Ints, Floats, Floats]] = [
-            (np.array([start]), np.ones(1), np.ones(1))
-        ]
+        self._parts: list[_Curves] = [(np.array([start]), np.ones(1), np.ones(1))]
 
     def add(self, market: Market, until: int, events: Iterable[Event]) -> None:
         self._take(events)
         if not len(bars := market.between(int(self._parts[-1][0][-1]) + 1, until + 1)):
             return
         # In a shared account, a long candle's fills are heard of after later ones in short bars.
-        self.fills[self._applied :] = sorted(self.fills[self._applied :], key=attrgetter("time"))
-        account, due = self._account, []
-        while (
-            self._applied < len(self.fills) and self.fills[self._applied].time < bars.end - bars.bar
-        ):
-            due.append(self.fills[self._applied])
-            self._applied += 1
+        waiting = sorted(self.fills[self._applied :], key=attrgetter("time"))
+        self.fills[self._applied :] = waiting
+        account, due = self._account, [f for f in waiting if f.time < bars.end - bars.bar]
+        self._applied += len(due)
         symbols = sorted({*account.units, *(fill.symbol for fill in due)})
-        coins, column = (
-            [bars.symbols.index(s) for s in symbols],
-            {s: i for i, s in enumerate(symbols)},
-        )
+        coins = [bars.symbols.index(symbol) for symbol in symbols]
+        column = {symbol: index for index, symbol in enumerate(symbols)}
         bars = without_suspects(bars) if symbols else bars
-        closes = np.vstack(
-            [[self._prices.get(s, np.nan) for s in symbols], bars["close"][:, coins]]
-        )
+        last_prices = [self._prices.get(symbol, np.nan) for symbol in symbols]
+        closes = np.vstack([last_prices, bars["close"][:, coins]])
         unpriced = np.isnan(closes)
         # Row 0 is the state before these bars. The last column is the cash.
         held = np.full((len(closes), len(symbols) + 1), np.nan)
@@ -119,20 +113,14 @@ class Track:
         return [trade for trade in self.trades if trade.filled]
 
     def equity_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"time": timestamps(self.times), "equity": self.equity, "low": self.low}
-        )
+        columns = {"time": timestamps(self.times), "equity": self.equity, "low": self.low}
+        return pd.DataFrame(columns)
 
     def fills_frame(self) -> pd.DataFrame:
-        types = {
-            "time": "int64",
-            "position_id": "int64",
-            "price": float,
-            "units": float,
-            "fee": float,
-        }
-        texts = dict.fromkeys(("strategy", "symbol", "side"), "str")
-        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types | texts).loc[:, :"fee"]
+        types = dict.fromkeys(("time", "position_id"), "int64")
+        types |= dict.fromkeys(("price", "units", "fee"), "float64")
+        types |= dict.fromkeys(("strategy", "symbol", "side"), "str")
+        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types).loc[:, :"fee"]
         return frame.assign(time=timestamps(frame["time"].to_numpy()))
 
     def _may_follow_the_low(self, fill: Fill, bar: int) -> bool:

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
+from pennant.strategy.results.performance import time_covered
 from pennant.strategy.results.returns import period_returns, periods_a_year, sharpe
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, HOUR
@@ -39,7 +40,7 @@ class Outcome:
         counts, days, parts = [], [], []
         for start, end in intervals:
             counts.append(int(((start <= signals) & (signals < end)).sum()))
-            days.append(_covered(holds, start, end) // DAY)
+            days.append(time_covered(holds, start, end) // DAY)
             low, high = np.searchsorted(track.times, [start, end], side="right")
             rows = slice(max(low - 1, 0), high)
             returns, period = period_returns(track.equity[rows], track.times[rows], period)
@@ -82,12 +83,3 @@ class Quota:
         lacking = [self.trades - count for count in outcome.activity]
         missing = sum(max(one, 0) for one in lacking) if self.in_each else max(sum(lacking), 0)
         return missing or int(not any(outcome.activity))
-
-
-def _covered(spans: Sequence[tuple[int, int]], start: int, end: int) -> int:
-    """How much of [start, end) lies in any of these spans, which are in order."""
-    total, reached = 0, start
-    for first, last in spans:
-        total += max(min(last, end) - max(first, reached), 0)
-        reached = max(reached, last)
-    return int(total)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from pennant.strategy.results.result import Estimate, Robustness, Stress
-from pennant.strategy.results.robustness import robustness, years
+from pennant.strategy.results.robustness import robustness
+from pennant.strategy.results.timeline import years
 from pennant.strategy.results.verdict import verdict_by_days
 from pennant.strategy.times import DAY, parse_time
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from pennant.strategy.results.skill import SkillTally
+from pennant.strategy.results.model_tally import SkillTally
 from tests.strategy.markets import at, candles, market_of, settings_with, told
 
 

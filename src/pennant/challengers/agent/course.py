@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Self
 
-from pennant.challengers.agent.actions import Answer
-from pennant.challengers.agent.design import BARE, NAME, Design
+from pennant.challengers.agent.design import BARE, NAME, Answer, Design
 from pennant.challengers.agent.observation import BAR_COLUMNS, Observer
 from pennant.service.backtests.run import PLUGIN_SECONDS, Workbench
 from pennant.service.config.keys import with_overrides
@@ -99,11 +98,11 @@ class Course:
         return Strategy.of(self.settings, NAME, rule)
 
     def rows(self, interval: Interval) -> range:
-        """Of `closes`."""
+        """The indices of the `closes` that lie in the interval."""
         return range(*(bisect_left(self.closes, (time,)) for time in interval))
 
     def digest(self) -> str:
-        """Of all that an episode depends on."""
+        """A digest of all that an episode depends on."""
         digest = sha256(f"{self.design!r}{self.settings.model_dump_json()}".encode())
         for market, _ in self.chunks:
             end = market.times[-1] + market.market.bar + 1

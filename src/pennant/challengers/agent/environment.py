@@ -11,9 +11,8 @@ import numpy as np
 from gymnasium import spaces
 
 from pennant.arguments import Setup, Time, read_setup
-from pennant.challengers.agent.actions import TRADES, decode
 from pennant.challengers.agent.course import Course, Steered
-from pennant.challengers.agent.design import Choices, Design, Trainee
+from pennant.challengers.agent.design import TRADES, Choices, Design, Trainee, decode
 from pennant.challengers.agent.observation import LIMIT
 from pennant.data import Data, open_store
 from pennant.service.backtests.extent import common_end
@@ -21,7 +20,7 @@ from pennant.service.callers import PYTHON
 from pennant.service.config.keys import checked
 from pennant.service.history import pairs_in
 from pennant.strategy.arrays import Floats
-from pennant.strategy.data.history import History
+from pennant.strategy.data.history import History, extent
 from pennant.strategy.engine import Books, Engine
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plugin import PluginError
@@ -165,9 +164,7 @@ def make(
     config = prices.fitted(config)
     settings = config.settings_of(THRESHOLD)
     with prices.workbench(config, start, end) as (bench, symbols, wanted):
-        symbols = allowed(bench.history, symbols, settings)
-        design = Design.of(choices, symbols, settings)
-        span = covered(bench.history, symbols, settings, wanted)
+        design, span = designed(bench.history, choices, symbols, settings, wanted)
         course = Course.load(bench, design, settings, span)
     return TradingEnv(course, [span], episode, render_mode)
 
@@ -175,18 +172,19 @@ def make(
 make.metadata = TradingEnv.metadata  # type: ignore[attr-defined]
 
 
-def allowed(history: History, symbols: Sequence[str], settings: Settings) -> tuple[str, ...]:
-    """The symbols that `universe.exclude` leaves to an agent."""
+def designed(
+    history: History,
+    choices: Choices,
+    symbols: Sequence[str],
+    settings: Settings,
+    span: tuple[int, int],
+) -> tuple[Design, Interval]:
+    """A design for the coins that `universe.exclude` leaves, and the part of `span` they cover."""
     pairs = pairs_in(history, symbols).items()
     if not (kept := tuple(s for s, pair in pairs if not settings.universe.excludes(s, pair))):
         raise PennantError("universe.exclude leaves the agent no coin to trade")
-    return kept
-
-
-def covered(
-    history: History, symbols: Sequence[str], settings: Settings, span: tuple[int, int]
-) -> Interval:
-    """The part of a range that has prices."""
-    spans = [one for symbol, one in history.spans().items() if symbol in symbols and one[1]]
-    start, end = max(span[0], min(a for a, _ in spans)), min(span[1], max(b for _, b in spans))
-    return Interval(start, common_end(history, symbols, [settings], start, end)[0])
+    chosen = choices.model_dump(include=set(Choices.model_fields))
+    design = Design(**chosen, symbols=kept, features=settings.model.features)
+    first, last = extent(history, kept)
+    start, end = max(span[0], first), min(span[1], last)
+    return design, Interval(start, common_end(history, kept, [settings], start, end)[0])

@@ -16,13 +16,14 @@ from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
-from pennant.challengers.agent.checkpoint import Standing, restore_checkpoint, save_checkpoint
 from pennant.challengers.agent.course import Course
 from pennant.challengers.agent.environment import TradingEnv
 from pennant.challengers.agent.fingerprint import fingerprints
 from pennant.challengers.agent.options import Hyperparameters, Options, Periods
-from pennant.challengers.agent.policy import Card, Policy
+from pennant.challengers.agent.policy import Card, Policy, read_arrays, write_arrays
 from pennant.service.progress import Progress
+from pennant.strategy.errors import PennantError
+from pennant.strategy.settings_model import SettingsModel
 from pennant.strategy.times import ceil, iso
 
 AGENT_FILE = "agent.safetensors"
@@ -31,6 +32,49 @@ _ALGORITHMS: dict[str, tuple[Any, dict[str, Any]]] = {
     "ppo": (PPO, {"n_steps": _ROLLOUT // _EPISODES_AT_ONCE, "batch_size": 256, "n_epochs": 4}),
     "a2c": (A2C, {"n_steps": 16, "normalize_advantage": True, "gae_lambda": 0.95}),
 }
+
+
+class Standing(SettingsModel):
+    key: str
+    """A digest of all that the training depends on, but for its length."""
+    scores: tuple[float, ...] = ()
+    """The log growth over the validation intervals, after each round."""
+    seconds: float = 0.0
+    """Of CPU time."""
+
+
+def save_checkpoint(path: Path, network: Any, standing: Standing) -> None:
+    """Save a training's state as plain arrays. Stable-Baselines3's own files are pickles."""
+    arrays = {f"network/{name}": one.numpy() for name, one in network.state_dict().items()}
+    for number, state in network.optimizer.state_dict()["state"].items():
+        arrays |= {f"optimizer/{number}/{name}": one.numpy() for name, one in state.items()}
+    write_arrays(path, arrays, standing)
+
+
+def restore_checkpoint(path: Path, network: Any, key: str) -> Standing:
+    """Load a training's state into the network. With no file, the network stays as it is."""
+    if not path.exists():
+        return Standing(key=key)
+    try:
+        arrays, header = read_arrays(path)
+        standing = Standing.model_validate_json(header)
+    except ValueError:
+        raise PennantError(f"{path} is damaged; delete it to train that agent anew") from None
+    if standing.key != key:
+        raise PennantError(
+            f"{path.parent.parent} holds a training with other data, settings or options; name "
+            "another folder with --output, or delete that one"
+        )
+    weights, states = {}, dict[int, dict[str, Any]]()
+    for name, array in arrays.items():
+        match name.split("/"):
+            case ["network", own]:
+                weights[own] = torch.tensor(array)
+            case ["optimizer", number, own]:
+                states.setdefault(int(number), {})[own] = torch.tensor(array)
+    network.load_state_dict(weights)
+    network.optimizer.load_state_dict(network.optimizer.state_dict() | {"state": states})
+    return standing
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from pydantic import Field, JsonValue
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from pennant.challengers.agent.actions import TRADES
-from pennant.challengers.agent.design import Design
+from pennant.challengers.agent.design import TRADES, Design
 from pennant.service.drafts import saving
 from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError

@@ -3,8 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from pennant.challengers.agent.actions import Answer, decode
-from pennant.challengers.agent.design import Design
+from pennant.challengers.agent.design import Answer, Design, decode
 from pennant.challengers.agent.fingerprint import edited, fingerprints
 from pennant.challengers.agent.observation import Observer
 from pennant.challengers.agent.policy import Policy

@@ -4,17 +4,17 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
+import optuna
 import yaml
 
 from pennant.arguments import Time
 from pennant.challengers.agent.course import Course
 from pennant.challengers.agent.design import BARE, NAME, Design
-from pennant.challengers.agent.environment import allowed, covered
+from pennant.challengers.agent.environment import designed
 from pennant.challengers.agent.findings import Findings, Row, Seed
 from pennant.challengers.agent.learner import AGENT_FILE, Learner
 from pennant.challengers.agent.options import Hyperparameters, Options, Periods
 from pennant.challengers.agent.rule import Agent
-from pennant.challengers.agent.search import search
 from pennant.data import Data
 from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
@@ -61,9 +61,7 @@ def train(
     folder, settings = folder.expanduser().resolve(), config.settings_of(THRESHOLD)
     _check_folder(folder)
     with data.workbench(config, *span) as (bench, symbols, wanted):
-        symbols = allowed(bench.history, symbols, settings)
-        design = Design.of(options, symbols, settings)
-        whole = covered(bench.history, symbols, settings, wanted)
+        design, whole = designed(bench.history, options, symbols, settings, wanted)
         periods = Periods.of(whole, settings.data.bar, options)
         course = Course.load(bench, design, settings, periods.seen, progress)
         learner, seconds = Learner(course, periods, options, progress), 0.0
@@ -152,3 +150,27 @@ def _config_text(config: Config, trained: Trained) -> str:
     }
     heading = f"{_HEADING}, on data up to {iso(trained.periods.seen.end)}.\n"
     return heading + yaml.safe_dump(values, sort_keys=False)
+
+
+def search(learner: Learner, first: Hyperparameters, folder: Path) -> tuple[Hyperparameters, float]:
+    """The hyperparameters that validate best, from `first` on, and the search's CPU seconds.
+
+    The sampler is seeded and finished trials are read from their checkpoints, which resumes it.
+    """
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=5, seed=0)
+    study, tried, seconds = optuna.create_study(direction="maximize", sampler=sampler), [], 0.0
+    for number in range(learner.options.trials):
+        trial, hyper = study.ask(), first
+        if number:
+            hyper = Hyperparameters(
+                learning_rate=trial.suggest_float("learning_rate", 5e-5, 5e-3, log=True),
+                gamma=1 - trial.suggest_float("discount", 0.005, 0.5, log=True),
+                entropy=trial.suggest_float("entropy", 1e-5, 0.05, log=True),
+                width=2 ** trial.suggest_int("doublings", 4, 7),
+            )
+        standing = learner.train(folder / f"trial-{number}", hyper, seed=0)
+        study.tell(trial, max(standing.scores))
+        tried.append(hyper)
+        seconds += standing.seconds
+    return tried[study.best_trial.number], seconds

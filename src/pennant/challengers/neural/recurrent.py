@@ -10,8 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 from torch import Tensor, nn
 
-from pennant.challengers.neural.learner import Learner
-from pennant.challengers.neural.networks import Network, attributions, repeatable
+from pennant.challengers.neural.learner import Learner, Network, attributions, repeatable
 from pennant.strategy.arrays import Floats, Ints, ratio, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
@@ -98,13 +97,8 @@ class Recurrent(Learner):
         present = SwingForecaster().features(market, settings, start, end)
         bars = Bars(market, settings, start - self.steps * market.bar, end)
         close, volume = bars.array("close"), bars.array("volume")[1:]
-        moves = (
-            close[1:] / close[:-1],
-            *(
-                top[1:] / bottom[1:]
-                for top, bottom in ((bars.array("high"), close), (close, bars.array("low")))
-            ),
-        )
+        high, low = bars.array("high")[1:], bars.array("low")[1:]
+        moves = close[1:] / close[:-1], high / close[1:], close[1:] / low
         unit = present.sigma / market.count(settings.model.horizon) ** 0.5
 
         def windows(values: Floats) -> Floats:

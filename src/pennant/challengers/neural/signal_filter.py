@@ -9,8 +9,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from pennant.challengers.neural.learner import Learner
-from pennant.challengers.neural.networks import Network, attributions, repeatable
+from pennant.challengers.neural.learner import Learner, Network, attributions, repeatable
 from pennant.strategy.arrays import Floats, Ints, carry_forward, rows_since, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
