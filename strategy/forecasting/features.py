@@ -76,7 +76,7 @@ def pooled_features(market: Market, settings: Settings, start: int, end: int) ->
 
 
 def chosen_series(market: Market, settings: Settings) -> list[SideSeries]:
-    """Those of `model.side_series`, by name, with a name's series for all coins first."""
+    """The series that `model.side_series` names, sorted by name and then by coin."""
     model = settings.model
     used = [
         series

@@ -71,7 +71,7 @@ class Forecaster(Plugin):
         return 0
 
     def sample_every(self, settings: Settings) -> int:
-        """It learns from one bar in this many."""
+        """The model learns from one bar in this many."""
         model = settings.model
         return max(1, min(model.sample_every, model.horizon // settings.data.bar // 3))
 

@@ -21,12 +21,12 @@ _FEWEST_ROWS, _MOST_ROWS = 100, 8000
 
 
 def calibration_window(settings: Settings) -> int:
-    """Short, so as to follow the market's mood; but of at least 52 labels that do not overlap."""
+    """The history behind the multiples: short, but at least 52 labels that do not overlap."""
     return min(max(14 * DAY, 52 * settings.model.horizon), settings.model.window)
 
 
 def calibration_time(settings: Settings, time: int) -> int:
-    """The multiples are learned about four times a window."""
+    """When the multiples in effect at `time` were learned. That is about four times a window."""
     return floor(time, max(floor(calibration_window(settings) // 4, DAY), settings.model.refit))
 
 

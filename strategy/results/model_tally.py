@@ -1,5 +1,6 @@
 """What the models did over a range, and how good their forecasts were."""
 
+import re
 from collections import Counter, defaultdict
 from itertools import count
 from math import gcd
@@ -15,11 +16,25 @@ from pennant.strategy.forecasting.spo import spo_of
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.result import Coverage, Score, Skill
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR, floor, format_duration, iso
-from pennant.strategy.wording import span
+from pennant.strategy.times import DAY, HOUR, floor, format_duration, iso, parse_duration
+from pennant.strategy.wording import counted, span
 
 TARGETS = (*LABELS, "direction")
 _RANKED_ROWS = 200_000
+_OVER_A_SPAN = {
+    "range": "high-low range",
+    "return": "return",
+    "below_high": "distance below the high",
+    "above_low": "distance above the low",
+    "volatility": "volatility",
+    "downside": "downside volatility",
+    "swing": "size of swings",
+    "volume": "volume",
+    "flow": "buying pressure",
+}
+_SPANNED = re.compile(rf"({'|'.join(_OVER_A_SPAN)})_(\d{{1,4}})(min|h|d)?")
+_OTHERS = {"season_daily": "daily pattern", "season_weekly": "weekly pattern"} | _OVER_A_SPAN
+_WHOSE = {"market": "the market's", "lead": "the leading coin's"}
 
 
 class ModelTally:
@@ -162,3 +177,19 @@ def _ranks(values: Floats) -> tuple[Floats, Ints]:
     ranks = np.empty(len(values))
     ranks[order] = np.repeat(first + (counts - len(values)) / 2, counts)
     return ranks, order
+
+
+def feature_words(key: str) -> str:
+    """A feature's name, as a trader would say it."""
+    kind, _, rest = key.partition("_")
+    if kind == "side" and rest:
+        return f"the external data {rest}"
+    if kind in _WHOSE and rest:
+        return f"{_WHOSE[kind]} {feature_words(rest)}"
+    if found := _SPANNED.fullmatch(key):
+        name, size, unit = found.groups()
+        over = span(parse_duration(size + unit)) if unit else counted(int(size), "bar")
+        return f"{_OVER_A_SPAN[name]} over {over}"
+    if found := re.fullmatch(r"(.+)_lag(\d{1,4})", key):
+        return f"{feature_words(found[1])}, {counted(int(found[2]), 'bar')} back"
+    return _OTHERS.get(key) or key.replace("_", " ")

@@ -5,10 +5,10 @@ from typing import Any
 
 from pennant.strategy.results import timeline
 from pennant.strategy.results.benchmarks import NO_RANDOM_ENTRIES, MarketTally
-from pennant.strategy.results.feature_words import feature_words
 from pennant.strategy.results.leaks import no_verdict
+from pennant.strategy.results.model_tally import feature_words
 from pennant.strategy.results.notes import trade_notes
-from pennant.strategy.results.performance import benchmark, summarise
+from pennant.strategy.results.performance import benchmark, drawdowns, summarise
 from pennant.strategy.results.result import (
     Benchmark,
     Benchmarks,
@@ -17,7 +17,6 @@ from pennant.strategy.results.result import (
     Stress,
     TradeReport,
 )
-from pennant.strategy.results.returns import drawdowns
 from pennant.strategy.results.robustness import robustness
 from pennant.strategy.results.strategy_tally import StrategyTally
 from pennant.strategy.results.track import Track

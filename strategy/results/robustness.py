@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.results.result import Estimate, Robustness, Stress
-from pennant.strategy.results.returns import (
+from pennant.strategy.results.performance import (
     period_returns,
     periods_a_year,
     sharpe,
     sharpe_of_rows,
 )
+from pennant.strategy.results.result import Estimate, Robustness, Stress
 from pennant.strategy.results.track import Track
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, HOUR

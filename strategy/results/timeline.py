@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.results.performance import drawdowns, period_returns, sharpe
 from pennant.strategy.results.result import Curve, Equity, Month, Year
-from pennant.strategy.results.returns import drawdowns, period_returns, sharpe
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, to_datetime
 

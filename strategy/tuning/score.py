@@ -1,4 +1,4 @@
-"""What a run is worth to the search."""
+"""The score of a trial, and how much it must trade to count."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,12 @@ from itertools import zip_longest
 
 import numpy as np
 
-from pennant.strategy.results.performance import time_covered
-from pennant.strategy.results.returns import period_returns, periods_a_year, sharpe
+from pennant.strategy.results.performance import (
+    period_returns,
+    periods_a_year,
+    sharpe,
+    time_covered,
+)
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, HOUR
 from pennant.strategy.tuning.intervals import Interval

@@ -18,9 +18,9 @@ _SHUFFLES, _CHANCE = 999, 0.05
 
 
 def effect(parts: Sequence[Sequence[float]]) -> Effect:
-    """From the scores in each part of a range. The other settings vary too, which blurs them.
+    """How much a setting matters, judged by the trials' scores in each part of its range.
 
-    It is clear if the parts' ranks lie further apart than when the scores are dealt out at random.
+    Other settings vary too, so it is clear only if the parts' ranks lie further apart than chance.
     """
     compared = [scores for scores in parts if len(scores) >= FEWEST_TRIALS]
     if len(compared) < 2:
@@ -36,7 +36,7 @@ def effect(parts: Sequence[Sequence[float]]) -> Effect:
 
 
 def footing(winner: Outcome, neighbours: Sequence[Outcome]) -> Footing:
-    """A step matters if it moves the score by a quarter, and by more than a small amount."""
+    """How the score lies around the winner. A step counts if it moves that by over a quarter."""
     if all(one == winner for one in neighbours):
         return "no change"
     changes = np.array([one.score - winner.score for one in neighbours])

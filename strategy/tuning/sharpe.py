@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 
 from pennant.strategy.arrays import Floats
-from pennant.strategy.results.returns import sharpe
+from pennant.strategy.results.performance import sharpe
 
 _NORMAL = NormalDist()
 

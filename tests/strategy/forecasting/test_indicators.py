@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.forecasting.indicators import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
+from pennant.strategy.forecasting.paper import MACD_LOOKBACK, SAR_LOOKBACK, macd, parabolic_sar
 
 random = np.random.default_rng(0)
 CLOSE = 100 + np.cumsum(random.normal(0, 0.1, 1500))

@@ -1,6 +1,6 @@
 import pytest
 
-from pennant.strategy.results.feature_words import feature_words
+from pennant.strategy.results.model_tally import feature_words
 
 
 @pytest.mark.parametrize(

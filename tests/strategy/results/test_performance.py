@@ -3,8 +3,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from pennant.strategy.results.performance import mean_interval, summarise
-from pennant.strategy.results.returns import period_returns, sharpe, sortino
+from pennant.strategy.results.performance import (
+    mean_interval,
+    period_returns,
+    sharpe,
+    sortino,
+    summarise,
+)
 from pennant.strategy.results.timeline import equity, months
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
 from tests.strategy.markets import T0, at, candles, outcome_of, settings_with, tape_of, told

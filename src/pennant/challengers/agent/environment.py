@@ -32,9 +32,9 @@ _RUIN = 1e-12
 
 
 class TradingEnv(gymnasium.Env):
-    """With `episode`, each is that many bars from a random place in one of the intervals.
+    """An episode is `episode` bars from a random place in one of the intervals.
 
-    Without, it goes through them in order, and ends as a backtest does, with everything sold.
+    If that is None, it runs through them all and ends as a backtest does, with everything sold.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
@@ -128,7 +128,7 @@ class TradingEnv(gymnasium.Env):
 
 
 def _starts(course: Course, intervals: Sequence[Interval], episode: int) -> Any:
-    """Even an episode's last observation is inside its interval."""
+    """The closes at which an episode can start and still end inside its interval."""
     shortest = min(len(course.rows(interval)) for interval in intervals)
     if not (isinstance(episode, int | np.integer) and 0 < episode < shortest):
         raise PennantError(

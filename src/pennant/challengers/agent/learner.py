@@ -18,9 +18,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from pennant.challengers.agent.course import Course
 from pennant.challengers.agent.environment import TradingEnv
-from pennant.challengers.agent.fingerprint import fingerprints
 from pennant.challengers.agent.options import Hyperparameters, Options, Periods
-from pennant.challengers.agent.policy import Card, Policy, read_arrays, write_arrays
+from pennant.challengers.agent.policy import Card, Policy, fingerprints, read_arrays, write_arrays
 from pennant.service.progress import Progress
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings_model import SettingsModel
@@ -87,7 +86,7 @@ class Learner:
 
     @property
     def round(self) -> int:
-        """In steps."""
+        """The steps between two checkpoints."""
         return ceil(min(self.options.checkpoint, self.options.steps), _ROLLOUT)
 
     def train(self, folder: Path, hyper: Hyperparameters, seed: int) -> Standing:
@@ -154,7 +153,7 @@ class Learner:
         return f"{self.course.digest()}{parts}"
 
     def _learn(self, model: Any, seed: int, number: int) -> None:
-        """A round has its own seed and new episodes, so a resumed training is an unbroken one."""
+        """Train one round, with its own seed and new episodes, so that resuming changes nothing."""
         model.set_env(model.env, force_reset=True)
         model.set_random_seed(int(np.random.default_rng([seed, number]).integers(2**31)))
         model.num_timesteps = number * self.round

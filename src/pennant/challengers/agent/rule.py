@@ -4,9 +4,8 @@ from functools import cached_property
 from pathlib import Path
 
 from pennant.challengers.agent.design import Answer, Design, decode
-from pennant.challengers.agent.fingerprint import edited, fingerprints
 from pennant.challengers.agent.observation import Observer
-from pennant.challengers.agent.policy import Policy
+from pennant.challengers.agent.policy import Policy, edited, fingerprints
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.plugins.plugin import Training
@@ -31,7 +30,7 @@ class Agent(Observer):
         return Training(self.policy.card.trained_until, self.policy.digest())
 
     def lookback(self, settings: Settings) -> int:
-        """The first thing that is asked with the settings, so wrong ones are refused here."""
+        """Also refuses settings that it was not trained with, as this is the first to see them."""
         card = self.policy.card
         trained, given = card.relies_on, self.design.relies_on(settings)
         keys = [key for key in trained | given if trained.get(key) != given.get(key)]

@@ -124,7 +124,7 @@ def _portfolio(
 
 
 def _check_folder(folder: Path) -> None:
-    """Its config.yaml is replaced, so it must not be a folder of the user's own."""
+    """Refuse a folder with a config.yaml of the user's own, which training would replace."""
     if folder.is_file() or not folder.parent.is_dir():
         raise PennantError(f"cannot write to {folder}; name a new folder inside one that exists")
     file = folder / "config.yaml"
@@ -133,7 +133,7 @@ def _check_folder(folder: Path) -> None:
 
 
 def _config_text(config: Config, trained: Trained) -> str:
-    """The agent alone, under the user's costs. No webhook hears of it unasked."""
+    """A config file that runs the agent alone, with the user's costs and no webhooks."""
     file = str(trained.files[trained.chosen])
     settings = with_overrides(
         trained.design.fitted(config.settings_of(THRESHOLD)), {"rule.options.file": file}
