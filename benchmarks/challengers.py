@@ -14,6 +14,7 @@ from unittest.mock import patch
 import pennant
 from benchmarks.real_data import RANGES, arguments, imported, table
 from pennant.arguments import read_setup
+from pennant.challengers.agent.design import Trainee
 from pennant.challengers.agent.options import Options
 from pennant.challengers.agent.rule import Agent
 from pennant.challengers.agent.training import train
@@ -127,7 +128,8 @@ def agent(args):
     data, rows = pennant.open_store(imported(args, "hours").root), []
     setup = {"symbols": ["BTCUSDT"], "config": os.devnull}
     settings = {"data": {"bar": "4h", "stale_after": "8h"}, "guard.enabled": False}
-    config, span = read_setup(setup | {"settings": settings}, []), (RANGES["hours"][0], args.end)
+    config = read_setup(setup | {"settings": settings}, ["threshold"], rule=Trainee())
+    span = RANGES["hours"][0], args.end
     for name, (choices, sizing) in AGENTS.items():
         options = Options(steps=AGENT_STEPS, held_out=args.start, **choices)
         with TemporaryDirectory() as folder:
