@@ -78,7 +78,7 @@ class Outcome(NamedTuple):
 class Period:
     def __init__(self, store, start, end):
         self.start, self.end = parse_range(start, end)
-        bench, strategy = Workbench.of(store, CONFIG.compute), Strategy.of(SETTINGS)
+        bench, strategy = Workbench.of(store, CONFIG.compute), Strategy.of(SETTINGS, "threshold")
         symbols = choose_symbols(bench.history, ())
         parts = bench.chunks([strategy], symbols, self.start, self.end)
         self.forecasts = Forecasts.join([chunks[strategy.name].forecasts for chunks, _ in parts])

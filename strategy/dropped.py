@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from pennant.strategy.plugins.checks import Check, yes_no
+from pennant.strategy.plugins.checks import DROPPED, Check, yes_no
 from pennant.strategy.wording import some_of
 
 Kind = Literal["weight", "bid", "decision"]
@@ -30,7 +30,7 @@ _SUBJECTS = {
     "bid": "The bid for {} was dropped or could not fill",
     "decision": "Nothing was bought where a plug-in read {}",
 }
-_PREFIX, _MOST_COINS = "dropped_", 5
+_MOST_COINS = 5
 
 
 class Dropped(NamedTuple):
@@ -47,14 +47,9 @@ def as_checks(dropped: Iterable[Dropped]) -> list[Check]:
     for one in dropped:
         coins.setdefault((one.kind, one.cause), set()).add(one.symbol)
     return [
-        yes_no(f"{_PREFIX}{kind}_{cause}", False, sentence(kind, cause, symbols), f"dropped {kind}")
-        for (kind, cause), symbols in coins.items()
+        yes_no(f"dropped_{kind}_{why}", False, sentence(kind, why, own), f"dropped {kind}", DROPPED)
+        for (kind, why), own in coins.items()
     ]
-
-
-def tells_of_dropped(check: Check) -> bool:
-    """Whether `as_checks` made it. Such a check stops no other buy."""
-    return check.name.startswith(_PREFIX)
 
 
 def sentence(kind: Kind, cause: str, symbols: Iterable[str]) -> str:

@@ -222,7 +222,7 @@ class Engine:
                 checks += self._caller.ask(gate, partial(ask, name, gate))
             except PluginError as error:
                 self._fail(error, market, row)
-                checks.append(yes_no(name, False, str(error), f"gate {name}"))
+                checks.append(yes_no(name, False, str(error), f"gate {name}", name))
         return checks
 
     def record(self, time: int) -> Record:

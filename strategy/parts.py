@@ -17,7 +17,7 @@ from pennant.strategy.plugins.plugin import Adviser, Training, blamed, create
 from pennant.strategy.reading import departures, keys_read, option_key, values_of
 from pennant.strategy.rules import RULES
 from pennant.strategy.rules.rule import Rule
-from pennant.strategy.settings import MAX_HISTORY_BARS, THRESHOLD, Settings
+from pennant.strategy.settings import MAX_HISTORY_BARS, Settings
 from pennant.strategy.times import DAY, floor, iso, parse_duration, parse_time
 
 _WINDOWS = {
@@ -45,8 +45,9 @@ class Strategy:
         return cls(name, settings, rule, leaving, gates_of(settings))
 
     @classmethod
-    def of(cls, settings: Settings, name: str = THRESHOLD, rule: Rule | None = None) -> "Strategy":
-        """A strategy whose parts fit together. `rule` takes the place of `rule.entry`."""
+    def of(cls, settings: Settings, name: str = "", rule: Rule | None = None) -> "Strategy":
+        """Make a strategy, by default under its rule's name. `rule` replaces `rule.entry`."""
+        name = name or settings.rule.entry
         strategy = cls.assembled(settings, name, rule)
         forecaster = forecaster_of(settings)
         with blamed(f"a plug-in of {name}"):
@@ -129,6 +130,11 @@ class Strategy:
     @cached_property
     def uses_forecasts(self) -> bool:
         return any(part.uses_forecasts for part in self.advisers)
+
+    @cached_property
+    def needs_forecasts(self) -> bool:
+        """Whether it cannot buy a coin that has no forecast."""
+        return self.uses_forecasts and not self.rule.manages_without_forecasts
 
     @cached_property
     def has_indicators(self) -> bool:

@@ -125,7 +125,7 @@ class AlertDetector:
             if one.brake and changed(one.name, "brake", one.brake.engaged):
                 lines.append(messages.brake(one))
             signals = self._publisher.signals(one.name)
-            guard = [check for check in signals.reasons if check.name.startswith("guard_")]
+            guard = [check for check in signals.reasons if check.source == "guard"]
             failed = [check.sentence for check in guard if not check.passed]
             if not signals.guarded:
                 self.reported.states.pop(f"{one.name} guard", None)

@@ -7,8 +7,8 @@ from pennant.service.live.engine import ON_TIME
 from pennant.service.state.state_format import as_json
 from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Pass
-from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.checks import DROPPED
 from pennant.strategy.trading.events import BidsPlaced, Event, Signal
 
 VETOES = {ON_TIME, "feed_lag", "disk", "journal", "model_overdue", "side_series", "plug_in"}
@@ -43,7 +43,7 @@ def decision_rows(
         outcome = "wait" if decision or catches_up(strategy) else "hold"
         for name, times in {"paper": on_paper, "bids": bid, "buy": bought}.items():
             outcome = name if placed in times else outcome
-        failed = {one.name for one in checks if not (one.passed or tells_of_dropped(one))}
+        failed = {one.name for one in checks if not (one.passed or one.source == DROPPED)}
         if (failed and failed <= VETOES) or placed != time:
             hold = on_paper[time].lines.time_limit if time in on_paper else None
             end = time + (hold or strategy.settings.data.bar)

@@ -94,7 +94,7 @@ class Runner:
         found.values[:, [symbol in gone for symbol in self.symbols]] = np.nan
         young = not (found.fit_times[-1] or fits.error or failure) and fits.has_tried(due[-1])
         self.model_failure, self.first_forecast = failure, 0
-        if young and not self.strategy.rule.manages_without_forecasts:
+        if young and self.strategy.needs_forecasts:
             self.first_forecast = _first_forecast(market, settings, recent.closed)
         return recent, found
 

@@ -53,6 +53,7 @@ class WarmUp:
         if settings.universe.exclude:
             await exchange.check_exclusions()
         if not isinstance(strategy.rule, Closing):  # That only sells, and must wait for nothing.
+            runner.report("Reading the exchange's list of pairs", 0)
             await exchange.learn_listings()
         await exchange.store_through(time)
         await self._fetch(runner, time)

@@ -11,7 +11,6 @@ from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.checks import Check
-from pennant.strategy.rules.trend import Trend
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, format_duration, to_datetime
 
@@ -104,9 +103,9 @@ def _horizons(
     time, horizon = view.times[-1], strategy.settings.model.horizon
     quantiles, found = latest.quantiles()[0].tolist(), []
     scores, days = None, None
-    if isinstance(rule := strategy.rule, Trend):
+    if lookbacks := strategy.rule.trend_lookbacks():
         scores, bar = view.columns.get("score"), strategy.settings.data.bar
-        days = min(rule.lookbacks) * bar / DAY, max(rule.lookbacks) * bar / DAY
+        days = min(lookbacks) * bar / DAY, max(lookbacks) * bar / DAY
     for coin, symbol in enumerate(view.symbols):
         if (own := coins.get(symbol)) and own.max_up is not None and own.max_drop is not None:
             up, drop = (

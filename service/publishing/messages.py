@@ -9,17 +9,6 @@ from pennant.service.schemas import Event, Order, PositionView
 from pennant.strategy.plugins.checks import Check
 from pennant.strategy.wording import EXITS, counted, gain
 
-_GUARD = "The guard blocks buys until the rule has proved itself on paper"
-LASTING = {
-    "brake": "The brake blocks buys until brake.max_drawdown is raised",
-    "guard_trades": _GUARD,
-    "guard_edge": _GUARD,
-    "guard_drawdown": _GUARD,
-    "cooldown": "Buys are paused after losses",
-    "filter_trades": "The filter blocks buys until it has enough to learn from",
-}
-"""The checks that no next bar is likely to change."""
-
 _WITHDRAWALS = {
     "stale_feed": "the feed is behind",
     "stale_coin": "a coin's prices cannot be fetched",
@@ -66,14 +55,14 @@ def message(now: Situation) -> str:
 
 def lasting_obstacle(checks: Sequence[Check]) -> str | None:
     check = _first_failed(checks, lasting=True)
-    return LASTING[check.name] if check else None
+    return check.obstacle if check else None
 
 
 def obstacles(checks: Sequence[Check]) -> str:
     """What lasts comes first: whoever waits for the other to pass would wait in vain."""
     sentences = []
     if check := _first_failed(checks, lasting=True):
-        sentences += [LASTING[check.name], check.sentence]
+        sentences += [check.obstacle, check.sentence]
     if check := _first_failed(checks, lasting=False):
         sentences.append(check.sentence)
     return ". ".join(sentences)
@@ -94,8 +83,7 @@ def bids_line(event: Event) -> str:
 
 
 def _first_failed(checks: Sequence[Check], lasting: bool) -> Check | None:
-    failed = (one for one in checks if not one.passed)
-    return next((one for one in failed if (one.name in LASTING) == lasting), None)
+    return next((one for one in checks if not one.passed and one.lasting == lasting), None)
 
 
 def _trades(now: Situation) -> str:

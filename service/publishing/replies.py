@@ -15,7 +15,7 @@ from typing import NamedTuple
 from pennant.service.config.schema import Config
 from pennant.service.publishing.close_summary import CloseSummary
 from pennant.service.publishing.health import StrategyHealth
-from pennant.service.publishing.messages import LASTING, Situation, lasting_obstacle, message
+from pennant.service.publishing.messages import Situation, lasting_obstacle, message
 from pennant.service.schemas import (
     Action,
     BacktestRecord,
@@ -36,9 +36,8 @@ from pennant.service.schemas import (
 )
 from pennant.service.state.strategy_group import StrategyGroup
 from pennant.strategy.data.universe import Members
-from pennant.strategy.dropped import tells_of_dropped
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins.checks import YES_NO, Check, check
+from pennant.strategy.plugins.checks import DROPPED, YES_NO, Check, check
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import SECOND, ceil, from_datetime, month_start, to_datetime
 
@@ -134,7 +133,7 @@ def signals(snapshot: Snapshot, name: str) -> Signals:
                 f"{reason.detail} [{one.name}]"
                 for one in strategies
                 for reason in snapshot.accounts[one.name].reasons
-                if tells_of_dropped(reason)
+                if reason.source == DROPPED
             ),
         ],
         last_event_id=account.last_event_id,
@@ -249,7 +248,7 @@ def _reasons(snapshot: Snapshot, name: str) -> list[tuple[Check, int]]:
             detail = f"A {kind} is open, and the rule holds one at a time"
             checks.append((check("flat", 1, "at most", 0, detail, "open position", YES_NO), now))
     latest = {one.name: (one, time) for one, time in checks}
-    return sorted(latest.values(), key=lambda one: one[0].name.rpartition(".")[2] not in LASTING)
+    return sorted(latest.values(), key=lambda one: not one[0].lasting)
 
 
 def _forecasts(shown: Sequence[CloseSummary]) -> dict[str, CoinForecast]:

@@ -151,7 +151,8 @@ class ReplayLoop:
             yield Finding("finished")
         for cursor in self._playing:
             yield from (paused(one.detail, one) for one in cursor.failures.vetoes(name, self._now))
-        strategy = state_store.group.strategies[name]
-        waits = strategy.uses_forecasts and not strategy.rule.manages_without_forecasts
-        if waits and not state_store.summaries[name].model:
+        if (
+            state_store.group.strategies[name].needs_forecasts
+            and not state_store.summaries[name].model
+        ):
             yield Finding("warming_up", TOO_LITTLE_HISTORY)

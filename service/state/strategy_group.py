@@ -66,7 +66,7 @@ class StrategyGroup:
 
 def catches_up(strategy: Strategy) -> bool:
     """True if a decision that was missed at a bar's close may still be made before the next."""
-    return not strategy.rule.one_position
+    return strategy.rule.catches_up
 
 
 def enabled(config: Config) -> list[Strategy]:

@@ -1,5 +1,7 @@
 """What stands between the rule's buy and a published one."""
 
+from itertools import compress
+
 from pennant.strategy.gates.cooldown import Cooldown
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.guard import Guard
@@ -7,16 +9,15 @@ from pennant.strategy.gates.trade_filter import TradeFilter
 from pennant.strategy.plugins.plugin import create
 from pennant.strategy.settings import Settings
 
+GUARDING: dict[str, type[Gate]] = {"guard": Guard, "cooldown": Cooldown, "filter": TradeFilter}
+"""The gates that `guard.enabled` switches off together."""
+
 
 def gates_of(settings: Settings) -> dict[str, Gate]:
-    """In the order in which they are asked."""
-    switches: dict[str, tuple[bool, type[Gate]]] = {
-        "guard": (settings.guard.check_record, Guard),
-        "cooldown": (settings.cooldown.enabled, Cooldown),
-        "filter": (settings.filter.enabled, TradeFilter),
-    }
-    own = {name: kind() for name, (on, kind) in switches.items() if on and settings.guard.enabled}
-    return own | {
+    """Make a strategy's gates, in the order in which they are asked."""
+    switches = settings.guard.check_record, settings.cooldown.enabled, settings.filter.enabled
+    wanted = compress(GUARDING.items(), switches) if settings.guard.enabled else ()
+    return {name: kind() for name, kind in wanted} | {
         name: create(Gate, {}, settings, "gates", name, options)  # type: ignore[type-abstract]
         for name, options in settings.gates.items()
     }

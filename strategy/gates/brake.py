@@ -1,6 +1,7 @@
 """The brake: a gate that stops buys while an account is too far below its peak."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from pennant.strategy.gates.gate import Gate
 from pennant.strategy.gates.record import ShadowTrade
@@ -35,5 +36,6 @@ class Brake(Gate):
 
     def at(self, drawdown: float) -> Check:
         detail = "How far the equity is below its peak; raise brake.max_drawdown to buy again"
-        fall = max(0.0, drawdown)
-        return check("brake", fall, "at most", self.limit, detail, "drawdown", "fraction")
+        words = detail, "drawdown", "fraction"
+        found = check("brake", max(0.0, drawdown), "at most", self.limit, *words, source="brake")
+        return replace(found, obstacle="The brake blocks buys until brake.max_drawdown is raised")

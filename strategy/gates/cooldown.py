@@ -11,6 +11,8 @@ from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 from pennant.strategy.wording import span
 
+_OBSTACLE = "Buys are paused after losses"
+
 
 class Cooldown(Gate):
     reads: ClassVar[tuple[str, ...]] = ("cooldown", "guard.window")
@@ -27,4 +29,5 @@ class Cooldown(Gate):
         run = sum(1 for _ in takewhile(lambda trade: trade.net_return < 0, reversed(record)))
         label = "run of paper losses"
         detail = f"Paper losses in a row; buys pause {span(settings.pause)} after the last"
-        return [check("cooldown", run if recent else 0, "below", settings.losses, detail, label)]
+        terms = "cooldown", run if recent else 0
+        return [check(*terms, "below", settings.losses, detail, label, obstacle=_OBSTACLE)]

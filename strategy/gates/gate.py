@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def ask_gate(
 ) -> list[Check]:
     if isinstance(said := gate.check(view, dict(weights), record), bool | np.bool_):
         detail = f"The gate {name} {'allows' if said else 'blocks'} a buy"
-        return [yes_no(name, bool(said), detail, f"gate {name}")]
+        return [yes_no(name, bool(said), detail, f"gate {name}", name)]
     if not (isinstance(said, Sequence) and all(isinstance(one, Check) for one in said)):
         raise PennantError("check must give True, False or a list of checks")
-    return list(said)
+    return [replace(one, source=name) for one in said]

@@ -1,6 +1,7 @@
 """Buys are published only while the paper record justifies them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import ClassVar
 
 from pennant.strategy.gates.gate import Gate
@@ -9,6 +10,8 @@ from pennant.strategy.plugins.checks import Check, check
 from pennant.strategy.settings import Settings
 from pennant.strategy.view import View
 from pennant.strategy.wording import span
+
+_OBSTACLE = "The guard blocks buys until the rule has proved itself on paper"
 
 
 class Guard(Gate):
@@ -30,8 +33,9 @@ class Guard(Gate):
         trades = count, "number of paper trades"
         t_score = edge, "paper record's t-score"
         drawdown = fall, "paper record's drawdown", "fraction"
+        shut = partial(check, obstacle=_OBSTACLE)
         return [
-            check("guard_trades", figures.trades, "at least", settings.min_trades, *trades),
-            check("guard_edge", figures.t_statistic, "above", settings.min_t, *t_score),
-            check("guard_drawdown", figures.drawdown, "at most", settings.max_drawdown, *drawdown),
+            shut("guard_trades", figures.trades, "at least", settings.min_trades, *trades),
+            shut("guard_edge", figures.t_statistic, "above", settings.min_t, *t_score),
+            shut("guard_drawdown", figures.drawdown, "at most", settings.max_drawdown, *drawdown),
         ]

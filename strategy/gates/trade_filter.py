@@ -4,6 +4,7 @@ A month holds a few hundred trades at best, too few for trees, so the model is a
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -53,6 +54,9 @@ class TradeFilter(Gate):
         detail = "Finished paper trades for the filter to learn from"
         label = "number of paper trades for the filter"
         enough = check("filter_trades", len(past), "at least", settings.min_trades, detail, label)
+        enough = replace(
+            enough, obstacle="The filter blocks buys until it has enough to learn from"
+        )
         if not enough.passed or not weights:
             return [enough]
 

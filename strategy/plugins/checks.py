@@ -1,15 +1,16 @@
 """The reasons behind a decision, and how to say them."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, computed_field, with_config
+from pydantic import ConfigDict, Field, computed_field, with_config
 
 from pennant.strategy.wording import apart
 
 Needs = Literal["above", "below", "at least", "at most"]
 
 YES_NO = "yes/no"
+SERVICE, DROPPED = "service", "dropped"
 
 
 @with_config(ConfigDict(use_attribute_docstrings=True))
@@ -33,6 +34,17 @@ class Check:
     """The value's name in a word or two, such as `forecast rise`. A plug-in's may be empty."""
     unit: str = ""
     """`fraction` (0.01 is 1%), `seconds`, `yes/no` (1 is yes), any other word, or empty."""
+    source: str = "rule"
+    """Who made it: `rule`; a gate, such as `guard` or `brake`; `service`, for one that a backtest
+    does not make; or `dropped`, for a weight or a bid that came to nothing and stops no other."""
+    obstacle: Annotated[str, Field(exclude=True)] = ""
+    """For a check that no next bar is likely to change: what its failure means, in a line."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def lasting(self) -> bool:
+        """Whether it is unlikely to change at the next bar."""
+        return bool(self.obstacle)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -56,6 +68,9 @@ def check(
     detail: str,
     label: str = "",
     unit: str = "",
+    *,
+    source: str = "rule",
+    obstacle: str = "",
 ) -> Check:
     """Compare a value with its limit. A value that is missing fails.
 
@@ -63,17 +78,18 @@ def check(
     0.55%, is under the 1% needed".
     """
     if value is None or value != value:
-        return Check(name, False, None, needs, limit, detail, label, unit)
+        return Check(name, False, None, needs, limit, detail, label, unit, source, obstacle)
     if needs in ("above", "below"):
         passed = value > limit if needs == "above" else value < limit
     else:
         passed = value >= limit if needs == "at least" else value <= limit
-    return Check(name, bool(passed), float(value), needs, limit, detail, label, unit)
+    words = detail, label, unit, source, obstacle
+    return Check(name, bool(passed), float(value), needs, limit, *words)
 
 
-def yes_no(name: str, passed: bool, detail: str, label: str) -> Check:
+def yes_no(name: str, passed: bool, detail: str, label: str, source: str = "rule") -> Check:
     """A check with no figure to show. `detail` says how it stands."""
-    return Check(name, passed, float(passed), "at least", 1, detail, label, YES_NO)
+    return Check(name, passed, float(passed), "at least", 1, detail, label, YES_NO, source)
 
 
 def all_pass(checks: list[Check]) -> bool:

@@ -56,6 +56,7 @@ class BlockerTally:
         check = self._closest[name]
         return Blocker(
             check=name,
+            source=check.source,
             blocked=self._counts[name],
             closest=check.value,
             needs=check.needs,

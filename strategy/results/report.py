@@ -70,7 +70,7 @@ def report(
         f"{counted(one.blocked, 'bar')}. To allow a deeper fall, raise brake.max_drawdown."
         for tally in tallies
         for one in tally.blockers.blockers()
-        if one.check == "brake"
+        if one.source == "brake"
     ]
     notes += [note for one in tallies for note in one.dropped.notes(one.engine.strategy.name)]
     notes += _too_large(track, tallies)

@@ -282,6 +282,8 @@ class Coverage(Schema):
 class Blocker(Schema):
     check: str
     """Its key, for programs."""
+    source: str = "rule"
+    """Who made the check: `rule`, a gate such as `guard` or `brake`, or `dropped`."""
     blocked: int
     """Bars at which this check stopped a buy."""
     closest: float | None

@@ -1,11 +1,11 @@
 """The result in one line of plain words."""
 
+from pennant.strategy.gates import GUARDING
 from pennant.strategy.results.result import Blocker, Robustness, Summary
 from pennant.strategy.wording import counted
 
 _FEWEST_TRADES, _FEWEST_DAYS = 30, 30
 _LARGE_FALL = 0.05
-_OFF_WITH_THE_GUARD = ("guard_", "cooldown", "filter")
 
 
 def verdict(summary: Summary, bare: Summary, blocker: Blocker | None, days: float) -> str:
@@ -16,7 +16,7 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None, days: floa
     if blocker is None:
         return "No trades: the rule never bought."
     if bare.trades:
-        switch = " (guard.enabled=false)" * blocker.check.startswith(_OFF_WITH_THE_GUARD)
+        switch = " (guard.enabled=false)" * (blocker.source in GUARDING)
         return (
             f"No trades: the risk checks blocked every buy. {blocker.sentence}. Without the "
             f"checks{switch}, the strategy {_outcome(bare)}."

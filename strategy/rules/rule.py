@@ -26,6 +26,8 @@ class Rule(Adviser):
     """Whether a strategy with this built-in rule has the guard without asking for it."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
+    catches_up: ClassVar[bool] = True
+    """Whether a live decision that was missed at a close is still made before the next close."""
     tune_ranges: ClassVar[Mapping[str, Sequence[object]]] = {}
     """What `pennant tune` searches where `tune.ranges` has nothing for it, in the same form."""
 
@@ -46,6 +48,10 @@ class Rule(Adviser):
 
     def trained_coins(self) -> tuple[str, ...]:
         """For a saved model with an input for each coin: those, to be shown even before listing."""
+        return ()
+
+    def trend_lookbacks(self) -> Sequence[int]:
+        """The look-backs in bars behind its indicator `score`, if /forecasts should show that."""
         return ()
 
     def shallowest_bid(self) -> float | None:

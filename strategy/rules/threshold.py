@@ -28,6 +28,7 @@ class Threshold(Levels, Rule):
     uses_forecasts: ClassVar[bool] = True
     default_exit: ClassVar[str] = "triangle"
     one_position: ClassVar[bool] = True
+    catches_up: ClassVar[bool] = False
     risks: ClassVar[tuple[str, ...]] = (
         "The threshold rule has shown no edge on real prices: its forecasts tell how far a coin "
         "may move, not which way, so its trades lose their costs. The guard is there to keep it "

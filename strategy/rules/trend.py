@@ -69,6 +69,9 @@ class Trend(Rule):
     def unused_options(self) -> tuple[str, ...]:
         return () if self.model else ("min_score", "correlation", "pull", "max_risk")
 
+    def trend_lookbacks(self) -> Sequence[int]:
+        return self.lookbacks
+
     def lookback(self, settings: Settings) -> int:
         """Long enough for any breakout that began earlier to have been renewed or stopped."""
         return max(4 * max(self.lookbacks), self.risk_bars + 1)

@@ -49,7 +49,11 @@ def run(root, changes=None, start=T0 + DAY + 6 * HOUR, end=T0 + 2 * DAY, symbols
 def backtest(store, settings, start, end, symbols=()):
     parts, bench = [], Workbench.of(store, ComputeSettings(workers=1, cache_megabytes=0))
     outcomes = bench.backtest(
-        [Strategy.of(settings)], symbols, start, end, on_forecasts=lambda _, one: parts.append(one)
+        [Strategy.of(settings, "threshold")],
+        symbols,
+        start,
+        end,
+        on_forecasts=lambda _, one: parts.append(one),
     )
     return outcomes["threshold"].result, Forecasts.join(parts)
 

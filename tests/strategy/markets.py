@@ -212,7 +212,7 @@ class Run:
     """One strategy, driven over made-up forecasts. The range is not closed out."""
 
     def __init__(self, tape, forecasts, settings, start=None, rule=None):
-        strategy = Strategy.of(settings, rule=rule)
+        strategy = Strategy.of(settings, "threshold", rule=rule)
         self.engine = Engine(strategy, Books(start or int(forecasts.times[0])))
         until = int(forecasts.times[-1]) + tape.market.bar
         chunk = Chunk(tape.market, forecasts, tape)
@@ -232,7 +232,10 @@ def positions_of(book):
 
 def view_of(market, forecasts, settings, row=0):
     """What the strategy's parts see at one close, with nothing held."""
-    engine, seen = Engine(Strategy.of(settings), Books(T0)), MarketView(market, forecasts, settings)
+    engine, seen = (
+        Engine(Strategy.of(settings, "threshold"), Books(T0)),
+        MarketView(market, forecasts, settings),
+    )
     engine.prepare(seen)
     return engine.view(seen, row, Book())
 
@@ -247,7 +250,7 @@ def track_of(tape, events, start, end):
 def outcome_of(tape, forecasts, settings, start=None, end=None, rule=None):
     start = start or int(forecasts.times[0])
     end = end or int(forecasts.times[-1]) + tape.market.bar
-    run = Backtest([Strategy.of(settings, rule=rule)], tape.market.symbols, start, end)
+    run = Backtest([Strategy.of(settings, "threshold", rule=rule)], tape.market.symbols, start, end)
     run.add({"threshold": Chunk(tape.market, forecasts.between(0, end), tape)}, end)
     return run.finish()["threshold"]
 
@@ -260,7 +263,9 @@ def backtest(frames, start, end, settings, side_series=()):
     """With real fits, in this process and with no cache."""
     first, last = parse_range(start, end)
     tape = tape_of(frames, settings.data.bar, side_series)
-    forecasts = forecast(tape.market, settings, Strategy.of(settings).warm_up_start(first), last)
+    forecasts = forecast(
+        tape.market, settings, Strategy.of(settings, "threshold").warm_up_start(first), last
+    )
     return result_of(tape, forecasts, settings, first, last)
 
 

@@ -117,7 +117,7 @@ def test_a_longer_range_does_not_change_the_past(day):
 
 def test_a_run_in_stretches_equals_a_run_at_once(day):
     (tape, forecasts), settings = day, settings_with(GATED)
-    strategy = Strategy.of(settings)
+    strategy = Strategy.of(settings, "threshold")
     run = Backtest([strategy], tape.market.symbols, at(303), at(800))
     for first in range(T0, at(800), 97 * MINUTE):
         last = min(first + 97 * MINUTE, at(800))

@@ -46,7 +46,9 @@ class Shown:
         return Health(healthy=True, status="ok", market="live", cause=None)
 
     def signals(self, name):
-        guard = check("guard_trades", self.paper_trades, "at least", 8, "", "number of trades")
+        guard = check(
+            "guard_trades", self.paper_trades, "at least", 8, "", "number of trades", source="guard"
+        )
         own = {"last_event_id": len(self.history[name]), "guarded": name == "threshold"}
         return Signals(**examples.SIGNALS | own | {"reasons": [guard] * own["guarded"]})
 

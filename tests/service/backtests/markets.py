@@ -52,7 +52,7 @@ def store_of(root, frames):
 
 def forecasts(store, start, end, settings=QUICK, symbols=SYMBOLS, progress=None, **compute):
     compute = ComputeSettings(**{"workers": 1} | compute)
-    bench, strategies = Workbench.of(store, compute), [Strategy.of(settings)]
+    bench, strategies = Workbench.of(store, compute), [Strategy.of(settings, "threshold")]
     parts = bench.chunks(strategies, symbols, start, end, progress or (lambda *_: None))
     return Forecasts.join([chunks["threshold"].forecasts for chunks, _ in parts])
 
@@ -65,5 +65,5 @@ def assert_same(got, expected):
 
 
 def run_backtest(store, symbols, settings, compute, start, end):
-    strategy, bench = Strategy.of(settings), Workbench.of(store, compute)
+    strategy, bench = Strategy.of(settings, "threshold"), Workbench.of(store, compute)
     return bench.backtest([strategy], symbols, start, end)[strategy.name].result

@@ -129,3 +129,14 @@ def test_an_hourly_replay_is_healthy_without_threshold_and_restarts_as_it_ended(
     assert [one.status for one in portfolio.strategies] == ["off", "finished", "finished"]
     assert "cannot run on this store" in portfolio.strategies[0].needs
     assert {one.trend_days for one in first[2].forecasts} == {None, (2, 3)}
+
+
+def test_each_check_says_who_made_it_and_whether_it_lasts_also_after_a_restart(store, monkeypatch):
+    fill(store, FIFTH)
+    for _ in range(2):
+        with Stepped(store, monkeypatch, *GUARDED) as service:
+            reasons = service.go_to(START + 3 * MINUTE).model_dump(mode="json")["reasons"]
+        found = {one["name"]: (one["source"], one["lasting"]) for one in reasons}
+        assert found["guard_trades"] == ("guard", True)
+        assert {*found.values()} == {("guard", True), ("cooldown", True), ("rule", False)}
+        assert "obstacle" not in reasons[0]

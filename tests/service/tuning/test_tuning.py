@@ -70,7 +70,9 @@ def tried(monkeypatch):
 
 def backtest(store, settings, study):
     bench = Workbench.of(store, ALONE)
-    return bench.backtest([Strategy.of(settings)], (), *study.split.searched)["threshold"]
+    return bench.backtest([Strategy.of(settings, "threshold")], (), *study.split.searched)[
+        "threshold"
+    ]
 
 
 def config_of(settings, **more):
