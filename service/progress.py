@@ -1,7 +1,9 @@
-"""How long work reports on itself."""
+"""What long work shows on standard error: its progress, and whatever plug-ins print."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 Progress = Callable[[str, float], None]
 """Told what is being done, and the fraction of it that is finished."""
@@ -30,3 +32,17 @@ def progress_bar() -> Iterator[Progress]:
     ) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda stage, done: bar.update(task, description=stage, completed=done)
+
+
+@contextmanager
+def chatter_to_stderr() -> Iterator[None]:
+    """Keep stray prints out of a command's output, even compiled code's, such as LightGBM's."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)

@@ -30,7 +30,7 @@ RECORDS: Mapping[str, BacktestRecord] = {
 
 
 def digest(config: Config, name: str) -> str:
-    """Of all that a strategy's or the portfolio's backtest depends on, but for the data."""
+    """Hash all that a strategy's or the portfolio's backtest depends on, but for the data."""
     shares = config.capital if name == PORTFOLIO else {name: 1.0}
     parts = [(n, shares[n], _digest_of(config, n)) for n in sorted(shares)]
     return hashlib.sha256(f"{parts}{config.symbols}".encode()).hexdigest()[:16]

@@ -12,7 +12,7 @@ def require_unix() -> None:
 
 
 def require_openmp() -> None:
-    """XGBoost brings its own on Linux. Without this, a fit would be the first to find out."""
+    """Refuse to start on macOS without OpenMP, before a fit fails. On Linux XGBoost has it."""
     if sys.platform == "darwin":
         try:
             import_module("xgboost")

@@ -28,7 +28,7 @@ _CLOCK_SLACK = 2 * SECOND
 
 
 def check_exchange(root: Path, config: Config, seconds: float, report: Report) -> None:
-    """Meant for a process of its own: the feed's warnings become findings."""
+    """Try the exchange, in a process of its own, where the feed's warnings become findings."""
 
     class Relay(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -97,7 +97,7 @@ async def try_exchange(config: Config, seconds: float, report: Report) -> None:
 
 
 def _sample(symbols: Sequence[str]) -> tuple[str, ...]:
-    """A few, to keep within rate limits. First comes the likeliest to be old and busy."""
+    """Choose a few symbols, for the rate limits' sake. The first is likely old and busy."""
     ranked = sorted(symbols, key=lambda s: (not s.startswith("BTC"), not s.startswith("ETH")))
     return tuple(ranked[:_SAMPLE])
 

@@ -15,12 +15,11 @@ import pyarrow.parquet as pq
 from pennant.service.backtests.choice import Choice, reply
 from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
-from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
 from pennant.service.drafts import saving
 from pennant.service.feeds.download import fetch_missing
 from pennant.service.history import StoredHistory, choose_symbols
-from pennant.service.progress import progress_bar
+from pennant.service.progress import chatter_to_stderr, progress_bar
 from pennant.service.store import Claim, Store, claiming
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.track import Track

@@ -17,6 +17,7 @@ from pennant.service.state.strategy_group import live_symbols
 from pennant.service.systems import require_openmp
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
+from pennant.strategy.wording import counted
 
 _EXCHANGE_SECONDS = 44
 _SPARE_SECONDS = 8
@@ -42,7 +43,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
         report(finding)
     asyncio.run(_check_the_world(args.data, config, report))
     if faults := levels.count("fault"):
-        raise PennantError(f"{faults} {'fault' if faults == 1 else 'faults'} found")
+        raise PennantError(f"{counted(faults, 'fault')} found")
     print("No fault found" + (", but see the warnings." if "warning" in levels else "."))
 
 
@@ -60,10 +61,9 @@ def _system(config: Config, args: argparse.Namespace) -> Finding:
 async def _check_the_world(root: Path, config: Config, report: Report) -> None:
     of_folder = partial(folder.check_folder, root, config)
     of_exchange = partial(exchange.check_exchange, root, config, _EXCHANGE_SECONDS)
+    disk = "its disk, or another command that has it locked"
     await asyncio.gather(
-        _apart(
-            of_folder, [folder.TOPIC], "its disk, or another command that has it locked", report
-        ),
+        _apart(of_folder, [folder.TOPIC], disk, report),
         _apart(of_exchange, exchange.TOPICS, "the network and its name servers", report),
         try_alerts(config.alerts, report),
     )
@@ -72,7 +72,7 @@ async def _check_the_world(root: Path, config: Config, report: Report) -> None:
 async def _apart(
     check: Callable[[Report], None], topics: Sequence[str], suspect: str, report: Report
 ) -> None:
-    """In a process of its own, since a thread that hangs on a disk or a name cannot be stopped."""
+    """Run a check in its own process, since a thread that hangs on I/O cannot be stopped."""
     worker, heard = Worker("checking"), list[Finding]()
 
     def hear(finding: Finding) -> None:

@@ -5,9 +5,9 @@ import argparse
 from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.extent import with_stored_bar
 from pennant.service.backtests.run import Workbench
-from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.schema import Config
 from pennant.service.config.shipped import SHIPPED
+from pennant.service.progress import chatter_to_stderr
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.lookahead.probe import own_plugins

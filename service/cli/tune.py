@@ -8,13 +8,12 @@ from itertools import chain, count
 from pathlib import Path
 
 from pennant.service.backtests.extent import with_stored_bar
-from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.cli.tune_report import print_findings
 from pennant.service.config.schema import Config
 from pennant.service.config.template import render_config
 from pennant.service.feeds.download import fetch_missing
 from pennant.service.history import StoredHistory, choose_symbols
-from pennant.service.progress import progress_bar
+from pennant.service.progress import chatter_to_stderr, progress_bar
 from pennant.service.store import Claim, Store, claiming
 from pennant.service.tuning.findings import TuneResult
 from pennant.service.tuning.run import run_tuning
@@ -102,7 +101,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
 
 
 def _heading(findings: TuneResult) -> str:
-    """The verdict travels with the file."""
+    """Word the verdict as a comment, so that it travels with the file."""
     dates = period(findings.intervals[0][0], findings.held_out[1])
     story = f"Written by `pennant tune` for {findings.strategy}, {dates}. {findings.verdict}"
     lines = textwrap.wrap(story, 96)

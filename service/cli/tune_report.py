@@ -46,7 +46,7 @@ def print_findings(findings: TuneResult) -> None:
 
 
 def _print_whole(console: Console, table: Table) -> None:
-    """Even past the terminal's edge, since a figure that is cut short reads as another."""
+    """Print a table even past the terminal's edge, since a figure cut short reads as another."""
     needed = console.measure(table, options=console.options.update_width(10_000)).maximum
     Console(markup=False, highlight=False, width=max(needed, console.width)).print(table, "")
 

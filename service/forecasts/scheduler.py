@@ -162,7 +162,7 @@ def _markets(
 
 
 def _copy(market: Market, start: int, end: int) -> Market:
-    """A view would keep the whole window of history in memory."""
+    """Copy a span of bars, since a view would keep the whole window of history in memory."""
     part = market.within(start, end)
     columns = {name: values.copy() for name, values in part.columns.items()}
     return replace(part, columns=columns, candle=part.candle.copy())

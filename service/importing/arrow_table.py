@@ -93,7 +93,7 @@ def with_index(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
-    """Of a frame with one level of titles, and nothing in its index."""
+    """Present a frame as a table. It must have one level of titles, and nothing in its index."""
     columns = [_as_arrow(values) for _, values in frame.items()]
 
     def batches(types: Types) -> Batches:

@@ -28,7 +28,7 @@ _LOCAL_TIME = re.compile(
 
 
 def find_clock(table: Table, roles: Roles, habit: str, options: Options) -> Clock:
-    """`habit` says why the layout's times are local, if they are known to be."""
+    """Settle how to read the times. `habit` says why the layout's are local, if they are."""
     cells = table.stamps(roles)
     if harm := spreadsheet_harm(cells):
         raise PennantError(
@@ -50,7 +50,7 @@ def find_clock(table: Table, roles: Roles, habit: str, options: Options) -> Cloc
 
 
 def spreadsheet_harm(cells: Cells) -> str | None:
-    """Rounded counts that were written out again, as 1564070000000, pile up on round numbers."""
+    """Say how a spreadsheet has spoiled the times, if it has, as in 1564070000000."""
     clock, times = sample_times(cells)
     times = times[times != NO_TIME]
     is_piled = clock.is_count and len(times) >= max(20, 2 * len(np.unique(times)))

@@ -83,7 +83,7 @@ def _has_titles(table: Table, known: Known) -> bool:
 
 
 def _key(title: str) -> str:
-    """Binance tells `m` from `M`."""
+    """Normalise a title. A single letter keeps its case, since Binance tells `m` from `M`."""
     return title if len(title) == 1 else title.lower().replace(" ", "").replace("_", "")
 
 
@@ -152,7 +152,7 @@ def _by_name(
 
 
 def _check_rivals(table: Table, named: Mapping[str, list[int]]) -> None:
-    """Two closes are of two coins or in two currencies, though two volumes need not be."""
+    """Refuse two columns with a like name for one role: they are of two coins or currencies."""
     for role, columns in named.items():
         titles = [re.sub(r"\.\d+$", "", table.title(column).lower()) for column in columns[:2]]
         names = {rank(title, role) if role in (*PRICES, "price") else title for title in titles}
@@ -165,7 +165,7 @@ def _check_rivals(table: Table, named: Mapping[str, list[int]]) -> None:
 
 
 def _market(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
-    """The symbol is in a column named so, in a base and a quote, or in any column of pairs."""
+    """Find the symbol: in a column named so, in a base and a quote, or in any column of pairs."""
 
     def is_text(column: int) -> bool:
         return not mostly(np.isfinite(table.numbers(column)))
@@ -190,7 +190,7 @@ def _market(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
 
 
 def _time(table: Table, named: list[int], is_candles: bool, has_close: bool) -> dict[str, int]:
-    """Of several that are about as fine: for candles, one on the clock; then one with a zone."""
+    """Choose the finest time column. In a near tie, prefer candles on the clock, then a zone."""
     unnamed = [c for c in range(len(table.sample)) if _DATE_LIKE.match(table.sample[c][0])]
     # A column with an unknown name may be a close or a time of receipt, so it must stand alone.
     candidates = named or (unnamed if len(unnamed) == 1 and not (is_candles and has_close) else [])
@@ -227,7 +227,7 @@ def _side(table: Table, named: Mapping[str, list[int]]) -> dict[str, int]:
 
 
 def _size(table: Table, price: int, sizes: list[int]) -> int:
-    """`amount` is the size at some exchanges, and price times size at others."""
+    """Choose the size column. `amount` is the size at some exchanges, and the cost at others."""
     if mostly(np.isclose(table.numbers(price), 1, 2e-3)):
         return sizes[0]
     is_vague = re.match("am|vol", plain(table.title(sizes[0])))

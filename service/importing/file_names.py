@@ -50,7 +50,7 @@ class Spelling(NamedTuple):
 
 
 def read_symbol(text: str) -> Spelling:
-    """Also as in `BINANCE:BTCUSDT.P`, `BTC/USDT:USDT` and `BINANCE_SPOT_BTC_USDT`."""
+    """Read any spelling, like `BINANCE:BTCUSDT.P`, `BTC/USDT:USDT` or `BINANCE_SPOT_BTC_USDT`."""
     text = _PREFIX.sub(r"\1:", text.strip().upper())
     parts = [text] if text.startswith(SIMULATED_PREFIX) else _PARTS.split(text)
     if len(parts) == 2 and parts[1] in QUOTES and is_ticker(parts[0]) and len(parts[0]) <= 6:
@@ -123,7 +123,7 @@ def market_in(names: Iterable[str], symbol: str = "") -> str | None:
 
 
 def candle_length_in(names: list[str]) -> int | None:
-    """As in `BTCUSDT-1m-2026-02.csv`, or LEAN's `minute_trade`."""
+    """The length that a name gives, as in `BTCUSDT-1m-2026-02.csv` or LEAN's `minute_trade`."""
     for name in names:
         text = re.sub("_(second|minute)_(?=trade|quote)", lambda unit: f"_1{unit[1][0]}_", name)
         if found := re.search(r"(?<![a-zA-Z0-9])([1-9]\d?)-?(s|min|m|h|d)(?![a-zA-Z0-9])", text):

@@ -144,7 +144,7 @@ def _from_dates(column: pa.Array, order: str) -> tuple[Ints, Bools]:
 
 
 def _from_spelled_dates(text: pa.Array, order: str) -> tuple[Ints, Bools]:
-    """In parts, because days, minutes and zones repeat, and each need be read only once."""
+    """Parse the day, the minute and the zone apart, so that each distinct one is read once."""
     parts = (part.fill_null("") for part in pc.extract_regex(text, _PARTS).flatten())
     day, hour, minute, second, half, zone = parts
     spellings = product(("%Y", "%y"), ("%m", "%b"))
@@ -184,7 +184,7 @@ def _ahead(zone: str) -> float:
 
 
 def _from_local(wall: Ints, zone: tzinfo, symbols: pa.Array | None) -> Ints:
-    """The hour that repeats when clocks go back is told apart by the order of each coin's rows."""
+    """Convert local times to UTC. In an hour that repeats, each coin's row order decides."""
     index = pd.DatetimeIndex(wall.view("datetime64[ns]"))
     early, late = (
         index.tz_localize(zone, np.full(len(wall), summer), nonexistent="NaT").asi8

@@ -98,7 +98,7 @@ def _kind(message: dict[str, Any]) -> str:
 
 
 def _rows(source: Source, envelope: dict[str, str]) -> Iterator[Any]:
-    """Streams, since a pair's trades can be one array of gigabytes, which Arrow cannot read."""
+    """Stream the rows, since trades can be one array of gigabytes, which Arrow cannot read."""
     blocks = codecs.iterdecode(source.chunks(limits.LINE_BYTES), "utf-8-sig", "replace")
     text = next(blocks, "")
     opening = _ARRAY_OF_ROWS.match(text)

@@ -25,7 +25,7 @@ def is_missing(cell: str) -> bool:
 
 
 def were_rounded(cells: Cells) -> bool:
-    """A spreadsheet saves 1564070454183 as 1.56407E+12."""
+    """Whether a spreadsheet has rounded the cells, as it does 1564070454183 to 1.56407E+12."""
     return all(re.fullmatch(r"\d([.,]\d{0,6})?e\+?\d+", cell.lower()) for cell in cells if cell)
 
 
@@ -123,7 +123,7 @@ def mostly(truths: np.ndarray) -> bool:
 
 @lru_cache(maxsize=64)
 def sample_numbers(cells: Cells) -> Floats:
-    """Good enough to tell columns apart."""
+    """Read the cells as numbers, well enough to tell columns apart."""
     column = pa.array(cells, pa.string())
     is_comma = "," in "".join(cells[:200]) and _decimal_marks(cells[:200]) == {","}
     return read_numbers(column, "," if is_comma else ".")[0]

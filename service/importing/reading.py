@@ -68,7 +68,7 @@ class Found(NamedTuple):
 def read_source(
     source: Source, options: Options, file: IO[bytes], progress: Progress
 ) -> tuple[Report, list[Load]]:
-    """Its rows wait in `file`. `progress` is told the share of this source that is read."""
+    """Read a source's rows into `file`, where they wait. `progress` is told the share read."""
     table = _READERS.get(source.suffix, text_table)(source)
     layouts = lean_layout(source, table, options) or layouts_of(table, options)
     readers = [RowReader(table, layout, options) for layout in layouts]
@@ -142,7 +142,7 @@ def candle_length(table: Table, layout: Layout) -> int | None:
 
 
 def _market(source: Source, table: Table, layout: Layout, marked: str | None, own: str) -> str:
-    """The surest word counts. A file with a column less than spot's may only have lost it."""
+    """Name the market by the surest sign. A futures layout is last: spot may lack a column."""
     known = layout.known.market
     # A long name is more likely a project's than a market's.
     folders = [name for name in source.folders if len(re.findall("[A-Za-z]+", name)) <= 3]
@@ -182,7 +182,7 @@ def _check_unmixed(venues: set[tuple[str, str]]) -> None:
 
 
 def _check_kept(report: Report, kept: int) -> None:
-    """A few bad rows are the exchange's. Many mean that the file is not what it seems."""
+    """Refuse a file with more bad rows than good, since it is then not what it seems."""
     aside = report.set_aside
     if aside[NO_PRICE] > kept:
         raise PennantError(

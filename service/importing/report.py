@@ -99,7 +99,7 @@ class Report:
 
 
 def printable(text: str) -> str:
-    """A file's names and cells must not be able to drive the terminal."""
+    """Replace control characters, so that a file's names and cells cannot drive the terminal."""
     return "".join(char if char.isprintable() else "?" for char in text)
 
 

@@ -53,7 +53,7 @@ class Rows:
 
 
 def read_rows(batch: Batch, readers: list["RowReader"]) -> Rows:
-    """A wide table has a reader for each coin."""
+    """Read one batch with every reader. A wide table has one for each coin."""
     rows = Rows(batch.length)
     for reader in readers:
         rows.set_aside |= reader.read(batch, rows)
@@ -211,14 +211,14 @@ def _side_rows(values: Columns) -> dict[str, Bools]:
 
 
 def _ids(column: pa.Array) -> Ints:
-    """-1 where there is none."""
+    """Read ids that are numbers, with -1 where there is none."""
     if not pa.types.is_integer(column.type):
         column = pc.extract_regex(as_text(column), r"^(?P<id>\d{1,18})(?:\.0)?$").flatten()[0]
     return np.asarray(column.cast(pa.int64(), safe=False).fill_null(-1).to_numpy())
 
 
 def _hashes(column: pa.Array) -> Ints:
-    """Ids that are text still show repeats. -1 where there is none."""
+    """Hash ids that are text, so that they still show repeats. -1 where there is none."""
     text = as_text(column)
     hashes = pd.util.hash_array(text.to_numpy(zero_copy_only=False), categorize=False) >> 1
     return np.where(flags(pc.equal(text, "")), -1, hashes.astype(np.int64))

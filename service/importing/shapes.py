@@ -60,7 +60,7 @@ def advice(table: Table) -> str | None:
 
 
 def volume_pair(table: Table, prices: Roles, columns: list[int]) -> dict[str, int]:
-    """Of two volumes, the quote is the base times the price, whatever they are called."""
+    """Find two volumes of which one is the other times the price, whatever they are called."""
     pairs = ({"volume": base, "quote_volume": quote} for base, quote in permutations(columns, 2))
     return next((pair for pair in pairs if _is_quote(table, {**prices, **pair})), {})
 
@@ -71,7 +71,7 @@ def is_cost(table: Table, price: int, size: int, cost: int) -> bool:
 
 
 def is_few_steps(prices: Floats) -> bool:
-    """A coin that costs a few of its price steps moves by a third or more at each."""
+    """Whether a coin costs only a few price steps, and so moves by a third or more at each."""
     levels = np.unique(prices[prices > 0])
     steps = levels / np.diff(levels, prepend=0).min(initial=np.inf)
     moves = np.abs(np.diff(np.searchsorted(levels, prices)))

@@ -142,7 +142,7 @@ def find_files(paths: Sequence[Path], store: Path) -> tuple[list[Path], dict[Pat
 
 
 def sources_in(path: Path, encoding: str) -> Iterator[Source]:
-    """Each can be opened until the next is asked for."""
+    """Give each table in a file. One can be opened until the next is asked for."""
     _check_checksum(path)
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
@@ -199,7 +199,7 @@ def check_expansion(unpacked: int, packed: float) -> None:
 
 
 def _check_checksum(path: Path) -> None:
-    """Binance's archive puts one beside each file."""
+    """Compare a file with the checksum beside it, if any. Binance's archive gives one."""
     beside = path.with_name(path.name + ".CHECKSUM")
     if beside.is_file():
         with beside.open("rb") as expected, path.open("rb") as file:

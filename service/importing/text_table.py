@@ -71,7 +71,7 @@ def text_table(source: Source) -> Table:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The one that leaves figures. csv.Sniffer is misled by titles and decimal commas."""
+    """Choose the mark that leaves most figures. Titles and decimal commas mislead csv.Sniffer."""
 
     def merit(mark: str) -> tuple[int, int]:
         counts = (_figures(_cells(line, mark)) for line in lines)
@@ -125,7 +125,7 @@ def _figures(row: list[str]) -> int:
 
 @lru_cache(maxsize=512)
 def _figures_in(shape: str) -> int:
-    """Rows that differ only in their digits are judged once."""
+    """Count a row's figures. Rows that differ only in their digits are judged once."""
     return sum(len(cell) < 50 and bool(_FIGURE.fullmatch(cell)) for cell in shape.split("\n"))
 
 
@@ -176,14 +176,14 @@ def _parse(block: bytes, delimiter: str, width: int, types: Types) -> Batch:
 
 
 def _check_quotes(block: bytes) -> None:
-    """A stray quote swallows the rows after it, up to the next one."""
+    """Refuse a stray quote, which would swallow the rows after it, up to the next one."""
     cells = block.split(b'"')[1::2]
     if block.count(b'"') % 2 or any(re.search(rb"\n[^\n]*\d[,;\t|]\d", cell) for cell in cells):
         raise PennantError("a quote in it is never closed, so it is cut short or corrupt; fix it")
 
 
 def _check_last_line(lines: list[str], delimiter: str, uses_last_cell: bool) -> None:
-    """A download cut inside a cell shows only where the other lines all have one shape."""
+    """Refuse a last line that is cut inside a cell. It shows if the others have one shape."""
     if len(lines) > 10:
         *others, last = (line.rpartition(delimiter)[2] for line in lines)
         places = {len(cell.partition(".")[2]) for cell in others}

@@ -85,13 +85,13 @@ def _coins(table: Table, options: Options) -> Coins:
 
 
 def _is_market(title: str) -> bool:
-    """`price_usd` and `PriceUSD` are not."""
+    """Whether a title is a pair's name. `price_usd` and `PriceUSD` are not."""
     is_spelled = title.isupper() or (title.islower() and title.isalnum())
     return is_spelled and is_pair(title) and not is_known(split_symbol(plain(title).upper())[0])
 
 
 def _unmerged(heading: list[str]) -> list[str]:
-    """A merged cell names the columns after it too, and pandas numbers a repeated title."""
+    """Spread a merged cell's title over its columns, and drop pandas' numbers on repeats."""
     titles: Iterable[str] = accumulate(heading, lambda last, title: title or last)
     return [re.sub(r"\.\d+$", "", title) for title in titles]
 

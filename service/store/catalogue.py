@@ -48,7 +48,7 @@ def reading(root: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def writing(root: Path) -> Iterator[sqlite3.Connection]:
-    """The one writer's turn. Whatever it has not committed is undone."""
+    """Wait for the turn to write. Whatever is not committed in the block is undone."""
     with _explained(root):
         root.mkdir(parents=True, exist_ok=True)
         with closing(_connect(root / FILE_NAME)) as db:

@@ -14,7 +14,6 @@ from pennant.service.store.coverage import (
     RECORDED,
     Span,
     add_span,
-    cover,
     covered,
     covered_for,
     uncover,
@@ -159,9 +158,14 @@ class Change:
     def mark_covered(
         self, symbol: str, start: int, end: int, ticks: bool = False, bar: int = MINUTE
     ) -> None:
-        """Record that the source has given all it has for [start, end), which may be nothing."""
+        """Record that the source has given all it has for [start, end). Ticks cover bars too."""
         self._admit(symbol)
-        cover(self._db, symbol, start, end, ticks, bar)
+        if start >= end:
+            return
+        for kind in {False, ticks} if ticks or bar <= MINUTE else {bar}:
+            add_span(self._db, symbol, start, end, kind)
+        if ticks:  # So an import is never pruned. `record_ticks` marks its own spans afterwards.
+            uncover(self._db, symbol, start, end, RECORDED)
 
     def finish(self) -> None:
         """Refuse data from a second source that shares no bar with the first."""

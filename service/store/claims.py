@@ -28,7 +28,7 @@ class Claim(NamedTuple):
 
 @contextmanager
 def claiming(root: Path, claim: Claim) -> Iterator[None]:
-    """A claim ends with its process. A folder that cannot be written goes without."""
+    """Hold a claim until the block or the process ends. A read-only folder gets none."""
     with ExitStack() as held:
         # A deletion that has begun must finish first, but the live service waits for nobody.
         with suppress(OSError), _turn(root) if claim.history_until else nullcontext():
@@ -39,7 +39,7 @@ def claiming(root: Path, claim: Claim) -> Iterator[None]:
 
 @contextmanager
 def standing_claims(root: Path) -> Iterator[list[Claim]]:
-    """No new claim on the past is made until the block ends."""
+    """Give the claims that are held. No new claim on the past is made until the block ends."""
     with _turn(root):
         claims = []
         for path in sweep(root, _SUFFIX):

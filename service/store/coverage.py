@@ -19,16 +19,6 @@ RECORDED = 2
 """Only the live service covered it."""
 
 
-def cover(db: sqlite3.Connection, symbol: str, start: int, end: int, ticks: bool, bar: int) -> None:
-    """Record [start, end). What ticks cover is covered for bars too."""
-    if start >= end:
-        return
-    for kind in {False, ticks} if ticks or bar <= MINUTE else {bar}:
-        add_span(db, symbol, start, end, kind)
-    if ticks:  # So an import is never pruned. The live service marks its own spans afterwards.
-        uncover(db, symbol, start, end, RECORDED)
-
-
 def add_span(db: sqlite3.Connection, symbol: str, start: int, end: int, kind: int) -> None:
     touching = covered(db, symbol, start - 1, end + 1, kind)
     whole = (

@@ -92,7 +92,7 @@ def prune(parts: WritableParts, symbol: str, before: int, claims: list[Claim]) -
 
 
 def _due(parts: Parts, symbol: str, before: int, claims: list[Claim]) -> list[Span]:
-    """Whole minutes only: the rest of a minute may hold imported ticks, or have been missed."""
+    """Find what may be pruned, in whole minutes: the rest of one may be imported or missed."""
     first = max([EARLIEST, *(claim.history_until for claim in claims if claim.holds(symbol))])
     lacking = uncovered(covered(parts.db, symbol, first, before, True), first, before)
     spans = without(covered(parts.db, symbol, first, before, RECORDED), lacking)

@@ -42,10 +42,6 @@ def read_side_series(parts: Parts) -> list[SideSeries]:
     return found
 
 
-def side_revision(parts: Parts) -> int:
-    return int(parts.db.execute("SELECT total(revision) FROM side_series").fetchone()[0])
-
-
 class SideTable:
     """One side series of one symbol, while it is being written. No symbol means all coins."""
 

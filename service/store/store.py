@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from pennant.service.store import catalogue, removal, side_tables
+from pennant.service.store import catalogue, removal
 from pennant.service.store.change import Change
 from pennant.service.store.claims import standing_claims
 from pennant.service.store.coverage import Span, add_span, covered, covered_for, uncovered
@@ -15,6 +15,7 @@ from pennant.service.store.frames import no_ticks, published
 from pennant.service.store.layered_bars import read_bars
 from pennant.service.store.parts import EARLIEST, LATEST, TICKS, Parts, WritableParts
 from pennant.service.store.series import Series, list_series, listed_pairs, note_pairs
+from pennant.service.store.side_tables import read_side_series
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.data.tape import NO_TICKS, Ticks
 from pennant.strategy.symbols import Pair
@@ -85,12 +86,12 @@ class Store:
 
     def side_series(self) -> list[SideSeries]:
         with self._reading() as parts:
-            return side_tables.read_side_series(parts)
+            return read_side_series(parts)
 
     def side_revision(self) -> int:
         """Rises whenever side rows are imported, or anything is removed. Cheap enough to poll."""
         with self._reading() as parts:
-            return side_tables.side_revision(parts)
+            return int(parts.db.execute("SELECT total(revision) FROM side_series").fetchone()[0])
 
     def add_ticks(
         self, ticks: Mapping[str, pd.DataFrame], source: str, covers: Span | None = None

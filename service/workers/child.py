@@ -48,13 +48,13 @@ def main() -> None:
 
 
 def _end_with_parent() -> None:
-    """The parent holds the other end of standard input, which closes however it dies."""
+    """Die when standard input closes, which it does however the parent dies."""
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 
 
 def _portable(error: Exception) -> Exception:
-    """Not every library's error survives pickling."""
+    """Give an error that can be pickled, with its traceback. Not every library's can be."""
     note = f"In a worker:\n{traceback.format_exc()}"
     try:
         pickle.loads(pickle.dumps(error))

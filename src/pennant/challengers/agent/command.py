@@ -12,10 +12,9 @@ from pennant.challengers.agent.design import NAME, Trainee
 from pennant.challengers.agent.findings import Findings, Row
 from pennant.challengers.agent.options import Options
 from pennant.data import open_store
-from pennant.service.cli.chatter import chatter_to_stderr
 from pennant.service.config.keys import checked
 from pennant.service.config.schema import Config
-from pennant.service.progress import progress_bar
+from pennant.service.progress import chatter_to_stderr, progress_bar
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
