@@ -129,12 +129,17 @@ strategies:
     portfolio:
       # A bar's return counts as risk below this fraction.
       benchmark: 0.0
+      # The largest share of the strategy's equity that a coin or a group may have, like {BTC: 0.2,
+      # DOGE SHIB: 0.05}.
+      caps: {}
     # The rule always trades on paper. Real buys go out only while that record justifies them.
     guard:
       # false turns off the guard, the cooldown and the filter, and leaves the bare rule.
       enabled: false
     # Gates under plugins that each buy must pass too: each name, with its options.
     gates: {}
+    # Constraints under plugins that the weights must meet: each name, with its options.
+    constraints: {}
     # The rolling forecasts of each coin's largest rise and fall.
     model:
       # swing (for hourly or daily bars), pooled (for minutes), paper (deep trees per coin),
@@ -208,9 +213,12 @@ strategies:
     data:
       bar: 1h
       stale_after: 2h
+    portfolio:
+      caps: {}
     guard:
       enabled: false
     gates: {}
+    constraints: {}
     model:
       recipe: swing
       features: {}
@@ -275,6 +283,7 @@ strategies:
       benchmark: 0.0
       # Cap on one coin's share, as a fraction.
       max_weight: 1.0
+      caps: {}
     guard:
       enabled: true
       # false skips the three checks below, and leaves the cooldown and the filter.
@@ -300,6 +309,7 @@ strategies:
       # Needs guard.enabled.
       enabled: false
     gates: {}
+    constraints: {}
     model:
       recipe: pooled
       features: {}

@@ -54,6 +54,21 @@ def unmatched(pairs: Mapping[str, Pair], strategies: Sequence[Strategy], where: 
     ]
 
 
+def unseen_caps(strategy: Strategy, symbols: Iterable[str]) -> list[str]:
+    """A warning for each coin in `portfolio.caps` that is none of those the strategy may hold."""
+    settings, pairs = strategy.settings, read_pairs(symbols).items()
+    known = {
+        n for s, pair in pairs if not settings.universe.excludes(s, pair) for n in pair.names(s)
+    }
+    return [
+        f"portfolio.caps names {name}, which is never among the coins of {strategy.name}"
+        f"{did_you_mean(name, known)}"
+        for name in sorted(
+            {n for group in settings.portfolio.caps for n in group.split(",")} - known
+        )
+    ]
+
+
 def _kind_of(base: str) -> str:
     if is_currency(base):
         return STABLECOIN

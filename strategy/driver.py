@@ -132,7 +132,8 @@ class Driver:
     def _asked(self, name: str, one: Pass, every_close: bool) -> Ints:
         """The rows that the rule's screen lets through."""
         asked = np.ones(len(one.market.times), bool)
-        if not (every_close or self.engines[name].strategy.exit.revises):
+        strategy = self.engines[name].strategy
+        if not (every_close or strategy.exit.revises or strategy.trims):
             for miss in one.misses.values():
                 asked &= ~(miss >= 0)
         return np.flatnonzero(asked)

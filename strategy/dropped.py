@@ -20,6 +20,7 @@ CAUSES = UNFILLED | {
     "outside_universe": "it was outside that month's universe (universe.top)",
     "not_listed": "it had no data yet",
     "stale": "it had not traded lately (data.stale_after), or was delisted",
+    "infeasible": "no weights were found that meet the strategy's constraints",
     "no_cash": "there was not the cash for all of it",
     "not_below_market": "it was not below the market; to buy at the market, give a weight",
     "not_positive": "its price or its weight was below zero, or its price was zero",

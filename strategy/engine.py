@@ -17,6 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from pennant.strategy.arrays import Floats
+from pennant.strategy.constraints import Limiter, limits_of
 from pennant.strategy.data.tape import Tape
 from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
@@ -28,6 +29,7 @@ from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.checks import Check, all_pass, yes_no
 from pennant.strategy.plugins.plan import CheckedBids, Plan, as_plan
 from pennant.strategy.plugins.plugin import Caller, PluginError
+from pennant.strategy.portfolio import Limits
 from pennant.strategy.preparation import prepare
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, floor
@@ -178,9 +180,9 @@ class Engine:
             return Decision(time, (), (), self._failure) if self._failure else None
         plan = self._plan(market, row, self._following(), flat_plan)
         gate_checks: list[Check] = []
-        if plan and (plan.targets or plan.bids):
-            gate_checks = self._carry_out(market, row, plan, vetoes, order_time)
-        elif not (plan or self._failure or self._awaited):
+        if (plan and (plan.targets or plan.bids)) or self.strategy.trims:
+            gate_checks = self._carry_out(market, row, plan or Plan(), vetoes, order_time)
+        if not (plan or self._failure or self._awaited):
             return None
         if self._awaited:
             self.dropped.append(Dropped(time, "decision", self._awaited, "not_listed"))
@@ -230,7 +232,10 @@ class Engine:
 
     def view(self, market: MarketView, row: int, book: Book, coins: Iterable[str] = ()) -> View:
         """`coins` are those that the question is about, which another account may hold."""
-        return View(market, row, self.strategy.lookback, book, self.strategy.name, coins)
+        terms = market, row, self.strategy.lookback, book, self.strategy.name, coins
+        if not self.strategy.limited:
+            return View(*terms)
+        return View(*terms, lambda: self._limits(market, row, View(*terms)))
 
     def instruction(self, market: MarketView, row: int, plan: Plan, time: int = 0) -> Instruction:
         """The plan as any book can carry it out, with no gate, at `time` or else at the close."""
@@ -255,6 +260,28 @@ class Engine:
             lines,
         )
         return self._adjust(instruction) if self._adjust else instruction
+
+    def _limits(self, market: MarketView, row: int, view: View) -> Limits:
+        failed = partial(self._fail, market=market, row=row)
+        return limits_of(view, self.strategy.constraints.values(), self._caller, failed)
+
+    def _submitter(self, market: MarketView, row: int, seen: Book) -> Callable[..., None]:
+        """Gives `Book.submit` behind the caps and constraints, which are shown the book `seen`."""
+        if not self.strategy.limited:
+            return Book.submit
+        name, views = self.strategy.name, dict[tuple[str, ...], View]()
+
+        def submit(book: Book, instruction: Instruction, capital: float = 1.0) -> None:
+            held, plan = [s for p in book.held(name) for s in p.symbols], instruction.plan
+            if capital and (held or plan.targets or plan.bids):
+                view = self.view(market, row, seen, held)
+                limiter = Limiter(views.setdefault(view.symbols, view), book, instruction, capital)
+                instruction = replace(instruction, plan=limiter.fit(), banded=False)
+                if self._adjust:  # A coin that it would trim may be halted.
+                    instruction = self._adjust(instruction)
+            book.submit(instruction, capital)
+
+        return submit
 
     def _record(self, time: int, window: int) -> list[ShadowTrade]:
         still_open = [p.signal_time for one in self.books.shadows.values() for p in one.positions]
@@ -289,14 +316,15 @@ class Engine:
 
         note = partial(self._note_dropped, market, row)
         self._note_unplaced(plan, instruction, note)
+        submit = self._submitter(market, row, books.leader)
         if books.ungated:
-            books.ungated.submit(replace(instruction, dropped=note))
+            submit(books.ungated, replace(instruction, dropped=note))
         if self.strategy.gates or vetoes or books.ungated or self._failure:
             instruction = replace(instruction, may_buy=allowed)
-        books.published.submit(instruction if books.ungated else replace(instruction, dropped=note))
+        submit(books.published, replace(instruction, dropped=None if books.ungated else note))
         self.has_bid = self.has_bid or self.strategy.name in books.leader.bids
-        for follower in self.followers:
-            follower.book.submit(replace(instruction, settings=follower.settings), follower.capital)
+        for one in self.followers:
+            submit(one.book, replace(instruction, settings=one.settings), one.capital)
         return asked
 
     def _note_unplaced(
@@ -345,13 +373,12 @@ class Engine:
             waits = self.strategy.rule.one_position
             if (waits and shadow.positions) or (day < today and not shadow.positions):
                 continue
-            if (plan := self._plan(market, row, [shadow], flat_plan)) and (
-                plan.targets or plan.bids
-            ):
+            plan = self._plan(market, row, [shadow], flat_plan) or Plan()
+            if plan.targets or plan.bids or self.strategy.trims:
                 instruction, before = self.instruction(market, row, plan, time), shadow.last_id
-                shadow.submit(
-                    instruction if day == today else replace(instruction, may_buy=lambda _: False)
-                )
+                if day < today:
+                    instruction = replace(instruction, may_buy=lambda _: False)
+                self._submitter(market, row, shadow)(shadow, instruction)
                 for position in shadow.positions:
                     if position.id > before and (context := self._context(market, row, position)):
                         books.contexts.setdefault(day, {})[position.id] = context

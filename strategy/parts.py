@@ -6,6 +6,7 @@ from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
+from pennant.strategy.constraints import Constraint
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
@@ -33,6 +34,7 @@ class Strategy:
     rule: Rule
     exit: Exit
     gates: dict[str, Gate]
+    constraints: dict[str, Constraint]
 
     @classmethod
     def assembled(cls, settings: Settings, name: str, rule: Rule | None = None) -> "Strategy":
@@ -42,7 +44,11 @@ class Strategy:
             rule = create(Rule, RULES, settings, "rule.entry", chosen.entry, chosen.options)  # type: ignore[type-abstract]
         kind = rule.default_exit if wanted.kind == "default" else wanted.kind
         leaving = create(Exit, EXITS, settings, "exit.kind", kind, wanted.options)  # type: ignore[type-abstract]
-        return cls(name, settings, rule, leaving, gates_of(settings))
+        constraints = {
+            one: create(Constraint, {}, settings, "constraints", one, options)  # type: ignore[type-abstract]
+            for one, options in settings.constraints.items()
+        }
+        return cls(name, settings, rule, leaving, gates_of(settings), constraints)
 
     @classmethod
     def of(cls, settings: Settings, name: str = "", rule: Rule | None = None) -> "Strategy":
@@ -87,7 +93,7 @@ class Strategy:
     @cached_property
     def reads(self) -> set[str]:
         """The dotted keys of the settings that it reads."""
-        return keys_read(self.settings, self.rule, self.exit, self.gates)
+        return keys_read(self.settings, self.rule, self.exit, self.gates, self.constraints)
 
     @cached_property
     def values(self) -> dict[str, Any]:
@@ -116,7 +122,17 @@ class Strategy:
 
     @property
     def advisers(self) -> tuple[Adviser, ...]:
-        return (self.rule, self.exit, *self.gates.values())
+        return (self.rule, self.exit, *self.gates.values(), *self.constraints.values())
+
+    @cached_property
+    def limited(self) -> bool:
+        """Whether it has a cap or a constraint."""
+        return bool(self.settings.portfolio.caps or self.constraints)
+
+    @cached_property
+    def trims(self) -> bool:
+        """Whether its holdings are held to their limits at every close, whatever the rule says."""
+        return self.limited and not self.rule.one_position
 
     @cached_property
     def trainings(self) -> list[Training]:

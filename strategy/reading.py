@@ -7,6 +7,7 @@ search and a strategy's digest all come from `keys_read`.
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pennant.strategy.constraints import Constraint
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.models import FORECASTERS, custom_features, forecaster_of
 from pennant.strategy.forecasting.regressor import RegressorForecaster
@@ -30,7 +31,7 @@ DEFAULTS = flattened(Settings().model_dump(mode="json")) | {
 _COSTS = "fee slippage latency exit_delay spread_window buy_timeout sell_timeout write_off"
 _ALWAYS = (
     *("data", "universe.top", "universe.exclude", "rule.entry", "exit.kind"),
-    *("sizing.exposure", "brake", "guard.enabled", "gates"),
+    *("sizing.exposure", "brake", "guard.enabled", "gates", "portfolio.caps", "constraints"),
     *(f"costs.{name}" for name in _COSTS.split()),
 )
 _WITH_A_UNIVERSE = ("universe.window", "universe.min_age")
@@ -61,9 +62,15 @@ def option_key(kind: type[Plugin], section: str, name: str) -> str:
     return straight if straight in DEFAULTS else f"{section}.options.{name}"
 
 
-def keys_read(settings: Settings, rule: Rule, leaving: Exit, gates: dict[str, Gate]) -> set[str]:
+def keys_read(
+    settings: Settings,
+    rule: Rule,
+    leaving: Exit,
+    gates: dict[str, Gate],
+    constraints: dict[str, Constraint],
+) -> set[str]:
     """The keys that these parts, and the engine that runs them, read under these settings."""
-    advisers = rule, leaving, *gates.values()
+    advisers = rule, leaving, *gates.values(), *constraints.values()
     wanted = [*_ALWAYS, *_declared(rule, "rule"), *_declared(leaving, "exit")]
     wanted += _WITH_A_UNIVERSE * bool(settings.universe.top)
     wanted += _WITH_THE_GUARD * settings.guard.enabled
@@ -72,12 +79,14 @@ def keys_read(settings: Settings, rule: Rule, leaving: Exit, gates: dict[str, Ga
         wanted += [*_FOR_ANY_PLAN, *(key for key in rule.tune_ranges if within(key, ["portfolio"]))]
     for name, gate in gates.items():
         wanted += _of_a_listed_part(gate, f"gates.{name}") if name in settings.gates else gate.reads
+    for name, constraint in constraints.items():
+        wanted += _of_a_listed_part(constraint, f"constraints.{name}")
     if "spo.enabled" in wanted and (spo := spo_of(settings)):
         wanted += _declared(spo, "spo")
     if any(part.uses_forecasts for part in advisers):
         wanted += _for_forecasts(settings)
     values = values_of(settings)
-    sections = {key.partition(".")[0] for key in values} - {"gates"}
+    sections = {key.partition(".")[0] for key in values} - {"gates", "constraints"}
     return {key for key in values if within(key, wanted)} | {*wanted} - sections
 
 

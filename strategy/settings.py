@@ -1,6 +1,5 @@
 """Every setting that can change a decision."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Protocol, Self
 
@@ -19,12 +18,13 @@ from pennant.strategy.forecast_settings import ModelSettings
 from pennant.strategy.settings_model import (
     MAX_BACKTEST_COINS,
     TYPED,
+    Caps,
     Chosen,
+    Coins,
     Delay,
     Duration,
     Options,
     SettingsModel,
-    Symbols,
 )
 from pennant.strategy.symbols import Pair
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, format_duration
@@ -56,18 +56,8 @@ class DataSettings(SettingsModel):
 
 
 class Exclusions(SettingsModel):
-    exclude: Symbols = ()
+    exclude: Coins = ()
     """Coins or pairs that no strategy ever buys, like [BNB, XRPUSDT]."""
-
-    @field_validator("exclude", mode="before")
-    @classmethod
-    def _word_by_word(cls, value: object) -> object:
-        """`XRP BNB` is two coins and not a pair. `$BNB`, and freqtrade's `BNB/.*`, are `BNB`."""
-        texts = [value] if isinstance(value, str) else value
-        if not (isinstance(texts, list | tuple) and all(isinstance(one, str) for one in texts)):
-            return value
-        text = re.sub(r" ?([/:]) ?", r"\1", " ".join(" ".join(texts).split()))
-        return re.sub(r"\$|/\.?\*", "", text).split()
 
     @field_validator("exclude")
     @classmethod
@@ -102,6 +92,9 @@ class PortfolioSettings(SettingsModel):
     """A bar's return counts as risk below this fraction."""
     max_weight: float = Field(default=1.0, gt=0, le=1)
     """Cap on one coin's share, as a fraction."""
+    caps: Caps = Field(default={})
+    """The largest share of the strategy's equity that a coin or a group may have, like
+    {BTC: 0.2, DOGE SHIB: 0.05}."""
 
 
 class RuleSettings(SettingsModel):
@@ -257,6 +250,8 @@ class Settings(SettingsModel):
     filter: FilterSettings = FilterSettings()
     gates: Chosen = Field(default={})
     """Gates under plugins that each buy must pass too: each name, with its options."""
+    constraints: Chosen = Field(default={})
+    """Constraints under plugins that the weights must meet: each name, with its options."""
 
     # Private, so that no input, from a request or elsewhere, can ever set it.
     _code: Mapping[str, Code] = PrivateAttr(default={})

@@ -9,6 +9,7 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     JsonValue,
     PlainSerializer,
     ValidationInfo,
@@ -48,10 +49,10 @@ class SettingsModel(BaseModel):
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
+    """Nested settings by dotted key. The caps are one setting, since users choose their keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        is_group = isinstance(value, Mapping) and value and name not in WHOLE
+        is_group = isinstance(value, Mapping) and value and name not in (*WHOLE, "caps")
         flat |= flattened(value, f"{prefix}{name}.") if is_group else {prefix + name: value}
     return flat
 
@@ -119,6 +120,41 @@ def _at_most_a_market(symbols: tuple[str, ...]) -> tuple[str, ...]:
 Symbols = Annotated[
     tuple[Symbol, ...], BeforeValidator(listed_symbols), AfterValidator(_at_most_a_market)
 ]
+
+
+def _word_by_word(value: object) -> object:
+    """`XRP BNB` is two coins and not a pair. `$BNB`, and freqtrade's `BNB/.*`, are `BNB`."""
+    texts = [value] if isinstance(value, str) else value
+    if not (isinstance(texts, list | tuple) and all(isinstance(one, str) for one in texts)):
+        return value
+    return _words(" ".join(texts))
+
+
+def _words(text: str) -> list[str]:
+    return re.sub(r"\$|/\.?\*", "", re.sub(r"\s*([/:])\s*", r"\1", text)).split()
+
+
+Coins = Annotated[Symbols, BeforeValidator(_word_by_word)]
+"""Coins or pairs, to be matched by `Pair.names`."""
+
+
+def _by_group(value: object) -> object:
+    """Spell each group one way, as `DOGE,SHIB`. A later cap on it wins, and null takes it off."""
+    caps = flattened(value) if isinstance(value, dict) else {}
+    if (value and not caps) or any(isinstance(cap, list) for cap in caps.values()):
+        raise ValueError("give each coin or group its share, like {BTC: 0.2, DOGE SHIB: 0.05}")
+    caps = {_group(str(names)): cap for names, cap in caps.items()}
+    if "" in caps:
+        raise ValueError("one of them names no coin")
+    return {group: cap for group, cap in sorted(caps.items()) if cap is not None}
+
+
+def _group(text: str) -> str:
+    words = (word for part in re.split("[,;+]", text) for word in _words(part))
+    return ",".join(sorted({*map(normalise_symbol, words)}))
+
+
+Caps = Annotated[dict[str, Annotated[float, Field(ge=0, le=1)]], BeforeValidator(_by_group)]
 
 
 def _none_is_empty(value: object) -> object:

@@ -1,6 +1,6 @@
 """All that a rule, a gate or an exit may know at one bar's close."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from pennant.strategy.arrays import Floats
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.plugins.indicators import Bars, coin_labels
+from pennant.strategy.portfolio import Limits
 from pennant.strategy.settings import Settings
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.leg import Leg
@@ -52,7 +53,9 @@ class View:
         book: Book,
         strategy: str,
         asked_about: Iterable[str] = (),
+        limits: Callable[[], Limits] | None = None,
     ) -> None:
+        self._limits = limits
         self._market, self._row, self._lookback = market, row, lookback
         self._positions: Sequence[Position] = book.held(strategy) if book.positions else ()
         self._equity = book.equity if self._positions else 1.0
@@ -110,6 +113,11 @@ class View:
     def fitted_at(self) -> int:
         """The time of the fit behind the forecasts; zero if there is none."""
         return int(self._market.forecasts.fit_times[self._row])
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        """The strategy's caps and constraints, if it has any, for a rule that optimises."""
+        return self._limits() if self._limits else None
 
     @cached_property
     def holdings(self) -> tuple[Holding, ...]:

@@ -58,6 +58,7 @@ def _plug_in_options(settings: Settings) -> dict[tuple[str, str], Any]:
         ("exit.options", _exit_of(settings), settings.exit.options),
         *((f"model.features.{name}", name, options) for name, options in model.features.items()),
         *((f"gates.{name}", name, options) for name, options in settings.gates.items()),
+        *((f"constraints.{name}", name, options) for name, options in settings.constraints.items()),
     ]
     return {
         (f"{place}.{key}", name): value

@@ -14,7 +14,7 @@ from pennant.strategy.rules import RULES
 from pennant.strategy.settings import PORTFOLIO, Settings
 from pennant.strategy.settings_model import nested
 
-_OPTION = re.compile(r"(\w+\.options|(?:gates|model\.features)\.[^.]+)\.[^.]*")
+_OPTION = re.compile(r"(\w+\.options|(?:gates|constraints|model\.features)\.[^.]+)\.[^.]*")
 
 
 def public_settings(settings: Settings) -> tuple[dict[str, Any], list[str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from pennant.service.backtests.extent import common_end
 from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.streams import Source, sharing_a_stream
+from pennant.service.coins import unseen_caps
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.cache import kept_problems
 from pennant.service.history import StoredHistory, check_range, choose_symbols
@@ -112,6 +114,8 @@ class Workbench:
         notes = [*self.notes, *(why or notes), *unmatched_in(self.history, strategies)]
         caller, failures = PatientCaller(PLUGIN_SECONDS, for_good=True), Failures()
         for strategy in strategies:
+            seen = chain(*members.get(strategy.name, {0: symbols}).values())
+            notes += [f"{warning}." for warning in unseen_caps(strategy, seen)]
             try:
                 history = self._knowing(members, [strategy])
                 refuse_leaks(Probe(history, strategy, symbols, (start, end), caller))

@@ -19,7 +19,7 @@ from pennant.strategy.settings_model import TYPED, WHOLE, Chosen, flattened
 Checked = TypeVar("Checked", bound=BaseModel)
 
 CHOICES = ("rule.entry", "exit.kind", "model.recipe")
-_LISTED = ("gates", "features")
+_LISTED = ("gates", "constraints", "features")
 """Mappings that may be written as a list of names."""
 _DEEPEST = 12
 

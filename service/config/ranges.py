@@ -34,7 +34,7 @@ _FIELDS = {
     for key, field in FIELDS.items()
     if "." in key and not re.search(r"\.(options|features)\b", key)
 }
-_OPTION = re.compile(r"((rule|exit|model)\.options|(gates|model\.features)\.\w+)\.\w+")
+_OPTION = re.compile(r"((rule|exit|model)\.options|(gates|constraints|model\.features)\.\w+)\.\w+")
 _OWNED = re.compile(r"strategies\.(\w+)\.(.+)")
 _STEP = 1 / 6
 """How far a neighbour is, as a share of the range."""

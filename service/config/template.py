@@ -22,7 +22,7 @@ HEADER = """\
 # Each strategy lists the settings that it reads, and a key is explained where it first appears.
 """
 _FIRST = ("like", "capital", "enabled", "brake", "rule", "exit", "sizing", "universe", "data")
-_LAST = ("gates", "model", "spo")
+_LAST = ("gates", "constraints", "model", "spo")
 _SECTIONS = {
     name: section.__doc__ for name, section in Settings() if isinstance(section, BaseModel)
 }

@@ -88,8 +88,8 @@ def made(config: Config, name: str, rule: Rule | None = None) -> Strategy | None
 def has_plugins(settings: Settings) -> bool:
     """Whether making the strategy would run a user's code."""
     values = values_of(settings)
-    names = [*(values[key] for key in CHOICES), *settings.gates, *settings.model.features]
-    return not settings.code.keys().isdisjoint(names)
+    names = [*(values[key] for key in CHOICES), *settings.gates, *settings.constraints]
+    return not settings.code.keys().isdisjoint([*names, *settings.model.features])
 
 
 def differing(settings: Settings, others: Settings, keys: Collection[str]) -> set[str]:
@@ -137,8 +137,8 @@ def why_unread(strategy: Strategy, key: str, config: Config | None = None) -> st
     for place, part in (("rule", strategy.rule), ("exit", strategy.exit)):
         if key.startswith(f"{place}.options."):
             return f"the options of its {place} are: {', '.join(type(part).model_fields) or 'none'}"
-    if section == "gates":
-        return f"it has no gate {key.split('.')[1]} with that option"
+    if section in ("gates", "constraints"):
+        return f"it has no {section[:-1]} {key.split('.')[1]} with that option"
     reason = "as it is set up, nothing reads it"
     if not strategy.rule.built_in and section == "portfolio":
         return f"{reason}; if your rule does, name the key in its `reads`"

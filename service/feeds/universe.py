@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
-from pennant.service.coins import identify, unmatched
+from pennant.service.coins import identify, unmatched, unseen_caps
+from pennant.service.config.schema import LIVE_SYMBOLS
 from pennant.service.feeds.history import Wanted, fill_spans
 from pennant.service.feeds.listing import Listing, pairs_of
 from pennant.service.feeds.protocol import Feed, FeedError, FullHistory, Paced
@@ -87,11 +88,16 @@ def unlisted(
     strategies: Sequence[Strategy],
     symbols: Sequence[str],
 ) -> list[str]:
-    """A warning for each excluded name that is none of the exchange's pairs in the run's quote."""
+    """A warning for each excluded name that the exchange lacks, and each cap that is in vain."""
     quote = _quote(feed, listings, symbols)
     quoted = (symbol for symbol, listing in listings.items() if listing.quote == quote)
     pairs = read_pairs(quoted, pairs_of(listings))
-    return unmatched(pairs, strategies, f"in {quote} on {feed.source}")
+    warnings = unmatched(pairs, strategies, f"in {quote} on {feed.source}")
+    for one in strategies:
+        warnings += unseen_caps(
+            one, symbols or (pairs if one.settings.universe.top else LIVE_SYMBOLS)
+        )
+    return warnings
 
 
 def ranking_days(

@@ -50,7 +50,7 @@ class WarmUp:
         settings, close = strategy.settings, floor(time, strategy.settings.data.bar)
         if settings.universe.top:
             await self._choose(runner, time)
-        if settings.universe.exclude:
+        if settings.universe.exclude or settings.portfolio.caps:
             await exchange.check_exclusions()
         if not isinstance(strategy.rule, Closing):  # That only sells, and must wait for nothing.
             runner.report("Reading the exchange's list of pairs", 0)
@@ -58,7 +58,8 @@ class WarmUp:
         await exchange.store_through(time)
         await self._fetch(runner, time)
         trees = strategy.uses_forecasts and settings.model.recipe != "volatility"
-        libraries = asyncio.to_thread(load_libraries, trees, strategy.uses_forecasts)
+        solves = strategy.rule.optimises or strategy.limited
+        libraries = asyncio.to_thread(load_libraries, trees, solves, len(settings.portfolio.caps))
         await run_all([self._paper_record(runner, time), libraries])
         if fits := runner.fits:
             runner.report("Fitting the model", 0)
@@ -150,10 +151,10 @@ def paper_books(
 
 
 @cache
-def load_libraries(trees: bool, solves: bool) -> None:
+def load_libraries(trees: bool, solves: bool, caps: int) -> None:
     """Do the lazy imports and compile the portfolio problem now, so that no decision waits."""
     if solves:
-        compile_ahead(MAX_COINS, 0)
+        compile_ahead(MAX_COINS, caps)
     if trees:
         import_module("xgboost")
     # A full collection would walk every object of these libraries, and stall an exit meanwhile.

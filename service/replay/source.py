@@ -6,6 +6,7 @@ import logging
 from importlib.metadata import version
 from pathlib import Path
 
+from pennant.service.coins import unseen_caps
 from pennant.service.config.schema import Config
 from pennant.service.history import StoredHistory, choose_symbols
 from pennant.service.journal.journal import Journal, discard
@@ -75,7 +76,8 @@ class Replay:
         """It is refused only if no strategy can run."""
         history, strategies, needs = StoredHistory(self._store), enabled(config), {}
         symbols = choose_symbols(history, config.symbols, strategies)
-        for warning in unmatched_in(history, strategies):
+        unseen = [warning for one in strategies for warning in unseen_caps(one, symbols)]
+        for warning in unmatched_in(history, strategies) + unseen:
             log.warning("%s", warning)
         whole = Range(config.symbols, self.start, self.end)
         for strategy in strategies:

@@ -147,6 +147,7 @@ def _values(strategy: Strategy) -> dict[str, Any]:
     features = custom_features(strategy.settings)
     parts: dict[str, Plugin] = {"rule.options": strategy.rule, "exit.options": strategy.exit}
     parts |= {f"gates.{name}": gate for name, gate in strategy.gates.items()}
+    parts |= {f"constraints.{name}": one for name, one in strategy.constraints.items()}
     parts |= {f"model.features.{name}": feature for name, feature in features.items()}
     options = flattened({place: part.model_dump(mode="json") for place, part in parts.items()})
     return values_of(strategy.settings) | options

@@ -115,12 +115,13 @@ def _ranges_of(config: Config, strategy: Strategy) -> tuple[Ranges, dict[str, st
 def _unread(strategy: Strategy, ranges: Ranges) -> dict[str, str]:
     """The keys that no form of the strategy in this search reads, each with the reason."""
     listed = [f"gates.{name}" for name in strategy.settings.gates]
+    listed += [f"constraints.{name}" for name in strategy.settings.constraints]
     listed += [f"model.features.{name}" for name in strategy.settings.model.features]
     # To search a gate's option must not add the gate.
     sound = {
         key: values
         for key, values in ranges.items()
-        if within(key, listed) or not within(key, ("gates", "model.features"))
+        if within(key, listed) or not within(key, ("gates", "constraints", "model.features"))
     }
     read = {key for form in _extremes(strategy, sound) for key in form.reads}
     return {key: why_unread(strategy, key) for key in ranges if key not in read}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pennant.data import Data, from_frames, open_store, simulate
     from pennant.following import Client
     from pennant.run import Run
+    from pennant.strategy.constraints import Constraint
     from pennant.strategy.data.side_series import SideSeries
     from pennant.strategy.errors import PennantError
     from pennant.strategy.exits import Exit
@@ -43,6 +44,7 @@ _HOMES = {
     "following": ["Client"],
     "run": ["Run"],
     "strategy.plugins.checks": ["Check", "check"],
+    "strategy.constraints": ["Constraint"],
     "strategy.errors": ["PennantError"],
     "strategy.exits": ["Exit"],
     "strategy.forecasting.features": ["Features"],
@@ -65,6 +67,7 @@ __all__ = [
     "Bids",
     "Check",
     "Client",
+    "Constraint",
     "Data",
     "Duration",
     "Exit",

@@ -16,6 +16,7 @@ import numpy as np
 from pennant.service.config.code import GivenCode
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
+from pennant.strategy.constraints import Constraint
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import EXITS, Exit
 from pennant.strategy.forecasting.forecaster import Forecaster
@@ -45,6 +46,7 @@ class Setup(TypedDict, total=False):
     rule: Rule | type[Rule] | str
     exit: Exit | type[Exit] | str
     gates: Sequence[Gate | type[Gate] | str]
+    constraints: Sequence[Constraint | type[Constraint] | str]
     features: Sequence[Feature | type[Feature] | str]
     forecaster: Forecaster | Callable[..., Any] | str | object
     """Or a scikit-learn-style regressor."""
@@ -57,6 +59,7 @@ _KEYS = {
     "exit": "exit.kind",
     "forecaster": "model.recipe",
     "gates": "gates",
+    "constraints": "constraints",
     "features": "model.features",
 }
 
@@ -84,7 +87,7 @@ def read_setup(
     for keyword, key in _KEYS.items():
         if (value := given.get(keyword)) is None:
             continue
-        if keyword in ("gates", "features"):
+        if keyword in ("gates", "constraints", "features"):
             listed = value if isinstance(value, list | tuple) else [value]
             changes[key] = [_name(one, code) for one in listed]
         else:

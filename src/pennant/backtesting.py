@@ -36,6 +36,8 @@ _AS_GIVEN = {
     "brake.max_drawdown": None,
     "universe.top": None,
     "gates": [],
+    "constraints": [],
+    "portfolio.caps": [],
     "model.features": [],
 }
 
@@ -54,7 +56,7 @@ def backtest(
 
     `data` comes from `open_store`, or is a DataFrame for each symbol. `strategy` is one of the
     config's, or `portfolio`. The other keywords are `symbols`, `config`, `preset`, `settings`, and
-    the plug-ins `rule`, `exit`, `gates`, `features` and `forecaster`.
+    the plug-ins `rule`, `exit`, `gates`, `constraints`, `features` and `forecaster`.
 
     `weights` takes the place of a rule: a column for each coin, with its share of the equity. A row
     is ordered at the first bar close at or after its time, so **stamp it with the moment at which

@@ -46,6 +46,7 @@ class _Witness(Caller):
         self._names = {id(gate): f"the gate {name}" for name, gate in strategy.gates.items()} | {
             id(strategy.rule): f"the rule {settings.rule.entry}",
             id(strategy.exit): f"the exit {kind}",
+            **{id(one): f"the constraint {name}" for name, one in strategy.constraints.items()},
         }
         self._new = {id(part): deepcopy(part) for part in strategy.advisers}
         self.time = 0
@@ -68,7 +69,7 @@ class _Witness(Caller):
 
 
 class _Examiner(Engine):
-    """Asks the gates and the exit at every close, however seldom the rule buys."""
+    """Asks the gates, the exit and the constraints at every close, however seldom the rule buys."""
 
     def __init__(self, strategy: Strategy, start: int, witness: _Witness) -> None:
         super().__init__(strategy, Books(start), witness)
@@ -79,6 +80,7 @@ class _Examiner(Engine):
         for coin in np.flatnonzero(market.prices[row] > 0)[:1]:
             self.gate_checks(market, row, weights := {market.symbols[coin]: 1.0})
             self.instruction(market, row, Plan()).lines(weights)
+            _ = self.view(market, row, self.books.leader).limits
         decision = super().decide(market, row, *others)
         if decision and decision.failure and not self._witness.answers:
             raise PluginError(decision.failure)
@@ -117,9 +119,8 @@ def answers(
     probe: Probe, forecasts: Forecasts, last: int, forgetful: bool = False
 ) -> list[_Answer]:
     start, given = int(forecasts.times[0]), probe.strategy
-    strategy = Strategy(
-        given.name, given.settings, *deepcopy((given.rule, given.exit, given.gates))
-    )
+    parts = deepcopy((given.rule, given.exit, given.gates, given.constraints))
+    strategy = Strategy(given.name, given.settings, *parts)
     market = probe.market(start - strategy.market_lookback, last)
     chunk = Chunk(market, forecasts.between(start, last + 1), probe.history.tape(market))
     witness = _Witness(probe.caller, strategy, market, forgetful)
@@ -140,7 +141,10 @@ def changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> L
 
 def _figures(answer: object, name: str) -> Iterator[tuple[str, str]]:
     """An answer of any shape, as named figures."""
-    if is_dataclass(answer):
+    if hasattr(answer, "atoms"):  # A cvxpy constraint, whose own text rounds its numbers.
+        leaves = *answer.constants(), *answer.parameters()  # type: ignore[attr-defined]
+        answer = [type(answer).__name__, *(np.ravel(leaf.value) for leaf in leaves)]
+    elif is_dataclass(answer):
         answer = {field.name: getattr(answer, field.name) for field in fields(answer)}
     if isinstance(answer, Mapping):
         for key, value in answer.items():

@@ -64,7 +64,7 @@ def own_plugins(strategy: Strategy) -> list[str]:
     """The names of the user's plug-ins that it runs."""
     settings, kind = strategy.settings, strategy.settings.exit.kind
     names = [settings.rule.entry, strategy.rule.default_exit if kind == "default" else kind]
-    names += settings.gates
+    names += [*settings.gates, *settings.constraints]
     if strategy.uses_forecasts:
         names += [settings.model.recipe, *settings.model.features]
     return [name for name in dict.fromkeys(names) if name in settings.code]

@@ -24,6 +24,8 @@ class Rule(Adviser):
     """It pays this if the top level's is less, unless its strategy is given its own."""
     guarded: ClassVar[bool] = False
     """Whether a strategy with this built-in rule has the guard without asking for it."""
+    optimises: ClassVar[bool] = False
+    """Whether it solves the portfolio problem, which the live service then compiles ahead."""
     one_position: ClassVar[bool] = False
     """If true, it is not asked again until its position has been sold."""
     catches_up: ClassVar[bool] = True

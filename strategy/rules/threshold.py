@@ -27,6 +27,7 @@ class Threshold(Levels, Rule):
     guarded: ClassVar[bool] = True
     uses_forecasts: ClassVar[bool] = True
     default_exit: ClassVar[str] = "triangle"
+    optimises: ClassVar[bool] = True
     one_position: ClassVar[bool] = True
     catches_up: ClassVar[bool] = False
     risks: ClassVar[tuple[str, ...]] = (
@@ -86,7 +87,7 @@ class Threshold(Levels, Rule):
             shares, judged = self._optimise(view, coins, up[coins], drop[coins])
         except portfolio.SolverError as error:
             failed = yes_no("solver", False, f"No weights were found: {error}", "weights")
-            return Plan(checks=[*checks, failed])
+            return Plan(checks=[checks[0], *first_look, failed])
         pairs = zip(coins.tolist(), shares.tolist(), strict=True)
         targets = [{view.symbols[coin]: share for coin, share in pairs}] if all_pass(judged) else []
         return Plan(targets, checks=checks + judged)
@@ -124,14 +125,15 @@ class Threshold(Levels, Rule):
                 checks.append(check("spo", cost, "below", 0, *words))
             return checks
 
-        if len(coins) == 1:
+        if len(coins) == 1 and not view.limits:
             return np.ones(1), judge(np.ones(1))
         linear = settings.portfolio.drop_weight * drop - settings.portfolio.up_weight * up
         risk = view.semi_covariance(settings.portfolio.risk_window, view.fitted_at)
         if len(coins) < len(risk):
             risk = risk[coins][:, coins]
         bars = max(1, settings.model.horizon // settings.data.bar)
-        shares = portfolio.solve(linear, risk * bars, settings.portfolio.max_weight)
+        within = (view.limits, coins) if view.limits else None
+        shares = portfolio.solve(linear, risk * bars, settings.portfolio.max_weight, within)
         return shares, judge(shares)
 
 

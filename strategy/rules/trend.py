@@ -5,6 +5,7 @@ The idea is from Zarattini, Pagani and Barbon, "Catching Crypto Trends" (2025).
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 import numpy as np
@@ -59,6 +60,8 @@ class Trend(Rule):
     @property
     def uses_forecasts(self) -> bool:  # type: ignore[override]
         return self.model
+
+    optimises = uses_forecasts
 
     @property
     def reads(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -124,10 +127,17 @@ class Trend(Rule):
         np.fill_diagonal(together, 1)
         risk = together * np.outer(volatility, volatility) / 2
         believed = self.correlation * risk + (1 - self.correlation) * np.diag(risk.diagonal())
-        weights = portfolio.solve_with_cash(
-            -2 * self.pull * plain * risk.diagonal(), believed, min(cap, 1)
-        )
-        return weights * min(1, self.max_risk / (math.sqrt(weights @ risk @ weights) or 1))
+
+        def solve(within: tuple[portfolio.Limits, Ints] | None = None) -> Floats:
+            linear = -2 * self.pull * plain * risk.diagonal()
+            weights = portfolio.solve_with_cash(linear, believed, min(cap, 1), within)
+            return weights * min(1, self.max_risk / (math.sqrt(weights @ risk @ weights) or 1))
+
+        weights = solve()
+        if view.limits and view.limits.excess(weights, coins):
+            with suppress(portfolio.SolverError):  # The engine then lets only the sales through.
+                return solve((view.limits, coins))
+        return weights
 
 
 def trend_score(close: Floats, lookbacks: tuple[int, ...]) -> Floats:

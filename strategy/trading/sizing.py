@@ -37,6 +37,8 @@ class Instruction:
     """The gates. They are asked only about what would add risk."""
     dropped: Callable[[Kind, str, str], None] | None = None
     """It is told of each coin whose weight or bid the account cannot take, and the cause."""
+    banded: bool = True
+    """False if the targets are final, so that even one within `sizing.band` is traded."""
 
     def drop(self, kind: Kind, symbols: Iterable[str], cause: str) -> None:
         if self.dropped:
@@ -73,7 +75,7 @@ def resizing(
     """An order for each leg. None of them, while the position is within the band of its target."""
     legs = position.legs
     gaps = [w * equity - x.units * x.quote.last for x, w in zip(legs, weights, strict=True)]
-    if sum(map(abs, gaps)) <= max(instruction.settings.sizing.band * sum(weights), DUST) * equity:
+    if within_band(gaps, weights, instruction.settings.sizing.band * instruction.banded, equity):
         return []
     orders: list[Order | None] = []
     for leg, weight, gap in zip(legs, weights, gaps, strict=True):
@@ -87,6 +89,13 @@ def resizing(
             if gap > DUST * equity:
                 instruction.drop("weight", [leg.symbol], "stale")
     return orders
+
+
+def within_band(
+    gaps: Iterable[float], weights: Iterable[float], band: float, equity: float = 1.0
+) -> bool:
+    """Whether a position that is these sums of money away from these weights is left alone."""
+    return sum(map(abs, gaps)) <= max(band * sum(weights), DUST) * equity
 
 
 def fund(orders: list[Order], cash: float, more_to_come: bool) -> float:

@@ -14,7 +14,7 @@ def problem(seed, coins, rows=200):
     return random.normal(0, 1e-5, coins), 30 * semi_covariance(returns, 0)
 
 
-def by_slsqp(linear, risk, cap):
+def by_slsqp(linear, risk, cap, others=()):
     linear, risk, coins = linear * 1e5, risk * 1e5, len(linear)
     found = minimize(
         lambda w: (linear @ w + w @ risk @ w, linear + 2 * risk @ w),
@@ -22,7 +22,10 @@ def by_slsqp(linear, risk, cap):
         jac=True,
         method="SLSQP",
         bounds=[(0, cap)] * coins,
-        constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
+        constraints=[
+            {"type": "eq", "fun": lambda w: w.sum() - 1},
+            *({"type": "ineq", "fun": one} for one in others),
+        ],
         options={"ftol": 1e-12, "maxiter": 500},
     )
     assert found.success
@@ -120,3 +123,15 @@ def test_the_compiled_matrices_give_what_cvxpy_itself_solves(coins):
 def test_a_cap_that_counts_none_of_the_coins_leaves_the_others_in_force(cap):
     limits = Limits(np.array([[0.0, 0], [1, 0]]), np.array([cap, 0.2]), 1, np.zeros(2))
     assert nearest(np.array([0.5, 0.3]), np.ones(2), limits) == pytest.approx([0.2, 0.3])
+
+
+@pytest.mark.parametrize("norm", [None, 0.5])
+def test_weights_within_limits_agree_with_an_independent_solver(norm):
+    coins, group, held = np.arange(1, 7), np.array([1.0, 1, 1, 1, 0, 0, 0]), cvxpy.Variable(7)
+    own = (held, [cvxpy.norm(held) <= 0.8 * norm]) if norm else ()
+    limits = Limits(group[None], np.array([0.2]), 0.8, np.zeros(7), *own)
+    others = [lambda w: 0.25 - group[1:] @ w, lambda w: (norm or 1) ** 2 - w @ w]
+    for seed in range(5):
+        linear, risk = problem(seed, 6)
+        expected = by_slsqp(linear, risk, 1, others)
+        np.testing.assert_allclose(solve(linear, risk, 1, (limits, coins)), expected, atol=5e-4)

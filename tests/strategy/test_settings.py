@@ -120,6 +120,7 @@ CHANGES_A_TRADE = {
     "portfolio.risk_window": ({}, "20min"),
     "portfolio.benchmark": ({}, 0.001),
     "portfolio.max_weight": ({}, 0.5),
+    "portfolio.caps": ({}, {"A": 0.3}),
     "rule.entry": ({}, "crossover"),
     "rule.options": (BIDDING, {"depth": 0.002}),
     "exit.kind": ({}, "next_close"),
