@@ -50,7 +50,7 @@ class Runner:
     model_failure: str | None = None
     """How a user's feature or forecaster failed at the last close."""
     first_forecast: int = 0
-    """When that is due, while history is too short for a model."""
+    """When the first forecast is due, while history is too short for a model."""
     deciding_since: float | None = None
 
     def report(self, stage: str, done: float) -> None:
@@ -65,7 +65,7 @@ class Runner:
     async def forecast(
         self, recent: Recent, first: int, store: Store, patience: float | None, gone: Sequence[str]
     ) -> tuple[Recent, Forecasts]:
-        """For its closes from `first` on. A fit is waited for as long as `patience` seconds."""
+        """Forecast its closes from `first` on, waiting up to `patience` seconds for a fit."""
         settings, fits, end = self.strategy.settings, self.fits, recent.market.end
         blank = Forecasts.blank(self.symbols, settings.data.bar, first, end)
         if not len(blank.times):

@@ -1,4 +1,4 @@
-"""What clients are shown of a strategy that changes only at a bar's close."""
+"""A strategy's forecasts, model and paper record, which change only at a bar's close."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class CloseSummary:
     failure: str | None = None
     """How a plug-in failed at the last close."""
     time: int = 0
-    """Of that close."""
+    """The time of that close."""
 
     @classmethod
     def at_start(

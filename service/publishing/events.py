@@ -19,7 +19,7 @@ _REMEMBERED = 200
 
 
 class Announcer:
-    """Each strategy has its own sequence of events, and so has the portfolio."""
+    """Numbers the events. Each strategy has its own sequence, and so has the portfolio."""
 
     def __init__(
         self, market: MarketKind, config: Callable[[], Config], known: Mapping[str, Sequence[Event]]
@@ -28,7 +28,7 @@ class Announcer:
         self.last: dict[str, Event] = {}
         self._orders: dict[str, tuple[Event, ...]] = {}
         self.events: list[tuple[str, Event]] = []
-        """Those that the journal has yet to be given."""
+        """The events that have yet to be journalled."""
         self.lines: list[str] = []
         for name, events in known.items():
             for event in events:
@@ -36,7 +36,7 @@ class Announcer:
         self.events = []
 
     def draft(self) -> "Announcer":
-        """A copy, to throw away if what it announces cannot be journalled."""
+        """Return a copy, to be thrown away if its new events cannot be journalled."""
         draft = copy(self)
         draft.last, draft._orders = dict(self.last), dict(self._orders)
         draft.events, draft.lines = self.events[:], self.lines[:]
@@ -46,9 +46,9 @@ class Announcer:
         return self.last[name].id if name in self.last else 0
 
     def orders(self, name: str, now: int, grace: int = 0) -> list[Event]:
-        """Those at market that are valid, or were within `grace`; oldest first.
+        """List the orders at market that are valid, or were within `grace`, oldest first.
 
-        One that a bad stamp dated ahead is not valid.
+        An order that a bad stamp dated ahead is not valid.
         """
         ended, ahead = to_datetime(now - grace), to_datetime(now + self._config().signals.valid_for)
         return [e for e in self._orders.get(name, ()) if e.valid_until > ended and e.time <= ahead]

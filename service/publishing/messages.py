@@ -59,7 +59,7 @@ def lasting_obstacle(checks: Sequence[Check]) -> str | None:
 
 
 def obstacles(checks: Sequence[Check]) -> str:
-    """What lasts comes first: whoever waits for the other to pass would wait in vain."""
+    """Say what blocks a buy. A lasting check comes first, since no next bar will lift it."""
     sentences = []
     if check := _first_failed(checks, lasting=True):
         sentences += [check.obstacle, check.sentence]

@@ -35,7 +35,7 @@ def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:
 def line_prices(
     lines: Lines, entries: Mapping[str, float], age: int = 0, peak: float = 0.0
 ) -> tuple[dict[str, float], dict[str, float]]:
-    """The targets and the stops, were every coin to move alike from its entry."""
+    """Give each coin's target and stop price, supposing that all coins move alike."""
     targets, stops = (
         {symbol: float(price * (1 + level)) for symbol, price in entries.items()}
         if -1 < level < math.inf

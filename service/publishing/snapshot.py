@@ -1,4 +1,4 @@
-"""What the API reads. The loop replaces it whole, so a reader needs no lock and never waits."""
+"""The API's view of the loop. Each snapshot is replaced whole, so a reader needs no lock."""
 
 import asyncio
 import math
@@ -43,7 +43,7 @@ class SnapshotReader:
     def __init__(self, journal: JournalReader) -> None:
         self.measures = Metrics()
         self.warnings: dict[str, str] = {}
-        """By whoever raised them, who also takes them back."""
+        """The standing warnings, by the part that raised each and will take it back."""
         self._journal = journal
         # Events never change, and every stream and webhook asks for a new one at the same moment.
         self._events = lru_cache(maxsize=8)(journal.events)
@@ -66,7 +66,7 @@ class SnapshotReader:
         return list(self._posted[0].accounts)
 
     def last_event_id(self, strategy: str) -> int:
-        """Zero for one that is not running, as it may not be after an edit."""
+        """Return its newest event's id, or zero if an edit has switched the strategy off."""
         account = self._posted[0].accounts.get(strategy)
         return account.last_event_id if account else 0
 

@@ -78,7 +78,7 @@ def send_events(
 
 
 def _key(target: Target) -> str:
-    """A URL may hold a secret, so the journal has only its digest."""
+    """Return the target's key in the journal. The URL is hashed, as it may hold a secret."""
     url, name = target
     return f"{hashlib.sha256(url.encode()).hexdigest()} {name}"
 
@@ -136,7 +136,7 @@ async def _send_all(
 
 
 async def _post(client: httpx.AsyncClient, url: str, event: Event, name: str) -> str | None:
-    """What went wrong, in words that hold no part of the URL."""
+    """Post one event. Returns what went wrong, if anything, without any part of the URL."""
     body, sent_at = event.model_dump_json().encode(), str(int(time.time()))
     headers = {
         "Content-Type": "application/json",

@@ -1,6 +1,7 @@
 """/health and the gauges follow whatever has capital."""
 
 import asyncio
+import shutil
 from pathlib import Path
 
 import pytest
@@ -10,15 +11,19 @@ from pennant.service.live import warm_up
 from pennant.service.publishing import replies
 from pennant.service.replay.cursor import ReplayCursor
 from pennant.strategy.errors import PennantError
-from pennant.strategy.times import MINUTE
+from pennant.strategy.times import HOUR, MINUTE
 from tests.service.live.midnight import MEMBERS, B, Night, slow_to_warm_up
 from tests.service.live.stepped import END, START, Stepped, fill
+from tests.service.live.test_live import COIN, T, exchange_with, live
+from tests.service.live.test_strategies import NOW, portfolio_of
+from tests.service.live.trio import ticks
+from tests.standin import StandIn
 
 UNFUNDED = "strategies.dip.capital=0"
 
 
-def gauges(night):
-    families = text_string_to_metric_families(night.snapshots.metrics().decode())
+def gauges(service):
+    families = text_string_to_metric_families(service.snapshots.metrics().decode())
     return {sample.name: sample.value for one in families for sample in one.samples}
 
 
@@ -117,6 +122,30 @@ def test_the_default_coins_need_not_be_listed_where_every_strategy_ranks_its_own
 
     night.play(script)
     night.assert_nothing_false_is_stored()
+
+
+def test_with_models_and_no_journal_health_waits_for_the_whole_decision(store):
+    models = [f"strategies.{name}.rule.options.model=true" for name in ("trend", "dip")]
+    with StandIn(ticks(), now=NOW) as exchange:
+        with portfolio_of(store, exchange, *models) as service:
+            before = service.wait(lambda signals: signals.orders and signals.target_weights)
+        shutil.rmtree(store.root / "journals")
+        with portfolio_of(store, exchange, *models) as service:
+            service.wait(lambda _: service.snapshots.health().healthy)
+            first, age = service.snapshots.portfolio(), gauges(service)["pennant_model_age_seconds"]
+            oldest = service.snapshots.signals("trend").model.fitted_at
+    assert (first.decided, first.target_weights) == (True, before.target_weights)
+    assert age == pytest.approx((first.as_of - oldest).total_seconds(), abs=HOUR / 1e9)
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_minutes_are_fetched_for_a_paper_record_and_not_for_a_name(store, guarded):
+    hourly = "data.bar=1h", "model.horizon=1h", "model.refit=1h", "model.delay=0s"
+    settings = *hourly, f"guard.enabled={guarded}"
+    with exchange_with() as exchange, live(store, exchange, *settings) as service:
+        service.wait(lambda signals: signals.forecasts)
+    assert not store.missing(COIN, T - 110 * MINUTE, T - 50 * MINUTE, bar=HOUR)
+    assert bool(store.missing(COIN, T - 110 * MINUTE, T - 50 * MINUTE)) != guarded
 
 
 def test_no_reply_is_built_until_a_client_asks_for_it(store, monkeypatch):
