@@ -38,12 +38,12 @@ class BlockerTally:
 
     def blockers(self) -> list[Blocker]:
         """The check that blocked most often comes first."""
-        return [self._blocker(name) for name, _ in self._counts.most_common()]
+        return [blocker(self._closest[name], count) for name, count in self._counts.most_common()]
 
     def decisive(self) -> Blocker | None:
         """What stood in the way most often, among the checks that buys got furthest to."""
-        ranked = sorted(self._counts, key=lambda n: (self._reach[n], self._counts[n]), reverse=True)
-        return self._blocker(ranked[0]) if ranked else None
+        name = max(self._counts, key=lambda n: (self._reach[n], self._counts[n]), default=None)
+        return None if name is None else blocker(self._closest[name], self._counts[name])
 
     def _note(self, check: Check, times: int, reach: tuple[bool, int]) -> None:
         if not check.passed:
@@ -52,18 +52,19 @@ class BlockerTally:
             if _miss(check) <= _miss(self._closest.get(check.name, check)):
                 self._closest[check.name] = check
 
-    def _blocker(self, name: str) -> Blocker:
-        check = self._closest[name]
-        return Blocker(
-            check=name,
-            source=check.source,
-            blocked=self._counts[name],
-            closest=check.value,
-            needs=check.needs,
-            limit=check.limit,
-            detail=check.detail,
-            sentence=_nearest_miss(check),
-        )
+
+def blocker(check: Check, blocked: int) -> Blocker:
+    """A check that stopped buys at so many bars, as it was when it came nearest to passing."""
+    return Blocker(
+        check=check.name,
+        source=check.source,
+        blocked=blocked,
+        closest=check.value,
+        needs=check.needs,
+        limit=check.limit,
+        detail=check.detail,
+        sentence=_nearest_miss(check),
+    )
 
 
 def _nearest_miss(check: Check) -> str:

@@ -37,43 +37,23 @@ def report(
     """`tallies` are those of the strategies that traded in `track`: one, or a portfolio's."""
     own = tallies[0] if track is tallies[0].published else None
     ungated, model = own.ungated if own else track, own.model if own else None
-    guarded, times, held = (
-        ungated is not track,
-        track.times,
-        market.buy_and_hold.equity(len(track.times)),
-    )
-    data, btc = market.data, market.btc(len(times))
+    guarded, times, data = ungated is not track, track.times, market.data
+    held, btc = market.buy_and_hold.equity(len(times)), market.btc(len(times))
     summary = summarise(track)
     bare = summarise(ungated) if guarded else summary
-    models = [tally.model for tally in tallies if tally.model]
-    uses = sorted(
-        (use for one in tallies for use in one.side_series()), key=lambda use: bool(use.leak)
-    )
+    uses = [use for tally in tallies for use in tally.side_series()]
+    uses.sort(key=lambda use: bool(use.leak))  # Of a series' tests, one that found a leak counts.
     side_series = list({(use.name, use.symbol): use for use in uses}.values())
     failure = next((tally.failure for tally in tallies if tally.failure), None)
-    withheld = [f"No verdict: {failure}."] * bool(failure)
-    withheld += [
-        f"In-sample, so no verdict: {seen}; start the backtest no earlier."
-        for tally in tallies
-        if (seen := tally.engine.strategy.in_sample(int(times[0])))
-    ]
-    line = next(iter(withheld), None) or no_verdict(side_series)
+    line = _withheld(tallies, failure, int(times[0])) or no_verdict(side_series)
     tests = robustness(track, btc, [_stress(*named) for named in stressed.items()])
-    rules = [tally.engine.strategy.rule for tally in tallies]
+    rules = [tally.strategy.rule for tally in tallies]
     if tests and summary.trades and not (own and rules[0].one_position):
         line = line or verdict_by_days(summary, tests)
     line = line or verdict(summary, bare, tallies[0].obstacle(), (times[-1] - times[0]) / DAY)
     simulated = any(symbol.startswith(SIMULATED_PREFIX) for symbol in data.symbols)
-    notes = [note for one in models for note in one.notes()]
-    notes += [
-        f"The brake stopped the buys of {tally.engine.strategy.name} at "
-        f"{counted(one.blocked, 'bar')}. To allow a deeper fall, raise brake.max_drawdown."
-        for tally in tallies
-        for one in tally.blockers.blockers()
-        if one.source == "brake"
-    ]
-    notes += [note for one in tallies for note in one.dropped.notes(one.engine.strategy.name)]
-    notes += _too_large(track, tallies)
+    notes = dict.fromkeys(_strategy_notes(track, tallies))
+    coverage = [one for t in tallies if t.model for one in t.model.skill.coverage(t.strategy.name)]
     importance = model.importance() if model else {}
     return Result(
         risks=[risk for rule in rules for risk in rule.risks],
@@ -96,12 +76,7 @@ def report(
             random_entries=own.random.report(ungated.trades) if own else NO_RANDOM_ENTRIES,
         ),
         skill=model.skill.skill() if model else {},
-        coverage=[
-            one
-            for t in tallies
-            if t.model
-            for one in t.model.skill.coverage(t.engine.strategy.name)
-        ],
+        coverage=coverage,
         importance=importance,
         feature_names={key: feature_words(key) for key in importance},
         gates=own.gate_report() if own else GateReport(),
@@ -109,7 +84,7 @@ def report(
         months=timeline.months(track, ungated, held),
         years=timeline.years(track, btc),
         robustness=tests,
-        notes=[*dict.fromkeys(notes), *trade_notes(ungated, guarded), *data.notes()],
+        notes=[*notes, *trade_notes(ungated, guarded), *data.notes()],
         settings=settings,
         equity=timeline.equity(times, track.equity, ungated.equity, held, btc),
         trades=[TradeReport.of(trade) for trade in track.trades],
@@ -126,9 +101,26 @@ def _stress(name: str, track: Track) -> Stress:
     )
 
 
-def _too_large(track: Track, tallies: Sequence[StrategyTally]) -> Iterator[str]:
-    """`account.size` limits only bids, and a large account must not think that it limits all."""
-    for strategy in (tally.engine.strategy for tally in tallies):
+def _withheld(tallies: Sequence[StrategyTally], failure: str | None, start: int) -> str | None:
+    """What stands in place of a verdict if a plug-in failed, or was trained on this range."""
+    if failure:
+        return f"No verdict: {failure}."
+    seen = next(filter(None, (tally.strategy.in_sample(start) for tally in tallies)), None)
+    return seen and f"In-sample, so no verdict: {seen}; start the backtest no earlier."
+
+
+def _strategy_notes(track: Track, tallies: Sequence[StrategyTally]) -> Iterator[str]:
+    yield from (note for tally in tallies if tally.model for note in tally.model.notes())
+    yield from (
+        f"The brake stopped the buys of {tally.strategy.name} at "
+        f"{counted(one.blocked, 'bar')}. To allow a deeper fall, raise brake.max_drawdown."
+        for tally in tallies
+        for one in tally.blockers.blockers()
+        if one.source == "brake"
+    )
+    yield from (note for tally in tallies for note in tally.dropped.notes(tally.strategy.name))
+    # `account.size` limits only bids, and a large account must not think that it limits all.
+    for strategy in (tally.strategy for tally in tallies):
         settings, (share, coin) = strategy.settings, track.largest.get(strategy.name, (0, ""))
         share *= settings.account.size
         if not strategy.rule.one_position and share > settings.costs.volume_share:

@@ -7,7 +7,7 @@ from pennant.strategy.dropped import UNFILLED, as_checks
 from pennant.strategy.engine import Decision, Engine
 from pennant.strategy.plugins.checks import yes_no
 from pennant.strategy.results.benchmarks import RandomBuyer
-from pennant.strategy.results.blockers import BlockerTally
+from pennant.strategy.results.blockers import BlockerTally, blocker
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.results.model_tally import ModelTally
 from pennant.strategy.results.notes import DroppedTally
@@ -20,14 +20,13 @@ from pennant.strategy.wording import counted
 
 class StrategyTally:
     def __init__(self, engine: Engine, start: int, end: int, coins: int) -> None:
-        self.engine, self._start = engine, start
-        strategy = engine.strategy
+        self.engine, self.strategy, self._start = engine, engine.strategy, start
         self.published = Track(start)
         self.ungated = Track(start) if engine.books.ungated else self.published
         self.blockers, self.random = BlockerTally(), RandomBuyer(engine, start, end)
-        self.model = (
-            ModelTally(strategy.settings, start, end, coins) if strategy.uses_forecasts else None
-        )
+        self.model: ModelTally | None = None
+        if self.strategy.uses_forecasts:
+            self.model = ModelTally(self.strategy.settings, start, end, coins)
         self.dropped = DroppedTally()
         self._leaks, self._series_read = LeakTest(), set[str]()
         self._filtered: dict[int, bool] = {}
@@ -73,13 +72,10 @@ class StrategyTally:
 
     def obstacle(self) -> Blocker | None:
         """What best explains a run with no trade."""
-        if not self.engine.has_bid:
-            return self.blockers.decisive()
+        if (found := self.blockers.decisive()) or not self.engine.has_bid:
+            return found
         unreached = "The rule bid, and the market never traded through a bid (costs.trade_through)"
-        (last_resort := BlockerTally()).add(
-            Decision(0, [yes_no("bid_reached", False, unreached, "bid reached")], (), None)
-        )
-        return self.blockers.decisive() or last_resort.decisive()
+        return blocker(yes_no("bid_reached", False, unreached, "bid reached"), 1)
 
     @property
     def failure(self) -> str | None:

@@ -10,7 +10,7 @@ _LARGE_FALL = 0.05
 
 def verdict(summary: Summary, bare: Summary, blocker: Blocker | None, days: float) -> str:
     if summary.trades:
-        return _judged(summary, days)
+        return f"{_outcome(summary).capitalize()}: {_reading(summary, days)}."
     if summary.exit_reasons:
         return "No trades: none of the buys filled. The notes say why."
     if blocker is None:
@@ -25,15 +25,10 @@ def verdict(summary: Summary, bare: Summary, blocker: Blocker | None, days: floa
 
 
 def verdict_by_days(summary: Summary, tests: Robustness) -> str:
-    """For strategies whose trades overlap or last for weeks, so that only days can be counted."""
+    """The verdict from daily returns, for strategies whose trades overlap or last for weeks."""
     story = _outcome(summary, least_fall=0).capitalize()
     if summary.net_return <= 0 or tests.sharpe is None:
-        reading = (
-            "costs took more than the signals earned"
-            if summary.gross_return > 0
-            else "no sign of an edge"
-        )
-        return f"{story}: {reading}."
+        return f"{story}: {_no_gain(summary)}."
     sharpe, alpha = tests.sharpe, tests.alpha
     figure = (
         f"its Sharpe ratio of {sharpe.value:.2f} may lie from {sharpe.low:.2f} to {sharpe.high:.2f}"
@@ -60,20 +55,21 @@ def verdict_by_days(summary: Summary, tests: Robustness) -> str:
     )
 
 
-def _judged(summary: Summary, days: float) -> str:
+def _reading(summary: Summary, days: float) -> str:
+    if summary.net_return <= 0:
+        return _no_gain(summary)
     interval = summary.mean_trade_interval
-    is_brief = summary.trades < _FEWEST_TRADES or days < _FEWEST_DAYS
-    if summary.net_return > 0 and (interval is None or is_brief):
-        reading = "too few trades or days to tell an edge from luck"
-    elif summary.net_return > 0 and interval and interval[0] > 0:
-        reading = "the mean trade is above zero with 95% confidence; confirm it on another period"
-    elif summary.net_return > 0:
-        reading = "luck could explain it"
-    elif summary.gross_return > 0:
-        reading = "costs took more than the signals earned"
-    else:
-        reading = "no sign of an edge"
-    return f"{_outcome(summary).capitalize()}: {reading}."
+    if interval is None or summary.trades < _FEWEST_TRADES or days < _FEWEST_DAYS:
+        return "too few trades or days to tell an edge from luck"
+    if interval[0] > 0:
+        return "the mean trade is above zero with 95% confidence; confirm it on another period"
+    return "luck could explain it"
+
+
+def _no_gain(summary: Summary) -> str:
+    if summary.gross_return > 0:
+        return "costs took more than the signals earned"
+    return "no sign of an edge"
 
 
 def _outcome(summary: Summary, least_fall: float = _LARGE_FALL) -> str:
