@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from pennant.service.journal.disk import disk_check
-from pennant.service.live.engine import ON_TIME
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.market_data import MarketData
 from pennant.service.live.runner import Runner
+from pennant.service.live.terms import ON_TIME
 from pennant.service.publishing.health import (
     TOO_LITTLE_HISTORY,
     Finding,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pennant.service.journal.tables import DecisionRow, SpanRow
-from pennant.service.live.engine import ON_TIME
+from pennant.service.live.terms import ON_TIME
 from pennant.service.state.state_format import as_json
 from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Pass

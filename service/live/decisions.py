@@ -13,13 +13,13 @@ from pennant.service.concurrency import run_all
 from pennant.service.feeds.clock import StartOver
 from pennant.service.history import StoredHistory
 from pennant.service.live.checks import LiveChecks
-from pennant.service.live.engine import CatchUp, Terms
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.group_runner import GroupRunner, StepInput
 from pennant.service.live.market_data import MarketData
 from pennant.service.live.recent import Recent
 from pennant.service.live.runner import Lacking, Runner
 from pennant.service.live.state_store import StateStore
+from pennant.service.live.terms import CatchUp, StepTerms
 from pennant.service.live.ticks import NO_TICKS, TickBuffer, Ticks
 from pennant.service.live.warm_up import WarmUp
 from pennant.service.progress import silent
@@ -202,7 +202,7 @@ class DecisionPath:
             nothing = Forecasts.blank(market.symbols, bar, 0, 0)
             chunks[name] = Chunk(runner.seen(runner.recent), nothing, history.tape(market))
         await self._group_runner.step(
-            StepInput(chunks, until, terms=Terms(halted=state.halts(until)))
+            StepInput(chunks, until, terms=StepTerms(halted=state.halts(until)))
         )
         parts.moved()
 
@@ -253,7 +253,7 @@ class DecisionPath:
             halted = parts.state_store.state.halts(now)
             unavailable = set(gone).union(*(self._unavailable(recents[n], n) for n in recents))
             given = StepInput(
-                chunks, until, terms=Terms(parts.exchange.listings, unavailable, again, halted)
+                chunks, until, terms=StepTerms(parts.exchange.listings, unavailable, again, halted)
             )
             vetoes = parts.checks.vetoes
             await self._group_runner.step(

@@ -343,10 +343,8 @@ def _resume_from(state_store: StateStore, now: int) -> int:
     state, group = state_store.state, state_store.group
     bars = [base_bar(strategy.settings.data.bar) for strategy in group.strategies.values()]
     states, bar = [state.strategies[name] for name in group.names], math.lcm(*bars)
-    times = [strategy_state.reached for strategy_state in states]
-    times += [
-        watched.earliest for strategy_state in states for watched in strategy_state.watched.values()
-    ]
+    times = [own.reached for own in states]
+    times += [watched.origin.watch.clock for own in states for watched in own.watched.values()]
     # A strategy that is new, or was switched off for long, must not cost the others their ticks.
     near = [time for time in times if time > state.recorded - TICK_CATCH_UP]
     since = floor(min([state.recorded, *near]), bar)

@@ -1,206 +1,277 @@
-"""From a delivery to a sell. Nothing here waits for a fit, the store or a request for history.
+"""The exit watcher, which takes a trade to a sell and waits for no fit, store or request.
 
-The books move only with their decisions. So copies of the published positions that have lines are
-followed here to the newest trade, and the books are told of the sells.
+A book owns its positions, but moves only when a minute has closed. So the watcher reads on from the
+book's position to the newest trade, and publishes the sell. The book then records it.
 """
 
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from pennant.service.live.early_exits import EarlyExitCheck, expire
+from pennant.service.live.early_trades import bring_forward
 from pennant.service.live.gaps import Candles, Gap, trades_only
 from pennant.service.live.market_data import MarketData
 from pennant.service.live.state_store import StateStore
 from pennant.service.live.ticks import Delivery, Ticks
-from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import is_stuck, mind_halts
-from pennant.strategy.arrays import Floats
-from pennant.strategy.data import tape
+from pennant.service.state.live_state import Watched
 from pennant.strategy.data.market import silence
-from pennant.strategy.data.tape import Tape
+from pennant.strategy.data.tape import Tape, TickSource
+from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading.advance import follow
+from pennant.strategy.trading.execution import Execution
 from pennant.strategy.trading.lines import Lines
-from pennant.strategy.trading.position import Position
+from pennant.strategy.trading.position import Position, Reason
 
 _NO_LINES = Lines()
+_NEVER = 2**62
+_PATIENCE_SECONDS = 1
+"""How long an exit that missing trades could change waits for them, while none come."""
+_LONGEST_WAIT_SECONDS = 5
+
+Key = tuple[str, int]
+"""A position, by the name of its book and its id."""
 
 
-class ExitPath:
+@dataclass
+class _Wait:
+    """An exit that has been found, and waits for missing trades or for the present price."""
+
+    moment: int
+    found_at: float
+    whole_until: int
+    gained_at: float
+
+    def goes_on(self, moment: int, whole_until: int) -> bool:
+        """True for as long as a refill is gaining on the exit, within a limit."""
+        clock = time.monotonic()
+        if whole_until > self.whole_until + SECOND:
+            self.whole_until, self.gained_at = whole_until, clock
+        if moment != self.moment:
+            self.moment, self.found_at = moment, clock
+        gaining = clock - self.gained_at < _PATIENCE_SECONDS
+        return gaining and clock - self.found_at < _LONGEST_WAIT_SECONDS
+
+
+class ExitWatcher:
     def __init__(self, state_store: StateStore, market: MarketData) -> None:
         self._state_store, self._market, self._gaps = state_store, market, market.gaps
-        self._early_exits, self._behind = EarlyExitCheck(self._gaps), True
+        self._waits: dict[Key, _Wait] = {}
 
     def begin(self, since: int, now: int) -> None:
         """Deliveries will start at `since`. What a position has missed before that is a gap."""
         self._market.begin(since, now)
-        self._defer(now)
-        for _, watched in self._watching():
+        for watched in self._watched().values():
+            if watched.origin.watch.clock < since:
+                watched.origin = watched.position
             if (clock := watched.position.watch.clock) < since:
                 for symbol in watched.position.symbols:
                     self._gaps.lose(symbol, clock, since)
-            if watched.reread and watched.reread.watch.clock < since:
-                watched.reread = None
-        self.follow()
+        self.check()
 
-    def take(self, delivery: Delivery, now: int) -> None:
-        market, ticks = self._market, delivery.ticks
-        self.mind_the_lag(now)
-        stragglers = market.take(delivery)
-        self._early_exits.take(delivery.batch)
-        self.mind_the_lag(now)
-        self._go_back(stragglers, now)
-        self.follow()
-        # More trades may yet share the newest instant, so it is read early only for an exit.
-        if len(ticks) and ticks["time"][-1] == market.until and self._would_sell(market.until + 1):
-            market.delivered = max(market.delivered, market.until + 1)
-            self.follow()
-        self.look_ahead(now)
+    def take(self, delivery: Delivery) -> None:
+        stragglers = self._market.take(delivery, keep_glimpses=bool(self._waits))
+        for symbol, (start, _) in delivery.batch.lost.items():
+            for watched in self._holding({symbol}):
+                # The trade that filled it in the last process cannot be read again.
+                entry = watched.position.entry_time
+                if watched.outdated and entry and start <= entry >= watched.origin.watch.clock:
+                    watched.origin = watched.position
+        for coin in np.unique(stragglers["coin"]).tolist():
+            symbol, trades = self._market.followed[coin], stragglers[stragglers["coin"] == coin]
+            for watched in self._holding({symbol}):
+                watched.outdated = True
+                if reason := _touched_earlier(watched.origin, symbol, trades):
+                    watched.origin.watch.overdue = watched.position.watch.overdue = reason
+                    self._state_store.touch()
+        self.check()
 
-    def follow(self) -> None:
-        """Move the positions on as far as the ordered trades go."""
-        state_store, watching = self._state_store, self._watching()
-        until = self._market.advance([watched.position for _, watched in watching])
+    def check(self, blind: bool = False) -> None:
+        """Read every position on, and sell those that have met an exit.
+
+        With `blind` the feed has brought nothing for a while, so time limits go by the clock.
+        """
+        state_store, watching = self._state_store, self._watched()
+        until = self._market.advance([watched.position for watched in watching.values()])
         state_store.state.followed = max(state_store.state.followed, until)
-        for name, watched in watching:
-            position = watched.position
-            entered = position.entry_time
-            watched.note()
-            for stretch, stop in self._gaps.stretches(self._tape(position), until):
-                follow(position, stretch, stop, {})
-                if position.sell:
-                    state_store.sell(name, position)
-                    break
-                watched.note()
-            if position.entry_time != entered:
-                state_store.touch()
+        waits, self._waits = self._waits, {}
+        for key, watched in watching.items():
+            found = self._exit_of(watched, until, blind, waits.get(key))
+            if isinstance(found, _Wait):
+                self._waits[key] = found
+            elif found and found.sell:
+                state_store.sell(key[0], found)
         for position in (one for positions in state_store.ungated.values() for one in positions):
             if position.lines != _NO_LINES and not position.sell:
-                follow(position, self._tape(position), until, {})
-
-    def look_ahead(self, now: int) -> None:
-        timely, watching = self._market.timely(now), self._watching()
-        self._early_exits.keep_only({(name, watched.position.id) for name, watched in watching})
-        for name, watched in watching:
-            held = watched.position
-            if sold := self._early_exits.exit_of(
-                (name, held.id), held, self._tape(held), now, timely
-            ):
-                self._state_store.sell(name, sold)
-
-    def sell_if_due(self, now: int) -> None:
-        """With no prices to go by, an exit that is already known to be due must still go out."""
-        self._defer(now)
-        for name, watched in self._watching():
-            expire(watched.position, now)
-            if watched.position.sell:
-                self._state_store.sell(name, watched.position)
-
-    def mind_the_lag(self, now: int) -> None:
-        """While the feed is behind, an exit on the ordered tape waits for the present price."""
-        (market := self._market).mind_the_lag()
-        if market.behind_since or self._behind:
-            self._defer(now if market.behind_since else max(market.delivered, market.started))
-        self._behind = bool(market.behind_since)
+                follow(position, self._tape(position, self._market.ticks.of_coin), until, {})
 
     async def mend(self, candles: Candles, now: Callable[[], int]) -> None:
-        """Follow the positions through each gap again when its candles come, for ever."""
+        """Read the positions through each gap again when its candles come, for ever."""
 
         def mended(gap: Gap) -> None:
-            self._rewind(gap.symbols, gap.start)
-            self._defer(now())
-            self.follow()
-            self.look_ahead(now())
+            for watched in self._holding(gap.symbols):
+                watched.outdated, watched.late_before = True, now()
+            self.check()
 
         await self._gaps.mend(candles, now, mended)
 
-    def forget_before(self, close: int) -> None:
-        """Every book has been shown the trades before this."""
-        watching = [watched for _, watched in self._watching()]
-        coins = {symbol for watched in watching for symbol in watched.position.symbols}
-        since = min([close, *(watched.earliest for watched in watching)])
+    def after_step(self, close: int) -> None:
+        """Take up the books' positions, and drop the ticks before `close` that no exit may need."""
+        self.check()
+        for name, own in self._state_store.state.strategies.items():
+            for booked in own.books.published.positions:
+                if (watched := own.watched.get(booked.id)) and (name, booked.id) not in self._waits:
+                    self._move_origin(watched, booked)
+        watching = self._watched().values()
+        coins = {symbol for watched in watching for symbol in watched.origin.symbols}
+        since = min([close, *(watched.origin.watch.clock for watched in watching)])
         since = self._market.ticks.forget_before(close, coins, since)
-        for watched in watching:
-            watched.forget_before(since)
         self._gaps.forget_before(close, since)
+        for watched in watching:
+            if watched.origin.watch.clock < since:  # There was no room for all of its ticks.
+                watched.origin = watched.position
 
-    def _watching(self) -> list[tuple[str, Watched]]:
-        """A position that the books have opened or changed gets a new copy here.
+    def _read_in_order(self, watched: Watched, until: int) -> tuple[Position, Position | None]:
+        """Read the ordered ticks. Returns the position as last held and, if it sells, as sold."""
+        again = watched.outdated and until >= watched.position.watch.clock
+        held, ticks = watched.origin if again else watched.position, self._market.ticks.of_coin
+        position = self._read(held, ticks, until, until)
+        if (position.entry_time or _NEVER) > (watched.position.entry_time or _NEVER):
+            # The trade that filled it did not come again, so this reading is worse than the last.
+            held = watched.origin = watched.position
+            position = self._read(held, ticks, until, until)
+        if position.sell:
+            return held, position
+        if position.entry_time != watched.position.entry_time:
+            self._state_store.touch()
+        watched.position, watched.outdated = position, watched.outdated and not again
+        return position, None
 
-        One that is stuck in a halt is left to the books, until its coin trades again.
+    def _exit_of(
+        self, watched: Watched, until: int, blind: bool, wait: _Wait | None
+    ) -> Position | _Wait | None:
+        """The position with its sell, if it has one now, or else any wait for that sell."""
+        market, now = self._market, self._market.clock.now()
+        held, sold = self._read_in_order(watched, until)
+        whole = {symbol: market.whole_until(symbol) for symbol in held.symbols}
+        whole_until = min(whole.values())
+        if not (sold or blind or whole_until > until + 1 or market.early.any_from(until, whole)):
+            return None
+
+        # What is not in order yet may change, so it is read afresh each time.
+        known = {symbol: market.all_trades(symbol, held.watch.clock) for symbol in whole}
+        newest = {symbol: int(ticks.times.max(initial=0)) for symbol, ticks in known.items()}
+        end = max(whole_until, max(newest.values()) + 1)
+        if held.entry_time is not None:
+            bring_forward(known, whole)
+        read = partial(self._read, held, lambda s, a, b: known[s].within(a, b), whole_until, end)
+        position = sold or read()
+        if not (sell := position.sell):
+            return read(max(now, end + 1)) if blind else None
+
+        # With one coin and a known entry, a trade beyond a line needs no other to make it so.
+        entered = (position.entry_time or _NEVER) < max(whole_until, held.watch.clock)
+        sure = sell.time < whole_until or (len(whole) == 1 and entered and "stop" in sell.reason)
+        # The price may have been beyond the line for all the time that nothing was seen.
+        seen = max(whole_until, *(t[t < sell.time].max(initial=0) for t, *_ in known.values()))
+        timely = market.timely(now)
+        late = sell.time < max(timely, watched.late_before) or seen < min(sell.time, timely)
+        priced = all(max(whole[symbol], newest[symbol]) >= timely for symbol in whole)
+        if not ((sure or sold) and (priced or not late)):
+            wait = wait or _Wait(sell.time, clock := time.monotonic(), whole_until, clock)
+            if wait.goes_on(sell.time, whole_until):
+                watched.late_before = now if late else watched.late_before
+                return wait
+        return read(max(now, end + 1)) if late else position
+
+    def _read(
+        self, start: Position, ticks: TickSource, whole_until: int, end: int, sell_at: int = 0
+    ) -> Position:
+        """A copy of `start` that has read on to `end`. Beyond `whole_until`, trades may be missing.
+
+        With `sell_at`, any exit that is due by then is made then, at the latest prices, as late.
         """
-        found, now = [], self._state_store.timely()[0]
-        halted = self._state_store.state.halts(now)
-        for name, strategy_state in self._state_store.state.strategies.items():
-            for position in strategy_state.held:
-                if is_stuck(position, halted):
-                    strategy_state.watched.pop(position.id, None)
-                elif position.lines != _NO_LINES:
-                    if position.id not in strategy_state.watched:
-                        strategy_state.watched[position.id] = Watched.of(position)
-                        mind_halts(strategy_state.watched[position.id].position, halted, now)
-                    found.append((name, strategy_state.watched[position.id]))
+        position, tape = start.copy(), self._tape(start, ticks)
+        position.watch.exits_deferred_until = sell_at
+        if sell_at or not position.watch.overdue:
+            for stretch, stop in self._gaps.stretches(tape, whole_until):
+                follow(position, stretch, stop, {})
+            follow(position, trades_only(tape), end, {})
+        if not position.sell and (sell_at or position.watch.overdue):
+            Execution(position).on_clock(sell_at)
+        return position
+
+    def _watched(self) -> dict[Key, Watched]:
+        """The published positions that have lines. One that its book has changed starts afresh.
+
+        One that is stuck in a halt is left to its book, until its coin trades again.
+        """
+        found, market, state = {}, self._market, self._state_store.state
+        halted = state.halts(now := market.clock.now())
+        for name, own in state.strategies.items():
+            before, own.watched = own.watched, {}
+            for booked in own.books.published.positions:
+                key, watched = (name, booked.id), before.get(booked.id)
+                if booked.sell or booked.id in own.published_sells or booked.lines == _NO_LINES:
+                    continue
+                if is_stuck(watched.position if watched else booked, halted):
+                    continue
+                if not watched or (key not in self._waits and _has_changed(booked, watched)):
+                    watched = _watch(booked, halted, now)
+                watched.late_before = max(watched.late_before, market.started)
+                if watched.origin.watch.clock < market.ticks.whole_from:
+                    watched.origin = watched.position
+                found[key] = own.watched[booked.id] = watched
         return found
 
-    def _defer(self, now: int) -> None:
-        """An exit that is found before `now` will be issued at `now`, marked late."""
-        for _, watched in self._watching():
-            watched.position.watch.exits_deferred_until = now
+    def _move_origin(self, watched: Watched, booked: Position) -> None:
+        """Keep the origin a minute behind the book, once all that the book missed has been read."""
+        # A book that missed the trade which filled the position would move the client's lines.
+        latest = booked if booked.entry_time == watched.position.entry_time else watched.position
+        earlier = watched.next_origin = watched.next_origin or latest
+        since = earlier.watch.clock
+        unread = watched.outdated or self._gaps.awaits_candles(booked.symbols, since)
+        if booked.watch.clock >= since + MINUTE and not unread:
+            watched.next_origin = latest
+            if since > watched.origin.watch.clock:
+                watched.origin, watched.outdated = earlier.copy(), True
 
-    def _would_sell(self, until: int) -> bool:
-        trials = [watched.position.copy() for _, watched in self._watching()]
-        for trial in trials:
-            follow(trial, self._tape(trial), until, {})
-        return any(trial.sell for trial in trials)
+    def _holding(self, symbols: set[str]) -> list[Watched]:
+        return [w for w in self._watched().values() if not symbols.isdisjoint(w.position.symbols)]
 
-    def _go_back(self, stragglers: Ticks, now: int) -> None:
-        """Set the positions back to before the trades that they were not shown."""
-        for _, watched in self._watching():
-            watch = watched.position.watch
-            if (past := watched.reread) and self._market.delivered >= watch.clock:
-                # Trades that were on their way when the last process ended have now come in order.
-                watched.reread = None
-                if not watch.overdue:
-                    watched.amend(past)
-                    watched.go_back(past.watch.clock)
-        for coin in np.unique(stragglers["coin"]).tolist():
-            own, symbol = stragglers[stragglers["coin"] == coin], self._market.followed[coin]
-            first = int(own["time"][0])
-            for watched in self._rewind({symbol}, first):
-                # Too old for any checkpoint, it is still that coin's latest word.
-                position, times = watched.position, own["time"]
-                # What traded before a bid had filled says nothing of its lines.
-                opened = position.signal_time if position.legs[0].order else position.entry_time
-                old = own[
-                    (times < position.watch.clock) & (times > (opened or position.signal_time))
-                ]
-                if len(old):
-                    self._read_now(watched, symbol, old["price"])
-                if first < self._market.timely(now):
-                    position.watch.exits_deferred_until = now
-
-    def _rewind(self, symbols: set[str], moment: int) -> list[Watched]:
-        touched = [w for _, w in self._watching() if not symbols.isdisjoint(w.position.symbols)]
-        for watched in touched:
-            watched.go_back(moment)
-        return touched
-
-    def _read_now(self, watched: Watched, symbol: str, prices: Floats) -> None:
-        position, watch = watched.position, watched.position.watch
-        clock = watch.clock
-        # An exit is only noted.
-        watch.exits_deferred_until = max(watch.exits_deferred_until, clock + 2)
-        at_once = Tape(self._tape(position).market, partial(_at_once, symbol, prices))
-        follow(position, trades_only(at_once), clock + 1, {})
-        watch.clock = clock
-        watched.amend(position)
-
-    def _tape(self, position: Position) -> Tape:
+    def _tape(self, position: Position, ticks: TickSource) -> Tape:
         bar = self._state_store.group.strategies[position.strategy].settings.data.bar
-        return Tape(silence((), bar), self._market.ticks.of_coin)
+        return Tape(silence((), bar), ticks)
 
 
-def _at_once(coin: str, prices: Floats, symbol: str, start: int, _: int) -> tape.Ticks:
-    prices = prices[: len(prices) * (symbol == coin)]
-    return tape.Ticks(np.full(len(prices), start), prices, np.ones(len(prices)))
+def _watch(booked: Position, halted: set[str], now: int) -> Watched:
+    """Begin from a copy of the book's position, whose orders do not wait for other sales' cash."""
+    mind_halts(position := booked.copy(), halted, now)
+    watched = Watched(position, position, late_before=position.watch.exits_deferred_until)
+    for order in (leg.order for leg in position.legs):
+        if order and order.awaited:
+            order.cash, order.awaited, watched.provisional = order.cash + order.awaited, 0.0, True
+    return watched
+
+
+def _has_changed(booked: Position, watched: Watched) -> bool:
+    """Whether the book knows better: of the lines, of an order's cash, or of an overdue exit."""
+    return (
+        booked.lines != watched.position.lines
+        or (watched.provisional and booked.watch.clock > watched.origin.watch.clock)
+        or bool(booked.watch.overdue and not watched.position.watch.overdue)
+    )
+
+
+def _touched_earlier(origin: Position, symbol: str, trades: Ticks) -> Reason | None:
+    """The line touched by any trade that is too old to be read in order, as of the origin."""
+    entered, position = origin.entry_time or origin.watch.clock, origin.copy()
+    position.watch.exits_deferred_until = 0
+    for trade in trades[(trades["time"] > entered) & (trades["time"] < origin.watch.clock)]:
+        prices = [trade["price"] if x.symbol == symbol else x.quote.printed for x in position.legs]
+        if Execution(position).check_lines(int(trade["time"]), prices):
+            return position.reason
+    return None

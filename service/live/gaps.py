@@ -86,6 +86,11 @@ class Gaps:
         now = time.monotonic()
         return min([until, *(gap.start for gap in self._gaps if now < gap.wait_until)])
 
+    def awaits_candles(self, symbols: Sequence[str], before: int) -> bool:
+        """Whether a gap of one of these coins that began before this time still lacks candles."""
+        lacking = (gap for gap in self._gaps if gap.start < before and not gap.whole)
+        return any(not gap.symbols.isdisjoint(symbols) for gap in lacking)
+
     def stretches(self, tape: Tape, until: int) -> Iterator[tuple[Tape, int]]:
         """The tapes to follow, in turn, and how far each."""
         for gap in self._gaps:

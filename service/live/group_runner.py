@@ -11,11 +11,12 @@ from functools import partial
 from pennant.service.journal.tables import Point
 from pennant.service.live.bars import base_bar
 from pennant.service.live.decision_rows import decision_rows
-from pennant.service.live.engine import ON_TIME, Terms
 from pennant.service.live.state_store import StateStore, Step
+from pennant.service.live.terms import ON_TIME, StepTerms
 from pennant.service.publishing.close_summary import CloseSummary
+from pennant.service.schemas import ClosedTrade
 from pennant.service.state import halts
-from pennant.service.state.live_state import StrategyState
+from pennant.service.state.live_state import DecisionState, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup, catches_up
 from pennant.strategy.driver import Chunk, Driver, Pass, Vetoes
 from pennant.strategy.engine import ON_PAPER, Engine
@@ -23,7 +24,12 @@ from pennant.strategy.market_view import MarketView
 from pennant.strategy.plugins.checks import Check
 from pennant.strategy.plugins.plugin import Caller
 from pennant.strategy.settings import PORTFOLIO
-from pennant.strategy.times import ceil
+from pennant.strategy.times import ceil, to_datetime
+from pennant.strategy.trading.account import Fill
+from pennant.strategy.trading.position import Position, SellSignal
+
+Sells = Mapping[str, Mapping[int, SellSignal]]
+"""By book and position, the sells that the exit watcher has published."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class StepInput:
     """One for each strategy. A close that has been decided on is only shown."""
     until: int
     vetoes: Vetoes | None = None
-    terms: Terms = field(default_factory=Terms)
+    terms: StepTerms = field(default_factory=StepTerms)
     last: bool = False
     """The market ends here, so whatever is open is sold at the last prices."""
 
@@ -44,40 +50,41 @@ class GroupRunner:
     async def step(self, given: StepInput) -> None:
         state_store = self._state_store
         while True:
-            states = {
-                name: self._copy(state_store.state.strategies[name]) for name in self.group.names
-            }
+            now = {name: state_store.state.strategies[name] for name in self.group.names}
+            states = {name: self._copy(own) for name, own in now.items()}
+            sells = {name: dict(own.published_sells) for name, own in now.items()}
             for books in (own.books for own in states.values()):
                 for book in filter(None, (books.published, books.ungated)):
                     for position in book.positions:
                         halts.mind_halts(position, given.terms.halted, state_store.timely()[0])
-            step = await asyncio.to_thread(self._run, states, dict(state_store.summaries), given)
+            step = await asyncio.to_thread(
+                self._run, states, sells, dict(state_store.summaries), given
+            )
             # If its buys could not be journalled, the vetoes will now say so.
             if state_store.adopt(step):
                 return
 
-    def _copy(self, own: StrategyState) -> StrategyState:
-        """One whose books know what has been published ahead of them."""
-        books = own.books.copy()
-        for position in books.published.positions:
+    def _copy(self, own: StrategyState) -> DecisionState:
+        """A copy whose published book knows what has been published ahead of it."""
+        book = (copy := own.for_step()).books.published
+        for position in book.positions:
             if sell := own.published_sells.get(position.id):
                 position.watch.exits_deferred_until = sell.time
             elif watched := own.watched.get(position.id):
-                position.watch.exits_deferred_until = watched.position.watch.exits_deferred_until
-        for name, bids in books.published.bids.items():
+                position.watch.exits_deferred_until = watched.late_before
+        for name, bids in book.bids.items():
             if name in own.withdrawn:
                 # Bids fill by whole bars, and a client may have been hit before it could cancel.
                 bar = base_bar(self.group.strategies[name].settings.data.bar)
                 bids.valid_until = min(bids.valid_until, ceil(own.withdrawn[name], bar))
-        return replace(
-            own,
-            books=books,
-            published_sells=dict(own.published_sells),
-            withdrawn=dict(own.withdrawn),
-        )
+        return copy
 
     def _run(
-        self, states: dict[str, StrategyState], known: dict[str, CloseSummary], given: StepInput
+        self,
+        states: dict[str, DecisionState],
+        sells: Sells,
+        known: dict[str, CloseSummary],
+        given: StepInput,
     ) -> Step:
         step = Step(states)
         engines = {
@@ -89,29 +96,29 @@ class GroupRunner:
         for name, chunk in given.chunks.items():
             first = 0 if name in given.terms.catching_up else states[name].decided + 1
             chunks[name] = replace(chunk, forecasts=chunk.forecasts.between(first, given.until + 1))
-        _sell_as_published(states)
+        _sell_as_published(states, sells)
         begun = any(given.until >= states[name].books.start for name in engines)
         every_close = begun or bool(given.terms.catching_up)
         order_times = partial(self._order_time, given.terms, step)
         passes = driver.run(chunks, given.until, given.vetoes, every_close, order_times)
-        _sell_as_published(states)
+        _sell_as_published(states, sells)
         if given.last:
             driver.finish(given.until)
 
         for name, own in states.items():
             step.events[name] = own.books.published.take_events()
+            step.ungated[name] = own.books.ungated.take_events() if own.books.ungated else []
             own.reached = max(own.reached, given.until)
             self._value(name, own, given, step)
+            _note_closed(name, own, step)
         for name, engine in engines.items():
-            ungated = engine.books.ungated
-            step.ungated[name] = ungated.take_events() if ungated else []
             self._note(engine, passes[name], given, step)
             if shown := self._shown(engine, passes[name], given.chunks[name]):
                 step.summaries[name] = known[name].after(engine, shown, passes[name].decisions)
         return step
 
     def _order_time(
-        self, terms: Terms, step: Step, name: str, close: int, vetoes: Sequence[Check]
+        self, terms: StepTerms, step: Step, name: str, close: int, vetoes: Sequence[Check]
     ) -> int:
         """When a close's orders are placed. It also notes what is left to be made up later."""
         time = terms.catching_up[name].time if name in terms.catching_up else close
@@ -134,10 +141,7 @@ class GroupRunner:
             own.left_out = [s for s in done.market.symbols if s in given.terms.unavailable]
         if done.decisions:
             last = done.decisions[-1]
-            own.reasons, own.reasons_at = (
-                [*last.checks, *last.gate_checks],
-                last.time,
-            )
+            own.reasons, own.reasons_at = [*last.checks, *last.gate_checks], last.time
         first = 0 if again else own.books.start
         events, postponed = (step.events[name], step.ungated[name]), pending == "decision"
         rows, spans = decision_rows(engine.strategy, done, first, *events, again, postponed)
@@ -150,15 +154,11 @@ class GroupRunner:
         engine.prepare(view := MarketView(chunk.market, chunk.forecasts, engine.strategy.settings))
         return view
 
-    def _value(self, name: str, own: StrategyState, given: StepInput, step: Step) -> None:
+    def _value(self, name: str, own: DecisionState, given: StepInput, step: Step) -> None:
         """At a close of its shortest bars, add a point to its curves."""
         members = self.group.strategies
         finest = members.get(name) or min(members.values(), key=lambda s: s.settings.data.bar)
-        settings, market, books = (
-            finest.settings,
-            given.chunks[finest.name].market,
-            own.books,
-        )
+        settings, market, books = (finest.settings, given.chunks[finest.name].market, own.books)
         if given.until < max(own.score.since, own.reached):
             return
         equity = partial(halts.equity, halted=given.terms.halted)
@@ -171,10 +171,41 @@ class GroupRunner:
             step.entry.points.append(Point(given.until, *worths, name, btc))
 
 
-def _sell_as_published(states: Mapping[str, StrategyState]) -> None:
+def _note_closed(name: str, own: DecisionState, step: Step) -> None:
+    """Add the step's fills and closed trades to its journal entry, and to the record."""
+    closed, on_paper = (
+        [one for one in events if isinstance(one, Position)]
+        for events in (step.events[name], step.ungated[name])
+    )
+    step.entry.fills += [(name, one) for one in step.events[name] if isinstance(one, Fill)]
+    step.entry.trades += [(name, _as_trade(position, real=True)) for position in closed]
+    step.entry.trades += [(name, _as_trade(position, real=False)) for position in on_paper]
+    own.score = replace(own.score, trades=own.score.trades + sum(one.filled for one in closed))
+    if ungated := own.books.ungated:
+        own.sold_on_paper = last_sold([*ungated.positions, *on_paper, own.sold_on_paper])
+
+
+def _as_trade(position: Position, real: bool) -> ClosedTrade:
+    assert position.exit_time is not None
+    return ClosedTrade(
+        position_id=position.id,
+        signal_time=to_datetime(position.signal_time),
+        entry_time=to_datetime(position.entry_time) if position.entry_time else None,
+        exit_time=to_datetime(position.exit_time),
+        weights=position.weights,
+        entry_prices=position.entry_prices,
+        exit_prices=position.exit_prices,
+        reason=position.reason,
+        gross_return=position.gross_return,
+        net_return=position.net_return,
+        real=real,
+    )
+
+
+def _sell_as_published(states: Mapping[str, DecisionState], sells: Sells) -> None:
     """The books make a published sell by themselves, unless they were shown other trades."""
-    for own in states.values():
+    for name, own in states.items():
         book = own.books.published
         for position in book.positions[:]:
-            if (sell := own.published_sells.get(position.id)) and sell.time < position.watch.clock:
+            if (sell := sells[name].get(position.id)) and sell.time < position.watch.clock:
                 book.sell(position, sell.time, sell.reason)

@@ -1,6 +1,6 @@
 """The live loop. It knows only what has been delivered.
 
-Each delivery goes down the exit path at once. Each group's decision path follows behind, at its own
+Each delivery goes to the exit watcher at once. Each group's decisions follow behind, at their own
 pace. A `Loop` runs under one set of strategy settings, and always begins from the journal.
 """
 
@@ -15,7 +15,7 @@ from pennant.service.journal.disk import disk_check
 from pennant.service.live.checks import LiveChecks
 from pennant.service.live.decisions import DecisionPath, Parts
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.exits import ExitPath
+from pennant.service.live.exits import ExitWatcher
 from pennant.service.live.fits import Fits
 from pennant.service.live.group_runner import GroupRunner
 from pennant.service.live.market_data import MarketData
@@ -47,7 +47,7 @@ class Loop:
         self._universes = universes = Universes(exchange, state_store, clock.now)
         self.followed = _followed(state_store, universes, symbols, context.config().symbols)
         self._market = market = MarketData(self.followed, clock, context, state_store.mark)
-        self._exits = ExitPath(state_store, market)
+        self._exits = ExitWatcher(state_store, market)
         state_store.timely = lambda: (now := clock.now(), market.timely(now))
         self._checks = checks = LiveChecks(exchange, state_store.state, market, context)
         warm_up = WarmUp(exchange, state_store, universes, context)
@@ -128,7 +128,7 @@ class Loop:
         async with aclosing(self._exchange.deliveries(since)) as deliveries:
             async for delivery in deliveries:
                 clock.notice_sleep(self._context.config().signals.max_lag)
-                self._exits.take(delivery, clock.now())
+                self._exits.take(delivery)
                 state_store.state.clock_offset = clock.offset
                 if state_store.announcer.events:
                     self._publish()
@@ -143,14 +143,14 @@ class Loop:
             context.journal.tend()
             now = self._clock.now()
             if market.started:
-                exits.mind_the_lag(now)
-                exits.look_ahead(now)
+                market.mind_the_lag()
+            behind = time.monotonic() - market.behind_since if market.behind_since else 0
+            if market.started or behind > _BLIND_SECONDS:
+                exits.check(blind=behind > _BLIND_SECONDS)
+            if market.started:
                 self._state_store.let_go(market.batch.dropped, now)
                 self._state_store.withdraw_from(checks.unavailable, now, "stale_coin")
                 self._wake()
-            behind = time.monotonic() - market.behind_since if market.behind_since else 0
-            if behind > _BLIND_SECONDS:
-                exits.sell_if_due(now)
             # A start has as long to catch up as a running feed has to fall behind.
             settled = now - market.started > max_lag if market.started else behind > _BLIND_SECONDS
             if settled and market.lag(now) > max_lag:
@@ -166,8 +166,7 @@ class Loop:
 
     def _moved(self) -> None:
         """A group has made a step."""
-        self._exits.follow()
-        self._exits.forget_before(min(path.needs_from for path in self._paths))
+        self._exits.after_step(min(path.needs_from for path in self._paths))
         self._publish()
 
     def _publish(self) -> None:

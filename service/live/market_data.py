@@ -7,10 +7,12 @@ import numpy as np
 
 from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.protocol import Batch
+from pennant.service.live.early_trades import EarlyTrades
 from pennant.service.live.gaps import Gaps
 from pennant.service.live.ticks import Delivery, TickBuffer, Ticks
 from pennant.service.publishing.publisher import Context
 from pennant.service.schemas import SpanCause
+from pennant.strategy.data import tape
 from pennant.strategy.trading.position import Position
 
 
@@ -26,7 +28,7 @@ class MarketData:
     ) -> None:
         """`mark` notes a span that a backtest may not repeat."""
         self.followed, self.clock, self._context, self._mark = tuple(followed), clock, context, mark
-        self.ticks, self.gaps = TickBuffer(followed), Gaps(followed)
+        self.ticks, self.early, self.gaps = TickBuffer(followed), EarlyTrades(), Gaps(followed)
         self.batch = Batch((), 0, 0)
         """The feed's latest, which says what is wrong with it."""
         self.started = 0
@@ -35,15 +37,18 @@ class MarketData:
         """Every coin's trades have come as far as this, except in a gap."""
         self.until = 0
         """The watermark: the exits have read the trades before this, and bars may close on them."""
+        self._newest = 0
         self.behind_since: float | None = time.monotonic()
 
     def begin(self, since: int, now: int) -> None:
         self.started, self.delivered, self.until = now, since, since
 
-    def take(self, delivery: Delivery) -> Ticks:
+    def take(self, delivery: Delivery, keep_glimpses: bool) -> Ticks:
         """Returns the stragglers: the ticks that came after the feed had passed their time."""
         (ticks, batch), measures = delivery, self._context.snapshots.measures
         self.ticks.add(ticks)
+        self.early.take(batch, keep_glimpses)
+        self._newest = max([self._newest, *ticks["time"][-1:].tolist()])
         stragglers = ticks[: np.searchsorted(ticks["time"], self.delivered)]
         if len(stragglers):
             self._mark(int(stragglers["time"][0]), self.delivered, "straggler")
@@ -68,6 +73,16 @@ class MarketData:
         passable = self.gaps.passable(self.delivered)
         self.until = max(self.until, passable)
         return passable
+
+    def whole_until(self, symbol: str) -> int:
+        """How far none of a coin's trades is missing, counting its early ones."""
+        # More trades may yet share the newest instant, but an exit does not wait for them.
+        ordered = max(self.delivered, self._newest + 1)
+        return self.gaps.passable(max(ordered, self.batch.whole.get(symbol, 0)))
+
+    def all_trades(self, symbol: str, since: int) -> tape.Ticks:
+        """Every trade of a coin that has come, whether or not it is in order yet."""
+        return self.early.added_to(self.ticks.of_coin(symbol, since, 2**62), symbol, since)
 
     def mind_the_lag(self) -> None:
         now = self.clock.now()

@@ -1,7 +1,7 @@
 """Holds the live state, and turns each change to it into events and journal entries."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
 
@@ -12,14 +12,18 @@ from pennant.service.publishing.close_summary import CloseSummary
 from pennant.service.publishing.events import Announcer
 from pennant.service.publishing.messages import describe, obstacles
 from pennant.service.publishing.orders import orders_of
-from pennant.service.schemas import ClosedTrade, MarketKind, Span, SpanCause
-from pennant.service.state.live_state import PendingDecision, StrategyState, last_sold
+from pennant.service.schemas import MarketKind, Span, SpanCause
+from pennant.service.state.live_state import (
+    DecisionState,
+    PendingDecision,
+    StrategyState,
+    last_sold,
+)
 from pennant.service.state.strategy_group import StrategyGroup, catches_up, settings_digest
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import PORTFOLIO
-from pennant.strategy.times import from_datetime, to_datetime
-from pennant.strategy.trading.account import Fill
+from pennant.strategy.times import from_datetime
 from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn, Event, Signal
 from pennant.strategy.trading.position import Position, Reason, SellSignal
 
@@ -32,9 +36,9 @@ _WATCHFUL_WAIT_SECONDS = 2
 
 @dataclass
 class Step:
-    """What a group has made of its copies of some strategies' states."""
+    """What a group of strategies did in one step, on copies of their books."""
 
-    states: dict[str, StrategyState]
+    states: dict[str, DecisionState]
     events: dict[str, list[Event]] = field(default_factory=dict)
     """What the published books have done, in order."""
     ungated: dict[str, list[Event]] = field(default_factory=dict)
@@ -42,6 +46,11 @@ class Step:
     pending_decision: dict[str, PendingDecision] = field(default_factory=dict)
     summaries: dict[str, CloseSummary] = field(default_factory=dict)
     entry: Entry = field(default_factory=Entry)
+
+    def positions(self, name: str) -> list[Position]:
+        """A published book's open positions, and those that it closed in this step."""
+        closed = [one for one in self.events[name] if isinstance(one, Position)]
+        return [*self.states[name].books.published.positions, *closed]
 
 
 class StateStore:
@@ -100,9 +109,14 @@ class StateStore:
         books.shadows, books.contexts, books.record = paper.shadows, paper.contexts, paper.record
 
     def adopt(self, step: Step) -> bool:
-        """False if it buys and cannot be journalled: after a crash, the sell must still come."""
+        """Apply a step. If it has a buy that cannot be saved, change nothing and return False.
+
+        After a crash, nobody would sell such a position.
+        """
         announcer, entry = self.announcer.draft(), self._entry.followed_by(step.entry)
-        states = {name: self._merged(name, step, announcer, entry) for name in step.states}
+        for name in step.states:
+            self._announce(name, step, announcer)
+        states = {name: self._after(name, step) for name in step.states}
         if entry.decisions:
             entry.forget_before = entry.decisions[-1].time - self._config().signals.keep_decisions
         actions = {event.action for _, event in announcer.events[len(self.announcer.events) :]}
@@ -127,7 +141,7 @@ class StateStore:
         return True
 
     def sell(self, name: str, sold: Position) -> None:
-        """A watched copy has met its exit. The books are told, and will follow."""
+        """Publish a sell ahead of the book, which will record it when it comes to that time."""
         assert sold.sell
         own = self.state.strategies[name]
         own.published_sells[sold.id], own.sold = sold.sell, sold
@@ -218,17 +232,8 @@ class StateStore:
             digest := settings_digest(strategy, self._config().symbols if ranked else symbols)
         ) != own.settings_digest:
             if own.settings_digest:
-                self.mark(
-                    own.reached,
-                    max(own.reached, self.state.followed),
-                    "settings",
-                    name,
-                )
-            own.settings_digest, own.warm, own.members = (
-                digest,
-                False,
-                {},
-            )
+                self.mark(own.reached, max(own.reached, self.state.followed), "settings", name)
+            own.settings_digest, own.warm, own.members = (digest, False, {})
         if self._live and catches_up(strategy) and not own.warm:
             own.undecided |= not (books.published.positions or books.published.bids)
         # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
@@ -273,94 +278,45 @@ class StateStore:
             self.announcer.add(name, event)
             self._unsaved = True
 
-    def _merged(self, name: str, step: Step, announcer: Announcer, entry: Entry) -> StrategyState:
-        """The step's strategy, with what the watch has done meanwhile. Its news is announced."""
-        now, done = self.state.strategies[name], step.states[name]
-        book, news, score = done.books.published, step.events[name], done.score
-        closed = [one for one in news if isinstance(one, Position)]
-        positions, changed = {one.id: one for one in (*book.positions, *closed)}, set()
-        withdrawn = dict(now.withdrawn)
-        for one in news:
+    def _announce(self, name: str, step: Step, announcer: Announcer) -> None:
+        """Publish a book's events, but for the sells and withdrawals that went out ahead of it."""
+        own, done, events = self.state.strategies[name], step.states[name], step.events[name]
+        positions, withdrawn = {one.id: one for one in step.positions(name)}, dict(own.withdrawn)
+        now, timely = self.timely()
+        for one in events:
             if isinstance(one, BidsPlaced | BidsWithdrawn):
                 if not withdrawn.pop(one.strategy, None) or isinstance(one, BidsPlaced):
                     announcer.bids(name, one)
-            elif isinstance(one, Fill):
-                entry.fills.append((name, one))
-            elif isinstance(one, Signal):
-                changed.add(one.position_id)
-                self._announce(
-                    name, one, positions[one.position_id], now.published_sells, announcer
+            elif not isinstance(one, Signal):
+                continue
+            elif not (sell := own.published_sells.get(one.position_id)):
+                late = one.action == "sell" and one.time < timely
+                signal = replace(one, time=now, late=True) if late else one
+                announcer.signal(name, signal, positions[one.position_id].net_return)
+            elif one.reason == "bid":  # More had filled than was known at the sell. It goes too.
+                announcer.signal(name, one)
+                announcer.signal(
+                    name, Signal.to_sell(replace(positions[one.position_id], sell=sell))
                 )
-        entry.trades += [(name, _closed(position, real=True)) for position in closed]
-        score = replace(score, trades=score.trades + sum(one.filled for one in closed))
-        published = {one.time for one in news if isinstance(one, Signal) and one.action == "buy"}
-        on_paper = list(done.books.ungated.positions) if done.books.ungated else []
-        for event in step.ungated.get(name, ()):
-            if isinstance(event, Position):
-                entry.trades.append((name, _closed(event, real=False)))
-                on_paper.append(event)
-            elif (
-                isinstance(event, Signal) and event.action == "buy" and event.time not in published
-            ):
-                why = obstacles(done.reasons) if done.reasons_at == event.time else ""
-                text = f"{describe(event.weights)}  not signalled{f'. {why}' if why else ''}"
-                announcer.say(name, "paper", event.time, text)
-        held = {position.id: position for position in book.positions if not position.sell}
-        watched = {
-            key: copy
-            for key, copy in now.watched.items()
-            if key in held and key not in changed and not copy.provisional
-            if held[key].lines == copy.position.lines
-            if copy.position.watch.overdue or not held[key].watch.overdue
-        }
-        pending_decision = step.pending_decision.get(name, now.pending_decision)
-        return replace(
-            done,
-            sold=last_sold([*positions.values(), now.sold]),
-            sold_on_paper=last_sold([*on_paper, now.sold_on_paper]),
-            score=score,
-            members=now.members,
-            unranked=now.unranked,
-            watched=watched,
-            published_sells={key: sell for key, sell in now.published_sells.items() if key in held},
-            withdrawn={key: time for key, time in withdrawn.items() if key in book.bids},
-            pending_decision=(pending_decision or now.pending_decision)
-            if withdrawn.keys() - done.withdrawn.keys()
-            else pending_decision,
-        )
+        bought = {one.time for one in events if isinstance(one, Signal) and one.action == "buy"}
+        for one in step.ungated[name]:
+            if isinstance(one, Signal) and one.action == "buy" and one.time not in bought:
+                why = obstacles(done.reasons) if done.reasons_at == one.time else ""
+                text = f"{describe(one.weights)}  not signalled{f'. {why}' if why else ''}"
+                announcer.say(name, "paper", one.time, text)
 
-    def _announce(
-        self,
-        name: str,
-        signal: Signal,
-        position: Position,
-        published_sells: Mapping[int, SellSignal],
-        announcer: Announcer,
-    ) -> None:
-        now, timely = self.timely()
-        if sell := published_sells.get(signal.position_id):
-            # More of its bid had filled than was known at the sell, and that must go too.
-            if signal.reason == "bid":
-                announcer.signal(name, signal)
-                announcer.signal(name, Signal.to_sell(replace(position, sell=sell)))
-        elif signal.action == "sell" and signal.time < timely:
-            announcer.signal(name, replace(signal, time=now, late=True), position.net_return)
-        else:
-            announcer.signal(name, signal, position.net_return)
-
-
-def _closed(position: Position, real: bool) -> ClosedTrade:
-    assert position.exit_time is not None
-    return ClosedTrade(
-        position_id=position.id,
-        signal_time=to_datetime(position.signal_time),
-        entry_time=to_datetime(position.entry_time) if position.entry_time else None,
-        exit_time=to_datetime(position.exit_time),
-        weights=position.weights,
-        entry_prices=position.entry_prices,
-        exit_prices=position.exit_prices,
-        reason=position.reason,
-        gross_return=position.gross_return,
-        net_return=position.net_return,
-        real=real,
-    )
+    def _after(self, name: str, step: Step) -> StrategyState:
+        """A strategy's state with the step's books, and without what those have overtaken."""
+        own, events = self.state.strategies[name], step.events[name]
+        new = replace(own, **vars(step.states[name]))
+        book = new.books.published
+        held = {position.id for position in book.positions if not position.sell}
+        unchanged = held - {one.position_id for one in events if isinstance(one, Signal)}
+        same_bids = book.bids.keys() - {e.strategy for e in events if isinstance(e, BidsPlaced)}
+        new.watched = {key: one for key, one in own.watched.items() if key in unchanged}
+        new.published_sells = {key: one for key, one in own.published_sells.items() if key in held}
+        new.withdrawn = {key: time for key, time in own.withdrawn.items() if key in same_bids}
+        new.sold = last_sold([*step.positions(name), own.sold])
+        if (pending := step.pending_decision.get(name)) or (pending == "" and not new.withdrawn):
+            new.pending_decision = pending
+        return new

@@ -30,6 +30,8 @@ def set_back(state: LiveState, now: int, leaps: Sequence[tuple[int, int]]) -> No
             _clear(strategy_state, now)
     for strategy_state in state.strategies.values():
         copies = [watched.position for watched in strategy_state.watched.values()]
+        for watched in strategy_state.watched.values():
+            watched.origin = watched.position
         for position in (*strategy_state.books.published.positions, *copies):
             if not position.sell:
                 _read_again(position, now, leaps)

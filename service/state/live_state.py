@@ -1,11 +1,10 @@
 """Everything that the service must remember to carry on after a restart."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from operator import itemgetter
 from typing import Literal
 
-from pennant.service.state.checkpoints import Watched
 from pennant.service.state.halts import LONGEST_HALT
 from pennant.service.state.score import Score
 from pennant.strategy.data.universe import Members
@@ -20,14 +19,33 @@ PendingDecision = Literal["", "decision", "buys"]
 
 
 @dataclass
-class StrategyState:
-    """One strategy's part of the state, or the portfolio's, which has only a published book."""
+class Watched:
+    """How far the exit watcher has read ahead of a book's position.
+
+    The book owns the position. These are copies, and a change to the book's replaces them.
+    """
+
+    position: Position
+    """As of the newest trade that is in order."""
+    origin: Position
+    """The book's, from about a minute ago. After a late trade, reading starts again from here."""
+    provisional: bool = False
+    """The book's position still awaits its cash, so it may fill later than these copies."""
+    # The rest is not stored.
+    outdated: bool = field(default=False, repr=False)
+    """Whether it is to be read again from its origin."""
+    next_origin: Position | None = field(default=None, repr=False)
+    late_before: int = field(default=0, repr=False)
+    """No exit could be published before this time, so the book may not sell earlier either."""
+
+
+@dataclass
+class DecisionState:
+    """The part of a strategy's state that a step works on, and replaces when it is done."""
 
     books: Books = field(default_factory=lambda: Books(0))
-    settings_digest: str = ""
-    """A digest of the settings and symbols that the books are kept under."""
     warm: bool = False
-    """Whether the paper record has been worked out from history on that basis."""
+    """Whether the paper record has been worked out from history under the present settings."""
     decided: int = 0
     """The last close of its own bars that was decided on."""
     reached: int = 0
@@ -35,29 +53,42 @@ class StrategyState:
     reasons: list[Check] = field(default_factory=list)
     """The checks of the last decision at which the rule was asked."""
     reasons_at: int = 0
-    sold: Position | None = None
-    """The published book's latest position to be sold. It is only shown."""
     sold_on_paper: Position | None = None
-    """The ungated book's."""
+    """The ungated book's latest position to be sold. It is only shown."""
     score: Score = field(default_factory=Score)
+    undecided: bool = False
+    """Live: it holds nothing, but has yet to decide whether that is what it wants."""
+    left_out: list[str] = field(default_factory=list)
+    """Live: the coins that were unavailable at its last decision."""
+
+
+@dataclass
+class StrategyState(DecisionState):
+    """One strategy's state, or the portfolio's, which has only a published book."""
+
+    settings_digest: str = ""
+    """A digest of the settings and symbols that the books are kept under."""
+    sold: Position | None = None
+    """The latest position whose sell was published. It is only shown."""
     members: Members = field(default_factory=dict)
     """Live: its universe."""
     watched: dict[int, Watched] = field(default_factory=dict)
-    """Live: copies of the published positions that have lines, which run ahead of the books."""
+    """Live: by id, the published positions that have lines."""
     published_sells: dict[int, SellSignal] = field(default_factory=dict)
     """Live: by position, the sells that have been published and that the books have yet to make."""
     withdrawn: dict[str, int] = field(default_factory=dict)
     """Live: by strategy, when the bids that the published book has were withdrawn."""
     pending_decision: PendingDecision = ""
     """Live: what its latest close went without, to be made up as soon as it can be."""
-    undecided: bool = False
-    """Live: it holds nothing, but has yet to decide whether that is what it wants."""
     in_portfolio: bool | None = None
     """Live: whether it had capital at the last start. None if that is not known."""
-    left_out: list[str] = field(default_factory=list)
-    """Live: the coins that were unavailable at its last decision."""
     unranked: list[str] = field(default_factory=list)
     """Live: the coins whose candles could not be had when its universe was chosen."""
+
+    def for_step(self) -> DecisionState:
+        """A copy that a step may change on its thread."""
+        own = {one.name: getattr(self, one.name) for one in fields(DecisionState)}
+        return replace(DecisionState(**own), books=self.books.copy())
 
     @property
     def held(self) -> list[Position]:

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pennant.service.state.checkpoints import Watched
-from pennant.service.state.live_state import LiveState, StrategyState
+from pennant.service.state.live_state import LiveState, StrategyState, Watched
 from pennant.service.state.score import Basket, Score
 from pennant.strategy.engine import Books
 from pennant.strategy.gates.record import ShadowTrade
@@ -30,7 +29,15 @@ Form = tuple[Callable[[Any], Any], Callable[[Any], Any]]
 """How a value is written, and how it is read."""
 
 _PATH_POINTS = 100
+
+
+def _watched(position: Position, origin: Position | None, provisional: bool) -> Watched:
+    """It is read again, since trades may have been on their way when the last process ended."""
+    return Watched(position, origin or position, provisional, outdated=True)
+
+
 _ATTRIBUTES: dict[object, dict[str, str]] = {
+    _watched: {"settled": "origin"},
     LiveState: {"sheets": "strategies"},
     StrategyState: {
         "basis": "settings_digest",
@@ -109,10 +116,6 @@ def _thinned(path: list[tuple[int, float]]) -> list[tuple[int, float]]:
         return path
     lowest = min(path, key=lambda point: point[1])
     return sorted({*path[:: len(path) // _PATH_POINTS + 1], lowest, path[-1]})
-
-
-def _watched(position: Position, settled: Position | None, provisional: bool) -> Watched:
-    return Watched(position, [], settled, provisional)
 
 
 _TUPLE: Form = (list, tuple)

@@ -10,8 +10,7 @@ from pennant.service.journal.journal import Journal
 from pennant.service.journal.tables import DecisionRow, Entry, Point, SpanRow
 from pennant.service.schemas import Event
 from pennant.service.state import state_format
-from pennant.service.state.checkpoints import Watched
-from pennant.service.state.live_state import LiveState, StrategyState
+from pennant.service.state.live_state import LiveState, StrategyState, Watched
 from pennant.service.state.score import Basket, Score
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
@@ -126,7 +125,7 @@ def full_state(path):
         score=Score(basket=Basket(T, {"AAAUSDT": (0.01, 100.0, 1.0)})),
         sold=replace(position, watch=Watch(T)),
         members={T: ("AAAUSDT",)},
-        watched={7: Watched(position, reread=position)},
+        watched={7: Watched(position, replace(position, watch=Watch(T)))},
         published_sells={7: sell},
     )
     return LiveState({"dip": strategy_state})
@@ -137,7 +136,7 @@ def test_the_format_holds_every_field_that_a_restart_needs():
         if isinstance(value, CostSettings):
             return set(CostSettings.model_fields) - set(kept)
         if is_dataclass(value):
-            renamed = state_format._ATTRIBUTES.get(type(value), {})
+            renamed = state_format._ATTRIBUTES.get(type(value), {"settled": "origin"})
             kept = {renamed.get(key, key): one for key, one in kept.items()}
             names = {field.name for field in fields(value)}
             inner = [(getattr(value, name), kept[name]) for name in names & set(kept)]
@@ -148,7 +147,13 @@ def test_the_format_holds_every_field_that_a_restart_needs():
 
     text = state_format.dump(state := full_state([(T, 0.0)]))
     assert repr(state_format.load(text)) == repr(state)
-    assert unstored(state, json.loads(text)) == {"events", "missed", "past", "reread"}
+    assert unstored(state, json.loads(text)) == {
+        "events",
+        "missed",
+        "outdated",
+        "next_origin",
+        "late_before",
+    }
 
 
 def test_a_long_hold_stays_small_and_keeps_its_lowest_point():

@@ -20,7 +20,7 @@ class CatchUp:
 
 
 @dataclass(frozen=True)
-class Terms:
+class StepTerms:
     listings: Mapping[str, Listing] | None = None
     """None where there is no exchange to reject a bid."""
     unavailable: Collection[str] = ()
