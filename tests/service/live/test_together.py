@@ -108,7 +108,9 @@ def test_a_delisted_coin_that_no_clock_would_sell_is_sold_at_once(store):
 
 
 def test_the_link_is_dialled_for_a_new_month_only_once_no_line_is_being_watched(store):
-    wide = "rule.apex=6min", "rule.stop_loss=0.5", "rule.stop_profit=0.5", "rule.apex_return=0.2"
+    wide = of_threshold(
+        "rule.apex=6min", "rule.stop_loss=0.5", "rule.stop_profit=0.5", "rule.apex_return=0.2"
+    )
     with (
         StandIn(ticks(), now=START + 2 * MINUTE + 10 * SECOND) as exchange,
         all_three(store, exchange, *wide) as service,
