@@ -109,7 +109,7 @@ class Entry:
             "DELETE FROM decisions WHERE time < ? AND outcome != 'buy'", (self.forget_before,)
         )
         for name, trade in self.trades:
-            # A position ends twice: for real, and as the bare rule had it.
+            # A position ends twice: for real, and as the ungated book had it.
             verb = "REPLACE" if trade.real else "INSERT OR IGNORE"
             row = trade.position_id, trade.model_dump_json(), name
             db.execute(f"{verb} INTO trades VALUES (?,?,?)", row)

@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
 _LISTINGS_EVERY = 15 * SECOND
-"""For halts. It takes 80 of Binance's weight of 6,000 a minute."""
+"""How often the listings are read, to see halts. That takes 80 of Binance's weight of 6,000 a minute."""
 _PACED_LISTINGS_EVERY = MINUTE
 """Through ccxt, which reads the whole list each time."""
 _GAP_WARNING_LASTS = HOUR
@@ -186,7 +186,7 @@ class Exchange:
     async def universe(
         self, strategies: Sequence[Strategy], start: int, end: int, progress: Progress
     ) -> dict[str, Members]:
-        """Their members, whose history is then in the store."""
+        """Choose these strategies' universes, and put their members' history into the store."""
         assert self._feed
         terms = strategies, self._config.symbols, start, end, progress
         choose = partial(fill_universe, self._feed, self._store, *terms, fill=self.refills.fill)
@@ -208,7 +208,7 @@ class Exchange:
     async def candles(
         self, symbols: Sequence[str], start: int, end: int
     ) -> Mapping[str, pd.DataFrame]:
-        """Their minutes. A coin whose request fails is left out."""
+        """Fetch these coins' one-minute candles. A coin whose request fails is left out."""
         found = {symbol: no_bars() for symbol in symbols if symbol in self._gone}
 
         async def fetch(symbol: str) -> None:

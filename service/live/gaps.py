@@ -28,7 +28,7 @@ _NO_CLOSES = Market((), 2**62, 0, {}, np.empty((0, 0), bool))
 
 
 def trades_only(tape: Tape) -> Tape:
-    """With no bar's close, at which a line would be tested against a price that is long past."""
+    """The tape without its closes, at which a line would be tested against an old price."""
     return Tape(_NO_CLOSES, tape.source)
 
 

@@ -111,9 +111,7 @@ class Loop:
             self._context.config(), self.followed, state_store, self._clock, report
         )
         state.clock_offset = self._clock.offset
-        if state.followed and any(
-            strategy_state.reached for strategy_state in state.strategies.values()
-        ):
+        if state.followed and any(own.reached for own in state.strategies.values()):
             state_store.mark(min(state.followed, now), now, "downtime")
         state_store.open(since)
         for path in self._paths:

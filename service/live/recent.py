@@ -23,7 +23,7 @@ class Recent:
     """Never changed, so the next one can be worked out on a thread while this one is read."""
 
     market: Market
-    """Its own bars."""
+    """The bars of the strategy's own length."""
     base: Market
     """The shorter bars that the latest of them are added up from; or the same ones."""
     memory: int
@@ -58,7 +58,7 @@ class Recent:
         return Recent(own, shorter, self.memory, revision)
 
     def extended(self, ticks: Ticks, followed: tuple[str, ...], end: int) -> "Recent":
-        """With the bars that close by `end`."""
+        """A copy that also has the bars that close by `end`."""
         market, base, start = self.market, self.base, self.reached
         if (end := floor(end, base.bar)) <= start:
             return self

@@ -17,7 +17,7 @@ from pennant.strategy.times import DAY, HOUR, MINUTE, floor, month_start, months
 log = logging.getLogger(__name__)
 
 _SETTLING = 5 * MINUTE
-"""For the exchange to have the last daily candle that a ranking reads."""
+"""How long a ranking waits, so that the exchange has the last daily candle that it reads."""
 _LAST_CALL = HOUR
 """Before the month, to dial and warm up in, whatever is held."""
 _POLL_SECONDS = 0.25
@@ -30,15 +30,15 @@ class Universes:
         everyone = state_store.group.strategies.values()
         self._ranked = [one for one in everyone if one.settings.universe.top]
         for one in self._ranked:
-            strategy_state = state_store.state.strategies[one.name]
+            own = state_store.state.strategies[one.name]
             # They may have been chosen before an upgrade that added one to `not_coins.toml`.
             if any(pair.kind for pair in identify(self.coins(one.name), {}).values()):
-                strategy_state.members, strategy_state.warm = {}, False
+                own.members, own.warm = {}, False
         self._progress: tuple[str, float] = "Choosing its coins", 0
         self.error: str | None = None
 
     def coins(self, name: str) -> set[str]:
-        """Those to follow: this month's, the next one's once known, and yesterday's."""
+        """The coins to follow: this month's, the next one's once known, and yesterday's."""
         members = self._state_store.state.strategies[name].members
         months = [month for month in members if month >= month_start(self._now() - DAY)]
         return {coin for month in months or sorted(members)[-1:] for coin in members[month]}
@@ -64,10 +64,10 @@ class Universes:
             await asyncio.sleep(_RETRY_SECONDS if self.error else 4 * _POLL_SECONDS)
 
     def _is_due(self, name: str, end: int) -> bool:
-        """For a new month, and again once a coin that could not be ranked has its candles."""
-        strategy_state = self._state_store.state.strategies[name]
-        back = set(strategy_state.unranked) - self._exchange.lacking.keys()
-        return bool(back) or month_start(end - 1) not in strategy_state.members
+        """Choose for a new month, and again once a coin that could not be ranked has its candles."""
+        own = self._state_store.state.strategies[name]
+        back = set(own.unranked) - self._exchange.lacking.keys()
+        return bool(back) or month_start(end - 1) not in own.members
 
     async def _choose(
         self, due: list[Strategy], start: int, end: int, followed: Collection[str]
@@ -84,14 +84,12 @@ class Universes:
             return
         self.error, needed, unranked = None, [], sorted(self._exchange.lacking)
         for name, members in found.items():
-            strategy_state = self._state_store.state.strategies[name]
-            before, strategy_state.members = strategy_state.members, members
-            if (this := month_start(start)) in before and strategy_state.unranked != unranked:
+            own = self._state_store.state.strategies[name]
+            before, own.members = own.members, members
+            if (this := month_start(start)) in before and own.unranked != unranked:
                 # It decides again, now that these have their place in this month's universe.
-                strategy_state.left_out = sorted(
-                    {*members[this]} - {*before[this]} | {*strategy_state.left_out}
-                )
-            strategy_state.unranked = unranked
+                own.left_out = sorted({*members[this]} - {*before[this]} | {*own.left_out})
+            own.unranked = unranked
             changed = [month for month in members if members[month] != before.get(month)]
             if changed and (before or not self.coins(name) <= set(followed)):
                 needed.append(max(changed) if before else 0)

@@ -17,7 +17,7 @@ def skipped(spans: Sequence[Span]) -> list[tuple[int, int]]:
 
 
 def is_ahead(state: LiveState, now: int) -> bool:
-    reached = (strategy_state.reached for strategy_state in state.strategies.values())
+    reached = (own.reached for own in state.strategies.values())
     return max(state.followed, state.recorded, *reached) > now + MINUTE
 
 
@@ -26,28 +26,26 @@ def set_back(state: LiveState, now: int, leaps: Sequence[tuple[int, int]]) -> No
     if is_ahead(state, now):
         state.followed = min([now, *(start for start, end in leaps if end > now)])
         state.recorded = 0
-        for strategy_state in state.strategies.values():
-            _clear(strategy_state, now)
-    for strategy_state in state.strategies.values():
-        copies = [watched.position for watched in strategy_state.watched.values()]
-        for watched in strategy_state.watched.values():
+        for own in state.strategies.values():
+            _clear(own, now)
+    for own in state.strategies.values():
+        copies = [watched.position for watched in own.watched.values()]
+        for watched in own.watched.values():
             watched.origin = watched.position
-        for position in (*strategy_state.books.published.positions, *copies):
+        for position in (*own.books.published.positions, *copies):
             if not position.sell:
                 _read_again(position, now, leaps)
 
 
-def _clear(strategy_state: StrategyState, now: int) -> None:
-    books = strategy_state.books
-    sold = [
-        p for p in books.published.positions if p.sell or p.id in strategy_state.published_sells
-    ]
+def _clear(own: StrategyState, now: int) -> None:
+    books = own.books
+    sold = [p for p in books.published.positions if p.sell or p.id in own.published_sells]
     _close(books.published, sold, now)
     if books.ungated:
         _close(books.ungated, books.ungated.positions, now)
-    books.start = strategy_state.decided = strategy_state.reached = 0
-    strategy_state.published_sells, strategy_state.withdrawn, strategy_state.warm = {}, {}, False
-    strategy_state.sold = strategy_state.sold_on_paper = None
+    books.start = own.decided = own.reached = 0
+    own.published_sells, own.withdrawn, own.warm = {}, {}, False
+    own.sold = own.sold_on_paper = None
 
 
 def _close(book: Book, positions: list[Position], now: int) -> None:

@@ -1,4 +1,4 @@
-"""One group's way through a replay: a backtest's own chunks, handed over as their time comes."""
+"""Hands a backtest's chunks to one group of strategies, each when its time in the replay comes."""
 
 import asyncio
 from collections.abc import Generator, Mapping, Sequence
@@ -64,7 +64,7 @@ class ReplayCursor:
         while True:
             if self._piece is None or self._shown >= self._piece[1] < end:
                 self._piece = await asyncio.to_thread(self._next, progress)
-            assert self._piece, "only a script that was stopped has none"
+            assert self._piece, "only a cursor that was stopped has none"
             chunks, limit = self._piece
             # A stop at the last close gives the curves a point there.
             stop = min(limit, to if floor(to, bar) < self._shown or to == end else floor(to, bar))

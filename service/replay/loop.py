@@ -24,7 +24,7 @@ _STEP_SECONDS = 0.05
 
 
 class ReplayLoop:
-    """It runs under one set of strategy settings, and always begins from the journal."""
+    """A replay's loop. It runs under one set of strategy settings, and always begins from the journal."""
 
     def __init__(self, replay: Replay, symbols: tuple[str, ...], context: Context) -> None:
         self._replay, self._context, self.followed = replay, context, symbols
@@ -39,7 +39,7 @@ class ReplayLoop:
         self._publish()
 
     async def run(self) -> None:
-        """Until it is cancelled: a market that has ended is still served."""
+        """Run until cancelled. A market that has ended is still served."""
         cursors = self._playing = await self._cursors()
         try:
             await run_all([self._play(cursors), self._pulse()])

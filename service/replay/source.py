@@ -49,7 +49,7 @@ class Replay:
         self.market: MarketKind = "simulated" if simulated else "replay"
 
     def open_journal(self, config: Config, fresh: bool = False) -> Journal:
-        """One for each range, settings and data, so that a replay resumes only as itself."""
+        """Open the journal of this range, settings and data, so that no other replay resumes."""
         store = self._store
         lacking = [store.missing(s, 0, self.end, t) for s in self.symbols for t in (False, True)]
         facts = self.start, self.end, lacking, store.side_revision(), config.capital, [*self.needs]
@@ -73,7 +73,7 @@ class Replay:
         return await asyncio.to_thread(self._check, config)
 
     def _check(self, config: Config) -> tuple[str, ...]:
-        """It is refused only if no strategy can run."""
+        """Refuse the replay only if no strategy can run."""
         history, strategies, needs = StoredHistory(self._store), enabled(config), {}
         symbols = choose_symbols(history, config.symbols, strategies)
         unseen = [warning for one in strategies for warning in unseen_caps(one, symbols)]

@@ -92,7 +92,7 @@ class StrategyState(DecisionState):
 
     @property
     def held(self) -> list[Position]:
-        """What clients should hold, as far on as it has been followed."""
+        """The positions that clients should hold, as of the newest trade that has been read."""
         return [
             watched.position if (watched := self.watched.get(position.id)) else position
             for position in self.books.published.positions
@@ -101,18 +101,18 @@ class StrategyState(DecisionState):
 
     @property
     def is_flat(self) -> bool:
-        """But for its paper trades."""
+        """Whether it has no position and no bid, apart from its paper record's."""
         books = self.books.published, self.books.leader
         return not any(book.positions or book.bids for book in books)
 
     def standing_bids(self, now: int) -> dict[str, RestingBids]:
-        """Those that clients should have resting, by strategy."""
+        """The bids that clients should have resting, by strategy."""
         bids = self.books.published.bids.items()
         return {n: one for n, one in bids if n not in self.withdrawn and one.valid_until > now}
 
     @property
     def coins(self) -> set[str]:
-        """Those that any of its books needs the prices of."""
+        """The coins whose prices any of its books needs."""
         books = self.books
         every = [books.published, *filter(None, [books.ungated]), *books.shadows.values()]
         return {coin for book in every for coin in _coins(book)}
@@ -141,7 +141,7 @@ class LiveState:
         return {symbol for symbol, since in self.halted.items() if now - since < LONGEST_HALT}
 
     def coins_of(self, name: str) -> set[str]:
-        """Those that a strategy needs the prices of, for its own books and the portfolio's."""
+        """The coins whose prices a strategy needs, for its own books and the portfolio's."""
         return self.strategies[name].coins | _coins(
             self.strategies[PORTFOLIO].books.published, name
         )
@@ -149,19 +149,12 @@ class LiveState:
     @property
     def is_watching(self) -> bool:
         """Whether a trade or the clock could set off a sell at any moment."""
-        return any(strategy_state.watched for strategy_state in self.strategies.values())
+        return any(own.watched for own in self.strategies.values())
 
     @property
     def held_coins(self) -> list[str]:
         states = self.strategies.values()
-        return sorted(
-            {
-                symbol
-                for strategy_state in states
-                for one in strategy_state.held
-                for symbol in one.symbols
-            }
-        )
+        return sorted({symbol for own in states for one in own.held for symbol in one.symbols})
 
 
 def last_sold(positions: Iterable[Position | None]) -> Position | None:
