@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from pennant.strategy.plugins.checks import Check, check
+from pennant.strategy.plugins.checks import SERVICE, Check, check
 
 LEAST_FREE_MB = 100
 
@@ -14,4 +14,6 @@ def disk_check(root: Path) -> Check:
     except OSError:  # The folder is gone, or its disk is. Exits must go on.
         free = None
     detail = "Megabytes free for the data folder"
-    return check("disk", free, "at least", LEAST_FREE_MB, detail, "free disk space", "MB")
+    return check(
+        "disk", free, "at least", LEAST_FREE_MB, detail, "free disk space", "MB", source=SERVICE
+    )

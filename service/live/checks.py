@@ -17,9 +17,8 @@ from pennant.service.publishing.health import (
 )
 from pennant.service.publishing.publisher import Context
 from pennant.service.state.live_state import LiveState
-from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.forecasting.walk_forward import fit_time
-from pennant.strategy.plugins.checks import Check, check, yes_no
+from pennant.strategy.plugins.checks import SERVICE, Check, check, yes_no
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor, format_duration, iso
 
 _STUCK_SECONDS = 60
@@ -50,7 +49,7 @@ class LiveChecks:
         if catching_up:
             return vetoes_of(self._findings(runner, close, now, market.lag(now)))
         # A bar that closed before this start is past, unless the rule would say the same now.
-        started = 0 if catches_up(runner.strategy) else market.started
+        started = 0 if runner.strategy.rule.catches_up else market.started
         limit = min(signals.max_lag, signals.valid_for) if close >= started else 0
         detail = "Seconds from the bar's close to the decision; a buy is never for a moment past"
         on_time = _seconds(ON_TIME, max(now, started) - close, limit, detail, "decision's delay")
@@ -114,7 +113,7 @@ class LiveChecks:
         sound = journal.has_reserve and not journal.error
         detail = f"The journal {'can' if sound else 'cannot'} be written with room left for a sell"
         no_reserve = "the journal has no reserve: it is made as soon as the data folder takes 4 MB"
-        yield paused(no_reserve, yes_no("journal", sound, detail, "journal"))
+        yield paused(no_reserve, yes_no("journal", sound, detail, "journal", SERVICE))
 
         if fits:
             due = fit_time(settings, close)
@@ -125,9 +124,11 @@ class LiveChecks:
             )
             yield paused(expired, _seconds("model_overdue", overdue, 0, detail, "model's delay"))
         if failure := runner.model_failure:
-            yield paused(failure, yes_no("plug_in", False, failure, "plug-in"))
+            yield paused(failure, yes_no("plug_in", False, failure, "plug-in", SERVICE))
         if fits and fits.leak:
-            yield paused(fits.leak, yes_no("side_series", False, fits.leak, "external data"))
+            yield paused(
+                fits.leak, yes_no("side_series", False, fits.leak, "external data", SERVICE)
+            )
         seconds = time.monotonic() - runner.deciding_since if runner.deciding_since else 0
         if seconds > _STUCK_SECONDS:
             yield paused(f"no decision has been made: for {seconds:.0f}s")
@@ -145,4 +146,5 @@ class LiveChecks:
 
 
 def _seconds(name: str, duration: int, limit: int, detail: str, label: str) -> Check:
-    return check(name, duration / SECOND, "at most", limit / SECOND, detail, label, "seconds")
+    value, most = duration / SECOND, limit / SECOND
+    return check(name, value, "at most", most, detail, label, "seconds", source=SERVICE)

@@ -3,16 +3,11 @@
 from collections.abc import Sequence
 
 from pennant.service.journal.tables import DecisionRow, SpanRow
-from pennant.service.live.terms import ON_TIME
 from pennant.service.state.state_format import as_json
-from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Pass
 from pennant.strategy.parts import Strategy
-from pennant.strategy.plugins.checks import DROPPED
+from pennant.strategy.plugins.checks import DROPPED, SERVICE
 from pennant.strategy.trading.events import BidsPlaced, Event, Signal
-
-VETOES = {ON_TIME, "feed_lag", "disk", "journal", "model_overdue", "side_series", "plug_in"}
-"""The checks that a backtest does not make."""
 
 
 def decision_rows(
@@ -40,11 +35,11 @@ def decision_rows(
             continue  # It is journalled when it is made.
         checks = [*decision.checks, *decision.gate_checks] if decision else []
         placed = max([*traded, *bid], default=time) if again else time
-        outcome = "wait" if decision or catches_up(strategy) else "hold"
+        outcome = "hold" if strategy.rule.one_position and not decision else "wait"
         for name, times in {"paper": on_paper, "bids": bid, "buy": bought}.items():
             outcome = name if placed in times else outcome
-        failed = {one.name for one in checks if not (one.passed or one.source == DROPPED)}
-        if (failed and failed <= VETOES) or placed != time:
+        failed = {one.source for one in checks if not one.passed} - {DROPPED}
+        if failed == {SERVICE} or placed != time:
             hold = on_paper[time].lines.time_limit if time in on_paper else None
             end = time + (hold or strategy.settings.data.bar)
             spans.append(SpanRow(time, end, "missed_buy", strategy.name))
@@ -52,7 +47,7 @@ def decision_rows(
         inputs = {
             symbol: [price, *(round(one, 8) if one == one else None for one in forecast)]
             for symbol, price, forecast in zip(*figures, strict=True)
-            if price > 0 and (forecast[0] >= 0 or catches_up(strategy))
+            if price > 0 and (forecast[0] >= 0 or not strategy.needs_forecasts)
         }
         said = {one.name: [one.value, one.needs, one.limit, one.passed] for one in checks}
         model = names.get(market.forecasts.fit_times.item(row))

@@ -24,7 +24,6 @@ from pennant.service.live.ticks import NO_TICKS, TickBuffer, Ticks
 from pennant.service.live.warm_up import WarmUp
 from pennant.service.progress import silent
 from pennant.service.publishing.publisher import Context
-from pennant.service.state.strategy_group import catches_up
 from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
@@ -116,7 +115,7 @@ class DecisionPath:
         if missed and strategy_state.decided < closed:
             strategy_state.decided, strategy_state.pending_decision = (
                 closed,
-                "decision" if catches_up(runner.strategy) else "",
+                "decision" if runner.strategy.rule.catches_up else "",
             )
         in_effect = ceil(fit_time(settings, closed) + settings.model.delay, settings.data.bar)
         await self._step(NO_TICKS, 0, {name: in_effect})
@@ -275,7 +274,7 @@ class DecisionPath:
 
     def _patience(self, runner: Runner) -> float | None:
         """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
-        if len(self.runners) == 1 and not catches_up(runner.strategy):
+        if len(self.runners) == 1 and not runner.strategy.rule.catches_up:
             return None
         return self._parts.context.config().signals.max_lag / SECOND / 4
 

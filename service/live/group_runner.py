@@ -17,7 +17,7 @@ from pennant.service.publishing.close_summary import CloseSummary
 from pennant.service.schemas import ClosedTrade
 from pennant.service.state import halts
 from pennant.service.state.live_state import DecisionState, StrategyState, last_sold
-from pennant.service.state.strategy_group import StrategyGroup, catches_up
+from pennant.service.state.strategy_group import StrategyGroup
 from pennant.strategy.driver import Chunk, Driver, Pass, Vetoes
 from pennant.strategy.engine import ON_PAPER, Engine
 from pennant.strategy.market_view import MarketView
@@ -122,7 +122,7 @@ class GroupRunner:
     ) -> int:
         """When a close's orders are placed. It also notes what is left to be made up later."""
         time = terms.catching_up[name].time if name in terms.catching_up else close
-        if catches_up(self.group.strategies[name]) and time >= step.states[name].books.start:
+        if self.group.strategies[name].rule.catches_up and time >= step.states[name].books.start:
             failed = {one.name for one in vetoes if not one.passed}
             if ON_TIME in failed:  # Its orders would fill at prices that are gone.
                 step.pending_decision[name] = "decision"

@@ -19,7 +19,7 @@ from pennant.service.state.live_state import (
     StrategyState,
     last_sold,
 )
-from pennant.service.state.strategy_group import StrategyGroup, catches_up, settings_digest
+from pennant.service.state.strategy_group import StrategyGroup, settings_digest
 from pennant.strategy.engine import Books
 from pennant.strategy.errors import PennantError
 from pennant.strategy.settings import PORTFOLIO
@@ -98,7 +98,7 @@ class StateStore:
         books.start = max(books.start, own.decided + 1, own.reached + 1, since + 1)
         books.shadows, books.contexts, books.record = {}, {}, []
         own.warm, own.decided = not self._live, since if self._live else 0
-        if self._live and catches_up(strategy):
+        if self._live and strategy.rule.catches_up:
             own.pending_decision = "decision"
             own.undecided |= not (books.published.positions or books.published.bids)
         self._unsaved = True
@@ -234,7 +234,7 @@ class StateStore:
             if own.settings_digest:
                 self.mark(own.reached, max(own.reached, self.state.followed), "settings", name)
             own.settings_digest, own.warm, own.members = (digest, False, {})
-        if self._live and catches_up(strategy) and not own.warm:
+        if self._live and strategy.rule.catches_up and not own.warm:
             own.undecided |= not (books.published.positions or books.published.bids)
         # A buy that was vetoed must not leave a one-position rule free while a backtest's is not.
         if not (strategy.gates or strategy.rule.one_position):
@@ -248,7 +248,7 @@ class StateStore:
     def _mind_capital(self, name: str) -> None:
         """A strategy that has just been given capital decides again, for the portfolio's sake."""
         own, funded = self.state.strategies[name], bool(self.group.capital.get(name))
-        if funded and own.in_portfolio is False and catches_up(self.group.strategies[name]):
+        if funded and own.in_portfolio is False and self.group.strategies[name].rule.catches_up:
             own.undecided, own.pending_decision = True, "decision"
             if own.books.published.bids:
                 self.withdraw(self.timely()[0], "settings")

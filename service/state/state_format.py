@@ -186,7 +186,9 @@ _STRATEGY = _record(
     "basis warm decided reached reasons_at withdrawn owed",
     added="undecided in_portfolio left_out unranked",
     books=_BOOKS,
-    reasons=_list(_record(Check, "name passed value needs limit detail label unit")),
+    reasons=_list(
+        _record(Check, "name passed value needs limit detail label unit", "source obstacle")
+    ),
     sold=_optional(_POSITION),
     sold_on_paper=_optional(_POSITION),
     score=_record(Score, "since peak max_drawdown trades", basket=_BASKET, btc=_BASKET),

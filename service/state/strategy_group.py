@@ -64,11 +64,6 @@ class StrategyGroup:
         return StrategyGroup({name: self.strategies[name] for name in names}, capital)
 
 
-def catches_up(strategy: Strategy) -> bool:
-    """True if a decision that was missed at a bar's close may still be made before the next."""
-    return strategy.rule.catches_up
-
-
 def enabled(config: Config) -> list[Strategy]:
     """Refuses settings that no strategy could run on."""
     names = [name for name, entry in config.strategies.items() if entry.enabled]
