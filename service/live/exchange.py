@@ -51,7 +51,7 @@ log = logging.getLogger(__name__)
 TICK_CATCH_UP = 2 * HOUR
 """A longer downtime is made up from candles: its ticks would take minutes to fetch."""
 _LISTINGS_EVERY = 15 * SECOND
-"""How often the listings are read, to see halts. That takes 80 of Binance's weight of 6,000 a minute."""
+"""How often halts are looked for. A reading takes 80 of Binance's weight of 6,000 a minute."""
 _PACED_LISTINGS_EVERY = MINUTE
 """Through ccxt, which reads the whole list each time."""
 _GAP_WARNING_LASTS = HOUR

@@ -64,7 +64,7 @@ class Universes:
             await asyncio.sleep(_RETRY_SECONDS if self.error else 4 * _POLL_SECONDS)
 
     def _is_due(self, name: str, end: int) -> bool:
-        """Choose for a new month, and again once a coin that could not be ranked has its candles."""
+        """Choose for a new month, and again once a coin that went unranked has its candles."""
         own = self._state_store.state.strategies[name]
         back = set(own.unranked) - self._exchange.lacking.keys()
         return bool(back) or month_start(end - 1) not in own.members

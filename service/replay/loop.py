@@ -24,7 +24,7 @@ _STEP_SECONDS = 0.05
 
 
 class ReplayLoop:
-    """A replay's loop. It runs under one set of strategy settings, and always begins from the journal."""
+    """A replay's loop. It runs under one set of settings, and always begins from the journal."""
 
     def __init__(self, replay: Replay, symbols: tuple[str, ...], context: Context) -> None:
         self._replay, self._context, self.followed = replay, context, symbols
