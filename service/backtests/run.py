@@ -27,15 +27,14 @@ from pennant.service.universe import (
 )
 from pennant.service.workers.pools import Crew
 from pennant.strategy.backtest import Backtest, Outcome, Stream, in_step
-from pennant.strategy.data.history import History
+from pennant.strategy.data.history import History, extent
 from pennant.strategy.data.universe import Members
 from pennant.strategy.driver import Chunk
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.lookahead.columns import column_leaks, refuse_leaks
-from pennant.strategy.lookahead.decisions import decision_leaks
+from pennant.strategy.lookahead.decisions import decision_leaks, range_leaks
 from pennant.strategy.lookahead.probe import Leak, Probe
-from pennant.strategy.lookahead.ranges import range_leaks
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.settings import PORTFOLIO
@@ -156,10 +155,8 @@ class Workbench:
             raise PennantError(f"cuts must be from 1 to {MAX_CUTS:,}, and the seed 0 or more")
         symbols = self._runnable([strategy], symbols, *span)
         caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
-        firsts, lasts = zip(
-            *(s for n, s in self.history.spans().items() if n in symbols and s[1]), strict=True
-        )
-        span = max(span[0], min(firsts)), min(span[1], max(lasts) + 1)
+        first, last = extent(self.history, symbols)
+        span = max(span[0], first), min(span[1], last + 1)
         members = find_members(self.history, symbols, [strategy], *span)
         symbols = coins_to_load(symbols, [strategy], members, *span)
         history = self._knowing(members, [strategy])

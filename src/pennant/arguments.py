@@ -105,7 +105,7 @@ def read_setup(
 
 
 def _name(plugin: Any, code: dict[str, Code]) -> str:
-    """Put it in `code`, under its class's name in snake case."""
+    """Add a plug-in to `code`, and return its name there: its class's, in snake case."""
     if isinstance(plugin, str):
         return plugin
     own = getattr(plugin, "__name__", type(plugin).__name__)
@@ -119,7 +119,7 @@ def _name(plugin: Any, code: dict[str, Code]) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """A loop over `np.arange` gives numbers that are not Python's."""
+    """Turn NumPy's numbers, such as a loop over `np.arange` gives, into Python's."""
     if isinstance(value, Mapping):
         return {key: _plain(one) for key, one in value.items()}
     if isinstance(value, list | tuple):

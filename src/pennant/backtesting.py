@@ -16,7 +16,7 @@ from pennant.service.config.code import GivenCode
 from pennant.service.importing.frames import timed_rows
 from pennant.strategy.arrays import Floats
 from pennant.strategy.data.bars import nanoseconds, timestamps
-from pennant.strategy.data.history import History
+from pennant.strategy.data.history import History, extent
 from pennant.strategy.data.screening import Closes
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.timing import ForesightTest, share_as_good, shifted_gains
@@ -149,8 +149,8 @@ def _weights_and_returns(
     history: History, rule: Weights, bar: int, start: int, end: int
 ) -> Iterator[tuple[Floats, Floats]]:
     """Each coin's weight at each close, and its next return. One coin is in memory at a time."""
-    spans = [span for symbol, span in history.spans().items() if symbol in rule.symbols]
-    start, end = max(start, min(a for a, _ in spans)), min(end, max(b for _, b in spans))
+    first, last = extent(history, rule.symbols)
+    start, end = max(start, first), min(end, last)
     for symbol in rule.symbols:
         bars = history.market([symbol], bar, start, end + 1).between(start, end + 1)
         if len(bars) > 1:

@@ -1,8 +1,8 @@
-"""Look-ahead and hidden state in what rules, gates and exits say at each close."""
+"""Look-ahead and hidden state in what plug-ins say at each close, also through later coins."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,12 +12,12 @@ from pennant.strategy.driver import Chunk, Driver
 from pennant.strategy.engine import Books, Decision, Engine
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast, history_start
-from pennant.strategy.lookahead.probe import Leak, Probe
+from pennant.strategy.lookahead.probe import Leak, Probe, differs, exit_name
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.plugins.plugin import Caller, Plugin, PluginError
-from pennant.strategy.times import iso
+from pennant.strategy.times import ceil, iso, months_of
 
 T = TypeVar("T")
 
@@ -42,10 +42,9 @@ class _Witness(Caller):
     def __init__(self, caller: Caller, strategy: Strategy, market: Market, forgetful: bool) -> None:
         self._market = market
         self._caller, self._forgetful, settings = caller, forgetful, strategy.settings
-        kind = strategy.rule.default_exit if settings.exit.kind == "default" else settings.exit.kind
         self._names = {id(gate): f"the gate {name}" for name, gate in strategy.gates.items()} | {
             id(strategy.rule): f"the rule {settings.rule.entry}",
-            id(strategy.exit): f"the exit {kind}",
+            id(strategy.exit): f"the exit {exit_name(strategy)}",
             **{id(one): f"the constraint {name}" for name, one in strategy.constraints.items()},
         }
         self._new = {id(part): deepcopy(part) for part in strategy.advisers}
@@ -92,30 +91,30 @@ def decision_leaks(probe: Probe, cuts: int) -> list[Leak]:
         return []
     windows = list(probe.windows(-(-cuts // _CUTS_A_WINDOW), _WINDOW_BARS))
     for window in windows:
-        forecasts = forecasts_for(probe, window)
+        forecasts = _forecasts_for(probe, window)
         instants = probe.instants(window, -(-cuts // len(windows)))
-        parts = {last: answers(probe, forecasts, last) for last in instants}
-        whole = answers(probe, forecasts, window[-1])
+        parts = {last: _answers(probe, forecasts, last) for last in instants}
+        whole = _answers(probe, forecasts, window[-1])
         for last, part in parts.items():
             story = f"is {{0}} if the data ends at {iso(last)}, and {{1}} if it goes on"
             story += "; it reads later bars, or keeps state outside itself"
-            if leak := changed(part, [one for one in whole if one.time <= last], story):
+            if leak := _changed(part, [one for one in whole if one.time <= last], story):
                 return [leak]
-        if leak := changed(answers(probe, forecasts, window[-1], forgetful=True), whole, _STATE):
+        if leak := _changed(_answers(probe, forecasts, window[-1], forgetful=True), whole, _STATE):
             return [leak]
         if failure := next((answer.failure for answer in whole if answer.failure), None):
             raise PluginError(failure)
     return []
 
 
-def forecasts_for(probe: Probe, window: range) -> Forecasts:
+def _forecasts_for(probe: Probe, window: range) -> Forecasts:
     settings, span = probe.strategy.settings, (window[0], window[-1] + 1)
     if not probe.strategy.uses_forecasts:
         return Forecasts.blank(tuple(sorted(probe.symbols)), window.step, *span)
     return forecast(probe.market(history_start(settings, window[0]), window[-1]), settings, *span)
 
 
-def answers(
+def _answers(
     probe: Probe, forecasts: Forecasts, last: int, forgetful: bool = False
 ) -> list[_Answer]:
     start, given = int(forecasts.times[0]), probe.strategy
@@ -128,8 +127,8 @@ def answers(
     return witness.answers
 
 
-def changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> Leak | None:
-    """Only the first difference has a sure cause: the rest may follow from it."""
+def _changed(some: Sequence[_Answer], others: Sequence[_Answer], story: str) -> Leak | None:
+    """The first difference between two runs' answers. Any later one may only follow from it."""
     for one, other in zip(some, others, strict=False):
         for name in one.figures | other.figures:
             if one.figures.get(name) == other.figures.get(name):
@@ -154,3 +153,58 @@ def _figures(answer: object, name: str) -> Iterator[tuple[str, str]]:
             yield from _figures(value, f"{name or 'its answer'}[{index}]")
     else:
         yield name or "its answer", f"{answer:.7g}" if isinstance(answer, float) else str(answer)
+
+
+def range_leaks(probe: Probe, cuts: int) -> list[Leak]:
+    """Whether a longer range changes anything earlier, through the coins that only it loads.
+
+    Each test runs to just before a coin first appears, with the later coins and without them.
+    """
+    ends = list(_short_runs(probe))
+    count = min(len(ends), -(-cuts // _CUTS_A_WINDOW))
+    for index in sorted(probe.random.choice(len(ends), count, replace=False)) if ends else ():
+        window, coins = ends[index]
+        short = replace(probe, symbols=coins)
+        story = (
+            f"is {{0}} in a run that ends at {iso(window[-1])}, and {{1}} in a longer one; it "
+            "knows of coins that are listed or chosen only later"
+        )
+        early, late = _forecasts_for(short, window), _forecasts_for(probe, window)
+        leak = _forecast_changed(probe, early, late, story) or _changed(
+            _answers(short, early, window[-1]), _answers(probe, late, window[-1]), story
+        )
+        if leak:
+            return [leak]
+    return []
+
+
+def _short_runs(probe: Probe) -> Iterator[tuple[range, tuple[str, ...]]]:
+    """The closes just before each coin's arrival, with the coins that a run to there would have."""
+    strategy, (start, end) = probe.strategy, probe.span
+    bar, spans = strategy.settings.data.bar, probe.history.spans()
+    members = probe.history.market(probe.symbols, bar, start, start + 1).members
+    arrivals = {symbol: spans[symbol][0] + 1 for symbol in probe.symbols if spans[symbol][1]}
+    if members is not None:
+        months = months_of(strategy.universe_start(start), end)
+        arrivals = {coin: month for month in reversed(months) for coin in members.get(month, ())}
+    else:
+        arrivals |= dict.fromkeys(strategy.rule.trained_coins(), 0)
+    oldest = max(start, min(arrivals.values(), default=end))
+    for time in sorted({ceil(time, bar) for time in arrivals.values() if time < end}):
+        if window := range(ceil(oldest, bar), time, bar)[-_WINDOW_BARS:]:
+            yield window, tuple(sorted(s for s in arrivals if arrivals[s] <= window[-1]))
+
+
+def _forecast_changed(probe: Probe, short: Forecasts, long: Forecasts, story: str) -> Leak | None:
+    columns = [long.symbols.index(symbol) for symbol in short.symbols]
+    for name, values in short.by_name().items():
+        others = long.by_name()[name][:, columns]
+        for row, coin in np.argwhere(differs(values, others))[:1].tolist():
+            model = probe.strategy.settings.model
+            plugin = " or ".join(
+                [f"the forecaster {model.recipe}", *(f"the feature {n}" for n in model.features)]
+            )
+            figures = (f"{one[row, coin]:.8g}" for one in (values, others))
+            column = f"{name} of {short.symbols[coin]}"
+            return Leak(plugin, column, int(short.times[row]), story.format(*figures))
+    return None

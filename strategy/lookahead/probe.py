@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats
-from pennant.strategy.data.history import History
+from pennant.strategy.data.history import History, extent
 from pennant.strategy.data.market import Market
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import Caller
@@ -37,10 +37,8 @@ class Probe:
 
     def windows(self, count: int, bars: int) -> Iterator[range]:
         """Runs of closes, each drawn from its own part of the span, where there is data."""
-        bar, spans = self.strategy.settings.data.bar, self.history.spans()
-        held = [spans[symbol] for symbol in self.symbols if spans[symbol][1]]
-        start = max(self.span[0], min(first for first, _ in held) + 1)
-        end = min(self.span[1], max(last for _, last in held) + 1)
+        bar, (oldest, newest) = self.strategy.settings.data.bar, extent(self.history, self.symbols)
+        start, end = max(self.span[0], oldest + 1), min(self.span[1], newest + 1)
         closes = range(ceil(start, bar), end, bar)
         count = min(count, -(-len(closes) // bars))
         for part in range(count):
@@ -50,7 +48,7 @@ class Probe:
                 yield window
 
     def instants(self, window: range, count: int) -> list[int]:
-        """Oldest first, so that nothing kept from an earlier run holds a later one's future."""
+        """Random closes to cut at. Oldest first, so that no run can remember a later one's data."""
         rows = self.random.choice(len(window) - 1, min(count, len(window) - 1), replace=False)
         return [window[row] for row in sorted(rows)]
 
@@ -60,11 +58,15 @@ class Probe:
         return ending(self.history.market(self.symbols, bar, start, last + 1), last)
 
 
+def exit_name(strategy: Strategy) -> str:
+    kind = strategy.settings.exit.kind
+    return strategy.rule.default_exit if kind == "default" else kind
+
+
 def own_plugins(strategy: Strategy) -> list[str]:
     """The names of the user's plug-ins that it runs."""
-    settings, kind = strategy.settings, strategy.settings.exit.kind
-    names = [settings.rule.entry, strategy.rule.default_exit if kind == "default" else kind]
-    names += [*settings.gates, *settings.constraints]
+    settings = strategy.settings
+    names = [settings.rule.entry, exit_name(strategy), *settings.gates, *settings.constraints]
     if strategy.uses_forecasts:
         names += [settings.model.recipe, *settings.model.features]
     return [name for name in dict.fromkeys(names) if name in settings.code]

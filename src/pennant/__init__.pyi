@@ -1,0 +1,34 @@
+# The public names. Type checkers read this file, and `__init__.py` imports from it on demand.
+
+from pennant.backtesting import backtest as backtest
+from pennant.backtesting import compare as compare
+from pennant.backtesting import lookahead as lookahead
+from pennant.data import Data as Data
+from pennant.data import from_frames as from_frames
+from pennant.data import open_store as open_store
+from pennant.data import simulate as simulate
+from pennant.following import Client as Client
+from pennant.run import Run as Run
+from pennant.strategy.constraints import Constraint as Constraint
+from pennant.strategy.data.side_series import SideSeries as SideSeries
+from pennant.strategy.errors import PennantError as PennantError
+from pennant.strategy.exits import Exit as Exit
+from pennant.strategy.forecasting.features import Features as Features
+from pennant.strategy.forecasting.forecaster import Forecaster as Forecaster
+from pennant.strategy.forecasting.training import FeatureCache as FeatureCache
+from pennant.strategy.gates.gate import Gate as Gate
+from pennant.strategy.gates.record import ShadowTrade as ShadowTrade
+from pennant.strategy.plugins.checks import Check as Check
+from pennant.strategy.plugins.checks import check as check
+from pennant.strategy.plugins.indicators import Bars as Bars
+from pennant.strategy.plugins.indicators import Feature as Feature
+from pennant.strategy.plugins.plan import Bids as Bids
+from pennant.strategy.plugins.plan import Plan as Plan
+from pennant.strategy.plugins.plugin import PluginError as PluginError
+from pennant.strategy.plugins.plugin import Training as Training
+from pennant.strategy.rules.rule import Rule as Rule
+from pennant.strategy.settings import Settings as Settings
+from pennant.strategy.settings_model import Duration as Duration
+from pennant.strategy.trading.lines import Lines as Lines
+from pennant.strategy.view import Holding as Holding
+from pennant.strategy.view import View as View
