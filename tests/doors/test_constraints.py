@@ -1,12 +1,17 @@
 """Caps and cvxpy constraints hold in the weights that are traded, whatever the rule."""
 
+from pathlib import Path
+
 import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
 
 import pennant
+from pennant.service.api.public_settings import public_settings
 from pennant.service.cli import main
+from pennant.service.config.loading import ConfigSource
+from pennant.strategy.parts import Strategy
 from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, printed
 from tests.strategy.slow import day, run, wicked
 
@@ -219,3 +224,22 @@ def test_a_constraint_is_named_in_the_config_and_tested_for_look_ahead(store, ca
     assert main(words) == 0
     assert main([*words, "--set=constraints=counting"]) == 1
     assert "the constraint counting" in "".join(capsys.readouterr())
+
+
+def test_limits_count_in_the_digest_and_a_constraints_options_are_guarded_like_a_gates():
+    configure(
+        SOURCE, plugins=PLUGINS, strategies={"mine": {"like": "dip", "constraints": "spread"}}
+    )
+
+    def digest(name, *assignments):
+        settings = ConfigSource(assignments=assignments).load().settings_of(name)
+        return Strategy.of(settings, name).digest
+
+    capped = [digest("dip", f"strategies.dip.portfolio.caps.{coin}=0.1") for coin in ("BTC", "btc")]
+    assert digest("dip") != capped[0] == capped[1]
+    before, option = digest("mine"), "strategies.mine.constraints.spread.most=0.5"
+    assert digest("mine", option) != before
+    Path("own.py").write_text(Path("own.py").read_text().replace("0.9", "0.8"))
+    assert digest("mine") != before
+    config = ConfigSource(assignments=(option,)).load()
+    assert "constraints.spread.most" in public_settings(config.settings_of("mine"))[1]
