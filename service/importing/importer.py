@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from pennant.service.concurrency import iterate_ahead
+from pennant.service.importing.ahead import iterate_ahead
 from pennant.service.importing.cleaning import OFF_THE_CLOCK, clean
 from pennant.service.importing.options import Options
 from pennant.service.importing.reading import Load, read_source

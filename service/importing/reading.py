@@ -8,8 +8,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from pennant.service.concurrency import map_ahead
 from pennant.service.importing import file_names, limits
+from pennant.service.importing.ahead import map_ahead
 from pennant.service.importing.arrow_table import arrow_table
 from pennant.service.importing.file_names import Spelling, market_in
 from pennant.service.importing.json_table import json_table
