@@ -3,7 +3,7 @@
 # Each strategy lists the settings that it reads, and a key is explained where it first appears.
 
 # What the API, webhooks, the command line and Python give when no strategy is named.
-default_strategy: portfolio
+# default_strategy: portfolio
 
 # The money behind the signals.
 account:

@@ -58,7 +58,15 @@ _EXAMPLE = {"start": "2025-05-20", "end": "2025-06-03", "overrides": {"costs.fee
 
 class BacktestRequest(BacktestQuery):
     overrides: dict[str, Any] | None = None
-    """Settings to change, by dotted or nested keys. They apply to every strategy that is run."""
+    """Settings to change, by dotted or nested keys. Each goes to the strategies that read it, or
+    to one if it begins with `strategies.NAME.`. One that nothing in the run reads is refused."""
+
+
+class WaitQuery(Schema):
+    model_config = ConfigDict(extra="forbid")
+
+    wait: bool = True
+    """If false, the reply is a job to poll."""
 
 
 class JobView(Schema):
@@ -139,10 +147,10 @@ def backtest_routes(
     async def run_backtest_with_overrides(
         request: Request,
         body: Annotated[BacktestRequest, BeforeValidator(_as_json), Body(examples=[_EXAMPLE])],
-        wait: Annotated[bool, Query(description="If false, the reply is a job to poll")] = True,
+        query: Annotated[WaitQuery, Query()],
     ) -> Response:
         """The same, with any strategy setting changed. `wait` can be in the body or the query."""
-        return await start(request, body, body.overrides or {}, wait and body.wait)
+        return await start(request, body, body.overrides or {}, query.wait and body.wait)
 
     @router.get("/{job_id}", response_model=JobView, responses=found)
     async def read_job(request: Request, job_id: _JobId) -> Response:

@@ -74,4 +74,6 @@ class BacktestSpec:
         except OSError as error:
             raise WorkerError(f"{error}; check the disk's free space and try again") from None
         results = [public_result(one.result, choice) for one in outcomes.values()]
+        for result in results:
+            result.notes.extend(f"{warning}." for warning in choice.warnings)
         return reply(results).model_dump_json().encode()

@@ -6,11 +6,13 @@ up, and not as they were sent, so no spelling of a key gets round the check.
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pennant.service.backtests.choice import Choice
 from pennant.service.config.keys import merged
 from pennant.service.config.schema import Config, StrategyEntry
+from pennant.service.config.unread import assigned
 from pennant.strategy.errors import PennantError
 from pennant.strategy.rules import RULES
 from pennant.strategy.settings import Settings
@@ -20,7 +22,27 @@ _WAY_OUT = "can be set only in the config file or with --set"
 
 
 def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[str, Any]) -> Choice:
-    for key in merged({}, overrides):
+    """The strategies to run. An override under `strategies.NAME` beats one for all of them."""
+    members, known = list(Choice.of(config, names).settings), len(config.warnings)
+    shared = merged({}, overrides)
+    named = shared.pop("strategies", {})
+    if not (isinstance(named, dict) and all(isinstance(own, dict) for own in named.values())):
+        raise PennantError("strategies must hold settings by name, like strategies.dip.costs.fee")
+    config = _overridden(config, members, shared)
+    for name, own in named.items():
+        if name not in members:
+            raise PennantError(
+                f"strategies.{name[:40]} would change nothing: the run is of {', '.join(members)}; "
+                "choose another --strategy"
+            )
+        if own.get("capital") == config.strategies[name].capital:  # As in a result's settings.
+            del own["capital"]
+        config = _overridden(config, [name], own)
+    return replace(Choice.of(config, names), warnings=config.warnings[known:])
+
+
+def _overridden(config: Config, members: Sequence[str], overrides: Mapping[str, Any]) -> Config:
+    for key in overrides:
         if (
             key in Config.model_fields | StrategyEntry.model_fields
             and key not in Settings.model_fields
@@ -29,7 +51,7 @@ def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[st
                 f"{key} cannot be overridden; only these can: {', '.join(Settings.model_fields)}"
             )
     # This comes first, since to find who reads a key is to hand plug-ins their options.
-    for member in Choice.of(config, names).settings:
+    for member in members:
         settings = config.with_changes(member, overrides).settings_of(member)
         held = _plug_in_options(config.settings_of(member))
         for (key, plug_in), value in _plug_in_options(settings).items():
@@ -45,7 +67,7 @@ def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[st
                     f"{key[:80]} {_WAY_OUT}; a request can give the plug-in {plug_in} only "
                     "numbers, durations, true and false"
                 )
-    return Choice.of(config, names, overrides)
+    return assigned(config, members, overrides)
 
 
 def _plug_in_options(settings: Settings) -> dict[tuple[str, str], Any]:

@@ -44,12 +44,14 @@ class CurrentSettings(Schema):
     symbols: list[str]
     """Those that a backtest uses by default. Empty means all that are stored."""
     settings: dict[str, dict[str, Any]]
-    """By section. These are the keys that a backtest's `overrides` can change. The portfolio has
+    """Those that it reads, by section. A backtest's `overrides` can change them. The portfolio has
     `strategies`, with each one's capital and sections."""
     presets: dict[str, dict[str, Any]]
-    """What each `--preset` changes, ready to send as `overrides`."""
+    """What each `--preset` changes, ready to send as `overrides` in a backtest of `threshold`."""
     strategy: str
     """Whose settings these are."""
+    default_strategy: str
+    """What a request gets if it names no strategy."""
     hidden: list[str]
     """Plug-ins' options that are set but left out of `settings`, since they may hold secrets."""
 
@@ -124,6 +126,7 @@ def view_routes(
             settings=settings,
             presets=PRESETS,
             strategy=name,
+            default_strategy=current.default_strategy,
             hidden=hidden,
         )
 

@@ -26,6 +26,8 @@ class Choice:
     settings: Mapping[str, Settings]
     """Of every strategy that must run for them."""
     capital: Mapping[str, float]
+    warnings: tuple[str, ...] = ()
+    """About a request's overrides that were accepted and change nothing."""
 
     @classmethod
     def of(

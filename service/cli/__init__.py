@@ -107,12 +107,11 @@ def _run(args: argparse.Namespace) -> None:
         name.strip() for names in getattr(args, "strategy", ()) for name in names.split(",")
     )
     live = args.command == "serve" and args.replay is None
-    preset = [f"default_strategy={THRESHOLD}"] if args.preset else []
     rule = getattr(args, "own_rule", None)
     args.source = ConfigSource(
         args.config,
         args.preset,
-        (*preset, *args.set, *symbols),
+        (*args.set, *symbols),
         live=live,
         strategies=(THRESHOLD,) if rule else named,
         runs_one=args.command in ("backtest", "tune"),
@@ -167,8 +166,8 @@ def _add_shared_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--preset",
         choices=["paper", "spo"],
-        help="a strategy of the write-up that Pennant follows; not paper trading. It turns the "
-        "guard off, except on the live market",
+        help="run threshold as in the write-up that Pennant follows; not paper trading. It turns "
+        "the guard off, except on the live market",
     )
     group.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting"

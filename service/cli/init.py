@@ -10,6 +10,7 @@ from pennant.service.config.schema import Config
 from pennant.service.config.template import HEADER, render_config
 from pennant.service.config.yaml_text import read_yaml
 from pennant.service.migrations.config_file import guard_lines
+from pennant.service.migrations.journal_formats import DEFAULT_LINES
 from pennant.strategy.errors import PennantError
 
 
@@ -27,7 +28,7 @@ def run(args: argparse.Namespace, config: Config) -> None:
     if args.upgrade:
         _upgrade(path, config)
         return
-    text = render_config(config.model_copy(update={"default_strategy": config.default_strategy}))
+    text = render_config(config)
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
@@ -56,6 +57,6 @@ def _upgrade(path: Path, config: Config) -> None:
         print(f"Added {line}, which was the default for any rule")
     if "default_strategy" not in config.model_fields_set:
         print(
-            "/signals and webhooks now give the portfolio. To go on following threshold, set "
-            "default_strategy: threshold"
+            "default_strategy is left for you to set, and `pennant serve` will not go on with an "
+            "earlier release's journal until you do. Add one of these lines:\n" + DEFAULT_LINES
         )

@@ -11,7 +11,7 @@ from pennant.service.progress import chatter_to_stderr
 from pennant.service.store import Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.lookahead.probe import own_plugins
-from pennant.strategy.settings import THRESHOLD
+from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import parse_range
 
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="default: your strategies that have a plug-in",
+        help="default: default_strategy and your others, if they have a plug-in",
     )
     parser.add_argument("--cuts", type=int, default=20, metavar="N", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for other instants")
@@ -37,8 +37,11 @@ def run(args: argparse.Namespace, config: Config) -> None:
     choice = Choice.of(config, args.source.strategies or list(config.strategies))
     strategies = choice.with_plugins()
     if not args.source.strategies:
-        # The slow built-in strategies inherit the top level's plug-ins, but need months of data.
-        own = [one for one in strategies if one.name == THRESHOLD or one.name not in SHIPPED]
+        # A plug-in is not tested again in a shipped strategy, which may need other data.
+        default = (
+            config.capital if config.default_strategy == PORTFOLIO else [config.default_strategy]
+        )
+        own = [one for one in strategies if one.name in default or one.name not in SHIPPED]
         covered = {name for one in own for name in own_plugins(one)}
         strategies = [s for s in strategies if s in own or not covered >= {*own_plugins(s)}]
     for strategy in strategies:

@@ -36,6 +36,7 @@ class ConfigSource:
     file: Path | None = None
     """None reads `config.yaml` in the working folder, if there is one."""
     preset: str | None = None
+    """It is for `threshold`, which it makes the default strategy."""
     assignments: tuple[str, ...] = ()
     """Each is `key=value`."""
     strategies: tuple[str, ...] = ()
@@ -46,6 +47,8 @@ class ConfigSource:
     """Whether, told none, it runs `default_strategy` and not all that are enabled."""
     rule: Rule | None = None
     """Stands in for those strategies' rules, where a command runs one of its own."""
+    new_strategy: str | None = None
+    """The name of a strategy to add and run by default, for a program that brings its own rule."""
     unused: tuple[str, ...] = ()
     """The sections of the config that the command does not read."""
 
@@ -68,7 +71,13 @@ class ConfigSource:
         preset = dict(PRESETS[self.preset]) if self.preset else {}
         if self.live:
             preset.pop("guard", None)
-        file = upgraded(changed(written, preset))
+        layers = changed(written, preset)
+        if self.preset:
+            layers["default_strategy"] = THRESHOLD
+        elif self.new_strategy:
+            layers = merged({"strategies": {self.new_strategy: {}}}, layers)
+            layers["default_strategy"] = self.new_strategy
+        file = upgraded(layers)
         given = self._given(changes)
         own = {name: given.pop(name) for name in Settings.model_fields if name in given}
         named = _take_strategy_settings(given)

@@ -32,11 +32,12 @@ def assigned(
     """
     flat, result, warnings = flattened(merged({}, changes)), config, []
     read, held, reasons = set[str](), set[str](), dict[str, str]()
+    readable = set[str]()
     for name in names if flat else ():
         own = (named or {}).get(name) or {}
         taken, strategy = _offered(config, name, flat, own, rule, reasons)
         if strategy:
-            unread = taken.keys() - strategy.reads
+            unread, readable = taken.keys() - strategy.reads, readable | {*strategy.reads}
             held |= unread - differing(
                 strategy.settings, settings_or_defaults(config, name), unread
             )
@@ -46,6 +47,8 @@ def assigned(
         result = result.with_changes(name, changed(merged({}, taken), own))
     for key in (key for key in flat if key not in read and names):
         problem = f"{key[:80]} would change nothing in {_listed(names, 'or')}: {reasons[key]}"
+        if "did you mean" not in problem and (meant := nearest(key, readable, 0.9)):
+            problem += f"; did you mean {meant}?"
         if key not in held:
             raise PennantError(problem)
         warnings += [problem] * _sounds_like_a_limit(key)

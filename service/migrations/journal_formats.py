@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pennant.service.config.schema import Config
+from pennant.service.migrations.config_file import guard_lines
 from pennant.service.state import state_format
 from pennant.service.state.live_state import LiveState, StrategyState
 from pennant.service.state.score import Basket, Score
@@ -26,6 +27,10 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, SellSignal, Watch
 from pennant.strategy.trading.quote import Quote
 
+DEFAULT_LINES = """\
+  default_strategy: threshold   # as before: your clients go on with threshold
+  default_strategy: portfolio   # your clients get the strategies with capital, and trade them"""
+
 _GAIN_A_STRATEGY = ("events", "decisions", "trades", "curve", "spans")
 
 
@@ -36,13 +41,14 @@ def require_default_strategy(journal: Path, config: Config, file: Path) -> None:
     """
     if "default_strategy" in config.model_fields_set or not _has_inherited_default(journal):
         return
+    guards = "".join(f"\n  {line}" for line in guard_lines(config))
+    if guards:
+        guards = f"\nYour strategies no longer have the guard by default. To keep it, add:{guards}"
     raise PennantError(
         f"{journal} was begun by an earlier release, whose /signals and webhooks gave threshold "
         "unless told otherwise. The default is now the portfolio, which your clients would start "
         f"to trade. Nothing has been changed. Add one of these lines to {file}:\n"
-        "  default_strategy: threshold   # as before: your clients go on with threshold\n"
-        "  default_strategy: portfolio   # your clients get the strategies with capital, and "
-        "trade them"
+        f"{DEFAULT_LINES}{guards}"
     )
 
 

@@ -72,6 +72,9 @@ def plan_study(store: Store, config: Config, space: Space, start: int, end: int)
     history, tune, extremes = StoredHistory(store), config.tune, space.extremes()
     strategies = space.choice.strategies
     symbols = choose_symbols(history, config.symbols, strategies)
+    # A store that cannot run these strategies is refused first, as no wider range would help.
+    members = find_members(history, symbols, strategies, start, end)
+    coins_to_load(symbols, strategies, members, start, end)
     purge = max(_reach(one) for each in extremes for one in each)
     bar = max(one.settings.data.bar for one in strategies)
     split = split_range(start, end, tune.intervals, tune.held_out, purge, bar)

@@ -53,6 +53,7 @@ class Setup(TypedDict, total=False):
 
 
 _TAKEN = {*RULES, *EXITS, *FORECASTERS, "default", "guard", "cooldown", "filter"}
+_OWN_RULE = "rule"
 _UNUSED = ("server", "signals", "alerts", "store", "tune")
 _KEYS = {
     "rule": "rule.entry",
@@ -69,10 +70,12 @@ def read_setup(
     strategies: Sequence[str],
     defaults: Mapping[str, Any] | None = None,
     rule: Rule | None = None,
+    own_name: str | None = None,
 ) -> Config:
     """The config that the keywords give. A setting that none of the strategies reads is refused.
 
     `defaults` lie between the config file and `settings`. `rule` stands in for the strategies'.
+    With no strategy or preset named, a program's own rule is a new strategy, and the default.
     """
     if unknown := setup.keys() - Setup.__annotations__.keys():
         raise TypeError(
@@ -95,8 +98,16 @@ def read_setup(
     if (symbols := given.get("symbols")) is not None:
         changes["symbols"] = symbols if isinstance(symbols, str) else list(symbols)
     file = Path(given["config"]) if "config" in given else None
+    new = None if strategies else own_name or (_OWN_RULE if "rule" in given else None)
     source = ConfigSource(
-        file, given.get("preset"), (), tuple(strategies), runs_one=True, rule=rule, unused=_UNUSED
+        file,
+        given.get("preset"),
+        (),
+        tuple(strategies),
+        runs_one=True,
+        rule=rule,
+        new_strategy=new,
+        unused=_UNUSED,
     )
     config = source.load(changes, _plain(settings), defaults=defaults, code=code)
     for warning in config.warnings:

@@ -21,7 +21,6 @@ from pennant.strategy.data.screening import Closes
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.timing import ForesightTest, share_as_good, shifted_gains
 from pennant.strategy.rules.weights import Weights
-from pennant.strategy.settings import THRESHOLD
 from pennant.strategy.symbols import read_pairs
 from pennant.strategy.times import iso
 
@@ -48,15 +47,17 @@ def backtest(
     start: Time | None = None,
     end: Time | None = None,
     *,
-    strategy: str = THRESHOLD,
+    strategy: str | None = None,
     weights: Table | None = None,
     **setup: Unpack[Setup],
 ) -> Run:
     """Decide in [start, end), by default over all the data. Earlier rows are the warm-up.
 
     `data` comes from `open_store`, or is a DataFrame for each symbol. `strategy` is one of the
-    config's, or `portfolio`. The other keywords are `symbols`, `config`, `preset`, `settings`, and
-    the plug-ins `rule`, `exit`, `gates`, `constraints`, `features` and `forecaster`.
+    config's, or `portfolio`. Without it, this runs `default_strategy`; or, given a `rule` or
+    `weights`, a new strategy of that alone. The other keywords are `symbols`, `config`, `preset`,
+    `settings`, and the plug-ins `rule`, `exit`, `gates`, `constraints`, `features` and
+    `forecaster`.
 
     `weights` takes the place of a rule: a column for each coin, with its share of the equity. A row
     is ordered at the first bar close at or after its time, so **stamp it with the moment at which
@@ -64,14 +65,19 @@ def backtest(
     row that is all NaN is no decision.
     """
     if weights is None:
-        return compare(data, start, end, strategies=[strategy], **setup)[strategy]
-    if strategy != THRESHOLD or "rule" in setup:
+        (run,) = compare(
+            data, start, end, strategies=[strategy] if strategy else [], **setup
+        ).values()
+        return run
+    if strategy or "rule" in setup:
         raise PennantError("weights take the place of a rule and a strategy; give only one")
     rule, data = Weights.of(table := timed_rows(weights)), _opened(data)
     if setup.get("symbols") is None:
         setup["symbols"] = rule.symbols
-    config = data.fitted(read_setup(setup, [THRESHOLD], _AS_GIVEN, rule))
-    settings = config.settings_of(THRESHOLD).with_code({**config.code, _WEIGHTS: GivenCode(rule)})
+    config = data.fitted(read_setup(setup, [], _AS_GIVEN, rule, _WEIGHTS))
+    settings = config.settings_of(config.default_strategy).with_code(
+        {**config.code, _WEIGHTS: GivenCode(rule)}
+    )
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
     universe, pairs = settings.universe, read_pairs(rule.symbols).items()
@@ -108,7 +114,7 @@ def compare(
     **setup: Unpack[Setup],
 ) -> dict[str, Run]:
     """Several strategies in one pass, by name. The keywords of `backtest` apply to each."""
-    names = [strategies] if isinstance(strategies, str) else list(strategies) or [THRESHOLD]
+    names = [strategies] if isinstance(strategies, str) else list(strategies)
     data = _opened(data)
     config = data.fitted(read_setup(setup, names))
     choice = Choice.of(config, names)
@@ -123,18 +129,18 @@ def lookahead(
     start: Time | None = None,
     end: Time | None = None,
     *,
-    strategy: str = THRESHOLD,
+    strategy: str | None = None,
     cuts: int = 20,
     seed: int = 0,
     **setup: Unpack[Setup],
 ) -> pd.DataFrame:
     """A row for each plug-in whose past changes when the data is cut off. Empty if none does."""
-    data = _opened(data)
-    config = data.fitted(read_setup(setup, [strategy]))
+    data, names = _opened(data), [strategy] if strategy else []
+    config = data.fitted(read_setup(setup, names))
     with data.workbench(config, start, end) as (bench, symbols, span):
         leaks = [
             asdict(leak)
-            for one in Choice.of(config, [strategy]).with_plugins()
+            for one in Choice.of(config, names).with_plugins()
             for leak in bench.leaks(one, symbols, span, cuts, seed)
         ]
     frame = pd.DataFrame(leaks, columns=["plugin", "column", "time", "story"])

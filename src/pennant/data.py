@@ -1,6 +1,6 @@
 """Prices to work on, from a store or from DataFrames, and what the models make of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
@@ -30,7 +30,7 @@ from pennant.strategy.forecasting.models import FeatureSet, forecaster_of
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.indicators import Bars
 from pennant.strategy.rules.threshold import Threshold
-from pennant.strategy.settings import THRESHOLD, Settings
+from pennant.strategy.settings import PORTFOLIO, THRESHOLD, Settings
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import DAY, ceil, format_duration, iso, parse_range
 
@@ -110,47 +110,62 @@ class Data:
         self,
         start: Time | None = None,
         end: Time | None = None,
-        strategy: str = THRESHOLD,
+        strategy: str | None = None,
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
-        """What that strategy's model sees, yours included, by close and symbol."""
-        config, history = (
-            self.fitted(read_setup(setup, [strategy], rule=Threshold())),
-            self._history(),
-        )
-        settings, symbols = config.settings_of(strategy), choose_symbols(history, config.symbols)
-        first, last = self.span(symbols, start, end, closed=True)
-        one = Strategy.of(with_overrides(settings, _READER), strategy)
-        symbols = without_excluded(pairs_in(history, symbols), [one])
-        for members in find_members(history, symbols, [one], first, last).values():
-            history = WithMembers(history, members)
-        make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
-        if ceil(first, bar) >= last:
-            raise PennantError(f"no bar of {format_duration(bar)} closes in that range; widen it")
-        return make.table(history.market(symbols, bar, first - make.lookback, last), first, last)
+        """What a strategy's model sees, your own features included, by close and symbol."""
+
+        def table(config: Config, one: Strategy) -> pd.DataFrame:
+            history, settings = self._history(), config.settings_of(one.name)
+            symbols = choose_symbols(history, config.symbols)
+            first, last = self.span(symbols, start, end, closed=True)
+            symbols = without_excluded(pairs_in(history, symbols), [one])
+            for members in find_members(history, symbols, [one], first, last).values():
+                history = WithMembers(history, members)
+            make, bar = FeatureSet(forecaster_of(settings), settings), settings.data.bar
+            if ceil(first, bar) >= last:
+                raise PennantError(
+                    f"no bar of {format_duration(bar)} closes in that range; widen it"
+                )
+            market = history.market(symbols, bar, first - make.lookback, last)
+            return make.table(market, first, last)
+
+        return self._of_each(table, strategy, setup)
 
     @PYTHON.rewording()
     def forecasts(
         self,
         start: Time | None = None,
         end: Time | None = None,
-        strategy: str = THRESHOLD,
+        strategy: str | None = None,
         **setup: Unpack[Setup],
     ) -> pd.DataFrame:
         """`max_up`, `max_drop` and their quantiles by close and symbol, out of sample."""
-        config = self.fitted(read_setup(setup, [strategy], rule=Threshold()))
-        settings = with_overrides(config.settings_of(strategy), _READER)
-        with self.workbench(config, start, end) as (bench, symbols, span):
-            one = Strategy.of(settings, strategy)
-            symbols = without_excluded(pairs_in(bench.history, symbols), [one])
-            one.check_runnable(len(symbols))
-            check_range(bench.history, symbols, one, *span)
-            found = bench.chunks([one], symbols, *span)
-            parts = [chunks[strategy].forecasts.to_frame(quantiles=True) for chunks, _ in found]
-        if not parts:
-            raise PennantError("no bar closes in that range; widen it")
-        frame = pd.concat(parts).rename(columns={"time": "close_time"})
-        return frame.set_index(["close_time", "symbol"])
+
+        def table(config: Config, one: Strategy) -> pd.DataFrame:
+            with self.workbench(config, start, end) as (bench, symbols, span):
+                symbols = without_excluded(pairs_in(bench.history, symbols), [one])
+                one.check_runnable(len(symbols))
+                check_range(bench.history, symbols, one, *span)
+                found = bench.chunks([one], symbols, *span)
+                parts = [chunks[one.name].forecasts.to_frame(quantiles=True) for chunks, _ in found]
+            if not parts:
+                raise PennantError("no bar closes in that range; widen it")
+            frame = pd.concat(parts).rename(columns={"time": "close_time"})
+            return frame.set_index(["close_time", "symbol"])
+
+        return self._of_each(table, strategy, setup)
+
+    def _of_each(
+        self, table: Callable[[Config, Strategy], pd.DataFrame], name: str | None, setup: Setup
+    ) -> pd.DataFrame:
+        """A strategy's table. The portfolio's has each of its strategies' under a first level."""
+        config = self.fitted(read_setup(setup, [name] if name else [], rule=Threshold()))
+        name, tables = name or config.default_strategy, {}
+        for member in config.members([name]):
+            settings = with_overrides(config.settings_of(member), _READER)
+            tables[member] = table(config, Strategy.of(settings, member))
+        return pd.concat(tables, names=["strategy"]) if name == PORTFOLIO else tables[name]
 
     def fitted(self, config: Config) -> Config:
         """These settings, with the finest bar that the data has wherever none was given."""

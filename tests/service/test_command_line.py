@@ -34,7 +34,7 @@ def data(tmp_path_factory):
 
 
 def test_the_shipped_config_is_what_init_writes():
-    defaults = Config(default_strategy="portfolio")
+    defaults = Config()
     assert (CHECKOUT / "config.yaml").read_text() == render_config(defaults), "run `make config`"
     read = ConfigSource(CHECKOUT / "config.yaml").load()
     assert render_config(read) == render_config(defaults)

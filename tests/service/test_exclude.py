@@ -82,7 +82,9 @@ def test_from_python_the_coin_has_no_features_or_forecasts_and_no_weights():
     model = {"recipe": "volatility", "horizon": "1h", "min_history": "1d"}
     settings = {"universe.exclude": "AAA", "model": model, "compute.workers": 1}
     for table in (data.features, data.forecasts):
-        assert set(table("2023-01-08", settings=settings).index.unique("symbol")) == {"BBBUSDT"}
+        assert set(
+            table("2023-01-08", strategy="threshold", settings=settings).index.unique("symbol")
+        ) == {"BBBUSDT"}
     weights = frames["AAAUSDT"][["time"]].set_index("time").assign(AAAUSDT=0.5, BBBUSDT=0.5)
     with pytest.raises(PennantError, match=r"have AAAUSDT, which universe\.exclude names"):
         pennant.backtest(data, weights=weights, settings={"universe.exclude": "AAA"})
@@ -184,11 +186,11 @@ def test_live_a_filled_bid_of_a_coin_that_is_then_excluded_is_sold_on_time(tmp_p
         with Running(Store(tmp_path / "store"), settings, lead="dip") as service:
             service.wait(lambda signals: signals.orders)
             exchange.clock.set(START + 3 * HOUR + 30 * MINUTE)
-            service.wait(lambda signals: BUSIEST in signals.target_weights)
+            service.wait(lambda signals: any(BUSIEST in one.weights for one in signals.positions))
             Path("config.yaml").write_text("universe:\n  exclude: doge, nosuch")
             service.wait(lambda signals: signals.status == "ok" and signals.warnings)
             exchange.clock.set(START + 4 * HOUR + 2 * MINUTE)
-            signals = service.wait(lambda s: s.orders and not s.target_weights)
+            signals = service.wait(lambda s: s.orders and not s.positions)
             (sale,) = (event for event in service.events() if event.action == "sell")
     assert (from_datetime(sale.time), sale.reason) == (START + 4 * HOUR, "time_limit")
     assert BUSIEST not in {order.symbol for order in signals.orders}

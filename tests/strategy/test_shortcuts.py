@@ -25,7 +25,9 @@ def in_minutes(closes):
 
 def dip(frame, settings=(), **setup):
     settings = PLAIN | {"rule.entry": "dip", "rule.options.model": False} | dict(settings)
-    return pennant.backtest({"AUSDT": frame}, *SPAN, settings=settings, **setup)
+    return pennant.backtest(
+        {"AUSDT": frame}, *SPAN, strategy="threshold", settings=settings, **setup
+    )
 
 
 def test_a_users_rule_is_asked_at_every_close_whatever_it_inherits_from_dip():

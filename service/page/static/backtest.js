@@ -17,9 +17,9 @@ const kept = (name) => JSON.parse(sessionStorage.getItem(name));
 const keep = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
 
 export async function openBacktest(portfolio) {
-  const [data, settings] = await Promise.all([attempt("data"), attempt("settings?strategy=threshold")]);
-  if (!data || !settings) return pause(2000).then(() => openBacktest(portfolio));
-  const ready = prepareForm(data.series, settings, portfolio.strategies);
+  const replies = await Promise.all(["data", "settings?strategy=threshold"].map(attempt));
+  if (!replies.every(Boolean)) return pause(2000).then(() => openBacktest(portfolio));
+  const ready = prepareForm(replies[0].series, replies[1], portfolio.strategies);
   byId("run").disabled = !ready || busy;
   if (!ready || latest.length || busy) return;
   fill(byId("result"), h("p.empty", "Run a backtest to see what the signals would have earned."));

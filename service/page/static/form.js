@@ -17,22 +17,28 @@ const form = byId("order");
 const dayOf = (milliseconds) => day(new Date(milliseconds).toISOString());
 
 /** Returns false if there is nothing to test on. What the user has typed is left alone. */
-export function prepareForm(series, { symbols, settings, presets }, strategies) {
+export function prepareForm(series, current, strategies) {
+  const { symbols, settings, presets } = current;
   if (!series.length) {
     fill(byId("coverage"), "The store is empty. Fill it with pennant import or pennant download");
     return false;
   }
   // The paper's recipe needs its own short window and deep trees, or it would fit for days.
-  paperModel = settings.model.recipe === "paper" ? {} : presets.paper.model;
-  const { days, choose } = prepareRange(series, symbols, settings.model);
+  paperModel = settings.model?.recipe === "paper" ? {} : presets.paper.model;
+  const choose = prepareRange(series, symbols, settings.model?.min_history ?? "0s");
   if (byId("fields").children.length) return true;
 
   const blend = strategies.some((one) => one.capital > 0) ? ["portfolio"] : [];
-  const names = [...new Set([...blend, ...strategies.map((one) => one.name), THRESHOLD])];
-  // The portfolio trades slowly, so it takes a long range to say anything.
-  const long = blend.length > 0 && days > 365;
-  const first = long ? blend[0] : THRESHOLD;
-  choose(long ? 365 : 14);
+  const usual = current.default_strategy;
+  const names = [...new Set([...blend, ...strategies.map((one) => one.name), THRESHOLD, usual])];
+  // A replay knows which strategies its data cannot run.
+  const runs = (one) => one.status !== "off";
+  const parts = strategies.filter((one) =>
+    usual === "portfolio" ? one.capital : one.name === usual,
+  );
+  const first = parts.every(runs) ? usual : (strategies.find(runs)?.name ?? usual);
+  // The others trade slowly, so they take a long range to say anything.
+  choose(first === THRESHOLD ? 14 : 365);
   fill(
     byId("chosen"),
     h("legend", "Strategies"),
@@ -59,7 +65,7 @@ const thresholdAlone = () => `${ticked("strategy")}` === THRESHOLD;
 function fitFields() {
   for (const [key] of FIELDS) {
     const input = form.elements[key];
-    input.disabled = input.parentNode.hidden = !isShared(key) && !thresholdAlone();
+    input.disabled = input.parentNode.hidden = thresholdAlone() ? !configured[key] : !isShared(key);
     input.parentNode.classList.toggle("changed", isChanged(key));
     if (isShared(key)) input.placeholder = thresholdAlone() ? configured[key] : "As configured";
   }
@@ -93,7 +99,7 @@ form.addEventListener("input", (event) => {
 });
 form.addEventListener("submit", () => remember({ target: form.start }));
 
-function prepareRange(series, followed, model) {
+function prepareRange(series, followed, warmUp) {
   const start = series.map((one) => one.start).sort()[0];
   const ends = series.map((one) => one.end).sort();
   const fetches = series.some((one) => !["import", "simulated"].includes(one.source));
@@ -105,7 +111,7 @@ function prepareRange(series, followed, model) {
   const own = series.filter((one) => followed.includes(one.symbol)).map((one) => one.end);
   const usual = own.length ? own.sort() : ends;
   const last = midnightAfter(usual[Math.floor(usual.length / 2)]);
-  const ready = Date.parse(start) + settingMinutes(model.min_history) * 60000;
+  const ready = Date.parse(start) + settingMinutes(warmUp) * 60000;
   const first = Math.min(Math.ceil(ready / DAY_MS) * DAY_MS, last - DAY_MS);
   const choose = (days) => {
     form.start.value = dayOf(Math.max(first, last - days * DAY_MS));
@@ -120,7 +126,7 @@ function prepareRange(series, followed, model) {
       h("button", { type: "button", onclick: () => choose(days) }, label),
     ),
   );
-  return { days: (last - first) / DAY_MS, choose };
+  return choose;
 }
 
 function chip(name, value, label, checked) {
@@ -131,14 +137,14 @@ function chip(name, value, label, checked) {
 
 function field([key, label, kind], settings) {
   const [section, name] = key.split(".");
-  configured[key] = String(
-    kind === PERCENT ? tidy(settings[section][name] * 100) : settings[section][name],
-  );
+  // The settings hold only what the strategy reads, and any other field stays hidden.
+  const value = settings[section]?.[name];
+  configured[key] = value === undefined ? "" : String(kind === PERCENT ? tidy(value * 100) : value);
   const input =
     typeof kind === "object"
       ? h(
           "select",
-          Object.entries(kind).map(([value, text]) => h("option", { value }, text)),
+          Object.entries(kind).map(([one, text]) => h("option", { value: one }, text)),
         )
       : h("input", { type: kind === "text" ? "text" : "number", step: "any" });
   const shared = isShared(key);

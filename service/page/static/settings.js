@@ -43,7 +43,7 @@ export function readSettings(text) {
       continue;
     }
     const [, indent, key, value] = bare.match(/^(\s*)([\w.]+)\s*(?:=(?=.)|:)\s*(.*)$/) ?? [];
-    if (!key) throw new Error(`write “${written}” as key=value, like portfolio.max_weight=0.5`);
+    if (!key) throw new Error(`write “${written}” as key=value, like brake.max_drawdown=0.2`);
     headings = headings.filter((one) => one.depth < indent.length);
     if (value) settings[[...headings.map((one) => one.key), key].join(".")] = parsed(value);
     else headings.push({ key, depth: indent.length });

@@ -23,6 +23,7 @@ FREE = {
     "compute.workers": 1,
 }
 HOURLY = {
+    "default_strategy": "threshold",
     "data": {"bar": "1h", "stale_after": "2h"},
     "model": {"horizon": "4h", "refit": "1d", "rebuild": "30d", "window": "120d", "max_rows": 3000},
 }

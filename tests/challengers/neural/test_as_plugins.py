@@ -19,6 +19,7 @@ from pennant.service.live.fitting import Course, fit_from_store
 from pennant.service.store import Store
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import Refit, feature_lookback, fit_times, predict
+from pennant.strategy.settings_model import flattened
 from pennant.strategy.times import DAY, HOUR, parse_range
 from tests.challengers.live import assert_live_equals_backtest
 from tests.challengers.neural.markets import HOURLY, TESTED_FROM, spells
@@ -100,7 +101,7 @@ def store():
 
 
 def assignments(name):
-    flat = {f"{group}.{key}": value for group in HOURLY for key, value in HOURLY[group].items()}
+    flat = flattened(HOURLY)
     return (*ALONE, *(f"{key}={value}" for key, value in (flat | SETTINGS[name]).items()))
 
 

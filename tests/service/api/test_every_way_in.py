@@ -143,7 +143,7 @@ def test_a_bar_that_is_given_stands_and_the_advice_is_in_each_callers_terms(
 def test_a_model_that_is_too_quick_for_the_stored_bar_gets_advice_that_works():
     ticks = pennant.simulate("2025-01-01", "2025-01-05", coins=1)
     frames = {"A": pennant.from_frames(ticks).bars("SIM.A", bar="2h")}
-    plain = {"model.recipe": "volatility", "compute.workers": 1}
+    plain = {"default_strategy": "threshold", "model.recipe": "volatility", "compute.workers": 1}
     advised = {"model.horizon": "2h", "model.refit": "2h"}
     with pytest.raises(pennant.PennantError, match=f"pass settings={advised}, .* another strategy"):
         pennant.backtest(frames, settings=plain)

@@ -75,7 +75,9 @@ NAMING_CODE = [
     (overriding({"plugins.x": CODE, "rule.entry": "x"}), "plugins cannot be overridden"),
     (overriding({"plugins": {"mine": CODE}}, "own"), "plugins cannot be overridden"),
     (overriding({"plugins": None}), "plugins cannot be overridden"),
-    (overriding({"strategies.own.plugins.x": CODE}), "strategies cannot be overridden"),
+    (overriding({"strategies.own.plugins.x": CODE}, "own"), "plugins cannot be overridden"),
+    (overriding({"strategies.own.rule.options.helper": "stranger"}, "own"), "can be set only"),
+    (overriding({"strategies.threshold.like": "own"}), "like cannot be overridden"),
     *(
         (overriding({key: {"x": CODE}}), "is not a setting")
         for key in ["Plugins", " plugins", ".plugins", "rule.plugins", "_code", "code", "preset"]

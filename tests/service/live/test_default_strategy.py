@@ -146,3 +146,14 @@ def test_an_id_from_before_the_default_changed_is_refused_unless_the_strategy_is
             assert get(f"/signals/history?after={last}").json()["events"] == []
             for query in ("", "?strategy=portfolio&after=0"):
                 assert len(get(f"/signals/history{query}").json()["events"]) == last
+
+
+def test_the_stop_has_the_lines_that_keep_a_users_guard(served_by_default, capsys):
+    unpack("0.2.0")
+    Path("config.yaml").write_text("strategies.mine: {rule.entry: dip}\n")
+    assert served_by_default() is None
+    line = "strategies.mine.guard.enabled: true"
+    assert capsys.readouterr().err.endswith(f"To keep it, add:\n  {line}\n")
+    Path("config.yaml").write_text(f"strategies.mine: {{rule.entry: dip}}\n{line}\n")
+    assert ConfigSource().load().settings_of("mine").guard.enabled
+    assert main(["init", "--upgrade"]) == 0 and served_by_default() is None

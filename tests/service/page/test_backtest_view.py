@@ -1,11 +1,15 @@
 import re
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from pennant.service.store import IMPORTED, Store
+from pennant.strategy.times import HOUR
 from tests.service.api import examples
 from tests.service.api.served import alive, busy_job, until
 from tests.service.page.account import Account, strategy
+from tests.strategy.slow import day, wicked
 
 
 def run(page):
@@ -82,12 +86,11 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
     page.locator("textarea").fill("")
     page.get_by_label("Fee a side").fill("20")
     page.get_by_label("Longest hold").fill("60")
-    page.get_by_label("Account size").fill("0")
+    expect(page.get_by_label("Account size")).to_be_hidden()  # Only a bid's fill depends on it.
     run(page)
     for refusal in (
         "“Fee a side, %” must be less than or equal to 2%, not 20% (did you mean",
         "“Longest hold”: '60' is not a duration",
-        "“Account size” must be greater than 0, not 0",
     ):
         expect(page.get_by_role("alert")).to_contain_text(refusal)
     assert ["status of 422" in complaints.pop() for _ in range(2)] == [True, True]
@@ -124,6 +127,26 @@ def test_chosen_strategies_keep_their_own_settings_and_are_compared(page, serve,
         page.get_by_role("button", name="Quick").click()
         page.get_by_role("button", name="Copy settings as YAML").click()
         expect(page.locator("dialog pre")).to_contain_text('apex: "10min"')
+
+
+@pytest.mark.usefixtures("workers_on_threads")
+def test_the_portfolio_is_ticked_by_default_and_runs(page, serve, tmp_path, complaints):
+    random = np.random.default_rng(3)
+    frames = {f"{coin}USDT": wicked(140, random, start=day(-130)) for coin in "AB"}
+    Store(tmp_path / "hours").add_candles(frames, HOUR, IMPORTED)
+    plain = {f"strategies.{name}.rule.options.model": False for name in ("trend", "dip")}
+    with serve(tmp_path / "hours", plain | {"default_strategy": "portfolio"}) as served:
+        page.goto(f"{served.server.url}/#backtest")
+        expect(page.locator("#chosen :checked")).to_have_value("portfolio")
+        with page.expect_request("**/backtest") as sent:
+            run(page)
+        assert sent.value.post_data_json["overrides"] == {}
+        expect(page.locator("#result")).to_contain_text("dip sells crash insurance")
+        page.get_by_text("Any other setting").click()
+        page.locator("[name=other]").fill("rule.stop_loss=0.02")
+        page.locator("#run").click()
+        expect(page.locator("#failure")).to_contain_text("loss limit is brake.max_drawdown")
+        complaints.clear()
 
 
 def test_an_empty_store_says_how_to_fill_it(page, serve, tmp_path):
