@@ -114,13 +114,18 @@ def test_other_coins_or_models_miss_the_cache_and_another_threshold_hits_it(
     ],
 )
 def test_one_other_bar_misses_the_cache_if_a_forecast_could_read_it(
-    store, tmp_path, fitted, close, misses
+    tmp_path, fitted, close, misses
 ):
+    def with_bars(name, *closes):
+        frames = candles()
+        odd = [frames["SIM.B"][:1].assign(time=to_datetime(one - BAR)) for one in closes]
+        frames["SIM.B"] = pd.concat([*odd, frames["SIM.B"]]).drop_duplicates("time")
+        return store_of(tmp_path / name, {s: f.sort_values("time") for s, f in frames.items()})
+
+    # A coin's first bar is its listing, which a model is shown, so both stores have the same one.
+    listing = history_start(QUICK, day(12.1)) - 3 * DAY
+    store, other = with_bars("first", listing), with_bars("other", listing, close)
     forecasts(store, day(12.1), day(12.2))
-    frames = candles()
-    odd = frames["SIM.B"][:1].assign(time=to_datetime(close - BAR))
-    frames["SIM.B"] = pd.concat([odd, frames["SIM.B"]]).drop_duplicates("time").sort_values("time")
-    other = store_of(tmp_path / "other", frames)
     shutil.copytree(store.root / "cache", other.root / "cache")
     fitted.clear()
     forecasts(other, day(12.1), day(12.2))
