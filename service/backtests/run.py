@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from pennant.service.backtests.extent import common_end
-from pennant.service.backtests.failures import Failures
-from pennant.service.backtests.streams import Source, sharing_a_stream
+from pennant.service.backtests.streams import Failures, Source, sharing_a_stream
 from pennant.service.coins import unseen_caps
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.cache import kept_problems

@@ -1,27 +1,58 @@
-"""The bars and forecasts of strategies that can share them, a piece at a time."""
+"""The bars and forecasts of strategies, a piece at a time, and the plug-ins that fail at them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from pennant.service.backtests.failures import Failures
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.scheduler import ForecastScheduler, bar_stream
 from pennant.service.patience import PatientCaller
 from pennant.service.progress import Progress
 from pennant.service.workers.pools import Crew
+from pennant.strategy.backtest import Outcome
 from pennant.strategy.data.history import History
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.parts import Strategy
+from pennant.strategy.plugins.checks import Check, yes_no
 from pennant.strategy.plugins.plugin import PluginError
-from pennant.strategy.settings import Settings
+from pennant.strategy.settings import PORTFOLIO, Settings
+from pennant.strategy.times import iso
 
 FIT_SECONDS = 900.0
 """How long a user's model may take over one block of forecasts."""
+
+
+class Failures(dict[str, tuple[int, str]]):
+    """By strategy: from when, and why."""
+
+    def note(self, strategies: Iterable[Strategy], time: int, error: PluginError) -> None:
+        for strategy in strategies:
+            self.setdefault(strategy.name, (time, str(error)))
+
+    def vetoes(self, name: str, time: int) -> list[Check]:
+        if name not in self or time < self[name][0]:
+            return []
+        return [yes_no("plugin", False, self[name][1], "plug-in")]
+
+    def withhold_verdicts(
+        self, outcomes: Mapping[str, Outcome], capital: Mapping[str, float]
+    ) -> dict[str, Outcome]:
+        found = dict(outcomes)
+        for name, (time, cause) in self.items():
+            for spoiled in found.keys() & ({name, PORTFOLIO} if name in capital else {name}):
+                result = found[spoiled].result
+                since = iso(max(time // 1000 * 1000, int(found[spoiled].track.times[0])))
+                failure = f"{cause}. That stopped the buys of {name} from {since} on"
+                verdict = f"No verdict: {failure}."
+                if result.market == "simulated":
+                    verdict = f"Simulated market, so no evidence of profit. {verdict}"
+                result = result.model_copy(update={"verdict": verdict, "failure": failure})
+                found[spoiled] = replace(found[spoiled], result=result)
+        return found
 
 
 def sharing_a_stream(strategies: Sequence[Strategy]) -> list[list[Strategy]]:

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from threading import Lock
 
-from pennant.service.backtests.failures import Failures
 from pennant.service.backtests.run import Workbench
+from pennant.service.backtests.streams import Failures
 from pennant.service.history import check_range, choose_symbols
 from pennant.service.live.group_runner import GroupRunner, StepInput
 from pennant.service.progress import Progress

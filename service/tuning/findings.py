@@ -7,8 +7,7 @@ from pydantic import BaseModel
 
 from pennant.service.config.ranges import Changes, Value
 from pennant.strategy.results.result import SideSeriesUse, Summary
-from pennant.strategy.tuning.score import Outcome
-from pennant.strategy.tuning.sensitivity import Effect, Footing
+from pennant.strategy.tuning.score import Effect, Footing, Outcome
 
 
 class Searched(BaseModel):

@@ -6,8 +6,15 @@ from statistics import median
 from pennant.service.config.ranges import Between, Changes, Choices, Value
 from pennant.service.tuning.findings import Neighbour, RangePart, Sensitivity, Trial
 from pennant.service.tuning.setting_words import SettingWords
-from pennant.strategy.tuning.score import Outcome, Quota
-from pennant.strategy.tuning.sensitivity import FEWEST_TRIALS, Effect, Footing, effect, footing
+from pennant.strategy.tuning.score import (
+    FEWEST_TRIALS,
+    Effect,
+    Footing,
+    Outcome,
+    Quota,
+    effect,
+    footing,
+)
 
 _EFFECTS: dict[Effect, str] = {
     "unknown": "Too few trials count to compare the parts of its range.",

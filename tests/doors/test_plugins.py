@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import pennant
-from pennant.service.api.overrides import requested_choice
+from pennant.service.api.backtest_spec import requested_choice
 from pennant.service.backtests import run, streams
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource

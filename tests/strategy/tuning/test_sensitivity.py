@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from pennant.strategy.tuning.score import Outcome
-from pennant.strategy.tuning.sensitivity import effect, footing
+from pennant.strategy.tuning.score import Outcome, effect, footing
 from pennant.strategy.tuning.sharpe import Sharpe
 
 
