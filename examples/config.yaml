@@ -13,9 +13,11 @@ strategies:
     rule: {entry: rsi, options: {period: 14}}
     exit: {kind: lines, options: {stop_loss: 0.05}}
   surge:
+    like: threshold
     capital: 0.25
     model.features: [volume_surge]
   boosted:
+    like: threshold
     capital: 0.25
     model: {recipe: boosted, options: {trees: 40}}
 

@@ -18,11 +18,9 @@ strategies:
       window: 730d
       min_history: 60d
     rule: {entry: filtered_crossover}
-    guard: {enabled: false}
   crossing:  # The same signals, with no filter.
     capital: 0
     data: {bar: 1h, stale_after: 2h}
     universe: {top: 10}
     model: {recipe: signal_filter, options: {fast: 24, slow: 120}}
     rule: {entry: filtered_crossover, options: {entries: false, exits: false}}
-    guard: {enabled: false}
