@@ -188,7 +188,7 @@ def test_the_picture_has_candles_and_equity_and_each_trade_once_it_is_made():
         ({"window": 0}, 0, "window must be"),
         ({"actions": "short"}, 0, "'trades' or 'weights'"),
         ({"episode": 240}, 0, "below 240"),
-        ({"symbols": ["BTCUSDT"]}, 0, "not in the store"),
+        ({"symbols": ["BTCUSDT"]}, 0, "has no frame"),
         ({"side_series": ["mood"]}, 0, "no side series 'mood'"),
         ({"span": (day(30), day(31))}, 0, "no data"),
         ({}, 21, "from 0 to 20"),

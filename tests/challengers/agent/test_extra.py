@@ -9,7 +9,15 @@ import pytest
 from tests.challengers.agent.markets import candles, day, stored
 
 EXTRA = ["gymnasium", "matplotlib", "safetensors", "stable_baselines3", "tensorboard", "torch"]
-BACKTEST = ["backtest", "--start", day(5), "--end", day(6), "--set=data.bar=1h"]
+BACKTEST = [
+    "backtest",
+    "--strategy=threshold",
+    "--start",
+    day(5),
+    "--end",
+    day(6),
+    "--set=data.bar=1h",
+]
 AGENT = ["--set=plugins.agent=pennant.challengers.agent.rule:Agent", "--set=rule.entry=agent"]
 
 

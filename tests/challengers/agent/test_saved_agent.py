@@ -61,7 +61,7 @@ def folder(tmp_path_factory):
     with Store(stored(folder / "pennant-data", candles(30, 2))).change("import") as change:
         change.add_side_rows("mood", None, rows, 0)
     options = Options(steps=1, seeds=1, intervals=1, episode=32, held_out=SPAN[0], **SEES)
-    config = read_setup(SETUP | {"config": "/dev/null"}, [])
+    config = read_setup(SETUP | {"config": "/dev/null"}, ["threshold"])
     train(
         pennant.open_store(folder / "pennant-data"), config, (day(10), None), options, folder / "a"
     )
@@ -121,7 +121,7 @@ def test_it_sees_and_earns_the_same_in_the_environment_a_backtest_and_the_servic
 def test_the_live_service_gives_a_backtests_fills():
     frames = {symbol.removeprefix("SIM."): one for symbol, one in candles(30, 2).items()}
     options = Options(steps=1, seeds=1, intervals=1, episode=32, held_out=SPAN[0], window=8)
-    config = read_setup({"settings": BARE, "config": "/dev/null"}, [])
+    config = read_setup({"settings": BARE, "config": "/dev/null"}, ["threshold"])
     train(pennant.from_frames(frames), config, (day(10), None), options, Path("a").resolve())
     shutil.copy("a/config.yaml", ".")
     span = map(parse_time, (day(24), day(26)))
@@ -183,7 +183,10 @@ def test_on_other_coins_it_buys_nothing_and_says_why(file):
 
 
 def test_it_sells_a_coin_that_it_cannot_see_and_was_left_with():
-    frames, settings = candles(30, 2), read_setup({"settings": BARE}, []).strategy
+    frames, settings = (
+        candles(30, 2),
+        read_setup({"settings": BARE}, ["threshold"]).settings_of("threshold"),
+    )
     design = Design(symbols=("SIM.A",), window=4, actions="weights")
     card = Card(design=design, relies_on=design.relies_on(settings), trained_until=SPAN[0])
     Policy(card, [(np.zeros((1, 20)), np.ones(1))]).save(file := Path("agent.safetensors"))

@@ -26,7 +26,7 @@ COMMAND = [
 
 
 def trained(frames, folder="agent", settings=HOURLY, **options):
-    config, data = read_setup({"settings": settings}, []), pennant.from_frames(frames)
+    config, data = read_setup({"settings": settings}, ["threshold"]), pennant.from_frames(frames)
     return train(data, config, (None, None), Options(**options), Path(folder))
 
 

@@ -1,5 +1,7 @@
 """The neural filter and its crossover, on simulated markets."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,6 +26,8 @@ AVERAGES = {"fast": 1, "slow": 3, "wait": 4}
 def traded(drift, entries=False, exits=False, end=END, **more):
     settings = HOURLY | {"model.options": AVERAGES | {"slower": 2}} | more
     settings["rule.options"] = {"entries": entries, "exits": exits}
+    # Under a strategy's name, the keys of a model that is switched off are not refused.
+    settings = {re.sub("^model", "strategies.threshold.model", k): v for k, v in settings.items()}
     terms = {"rule": "filtered_crossover", "forecaster": "signal_filter", "settings": settings}
     return pennant.backtest(spells((drift,) * 3), TESTED_FROM, end, **terms)
 
