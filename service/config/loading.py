@@ -11,17 +11,19 @@ from pennant.service.config.schema import SHARED, Config, StrategyEntry
 from pennant.service.config.signals import StoreSettings
 from pennant.service.config.unread import (
     assigned,
+    differing,
     has_plugins,
     made,
     own_unread,
     service_unread,
+    settings_or_defaults,
     switched_off,
     top_level_warning,
 )
 from pennant.service.config.yaml_text import parse_yaml, read_yaml
-from pennant.service.migrations.config_file import upgraded
+from pennant.service.migrations.config_file import FORMER_DEFAULTS, upgraded
 from pennant.strategy.errors import PennantError
-from pennant.strategy.reading import within
+from pennant.strategy.reading import DEFAULTS, within
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PORTFOLIO, PRESETS, THRESHOLD, Code, Settings
 from pennant.strategy.settings_model import flattened
@@ -147,7 +149,7 @@ class ConfigSource:
             is_new = key in given and value != getattr(getattr(usual[1], section), name)
             if is_new and key in ("feed.reorder_window", "store.keep_ticks"):
                 raise PennantError(f"{key} would change nothing: {reason}")
-            if value != getattr(usual[0], name):
+            if value not in (getattr(usual[0], name), FORMER_DEFAULTS.get(key, ...)):
                 yield f"{key} changes nothing: {reason}"
         for key in given:
             is_own = within(key, Settings.model_fields) and not within(key, ["data.bar", *SHARED])
@@ -170,14 +172,18 @@ class ConfigSource:
             if not (strategy := made(config, name, self.rule if name in run else None)):
                 continue
             unread = own_unread(config, strategy, flattened(named.get(name, {})), before)
-            if refused := [unread[key] for key in unread if not switched_off(strategy, key)]:
+            new = differing(strategy.settings, settings_or_defaults(before, name), unread)
+            if refused := [unread[key] for key in sorted(new) if not switched_off(strategy, key)]:
                 raise PennantError("; ".join(refused))
             entry = flattened((written.get("strategies") or {}).get(name) or {})
-            yield from (
-                unread | own_unread(config, strategy, entry, config.with_own(name, {}))
-            ).values()
+            unread |= own_unread(config, strategy, entry, config.with_own(name, {}))
+            yield from unread.values()
             if name in (run if asked else config.capital or run):
                 concerned.append(strategy)
+        for key, value in flattened(before.model_dump(include={"account", "costs"})).items():
+            is_own = (key in flattened(before.written(name)) for name in run)
+            if value != DEFAULTS[key] and run and all(is_own):
+                yield f"{key} changes nothing: each strategy that is run has its own"
         yield from top_level_warning(upgraded(written).chosen, concerned)
 
     def _not_run(

@@ -106,11 +106,21 @@ def differing(settings: Settings, others: Settings, keys: Collection[str]) -> se
 def own_unread(
     config: Config, strategy: Strategy, keys: Collection[str], before: Config
 ) -> dict[str, str]:
-    """A sentence for each of these keys that the strategy does not read and that has changed."""
-    name, earlier = strategy.name, settings_or_defaults(before, strategy.name)
+    """A sentence for each of these keys that the strategy does not read and that has changed.
+
+    One that could be taken for a loss limit, or for an option of its name, is named at any value.
+    """
+    name, unread = strategy.name, {*keys} - strategy.reads
+    found = differing(strategy.settings, settings_or_defaults(before, name), unread)
+    found |= {
+        key
+        for key in unread
+        if _sounds_like_a_limit(key) or key.replace("rule.", "rule.options.") in strategy.reads
+        if not switched_off(strategy, key)
+    }
     return {
         key: f"strategies.{name}.{key[:80]} changes nothing: {why_unread(strategy, key, config)}"
-        for key in sorted(differing(strategy.settings, earlier, {*keys} - strategy.reads))
+        for key in sorted(found)
     }
 
 

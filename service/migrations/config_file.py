@@ -33,6 +33,8 @@ _HAD_THEIR_OWN = {
     "dip": merged(_OF_BOTH, {"rule.entry": "dip", "model.label_clip": 0}),
 }
 """The keys that these did not take from the top level. Only the names of parts matter as values."""
+FORMER_DEFAULTS = {"signals.webhook_strategies": (THRESHOLD,)}
+"""Generated files have these values, which their users did not choose."""
 _MEANT_WHEN_WRITTEN = ("data.bar", "guard.enabled")
 """Left out, these do not always have their default values."""
 _WRITTEN_BY_INIT = 50

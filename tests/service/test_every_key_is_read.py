@@ -18,13 +18,13 @@ from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
-from pennant.strategy.bars import nanoseconds
+from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import forecaster_of
 from pennant.strategy.parts import Strategy
 from pennant.strategy.settings import GuardSettings, PortfolioSettings
 from pennant.strategy.settings_model import SettingsModel, flattened, nested
-from pennant.strategy.side_series import SideSeries
 from pennant.strategy.times import MINUTE, format_duration, parse_duration
 from tests.doors.market import CHECKOUT, QUICK, SPAN, candles, configure
 from tests.service.alerts.chat import chat_services

@@ -107,6 +107,7 @@ def test_a_loss_limit_at_the_top_of_a_file_is_said_not_to_be_the_portfolios(line
 def test_so_is_one_that_has_its_default_value():
     assert load("rule.stop_loss: 0.01").warnings
     assert load("", "rule.stop_loss=0.01").warnings
+    assert load("", "strategies.dip.rule.stop_loss=0.01").warnings
     assert not load("rule.stop_loss: 0.02", run=("threshold",)).warnings
 
 
@@ -118,6 +119,8 @@ def test_so_is_one_that_has_its_default_value():
         ("strategies.dip: {rule.options.model: false, model.trees: 9}", "uses no forecasts"),
         ("strategies.dip: {exit.kind: lines, rule.stop_loss: 0.1}", "mean exit.options.stop_loss"),
         ("feed: {exchange: kraken, reorder_window: 1s}", "only for feed.exchange binance"),
+        ("strategies.trend.rule.stop_loss: 0.01", "a strategy's loss limit is brake"),
+        ("costs.fee: 0.002\nstrategies: {trend.costs.fee: 0, dip.costs.fee: 0}", "has its own"),
         ("alerts.markets: replay", "alerts.urls is empty"),
     ],
 )
