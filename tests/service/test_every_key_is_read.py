@@ -61,6 +61,8 @@ OTHER_VALUES = {
     "lead": "ETHUSDT",
     "side_series": ["funding"],
     "gates": ["mine"],
+    "constraints": ["mine"],
+    "caps": {"BTC": 0.2},
     "features": ["mine"],
     "top": 3,
     "max_drawdown": 0.5,
