@@ -36,7 +36,7 @@ def test_risk_is_scaled_to_the_horizon_and_stands_between_refits(monkeypatch):
         for symbol, row in zip("AB", returns, strict=True)
     }
     risks = []
-    monkeypatch.setattr(portfolio, "solve", lambda _, risk, cap: risks.append(risk) or np.eye(2)[0])
+    monkeypatch.setattr(portfolio, "solve", lambda _, risk, *__: risks.append(risk) or np.eye(2)[0])
     for minute in (62, 60):
         Threshold().decide(
             view_at(market_of(frames), at(minute), {"portfolio.risk_window": "4min"})
