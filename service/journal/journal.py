@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pennant.service.journal.reserve import Reserve
+from pennant.service.journal.disk import Reserve
 from pennant.service.journal.tables import Entry, create_tables
 from pennant.service.migrations import journal_formats
 from pennant.service.schemas import ClosedTrade, Event, FillView, MarketKind, Performance, Span

@@ -15,7 +15,7 @@ def decision_rows(
     done: Pass,
     first: int,
     published: Sequence[Event],
-    bare: Sequence[Event],
+    ungated: Sequence[Event],
     again: bool,
     postponed: bool,
 ) -> tuple[list[DecisionRow], list[SpanRow]]:
@@ -25,7 +25,7 @@ def decision_rows(
     traded = {e.time for e in published if isinstance(e, Signal) and e.reason != "bid"}
     bought = {e.time for e in published if isinstance(e, Signal) and _buys(e)}
     bid = {e.time for e in published if isinstance(e, BidsPlaced)}
-    on_paper = {e.time: e for e in bare if isinstance(e, Signal) and _buys(e)}
+    on_paper = {e.time: e for e in ungated if isinstance(e, Signal) and _buys(e)}
     names = {fit.time: fit.id for fit in market.forecasts.fits}
     for row, time in enumerate(market.times):
         if time < first:

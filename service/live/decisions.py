@@ -41,7 +41,7 @@ _WARM_UP_PATIENCE_SECONDS = 30
 
 @dataclass(frozen=True)
 class Parts:
-    """Those of the live loop that all its groups share."""
+    """The parts of the live loop that all its groups share."""
 
     context: Context
     exchange: Exchange
@@ -66,7 +66,7 @@ class DecisionPath:
 
     @property
     def needs_from(self) -> int:
-        """It will read no tick before this."""
+        """The time of the oldest tick that this group may still read."""
         return min(runner.recent.reached for runner in self.runners.values())
 
     @property
@@ -108,12 +108,12 @@ class DecisionPath:
                 wait = min(2 * wait, 6 * _RETRY_SECONDS)
 
     async def _join(self, runner: Runner, missed: bool) -> None:
-        """There is nothing to decide yet, but there are forecasts to show."""
+        """Bring a warmed-up strategy into its group, and show its forecasts without deciding."""
         parts, settings, name = self._parts, runner.strategy.settings, runner.strategy.name
         await self._load(runner)
-        strategy_state, closed = parts.state_store.state.strategies[name], runner.recent.closed
-        if missed and strategy_state.decided < closed:
-            strategy_state.decided, strategy_state.pending_decision = (
+        own, closed = parts.state_store.state.strategies[name], runner.recent.closed
+        if missed and own.decided < closed:
+            own.decided, own.pending_decision = (
                 closed,
                 "decision" if runner.strategy.rule.catches_up else "",
             )
@@ -185,14 +185,14 @@ class DecisionPath:
             parts.moved()
 
     async def _make_up_downtime(self) -> None:
-        """Where it was too long to be had as ticks, the books read it from the store."""
+        """Take the books through a downtime too long to be had as ticks, from stored candles."""
         parts, until, chunks = self._parts, self._reached, {}
         state = parts.state_store.state
         states = [state.strategies[name] for name in self._group_runner.group.names]
         behind = [one.reached for one in states if 0 < one.reached < until and not one.is_flat]
         if not behind:
             return
-        coins = sorted({coin for strategy_state in states for coin in strategy_state.coins})
+        coins = sorted({coin for own in states for coin in own.coins})
         await parts.exchange.fetch(coins, floor(min(behind), MINUTE), until, silent, MINUTE, False)
         history = await asyncio.to_thread(StoredHistory, parts.context.store)
         for name, runner in self.runners.items():
@@ -208,11 +208,11 @@ class DecisionPath:
     def _can_catch_up(self, runner: Runner) -> bool:
         parts, name, closed = self._parts, runner.strategy.name, runner.recent.closed
         states, now = parts.state_store.state.strategies, parts.market.clock.now()
-        strategy_state, pending_decision = states[name], states[name].pending_decision
+        own, pending_decision = states[name], states[name].pending_decision
         # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
-        back = set(strategy_state.left_out) - self._unavailable(runner.recent, name)
+        back = set(own.left_out) - self._unavailable(runner.recent, name)
         loaded = self._refills == parts.exchange.refills.count
-        if back and loaded and not strategy_state.books.published.bids:
+        if back and loaded and not own.books.published.bids:
             pending_decision = "decision"
         if not pending_decision or floor(now, runner.recent.market.bar) != closed:
             return False
@@ -220,7 +220,7 @@ class DecisionPath:
         if now - parts.market.until > parts.context.config().signals.max_lag:
             return False
         # Withdrawn bids can still fill in their last bar, which must be read first.
-        if name in strategy_state.withdrawn:
+        if name in own.withdrawn:
             return False
         return pending_decision == "decision" or all_pass(
             parts.checks.vetoes(runner, closed, catching_up=True)
@@ -273,14 +273,17 @@ class DecisionPath:
         return silent | self._parts.checks.unavailable.keys()
 
     def _patience(self, runner: Runner) -> float | None:
-        """For a late fit. It is short wherever a sell or another strategy may be waiting too."""
+        """Seconds to wait for a late fit: few, if a sell or another strategy is waiting too."""
         if len(self.runners) == 1 and not runner.strategy.rule.catches_up:
             return None
         return self._parts.context.config().signals.max_lag / SECOND / 4
 
     @property
     def _patient(self) -> bool:
-        """Only a step sees that a bid has filled, and until then no exit is watched for it."""
+        """Whether to wait for a strategy that is warming up. Resting bids cut the wait short.
+
+        Only a step sees that a bid has filled, and until then no exit is watched for it.
+        """
         parts, states = self._parts, self._parts.state_store.state.strategies
         waited = parts.market.clock.now() - parts.market.started
         resting = any(states[name].books.published.bids for name in self._group_runner.group.names)

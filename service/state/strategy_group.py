@@ -33,13 +33,13 @@ class Closing(Rule):
 class StrategyGroup:
     strategies: dict[str, Strategy]
     capital: dict[str, float]
-    """Of those that trade the portfolio. One that has lost its share stays until it has sold."""
+    """The shares of the portfolio. A strategy that has lost its share stays until it has sold."""
 
     @classmethod
     def of(cls, config: Config, state: LiveState) -> "StrategyGroup":
         strategies = {one.name: one for one in enabled(config)}
-        for strategy_state in state.strategies.values():
-            for name in sorted(_traders(strategy_state.books.published) - strategies.keys()):
+        for own in state.strategies.values():
+            for name in sorted(_traders(own.books.published) - strategies.keys()):
                 data = settings_or_defaults(config, name).data
                 settings = Settings(data=data, guard=GuardSettings(enabled=False))
                 strategies[name] = Strategy.of(settings, name, Closing())
@@ -48,7 +48,7 @@ class StrategyGroup:
 
     @property
     def groups(self) -> list["StrategyGroup"]:
-        """Only those that share an account wait for one another."""
+        """The groups that move apart. Only strategies that share an account move together."""
         alone = [
             StrategyGroup({n: s}, {}) for n, s in self.strategies.items() if n not in self.capital
         ]
@@ -56,7 +56,7 @@ class StrategyGroup:
 
     @property
     def names(self) -> list[str]:
-        """Those of the states that it moves: its strategies', and the portfolio's."""
+        """The names of the states that it moves: its strategies', and the portfolio's."""
         return [*self.strategies, *[PORTFOLIO] * bool(self.capital)]
 
     def only(self, names: Sequence[str]) -> "StrategyGroup":
