@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 
 from pennant.service.drafts import saving
-from pennant.service.page.assets import HOME, PLOTLY, STATIC
+from pennant.service.page import HOME, PLOTLY, STATIC
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.result import Result
 

@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from pennant.service.page.assets import HOME, PLOTLY, STATIC
+from pennant.service.page import HOME, PLOTLY, STATIC
 
 # Plotly styles its charts inline.
 _POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'"

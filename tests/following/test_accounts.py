@@ -32,7 +32,7 @@ def beside(world, *words):
 
 def status_of(world, ending=""):
     with closing(LedgerFile(f"pennant-data/follower/{world.venue.name}{ending}.sqlite")) as file:
-        return Status.read(file)
+        return file.read("status", Status)
 
 
 def exported(world, capsys):

@@ -1,12 +1,18 @@
 """What the follower needs of an account, real or on paper."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from pennant.following.account import Balance, Order, Report
+
+T = TypeVar("T")
+
+PATIENCE = 2.0
+"""Seconds that a round waits for its requests. Slower ones are picked up by a later round."""
 
 
 class Account(Protocol):
@@ -53,3 +59,28 @@ class RealAccount(Account, Protocol):
 
     async def past_orders(self, symbols: Sequence[str], since: datetime) -> list[PastOrder]:
         """Pennant's filled orders in those pairs, oldest first. Some may be before `since`."""
+
+
+class Requests(Generic[T]):
+    """Requests that run side by side, one for each order id, so that one that hangs blocks none."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, asyncio.Task[T]] = {}
+        self._new: list[asyncio.Task[T]] = []
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._tasks
+
+    def start(self, name: str, request: Coroutine[Any, Any, T]) -> None:
+        self._tasks[name] = asyncio.create_task(request)
+        self._new.append(self._tasks[name])
+
+    async def collect(self) -> list[T]:
+        """Wait a little for the newest requests, and give the results of all that have ended."""
+        if self._new:
+            await asyncio.wait(self._new, timeout=PATIENCE)
+            self._new = []
+        return [self._tasks.pop(name).result() for name, t in [*self._tasks.items()] if t.done()]
+
+    def __len__(self) -> int:
+        return len(self._tasks)

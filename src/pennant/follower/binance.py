@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
-from pennant.follower.account import Key, PastOrder
+from pennant.follower.account import Key, PastOrder, Requests
 from pennant.follower.exchange import (
     Exchange,
     Failure,
@@ -17,7 +18,6 @@ from pennant.follower.exchange import (
     from_seconds,
     number,
 )
-from pennant.follower.requests import Requests
 from pennant.following.account import ZERO, Balance, Order, Report, plain
 from pennant.following.rebalance import ID_LENGTH, ID_PREFIX
 
@@ -162,21 +162,15 @@ class Binance(Exchange):
 
     async def _find(self, order: Order) -> Any:
         """An order that has ended: by Binance's id, or else by its name, cancelled or not."""
-        pair = self._id_of(order.symbol)
+        ask = partial(self._signed, 4, "private_get_order", symbol=self._id_of(order.symbol))
         if order.exchange_id:
-            return await self._signed(
-                4, "private_get_order", symbol=pair, orderId=order.exchange_id
-            )
+            return await ask(orderId=order.exchange_id)
         try:
-            return await self._signed(
-                4, "private_get_order", symbol=pair, origClientOrderId=order.id
-            )
+            return await ask(origClientOrderId=order.id)
         except Refusal as refusal:
             if refusal.code not in _NO_SUCH_ORDER or order.type != "resting":
                 raise
-        return await self._signed(
-            4, "private_get_order", symbol=pair, origClientOrderId=f"{order.id}c"
-        )
+        return await ask(origClientOrderId=f"{order.id}c")
 
     async def _report(self, order: Order, row: Any) -> Report:
         """Only the trades say what the fees were, and they can be listed later than the fill."""

@@ -4,7 +4,7 @@ import asyncio
 import binascii
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -77,9 +77,8 @@ class Exchange:
 
     def __init__(self, name: str, quote: str, url: str | None = None) -> None:
         if name not in ccxt.exchanges:
-            guess = "".join(
-                f"; did you mean {s}?" for s in get_close_matches(name, ccxt.exchanges, 1)
-            )
+            close = get_close_matches(name, ccxt.exchanges, 1)
+            guess = f"; did you mean {close[0]}?" if close else ""
             raise PennantError(f"ccxt has no exchange called {name[:40]!r}{guess}")
         self.name, self.quote = name, quote
         self.api = api = getattr(ccxt, name)({"options": _OPTIONS, "timeout_on_exit": 0})
@@ -182,28 +181,21 @@ class Exchange:
             if (row := found.get(pair["symbol"]))
         }
 
-    def _check_reply(
-        self,
-        status: int,
-        reason: str,
-        url: str,
-        method: str,
-        headers: Mapping[str, str],
-        *rest: Any,
-    ) -> None:
+    def _check_reply(self, status: int, *reply: Any) -> None:
         """Stands in for ccxt's hook, whose errors do not tell a refusal from an unknown outcome."""
+        _reason, _url, _method, headers, _body, parsed, *_ = reply
         if status in (418, 429):
             asked = {name.lower(): value for name, value in headers.items()}.get("retry-after", "")
             self.pause(wait := int(asked) if asked.isdecimal() else 60)
             raise Refusal(f"{self.name} asks for a pause of {wait} seconds (HTTP {status})")
         if status == 451:
             raise Refusal(f"{self.name} does not serve this country (HTTP 451)")
-        if error := self.error_in(status, rest[1]):
+        if error := self.error_in(status, parsed):
             raise error
         if status >= 400:
             cause = f"{self.name} answers HTTP {status}"
             raise Refusal(cause, status) if status in (401, 403, 404) else Failure(cause)
-        self._ccxt_errors(status, reason, url, method, headers, *rest)
+        self._ccxt_errors(status, *reply)
 
 
 def _rehosted(urls: Any, url: str) -> Any:

@@ -10,9 +10,8 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
-from pennant.follower.account import Key, PastOrder
+from pennant.follower.account import Key, PastOrder, Requests
 from pennant.follower.exchange import Exchange, Failure, RateLimit, Refusal, from_seconds, number
-from pennant.follower.requests import Requests
 from pennant.following.account import ZERO, Balance, Order, Report, plain
 from pennant.following.rebalance import ID_PREFIX
 

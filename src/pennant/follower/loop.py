@@ -9,11 +9,10 @@ from datetime import timedelta
 
 import httpx
 
-from pennant.follower.account import Account
+from pennant.follower.account import Account, Requests
 from pennant.follower.alerts import Alerts
 from pennant.follower.exchange import Exchange, Failure, Refusal
-from pennant.follower.requests import Requests
-from pennant.follower.tracking import Tracker
+from pennant.follower.status import Tracker
 from pennant.following import Client, Order, Report, Steps
 from pennant.service.schemas import Portfolio
 from pennant.strategy.errors import PennantError
@@ -180,9 +179,8 @@ class Follower:
     async def _read_pairs(self) -> None:
         """Pairs are listed, halted and resumed. While there is a warning, one may be waited for."""
         troubled = self._may_be_halted or (self._last_steps and self._last_steps.warnings)
-        if time.monotonic() - self._pairs_read_at >= (
-            _SOON_SECONDS if troubled else _PAIRS_SECONDS
-        ):
+        every = _SOON_SECONDS if troubled else _PAIRS_SECONDS
+        if time.monotonic() - self._pairs_read_at >= every:
             await self._exchange.load_pairs()
             self._pairs_read_at = time.monotonic()
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from pennant.follower.account import Requests
 from pennant.follower.exchange import Exchange, Failure, number
-from pennant.follower.requests import Requests
 from pennant.following.account import Balance, Order, Report
 from pennant.following.ledger import Ledger
 from pennant.following.rebalance import Terms
@@ -85,9 +85,8 @@ class PaperAccount:
 
     async def _look(self, order: Order, with_candles: bool) -> None:
         """Fill a bid that the last price has passed, or a wick that fell between two rounds."""
-        if not (
-            order.price and order.time and (ticker := self._exchange.tickers.get(order.symbol))
-        ):
+        ticker = self._exchange.tickers.get(order.symbol)
+        if not (order.price and order.time and ticker):
             return
         now, level = self._exchange.now(), order.price * (1 - number(self._costs.trade_through))
         lowest: tuple[Decimal, datetime] | None = ticker.last, now
@@ -101,11 +100,8 @@ class PaperAccount:
         return order.id in self._reports and self._reports[order.id].state == "open"
 
     def _fill(self, order: Order, price: Decimal, time: datetime) -> None:
-        cost, sign, quote = (
-            order.amount * price,
-            1 if order.side == "buy" else -1,
-            self._exchange.quote,
-        )
+        cost, quote = order.amount * price, self._exchange.quote
+        sign = 1 if order.side == "buy" else -1
         self._held[order.symbol.removesuffix(quote)] += sign * order.amount
         self._held[quote] -= sign * cost + cost * self._fee
         self._reports[order.id] = Report(

@@ -20,7 +20,7 @@ _COLUMNS = "time account order_id symbol side amount price cost currency fee fee
 
 def print_status(file: LedgerFile) -> None:
     """Show the account beside the signal. It is an error if the follower is not running."""
-    if not (status := Status.read(file)):
+    if not (status := file.read("status", Status)):
         raise PennantError(f"pennant follow has not finished a round with {file.path} yet")
     console = Console(markup=False, highlight=False, soft_wrap=True)
     console.print(f"{status.title}. {status.verdict()}\n", style="bold")

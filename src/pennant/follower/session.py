@@ -1,22 +1,26 @@
-"""A follower from its start to its stop: the checks of the key, the ledger, and the last word."""
+"""A follower from its start to its stop: it checks the key and the ledger, and reports failure."""
 
 import asyncio
 import logging
 import time
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
-from pennant.follower.account import Account, Key
+from pennant.follower.account import Account, Key, RealAccount
 from pennant.follower.alerts import Alerts
 from pennant.follower.binance import Binance
-from pennant.follower.exchange import Exchange, Failure, Refusal
+from pennant.follower.exchange import Exchange, Failure, Refusal, from_seconds
 from pennant.follower.kraken import Kraken
 from pennant.follower.loop import Follower
 from pennant.follower.paper import PaperAccount
-from pennant.follower.recovery import is_out_of_date, look_for_past_orders
-from pennant.follower.tracking import Tracker
-from pennant.following import Client
+from pennant.follower.status import Tracker
+from pennant.following import Client, Market
+from pennant.following.account import NO_BALANCE, ZERO
+from pennant.following.ledger import Coin
 from pennant.service.alerts.targets import targets
 from pennant.service.config.alerts import AlertSettings
 from pennant.strategy.errors import PennantError
@@ -107,21 +111,17 @@ async def _follow(
         account: Account = real or PaperAccount(
             exchange, client.ledger, client.terms, options.costs
         )
-        if real and (client.file.load() is None or await is_out_of_date(client, real, exchange)):
+        if real and (client.file.load() is None or await _is_out_of_date(client, real, exchange)):
             log.info("The ledger is new or out of date, so it looks for past orders")
-            await look_for_past_orders(client, real, await exchange.markets())
+            await _look_for_past_orders(client, real, await exchange.markets())
         _last_word(options).unlink(missing_ok=True)
         tracker = Tracker(
             client, options.title, options.every, exchange.now(), options.costs.write_off
         )
         if tracker.was_killed:
             alerts.tell("The follower is running again, after it was killed or crashed")
-        log.info(
-            "Following with %s %s. The ledger is %s",
-            figure(options.budget, digits=8),
-            options.quote,
-            options.ledger,
-        )
+        budget = figure(options.budget, digits=8)
+        log.info("Following with %s %s. The ledger is %s", budget, options.quote, options.ledger)
         follower = Follower(exchange, account, client, alerts, tracker, options.heartbeat)
         if resting := await follower.run(stop):
             bids = "; ".join(map(str, resting))
@@ -188,3 +188,56 @@ def _fee(options: Options, key: Key, alerts: Alerts) -> float:
             f"backtests flatter this account. Set costs.fee to {paid:g}, and backtest again"
         )
     return fee
+
+
+async def _is_out_of_date(client: Client, account: RealAccount, exchange: Exchange) -> bool:
+    """Whether Pennant has traded since the ledger was written, as when it comes from a backup.
+
+    Sales may be due, so it asks only about the coins whose balances the ledger cannot explain.
+    """
+    ledger = client.ledger
+    try:
+        balances = await account.balances()
+        if balances.get(ledger.quote, NO_BALANCE).total == ledger.funds + ledger.cash_flow:
+            return False
+        changed = []
+        for symbol, market in (await exchange.markets()).items():
+            gained = balances.get(market.base, NO_BALANCE).total
+            if coin := ledger.coins.get(symbol):
+                gained -= ledger.units(symbol) + (coin.others or ZERO)
+            ordered = ledger.unfilled(symbol, "buy" if gained > 0 else "sell")
+            changed += [symbol] * bool(market.tradable(abs(gained) - ordered, market.price))
+        orders = await account.past_orders(changed, ledger.as_of)
+    except Failure as failure:
+        log.warning("The ledger could not be checked against the past orders: %s", failure)
+        return False
+    known = {*ledger.tickets, *(fill.order_id for fill in client.file.fills())}
+    return any(order.time > ledger.as_of and order.id not in known for order in orders)
+
+
+async def _look_for_past_orders(
+    client: Client, account: RealAccount, markets: Mapping[str, Market]
+) -> None:
+    """Cancel a lost ledger's bids, and have the user asked about the coins that it may have traded.
+
+    The orders give only an estimate. They do not show a coin that the user has since sold and
+    bought again, or that was redenominated, so nothing is sold on their word alone.
+    """
+    await account.cancel_strays()
+    balances = await account.balances()
+    totals = {s: balances.get(market.base, NO_BALANCE).total for s, market in markets.items()}
+    held = [s for s, market in markets.items() if market.tradable(totals[s], market.price)]
+    bought: dict[str, Decimal] = defaultdict(Decimal)
+    for order in await account.past_orders(held, from_seconds(0)):
+        bought[order.symbol] = max(bought[order.symbol] + order.units, ZERO)
+    ledger = client.ledger.model_copy(deep=True)
+    for symbol, market in markets.items():
+        estimate, booked = min(bought[symbol], totals[symbol]), ZERO
+        if symbol in ledger.coins:
+            booked = ledger.units(symbol) + ledger.unfilled(symbol, "buy")
+        if market.tradable(max(estimate, booked), market.price):
+            coin = ledger.coins.setdefault(symbol, Coin(base=market.base, price=market.price))
+            coin.estimate, ledger.is_recovering = estimate, True
+    for holding in ledger.holdings.values():
+        holding.sized = False
+    client.keep(ledger)

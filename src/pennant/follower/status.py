@@ -1,23 +1,29 @@
 """The account beside the signal, which the follower saves each round for `--status` to show."""
 
+import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from pennant.follower.record import Record
+from pennant.following import Client, Steps
 from pennant.following.account import Market, plain
 from pennant.following.ledger import Ledger
-from pennant.following.ledger_file import LedgerFile
 from pennant.following.rebalance import BAND
 from pennant.service.schemas import Portfolio
 from pennant.strategy.errors import PennantError
 from pennant.strategy.wording import counted, gain, moment
 
 _SILENT_SECONDS = 120
+log = logging.getLogger(__name__)
+
+_SIGNAL_HAS_FILLED = timedelta(minutes=3)
+"""After a fill, by when the service has recorded its own."""
 
 
 class Row(BaseModel):
@@ -47,19 +53,6 @@ class Status(BaseModel):
     saved_at: float = 0.0
     """On this machine's clock, by which another process tells its age."""
     every: float = 0.0
-
-    @classmethod
-    def read(cls, file: LedgerFile) -> "Status | None":
-        try:
-            return cls.model_validate_json(text) if (text := file.status()) else None
-        except ValidationError:
-            raise PennantError(
-                f"the ledger {file.path} is damaged, or from a newer Pennant"
-            ) from None
-
-    def save(self, file: LedgerFile) -> None:
-        self.saved_at = time.time()
-        file.save_status(self.model_dump_json())
 
     @property
     def is_alive(self) -> bool:
@@ -135,3 +128,56 @@ def rows_of(
         )
         rows.append(row)
     return sorted(rows, key=lambda row: -max(row.share, row.signal_share or 0))
+
+
+class Tracker:
+    """Keeps the status up to date from the follower's rounds."""
+
+    def __init__(
+        self, client: Client, title: str, every: float, now: datetime, write_off: float
+    ) -> None:
+        self._client, self._write_off, ledger = client, write_off, client.ledger
+        budget, saved = float(client.terms.budget), client.file.read("status", Status)
+        self.was_killed = bool(saved and saved.is_running)
+        self._is_new = saved is None
+        record = saved.record if saved else Record(since=now, profit=0, equity=budget)
+        self.status = Status(
+            title=title, quote=ledger.quote, budget=budget, record=record, every=every
+        )
+
+    def update(self, steps: Steps, reply: Portfolio | str, markets: Mapping[str, Market]) -> None:
+        client, status, record = self._client, self.status, self.status.record
+        ledger = client.ledger
+        portfolio = None if isinstance(reply, str) or reply.market != ledger.market else reply
+        # Halted coins count as they do in the signal's record, or the halt would read as a gap.
+        halted = sum(ledger.units(s) * c.price for s, c in ledger.coins.items() if s not in markets)
+        status.halted = float(halted) * (1 - self._write_off)
+        equity = float(steps.equity) + status.halted
+        profit = equity - float(min(client.terms.budget, ledger.funds))
+        if self._is_new:  # A ledger of format 1 has a profit, and no record of how it came.
+            record.equity, record.profit, self._is_new = equity, profit, False
+        prices = {symbol: market.price for symbol, market in markets.items()}
+        record.book(client.file.fills(record.booked), prices, ledger.quote)
+        record.value(equity, profit, portfolio.live if portfolio else None)
+        status.rows = rows_of(ledger, portfolio, markets, record.equity)
+        status.signal_bids = len(portfolio.orders) if portfolio else None
+        self.save(steps.notes)
+
+    def save(self, notes: list[str]) -> None:
+        self.status.notes, self.status.saved_at = notes, time.time()
+        self.status.bids = sum(order.type == "resting" for order in self._client.pending)
+        self._client.file.save_status(self.status.model_dump_json())
+
+    async def compare_fills(self, now: datetime) -> None:
+        """Ask the service what its own fills cost, once the account has had some."""
+        record = self.status.record
+        fills = self._client.file.fills(record.compared)[: record.booked - record.compared]
+        if not fills or now - fills[0].time < _SIGNAL_HAS_FILLED:
+            return
+        try:
+            signals = (await asyncio.to_thread(self._client.performance)).fills
+        except PennantError as error:
+            log.debug("The signal's fills cannot be read yet: %s", error)
+            return
+        young = (n for n, fill in enumerate(fills) if now - fill.time < _SIGNAL_HAS_FILLED)
+        record.compare(fills[: next(young, len(fills))], signals)

@@ -1,5 +1,6 @@
 """What a follower says of its exchange, and what it is told to do there. Floats are accepted."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Literal, Self
@@ -10,6 +11,7 @@ from pennant.strategy.schema import Schema
 
 Amount = Annotated[Decimal, Field(ge=0)]
 Positive = Annotated[Decimal, Field(gt=0)]
+OrderType = Literal["market", "immediate", "resting"]
 ZERO = Decimal(0)
 
 
@@ -77,7 +79,7 @@ class Order(_Strict):
     """Send it as the client order id, and send it only once."""
     symbol: str
     side: Literal["buy", "sell"]
-    type: Literal["market", "immediate", "resting"]
+    type: OrderType
     """A sell is at `market`. A buy is a limit order: `immediate` or cancel, or a `resting` bid."""
     amount: Decimal
     price: Decimal | None
@@ -105,6 +107,24 @@ class Steps(_Strict):
     """Those of the notes that a person should see at once, such as a coin that cannot be sold."""
     equity: Decimal
     """What the budget is worth now, without the coins whose pairs are halted."""
+
+
+class Notes:
+    """What a round has to tell a person: sentences in the order in which they came, each once."""
+
+    def __init__(self, first: Iterable[str] = ()) -> None:
+        self._is_urgent = dict.fromkeys(first, False)
+
+    def add(self, note: str, urgent: bool = False) -> None:
+        self._is_urgent[note] = urgent or self._is_urgent.get(note, False)
+
+    @property
+    def all(self) -> list[str]:
+        return list(self._is_urgent)
+
+    @property
+    def urgent(self) -> list[str]:
+        return [note for note, is_urgent in self._is_urgent.items() if is_urgent]
 
 
 class Fill(_Strict):

@@ -145,10 +145,8 @@ class Ledger(BaseModel):
 
     def unfilled(self, symbol: str, side: str) -> Decimal:
         """The amount that the coin's open orders on that side could still trade."""
-        mine = (
-            t for t in self.tickets.values() if (t.order.symbol, t.order.side) == (symbol, side)
-        )
-        return sum((one.unfilled for one in mine), ZERO)
+        mine = (t for t in self.tickets.values() if t.order.symbol == symbol)
+        return sum((one.unfilled for one in mine if one.order.side == side), ZERO)
 
     def is_selling(self, symbol: str) -> bool:
         return any(t.order.symbol == symbol and not t.lot for t in self.tickets.values())

@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
+from typing import Literal, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from pennant.following.account import Fill
 from pennant.following.ledger import Ledger
 from pennant.strategy.errors import PennantError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS ledger (id INTEGER PRIMARY KEY, json TEXT);
@@ -44,12 +47,15 @@ class LedgerFile:
         self._file.close()
         self._lock.close()
 
-    def load(self) -> Ledger | None:
+    def read(self, table: Literal["ledger", "status"], schema: type[Model]) -> Model | None:
+        """The table's only row, if it has been written."""
         with self._errors():
-            row = self._file.execute("SELECT json FROM ledger").fetchone()
-            return (
-                Ledger.model_validate_json(row[0]).model_copy(update={"format": 2}) if row else None
-            )
+            row = self._file.execute(f"SELECT json FROM {table}").fetchone()
+            return schema.model_validate_json(row[0]) if row else None
+
+    def load(self) -> Ledger | None:
+        ledger = self.read("ledger", Ledger)
+        return ledger.model_copy(update={"format": 2}) if ledger else None
 
     def save(self, ledger: Ledger) -> None:
         """Write the ledger and its new fills in one transaction, and drop the used answers."""
@@ -78,11 +84,6 @@ class LedgerFile:
         with self._errors(), self._file:
             rows = [(symbol, str(amount)) for symbol, amount in amounts.items()]
             self._file.executemany("REPLACE INTO answers VALUES (?, ?)", rows)
-
-    def status(self) -> str | None:
-        with self._errors():
-            row = self._file.execute("SELECT json FROM status").fetchone()
-        return row[0] if row else None
 
     def save_status(self, text: str) -> None:
         with self._errors(), self._file:

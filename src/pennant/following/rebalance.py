@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import inf
-from typing import Literal
 
 from pennant.following import lots
 from pennant.following.account import (
@@ -13,14 +12,15 @@ from pennant.following.account import (
     ZERO,
     Balance,
     Market,
+    Notes,
     Order,
+    OrderType,
     Report,
     Steps,
     plain,
     round_down,
 )
 from pennant.following.ledger import IN_FLIGHT, Coin, Ledger, Ticket
-from pennant.following.notes import Notes
 from pennant.following.reconcile import Doubts, reconcile
 from pennant.following.trust import FRESH, Trust, trust_in
 from pennant.service import schemas
@@ -297,14 +297,7 @@ class _Round:
         elif not bid.units:
             self._too_small(bid.symbol)
 
-    def _buy(
-        self,
-        key: str,
-        symbol: str,
-        kind: Literal["immediate", "resting"],
-        units: Decimal,
-        price: Decimal,
-    ) -> None:
+    def _buy(self, key: str, symbol: str, kind: OrderType, units: Decimal, price: Decimal) -> None:
         if self._must_wait("buy", symbol):
             return
         market, affordable = self._markets[symbol], self._cash() / (price * (1 + self._terms.fee))
@@ -345,20 +338,14 @@ class _Round:
         return max(min(own, free), ZERO)
 
     def _order(
-        self,
-        lot: str | None,
-        symbol: str,
-        kind: Literal["market", "immediate", "resting"],
-        amount: Decimal,
-        price: Decimal | None,
+        self, lot: str | None, symbol: str, kind: OrderType, amount: Decimal, price: Decimal | None
     ) -> None:
-        side: Literal["buy", "sell"] = "buy" if lot else "sell"
         name = (ID_PREFIX + self._new_id())[:ID_LENGTH]
         bid = self._ledger.bids.get(lot or "")
         order = Order(
             id=name,
             symbol=symbol,
-            side=side,
+            side="buy" if lot else "sell",
             type=kind,
             amount=amount,
             price=price,

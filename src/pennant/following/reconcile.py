@@ -12,9 +12,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
-from pennant.following.account import NO_BALANCE, ZERO, Balance, Market, plain, round_down
+from pennant.following.account import NO_BALANCE, ZERO, Balance, Market, Notes, plain, round_down
 from pennant.following.ledger import LAST_DIGIT, Ledger
-from pennant.following.notes import Notes
 
 PATIENCE = timedelta(minutes=10)
 """How long a change in only the balance, or only the price, must last to be believed."""
@@ -82,42 +81,40 @@ def _is_beyond(ratio: Decimal, limit: Decimal) -> bool:
     return not 1 / limit < ratio < limit
 
 
+@dataclass
 class _Check:
     """One coin in one round."""
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        symbol: str,
-        total: Decimal,
-        market: Market,
-        now: datetime,
-        notes: Notes,
-        doubts: Doubts,
-    ) -> None:
-        self._ledger, self._symbol, self._total, self._market = ledger, symbol, total, market
-        self._now, self._notes, self._doubts = now, notes, doubts
-        self._coin, self._units = ledger.coins[symbol], ledger.units(symbol)
-        self._coin.amount_step = market.amount_step
+    ledger: Ledger
+    symbol: str
+    total: Decimal
+    market: Market
+    now: datetime
+    notes: Notes
+    doubts: Doubts
+
+    def __post_init__(self) -> None:
+        self.coin, self.units = self.ledger.coins[self.symbol], self.ledger.units(self.symbol)
+        self.coin.amount_step = self.market.amount_step
 
     def run(self, answer: Decimal | None) -> None:
-        coin, moved = self._coin, self._market.price / self._coin.price
+        coin, moved = self.coin, self.market.price / self.coin.price
         if coin.estimate is not None and answer is not None:
-            self._take(min(answer, self._total))
-        elif coin.estimate is not None and self._ledger.is_recovering:
+            self._take(min(answer, self.total))
+        elif coin.estimate is not None and self.ledger.is_recovering:
             self._ask(f"The account has {coin.base} that a lost ledger may have traded")
-        elif self._units:
+        elif self.units:
             coin.estimate = None
             self._compare()
         elif not self._open_orders("buy"):
             self._believe()
-        elif self._total == coin.others or not _is_beyond(moved, _NOTICEABLE):
-            coin.price = self._market.price
+        elif self.total == coin.others or not _is_beyond(moved, _NOTICEABLE):
+            coin.price = self.market.price
         else:  # An order may have filled in the old units, so the old price is kept for its report.
-            self._doubts.no_buys.add(self._symbol)
+            self.doubts.no_buys.add(self.symbol)
 
     def _compare(self) -> None:
-        coin, total, market, units = self._coin, self._total, self._market, self._units
+        coin, total, market, units = self.coin, self.total, self.market, self.units
         moved = market.price / coin.price
         if coin.others is None:  # As in a ledger of format 1: there is no balance to go by.
             if moved >= _HUGE:
@@ -131,6 +128,7 @@ class _Check:
         is_short = total < units - sold - LAST_DIGIT
         fell, is_dust = changed <= 1 / _LARGE, not market.tradable(units, coin.price)
         is_exact = is_round_ratio(expected, total, LAST_DIGIT)
+        jumped = f"The price of {coin.base} has jumped, and its balance does not explain that"
 
         if offset and _is_beyond(changed, _LARGE) and _is_beyond(moved, _NOTICEABLE):
             is_clear = _is_beyond(changed, _HUGE) or not _is_beyond(changed * moved, _SAME_WORTH)
@@ -143,11 +141,9 @@ class _Check:
             why = f"The balance of {coin.base} has changed by a round ratio, and its price has not"
             self._doubt(units * changed, why)
         elif moved >= _HUGE or (fell and _is_beyond(moved, _HUGE)):
-            why = f"The price of {coin.base} has jumped, and its balance does not explain that"
-            self._doubt(units if total == nearest else units / moved, why)
+            self._doubt(units if total == nearest else units / moved, jumped)
         elif _is_beyond(moved, _LARGE):
-            why = f"The price of {coin.base} has jumped, and its balance does not explain that"
-            self._wait("price", why, stops_sales=fell or _is_beyond(moved, _HUGE))
+            self._wait("price", jumped, stops_sales=fell or _is_beyond(moved, _HUGE))
         elif is_short and not is_dust:
             why = f"{plain(units - total)} {coin.base} has left the account"
             self._wait("balance", why, stops_sales=fell)
@@ -164,7 +160,7 @@ class _Check:
 
     def _wait(self, figure: Figure, why: str, stops_sales: bool) -> None:
         if figure == "balance":
-            self._coin.price = self._market.price
+            self.coin.price = self.market.price
         if self._has_lasted(figure):
             self._believe()
         else:
@@ -173,18 +169,18 @@ class _Check:
 
     def _doubt(self, estimate: Decimal, why: str) -> None:
         """Ask how many units are Pennant's. Dust is not worth a question, and keeps its worth."""
-        coin, market = self._coin, self._market
-        coin.estimate = min(estimate, self._total)
-        if market.tradable(self._units + self._open_orders("buy"), coin.price):
+        coin, market = self.coin, self.market
+        coin.estimate = min(estimate, self.total)
+        if market.tradable(self.units + self._open_orders("buy"), coin.price):
             self._ask(why)
         else:
-            self._take(min(coin.estimate, self._units * coin.price / market.price))
+            self._take(min(coin.estimate, self.units * coin.price / market.price))
 
     def _ask(self, why: str) -> None:
-        coin = self._coin
+        coin = self.coin
         estimate = plain(round_down(coin.estimate or ZERO, LAST_DIGIT))
-        stop = "Nothing is bought" if self._ledger.is_recovering else "Trading in it stops"
-        coin.doubts.setdefault("balance", self._now)
+        stop = "Nothing is bought" if self.ledger.is_recovering else "Trading in it stops"
+        coin.doubts.setdefault("balance", self.now)
         self._stop(
             f"{why}. {stop} until you say how much of it is Pennant's, probably with "
             f"pennant follow --owns {coin.base}={estimate}",
@@ -192,50 +188,50 @@ class _Check:
         )
 
     def _stop(self, note: str, stops_sales: bool) -> None:
-        self._doubts.no_buys.add(self._symbol)
+        self.doubts.no_buys.add(self.symbol)
         if stops_sales:
-            self._doubts.no_sales.add(self._symbol)
-        self._notes.add(note, urgent=self._now - min(self._coin.doubts.values()) >= _LAG)
+            self.doubts.no_sales.add(self.symbol)
+        self.notes.add(note, urgent=self.now - min(self.coin.doubts.values()) >= _LAG)
 
     def _has_lasted(self, figure: Figure) -> bool:
-        return self._now - self._coin.doubts.setdefault(figure, self._now) >= PATIENCE
+        return self.now - self.coin.doubts.setdefault(figure, self.now) >= PATIENCE
 
     def _believe(self, others: Decimal | None = None) -> None:
         """Take the price and the balance as they are.
 
         Coins that have left the account are forgotten, or the user's next ones would be sold.
         """
-        ledger, coin = self._ledger, self._coin
+        ledger, coin = self.ledger, self.coin
         if others is None:
-            gone = ledger.units(self._symbol) - self._open_orders("sell") - self._total
-            ledger.forget(self._symbol, gone)
-            if self._market.tradable(gone, self._market.price):
-                self._notes.add(
+            gone = ledger.units(self.symbol) - self._open_orders("sell") - self.total
+            ledger.forget(self.symbol, gone)
+            if self.market.tradable(gone, self.market.price):
+                self.notes.add(
                     f"{plain(gone)} {coin.base} is gone, and counts as a loss. If it comes back, "
                     "it is yours to sell",
                     urgent=True,
                 )
-            others = self._total - ledger.units(self._symbol)
-        coin.price, coin.others = self._market.price, max(others, ZERO)
+            others = self.total - ledger.units(self.symbol)
+        coin.price, coin.others = self.market.price, max(others, ZERO)
         coin.doubts, coin.estimate = {}, None
 
     def _redenominate(self, units: Decimal) -> None:
         self._take(units)
-        if units >= self._market.amount_step:
-            self._notes.add(
-                f"{self._coin.base} has been redenominated: Pennant's {plain(self._units)} are now "
-                f"{plain(self._ledger.units(self._symbol))}, and trading goes on",
+        if units >= self.market.amount_step:
+            self.notes.add(
+                f"{self.coin.base} has been redenominated: Pennant's {plain(self.units)} are now "
+                f"{plain(self.ledger.units(self.symbol))}, and trading goes on",
                 urgent=True,
             )
 
     def _take(self, units: Decimal) -> None:
         """Make `units` the ledger's. Recovered coins count against the budget at today's price."""
-        if self._ledger.is_recovering:
-            cost = (units - self._units) * self._market.price
-            self._ledger.cash_flow -= cost
-            self._ledger.funds += cost
-        self._ledger.restate(self._symbol, units)
+        if self.ledger.is_recovering:
+            cost = (units - self.units) * self.market.price
+            self.ledger.cash_flow -= cost
+            self.ledger.funds += cost
+        self.ledger.restate(self.symbol, units)
         self._believe()
 
     def _open_orders(self, side: str) -> Decimal:
-        return self._ledger.unfilled(self._symbol, side)
+        return self.ledger.unfilled(self.symbol, side)

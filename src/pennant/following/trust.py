@@ -29,10 +29,8 @@ def trust_in(portfolio: Portfolio | None, ledger: Ledger, now: datetime) -> Trus
     if portfolio.as_of < ledger.as_of <= now:
         return Trust(None, ["Not followed: this reply is older than the last one"])
     began = portfolio.live.since if portfolio.live else None
-    is_new = portfolio.last_event_id < ledger.last_event_id or ledger.journal_began not in (
-        None,
-        began,
-    )
+    began_again = ledger.journal_began not in (None, began)
+    is_new = began_again or portfolio.last_event_id < ledger.last_event_id
     if is_new and portfolio.status != "ok":
         # It starts flat, and is likely to want the same coins again in a minute.
         return Trust(None, ["Not followed: the service has a new journal, and is not ready"])
