@@ -25,11 +25,9 @@ export function alternativesCard(results, earlier) {
     ["Buy and hold", benchmarks.buy_and_hold],
     ["Cash", benchmarks.cash],
   ];
-  const figure = (heading, name, write, digits) => [
-    heading,
-    ([, one]) => write(one[name], digits),
-    ".number",
-  ];
+  const column = (heading, cell) => [heading, ([, one]) => cell(one), ".number"];
+  const figure = (heading, name, write, digits) =>
+    column(heading, (one) => write(one[name], digits));
   const columns = [
     ["", ([name]) => name, ".wrap"],
     figure("Net return", "net_return", change),
@@ -37,11 +35,7 @@ export function alternativesCard(results, earlier) {
     figure("From lows", "max_drawdown_from_lows", percent),
     figure("Sharpe, daily", "daily_sharpe", number),
     // On daily bars there are no hourly returns, and the result repeats the daily figure.
-    [
-      "Sharpe, hourly",
-      ([, one]) => number(one.sharpe === one.daily_sharpe ? null : one.sharpe),
-      ".number",
-    ],
+    column("Sharpe, hourly", (one) => number(one.sharpe === one.daily_sharpe ? null : one.sharpe)),
     figure("Trades", "trades", count),
     figure("Won", "win_rate", percent, 0),
     figure("Mean gross", "mean_gross_trade", signed, 3),

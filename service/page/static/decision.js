@@ -1,8 +1,9 @@
-// The action, and whether to trust it.
+// The action, the checks behind it, and whether to trust it.
 
 import { byId, fill, h, tile } from "./dom.js";
 import * as format from "./format.js";
 
+const { moment, number, percent, words } = format;
 const STATUSES = {
   warming_up: "span.badge",
   stale: "span.badge.replay",
@@ -12,20 +13,17 @@ const STATUSES = {
 
 /** Nothing while all is well. */
 export const statusBadge = (status, attributes = {}) =>
-  status in STATUSES && h(STATUSES[status], attributes, format.words(status));
+  status in STATUSES && h(STATUSES[status], attributes, words(status));
 
 export function showDecision({ action, to_trade: trades, status, message }) {
   const sells = trades.filter((one) => one.action === "sell" || one.reduces).length;
   const both = sells > 0 && sells < trades.length;
+  const [kind, text] = both ? ["sell", "Sell, then buy"] : [action, words(action)];
   fill(
     byId("decision"),
     h(
       "header.apart",
-      h(
-        `h1.${both ? "sell" : action}`,
-        { id: "action" },
-        both ? "Sell, then buy" : format.words(action),
-      ),
+      h(`h1.${kind}`, { id: "action" }, text),
       statusBadge(status, { id: "status" }),
     ),
     h("p", { id: "message" }, format.plainTimes(message)),
@@ -58,7 +56,7 @@ function cashTile({ cash, orders, positions }) {
   const left = filled.reduce((rest, weight) => rest - weight, cash);
   return tile(
     "Cash",
-    format.percent(Math.max(0, left), 1),
+    percent(Math.max(0, left), 1),
     orders.length ? `Pays for ${format.plural(orders.length, "bid")}` : "No bids rest",
   );
 }
@@ -73,7 +71,7 @@ function modelTile({ model, status, as_of: now }) {
   // With slow bars a fit outlasts its time quite rightly: the next is not needed until the close.
   const expired = status === "stale" && format.minutesBetween(now, model.expires_at) < 0;
   const value = expired ? h("span.down", `Expired, ${age} old`) : `${age} old`;
-  return tile("Model", value, `Fitted ${format.moment(model.fitted_at)} on ${history}`);
+  return tile("Model", value, `Fitted ${moment(model.fitted_at)} on ${history}`);
 }
 
 function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
@@ -84,5 +82,54 @@ function recordTile({ window_days: days, trades, net_mean: mean, interval }) {
     label,
     [format.change(mean), " ", h("small", "net a trade")],
     [format.plural(trades, "trade"), range].filter(Boolean).join(" · "),
+  );
+}
+
+/** The checks for a buy, under the time at which each was made. */
+export function showChecks(parent, { reasons, checked_at: times, as_of: now, ...signals }) {
+  const bought = ({ position, last_sale: sale }, time) =>
+    [position, sale?.position].some((one) => one?.signal_time === time);
+  const when = (time) => {
+    if (time === now) return "Checks for a buy, now";
+    if (bought(signals, time)) return `Checks at the buy of ${moment(time)}`;
+    if (bought(signals.bare, time)) return `Checks at the paper buy of ${moment(time)}`;
+    return `Checks for a buy at ${moment(time)}`;
+  };
+  const groups = Map.groupBy(reasons, (one) => times[one.name]);
+  fill(
+    parent,
+    [...groups].map(([time, checks]) => [
+      h("div.check.when", h("small.heading", when(time)), h("small", "Needs")),
+      checks.map(row),
+    ]),
+  );
+}
+
+function writer(unit) {
+  if (unit === "fraction") return percent;
+  const suffix = unit === "seconds" ? " s" : unit && ` ${unit}`;
+  return (value, digits = Number.isInteger(value) || value >= 100 ? 0 : 2) =>
+    number(value, digits) + (value == null ? "" : suffix);
+}
+
+/** A value, with more digits where it would otherwise read the same as its limit. */
+const against = (value, limit, write) =>
+  value !== limit && write(value) === write(limit) ? write(value, 4) : write(value);
+
+function row({ name, label, unit, passed, value, needs, limit, detail }) {
+  const write = writer(unit);
+  // Holding a position stops a second buy, but it is nothing to worry about.
+  const blocks = !passed && name !== "flat";
+  const mark = passed ? "span.mark.up" : blocks ? "span.mark.down" : "span.mark.muted";
+  const figures = unit !== "yes/no" && [
+    h("strong", against(value, limit, write)),
+    h("small", `${needs} ${write(limit)}`),
+  ];
+  return h(
+    "div.check",
+    { title: detail },
+    h(mark, { role: "img", "aria-label": passed ? "Passed" : "Failed" }, passed ? "✓" : "✕"),
+    figures ? [h("span", label ? words(label) : detail), figures] : h("span.said", detail),
+    blocks && figures && Boolean(label) && h("small.detail", detail),
   );
 }

@@ -34,8 +34,13 @@ export function fill(parent, ...children) {
 
 const present = (children) => children.flat(3).filter((one) => one != null && one !== false);
 
-export const card = (title, aside, ...body) =>
-  h("section.card", h("header", h("h2", title), aside && h("span.muted", aside)), body);
+/** An element like `selector` for each of `contents`. */
+export const each = (selector, contents) => contents.map((content) => h(selector, content));
+
+export const header = (title, aside) =>
+  h("header", h("h2", title), aside && h("span.muted", aside));
+
+export const card = (title, aside, ...body) => h("section.card", header(title, aside), body);
 
 export const tile = (label, value, note) =>
   h("div.tile", h("small", label), h("strong", value), h("small", note));
@@ -46,10 +51,7 @@ export const risksCard = (risks) =>
   h(
     "section.card.risks",
     h("h2", "Know the risks first"),
-    h(
-      "ul",
-      [...new Set(risks)].map((risk) => h("li", risk)),
-    ),
+    h("ul", each("li", [...new Set(risks)])),
   );
 
 export const paperBadge = () => h("span.badge.paper", "Paper");

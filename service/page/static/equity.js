@@ -1,9 +1,8 @@
 // Where a backtest's money went.
 
-import { drawCurves } from "./curves.js";
 import { card, h, paperBadge } from "./dom.js";
 import { percent, signed, words } from "./format.js";
-import { plot, returnAxis } from "./plot.js";
+import { drawCurves, plot, returnAxis } from "./plot.js";
 
 const COLOURS = ["up", "teal", "rose", "olive"];
 

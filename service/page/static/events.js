@@ -2,7 +2,7 @@
 
 import { attempt } from "./api.js";
 import { fill, h, table } from "./dom.js";
-import { exit, holdings, plural, price, stamp, words } from "./format.js";
+import { exit, holdings, plural, prices, stamp, words } from "./format.js";
 
 const SHOWN = 8;
 const LOOK_BACK = 200;
@@ -50,14 +50,10 @@ export async function latestEvents(strategy, newest) {
   return known.get(strategy);
 }
 
-function detail({ action, prices, reason }) {
+function detail({ action, prices: paid, reason }) {
   if (action === "sell") return exit(reason);
   if (action === "withdraw") return WITHDRAWALS[reason];
-  return action === "fill"
-    ? `At ${Object.values(prices)
-        .map((one) => price(one))
-        .join(", ")}`
-    : "";
+  return action === "fill" ? `At ${prices(paid)}` : "";
 }
 
 export function showEvents(parent, events, { strategy, guarded }) {

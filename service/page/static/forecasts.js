@@ -1,6 +1,6 @@
 // How good a backtest's forecasts were, and what they rested on.
 
-import { card, h, table } from "./dom.js";
+import { card, each, h, table } from "./dom.js";
 import { horizon, number, percent, words } from "./format.js";
 import { axisTitle, line, plot } from "./plot.js";
 
@@ -20,14 +20,13 @@ export function skillCard({ skill }) {
     ["Model rank corr.", score("model", "rank_correlation"), ".number"],
     ["Rule rank corr.", score("volatility_rule", "rank_correlation"), ".number"],
   ];
-  const charts = scored.filter((name) => name !== "direction");
+  const charts = scored
+    .filter((name) => name !== "direction")
+    .map((name) => [h("h3", LABELS[name]), calibration(skill[name])]);
   return card(
     title,
     "Out of sample. On the diagonal, forecasts were right on average",
-    h(
-      "div.pair",
-      charts.map((name) => h("div", h("h3", LABELS[name]), calibration(skill[name]))),
-    ),
+    h("div.pair", each("div", charts)),
     table(columns, scored),
   );
 }
@@ -36,17 +35,11 @@ function calibration({ model, volatility_rule: rule }) {
   const chart = h("div.chart.short", { role: "img", "aria-label": "Mean outcome by forecast" });
   plot(chart, (colours) => {
     const ends = [0, Math.max(...model.calibration.flat(), ...rule.calibration.flat())];
-    const curve = (name, { calibration: points }, colour, symbol) => ({
-      ...line(
-        name,
-        points.map(([x]) => x),
-        points.map(([, y]) => y),
-        colour,
-        { width: 1.25 },
-      ),
-      mode: "lines+markers",
-      marker: { symbol, size: 6 },
-    });
+    const curve = (name, { calibration: points }, colour, symbol) => {
+      const [x, y] = [0, 1].map((axis) => points.map((point) => point[axis]));
+      const trace = line(name, x, y, colour, { width: 1.25 });
+      return { ...trace, mode: "lines+markers", marker: { symbol, size: 6 } };
+    };
     const diagonal = line("", ends, ends, colours.held, { width: 1, dash: "2,3" });
     const axis = (text) => ({
       title: axisTitle(text),

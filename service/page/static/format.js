@@ -31,6 +31,12 @@ export const between = (ends, write) => ends.map((end) => write(end)).join(" to 
 export const price = (value, digits = 6) =>
   value == null ? NONE : value.toLocaleString("en-US", { maximumSignificantDigits: digits });
 
+/** Every coin's price, without the coins' names. */
+export const prices = (byCoin) =>
+  Object.values(byCoin)
+    .map((one) => price(one))
+    .join(", ");
+
 export const day = (time) => time.slice(0, 10);
 export const clock = (time) => time.slice(11, 16);
 export const moment = (time) => `${day(time)} ${clock(time)}`;

@@ -1,9 +1,9 @@
 // What to hold, and which bids to rest.
 
-import { fill, h, table } from "./dom.js";
+import { fill, h, header, table } from "./dom.js";
 import { moment, percent, plural, price, share, words } from "./format.js";
 
-export const meter = (part) => h("span.meter", { style: `--full: ${(100 * part).toFixed(1)}%` });
+const meter = (part) => h("span.meter", { style: `--full: ${(100 * part).toFixed(1)}%` });
 
 const haltedMark = () => [" ", h("span.down", "Halted: cannot be sold")];
 
@@ -26,7 +26,7 @@ export function showHoldings(parent, portfolio) {
   ];
   fill(
     parent,
-    h("header", h("h2", "What to hold"), h("span.muted", "As shares of your account")),
+    header("What to hold", "As shares of your account"),
     decided
       ? table(columns, rows)
       : h("p.empty", "Not decided yet. Keep what you hold until it is."),
@@ -57,17 +57,11 @@ export function showBids(parent, { orders, market }, whole) {
     h("strong.whole", moment([...ends][0])),
     " unless renewed.",
   ];
-  const body = [
-    h(
-      "p",
-      `${plural(orders.length, "limit buy")} for ${total} of ${whole}, paid from the cash.`,
-      until,
-    ),
-    table(columns, orders),
-  ];
+  const summary = `${plural(orders.length, "limit buy")} for ${total} of ${whole}, paid from the cash.`;
+  const body = [h("p", summary, until), table(columns, orders)];
   fill(
     parent,
-    h("header", h("h2", "Bids to rest"), orders.length > 0 && h("span.muted", "Cancel any other")),
+    header("Bids to rest", orders.length > 0 && "Cancel any other"),
     orders.length ? body : h("p.empty", "None. Cancel any that you have."),
   );
 }

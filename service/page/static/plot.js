@@ -1,18 +1,6 @@
 // Plotly in the page's colours.
 
-const WORDS = [
-  "ink",
-  "muted",
-  "line",
-  "card",
-  "up",
-  "down",
-  "paper",
-  "held",
-  "teal",
-  "rose",
-  "olive",
-];
+const COLOURS = "ink muted line card up down paper held teal rose olive".split(" ");
 const figures = new WeakMap();
 const resized = new ResizeObserver((entries) => {
   for (const { target } of entries) render(target);
@@ -42,7 +30,7 @@ function render(element) {
   if (!width) return;
   const narrow = width < 480;
   const style = getComputedStyle(element);
-  const colours = Object.fromEntries(WORDS.map((w) => [w, style.getPropertyValue(`--${w}`)]));
+  const colours = Object.fromEntries(COLOURS.map((c) => [c, style.getPropertyValue(`--${c}`)]));
   const { data, layout } = figures.get(element)(colours, narrow);
   // On a touch screen a drag must scroll the page, not zoom the chart.
   const fixedrange = matchMedia("(pointer: coarse)").matches;
@@ -100,4 +88,40 @@ export const blank = (text) => ({
 
 export const axisTitle = (text) => ({ text, font: { size: 12 }, standoff: 10 });
 export const returnAxis = { tickformat: "+.2~%", hoverformat: "+.2%", labelalias: { "+0%": "0%" } };
-export const asReturns = (worth) => worth.map((value) => value - 1);
+const asReturns = (worth) => worth.map((value) => value - 1);
+
+/** Returns above drawdowns. A curve is `{name, times, worth, drawdown, colour, style}`, or false. */
+export function drawCurves(element, curves) {
+  const shown = curves.filter((curve) => curve?.times?.length > 1);
+  plot(element, (colours, narrow) => {
+    if (!shown.length) return blank("Nothing to show yet");
+    const data = shown.flatMap(({ name, times, worth, drawdown, colour, style }) => {
+      const falls = drawdown.map((fall) => -fall);
+      return [
+        { ...line(name, times, asReturns(worth), colours[colour], style), legendgroup: name },
+        {
+          ...line(name, times, falls, colours[colour], { ...style, width: 1 }),
+          yaxis: "y2",
+          fill: "tozeroy",
+          fillcolor: faded(colours[colour], 0.07),
+          legendgroup: name,
+          showlegend: false,
+        },
+      ];
+    });
+    // Left to itself, an axis of nothing but zeros runs from −100% to +100%.
+    const flat = shown.every(({ drawdown }) => !drawdown.some(Boolean)) && { range: [-0.01, 0] };
+    const layout = {
+      xaxis: { anchor: "y2", nticks: narrow ? 3 : 8 },
+      yaxis: { ...returnAxis, domain: [0.34, 1], title: axisTitle("Return") },
+      yaxis2: {
+        ...returnAxis,
+        ...flat,
+        domain: [0, 0.26],
+        nticks: 4,
+        title: axisTitle("Drawdown"),
+      },
+    };
+    return { data, layout };
+  });
+}

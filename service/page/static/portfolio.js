@@ -2,7 +2,7 @@
 
 import { attempt, nowAndThen } from "./api.js";
 import { statusBadge } from "./decision.js";
-import { byId, fill, h, risksCard, table, tile } from "./dom.js";
+import { byId, fill, h, header, risksCard, table, tile } from "./dom.js";
 import { latestEvents, showEvents } from "./events.js";
 import { change, moment, percent, plainTimes, plural, share, words } from "./format.js";
 import { showBids, showHoldings } from "./orders.js";
@@ -37,11 +37,7 @@ export function showPortfolio(latest) {
   );
   fill(
     byId("members"),
-    h(
-      "header",
-      h("h2", "Strategies"),
-      h("span.muted", "Open one for its risks, checks and trades"),
-    ),
+    header("Strategies", "Open one for its risks, checks and trades"),
     table(COLUMNS, ranked(portfolio.strategies)),
   );
   refresh(portfolio.last_event_id);

@@ -1,6 +1,6 @@
 // The open positions, real or else on paper, with one of them drawn or the one that was last sold.
 
-import { byId, fill, h, paperBadge, table } from "./dom.js";
+import { byId, fill, h, header, paperBadge, table } from "./dom.js";
 import * as format from "./format.js";
 import { drawTriangle } from "./triangle.js";
 
@@ -114,12 +114,10 @@ function describe(title, measure, position, paper, [note, below]) {
     ),
   );
   const shares = Object.values(position.weights).sort((a, b) => b - a);
+  const bars = shares.map((share) => h("span", { style: `flex: ${share * 100}` }));
   fill(
     byId("position-foot"),
-    h(
-      "div.weights",
-      shares.map((share) => h("span", { style: `flex: ${share * 100}` })),
-    ),
+    h("div.weights", bars),
     h("div.row", h("strong", format.holdings(position.weights, 8)), h("span.muted.push", note)),
     below,
   );
@@ -130,20 +128,13 @@ function list(open, current) {
   const columns = [
     ["Coins", (one) => format.holdings(one.weights)],
     ["Before costs", (one) => format.change(one.gross_return), ".number"],
-    [
-      "Mean buy price",
-      (one) =>
-        Object.values(one.entry_prices)
-          .map((one) => format.price(one))
-          .join(", "),
-      ".number",
-    ],
+    ["Mean buy price", (one) => format.prices(one.entry_prices), ".number"],
     ["Held", (one) => format.duration(one.path.at(-1)?.[0] ?? 0), ".number"],
   ];
   const attributes = (one) => ({ tabindex: 0, "data-id": one.id, "aria-current": one === current });
   fill(
     byId("positions"),
-    h("header", h("h2", "All positions"), h("span.muted", "Click one to draw it")),
+    header("All positions", "Click one to draw it"),
     table(columns, open, attributes),
   );
 }

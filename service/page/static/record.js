@@ -1,8 +1,8 @@
 // What following the signals has earned so far, and the trades.
 
-import { drawCurves } from "./curves.js";
 import { byId, fill, h, paperBadge, table } from "./dom.js";
 import { change, exit, holdings, moment, signed } from "./format.js";
+import { drawCurves } from "./plot.js";
 
 const TRADES = 10;
 

@@ -1,7 +1,7 @@
 // A backtest's results: the risks, the verdicts, all of them side by side, and then one in detail.
 
 import { alternativesCard, luckCard, yearsCard } from "./comparison.js";
-import { card, h, risksCard, segments, table, tile } from "./dom.js";
+import { card, each, h, risksCard, segments, table, tile } from "./dom.js";
 import { costsCard, equityCard } from "./equity.js";
 import { settingsButton } from "./exports.js";
 import { coverageCard, importanceCard, skillCard } from "./forecasts.js";
@@ -72,11 +72,7 @@ function verdictCard(results) {
       alone && terms(first),
     ),
     alone ? h("h1", { id: "verdict" }, first.verdict) : h("dl.verdicts", verdicts),
-    notes.length > 0 &&
-      h(
-        "div.notes",
-        notes.map((note) => h("p", note)),
-      ),
+    notes.length > 0 && h("div.notes", each("p", notes)),
   );
 }
 

@@ -2,8 +2,7 @@
 
 import { attempt, nowAndThen } from "./api.js";
 import { drawCandles, showCoins } from "./candles.js";
-import { showChecks } from "./checks.js";
-import { showDecision, showVitals } from "./decision.js";
+import { showChecks, showDecision, showVitals } from "./decision.js";
 import { byId, fill, h, risksCard } from "./dom.js";
 import { latestEvents, showEvents } from "./events.js";
 import { words } from "./format.js";

@@ -51,13 +51,8 @@ function story(trade) {
 export function tradesCard(result) {
   const books = { [SIGNALS]: result.trades, [PAPER]: result.bare_trades };
   const names = Object.keys(books).filter((name) => books[name].length);
-  if (!names.length) {
-    return card(
-      "Trades",
-      null,
-      h("p.empty", result.blocked.length ? "None. “What stopped buys” above says why." : "None."),
-    );
-  }
+  const why = result.blocked.length ? " “What stopped buys” above says why." : "";
+  if (!names.length) return card("Trades", null, h("p.empty", `None.${why}`));
   const list = h("div.pick", { id: "trade-list" });
   const [heading, chart, facts] = [h("header"), h("div.chart"), h("p.muted")];
   let [book, order] = [names[0], "Oldest"];

@@ -58,13 +58,7 @@ export function drawTriangle(element, shape, { paper, closed, signalled, lines =
     const data = edges.flatMap(edge);
     if (path.length) {
       const levels = [...lines.filter((level) => level != null), returns.at(-1)];
-      const gap = line(
-        "",
-        levels.map(() => now),
-        levels,
-        colours.held,
-        { width: 1 },
-      );
+      const gap = line("", Array(levels.length).fill(now), levels, colours.held, { width: 1 });
       data.push({ ...gap, hoverinfo: "skip" }, line("Return", ages, returns, ink, { width: 2 }), {
         x: [now],
         y: [returns.at(-1)],
