@@ -1,4 +1,4 @@
-"""From the lookout to each target's outbox, beside the loop and never in its way."""
+"""Takes the detector's alerts to each target's outbox, without ever holding up the live loop."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _LOOK_SECONDS = 0.25
 def send_alerts(
     wanted: tuple[Target, ...], publisher: SignalSource, warnings: dict[str, str], journal: Path
 ) -> Coroutine[Any, Any, object]:
-    """It looks at once, so that no trade can slip by before the sending begins."""
+    """Give the task that sends alerts. It starts from now, so it misses no trade before it runs."""
     if not wanted:
         return run_all([])
     market = publisher.health().market

@@ -11,8 +11,7 @@ from pennant.service.checkup import history, stream
 from pennant.service.checkup.finding import Finding, Report
 from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
-from pennant.service.feeds.outages import Outage, heed_pause
-from pennant.service.feeds.pauses import PAUSES
+from pennant.service.feeds.outages import PAUSES, Outage, heed_pause
 from pennant.service.feeds.protocol import Feed
 from pennant.service.feeds.sources import source_name
 from pennant.service.state.strategy_group import enabled, live_symbols

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 
 import pandas as pd
@@ -86,33 +87,30 @@ def to_fetch(store: Store, wanted: Wanted, bar: int, now: int, ticks: bool = Fal
     return found
 
 
+@dataclass
 class _Fill:
-    def __init__(
-        self,
-        feed: Feed,
-        pages: Pages,
-        store: Store,
-        ticks: bool,
-        bar: int,
-        progress: Progress,
-        failed: dict[str, FeedError] | None = None,
-    ) -> None:
-        self._feed, self._pages, self._store, self._failed = feed, pages, store, failed
-        self._ticks, self._bar, self._progress = ticks, bar, progress
-        self._slots = asyncio.Semaphore(_SYMBOLS_AT_ONCE[ticks])
+    """One run of fetching and storing, for several symbols at once."""
+
+    feed: Feed
+    pages: Pages
+    store: Store
+    ticks: bool
+    bar: int
+    progress: Progress
+    failed: dict[str, FeedError] | None = None
+
+    def __post_init__(self) -> None:
+        self._length = candle_length(self.bar)
+        self._slots = asyncio.Semaphore(_SYMBOLS_AT_ONCE[self.ticks])
         self._writing = asyncio.Lock()
         self._wanted = self._done = 0
         self._unlisted: set[str] = set()
 
-    @property
-    def _length(self) -> int:
-        return candle_length(self._bar)
-
     async def run(self, wanted: Wanted) -> None:
-        missing = partial(to_fetch, self._store, bar=self._bar, ticks=self._ticks)
+        missing = partial(to_fetch, self.store, bar=self.bar, ticks=self.ticks)
         if spans := await asyncio.to_thread(missing, wanted, now=LATEST):
             # What has not happened yet must not be recorded as having had no trades.
-            now = floor(await self._feed.time(), self._length)
+            now = floor(await self.feed.time(), self._length)
             spans = {s: without(list(each), [(now, LATEST)]) for s, each in spans.items()}
         self._wanted = sum(b - a for each in spans.values() for a, b in each)
         if self._wanted:
@@ -121,34 +119,34 @@ class _Fill:
             await run_all(self._fill(symbol, each) for symbol, each in spans.items())
         if self._unlisted:
             names = some_of(sorted(self._unlisted))
-            log.warning("%s no longer lists %s; using what is stored", self._feed.source, names)
+            log.warning("%s no longer lists %s; using what is stored", self.feed.source, names)
 
     async def _check_imported(self, symbols: Sequence[str]) -> None:
         """The store lets an exchange add to imported files only once they agree on some bars."""
-        for series in await asyncio.to_thread(self._store.series):
+        for series in await asyncio.to_thread(self.store.series):
             if series.symbol in symbols and series.source == IMPORTED:
                 start = max(series.first, series.last - max(DAY // 2, 3 * series.bar))
                 length = candle_length(series.bar)
-                pages = self._feed.candles(series.symbol, start, series.last, length)
+                pages = self.feed.candles(series.symbol, start, series.last, length)
                 with self._noting_failure(series.symbol):
                     if found := [page async for page in pages]:
                         shared = {series.symbol: pd.concat(found)}
-                        source = self._feed.source
-                        await asyncio.to_thread(self._store.add_candles, shared, length, source)
+                        source = self.feed.source
+                        await asyncio.to_thread(self.store.add_candles, shared, length, source)
 
     @contextmanager
     def _noting_failure(self, symbol: str) -> Iterator[None]:
         try:
             yield
         except FeedError as error:
-            if self._failed is None:
+            if self.failed is None:
                 raise
-            self._failed[symbol] = error
+            self.failed[symbol] = error
 
     async def _fill(self, symbol: str, spans: Sequence[Span]) -> None:
         async with self._slots:
             for start, end in spans:
-                if symbol in (self._failed or ()):
+                if symbol in (self.failed or ()):
                     return
                 with self._noting_failure(symbol):
                     try:
@@ -159,15 +157,15 @@ class _Fill:
 
     async def _fill_span(self, symbol: str, start: int, end: int) -> None:
         # Other feeds may have forgotten their past: they vouch only for what lies between rows.
-        whole = isinstance(self._feed, FullHistory)
+        whole = isinstance(self.feed, FullHistory)
         covered_from, reached = start if whole else None, start
-        async for page in self._pages(symbol, start, end):
+        async for page in self.pages(symbol, start, end):
             if page.empty:
                 continue
             times = nanoseconds(page["time"])
             covered_from = int(times[0]) if covered_from is None else covered_from
             # More trades may share the last one's millisecond.
-            until = int(times[-1]) + (0 if self._ticks else self._length)
+            until = int(times[-1]) + (0 if self.ticks else self._length)
             await self._write(symbol, page, (covered_from, until))
             self._advance(until - reached)
             reached = until
@@ -179,24 +177,24 @@ class _Fill:
 
     def _note_oldest(self, symbol: str, start: int, first: int) -> None:
         """Silence counts only before a candle that was given: otherwise it may be a fault."""
-        if start < first and not self._store.missing(symbol, first, first + 1, bar=self._length):
-            self._store.mark_forgotten(symbol, self._length, start, first)
+        if start < first and not self.store.missing(symbol, first, first + 1, bar=self._length):
+            self.store.mark_forgotten(symbol, self._length, start, first)
 
     async def _write(self, symbol: str, page: pd.DataFrame | None, covers: Span) -> None:
         def write() -> None:
-            with self._store.change(self._feed.source) as change:
-                if page is not None and self._ticks:
+            with self.store.change(self.feed.source) as change:
+                if page is not None and self.ticks:
                     if set_aside := int((~valid_ticks(page)).sum()):
                         log.info("Set aside %d voided or unpriced trades of %s", set_aside, symbol)
                     change.add_ticks(symbol, page, covers)
                 elif page is not None:
                     change.add_candles(symbol, page, self._length)
-                change.mark_covered(symbol, *covers, self._ticks, self._length)
+                change.mark_covered(symbol, *covers, self.ticks, self._length)
 
         async with self._writing:
             await asyncio.to_thread(write)
 
     def _advance(self, duration: int) -> None:
         self._done += duration
-        what = "ticks" if self._ticks else f"{INTERVALS[self._length]} candles"
-        self._progress(f"Fetching {what} from {self._feed.source}", self._done / self._wanted)
+        what = "ticks" if self.ticks else f"{INTERVALS[self._length]} candles"
+        self.progress(f"Fetching {what} from {self.feed.source}", self._done / self._wanted)

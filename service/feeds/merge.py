@@ -97,18 +97,11 @@ class Merge:
         return self._mark.time
 
     def ahead(self, stamp: int) -> bool:
-        """Whether `plausible` would refuse it. If the clock was read long ago, read it again."""
-        return stamp > self.clock.by_reading() + CLOCK_SLACK
-
-    def plausible(self, stamp: int) -> bool:
-        """False, and counted as rejected, for a stamp that is ahead of the exchange's clock.
+        """Whether a stamp is ahead of the exchange's clock, which may then need reading again.
 
         Ask before a trade is added or glimpsed, and before its time moves any cursor or watermark.
         """
-        if self.ahead(stamp):
-            self.reject(stamp)
-            return False
-        return True
+        return stamp > self.clock.by_reading() + CLOCK_SLACK
 
     def reject(self, stamp: int) -> None:
         """Count a trade whose stamp cannot be true."""

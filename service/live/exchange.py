@@ -16,8 +16,7 @@ from pennant.service.feeds import open_feed
 from pennant.service.feeds.clock import Clock, StartOver
 from pennant.service.feeds.history import candle_length
 from pennant.service.feeds.listing import Listing
-from pennant.service.feeds.outages import Backoff, Outage, heed_pause
-from pennant.service.feeds.pauses import PAUSES
+from pennant.service.feeds.outages import PAUSES, Backoff, Outage, heed_pause
 from pennant.service.feeds.protocol import (
     Feed,
     FeedError,

@@ -21,7 +21,7 @@ from pennant.service.cli import check, main
 from pennant.service.config.loading import ConfigSource
 from pennant.service.config.schema import Config
 from pennant.service.config.signals import SignalSettings
-from pennant.service.feeds.pauses import Pauses
+from pennant.service.feeds.outages import Pauses
 from pennant.service.feeds.protocol import Tick
 from pennant.service.store import Store
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE

@@ -8,7 +8,7 @@ import pytest
 
 import pennant
 from pennant.service.coins import identify
-from pennant.service.feeds.binance import filters
+from pennant.service.feeds.binance import rows as binance_rows
 from pennant.service.feeds.listing import pairs_of
 from pennant.service.universe import find_members
 from pennant.strategy.parts import Strategy
@@ -123,7 +123,7 @@ def recorded(real_data):
 def through_ccxt(exchange, route, reply):
     """The pairs of a recorded reply, as ccxt reads it."""
     ccxt = pytest.importorskip("ccxt")
-    from pennant.service.feeds.through_ccxt.limits import listing_from
+    from pennant.service.feeds.through_ccxt.venues import listing_from
 
     api = getattr(ccxt, exchange)({"options": {"fetchMarkets": {"types": ["spot"]}}})
     api.request = lambda path, *_, **__: reply if path == route else {"result": {}}
@@ -158,7 +158,7 @@ def test_coinbases_recorded_dollar_pairs_are_cut_rightly_by_their_names_alone(re
 
 def test_binances_recorded_listing_marks_its_leveraged_tokens(recorded):
     rows = recorded("binance-exchangeinfo-usdt-2023-04")["symbols"]
-    pairs = pairs_of({row["symbol"]: filters.listing_from(row) for row in rows})
+    pairs = pairs_of({row["symbol"]: binance_rows.listing_from(row) for row in rows})
     marked = [symbol for symbol, pair in pairs.items() if pair.kind]
     assert len(marked) == 40
     assert kinds(marked) == {"leveraged"}

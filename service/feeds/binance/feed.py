@@ -1,33 +1,29 @@
-"""The direct Binance feed."""
+"""The direct Binance feed: its history, and the live link beside it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from functools import partial
 from urllib.parse import urlsplit
 
 import httpx
-import pandas as pd
 
 from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.archive import Archive
 from pennant.service.feeds.binance.lane import IdLane
 from pennant.service.feeds.binance.past import BinanceHistory
-from pennant.service.feeds.binance.rest import Rest
+from pennant.service.feeds.binance.rest import Rest, WeightBudget
 from pennant.service.feeds.binance.stream import stay_connected
-from pennant.service.feeds.binance.weights import WeightBudget
 from pennant.service.feeds.clock import Clock
-from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.merge import Merge
 from pennant.service.feeds.outages import first_contact
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
 from pennant.service.feeds.sources import is_binance, source_name, with_api_urls
-from pennant.strategy.times import MINUTE
 
 # History leaves room for the live link, which may be another process on the same address.
 _LIVE_SHARE, _HISTORY_SHARE = 0.95, 0.65
 
 
-class BinanceFeed:
+class BinanceFeed(BinanceHistory):
     def __init__(self, settings: FeedSettings, attempts: int | None, clock: Clock) -> None:
         settings = with_api_urls(settings)
         official = is_binance(settings.rest_url)
@@ -38,17 +34,17 @@ class BinanceFeed:
                 "different markets, as only one is Binance's own; change both, or neither"
             )
         self.source, self.quote = source_name(settings), settings.quote
-        self._settings, self._clock = settings, clock
+        self._clock = clock
         # A pool each, so that the live link never queues behind a download.
         tls, timeout = httpx.create_ssl_context(), httpx.Timeout(15, connect=5)
         self._clients = [httpx.AsyncClient(verify=tls, timeout=timeout) for _ in range(3)]
         live, history, files = self._clients
         budget = WeightBudget()
-        self._rest = Rest(live, settings.rest_url, budget, _LIVE_SHARE)
+        self._live = Rest(live, settings.rest_url, budget, _LIVE_SHARE)
         # Binance's own archive says nothing about Binance.US, or any other look-alike.
         same_market = is_binance(settings.archive_url) == official
         self.has_archive = same_market and settings.api == "public-data"
-        self._past = BinanceHistory(
+        super().__init__(
             Rest(history, settings.rest_url, budget, _HISTORY_SHARE),
             Archive(files, settings.archive_url) if self.has_archive else None,
             settings,
@@ -60,8 +56,8 @@ class BinanceFeed:
     async def open(self, symbols: Sequence[str]) -> int:
         async def greet() -> int:
             if symbols:
-                await self._rest.check(symbols)
-            return await self._rest.time()
+                await self._live.check(symbols)
+            return await self._live.time()
 
         now = await first_contact(greet, self._settings.max_backoff)
         self._clock.set(now)
@@ -71,32 +67,15 @@ class BinanceFeed:
         self._held.clear()
         self._held.update(symbols)
 
-    async def time(self) -> int:
-        return await self._past.time()
-
-    async def listings(self, symbols: Sequence[str] = ()) -> Mapping[str, Listing]:
-        return await self._past.listings(symbols)
-
-    async def archived_symbols(self) -> list[str]:
-        return await self._past.archived_symbols()
-
-    def candles(
-        self, symbol: str, start: int, end: int, bar: int = MINUTE
-    ) -> AsyncIterator[pd.DataFrame]:
-        return self._past.candles(symbol, start, end, bar)
-
-    def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
-        return self._past.trades(symbol, start, end)
-
     async def latest_trades(self, symbol: str) -> list[Tick]:
-        ask = partial(self._rest.latest_trades, symbol)
+        ask = partial(self._live.latest_trades, symbol)
         return await first_contact(ask, self._settings.max_backoff)
 
     def follow(self, symbols: Sequence[str], since: int) -> AsyncIterator[Batch]:
         lanes = [IdLane(symbol, since) for symbol in symbols]
         merge = Merge(lanes, since, self._settings.reorder_window, self._clock)
         link = asyncio.create_task(
-            stay_connected(merge, lanes, self._rest, self._settings, self._held)
+            stay_connected(merge, lanes, self._live, self._settings, self._held)
         )
         self._following = [*(task for task in self._following if not task.done()), link]
         return merge.batches(link)

@@ -46,14 +46,14 @@ class BinanceHistory:
         self._now = await self._ask(self._rest.time)
         return self._now
 
-    async def listings(self, symbols: Sequence[str]) -> dict[str, Listing]:
+    async def listings(self, symbols: Sequence[str] = ()) -> dict[str, Listing]:
         return await self._ask(partial(self._rest.listings, symbols))
 
     async def archived_symbols(self) -> list[str]:
         return await self._archive.symbols() if self._archive else []
 
     async def candles(
-        self, symbol: str, start: int, end: int, bar: int
+        self, symbol: str, start: int, end: int, bar: int = MINUTE
     ) -> AsyncIterator[pd.DataFrame]:
         # Hundreds of pairs are asked for their days, and one reading of the clock does for all.
         is_past = bar > MINUTE and end + self._settings.margin <= self._now

@@ -1,8 +1,10 @@
-"""Binance's four REST endpoints. Each call is one attempt."""
+"""Binance's four REST endpoints, within its limit on request weight. Each call is one attempt."""
 
 import asyncio
 import json
 import logging
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -10,9 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from pennant.service.feeds.binance.filters import listing_from
-from pennant.service.feeds.binance.rows import MALFORMED, kline_table, tick_from
-from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.binance.rows import MALFORMED, kline_table, listing_from, tick_from
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, blocked, heed_pause, rate_limited
 from pennant.service.feeds.protocol import INTERVALS, FeedError, Tick
@@ -31,10 +31,48 @@ _INVALID_SYMBOL = -1121
 _REQUESTS_AT_ONCE = 16
 _LONGEST_REPLY_SECONDS = 20
 """For one page of a coin. The client's own time-out never ends a reply that trickles."""
+_WINDOW_SECONDS = 60
 
 
 class UnknownSymbol(FeedError):
     pass
+
+
+class WeightBudget:
+    """Counts over a sliding minute, which keeps within the limit wherever Binance cuts its own."""
+
+    def __init__(self) -> None:
+        self.limit = 6000
+        self._spent: deque[tuple[float, int]] = deque()
+        self._total = 0
+        self._resume_at = 0.0
+
+    def wait_before(self, weight: int, share: float) -> float:
+        """Seconds until there may be room for a request that can use `share` of the limit."""
+        now = time.monotonic()
+        while self._spent and self._spent[0][0] <= now - _WINDOW_SECONDS:
+            self._total -= self._spent.popleft()[1]
+        wait = self._resume_at - now
+        if self._spent and self._total + weight > share * self.limit:
+            wait = max(wait, self._spent[0][0] + _WINDOW_SECONDS - now)
+        return wait
+
+    async def spend(self, weight: int, share: float) -> None:
+        while (wait := self.wait_before(weight, share)) > 0:
+            await asyncio.sleep(wait)
+        self._add(weight)
+
+    def observe(self, used: int) -> None:
+        """Binance counts by address, so its figure includes other programs on this one."""
+        if used > self._total:
+            self._add(used - self._total)
+
+    def pause(self, seconds: float) -> None:
+        self._resume_at = max(self._resume_at, time.monotonic() + seconds)
+
+    def _add(self, weight: int) -> None:
+        self._spent.append((time.monotonic(), weight))
+        self._total += weight
 
 
 class Rest:
@@ -80,12 +118,8 @@ class Rest:
         self, symbol: str, start: int, end: int, limit: int = PAGE, bar: int = MINUTE
     ) -> Floats:
         """The oldest klines that open in [start, end), even one that is still forming."""
-        query = {
-            "symbol": symbol,
-            "interval": INTERVALS[bar],
-            "limit": limit,
-            **_bounds(start, end),
-        }
+        bounds = {"startTime": _milliseconds(start), "endTime": _milliseconds(end) - 1}
+        query = {"symbol": symbol, "interval": INTERVALS[bar], "limit": limit, **bounds}
         return await self._get("klines", query, kline_table)
 
     async def trades_from(self, symbol: str, first_id: int, limit: int = PAGE) -> list[Tick]:
@@ -172,7 +206,3 @@ def _naming(symbols: Sequence[str]) -> dict[str, str]:
 
 def _milliseconds(time: int) -> int:
     return ceil(time, MILLISECOND) // MILLISECOND
-
-
-def _bounds(start: int, end: int) -> dict[str, int]:
-    return {"startTime": _milliseconds(start), "endTime": _milliseconds(end) - 1}

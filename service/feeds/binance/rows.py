@@ -1,14 +1,18 @@
 """Binance's rows, from REST, the stream or the archive, in Pennant's terms."""
 
+import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.protocol import Tick
 from pennant.strategy.arrays import Floats, Ints, ratio
 from pennant.strategy.data.bars import as_bars, timestamps
+from pennant.strategy.symbols import LEVERAGED
 from pennant.strategy.times import MILLISECOND
 
 MALFORMED = (ValueError, LookupError, TypeError)
@@ -60,6 +64,33 @@ def candles_from(rows: Floats) -> pd.DataFrame:
                 "signed_volume": 2 * bought - volume,
             }
         )
+    )
+
+
+def listing_from(market: Any) -> Listing:
+    """Read an item of exchangeInfo."""
+    filters = {each["filterType"]: each for each in market.get("filters", ())}
+
+    def figure(kind: str, name: str) -> float:
+        """Zero turns a rule off."""
+        return float(filters.get(kind, {}).get(name) or 0)
+
+    by_side = "PERCENT_PRICE_BY_SIDE"
+    permissions = chain(market.get("permissions") or (), *market.get("permissionSets") or ())
+    return Listing(
+        base=market["baseAsset"],
+        kind=LEVERAGED if "LEVERAGED" in permissions else "",
+        quote=market["quoteAsset"],
+        trading=market["status"] == "TRADING" and market.get("isSpotTradingAllowed", True),
+        tick_size=figure("PRICE_FILTER", "tickSize"),
+        prices=(figure("PRICE_FILTER", "minPrice"), figure("PRICE_FILTER", "maxPrice") or math.inf),
+        bid_band=(
+            max(figure("PERCENT_PRICE", "multiplierDown"), figure(by_side, "bidMultiplierDown")),
+            min(
+                figure("PERCENT_PRICE", "multiplierUp") or math.inf,
+                figure(by_side, "bidMultiplierUp") or math.inf,
+            ),
+        ),
     )
 
 

@@ -6,7 +6,7 @@ import re
 import string
 import time
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -22,21 +22,14 @@ from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import Outage, blocked, rate_limited
 from pennant.service.feeds.protocol import INTERVALS, FeedError
-from pennant.service.feeds.through_ccxt.limits import listing_from
 from pennant.service.feeds.through_ccxt.trades import Trade, read_trades
-from pennant.service.feeds.through_ccxt.venues import Params, venue_of
+from pennant.service.feeds.through_ccxt.venues import Params, listing_from, venue_of
 from pennant.strategy.times import MILLISECOND, from_datetime
 
 _TRADES_KEPT = 10_000
 """ccxt drops a symbol's oldest unread trades beyond this many, and does not say so."""
 _LISTING_SECONDS = 60
 _NEEDED = {"watchTrades": "a trade stream", "fetchTrades": "past trades", "fetchOHLCV": "candles"}
-_BINANCE = {
-    # ccxt's own pace is twice Binance's limit for trades, and by default it streams raw trades but
-    # fetches aggregate ones, whose ids differ.
-    "rateLimit": 125,
-    "options": {"fetchMarkets": {"types": ["spot"]}, "watchTrades": {"name": "aggTrade"}},
-}
 _status = ContextVar("status", default=0)
 """Of this task's last reply. ccxt's errors do not keep it."""
 _fetching = ContextVar("fetching", default="")
@@ -64,10 +57,9 @@ class Exchange:
             )
         self.venue = venue_of(self.name)
         options = {"defaultType": "spot", "fetchCurrencies": False, "tradesLimit": _TRADES_KEPT}
-        own = _BINANCE if self.name.startswith("binance") else self.venue.config
         # While a request waits its turn, ccxt would wake a thousand times a second.
         common = {"options": options, "tokenBucket": {"delay": 0.02}}
-        config = ccxt.Exchange.deep_extend(common, own)
+        config = ccxt.Exchange.deep_extend(common, self.venue.config)
         self.api = api = getattr(ccxt.pro, self.name)(config)
         for ability, what in _NEEDED.items():
             if not api.has.get(ability):
@@ -266,10 +258,8 @@ class Exchange:
             cause = f"{self.name} asks for a pause for {self.venue.pause}s (too many requests)"
             raise self._pause(Outage(cause, self.venue.pause)) from None
         except Exception as error:  # An odd reply can break ccxt's parsers in any way.
-            cause, status = (
-                " ".join(f"{type(error).__name__}: {error}".split())[:200],
-                _status.get(),
-            )
+            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            status = _status.get()
             if re.search(r"(^|\s)451, message=", str(error)):  # A socket's handshake.
                 raise blocked(self.name) from None
             if not status and isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError):
@@ -289,15 +279,8 @@ class Exchange:
         # For some exchanges ccxt would send a symbol's letters raw, whatever their script.
         return await self._send(quote(url, safe=string.punctuation), *request)
 
-    def _inspect(
-        self,
-        status: int,
-        reason: str,
-        url: str,
-        method: str,
-        headers: Mapping[str, str],
-        *rest: str,
-    ) -> Any:
+    def _inspect(self, status: int, *reply: Any) -> Any:
+        _reason, _url, _method, headers, body, *_ = reply
         _status.set(status)
         headers = {name.lower(): value for name, value in headers.items()}
         with suppress(KeyError, ValueError):
@@ -305,15 +288,15 @@ class Exchange:
         if status == 451:
             raise blocked(self.name)
         if status == 403:
-            raise self._forbidden(rest[0].lower())
+            raise self._forbidden(body.lower())
         if status in (418, 429):
             asked = {"retry-after": str(self.venue.pause)} | headers
             raise self._pause(rate_limited(self.name, status, asked))
-        if status == 200 and not rest[0].lstrip().startswith(("{", "[")):
+        if status == 200 and not body.lstrip().startswith(("{", "[")):
             # ccxt would take some such replies for a list with no trades or candles in it.
             raise Outage(f"{self.name} sent a reply that is not JSON")
         self._served |= status == 200
-        return self._clean(status, reason, url, method, headers, *rest)
+        return self._clean(status, *reply)
 
     def _forbidden(self, body: str) -> Exception:
         """The same status is a geo-block, a ban for asking too often, or a firewall's whim."""

@@ -98,10 +98,8 @@ class TimeLane(Lane):
     def refuse(self, cause: str, by_name: bool) -> None:
         if by_name or not self._heard:
             self._break(_NEVER)
-            self._heard, self._refused_at = (
-                False,
-                self._refused_at or self._merge.clock.by_reading(),
-            )
+            self._heard = False
+            self._refused_at = self._refused_at or self._merge.clock.by_reading()
             self._merge.unread(self, cause)
 
     def _leave(self, cause: str | None) -> None:
@@ -161,10 +159,11 @@ class TimeLane(Lane):
 
     def _sound(self, trade: Trade) -> bool:
         """A stamp may seem ahead only as our clock is behind, so REST is then asked for both."""
-        if trade.key in self._rejected:  # It has been counted.
-            return not self._merge.ahead(trade.time)
-        if self._merge.plausible(trade.time):
+        if not self._merge.ahead(trade.time):
             return True
+        if trade.key in self._rejected:  # It has been counted.
+            return False
+        self._merge.reject(trade.time)
         self._rejected.append(trade.key)
         self._clock_in_doubt = True
         self.changed.set()

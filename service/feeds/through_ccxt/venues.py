@@ -1,14 +1,27 @@
 """Where exchanges differ in ways that ccxt does not hide. One that is not here gets `Venue()`."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import ccxt
+
+from pennant.service.feeds.binance import rows
+from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.through_ccxt.trades import Trade
+from pennant.strategy.symbols import SHARE
 from pennant.strategy.times import DAY, MILLISECOND, SECOND
 
 Params = Mapping[str, Any]
 _SPOT_ONLY = {"fetchMarkets": {"types": ["spot"]}}
+_KINDS = {
+    ("symbolType", "xstocks"): SHARE,  # Bybit
+    ("symbolType", "stock"): SHARE,  # Bitget
+    ("aclass_base", "tokenized_asset"): SHARE,  # Kraken
+    ("instCategory", "3"): SHARE,  # OKX
+}
+"""By a field of the exchange's own reply, and its value."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,14 @@ def _kraken_stream_name(market: Any) -> str:
 
 
 _VENUES = {
-    "binance": Venue(consecutive=True, page=1000, keeps_all=True),
+    "binance": Venue(
+        # ccxt's own pace is twice Binance's limit for trades, and by default it streams raw trades
+        # but fetches aggregate ones, whose ids differ.
+        {"rateLimit": 125, "options": _SPOT_ONLY | {"watchTrades": {"name": "aggTrade"}}},
+        consecutive=True,
+        page=1000,
+        keeps_all=True,
+    ),
     "bybit": Venue({"options": _SPOT_ONLY}, pause=10, ban=600, page=60, later=None),
     "coinbase": Venue(
         {"rateLimit": 40, "options": {"ws": {"cost": 4}}},
@@ -105,3 +125,26 @@ _VENUES = {
 
 def venue_of(name: str) -> Venue:
     return _VENUES.get("binance" if name.startswith("binance") else name, Venue())
+
+
+def listing_from(market: Any, api: Any) -> Listing:
+    """Read one of ccxt's markets."""
+    if api.id.startswith("binance"):  # ccxt leaves out the band around the market's price.
+        return rows.listing_from(market["info"])
+
+    limits = (market.get("limits") or {}).get("price") or {}
+    precision, tick = market["precision"].get("price"), 0.0
+    by_digits = api.precisionMode == ccxt.SIGNIFICANT_DIGITS
+    if precision is not None and not by_digits:
+        tick = float(precision if api.precisionMode == ccxt.TICK_SIZE else f"1e{-int(precision)}")
+    info = market.get("info") or {}
+    kinds = (kind for (field, value), kind in _KINDS.items() if info.get(field) == value)
+    return Listing(
+        base=market["base"],
+        kind=next(kinds, SHARE if market.get("stock") else ""),
+        quote=market["quote"],
+        trading=market["active"] is not False,
+        tick_size=tick,
+        price_digits=int(precision or 0) if by_digits else 0,
+        prices=(float(limits.get("min") or 0), float(limits.get("max") or 0) or math.inf),
+    )

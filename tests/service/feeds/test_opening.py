@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds import open_feed
-from pennant.service.feeds.binance.weights import WeightBudget
+from pennant.service.feeds.binance.rest import WeightBudget
 from pennant.service.feeds.history import fill_candles
 from pennant.service.feeds.protocol import FeedError
 from pennant.service.feeds.sources import source_name
@@ -147,7 +147,7 @@ def test_history_waits_short_of_the_weight_limit_that_the_exchange_states(tmp_pa
 
 def test_weight_that_others_use_counts_and_is_forgotten_after_a_minute(monkeypatch):
     budget, clock = WeightBudget(), [100.0]
-    monkeypatch.setattr("pennant.service.feeds.binance.weights.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("pennant.service.feeds.binance.rest.time.monotonic", lambda: clock[0])
     budget.observe(5990)
     assert budget.wait_before(10, share=1) <= 0
     clock[0] += 45
