@@ -67,7 +67,10 @@ def _has_inherited_default(journal: Path) -> bool:
 def from_format_2(
     db: sqlite3.Connection, create_tables: Callable[[sqlite3.Connection], None]
 ) -> None:
-    """Name `threshold` wherever format 2 took it for granted."""
+    """Name `threshold` wherever format 2 took it for granted, and drop its digests of settings."""
+    for (name,) in db.execute("SELECT key FROM ledger, json_each(body, '$.sheets')").fetchall():
+        path = f'$.sheets."{name}".basis'
+        db.execute("UPDATE ledger SET body = json_replace(body, ?, '')", (path,))
     db.execute(
         "UPDATE events SET body = json_insert(body, '$.strategy', strategy) "
         "WHERE json_valid(body) AND json_type(body, '$.strategy') IS NULL"

@@ -51,8 +51,10 @@ def test_it_opens_whole_keeps_its_positions_and_sells_the_bids_fill_on_time(stor
     for key in KEPT:
         assert [one[key] for one in first["positions"]] == [one[key] for one in old["positions"]]
     assert as_served(first["live"], old["live"]) == old["live"]
-    (sell,) = (event for event in since if event.action not in ("bids", "withdraw"))
+    # As after any downtime, trend decides again, and with this band of 1% it may resize.
+    (sell,) = (event for event in since if event.action in ("buy", "sell"))
     assert (sell.action, sell.strategy, list(sell.weights)) == ("sell", "dip", [BUSIEST])
     assert (from_datetime(sell.time), sell.late) == (SOLD, False)
     trends = [one["id"] for one in old["positions"] if one["strategy"] == "trend"]
     assert [one.id for one in after.positions] == trends
+    assert "settings" not in service.causes()
