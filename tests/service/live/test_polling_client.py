@@ -12,7 +12,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.strategy.times import HOUR, to_datetime
 from tests.docs.pages import blocks
 from tests.service.api.served import FakePublisher, answering
-from tests.service.live.harness import Running
+from tests.service.live.harness import ALONE, Running
 from tests.service.live.trio import BUSIEST, END, START, TRIO, follow, ticks
 
 (CLIENT,) = (block.code for block in blocks("docs/api.md") if block.language == "python")
@@ -132,3 +132,35 @@ def test_it_holds_what_trend_holds_and_is_never_told_to_buy_a_bids_fill(store, m
     assert {one.horizon for one in crash.forecasts.values()} == {"1h"}
     assert set(crash.target_weights) <= set(crash.forecasts) and crash.model
     assert [one.name for one in crash.reasons] == list(crash.checked_at) == ["trend.trend_score"]
+
+
+SWAYS = """
+import pennant
+
+class Sways(pennant.Rule):
+    lookback: int = 1
+
+    def decide(self, view):
+        return {"BTCUSDT": 0.2 if view.weights.get("BTCUSDT", 0) > 0.4 else 0.6}
+"""
+
+
+def test_a_resize_that_only_sells_is_no_buy(store):
+    store.add_ticks({"BTCUSDT": ticks()["BTCUSDT"]}, "import")
+    Path("sways.py").write_text(SWAYS)
+    own = "strategies.sways={capital: 1, rule.entry: sways, data.bar: 1h}"
+    settings = *ALONE, "strategies.threshold.enabled=false", "plugins.sways=sways.py:Sways", own
+    service, told = Running(store, settings, (START, START + 3 * HOUR, None), lead="portfolio"), {}
+    post = service.snapshots.post
+
+    def recording(snapshot):
+        post(snapshot)
+        reply = service.snapshots.signals("portfolio")
+        if reply.status == "ok":
+            told.update({one.id: (one.action, one.reduces, reply.action) for one in reply.to_trade})
+
+    service.snapshots.post = recording
+    with service:
+        service.finish()
+    expected = [("buy", False, "buy"), ("resize", True, "sell"), ("resize", False, "buy")]
+    assert list(told.values())[:3] == expected
