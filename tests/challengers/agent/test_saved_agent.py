@@ -230,3 +230,12 @@ def test_without_torch_it_acts_as_the_network_that_was_trained(actions):
         observation = env.step(action)[0]
     script = f"import sys, {Agent.__module__}; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_setting_that_is_newer_than_its_file_may_only_have_its_default(file):
+    before, policy = backtest().fills, Policy.load(file)
+    older = {key: one for key, one in policy.card.relies_on.items() if key != "model.depth"}
+    replace(policy, card=policy.card.model_copy(update={"relies_on": older})).save(file)
+    assert backtest().fills.equals(before)
+    with pytest.raises(pennant.PennantError, match=r"model\.depth=3"):
+        backtest(settings={"model.depth": 4})

@@ -9,6 +9,7 @@ from pennant.challengers.agent.policy import Policy, edited, fingerprints
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.plugins.plugin import Training
+from pennant.strategy.reading import DEFAULTS
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import parse_time
 from pennant.strategy.view import View
@@ -32,8 +33,10 @@ class Agent(Observer):
     def lookback(self, settings: Settings) -> int:
         """Also refuses settings that it was not trained with, as this is the first to see them."""
         card = self.policy.card
-        trained, given = card.relies_on, self.design.relies_on(settings)
-        keys = [key for key in trained | given if trained.get(key) != given.get(key)]
+        given = self.design.relies_on(settings)
+        # A setting that is newer than the agent's file counts as trained with its default.
+        trained = {key: DEFAULTS.get(key) for key in given} | card.relies_on
+        keys = [key for key in trained if trained.get(key) != given.get(key)]
         if wrong := [f"{key}={trained.get(key)}" for key in keys]:
             raise PennantError(
                 f"the agent was trained with {', '.join(wrong[:4])}; set the same in its strategy, "
