@@ -65,9 +65,8 @@ def backtest(
     row that is all NaN is no decision.
     """
     if weights is None:
-        (run,) = compare(
-            data, start, end, strategies=[strategy] if strategy else [], **setup
-        ).values()
+        names = [strategy] if strategy else []
+        (run,) = compare(data, start, end, strategies=names, **setup).values()
         return run
     if strategy or "rule" in setup:
         raise PennantError("weights take the place of a rule and a strategy; give only one")
@@ -75,9 +74,8 @@ def backtest(
     if setup.get("symbols") is None:
         setup["symbols"] = rule.symbols
     config = data.fitted(read_setup(setup, [], _AS_GIVEN, rule, _WEIGHTS))
-    settings = config.settings_of(config.default_strategy).with_code(
-        {**config.code, _WEIGHTS: GivenCode(rule)}
-    )
+    code = {**config.code, _WEIGHTS: GivenCode(rule)}
+    settings = config.settings_of(config.default_strategy).with_code(code)
     if lacking := sorted(set(rule.symbols) - set(config.symbols)):
         raise PennantError(f"the weights have {', '.join(lacking)}, and symbols does not")
     universe, pairs = settings.universe, read_pairs(rule.symbols).items()

@@ -22,7 +22,7 @@ from pennant.service.store import Claim, Store, claiming
 from pennant.service.universe import WithMembers, find_members
 from pennant.strategy.data import simulation
 from pennant.strategy.data.bars import PUBLIC_COLUMNS, timestamps
-from pennant.strategy.data.history import Frames, History
+from pennant.strategy.data.history import Frames, History, extent
 from pennant.strategy.data.screening import without_suspects
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.errors import PennantError
@@ -175,10 +175,9 @@ class Data:
         self, symbols: Sequence[str], start: Time | None, end: Time | None, closed: bool = False
     ) -> tuple[int, int]:
         """A range in nanoseconds. With `closed`, it is held to the closes that there are."""
-        spans = [span for name, span in self._history().spans().items() if name in symbols]
-        if not (spans := [span for span in spans if span[1]]):
+        first, last = extent(self._history(), symbols)
+        if not last:
             raise PennantError(f"there are no prices for {', '.join(symbols)}")
-        first, last = min(a for a, _ in spans), max(b for _, b in spans)
         low, high = parse_range(str(start or iso(first)), str(end or iso(last + 1000 * closed)))
         if high <= first or low > last:
             raise PennantError(
@@ -191,7 +190,7 @@ class Data:
     def workbench(
         self, config: Config, start: Time | None, end: Time | None
     ) -> Iterator[tuple[Workbench, tuple[str, ...], tuple[int, int]]]:
-        """For a run over a range, which nothing is deleted from meanwhile."""
+        """The workbench, coins and range of a run. Meanwhile, none of its data can be deleted."""
         history = self._history()
         symbols = choose_symbols(history, config.symbols)
         span = self.span(symbols, start, end)
