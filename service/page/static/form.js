@@ -190,9 +190,10 @@ export function readForm() {
 
 /** A refusal that names a field's setting, in the field's own label and unit. */
 export function inFormWords(message) {
-  const reworded = message.split("; ").map((problem) => {
+  const reworded = message.split("; ").map((whole) => {
+    const problem = whole.replace(/^in the strategy \w+, /, "");
     const [key, label, kind] = FIELDS.find(([one]) => one === problem.split(/:? /)[0]) ?? [];
-    if (!key || form.elements[key].disabled || !isChanged(key)) return problem;
+    if (!key || form.elements[key].disabled || !isChanged(key)) return whole;
     const rest = problem.slice(key.length).replace(/not '(-?[\d.]+)'$/, "not $1");
     const inPercent = rest.replace(/-?\d[\d.]*(e-?\d+)?/g, (value) => `${tidy(value * 100)}%`);
     return `“${label}”${kind === PERCENT ? inPercent : rest}`;

@@ -84,16 +84,16 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
     expect(page.get_by_role("button", name="Run backtest")).to_be_enabled()
 
     page.locator("textarea").fill("")
-    page.get_by_label("Fee a side").fill("20")
-    page.get_by_label("Longest hold").fill("60")
     expect(page.get_by_label("Account size")).to_be_hidden()  # Only a bid's fill depends on it.
-    run(page)
-    for refusal in (
-        "“Fee a side, %” must be less than or equal to 2%, not 20% (did you mean",
-        "“Longest hold”: '60' is not a duration",
+    for label, wrong, right, refusal in (
+        ("Fee a side", "20", "", "“Fee a side, %” must be less than or equal to 2%, not 20% (did"),
+        ("Longest hold", "60", "1h", "“Longest hold”: '60' is not a duration"),
     ):
+        page.get_by_label(label).fill(wrong)
+        run(page)
         expect(page.get_by_role("alert")).to_contain_text(refusal)
-    assert ["status of 422" in complaints.pop() for _ in range(2)] == [True, True]
+        page.get_by_label(label).fill(right)
+    assert ["status of 422" in complaints.pop() for _ in range(3)] == [True] * 3
 
 
 def test_a_cancel_that_meets_the_end_of_its_job_says_cancelled(page, served, complaints):
