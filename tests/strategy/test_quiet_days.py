@@ -64,7 +64,8 @@ def test_a_redenomination_that_only_the_hours_show_is_no_profit():
 @pytest.mark.parametrize(("silent_hours", "reason"), [(23, "end"), (24, "write_off")])
 def test_a_write_off_goes_by_the_days_though_a_resize_reads_the_hours(band, silent_hours, reason):
     closes = rising()[: 24 * 39 - silent_hours]
-    frames = {"AUSDT": hourly(closes), "BUSDT": hourly(np.full(24 * 40, 100.0))}
+    # The other coin goes on for over a week, or the run would end where the first one's file does.
+    frames = {"AUSDT": hourly(closes), "BUSDT": hourly(np.full(24 * 50, 100.0))}
     settings = SETTINGS | {"strategies.trend": SETTINGS["strategies.trend"] | {"sizing.band": band}}
     run = pennant.backtest(frames, iso(day(31)), iso(day(39)), strategy="trend", settings=settings)
     assert run.trades["reason"].iloc[-1] == reason

@@ -234,7 +234,7 @@ def test_every_setting_has_an_effect(key):
 )
 def test_an_impossible_setting_is_refused(changes, words):
     with pytest.raises(PennantError, match=words):
-        settings_with(changes)
+        with_overrides(settings_with(), changes)
 
 
 @pytest.mark.parametrize(
