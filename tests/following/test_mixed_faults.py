@@ -1,6 +1,6 @@
 """`pennant follow --trade` through seeded mixes of faults, judged by the exchange's own books.
 
-`PENNANT_SEEDS=200 pytest tests/following/test_mixed_faults.py` runs more of them.
+`PENNANT_TEST_RUNS=200 pytest tests/following/test_mixed_faults.py` runs more of them.
 """
 
 import os
@@ -16,7 +16,7 @@ from tests.following.replies import MINUTE, bid, filled, position
 from tests.following.spot import MIN_COST, STEP, TICK
 from tests.following.world import run
 
-SEEDS = int(os.environ.get("PENNANT_SEEDS", 6))
+SEEDS = int(os.environ.get("PENNANT_TEST_RUNS", 6))
 PAIRS = [f"{coin}USDT" for coin in ("AAA", "BBB", "CCC", "DDD")]
 CASH, BID_WEIGHT, PERIOD, STEP_SECONDS, STEPS = Decimal(10**6), 0.1, 5 * MINUTE, 20, 90
 TREND_WEIGHTS = 0.05, 0.15

@@ -4,6 +4,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from pennant.service.config.keys import with_overrides
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.data.universe import rank
 from pennant.strategy.errors import PennantError
