@@ -1,6 +1,7 @@
 """`pennant train`, and what it learns."""
 
 import json
+from functools import partialmethod
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from pennant.challengers.agent.options import Options
 from pennant.challengers.agent.rule import Agent
 from pennant.challengers.agent.training import train
 from pennant.service.cli import main
+from pennant.strategy.settings import Settings
 from pennant.strategy.times import HOUR, parse_time
 from tests.challengers.agent.markets import BARE, HOURLY, candles, day, stored
 
@@ -95,6 +97,16 @@ def test_an_interrupted_training_resumes_to_the_very_weights_of_an_unbroken_one(
             trained(frames, "broken", **options | change)
     with pytest.raises(pennant.PennantError, match="other data"):
         trained(candles(30, seed=1), "broken", **options)
+
+
+def test_a_training_resumes_after_a_release_adds_a_setting(monkeypatch):
+    frames, options = candles(30), TINY | {"steps": 1024, "intervals": 1}
+    with monkeypatch.context() as earlier:
+        for name in ("model_dump", "model_dump_json"):
+            dump = partialmethod(getattr(Settings, name), exclude={"costs": {"write_off"}})
+            earlier.setattr(Settings, name, dump)
+        before = trained(frames, **options)
+    assert trained(frames, **options).seconds == before.seconds
 
 
 def test_the_command_searches_reports_logs_and_leaves_a_config_that_runs(capsys):

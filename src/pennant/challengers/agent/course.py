@@ -24,6 +24,7 @@ from pennant.strategy.lookahead.probe import Probe
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import PluginError
+from pennant.strategy.reading import departures
 from pennant.strategy.results.leaks import LeakTest
 from pennant.strategy.settings import MAX_COINS, Settings
 from pennant.strategy.times import iso
@@ -102,8 +103,8 @@ class Course:
         return range(*(bisect_left(self.closes, (time,)) for time in interval))
 
     def digest(self) -> str:
-        """A digest of all that an episode depends on."""
-        digest = sha256(f"{self.design!r}{self.settings.model_dump_json()}".encode())
+        """A digest of all that an episode depends on. A new setting does not change it."""
+        digest = sha256(f"{self.design!r}{sorted(departures(self.settings).items())}".encode())
         for market, _ in self.chunks:
             end = market.times[-1] + market.market.bar + 1
             digest.update(bars_digest(market.market, market.times[0], end))

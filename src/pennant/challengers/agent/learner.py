@@ -61,8 +61,8 @@ def restore_checkpoint(path: Path, network: Any, key: str) -> Standing:
         raise PennantError(f"{path} is damaged; delete it to train that agent anew") from None
     if standing.key != key:
         raise PennantError(
-            f"{path.parent.parent} holds a training with other data, settings or options; name "
-            "another folder with --output, or delete that one"
+            f"{path.parent.parent} holds a training with other data, settings or options, or one "
+            "that 0.2.0 began; name another folder with --output, or delete that one"
         )
     weights, states = {}, dict[int, dict[str, Any]]()
     for name, array in arrays.items():
