@@ -54,7 +54,7 @@ feed:
   rest_url: https://data-api.binance.vision
   # Base URL of the trade stream. Until it is changed, api: ordinary and ccxt use their own.
   stream_url: wss://data-stream.binance.vision
-  # Base URL of Binance's archive of daily and monthly files. Only for api: public-data.
+  # Base URL of Binance's archive of daily and monthly files. Not for ccxt or api: ordinary.
   archive_url: https://data.binance.vision
   # binance only: how long a trade waits for an earlier one of another coin. It delays exits.
   reorder_window: 40ms
@@ -125,7 +125,7 @@ strategies:
       bar: 1d
       # A coin with no trade for this long cannot be bought, and the silence is an outage.
       stale_after: 2d
-    # Weights minimise -up_weight * max_up + drop_weight * max_drop + semi-variance.
+    # How the equity is shared among the coins.
     portfolio:
       # A bar's return counts as risk below this fraction.
       benchmark: 0.0
@@ -274,7 +274,8 @@ strategies:
       # bar: 1min
       stale_after: 30min
     portfolio:
-      # Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering.
+      # Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering. Weights
+      # minimise -up_weight * max_up + drop_weight * max_drop + semi-variance.
       up_weight: 0.05
       # Lambda 2, the push of the forecast fall.
       drop_weight: 0.04

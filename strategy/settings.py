@@ -30,7 +30,7 @@ from pennant.strategy.symbols import Pair
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, ceil, format_duration
 
 THRESHOLD, PORTFOLIO = "threshold", "portfolio"
-"""The strategy that is meant where none is named, and the blend of those that have capital."""
+"""The strategy that has the default settings, and the blend of those that have capital."""
 
 MAX_COINS = 100
 """In a live service. A backtest takes `MAX_BACKTEST_COINS`."""
@@ -80,10 +80,11 @@ class UniverseSettings(Exclusions):
 
 
 class PortfolioSettings(SettingsModel):
-    """Weights minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
+    """How the equity is shared among the coins."""
 
     up_weight: float = Field(default=0.05, ge=0, le=1000)
-    """Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering."""
+    """Lambda 1, the pull of the forecast rise. Near 1, the risk term stops mattering. Weights
+    minimise  -up_weight * max_up + drop_weight * max_drop + semi-variance."""
     drop_weight: float = Field(default=0.04, ge=0, le=1000)
     """Lambda 2, the push of the forecast fall."""
     risk_window: Duration = DAY

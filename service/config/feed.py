@@ -27,7 +27,7 @@ class FeedSettings(SettingsModel):
     stream_url: str = "wss://data-stream.binance.vision"
     """Base URL of the trade stream. Until it is changed, api: ordinary and ccxt use their own."""
     archive_url: str = "https://data.binance.vision"
-    """Base URL of Binance's archive of daily and monthly files. Only for api: public-data."""
+    """Base URL of Binance's archive of daily and monthly files. Not for ccxt or api: ordinary."""
     reorder_window: Delay = 40 * MILLISECOND
     """binance only: how long a trade waits for an earlier one of another coin. It delays exits."""
     heartbeat: Duration = SECOND

@@ -115,7 +115,8 @@ def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str = "") ->
 
 def nearest(key: str, known: Collection[str], likeness: float = 0.5) -> str | None:
     """The key that was probably meant: one of the same name in another place, or a similar one."""
-    misplaced = [name for name in known if name.endswith("." + key.rsplit(".")[-1])]
+    last = key.rsplit(".")[-1]  # Every part has an `enabled`, so that name says nothing.
+    misplaced = [name for name in known if name.endswith(f".{last}") and last != "enabled"]
     guesses = get_close_matches(key, misplaced, 1, 0) or get_close_matches(key, known, 1, likeness)
     return guesses[0] if guesses else None
 
@@ -123,8 +124,8 @@ def nearest(key: str, known: Collection[str], likeness: float = 0.5) -> str | No
 def _unknown(kind: type[BaseModel], key: str) -> str:
     guess = nearest(key, [*FIELDS, *_keys(kind)])
     way_out = f"did you mean {guess}?" if guess else "`pennant init` lists them"
-    own = " A plug-in's own go under options." * key.startswith(("rule.", "exit.", "model."))
-    return f"{key} is not a setting: {way_out}{own}"
+    is_open = key.startswith(("rule.", "exit.", "model.")) and ".options." not in way_out
+    return f"{key} is not a setting: {way_out}" + " A plug-in's own go under options." * is_open
 
 
 def _fraction_meant(typed: Any, most: float) -> str:

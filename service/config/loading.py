@@ -205,11 +205,9 @@ class ConfigSource:
         if asked and PORTFOLIO not in asked:
             for key in (key for key in given if key.endswith(".capital")):
                 yield f"{key} changes nothing: the portfolio is not being run"
-        if self.preset and not any(self._has_the_preset(config, name) for name in used):
+        inherits = any("model.recipe" in config.inherited.get(name, ()) for name in used)
+        if self.preset and THRESHOLD not in used and not inherits:
             yield f"--preset {self.preset} is for {THRESHOLD}, which is not being run"
-
-    def _has_the_preset(self, config: Config, name: str) -> bool:
-        return name == THRESHOLD or "model.recipe" in config.inherited.get(name, ())
 
 
 def _take_strategy_settings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -47,7 +47,7 @@ def assigned(
         result = result.with_changes(name, changed(merged({}, taken), own))
     for key in (key for key in flat if key not in read and names):
         problem = f"{key[:80]} would change nothing in {_listed(names, 'or')}: {reasons[key]}"
-        if "did you mean" not in problem and (meant := nearest(key, readable, 0.9)):
+        if (meant := nearest(key, readable, 0.9)) and meant not in reasons[key]:
             problem += f"; did you mean {meant}?"
         if key not in held:
             raise PennantError(problem)
@@ -143,7 +143,7 @@ def switched_off(strategy: Strategy, key: str) -> str | None:
 
 def why_unread(strategy: Strategy, key: str, config: Config | None = None) -> str:
     """Why a strategy does not read a key, with the key that was probably meant."""
-    advice = f"; a strategy's loss limit is {_LOSS_LIMIT}" * _sounds_like_a_limit(key)
+    advice = f". A strategy's loss limit is {_LOSS_LIMIT}" * _sounds_like_a_limit(key)
     section = key.partition(".")[0]
     if reason := switched_off(strategy, key):
         return reason + advice
@@ -152,20 +152,16 @@ def why_unread(strategy: Strategy, key: str, config: Config | None = None) -> st
             return f"the options of its {place} are: {', '.join(type(part).model_fields) or 'none'}"
     if section in ("gates", "constraints"):
         return f"it has no {section[:-1]} {key.split('.')[1]} with that option"
-    reason = "as it is set up, nothing reads it"
     if not strategy.rule.built_in and section == "portfolio":
-        return f"{reason}; if your rule does, name the key in its `reads`"
-    meant = [] if advice and "drawdown" in key else [nearest(key, strategy.reads, 0.85)]
+        return "nothing reads it; if your rule does, name the key in its `reads`"
+    if not key.endswith("max_drawdown") and (meant := nearest(key, strategy.reads, 0.85)):
+        return f"nothing reads it; did you mean {meant}?"
     for name in config.strategies if config else ():
-        if (
-            config
-            and not has_plugins(settings_or_defaults(config, name))
-            and (other := made(config, name))
-        ):
-            is_other = name != strategy.name and key in other.reads
-            meant.append(f"strategies.{name}.{key}" if is_other else None)
-    guess = next(filter(None, meant), None)
-    return reason + advice + (f"; did you mean {guess}?" if guess else "")
+        if config and not has_plugins(settings_or_defaults(config, name)):
+            other = made(config, name)
+            if other and name != strategy.name and key in other.reads:
+                return f"it is read by {name}, as strategies.{name}.{key}{advice}"
+    return f"nothing reads it{advice}"
 
 
 def top_level_warning(chosen: Mapping[str, Any], strategies: Sequence[Strategy]) -> Iterator[str]:
@@ -175,7 +171,7 @@ def top_level_warning(chosen: Mapping[str, Any], strategies: Sequence[Strategy])
         without = tuple(
             one.name
             for one in strategies
-            if values_of(one.settings).get(key, value) != value
+            if (values_of(one.settings) | one.values).get(key, value) != value
             or (key not in one.reads and value is not False)
         )
         missed.setdefault(without, []).append(key[:80])
@@ -199,7 +195,7 @@ def service_unread(config: Config) -> dict[str, str]:
     """The keys outside the strategies that nothing reads under this config, with the reasons."""
     found: dict[str, str] = {}
     if config.feed.exchange != "binance":
-        reason = "it is only for feed.exchange binance"
+        reason = "it is only for feed.exchange binance, and ccxt does not use it"
         found |= dict.fromkeys(("feed.reorder_window", "feed.archive_url"), reason)
     if config.symbols:
         found["feed.quote"] = "symbols names the coins, and so their quote currency"

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import ConfigDict, ValidationError, model_validator
 
 from pennant.strategy.errors import PennantError
-from pennant.strategy.settings import Settings
+from pennant.strategy.forecast_settings import ModelSettings
+from pennant.strategy.settings import RuleSettings, Settings
 from pennant.strategy.settings_model import SettingsModel
 
 
@@ -165,6 +166,8 @@ def failure_of(who: str, error: BaseException) -> PluginError:
     own = [f" ({file}, line {line})" for file, line in lines if file == lines[0][0]]
     place = own[-1] if own else ""
     cause = str(error) if isinstance(error, PennantError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, AttributeError) and isinstance(error.obj, RuleSettings | ModelSettings):
+        cause = f"{error.name} is not in its settings; make it an option, a field of its class"
     return PluginError(f"{who} failed{place}: {' '.join(cause.split()).removesuffix(':')[:300]}")
 
 

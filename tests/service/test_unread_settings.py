@@ -57,12 +57,13 @@ def through_python(key, value):
 @pytest.mark.parametrize(
     ("key", "value", "words"),
     [
-        ("rule.stop_loss", 0.02, "brake.max_drawdown; did you mean strategies.threshold.rule.stop"),
-        ("guard.max_drawdown", 0.02, "off while guard.enabled is false; a strategy's loss limit"),
-        ("model.lead", "ETHUSDT", "did you mean strategies.threshold.model.lead"),
-        ("rule.min_score", 0.3, "did you mean rule.options.min_score"),
+        ("rule.stop_loss", 0.02, r"threshold.rule.stop_loss\. A strategy.s loss limit is brake"),
+        ("guard.max_drawdown", 0.02, "off while guard.enabled is false. A strategy's loss limit"),
+        ("model.lead", "ETHUSDT", "is read by threshold, as strategies.threshold.model.lead$"),
+        ("rule.min_score", 0.3, r"did you mean rule.options.min_score\?$"),
         ("rule.options.min_scor", 0.3, "is not one of its options: lookbacks, min_score"),
-        ("spo.enabled", "true", "would change nothing in trend or dip"),
+        ("spo.enabled", "true", "would change nothing in trend or dip: .*threshold.spo.enabled$"),
+        ("guard.max_drawdown", 0.03, "loss limit is brake.max_drawdown$"),
     ],
 )
 def test_a_setting_that_nothing_in_the_run_reads_is_refused(door, key, value, words):
@@ -119,7 +120,9 @@ def test_so_is_one_that_has_its_default_value():
         ("strategies.dip: {rule.options.model: false, model.trees: 9}", "uses no forecasts"),
         ("strategies.dip: {exit.kind: lines, rule.stop_loss: 0.1}", "mean exit.options.stop_loss"),
         ("feed: {exchange: kraken, reorder_window: 1s}", "only for feed.exchange binance"),
-        ("strategies.trend.rule.stop_loss: 0.01", "a strategy's loss limit is brake"),
+        ("strategies.trend.rule.stop_loss: 0.01", "strategy's loss limit is brake"),
+        ("rule.options.min_score: 0.5", "does not apply to trend or dip"),
+        ("feed: {exchange: 'ccxt:binance', archive_url: 'http://127.0.0.1:9'}", "ccxt does not"),
         ("costs.fee: 0.002\nstrategies: {trend.costs.fee: 0, dip.costs.fee: 0}", "has its own"),
         ("alerts.markets: replay", "alerts.urls is empty"),
     ],
@@ -153,6 +156,23 @@ def test_stop_loss_moves_thresholds_check_and_triangle_and_never_a_plug_ins_own(
     text = "plugins.hold: own.py:Hold\nstrategies.mine: {rule.entry: hold, exit.kind: triangle}"
     mine = made(load(text, "rule.stop_loss=0.03", run=("mine",)), "mine")
     assert (mine.rule.stop_loss, mine.exit.loss_line) == (0.5, -0.03)
+
+
+@pytest.mark.parametrize(("section", "name"), [("rule", "stop_loss"), ("model", "trees")])
+def test_a_plug_in_that_reads_another_parts_option_is_told_what_to_change(section, name):
+    class Borrowing(pennant.Rule):
+        lookback: int = 1
+
+        def decide(self, view):
+            return getattr(getattr(view.settings, section), name)
+
+    run = pennant.backtest(candles(), *SPAN, rule=Borrowing())
+    assert f"{name} is not in its settings; make it an option" in run.verdict
+
+
+def test_the_generated_file_explains_thresholds_problem_under_threshold_alone():
+    others, _, own = generated().partition("\n  threshold:")
+    assert "up_weight * max_up" in own and "up_weight" not in others
 
 
 def test_a_digest_follows_only_what_its_strategy_reads():
