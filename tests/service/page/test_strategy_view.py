@@ -145,8 +145,8 @@ def test_a_service_that_hangs_is_shown_as_lost_within_five_seconds(page, served)
 
 def test_the_openapi_page_draws_itself_with_no_outside_request(page, served):
     page.goto(f"{served.server.url}/docs")
-    page.locator("[data-path='/signals']").click()
-    expect(page.get_by_text("Forecast rise of the portfolio")).to_be_visible()
+    page.locator("[data-path='/portfolio']").click()
+    expect(page.get_by_text("Stay in cash, and rest 1 bid.")).to_be_visible()
 
 
 def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_root, complaints):
