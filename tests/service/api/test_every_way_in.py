@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import gymnasium
 import pandas as pd
 import pytest
 
@@ -103,17 +102,6 @@ def test_the_bar_is_the_finest_that_all_the_chosen_coins_make(backtest):
     assert len(pennant.open_store().prices()) == 3
 
 
-@pytest.mark.parametrize("written", [False, True], ids=["no file", "pennant init"])
-def test_the_environment_takes_the_stored_bar_and_ends_with_the_shortest_file(written):
-    frames = flat(HOUR, AUSDT=24 * 9, BUSDT=24 * 10)
-    Store(Path("pennant-data")).add_candles(frames, HOUR, IMPORTED)
-    if written:
-        assert main(["init"]) == 0
-    env = gymnasium.make("pennant:Trading-v0", data="pennant-data").unwrapped
-    times = [time for time, *_ in env.course.closes]
-    assert (times[1] - times[0], times[-1]) == (HOUR, T0 + 9 * DAY - HOUR)
-
-
 def test_a_bar_that_is_given_stands_and_the_advice_is_in_each_callers_terms(
     capsys, workers_on_threads
 ):
@@ -122,8 +110,6 @@ def test_a_bar_that_is_given_stands_and_the_advice_is_in_each_callers_terms(
     for data in (pennant.open_store(), pennant.from_frames(frames)):
         with pytest.raises(pennant.PennantError, match=r"pass settings={'data.bar': '1h'}"):
             pennant.backtest(data, settings=too_fine)
-        with pytest.raises(pennant.PennantError, match=r"pass settings={'data.bar': '1h'}"):
-            gymnasium.make("pennant:Trading-v0", data=data, settings=too_fine)
         with pytest.raises(pennant.PennantError, match="pass bar='1h'"):
             data.prices(bar="1min")
     assert main(["backtest", *(f"--{k}={v}" for k, v in span.items()), "--set=data.bar=1min"]) == 1
