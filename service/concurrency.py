@@ -2,11 +2,15 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 10
+_STEADY_SECONDS = 90
+"""Longer than a round of any background task, so one that fails each round never looks well."""
 
 
 async def run_all(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
@@ -20,12 +24,49 @@ async def run_until(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> 
 
     async def run() -> None:
         async with asyncio.TaskGroup() as group:
-            task = group.create_task(work)
+            task = group.create_task(_unless_cancelled(work))
             await event.wait()
             task.cancel()
 
     await _guarded(run(), [work])
     event.clear()
+
+
+async def supervise(
+    name: str, work: Callable[[], Coroutine[Any, Any, object]], failures: dict[str, str]
+) -> None:
+    """Run a background task to its end. After an error, log it and start the task again.
+
+    This is for a task whose failure must not end the process, and with it the exits. The error
+    stays in `failures` under its name until the task has finished or has run steadily again.
+    """
+    while True:
+        steady = asyncio.get_running_loop().call_later(_STEADY_SECONDS, failures.pop, name, None)
+        try:
+            await run_all([work()])
+        except Exception as error:
+            if failures.get(name) != (cause := f"{type(error).__name__}: {error}"):
+                log.exception("The task that %s has failed, and will be started again", name)
+            failures[name] = cause
+        else:
+            failures.pop(name, None)
+            return
+        finally:
+            steady.cancel()
+        await asyncio.sleep(_RESTART_SECONDS)
+
+
+async def _unless_cancelled(work: Coroutine[Any, Any, T]) -> T:
+    """Await the work, and make an error of a cancellation that was not meant for this task.
+
+    Awaiting a future that a library has cancelled would end the task, and its group would go on.
+    """
+    try:
+        return await work
+    except asyncio.CancelledError as stray:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that a task was waiting for was cancelled") from stray
 
 
 async def _guarded(group: Coroutine[Any, Any, T], work: Iterable[Coroutine[Any, Any, Any]]) -> T:
@@ -52,5 +93,5 @@ async def _guarded(group: Coroutine[Any, Any, T], work: Iterable[Coroutine[Any, 
 
 async def _run_group(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(each) for each in work]
+        tasks = [group.create_task(_unless_cancelled(each)) for each in work]
     return [task.result() for task in tasks]

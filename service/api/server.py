@@ -98,6 +98,11 @@ class _Embedded(uvicorn.Server):
         assert sockets
         self._accepting = asyncio.create_task(self._connections.accept(sockets[0], self))
 
+    async def on_tick(self, counter: int) -> bool:
+        if self._accepting.done():  # It has failed, so no client could connect again.
+            self._accepting.result()
+        return await super().on_tick(counter)
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Signals belong to the command that runs the loop beside this server."""

@@ -119,6 +119,9 @@ class LiveChecks:
         journal, fits, settings = self._context.journal, runner.fits, runner.strategy.settings
         if error := self.feed_error or runner.error:
             yield paused(f"of an error: {error}")
+        for task, error in self._exchange.failures.items():
+            failed = f"the task that {task} has failed: {error}"
+            yield paused(failed, yes_no("task", False, failed, "background task", SERVICE))
         if runner.stage:
             yield Finding("warming_up", runner.stage)
         held = self._state.strategies[runner.strategy.name].held

@@ -10,7 +10,7 @@ from functools import partial
 
 import pandas as pd
 
-from pennant.service.concurrency import run_all
+from pennant.service.concurrency import run_all, supervise
 from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.clock import Clock, StartOver
@@ -76,6 +76,8 @@ class Exchange:
         """By coin, when its missed trades were last given up, and why."""
         self._unmatched: list[str] = []
         self._followed: Sequence[str] = ()
+        self.failures: dict[str, str] = {}
+        """The errors of the background tasks that have lately failed, by what each task does."""
         PAUSES.keep_in(store.root / "journals" / "pauses.json")
 
     @property
@@ -134,7 +136,7 @@ class Exchange:
         self._feed = feed = open_feed(config.feed, attempts=1, clock=clock)
         self._state_store, self._state, state = state_store, state_store.state, state_store.state
         self._listings_read = asyncio.Event()
-        self._followed, self._unmatched = followed, []
+        self._followed, self._unmatched, self.failures = followed, [], {}
         self._gone: dict[str, str] = {}
         if state.exchange not in ("", feed.source):
             raise PennantError(
@@ -243,13 +245,13 @@ class Exchange:
         feed, recorder, state = self._feed, self._recorder, self._state
         coins = {symbol: i for i, symbol in enumerate(self._followed)}
         mind = feed.mind if isinstance(feed, Vigilant) else None
-        chores = (
-            recorder.run(),
-            self.refills.run(),
-            self._watch_listings(feed),
-            self._fetch_funding(),
-        )
-        tasks = [asyncio.create_task(chore) for chore in chores]
+        chores = {
+            "records ticks": recorder.run,
+            "fills gaps": partial(self.refills.run, self.failures),
+            "reads the listings": partial(self._watch_listings, feed),
+            "fetches funding": self._fetch_funding,
+        }
+        tasks = [asyncio.create_task(supervise(*chore, self.failures)) for chore in chores.items()]
         try:
             async for batch in feed.follow(self._listed(self._followed), since):
                 if self._gone or batch.dropped:

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import pandas as pd
 
+from pennant.service.concurrency import supervise
 from pennant.service.feeds.history import Span, Wanted, candle_length, fill_spans
 from pennant.service.feeds.outages import Backoff
 from pennant.service.feeds.protocol import Feed, FeedError, Unreachable
@@ -112,10 +113,12 @@ class Refills:
             if (start := ceil(start, MINUTE)) < (end := floor(end, MINUTE)):
                 self._want(symbol, MINUTE, [(start, end)])
 
-    async def run(self) -> None:
+    async def run(self, failures: dict[str, str]) -> None:
+        """Refill each coin in a task of its own, so that an error in one stops no other."""
         async with asyncio.TaskGroup() as group:
             while True:
-                group.create_task(self._refill(await self._queue.get()))
+                refill = partial(self._refill, symbol := await self._queue.get())
+                group.create_task(supervise(f"fetches {symbol}'s candles", refill, failures))
 
     async def settle(self) -> None:
         """Wait a moment for the candles that are being fetched."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pennant.service.alerts.messages import alert
 from pennant.service.alerts.outbox import Outbox
 from pennant.service.alerts.targets import Target
+from pennant.service.concurrency import supervise
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ class Alerts:
         self._sent_at: dict[str, float] = {}
 
     async def __aenter__(self) -> "Alerts":
-        self._senders = [asyncio.create_task(outbox.run()) for outbox in self._outboxes]
+        senders = (supervise("sends alerts", outbox.run, {}) for outbox in self._outboxes)
+        self._senders = [asyncio.create_task(sender) for sender in senders]
         return self
 
     async def __aexit__(self, *error: object) -> None:
