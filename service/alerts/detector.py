@@ -142,7 +142,7 @@ class AlertDetector:
 
         for one in portfolio.strategies:
             if one.status in ("ok", "stale") and changed(one.name, "stale", one.status == "stale"):
-                freshness[messages.freshness(one)].append(one.name)
+                freshness[messages.freshness(one, portfolio.market)].append(one.name)
             if one.status != "ok":  # Its paper record may be half rebuilt.
                 continue
             if one.brake and changed(one.name, "brake", one.brake.engaged):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 
+from pennant.service.publishing.health import paused_message
 from pennant.service.schemas import (
     Brake,
     Event,
@@ -91,12 +92,12 @@ def loss_limit(limit: Brake | None) -> str:
     )
 
 
-def freshness(strategy: StrategyView) -> str:
+def freshness(strategy: StrategyView, market: MarketKind) -> str:
     """It leaves the name out, as several strategies often go stale together."""
     if strategy.status != "stale":
         return "Recovered"
     # What follows a colon can be a library's error, with a path or a URL in it.
-    return f"Stale. {(strategy.needs or 'Buys are paused').partition(':')[0]}"
+    return f"Stale. {(strategy.needs or paused_message(is_perpetual(market))).partition(':')[0]}"
 
 
 def halt(coin: str, market: MarketKind) -> str:

@@ -3,18 +3,20 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from pennant.service.live.fitting import Course, Leak, fit_from_store
+from pennant.service.publishing.health import paused_message
 from pennant.service.publishing.metrics import Metrics
 from pennant.service.store import Store
 from pennant.service.workers.worker import Worker
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.walk_forward import Refit
 from pennant.strategy.settings import Settings
-from pennant.strategy.times import DAY, HOUR, ceil, floor, iso
+from pennant.strategy.times import DAY, HOUR, SECOND, ceil, floor, iso
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +26,14 @@ HUNG_MODEL_REST_SECONDS = 6 * 3600
 """Before a user's model that has hung is tried again, as each try keeps a core for 15 minutes."""
 
 
-def is_urgent(settings: Settings) -> bool:
-    """Whether a decision needs each fit less than an hour after it can begin."""
-    return ceil(settings.model.delay, settings.data.bar) < HOUR
+def _has_own_code(settings: Settings) -> bool:
+    return bool(settings.code.keys() & {settings.model.recipe, *settings.model.features})
+
+
+def _is_occasional(settings: Settings) -> bool:
+    """Whether a model is fitted so seldom, and so early, that its process need not be kept."""
+    model, lead = settings.model, ceil(settings.model.delay, settings.data.bar)
+    return model.refit >= DAY and lead >= HOUR and not _has_own_code(settings)
 
 
 @dataclass
@@ -39,19 +46,18 @@ class _Schedule:
 
 
 class Fits:
-    """Shared by the strategies whose forecasts are the same. `worker` may fit other models too."""
+    """One model's fits, in a process of its own. Strategies with the same forecasts share them."""
 
     def __init__(
         self,
         store: Store,
         store_through: Callable[[int], Awaitable[None]],
         metrics: Metrics,
-        worker: Worker,
+        ahead: Sequence["Fits"] = (),
     ) -> None:
+        """The models `ahead` are fitted first when they are due too, which saves memory."""
         self._store, self._store_through, self._metrics = store, store_through, metrics
-        self.worker, self._schedule = worker, _Schedule()
-        self._retrying = Worker("fitting")
-        """Takes over after a failure, so that a fit which keeps failing delays no other model."""
+        self._worker, self._schedule, self._ahead = Worker("fitting"), _Schedule(), ahead
         self.course: Course | None = None
         """It must be set before any fit is wanted."""
         self._refits: dict[int, Refit] = {}
@@ -104,55 +110,63 @@ class Fits:
             while True:
                 await self._fit_what_is_due()
         finally:
-            self.worker.stop()
-            self._retrying.stop()
+            self._worker.stop()
+
+    @property
+    def _is_due(self) -> bool:
+        return bool(self.course) and 0 < self._schedule.next <= self._schedule.allowed
 
     async def _fit_what_is_due(self) -> None:
         schedule = self._schedule
-        while not (self.course and 0 < schedule.next <= schedule.allowed):
+        while not self._is_due:
+            if self.course and _is_occasional(self.course.settings):
+                self._worker.stop()
             schedule.more.clear()
             await schedule.more.wait()
+        assert self.course
         last = min(schedule.allowed, floor(schedule.next, DAY) + DAY - 1)
         times = range(schedule.next, last + 1, self.course.settings.model.refit)
         settings, rest = self.course.settings, _RETRY_SECONDS
         try:
             await self._fit(self.course, times)
             self.error = None
-            self._retrying.stop()
         except (PennantError, TimeoutError) as error:
             self.error = f"the fit for {iso(times[0])} failed: {str(error) or 'it hung'}"
-            log.error("Buys are paused because %s", self.error)
-            own = settings.code.keys() & {settings.model.recipe, *settings.model.features}
-            if own and isinstance(error, TimeoutError):
+            log.error("%s", paused_message(settings.perpetual, self.error))
+            if _has_own_code(settings) and isinstance(error, TimeoutError):
                 rest = HUNG_MODEL_REST_SECONDS
         self._news.set()
         if self.error:
             await asyncio.sleep(rest)
 
+    async def _give_way(self, seconds: float) -> None:
+        """Wait for the fits ahead that are due, but not so long that one which hangs matters."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                for other in self._ahead:
+                    if other._is_due:
+                        await other.wait_for(other._schedule.allowed)
+
     async def _fit(self, course: Course, times: range) -> None:
         await self._store_through(times[-1])
+        await self._give_way(course.settings.model.delay / SECOND / 4)
         began, self._outdated, schedule = time.monotonic(), False, self._schedule
 
-        def begin() -> None:
-            """Time each fit from here. A wait for another model's is no sign of a hang."""
-            nonlocal began
-            began = time.monotonic()
-            patience.reschedule(asyncio.get_running_loop().time() + _HUNG_SECONDS)
-
         def take(news: Refit | Leak) -> None:
+            nonlocal began
             if isinstance(news, Leak):
                 self.leak = news.cause
                 return
             self._metrics.fit_seconds.observe(seconds := time.monotonic() - began)
-            begin()
+            began = time.monotonic()
+            patience.reschedule(asyncio.get_running_loop().time() + _HUNG_SECONDS)
             log.info("Fitted %s in %.1fs", news.fit.id, seconds)
             if not self._outdated:
                 self._refits[news.fit.time] = news
                 schedule.next = max(schedule.next, news.fit.time + times.step)
                 self._news.set()
 
-        worker = self._retrying if self.error else self.worker
-        async with asyncio.timeout(None) as patience:
-            await worker.run(partial(fit_from_store, self._store, course, times), take, begin)
+        async with asyncio.timeout(_HUNG_SECONDS) as patience:
+            await self._worker.run(partial(fit_from_store, self._store, course, times), take)
         if not self._outdated:
             schedule.next = max(schedule.next, times[-1] + times.step)

@@ -17,7 +17,7 @@ from pennant.service.live.controls import obey
 from pennant.service.live.decisions import DecisionPath, Parts
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.exits import ExitWatcher
-from pennant.service.live.fits import Fits, is_urgent
+from pennant.service.live.fits import Fits
 from pennant.service.live.group_runner import GroupRunner
 from pennant.service.live.market_data import MarketData
 from pennant.service.live.recent import Recent
@@ -28,9 +28,7 @@ from pennant.service.live.warm_up import WarmUp
 from pennant.service.patience import PatientCaller
 from pennant.service.publishing.publisher import Context, Publisher
 from pennant.service.state.strategy_group import Closing, StrategyGroup
-from pennant.service.workers.worker import Worker
 from pennant.strategy.forecasting.walk_forward import forecast_settings
-from pennant.strategy.settings import Settings
 from pennant.strategy.times import SECOND
 
 _PULSE_SECONDS = 0.25
@@ -55,8 +53,7 @@ class Loop:
         self._checks = checks = LiveChecks(exchange, state_store.state, market, context)
         warm_up = WarmUp(exchange, state_store, universes, context)
         parts = Parts(context, exchange, state_store, market, checks, warm_up, self._moved)
-        self._fits: dict[str, Fits] = {}
-        self._fitter, self._fitter_is_busy = Worker("fitting"), False
+        self._fits = self._models()
         self._paths = [self._path(group, symbols, parts) for group in state_store.group.groups]
         self._runners = {name: one for path in self._paths for name, one in path.runners.items()}
         warm_up.runners = self._runners
@@ -78,27 +75,25 @@ class Loop:
         seconds = min(context.config().signals.max_lag / SECOND / 4, _MOST_PATIENCE_SECONDS)
         caller = PatientCaller(seconds)
         for name, strategy in group.strategies.items():
-            fits = None
-            if strategy.uses_forecasts:
-                if (key := forecast_settings(strategy.settings)) not in self._fits:
-                    terms = context.store, self._exchange.store_through, context.snapshots.measures
-                    self._fits[key] = Fits(*terms, self._worker_for(strategy.settings))
-                fits = self._fits[key]
+            key = forecast_settings(strategy.settings)
+            fits = self._fits[key] if strategy.uses_forecasts else None
             held = tuple(sorted(self._state_store.state.coins_of(name)))
             coins = held or symbols if isinstance(strategy.rule, Closing) else symbols
             runners.append(Runner(strategy, coins, Recent.empty(strategy, held, 0), fits, caller))
         return DecisionPath(GroupRunner(group, self._state_store, caller), runners, parts)
 
-    def _worker_for(self, settings: Settings) -> Worker:
-        """Choose the process that fits a model. Models share one, to save memory, where they can.
-
-        A user's code could hang it, and two fits that are due soon could delay each other.
-        """
-        urgent = is_urgent(settings)
-        if settings.code or (urgent and self._fitter_is_busy):
-            return Worker("fitting")
-        self._fitter_is_busy |= urgent
-        return self._fitter
+    def _models(self) -> dict[str, Fits]:
+        """Make each model's fits, by its settings. Those with capital wait for none without it."""
+        group, context, found = self._state_store.group, self._context, dict[str, Fits]()
+        terms = context.store, self._exchange.store_through, context.snapshots.measures
+        for strategy in sorted(
+            group.strategies.values(),
+            key=lambda one: (not group.capital.get(one.name), one.settings.data.bar),
+        ):
+            key = forecast_settings(strategy.settings)
+            if strategy.uses_forecasts and key not in found:
+                found[key] = Fits(*terms, ahead=list(found.values()))
+        return found
 
     async def _trade(self) -> None:
         try:

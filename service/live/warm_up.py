@@ -14,7 +14,7 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.live.bars import base_bar
 from pennant.service.live.exchange import Exchange
-from pennant.service.live.fits import HUNG_MODEL_REST_SECONDS, is_urgent
+from pennant.service.live.fits import HUNG_MODEL_REST_SECONDS
 from pennant.service.live.fitting import Course
 from pennant.service.live.runner import Lacking, Runner
 from pennant.service.live.state_store import StateStore
@@ -80,20 +80,9 @@ class WarmUp:
     def _can_wait(self, strategy: Strategy) -> bool:
         """Whether it needs a paper record, holds nothing, and is not known to be followed."""
         own = self._state_store.state.strategies[strategy.name]
-        return bool(strategy.record_window) and own.is_flat and strategy.name not in self._followed
-
-    @property
-    def _followed(self) -> set[str]:
         config, capital = self._context.config(), self._state_store.group.capital
-        return {*capital, config.default_strategy, *config.signals.webhook_strategies}
-
-    def _is_spare(self, worker: Worker) -> bool:
-        """Whether no followed strategy could be kept waiting for a fit while it does other work."""
-        return not any(
-            is_urgent(one.strategy.settings) or (one.stage and not one.lacking)
-            for name, one in self.runners.items()
-            if name in self._followed and one.fits and one.fits.worker is worker
-        )
+        followed = {*capital, config.default_strategy, *config.signals.webhook_strategies}
+        return bool(strategy.record_window) and own.is_flat and strategy.name not in followed
 
     async def _choose(self, runner: Runner, time: int) -> None:
         name, universe = runner.strategy.name, runner.strategy.settings.universe
@@ -146,9 +135,6 @@ class WarmUp:
             compute = compute.model_copy(update={"workers": compute.workers or 1})
             job = partial(paper_books, context.store, *terms, compute, time)
             worker = Worker("warming")
-            shared = runner.fits.worker if runner.fits and not strategy.settings.code else None
-            if shared and self._can_wait(strategy) and self._is_spare(shared):
-                worker = shared
             try:
                 paper = await worker.run(job, report)
             except Hung as error:

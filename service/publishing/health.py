@@ -7,10 +7,10 @@ from functools import cached_property
 from pennant.service.schemas import Status
 from pennant.strategy.plugins.checks import Check
 from pennant.strategy.times import to_datetime
+from pennant.strategy.wording import buys
 
 TOO_LITTLE_HISTORY = "Too little history for a model (model.min_history)"
 _NO_CAPITAL = "No strategy has capital; give some under strategies"
-_PAUSED = "Buys are paused"
 _BEST_FIRST: tuple[Status, ...] = ("ok", "finished", "stale", "warming_up", "off")
 
 
@@ -23,6 +23,8 @@ class Finding:
     """What is wrong. What follows a colon is detail, and a change there is not logged."""
     veto: Check | None = None
     """The check that a buy must pass, if this finding can stop one."""
+    pauses: bool = False
+    """Whether `cause` is why buys are paused, and not a sentence of its own."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class StrategyHealth:
     """Whether a warm-up is under way."""
     lacking: bool = False
     """Whether the market has too little history for the strategy to hold anything."""
+    perpetual: bool = False
 
     @property
     def status(self) -> Status:
@@ -41,7 +44,8 @@ class StrategyHealth:
 
     @property
     def cause(self) -> str | None:
-        return self._first.cause
+        first = self._first
+        return paused_message(self.perpetual, first.cause) if first.pauses else first.cause
 
     @cached_property
     def checks(self) -> list[Check]:
@@ -52,14 +56,6 @@ class StrategyHealth:
         """Return a copy in which this finding comes ahead of all others."""
         return replace(self, findings=[finding, *self.findings])
 
-    def on_perpetuals(self) -> "StrategyHealth":
-        """Return a copy that does not say that buys are paused, since a buy may close a short."""
-        findings = [
-            replace(one, cause=one.cause and one.cause.replace(_PAUSED, "New positions are paused"))
-            for one in self.findings
-        ]
-        return replace(self, findings=findings)
-
     @cached_property
     def _first(self) -> Finding:
         return next((one for one in self.findings if one.cause or one.status != "ok"), Finding())
@@ -69,7 +65,13 @@ def paused(why: str, veto: Check | None = None) -> Finding:
     """A fault that pauses buys. Given a check, it is a fault only while that check fails."""
     if veto and veto.passed:
         return Finding(veto=veto)
-    return Finding("stale", f"{_PAUSED} because {why}", veto)
+    return Finding("stale", why, veto, pauses=True)
+
+
+def paused_message(perpetual: bool, why: str | None = None) -> str:
+    """Say that nothing is opened for now. On perpetuals a buy may still close a short."""
+    said = f"{buys(perpetual).capitalize()} are paused"
+    return f"{said} because {why}" if why else said
 
 
 def vetoes_of(findings: Iterable[Finding]) -> list[Check]:
@@ -96,9 +98,7 @@ def liquidation(time: int | None) -> Iterator[Finding]:
 def best_of(healths: Mapping[str, StrategyHealth]) -> StrategyHealth:
     """The portfolio's health, which is ok as soon as any of these strategies can trade."""
     if not healths:
-        return StrategyHealth(
-            [Finding("ok", "No strategy has capital; give some under strategies")]
-        )
+        return StrategyHealth([Finding("ok", _NO_CAPITAL)])
     return _named(min(healths, key=lambda name: _BEST_FIRST.index(healths[name].status)), healths)
 
 

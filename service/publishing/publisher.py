@@ -96,8 +96,8 @@ class Publisher:
             health = health_of(name)
             deciding = states[name].undecided and source.risk.trading == "on"
             more = last_decision(source.summaries[name].failure, deciding)
-            health = replace(health, findings=[*health.findings, *ruin[name], *more])
-            healths[name] = health.on_perpetuals() if config.feed.perpetual else health
+            findings = [*health.findings, *ruin[name], *more]
+            healths[name] = replace(health, findings=findings, perpetual=config.feed.perpetual)
             self._log(name, healths[name], now)
         accounts = {
             name: self._holdings(name, health, not states[name].undecided, now)

@@ -32,19 +32,12 @@ class Worker:
         self._process = self._process or Process(self._name, self._niceness)
         return self._process
 
-    async def run(
-        self,
-        job: Callable[[Tell], T],
-        on_progress: Tell = lambda news: None,
-        on_start: Callable[[], None] = lambda: None,
-    ) -> T:
+    async def run(self, job: Callable[[Tell], T], on_progress: Tell = lambda news: None) -> T:
         """The job is pickled. Whatever it tells on the way goes to `on_progress` as it comes.
 
-        `on_start` is called when the jobs ahead of it are done. Anything that goes wrong in the
-        other process is raised as a `PennantError`.
+        Anything that goes wrong in the other process is raised as a `PennantError`.
         """
         async with self._turn:
-            on_start()
             process = self.start()
             try:
                 await self._wait_for(process.send, partial(_frugally, job) if self._frugal else job)

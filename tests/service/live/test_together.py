@@ -89,9 +89,8 @@ def test_a_paper_record_comes_after_the_portfolio_unless_it_is_followed(
         for name in ("dip", "threshold"):
             service.wait(lambda signals: signals.status == "ok", name)
         assert service.wait(bool).paper_record.trades
-    # One process fits all three models. Only a followed strategy's paper record has another.
     names = [worker._name for worker in workers]
-    assert (names.count("fitting"), names.count("warming")) == (1, default == "threshold")
+    assert (names.count("fitting"), names.count("warming")) == (3, 1)
 
 
 def test_the_portfolios_first_fit_does_not_wait_for_a_paper_record(store, monkeypatch):
@@ -103,7 +102,7 @@ def test_the_portfolios_first_fit_does_not_wait_for_a_paper_record(store, monkey
         await fetch(warm_up, runner, time)
 
     async def endless_record(worker, job, *arguments):
-        if job.func is paper_books:
+        if getattr(job, "func", None) is paper_books:
             workers.append(worker)
             recording.set()
         while worker in workers:

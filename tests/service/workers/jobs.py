@@ -59,8 +59,3 @@ def fail(kind, _):
 
 def use_plugin(settings, _):
     return settings.code["mine"].load()()
-
-
-def fit(store, course, times, tell):
-    if course.hangs:
-        time.sleep(600)
