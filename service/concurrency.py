@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Work = Callable[[], Coroutine[Any, Any, object]]
 log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 10
@@ -32,9 +33,7 @@ async def run_until(event: asyncio.Event, work: Coroutine[Any, Any, object]) -> 
     event.clear()
 
 
-async def supervise(
-    name: str, work: Callable[[], Coroutine[Any, Any, object]], failures: dict[str, str]
-) -> None:
+async def supervise(name: str, work: Work, failures: dict[str, str]) -> None:
     """Run a background task to its end. After an error, log it and start the task again.
 
     This is for a task whose failure must not end the process, and with it the exits. The error

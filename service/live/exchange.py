@@ -10,7 +10,7 @@ from functools import partial
 
 import pandas as pd
 
-from pennant.service.concurrency import run_all, supervise
+from pennant.service.concurrency import Work, run_all, supervise
 from pennant.service.config.schema import Config
 from pennant.service.feeds import open_feed
 from pennant.service.feeds.clock import Clock, StartOver
@@ -245,7 +245,7 @@ class Exchange:
         feed, recorder, state = self._feed, self._recorder, self._state
         coins = {symbol: i for i, symbol in enumerate(self._followed)}
         mind = feed.mind if isinstance(feed, Vigilant) else None
-        chores = {
+        chores: dict[str, Work] = {
             "records ticks": recorder.run,
             "fills gaps": partial(self.refills.run, self.failures),
             "reads the listings": partial(self._watch_listings, feed),
