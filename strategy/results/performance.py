@@ -16,7 +16,9 @@ from pennant.strategy.times import DAY, HOUR, YEAR, ceil, months_of
 from pennant.strategy.trading.position import Position
 
 _RESAMPLES = 2000
-_FEWEST_DAYS, _FEWEST_TO_CORRELATE = 5, 10
+_FEWEST_DAYS = 5
+_FEWEST_FOR_A_RATIO = 10
+"""Daily returns. With fewer, no correlation, Sharpe ratio or Sortino ratio of them is given."""
 _ROUNDING = 1e-12
 
 
@@ -85,13 +87,24 @@ def sharpe(returns: Floats, period: int | None = None) -> float | None:
     return float(sharpe_of_rows(returns)) * (math.sqrt(periods_a_year(period)) if period else 1)
 
 
+def reported_sharpe(returns: Floats, period: int) -> float | None:
+    """The yearly Sharpe ratio that a result gives. None if it would rest on too few days."""
+    return None if _are_too_few(returns, period) else sharpe(returns, period)
+
+
+def _are_too_few(returns: Floats, period: int) -> bool:
+    return len(returns) < (_FEWEST_FOR_A_RATIO if period >= DAY else 2)
+
+
 def sharpe_of_rows(returns: Floats) -> Floats:
     """Per period, along the last axis. Zero where nothing varies."""
     return np.nan_to_num(ratio(returns.mean(axis=-1), returns.std(axis=-1, ddof=1)))
 
 
 def sortino(returns: Floats, period: int) -> float | None:
-    downside = math.sqrt((np.minimum(returns, 0) ** 2).mean()) if len(returns) > 1 else 0
+    if _are_too_few(returns, period):
+        return None
+    downside = math.sqrt((np.minimum(returns, 0) ** 2).mean())
     yearly = math.sqrt(periods_a_year(period))
     return float(returns.mean()) * yearly / downside if downside else None
 
@@ -133,7 +146,7 @@ def correlations(curves: Mapping[str, tuple[Floats, Ints]]) -> dict[str, dict[st
             for name, (equity, times) in curves.items()
         }
     )
-    if len(daily) < _FEWEST_TO_CORRELATE:
+    if len(daily) < _FEWEST_FOR_A_RATIO:
         return {}
     return {
         a: {b: None if math.isnan(one) else one for b, one in zip(curves, row, strict=True)}
@@ -156,8 +169,8 @@ def benchmark(equity: Floats, times: Ints, cash: Floats | None = None) -> Benchm
         longest_underwater_days=longest_underwater(equity, times) / DAY,
         worst_day=daily.min(),
         worst_month=_returns_between(equity, times, [*months_of(start, end), end]).min(),
-        sharpe=sharpe(*excess_returns(equity, times, HOUR, cash)),
-        daily_sharpe=sharpe(*excess_returns(equity, times, DAY, cash)),
+        sharpe=reported_sharpe(*excess_returns(equity, times, HOUR, cash)),
+        daily_sharpe=reported_sharpe(*excess_returns(equity, times, DAY, cash)),
     )
 
 

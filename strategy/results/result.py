@@ -105,7 +105,7 @@ class Benchmark(Schema):
     sharpe: float | None
     """From hourly returns above `account.interest`, scaled to a year."""
     daily_sharpe: float | None
-    """The same, from daily returns."""
+    """The same, from daily returns. Null with under ten of them."""
 
 
 class Summary(Benchmark):

@@ -7,7 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pennant.strategy.arrays import Floats, Ints
-from pennant.strategy.results.performance import benchmark, drawdowns, excess_returns, sharpe
+from pennant.strategy.results.performance import (
+    benchmark,
+    drawdowns,
+    excess_returns,
+    reported_sharpe,
+)
 from pennant.strategy.results.result import Curve, Equity, Month, Recent, Year
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import DAY, YEAR, to_datetime
@@ -60,7 +65,7 @@ def years(track: Track, btc: Floats | None, cash: Floats | None = None) -> list[
             year=int(name),
             trades=int(((start <= signals) & (signals < end)).sum()),
             net_return=_change(equity),
-            daily_sharpe=sharpe(
+            daily_sharpe=reported_sharpe(
                 *excess_returns(equity, times[rows], DAY, None if cash is None else cash[rows])
             ),
             max_drawdown_from_lows=_fall_from_lows(track, rows),
