@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import pennant
-from benchmarks.real_data import RANGES, arguments, imported, table
+from benchmarks.real_data import RANGES, arguments, imported, run_parts, table
 from pennant.arguments import read_setup
 from pennant.challengers.agent.design import Trainee
 from pennant.challengers.agent.options import Options
@@ -154,14 +154,9 @@ PARTS = {"forecasters": forecasters, "filter": neural_filter, "agent": agent}
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("--parts", default=",".join(PARTS))
     parser.add_argument("--start", default=TESTED[0])
     parser.add_argument("--end", default=TESTED[1])
-    args = parser.parse_args()
-    for name in args.parts.split(","):
-        began = time.process_time()
-        PARTS[name](args)
-        print(f"That took {time.process_time() - began:.0f} CPU seconds.\n", flush=True)
+    run_parts(parser, PARTS)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import pennant
-from benchmarks.real_data import RANGES, SPLIT, arguments, imported, table
+from benchmarks.real_data import RANGES, SPLIT, arguments, imported, run_parts, table
 from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
@@ -141,11 +141,7 @@ def one_seed(edge, seed):
 
 def main():
     parts = {"real": real, "gates": gates, "simulated": simulated}
-    parser = arguments(__doc__)
-    parser.add_argument("--parts", default=",".join(parts))
-    args = parser.parse_args()
-    for name in args.parts.split(","):
-        parts[name](args)
+    run_parts(arguments(__doc__), parts)
 
 
 if __name__ == "__main__":

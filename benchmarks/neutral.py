@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import pennant
-from benchmarks.real_data import RANGES, arguments, imported, table
+from benchmarks.real_data import RANGES, arguments, imported, run_parts, table
 from benchmarks.strategies import PLAIN, doubts, print_record
 from pennant.service.config.loading import ConfigSource
 from pennant.strategy.data.simulated_hours import simulate_hours
@@ -162,11 +162,7 @@ def noise(args):
 
 def main():
     parts = {one.__name__: one for one in (wide, thirds, crash, shuffled, noise)}
-    parser = arguments(__doc__)
-    parser.add_argument("--parts", default=",".join(parts))
-    args = parser.parse_args()
-    for name in args.parts.split(","):
-        parts[name](args)
+    run_parts(arguments(__doc__), parts)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import sys
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pennant.service.cli import main as pennant
@@ -30,6 +32,18 @@ def arguments(description: str) -> argparse.ArgumentParser:
         "--stores", type=Path, default=Path("pennant-data/evidence"), help="kept between runs"
     )
     return parser
+
+
+def run_parts(parser: argparse.ArgumentParser, parts: Mapping[str, Callable]) -> None:
+    """Run those that --parts names, or all, and say how long each took in this process."""
+    parser.add_argument("--parts", default=",".join(parts), help="default: %(default)s")
+    args = parser.parse_args()
+    if unknown := set(names := args.parts.split(",")) - set(parts):
+        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(parts)}")
+    for name in names:
+        began = time.process_time()
+        parts[name](args)
+        print(f"{name} took {time.process_time() - began:.0f} CPU seconds.\n", file=sys.stderr)
 
 
 def imported(args: argparse.Namespace, name: str, *more: list[str]) -> Store:

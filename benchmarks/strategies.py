@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import pennant
-from benchmarks.real_data import RANGES, arguments, imported, table
+from benchmarks.real_data import RANGES, arguments, imported, run_parts, table
 from pennant.service.config.loading import ConfigSource
 from pennant.service.records import STRETCH_DAYS, STRETCH_LEVELS, digest
 from pennant.strategy.data.simulated_hours import simulate_hours
@@ -276,11 +276,8 @@ def main():
     parts = {"real": real, "no-bids": no_bids, "crash": crash, "exits": exits}
     parts |= {"records": records, "capacity": capacity, "coverage": coverage, "noise": noise}
     parser = arguments(__doc__)
-    parser.add_argument("--parts", default=",".join(parts))
     parser.add_argument("--picture", type=Path, help="draw the portfolio here; needs matplotlib")
-    args = parser.parse_args()
-    for name in args.parts.split(","):
-        parts[name](args)
+    run_parts(parser, parts)
 
 
 if __name__ == "__main__":
