@@ -94,22 +94,17 @@ class BacktestSpec:
 
 def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[str, Any]) -> Choice:
     """The strategies to run. An override under `strategies.NAME` beats one for all of them."""
-    members, known = list(Choice.of(config, names).settings), len(config.warnings)
+    names = names or [config.default_strategy]
+    members, known = config.members(names), len(config.warnings)
     shared = merged({}, overrides)
     named = shared.pop("strategies", {})
     if risk := {"risk": shared.pop("risk")} if "risk" in shared else {}:
         before = config.model_dump(include={"risk": True, "feed": {"market"}})
         wanted = config.model_copy(update={"risk": checked(Config, merged(before, risk)).risk})
-        risk_unread(wanted, Choice.of(config, names).names, config.risk)
+        risk_unread(wanted, names, config.risk)
         config = wanted
     if not (isinstance(named, dict) and all(isinstance(own, dict) for own in named.values())):
         raise PennantError("strategies must hold settings by name, like strategies.dip.costs.fee")
-    for name, own in named.items():
-        if name in members:
-            # A shared key may be read only because of a strategy's own, as with its model.recipe.
-            with suppress(PennantError):
-                config = _overridden(config, [name], own)
-    config = _overridden(config, members, shared)
     for name, own in named.items():
         if name not in members:
             raise PennantError(
@@ -118,11 +113,15 @@ def requested_choice(config: Config, names: Sequence[str], overrides: Mapping[st
             )
         if own.get("capital") == config.strategies[name].capital:  # As in a result's settings.
             del own["capital"]
-        config = _overridden(config, [name], own)
+    # This comes first, since to find who reads a key is to hand plug-ins their options.
+    for name in members:
+        _check_overrides(config, name, merged(shared, named.get(name, {})))
+    config = assigned(config, members, shared, named)
     return replace(Choice.of(config, names), warnings=(*dict.fromkeys(config.warnings[known:]),))
 
 
-def _overridden(config: Config, members: Sequence[str], overrides: Mapping[str, Any]) -> Config:
+def _check_overrides(config: Config, name: str, overrides: Mapping[str, Any]) -> None:
+    """Refuse those that reach beyond a strategy's settings, or could make code run."""
     for key in overrides:
         if (
             key in Config.model_fields | StrategyEntry.model_fields
@@ -132,24 +131,21 @@ def _overridden(config: Config, members: Sequence[str], overrides: Mapping[str, 
                 f"{key} cannot be overridden; only these can: risk, "
                 f"{', '.join(Settings.model_fields)}"
             )
-    # This comes first, since to find who reads a key is to hand plug-ins their options.
-    for member in members:
-        settings = config.with_changes(member, overrides).settings_of(member)
-        held = _plug_in_options(config.settings_of(member))
-        for (key, plug_in), value in _plug_in_options(settings).items():
-            if (key, plug_in) in held and held[key, plug_in] == value:
-                continue
-            # A library's parameters can name files to write and machines to call, and even a
-            # number can be a port or a count of threads.
-            if key.startswith("model.options"):
-                raise PennantError(f"model.options {_WAY_OUT}")
-            # A user's plug-in may take text as a module, a path or an expression.
-            if not _is_plain(value):
-                raise PennantError(
-                    f"{key[:80]} {_WAY_OUT}; a request can give the plug-in {plug_in} only "
-                    "numbers, durations, true and false"
-                )
-    return assigned(config, members, overrides)
+    settings = config.with_changes(name, overrides).settings_of(name)
+    held = _plug_in_options(config.settings_of(name))
+    for (key, plug_in), value in _plug_in_options(settings).items():
+        if (key, plug_in) in held and held[key, plug_in] == value:
+            continue
+        # A library's parameters can name files to write and machines to call, and even a
+        # number can be a port or a count of threads.
+        if key.startswith("model.options"):
+            raise PennantError(f"model.options {_WAY_OUT}")
+        # A user's plug-in may take text as a module, a path or an expression.
+        if not _is_plain(value):
+            raise PennantError(
+                f"{key[:80]} {_WAY_OUT}; a request can give the plug-in {plug_in} only "
+                "numbers, durations, true and false"
+            )
 
 
 def _plug_in_options(settings: Settings) -> dict[tuple[str, str], Any]:

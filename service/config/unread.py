@@ -26,29 +26,38 @@ def assigned(
 ) -> Config:
     """Give each change to those of the strategies that read it, and refuse one that none reads.
 
-    `named` has changes for single strategies, which beat the others. `rule` stands in for each
-    one's rule, where a command runs its own. A value that a setting already has is never refused.
+    `named` has changes for single strategies, which beat the others. Both kinds are judged
+    together, since either may be read only because of the other. `rule` stands in for each one's
+    rule, where a command runs its own. A value that a setting already has is never refused.
     """
     flat, result, warnings = flattened(merged({}, changes)), config, []
-    read, held, reasons = set[str](), set[str](), dict[str, str]()
-    readable = set[str]()
-    for name in names if flat else ():
-        own = (named or {}).get(name) or {}
-        taken, strategy = _offered(config, name, flat, own, rule, reasons)
+    offers = [(key, names) for key in flat if names]
+    held, reasons, readable = set[tuple[str, str]](), dict[str, dict[str, str]](), set[str]()
+    for name in names:
+        own = flattened(merged({}, (named or {}).get(name) or {}))
+        written = flattened(config.written(name)) if own else {}
+        new = {key: own.pop(key) for key in [*own] if written.get(key, ...) != own[key]}
+        offers += [(key, [name]) for key in new]
+        if not (flat or new):
+            continue
+        taken, strategy = _offered(
+            config, name, flat | new, own, rule, reasons.setdefault(name, {})
+        )
         if strategy:
             unread, readable = taken.keys() - strategy.reads, readable | {*strategy.reads}
-            held |= unread - differing(
-                strategy.settings, settings_or_defaults(config, name), unread
-            )
-            reasons = {key: why_unread(strategy, key, config) for key in unread} | reasons
+            differ = differing(strategy.settings, settings_or_defaults(config, name), unread)
+            held |= {(key, name) for key in unread - differ}
+            reasons[name] |= {key: why_unread(strategy, key, config) for key in unread}
             taken = {key: value for key, value in taken.items() if key not in unread}
-        read |= taken.keys()
         result = result.with_changes(name, changed(merged({}, taken), own))
-    for key in (key for key in flat if key not in read and names):
-        problem = f"{key[:80]} would change nothing in {_listed(names, 'or')}: {reasons[key]}"
-        if (meant := nearest(key, readable, 0.9)) and meant not in reasons[key]:
+    for key, asked in offers:
+        if not all(key in reasons[name] for name in asked):  # One of them reads it.
+            continue
+        reason = reasons[asked[0]][key]
+        problem = f"{key[:80]} would change nothing in {_listed(asked, 'or')}: {reason}"
+        if (meant := nearest(key, readable, 0.9)) and meant not in reason:
             problem += f"; did you mean {meant}?"
-        if key not in held:
+        if held.isdisjoint((key, name) for name in asked):
             raise PennantError(problem)
         warnings += [problem] * _sounds_like_a_limit(key)
     return result.with_warnings(warnings)
