@@ -5,13 +5,12 @@ from typing import Annotated, Literal, Protocol, cast
 
 from pydantic import Field
 
+from pennant.service.config.markets import MarketKind as MarketKind
+from pennant.service.config.markets import Mode as Mode
 from pennant.strategy.plugins.checks import Check
 from pennant.strategy.risk_settings import Trading
 from pennant.strategy.schema import Schema
 
-Mode = Literal["live", "replay", "simulated"]
-MarketKind = Literal[Mode, "live_perpetual", "replay_perpetual", "simulated_perpetual"]
-"""Perpetuals have names of their own, so that a client which knows only spot refuses them."""
 Side = Literal["buy", "sell"]
 Effect = Literal["open", "close", "resize"]
 Status = Literal["warming_up", "ok", "stale", "finished", "off"]

@@ -1,10 +1,10 @@
 """Where messages for people are sent."""
 
 from string import Template
-from typing import Literal
 
 from pydantic import Field, field_validator
 
+from pennant.service.config.markets import Mode
 from pennant.service.config.secrets import ALERT_PREFIX
 from pennant.strategy.settings_model import SettingsModel
 
@@ -15,7 +15,7 @@ class AlertSettings(SettingsModel):
     urls: tuple[str, ...] = Field(default=(), max_length=20, repr=False)
     """Apprise URLs, for Telegram, Discord, Slack, ntfy, mail and more. Write each secret as a
     variable whose name begins with PENNANT_ALERT_, like tgram://$PENNANT_ALERT_BOT/12345."""
-    markets: tuple[Literal["live", "replay", "simulated"], ...] = ("live",)
+    markets: tuple[Mode, ...] = ("live",)
     """Which markets send them. Add replay or simulated only to see what they look like."""
 
     @field_validator("urls", "markets", mode="before")

@@ -8,7 +8,7 @@ from typing import Any
 from pennant.service.config.code import FileCode, find_code
 from pennant.service.config.keys import changed, checked, merged
 from pennant.service.config.schema import SHARED, Config, StrategyEntry
-from pennant.service.config.shipped import NEEDS_PERPETUALS, NEUTRAL
+from pennant.service.config.shipped import PERPETUALS_ONLY, needs_perpetuals
 from pennant.service.config.signals import StoreSettings
 from pennant.service.config.unread import (
     assigned,
@@ -22,7 +22,7 @@ from pennant.service.config.unread import (
     switched_off,
     top_level_warning,
 )
-from pennant.service.config.yaml_text import LOSS_LIMIT, parse_yaml, read_yaml
+from pennant.service.config.yaml_text import parse_assignment, read_yaml
 from pennant.service.migrations.config_file import (
     FORMER_DEFAULTS,
     upgraded,
@@ -124,7 +124,7 @@ class ConfigSource:
             )
         if running:
             config = config.with_inherited(file.inherited)
-            warnings += _about_neutral(config, unshared != file.values)
+            warnings += _about_perpetuals(config, unshared != file.values)
             warnings += self._unread_in_strategies(config, before, asked, named, written)
             warnings += self._not_run(config, asked, flattened(given), named)
         if "store.keep_ticks" in service_unread(config):
@@ -137,10 +137,7 @@ class ConfigSource:
             key, equals, text = assignment.partition("=")
             if not equals:
                 raise PennantError(f"--set needs key=value, like costs.fee=0.001: {assignment!r}")
-            is_blank = key.strip() == LOSS_LIMIT and not text.strip()
-            given = merged(
-                given, {key.strip(): "" if is_blank else parse_yaml(text, f"--set {key}")}
-            )
+            given = merged(given, parse_assignment(key.strip(), text))
         for more in changes:
             given = changed(given, more)
         return given
@@ -229,23 +226,24 @@ class ConfigSource:
             yield f"--preset {self.preset} is for {THRESHOLD}, which is not being run"
 
 
-def _about_neutral(config: Config, shares_were_generated: bool) -> Iterator[str]:
-    """Say where `neutral` or its share may not be what the file seems to ask for."""
-    entry = config.strategies.get(NEUTRAL)
-    if NEUTRAL in config.shipped:
-        if shares_were_generated:
-            yield (
-                "the shares of capital in the config file are those that `pennant init` wrote for "
-                f"spot, so those for perpetuals apply: a third each, with {NEUTRAL}. To keep them, "
-                f"add strategies.{NEUTRAL}.capital: 0"
-            )
-    elif entry and entry.enabled and not entry.like:
-        keys = flattened(entry.model_extra or {})
-        # With no setting that the default rule could read, only the shipped one can be meant.
-        if all(within(key, ["rule.options"]) for key in keys):
-            raise PennantError(NEEDS_PERPETUALS)
-        if "rule.entry" not in keys:
-            yield f"strategies.{NEUTRAL} has the {THRESHOLD} rule. The shipped {NEEDS_PERPETUALS}"
+def _about_perpetuals(config: Config, shares_were_generated: bool) -> Iterator[str]:
+    """Say where a strategy for perpetuals, or its share, may not be what the file seems to mean."""
+    for name in PERPETUALS_ONLY:
+        entry = config.strategies.get(name)
+        if name in config.shipped:
+            if shares_were_generated:
+                yield (
+                    "the shares of capital in the config file are those that `pennant init` wrote "
+                    f"for spot, so those for perpetuals apply: a third each, with {name}. To keep "
+                    f"them, add strategies.{name}.capital: 0"
+                )
+        elif entry and entry.enabled and not entry.like:
+            keys, needs = flattened(entry.model_extra or {}), needs_perpetuals(name)
+            # With no setting that the default rule could read, only the shipped one can be meant.
+            if all(within(key, ["rule.options"]) for key in keys):
+                raise PennantError(needs)
+            if "rule.entry" not in keys:
+                yield f"strategies.{name} has the {THRESHOLD} rule. The shipped {needs}"
 
 
 def _take_strategy_settings(given: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -22,12 +22,11 @@ from pennant.service.config.keys import CHOICES, changed, checked_settings, merg
 from pennant.service.config.server import ServerSettings
 from pennant.service.config.shipped import (
     CAPITAL,
-    NEEDS_PERPETUALS,
-    NEUTRAL,
-    ON_PERPETUALS,
+    PERPETUALS_ONLY,
     SHIPPED,
     THIRDS,
-    has_shipped_neutral,
+    added_strategies,
+    needs_perpetuals,
 )
 from pennant.service.config.signals import SignalSettings, StoreSettings
 from pennant.service.config.tune import TuneSettings
@@ -102,15 +101,14 @@ class Config(SettingsModel):
 
     # Private, so that no file or request can set them.
     _code: Mapping[str, Code] = PrivateAttr(default={})
-    _has_neutral: bool = PrivateAttr(default=False)
+    _added: Sequence[str] = PrivateAttr(default=())
     _bar: int | None = PrivateAttr(default=None)
     _warnings: tuple[str, ...] = PrivateAttr(default=())
     _inherited: Mapping[str, Collection[str]] = PrivateAttr(default={})
 
     def model_post_init(self, _: object) -> None:
-        """Settled once, so that `neutral` keeps its settings when a run gives it another rule."""
-        own = self.strategies.get(NEUTRAL, StrategyEntry()).model_dump()
-        self._has_neutral = has_shipped_neutral(self.feed.perpetual, own)
+        """Settled once, so that a strategy keeps its settings when a run gives it another rule."""
+        self._added = _added(self.feed, self.strategies)
 
     @property
     def code(self) -> Mapping[str, Code]:
@@ -144,7 +142,7 @@ class Config(SettingsModel):
     @property
     def shipped(self) -> Mapping[str, Any]:
         """The strategies that Pennant comes with on this market, with their settings."""
-        return ON_PERPETUALS if self._has_neutral else SHIPPED
+        return SHIPPED | {name: PERPETUALS_ONLY[name] for name in self._added}
 
     @property
     def funded_by_default(self) -> tuple[str, ...]:
@@ -262,9 +260,9 @@ class Config(SettingsModel):
             written: dict[str, Any] = {n: {} if one is None else one for n, one in value.items()}
             value = merged({name: {} for name in SHIPPED}, written)
         entries: dict[str, StrategyEntry] = check(value)
-        own, shares = entries.get(NEUTRAL, StrategyEntry()), CAPITAL
-        if has_shipped_neutral(info.data.get("feed", FeedSettings()).perpetual, own.model_dump()):
-            entries = entries | {NEUTRAL: own}
+        shares = CAPITAL
+        if added := _added(info.data.get("feed", FeedSettings()), entries):
+            entries = entries | {name: entries.get(name, StrategyEntry()) for name in added}
             is_spent = sum(one.capital for one in entries.values() if one.enabled) > 1 - 1e-9
             shares = {} if is_spent else THIRDS
         return {
@@ -309,8 +307,12 @@ class Config(SettingsModel):
         return tuple(sorted(set(symbols)))
 
 
+def _added(feed: FeedSettings, entries: Mapping[str, StrategyEntry]) -> list[str]:
+    return added_strategies(feed.perpetual, {name: dict(one) for name, one in entries.items()})
+
+
 def _no_such(name: str, known: Sequence[str]) -> str:
-    if name == NEUTRAL:
-        return NEEDS_PERPETUALS
+    if name in PERPETUALS_ONLY:
+        return needs_perpetuals(name)
     guess = did_you_mean(name, known)
     return f"there is no strategy {name[:40]!r}{guess}; there are {', '.join(known)}"

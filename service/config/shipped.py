@@ -34,7 +34,7 @@ SHIPPED: dict[str, Any] = {
         | {"horizon": "1h", "window": "365d", "min_history": "30d", "label_clip": 12.0},
     },
 }
-ON_PERPETUALS: dict[str, Any] = SHIPPED | {
+PERPETUALS_ONLY: dict[str, Any] = {
     NEUTRAL: {
         "rule": {"entry": "market_neutral"},
         "brake": {"max_drawdown": 0.25},
@@ -44,10 +44,17 @@ ON_PERPETUALS: dict[str, Any] = SHIPPED | {
         "model": _WEEK_AHEAD | {"recipe": "cross_section", "rebuild": "90d"},
     }
 }
-NEEDS_PERPETUALS = f"{NEUTRAL} sells short, which spot cannot; set feed.market: perpetual to run it"
 
 
-def has_shipped_neutral(perpetual: bool, entry: Mapping[str, Any]) -> bool:
-    """Whether `neutral` is the shipped strategy. With a rule of its own, it is the user's."""
-    rule = ON_PERPETUALS[NEUTRAL]["rule"]["entry"]
-    return perpetual and not entry.get("like") and flattened(entry).get("rule.entry", rule) == rule
+def needs_perpetuals(name: str) -> str:
+    return f"{name} sells short, which spot cannot; set feed.market: perpetual to run it"
+
+
+def added_strategies(perpetual: bool, entries: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Those that this market adds to `SHIPPED`. One that is given another rule is the user's."""
+    found = []
+    for name, shipped in PERPETUALS_ONLY.items() if perpetual else ():
+        entry, rule = entries.get(name, {}), shipped["rule"]["entry"]
+        if not entry.get("like") and flattened(entry).get("rule.entry", rule) == rule:
+            found.append(name)
+    return found

@@ -1,10 +1,10 @@
 """How signals are published, and what the live service keeps."""
 
-from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
+from pennant.service.config.markets import MarketKind
 from pennant.strategy.settings_model import Delay, Duration, SettingsModel
 from pennant.strategy.times import DAY, MILLISECOND, MINUTE, SECOND
 
@@ -22,17 +22,7 @@ class SignalSettings(SettingsModel):
     """How long the journal keeps decisions that bought nothing. Events are kept for good."""
     webhooks: tuple[str, ...] = Field(default=(), max_length=20)
     """URLs that each buy and sell is posted to, signed with $PENNANT_WEBHOOK_SECRET."""
-    webhook_markets: tuple[
-        Literal[
-            "live",
-            "replay",
-            "simulated",
-            "live_perpetual",
-            "replay_perpetual",
-            "simulated_perpetual",
-        ],
-        ...,
-    ] = ("live",)
+    webhook_markets: tuple[MarketKind, ...] = ("live",)
     """Which markets post to them. Add replay or simulated only to test a receiver. On perpetuals
     a sell may open a short: write live_perpetual once the receiver reads each event's effect."""
     webhook_strategies: tuple[str, ...] = ()

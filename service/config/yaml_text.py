@@ -1,5 +1,7 @@
 """YAML as people type it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,7 +10,7 @@ import yaml
 from pennant.strategy.errors import PennantError
 
 MAX_BYTES = 256 * 1024
-LOSS_LIMIT = "risk.max_drawdown"
+_LOSS_LIMIT = "risk.max_drawdown"
 """Only the word null turns it off. Left blank, it is empty text, which the setting refuses."""
 
 
@@ -39,7 +41,7 @@ class _Loader(yaml.SafeLoader):
             names = {str(key.value): (key, value)}
             names |= {f"{key.value}.{name.value}": (name, one) for name, one in inner}
             for name, (place, given) in names.items():
-                if name == LOSS_LIMIT and given.value == "":
+                if name == _LOSS_LIMIT and given.value == "":
                     given.tag = self.DEFAULT_SCALAR_TAG
                 if name in seen:
                     problem = f"{name} is set twice, here and on line {seen[name]}; keep one"
@@ -48,9 +50,20 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def parse_yaml(text: str | bytes, origin: str) -> Any:
+def parse_assignment(key: str, text: str) -> dict[str, Any]:
+    """Read `--set key=text` as the same key and value would be read in a file."""
+    with _explained(f"--set {key}"):
+        blank = yaml.ScalarNode("tag:yaml.org,2002:null", "")
+        name = yaml.ScalarNode(_Loader.DEFAULT_SCALAR_TAG, key, (loader := _Loader("")).get_mark())
+        pair = name, yaml.compose(text, _Loader) or blank
+        node = yaml.MappingNode(_Loader.DEFAULT_MAPPING_TAG, [pair])
+        return loader.construct_mapping(node, deep=True)
+
+
+@contextmanager
+def _explained(origin: str) -> Iterator[None]:
     try:
-        return yaml.load(text, _Loader)
+        yield
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "; use spaces, not tabs" if "'\\t'" in str(error.problem) else ""
@@ -72,7 +85,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise PennantError(f"{path} is over the limit of {MAX_BYTES // 1024} KB for a config file")
     # Settings pasted from a web page come with no-break spaces.
-    values = parse_yaml(content.replace("\xa0".encode(), b" "), str(path))
+    with _explained(str(path)):
+        values = yaml.load(content.replace("\xa0".encode(), b" "), _Loader)
     if not isinstance(values, dict | None):
         raise PennantError(f"{path} must hold `key: value` lines, with a space after each colon")
     return values or {}

@@ -3,16 +3,13 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from pennant.service.live.state_store import StateStore
 from pennant.service.publishing.publisher import Context
 from pennant.service.state import resume
 from pennant.service.state.strategy_group import Closing
-from pennant.strategy.gates.brake import Brake
 from pennant.strategy.loss_limit import LossRecord
 from pennant.strategy.settings import PORTFOLIO
-from pennant.strategy.trading.position import SellSignal
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +57,7 @@ def _close_unwanted(state_store: StateStore, now: int) -> None:
             is_out = name == PORTFOLIO and position.strategy in unfunded
             halted = set(position.symbols) <= state.halts(now)
             if (is_out or state_store.risk.trading == "flat") and not halted:
-                prices = {leg.symbol: leg.quote.printed for leg in position.legs}
-                sell = SellSignal(now, "flat", prices, False)
-                state_store.sell(name, replace(position, sell=sell))
+                state_store.close_now(name, position, now, "flat")
 
 
 def _mind_changes(state_store: StateStore, now: int) -> None:
@@ -93,8 +88,7 @@ def _resume(state_store: StateStore, names: Collection[str], now: int) -> Iterat
         state_store.overrule(now)
         yield "The loss limit is released, and now counts from today's equity."
     for name in filter(wanted.__contains__, group.strategies):
-        books, scale = states[name].books, risk.scale if group.capital.get(name) else 1.0
-        brake = Brake.of(group.strategies[name].settings, scale)
+        books, brake = states[name].books, group.brake(name, risk)
         if brake and not brake.allows(books.drawdown) and books.published.equity > 0:
             books.peak = books.published.equity
             state_store.overrule(now)

@@ -164,6 +164,11 @@ class StateStore:
         self.announcer.signal(name, Signal.to_sell(sold), sold)
         self._unsaved = True
 
+    def close_now(self, name: str, position: Position, now: int, reason: Reason) -> None:
+        """Publish a position's close at its last prices."""
+        prices = {leg.symbol: leg.quote.printed for leg in position.legs}
+        self.sell(name, replace(position, sell=SellSignal(now, reason, prices)))
+
     def withdraw(self, now: int, reason: str) -> None:
         """Every bid that stands. They are placed again as soon as buys are allowed."""
         for name, own in self.state.strategies.items():
@@ -186,9 +191,7 @@ class StateStore:
         for name, own in self.state.strategies.items():
             for position in own.held:
                 if (settled or position.lines.due(now) is None) and gone & set(position.symbols):
-                    prices = {leg.symbol: leg.quote.printed for leg in position.legs}
-                    sell = SellSignal(now, "delisted" if settled else "end", prices)
-                    self.sell(name, replace(position, sell=sell))
+                    self.close_now(name, position, now, "delisted" if settled else "end")
 
     def withdraw_from(self, coins: Collection[str], now: int, reason: str) -> None:
         """Withdraw the bids if one is for any of these coins. The others are placed again."""

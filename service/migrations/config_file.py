@@ -12,7 +12,7 @@ from typing import Any
 from pennant.service.config.keys import CHOICES, checked_settings, merged
 from pennant.service.config.ranges import read_range
 from pennant.service.config.schema import BRAKE, Config, StrategyEntry
-from pennant.service.config.shipped import CAPITAL, NEUTRAL, SHIPPED, has_shipped_neutral
+from pennant.service.config.shipped import CAPITAL, NEUTRAL, SHIPPED, added_strategies
 from pennant.strategy.reading import DEFAULTS, departures
 from pennant.strategy.risk_settings import RiskSettings
 from pennant.strategy.rules import RULES
@@ -83,7 +83,7 @@ def upgraded(values: Mapping[str, Any], perpetual: bool = False) -> Upgraded:
         strategies = dict.fromkeys([THRESHOLD, *_HAD_THEIR_OWN]) | dict(entries)
         for name, entry in strategies.items():
             if isinstance(own := entry or {}, Mapping) and not own.get("like"):
-                if name == NEUTRAL and has_shipped_neutral(perpetual, own):
+                if name in added_strategies(perpetual, {name: own}):
                     continue  # No file of that layout had it.
                 if _has_a_generated_brake(name, own, rest):
                     own = merged(own, {BRAKE: "default"})

@@ -32,7 +32,6 @@ from pennant.service.state.live_state import LiveState, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup
 from pennant.service.store import Store
 from pennant.strategy.data.market import Market
-from pennant.strategy.gates.brake import Brake
 from pennant.strategy.risk_settings import RiskSettings
 from pennant.strategy.settings import PORTFOLIO
 from pennant.strategy.times import MINUTE, SECOND, floor, iso, to_datetime
@@ -141,8 +140,7 @@ class Publisher:
         if (ungated := source.ungated.get(name)) is not None:
             held = [position_view(one, now) for one in ungated if not one.sell]
             paper = Paper(held, sale_view(last_sold([*ungated, own.sold_on_paper])))
-        scale = source.risk.scale if group.capital.get(name) else 1.0
-        if name != PORTFOLIO and (gate := Brake.of(strategies[0].settings, scale)):
+        if name != PORTFOLIO and (gate := group.brake(name, source.risk)):
             brake = gate.at(own.books.drawdown)
         stop = stop_check(source.risk, own.loss.engaged(source.risk))
         valid_for = self._context.config().signals.valid_for

@@ -10,8 +10,10 @@ from pennant.service.config.unread import settings_or_defaults
 from pennant.service.patience import load_patiently
 from pennant.service.state.live_state import LiveState
 from pennant.strategy.errors import PennantError
+from pennant.strategy.gates.brake import Brake
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import blamed
+from pennant.strategy.risk_settings import RiskSettings
 from pennant.strategy.rules.rule import Rule
 from pennant.strategy.settings import PORTFOLIO, GuardSettings, Settings
 from pennant.strategy.symbols import check_one_quote
@@ -58,6 +60,11 @@ class StrategyGroup:
     def names(self) -> list[str]:
         """The names of the states that it moves: its strategies', and the portfolio's."""
         return [*self.strategies, *[PORTFOLIO] * bool(self.capital)]
+
+    def brake(self, name: str, risk: RiskSettings) -> Brake | None:
+        """A strategy's brake, which follows the portfolio's scale if the strategy has capital."""
+        scale = risk.scale if self.capital.get(name) else 1.0
+        return Brake.of(self.strategies[name].settings, scale)
 
     def only(self, names: Sequence[str]) -> "StrategyGroup":
         capital = {name: share for name, share in self.capital.items() if name in names}
