@@ -20,9 +20,7 @@ def neutral(size: float) -> Rows:
     contracts = min(round(500 * size), MAX_BACKTEST_COINS)
     store = markets.candle_store("store", contracts, START - 300 * DAY, END, DAY, funded=True)
     words = "--strategy", "neutral", "--start", iso(START), "--end", iso(END), "--json"
-    # With the default min_trade, nearly all of so many weights would be too small to trade.
-    changes = f"universe.top={contracts}", f"rule.options.min_trade={0.125 / contracts:f}"
-    everything = [f"strategies.neutral.{change}" for change in changes]
+    everything = [f"strategies.neutral.universe.top={contracts}"]
     for job, own in {
         "`backtest` of `neutral`, a month, on the 50 busiest of 500 contracts, cold": (),
         "The same on all 500, cold": everything,

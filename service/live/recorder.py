@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from pennant.service.journal.disk import disk_check
-from pennant.service.live.ticks import Delivery, Ticks, join, to_frame
+from pennant.service.live.recording import get_ready, write_ticks
+from pennant.service.live.ticks import Delivery, Ticks, join
 from pennant.service.state.live_state import LiveState
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span, joined, without
 from pennant.service.store.parts import LATEST
-from pennant.service.workers.worker import Tell, Worker
+from pennant.service.workers.worker import Worker
 from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
@@ -78,7 +79,7 @@ class Recorder:
 
     async def run(self) -> None:
         with suppress(PennantError):  # Started now, the process is ready for an early stop.
-            await self._worker.run(_start)
+            await self._worker.run(get_ready)
         while True:
             await asyncio.sleep(_EVERY_SECONDS)
             with suppress(PennantError):  # It has been reported, and the ticks still wait.
@@ -141,20 +142,3 @@ class Recorder:
             if (left := without(spans, known.get(symbol, [])))
         }
         self._state.recorded = until
-
-
-def _start(_: Tell) -> None:
-    """Unpickling this loads all that a write needs."""
-
-
-def write_ticks(
-    store: Store,
-    source: str,
-    symbols: Sequence[str],
-    ticks: Ticks,
-    covers: Span,
-    gaps: Mapping[str, list[Span]],
-    _: Tell,
-) -> None:
-    frames = {s: to_frame(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
-    store.record_ticks(frames, source, covers, gaps)

@@ -1,15 +1,17 @@
 """Every followed coin's newest ticks, in one array, so that the cost does not grow with coins."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pennant.service.feeds.protocol import Batch, Tick
 from pennant.strategy.data import tape
 from pennant.strategy.data.bars import timestamps
+
+if TYPE_CHECKING:  # The recording process has no use for the feeds and their settings.
+    from pennant.service.feeds.protocol import Batch, Tick
 
 Ticks = NDArray[np.void]
 """Rows of `TICK` by (time, coin, id). A coin is an index into the followed symbols."""
@@ -25,10 +27,10 @@ class Delivery(NamedTuple):
     """A batch of the feed, with its ordered ticks as an array."""
 
     ticks: Ticks
-    batch: Batch
+    batch: "Batch"
 
 
-def from_feed(ticks: Sequence[Tick], coins: Mapping[str, int]) -> Ticks:
+def from_feed(ticks: Sequence["Tick"], coins: Mapping[str, int]) -> Ticks:
     rows = [(t.time, t.id, t.price, t.size, t.trades, t.side, coins[t.symbol]) for t in ticks]
     return np.array(rows, TICK)
 
