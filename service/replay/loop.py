@@ -22,8 +22,10 @@ log = logging.getLogger(__name__)
 
 _PULSE_SECONDS = 0.25
 _STEP_SECONDS = 0.05
-_STRIDE = DAY
+_STRIDE = 7 * DAY
 """Played at a time at full speed, as copying, saving and publishing cost more than deciding."""
+_STRIDE_BARS = 7 * 24
+"""Bars under an hour have a shorter stride, of whole days, so that an edit does not wait long."""
 
 
 class ReplayLoop:
@@ -77,11 +79,12 @@ class ReplayLoop:
         strategies = [
             one for cursor in cursors for one in cursor.group_runner.group.strategies.values()
         ]
-        step = ceil(HOUR, min(strategy.settings.data.bar for strategy in strategies))
+        bar = min(strategy.settings.data.bar for strategy in strategies)
+        step, stride = ceil(HOUR, bar), min(_STRIDE, ceil(_STRIDE_BARS * bar, DAY))
         while self._now < end:
             self._publish()
             if (speed := self._replay.speed) is None:
-                to = ceil(ceil(self._now + 1, _STRIDE), step)
+                to = ceil(ceil(self._now + 1, stride), step)
             else:
                 to = self._now + min(await self._passing(speed), step)
             before, revision = revision, await asyncio.to_thread(store.side_revision)
