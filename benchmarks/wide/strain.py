@@ -38,16 +38,15 @@ def flood() -> None:
         with Command(Path("log"), *words) as service:
             service.wait(lambda signals: signals["status"] == "ok", PATIENCE)
             time.sleep(2)
-            process, lags = psutil.Process(service.process.pid), []
+            process, lags, ages = psutil.Process(service.process.pid), [], []
             before = metric(service, "ticks_total")
             process.cpu_percent()
             exchange.clock.run(until=first + (seconds + 1) * SECOND)
             time.sleep(1.5)
             while exchange.clock.now < first + seconds * SECOND:
                 signals, now = service.get("/signals").json(), exchange.clock.now
-                lags.append(
-                    (now - parse_time(signals["as_of"])) / SECOND + signals["feed_lag_seconds"]
-                )
+                lags.append(signals["feed_lag_seconds"])
+                ages.append((now - parse_time(signals["as_of"])) / SECOND)
                 time.sleep(0.1)
             cpu = process.cpu_percent()
             time.sleep(2)
@@ -61,6 +60,8 @@ def flood() -> None:
     print(f"  {stragglers:.0f} stragglers; decisions came {delay:.2f}s after their close")
     print(f"  median lag: {early:.0f} ms in the first third, {late:.0f} ms in the last")
     print(f"  worst lag: {max(lags) * 1000:.0f} ms")
+    # A reply is posted four times a second and at each event, so its age delays no signal.
+    print(f"  reply age: median {np.median(ages) * 1000:.0f} ms, worst {max(ages) * 1000:.0f} ms")
 
 
 def latency() -> None:
