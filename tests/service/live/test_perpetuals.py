@@ -240,6 +240,7 @@ def test_a_replay_charges_what_a_backtest_does_and_warns_of_funding_that_it_lack
             warnings.extend(self.signals("own").warnings)
 
         patch.setattr(SnapshotReader, "post", post_and_read)
+        patch.setattr("pennant.service.replay.loop._STRIDE", 24 * HOUR)  # To see it held.
         with Running(store, settings, (start, end, None), lead="own") as service:
             assert {event.market for event in service.finish()} == {"replay_perpetual"}
             record = service.snapshots.performance("portfolio")
