@@ -65,7 +65,7 @@ class Allocator:
     def take(self, instruction: Instruction, submit: Submit) -> None:
         name = instruction.strategy
         if self.stopped:
-            instruction = replace(instruction, may_open=lambda _: False)
+            instruction = instruction._replace(may_open=lambda _: False)
         if self._can_bind:
             self.pending[name] = instruction, submit
         else:
@@ -111,7 +111,7 @@ class Allocator:
         if not instruction.plan.targets:
             capital *= (others + replace(mine, bids=0)).room_for(Exposure({}, mine.bids), risk)[0]
         elif (others + Exposure({}, -_GIVE * coming.bids)).room_for(mine, risk)[0] < 1:
-            mine = tried(instruction := replace(instruction, banded=False))
+            mine = tried(instruction := instruction._replace(banded=False))
             # What another strategy holds beyond its due keeps this one from growing, and no more.
             fair = sum((due[n] for n in rest), Exposure()).room_for(mine, risk)[0]
             held = Exposure.in_book(book, name).gross / mine.gross if mine.gross else 1.0

@@ -92,11 +92,13 @@ class Backtest:
         self._end, self._risk = end, risk or RiskSettings()
         engines = {one.name: Engine(one, Books(start), caller) for one in strategies}
         self._driver = Driver(list(engines.values()), capital, risk=risk)
+        wanted = wanted or [*engines, *[PORTFOLIO] * bool(capital)]
         self._tallies = {
-            n: StrategyTally(one, start, end, len(symbols)) for n, one in engines.items()
+            name: StrategyTally(engine, start, end, len(symbols), name in wanted)
+            for name, engine in engines.items()
         }
         self._entries: dict[str, _Entry] = {}
-        for name in wanted or [*engines, *[PORTFOLIO] * bool(capital)]:
+        for name in wanted:
             shares = capital if name == PORTFOLIO and capital else {name: 1.0}
             finest = min(
                 (engines[n].strategy for n in shares), key=lambda one: one.settings.data.bar

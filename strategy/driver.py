@@ -141,7 +141,7 @@ class Driver:
             turns.append(zip(times[rows].tolist(), repeat(name), *marks))
         # The portfolio's decisions whose orders are placed at `moment`: whether each could trade.
         moment, together = 0, dict[str, bool]()
-        ahead = deque(stops)
+        ahead, resting = deque(stops), set[str]()
 
         def stop_before(time: int) -> None:
             while ahead and ahead[0] < time:
@@ -149,6 +149,9 @@ class Driver:
                 at_stop(ahead.popleft())
 
         for time, name, row, out_of_reach, in_vain in merge(*turns):
+            if in_vain and name in resting:
+                continue
+            resting.discard(name)
             stop_before(time)
             if together and (time > moment or name in together):
                 self._settle(tapes, min(moment, until), together)
@@ -156,6 +159,8 @@ class Driver:
             engine.advance(tapes[name], time)
             vetoed = vetoes(name, time) if vetoes else ()
             if in_vain and not vetoed and engine.at_rest:
+                if not (vetoes or engine.books.published.interest):  # Only those could wake it.
+                    resting.add(name)
                 continue
             if name in self._capital:
                 self._watch(tapes, time)

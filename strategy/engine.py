@@ -286,7 +286,7 @@ class Engine:
             if capital and (held or plan.targets or plan.bids):
                 view = self.view(market, row, seen, held)
                 limiter = Limiter(views.setdefault(view.symbols, view), book, instruction, capital)
-                instruction = replace(instruction, plan=limiter.fit(), banded=False)
+                instruction = instruction._replace(plan=limiter.fit(), banded=False)
                 if self._adjust:  # A coin that it would trim may be halted.
                     instruction = self._adjust(instruction)
             ordering.submit(book, instruction, capital)
@@ -330,13 +330,13 @@ class Engine:
         self._note_unplaced(plan, instruction, note)
         submit = self._submitter(market, row, books.leader)
         if books.ungated:
-            submit(books.ungated, replace(instruction, dropped=note))
+            submit(books.ungated, instruction._replace(dropped=note))
         if self.strategy.gates or vetoes or books.ungated or self._failure:
-            instruction = replace(instruction, may_open=allowed)
-        submit(books.published, replace(instruction, dropped=None if books.ungated else note))
+            instruction = instruction._replace(may_open=allowed)
+        submit(books.published, instruction._replace(dropped=None if books.ungated else note))
         self.has_bid = self.has_bid or self.strategy.name in books.leader.bids
         for one in self.followers:
-            one.allocator.take(replace(instruction, settings=one.settings), submit)
+            one.allocator.take(instruction._replace(settings=one.settings), submit)
         return asked
 
     def _note_unplaced(
@@ -389,7 +389,7 @@ class Engine:
             if plan.targets or plan.bids or self.strategy.trims:
                 instruction, before = self.instruction(market, row, plan, time), shadow.last_id
                 if day < today:
-                    instruction = replace(instruction, may_open=lambda _: False)
+                    instruction = instruction._replace(may_open=lambda _: False)
                 self._submitter(market, row, shadow)(shadow, instruction)
                 for position in shadow.positions:
                     if position.id > before and (context := self._context(market, row, position)):

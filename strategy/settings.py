@@ -281,7 +281,8 @@ class Settings(SettingsModel):
     @property
     def perpetual(self) -> bool:
         """Whether `feed.market` is perpetual. It is the service's, and no strategy's to change."""
-        return self._perpetual
+        # Pydantic takes ten times as long to find a private attribute by its name.
+        return bool((self.__pydantic_private__ or {})["_perpetual"])
 
     def on_market(self, perpetual: bool) -> Self:
         copy = self.model_copy()

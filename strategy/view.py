@@ -37,7 +37,7 @@ class Holding:
             {leg.symbol: _share(leg, equity) for leg in legs},
             position.entry_time,
             {leg.symbol: leg.entry for leg in legs if leg.entry},
-            position.return_at([leg.quote.last for leg in legs]),
+            position.return_at(position.last_prices),
             position.lines,
         )
 

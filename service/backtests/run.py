@@ -129,7 +129,7 @@ class Workbench:
         parts = self.chunks(strategies, symbols, start, end, progress, members, failures)
         with closing(parts), kept_problems(self.folder, self.compute.cache_megabytes):
             for chunks, until in parts:
-                backtest.add(chunks, until, failures.vetoes)
+                backtest.add(chunks, until, failures.vetoes if failures else None)
                 for name, chunk in chunks.items() if on_forecasts else ():
                     on_forecasts(name, chunk.forecasts.between(start, end))  # type: ignore[misc]
         for strategy in strategies:

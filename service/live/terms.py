@@ -49,4 +49,4 @@ class StepTerms:
                 for symbol, price, last in wanted
             ]
             plan = replace(plan, bids=replace(plan.bids, prices=np.array(allowed, float)))
-        return replace(instruction, plan=plan, prices=prices)
+        return instruction._replace(plan=plan, prices=prices)

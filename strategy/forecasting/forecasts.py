@@ -92,16 +92,18 @@ class Forecasts:
 
     def quantiles(self) -> Floats:
         """Shape (bars, coins, 2, levels). NaN where there is no forecast, or too little history."""
-        found = np.full((*self.values.shape, len(LEVELS)), np.nan, np.float32)
+        multiples = np.full((len(self.times), 2, len(LEVELS)), np.nan, np.float32)
+        scales = self.values.copy()
         for fit in self.fits:
             if fit.multiples:
-                rows = self.fit_times == fit.time
-                scales = self.values[rows]
+                multiples[rows := self.fit_times == fit.time] = fit.multiples
                 if fit.from_baseline:
-                    scales = scales * 0 + self.baseline[rows]
-                found[rows] = scales[..., None] * np.array(fit.multiples, np.float32)
-        found[:, :, 1] = np.minimum(found[:, :, 1], 1)  # No price falls below nothing.
-        return found
+                    scales[rows] = scales[rows] * 0 + self.baseline[rows]
+        # Each label's quantile lies together in memory, as NumPy is slow along short axes.
+        scales = np.ascontiguousarray(scales.transpose(2, 0, 1))
+        found = np.multiply(scales[:, None], multiples.transpose(1, 2, 0)[..., None], order="C")
+        np.minimum(found[1], 1, out=found[1])  # No price falls below nothing.
+        return found.transpose(2, 3, 0, 1)
 
     def to_frame(self, quantiles: bool = False) -> pd.DataFrame:
         """A row for each forecast: `time` (of the decision), `symbol`, `max_up`, `max_drop`.

@@ -7,7 +7,7 @@ from math import gcd
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.arrays import Bools, Floats, Ints
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import LEVELS, FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import LABELS, label_lookahead, labels
@@ -38,9 +38,9 @@ _WHOSE = {"market": "the market's", "lead": "the leading coin's"}
 
 
 class ModelTally:
-    def __init__(self, settings: Settings, start: int, end: int, coins: int) -> None:
+    def __init__(self, settings: Settings, start: int, end: int, coins: int, scores: bool) -> None:
         self._settings, self._start = settings, start
-        self.skill, self.leaks = SkillTally(settings, start, end, coins), LeakTest()
+        self.skill, self.leaks = SkillTally(settings, start, end, coins, scores), LeakTest()
         self.first_forecast: int | None = None
         self._fits: dict[int, FitInfo] = {}
         self._spo_opens = self._spo_asked = 0
@@ -90,8 +90,11 @@ class ModelTally:
 class SkillTally:
     """Scores the forecasts beside the volatility rule's. R² is exact; ranks come from a sample."""
 
-    def __init__(self, settings: Settings, start: int, end: int, coins: int) -> None:
-        self._settings, self._end = settings, end
+    def __init__(
+        self, settings: Settings, start: int, end: int, coins: int, scores: bool = True
+    ) -> None:
+        """Without `scores`, only the coverage is kept, which is all that a portfolio reports."""
+        self._settings, self._end, self._scores = settings, end, scores
         # Shares no factor with 60, so that the sample visits every minute of the hour.
         least = (end - start) // settings.data.bar * coins // _RANKED_ROWS
         self._every = next(step for step in count(least) if gcd(step, 60) == 1)
@@ -108,12 +111,16 @@ class SkillTally:
             market = market.within(times[0] - reach[0], times[-1] + reach[1] + 2 * market.bar)
             market, forecasts = market.of_coins(coins), forecasts.of_coins(coins)
         outcome, known = labels(market, self._settings, int(times[0]), int(times[-1]) + 1)
-        missing = np.isnan((outcome + forecasts.values + forecasts.baseline).sum(axis=-1))
-        scored = (known <= self._end) & ~missing
-        pairs = np.stack([outcome[scored], forecasts.values[scored], forecasts.baseline[scored]])
-        rows = np.concatenate([pairs, pairs[..., :1] - pairs[..., 1:]], axis=-1)
-        times = times[scored.nonzero()[0]]
-        self._cover(times, pairs[0], forecasts.quantiles()[scored])
+        total = outcome + forecasts.values + forecasts.baseline
+        scored = (known <= self._end) & ~np.isnan(total[..., 0] + total[..., 1])
+        self._cover(times, outcome, forecasts.quantiles(), scored)
+        if not self._scores:
+            return
+        cells = np.flatnonzero(scored)
+        tables = outcome, forecasts.values, forecasts.baseline
+        pairs = np.stack([table.reshape(-1, 2).take(cells, axis=0) for table in tables])
+        rows = np.stack([pairs[..., 0], pairs[..., 1], pairs[..., 0] - pairs[..., 1]], axis=-1)
+        times = times[cells // len(market.symbols)]
         self._rows += rows.shape[1]
         self._sum += rows[0].sum(axis=0)
         self._squares += (rows[0] ** 2).sum(axis=0)
@@ -141,14 +148,16 @@ class SkillTally:
             for label, name in enumerate(LABELS)
         ]
 
-    def _cover(self, times: Ints, outcomes: Floats, quantiles: Floats) -> None:
+    def _cover(self, times: Ints, outcomes: Floats, quantiles: Floats, scored: Bools) -> None:
         months = times.astype("datetime64[ns]").astype("datetime64[M]").astype(int)
-        known = ~np.isnan(quantiles[:, 0, 0])
-        for month in np.unique(months[known]).tolist():
-            rows = known & (months == month)
-            outcome = outcomes[rows][..., None]
-            figures = [outcome <= quantiles[rows], np.ones_like(outcome), outcome]
-            self._months[month] += np.concatenate(figures, axis=-1).sum(axis=0)
+        known = scored & ~np.isnan(quantiles[..., 0, 0])
+        outcomes = np.where(known, outcomes.transpose(2, 0, 1), np.nan)
+        within = np.less_equal(outcomes[:, None], quantiles.transpose(2, 3, 0, 1), order="C")
+        for month in set(months[known.any(axis=1)].tolist()):
+            rows, figures = slice(*months.searchsorted([month, month + 1])), self._months[month]
+            figures[:, :-2] += [[np.count_nonzero(one[rows]) for one in label] for label in within]
+            figures[:, -2] += np.count_nonzero(known[rows])
+            figures[:, -1] += [label[rows][known[rows]].sum() for label in outcomes]
 
     def skill(self) -> dict[str, Skill]:
         sample = np.concatenate(self._sample, axis=1)

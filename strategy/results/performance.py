@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from pennant.strategy.arrays import Floats, Ints, ratio
+from pennant.strategy.arrays import Floats, Ints, grid, ratio
 from pennant.strategy.results.repricing import Repricing
 from pennant.strategy.results.result import Benchmark, Summary
 from pennant.strategy.results.track import Track
@@ -33,8 +33,8 @@ def drawdowns(equity: Floats, low: Floats | None = None) -> Floats:
 def period_returns(equity: Floats, times: Ints, period: int) -> tuple[Floats, int]:
     """The return of each period on the UTC clock, and the period: a bar, if that is longer."""
     period = max(period, int(np.diff(times).max(initial=0)))
-    marks = [times[0], *range(ceil(int(times[0]) + 1, period), times[-1], period), times[-1]]
-    return _returns_between(equity, times, marks), period
+    inner = grid(ceil(int(times[0]) + 1, period), int(times[-1]), period)
+    return _returns_between(equity, times, np.concatenate([times[:1], inner, times[-1:]])), period
 
 
 def cash_curve(times: Ints, interest: float) -> Floats:
@@ -54,9 +54,10 @@ def excess_returns(
     return returns, period
 
 
-def _returns_between(equity: Floats, times: Ints, marks: Sequence[int]) -> Floats:
+def _returns_between(equity: Floats, times: Ints, marks: Sequence[int] | Ints) -> Floats:
     """From each mark to the next. An account that has lost everything returns nothing more."""
-    sampled = equity[np.unique(np.searchsorted(times, marks))]
+    rows = np.searchsorted(times, marks)
+    sampled = equity[rows[np.diff(rows, prepend=-1) > 0]]
     return (
         np.divide(sampled[1:], sampled[:-1], np.ones(len(sampled) - 1), where=sampled[:-1] > 0) - 1
     )
@@ -125,9 +126,10 @@ def mean_interval(
     totals = np.bincount(days, sizes * [position.net_return for position in positions])
 
     def estimate(rows: Ints) -> tuple[Floats, Floats]:
-        trades = counts[rows].sum(axis=-1, keepdims=True)
-        mean = totals[rows].sum(axis=-1, keepdims=True) / trades
-        squares = ((totals[rows] - mean * counts[rows]) ** 2).sum(axis=-1, keepdims=True)
+        drawn_counts, drawn_totals = counts.take(rows), totals.take(rows)
+        trades = drawn_counts.sum(axis=-1, keepdims=True)
+        mean = drawn_totals.sum(axis=-1, keepdims=True) / trades
+        squares = ((drawn_totals - mean * drawn_counts) ** 2).sum(axis=-1, keepdims=True)
         return mean, np.maximum(np.sqrt(squares) / trades, 1e-12)
 
     mean, error = estimate(np.arange(len(counts)))

@@ -16,6 +16,8 @@ from pennant.strategy.results.performance import (
     cash_curve,
     correlations,
     drawdowns,
+    excess_returns,
+    sharpe,
     summarise,
 )
 from pennant.strategy.results.result import (
@@ -135,7 +137,7 @@ def _stress(name: str, track: Track, cash: Floats) -> Stress:
     return Stress(
         name=name,
         net_return=track.equity[-1] - 1,
-        daily_sharpe=benchmark(track.equity, track.times, cash).daily_sharpe,
+        daily_sharpe=sharpe(*excess_returns(track.equity, track.times, DAY, cash)),
         max_drawdown_from_lows=drawdowns(track.equity, track.low).max(),
     )
 

@@ -19,14 +19,15 @@ from pennant.strategy.wording import counted, when
 
 
 class StrategyTally:
-    def __init__(self, engine: Engine, start: int, end: int, coins: int) -> None:
+    def __init__(self, engine: Engine, start: int, end: int, coins: int, wanted: bool) -> None:
+        """`wanted` is false if it runs only for the portfolio's result."""
         self.engine, self.strategy, self._start = engine, engine.strategy, start
         self.published = Track(start)
         self.ungated = Track(start) if engine.books.ungated else self.published
         self.blockers, self.random = BlockerTally(), RandomBuyer(engine, start, end)
         self.model: ModelTally | None = None
         if self.strategy.uses_forecasts:
-            self.model = ModelTally(self.strategy.settings, start, end, coins)
+            self.model = ModelTally(self.strategy.settings, start, end, coins, wanted)
         self.dropped = DroppedTally()
         self._leaks, self._series_read = LeakTest(), set[str]()
         self._filtered: dict[int, bool] = {}

@@ -23,7 +23,10 @@ _FEW_BARS, _BARS_AHEAD, _MOST_BARS, _FEW_TICKS = 6, 96, 2048, 12
 class _Notes:
     """What following a position has shown so far."""
 
+    position: Position
+    """It is kept so that no later position can have its `id`."""
     quiet_since: int
+    clean: CleanBars
     run: QuietRun | None = None
 
 
@@ -32,7 +35,8 @@ def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> li
     if position.watch.clock >= until:
         return []
     if (notes := tape.notes.get(id(position))) is None:
-        notes = tape.notes[id(position)] = _Notes(position.watch.clock)
+        clean = CleanBars.of(tape, position.symbols)
+        notes = tape.notes[id(position)] = _Notes(position, position.watch.clock, clean)
     if notes.run and notes.run.advance(until) and position.watch.clock >= until:
         return []
     follower = _Follower(position, tape, proceeds, notes)
@@ -47,7 +51,7 @@ class _Follower:
         self.execution = Execution(position, proceeds)
         self._position, self._watch, self._bar = position, position.watch, tape.market.bar
         self._symbols, self._notes, self._tape = position.symbols, notes, tape
-        self._clean = CleanBars.of(tape, self._symbols)
+        self._clean = notes.clean
 
     def read(self, tape: Tape, until: int) -> None:
         position, watch, bar = self._position, self._watch, tape.market.bar
@@ -90,7 +94,7 @@ class _Follower:
             return
         if not by_candle:
             self.execution.check_lines(close, [leg.quote.printed for leg in position.legs])
-        prices = [leg.quote.last for leg in position.legs]
+        prices = position.last_prices
         now = position.return_at(prices)
         watch.peak = max(watch.peak, now)
         if on_path((close - position.entry_time) // self._bar):

@@ -32,8 +32,7 @@ class Touch(NamedTuple):
     candle: Candle
 
 
-@dataclass(frozen=True)
-class BidTerms:
+class BidTerms(NamedTuple):
     """What it takes to turn a fill into a position."""
 
     half_spreads: Floats

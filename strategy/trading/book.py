@@ -209,7 +209,8 @@ class Book:
         self, tapes: Mapping[str, Tape], until: int, fills: list[Fill]
     ) -> dict[int, int]:
         """What waits for cash goes no further than it is known to have had none. Gives that."""
-        held_back, touches = dict[int, int](), []
+        held_back: dict[int, int] = {}
+        touches = []
         for time in list(self.proceeds):
             if (known := self._collect(time, tapes, until, fills)) is not None:
                 held_back |= dict.fromkeys(map(id, self.waiting(time)), known)

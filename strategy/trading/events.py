@@ -10,7 +10,7 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Signal:
     """An order to follow at market. One with the reason `bid` has filled already."""
 

@@ -23,7 +23,8 @@ class Execution:
 
     def __init__(self, position: Position, proceeds: Proceeds | None = None) -> None:
         self._proceeds = proceeds or {}
-        self.position, self.fills = position, list[Fill]()
+        self.position = position
+        self.fills: list[Fill] = []
         self._legs, self._costs, self._watch = position.legs, position.costs, position.watch
 
     def on_clock(self, now: int, earliest: int = 0) -> None:
@@ -85,19 +86,22 @@ class Execution:
                 self._restate(leg, candle.step, start + 1)
             leg.quote.see(close, candle.open, bool(candle.suspect & OPEN), self._is_buying(leg))
         # Sales come first, since they may pay for the buys.
-        orders = [(leg.order, leg) for leg, _ in traded if leg.order]
-        for order, leg in sorted(orders, key=lambda pair: pair[0].opens):
-            if close > (ready := max(order.time + latency, order.funded_at + 1)):
-                self._fill_order(leg, start, max(inside(ready), order.funded_at + 1))
+        for opens in (False, True):
+            for leg, _ in traded:
+                if not (order := leg.order) or order.opens != opens:
+                    continue
+                if close > (ready := max(order.time + latency, order.funded_at + 1)):
+                    self._fill_order(leg, start, max(inside(ready), order.funded_at + 1))
         if position.sell:
             if close > (ready := position.sell.time + self._costs.sell_latency):
                 time = max(start, position.sell.time)
                 self._fill_sells(self._believed(candles), time, close, inside(ready))
-        elif self.check_lines(start, [leg.quote.worst(leg.short) for leg in self._legs]):
-            if not self._costs.exit_delay:
-                self._fill_sells(self._believed(candles), start, close, inside(start + latency))
-        elif position.entry_time is not None and not self._watch.overdue:
-            self._check_inside(start - position.entry_time, close, candles)
+        elif position.lines.has_levels and position.entry_time is not None:
+            if self.check_lines(start, [leg.quote.worst(leg.short) for leg in self._legs]):
+                if not self._costs.exit_delay:
+                    self._fill_sells(self._believed(candles), start, close, inside(start + latency))
+            elif not self._watch.overdue:
+                self._check_inside(start - position.entry_time, close, candles)
         for leg, candle in traded:
             leg.quote.see(close, candle.close, bool(candle.suspect & CLOSE), self._is_buying(leg))
 
@@ -164,7 +168,7 @@ class Execution:
             return False
         prices = {leg.symbol: leg.quote.printed for leg in self._legs}
         position, late = self.position, self._watch.overdue is not None
-        gross = position.gross_return_at(prices.values())
+        gross = position.gross_return_at([*prices.values()])
         net = position.net_return - position.funding_return
         position.sell = SellSignal(time, reason, prices, late, gross, net)
         self._fill_sells([False] * len(self._legs), time, time, time)  # Done if nothing is held.
@@ -214,14 +218,15 @@ class Execution:
         if not order.opens:
             self._close(leg, min(order.units, abs(leg.units)), price, stamp)
             return
-        before = position.return_at(one.quote.last for one in self._legs)
+        prices = position.last_prices
+        before = position.return_at(prices)
         terms = leg.terms(self._costs, price, opens=True, worth=order.cash)
         self._open(leg, order.cash, price, terms, stamp)
         if order.cash < order.wanted * (1 - ROUNDING):
             self.fills[-1] = self.fills[-1]._replace(unfilled=order.wanted - order.cash)
         if position.entry_time is not None:
             # The entry price has moved, and the peak's price has not.
-            after = position.return_at(one.quote.last for one in self._legs)
+            after = position.return_at(prices)
             if any(one.short for one in self._legs):  # Its return may be -100% or less.
                 self._watch.peak += after - before
             else:
@@ -281,10 +286,10 @@ class Execution:
     ) -> None:
         # A position's fills stay in order, however their stamps were nudged.
         stamp = max(stamp, self.fills[-1].time) if self.fills else stamp
-        who = self.position.strategy, self.position.id, leg.symbol
-        trade = stamp, *who, leg.side(opens), terms.price, units, terms.fee * units, market_price
-        posted = staked * leg.short
-        self.fills.append(Fill(*trade, short=leg.short, posted=posted, impact=terms.impact))
+        position, (price, fee, impact) = self.position, terms
+        trade = stamp, position.strategy, position.id, leg.symbol, leg.side(opens), price, units
+        rest = fee * units, market_price, math.inf, 0.0, leg.short, staked * leg.short, impact
+        self.fills.append(Fill._make(trade + rest))
 
     def _believed(self, candles: Sequence[Candle | None]) -> list[bool]:
         """Which coins have a price to sell at."""

@@ -47,7 +47,8 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
     held: dict[tuple[str, ...], list[Position]] = {}
     for position in (before := book.held(instruction.strategy)):
         held.setdefault(position.symbols, []).append(position)
-    time, opened, resized = instruction.time, list[Position](), []
+    opened: list[Position] = []
+    time, resized = instruction.time, []
     for target in instruction.plan.targets:
         same = held.get(tuple(target), [])
         for position in [one for one in same if _flips(one, target)]:

@@ -1,6 +1,6 @@
 """One trade, from its opening signal to its last fill, as plain data. `execution` moves it on."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -75,6 +75,10 @@ class Position:
     from_bid: bool = False
     resized: bool = False
     """Whether an order has added to it, or sold part of it, since its entry."""
+    symbols: tuple[str, ...] = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.symbols = tuple([leg.symbol for leg in self.legs])
 
     def copy(self) -> "Position":
         """A copy that can be followed on without changing this one."""
@@ -85,8 +89,8 @@ class Position:
         return replace(self, legs=legs, watch=replace(self.watch, path=self.watch.path[:]))
 
     @property
-    def symbols(self) -> tuple[str, ...]:
-        return tuple([leg.symbol for leg in self.legs])
+    def last_prices(self) -> list[float]:
+        return [leg.quote.last for leg in self.legs]
 
     @property
     def weights(self) -> dict[str, float]:
@@ -124,7 +128,7 @@ class Position:
     @property
     def gross_return(self) -> float:
         """On its stake, before fee, spread and slippage; what is held counts at the last prices."""
-        return float(self.gross_return_at(leg.quote.last for leg in self.legs))
+        return float(self.gross_return_at(self.last_prices))
 
     @property
     def net_return(self) -> float:
@@ -137,17 +141,17 @@ class Position:
         """The part of `net_return` that is funding."""
         return sum(leg.funding for leg in self.legs) / self.stake if self.stake else 0.0
 
-    def gross_return_at(self, prices: Iterable[Any]) -> Any:
+    def gross_return_at(self, prices: Sequence[Any]) -> Any:
         """The whole trade's gross return, with what is held counted at these prices."""
         gain = 0.0
-        for leg, price in zip(self.legs, prices, strict=True):
-            gain = gain + leg.gross + leg.basis * (leg.price_ratio(price) - 1)
+        for index, leg in enumerate(self.legs):
+            gain = gain + leg.gross + leg.basis * (leg.price_ratio(prices[index]) - 1)
         return gain / self.stake if self.stake else 0.0
 
-    def return_at(self, prices: Iterable[Any]) -> Any:
+    def return_at(self, prices: Sequence[Any]) -> Any:
         """What the lines are measured against: the gain on what is held, over its gross weight."""
         total = share = 0.0
-        for leg, price in zip(self.legs, prices, strict=True):
-            total = total + leg.weight * (leg.price_ratio(price) - 1)
+        for index, leg in enumerate(self.legs):
+            total = total + leg.weight * (leg.price_ratio(prices[index]) - 1)
             share += abs(leg.weight)
         return total / share

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.dropped import Kind
@@ -19,8 +19,7 @@ NEARLY_ALL = 0.9
 """A buy that has the cash for less than this share of it is reported as dropped."""
 
 
-@dataclass(frozen=True)
-class Instruction:
+class Instruction(NamedTuple):
     """A plan, with all that any account needs to carry it out."""
 
     strategy: str
