@@ -5,6 +5,7 @@ These windows are summed in a fixed order instead, so a row's value is the same 
 whatever came before its window.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,6 +54,11 @@ def mean_of_known(arrays: Sequence[Floats]) -> Floats:
         total += np.where(known, values, 0)
         count += known
     return ratio(total, count)
+
+
+def any_known(values: Floats) -> bool:
+    """Whether any value is not NaN. The first one usually tells."""
+    return bool(values.size) and not (math.isnan(values.item(0)) and np.isnan(values).all())
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """All that a rule, a gate or an exit may know at one bar's close."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import pandas as pd
-
 from pennant.strategy.arrays import Floats
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.market_view import MarketView
 from pennant.strategy.plugins.indicators import Bars, coin_labels
@@ -31,7 +32,7 @@ class Holding:
     lines: Lines
 
     @classmethod
-    def of(cls, position: Position, equity: float) -> "Holding":
+    def of(cls, position: Position, equity: float) -> Holding:
         legs = position.legs
         return cls(
             {leg.symbol: _share(leg, equity) for leg in legs},

@@ -1,5 +1,7 @@
 """`pennant backtest`."""
 
+from __future__ import annotations
+
 import argparse
 import logging
 from collections.abc import Callable, Iterator
@@ -7,7 +9,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -21,6 +22,7 @@ from pennant.service.feeds.download import fetch_missing
 from pennant.service.history import StoredHistory, choose_symbols
 from pennant.service.progress import chatter_to_stderr, progress_bar
 from pennant.service.store import Claim, Store, claiming
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.results.track import Track
 from pennant.strategy.times import format_duration, parse_range

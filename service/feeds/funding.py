@@ -1,16 +1,18 @@
 """Fetching a contract's funding payments, and storing those of the time in which it traded."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.feeds.protocol import Feed
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span
 from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.data.funding import payment_times
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import DAY, HOUR, MINUTE, floor
 
 LATEST_ARRIVAL = 5 * MINUTE

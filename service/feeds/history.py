@@ -1,13 +1,13 @@
 """Filling the store with what it lacks, from a feed's past."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-
-import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.feeds.funding import fill_funding, unfunded
@@ -17,6 +17,7 @@ from pennant.service.store import IMPORTED, Store
 from pennant.service.store.coverage import joined, without
 from pennant.service.store.parts import LATEST
 from pennant.strategy.data.bars import nanoseconds, valid_ticks
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 from pennant.strategy.wording import some_of
 
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Span = tuple[int, int]
 Wanted = Mapping[str, Sequence[Span]]
-Pages = Callable[[str, int, int], AsyncIterator[pd.DataFrame]]
+Pages = Callable[[str, int, int], AsyncIterator["pd.DataFrame"]]
 _SYMBOLS_AT_ONCE = {False: 8, True: 3}
 
 

@@ -1,12 +1,13 @@
 """What the loop needs from a source of live prices."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol, runtime_checkable
 
-import pandas as pd
-
 from pennant.service.feeds.listing import Listing
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE
 

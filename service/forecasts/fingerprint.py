@@ -9,6 +9,7 @@ import numpy as np
 
 import pennant
 from pennant.service.forecasts.blocks import Block, block_length
+from pennant.strategy.arrays import any_known
 from pennant.strategy.data.funding import FUNDING
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.side_series import SideSeries
@@ -39,7 +40,7 @@ def bars_digest(market: Market, start: int, end: int) -> bytes:
     """The bars that close in [start, end), whatever else was loaded with them."""
     bars, digest = market.between(start, end), sha256()
     for name, values in sorted(bars.columns.items()):
-        if not np.isnan(values).all():
+        if any_known(values):
             digest.update(name.encode())
             digest.update(np.ascontiguousarray(values).data)
     return digest.digest()

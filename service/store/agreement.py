@@ -1,14 +1,16 @@
 """Compares offered data with stored data: whether it is the same market, and what is new."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.store.frames import bars_of, in_order
 from pennant.service.store.parts import within
 from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.data.bars import traded
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, iso
 

@@ -1,12 +1,13 @@
 """One write to the store. All of it lands, or none."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import lcm
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.store import frames
 from pennant.service.store.agreement import compare, merge_ticks, with_true_volumes
@@ -43,6 +44,7 @@ from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
 from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.data.funding import FUNDING, payment_times
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, ceil, floor, format_duration, iso
 

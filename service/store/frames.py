@@ -1,9 +1,10 @@
 """Between the strategy's frames and the stored ones, whose `time` is integer nanoseconds."""
 
+from __future__ import annotations
+
 from functools import cache
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.data.bars import (
     BAR_COLUMNS,
@@ -15,6 +16,7 @@ from pennant.strategy.data.bars import (
     valid_bars,
     valid_ticks,
 )
+from pennant.strategy.deferred import pd
 
 _TICK_TYPES = {"price": float, "size": float, "side": np.int8, "id": np.int64, "trades": np.int64}
 _TICK_DEFAULTS = {"side": 0, "id": -1, "trades": 1}

@@ -5,7 +5,7 @@ import numpy as np
 from pennant.service.store.coverage import covered, wholly_inside
 from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
 from pennant.service.store.series import bar_length, is_imported
-from pennant.strategy.arrays import Bools
+from pennant.strategy.arrays import Bools, any_known
 from pennant.strategy.data.bars import (
     Rows,
     as_rows,
@@ -70,7 +70,7 @@ def _stored(parts: Parts, symbol: str, layer: str, start: int, end: int) -> Rows
     return {
         name: values
         for name, values in (parts.columns(symbol, layer, start, end) or _NO_BARS).items()
-        if name in _NO_BARS or not np.isnan(values).all()
+        if name in _NO_BARS or any_known(values)
     }
 
 

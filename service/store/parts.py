@@ -3,6 +3,8 @@
 A symbol has several such tables, called layers. In all of them `time` is integer nanoseconds.
 """
 
+from __future__ import annotations
+
 import fcntl
 import os
 import sqlite3
@@ -15,11 +17,11 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 
 TICKS = "ticks"
@@ -100,16 +102,17 @@ class Parts:
     def read(self, symbol: str, layer: str, start: int, end: int) -> pd.DataFrame | None:
         """The rows in [start, end), or None if there are none."""
         found = self.columns(symbol, layer, start, end)
-        return pd.DataFrame(found, copy=False) if found else None
+        return pd.DataFrame(found) if found else None
 
     def columns(
         self, symbol: str, layer: str, start: int, end: int, names: list[str] | None = None
     ) -> dict[str, NDArray[Any]]:
-        """The same by name. If only some are named, they are not copied, and may be read-only."""
+        """The same by name. They are not copied, and may be read-only."""
         tables = [self.load(p, start, end, names) for p in self.find(symbol, layer, start, end)]
         if not sum(map(len, tables)):
             return {}
-        return {n: _joined(tables)[n].to_numpy() for n in names} if names else _arrays(tables)
+        table = _joined(tables)
+        return {name: _array(table[name]) for name in table.column_names}
 
     def load(
         self, part: Part, start: int = EARLIEST, end: int = LATEST, names: list[str] | None = None
@@ -126,7 +129,7 @@ class Parts:
                 f"{self.folder / (part.file or '')} is missing or damaged ({error}); "
                 "restore it, or import the data again into another --data folder"
             ) from error
-        first, last = np.searchsorted(table["time"].to_numpy(), [start, end])
+        first, last = _array(table["time"]).searchsorted([start, end])
         return table.slice(first, max(0, last - first))
 
     def _source(self, part: Part) -> Path | pa.BufferReader:
@@ -262,12 +265,13 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="default")  # Some allow nulls, and some not.
 
 
-def _arrays(tables: list[pa.Table]) -> dict[str, NDArray[Any]]:
-    table = _joined(tables)
-    return {
-        name: np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in table[name].chunks])
-        for name in table.column_names
-    }
+def _array(column: pa.ChunkedArray) -> NDArray[Any]:
+    """As `to_numpy`, which imports pandas. No stored column has nulls."""
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if not pa.types.is_boolean(values.type):
+        return np.from_dlpack(values)
+    bits = np.unpackbits(np.frombuffer(values.buffers()[1], np.uint8), bitorder="little")
+    return bits[values.offset :][: len(values)].view(bool)
 
 
 def _pieces(table: pa.Table) -> Iterator[pa.Table]:

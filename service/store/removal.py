@@ -1,8 +1,8 @@
 """Deletes from the store: a symbol, a side series, or old recorded ticks."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import pandas as pd
+from typing import NamedTuple
 
 from pennant.service.store.claims import Claim
 from pennant.service.store.coverage import (
@@ -26,6 +26,7 @@ from pennant.service.store.parts import (
 )
 from pennant.service.store.series import PAIR, bar_length, set_label
 from pennant.strategy.data.funding import FUNDING
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 

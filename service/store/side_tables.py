@@ -1,15 +1,17 @@
 """Side series in the store, and how long a period each of their rows may describe."""
 
+from __future__ import annotations
+
 import re
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
 from pennant.service.store.series import read_label, set_label
 from pennant.strategy.arrays import Ints
 from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, MINUTE, SECOND, ceil, format_duration, iso
 

@@ -1,11 +1,11 @@
 """The store, as the rest of the service sees it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
 
 from pennant.service.store import catalogue, removal
 from pennant.service.store.change import Change
@@ -19,6 +19,7 @@ from pennant.service.store.side_tables import read_side_series
 from pennant.strategy.data.bars import Rows, as_frame
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.data.tape import NO_TICKS, Ticks
+from pennant.strategy.deferred import pd
 from pennant.strategy.symbols import Pair
 from pennant.strategy.times import MINUTE
 

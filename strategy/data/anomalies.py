@@ -5,15 +5,17 @@ is a redenomination or a reused ticker. A bar is judged by itself and the bars b
 is suspect until the next close confirms it, and a break is marked on its second bar.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Bools, Floats, Ints
 from pennant.strategy.data.bars import as_rows, real_bars
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import DAY, HOUR, iso
 
 PRICES = ("open", "high", "low", "close")
@@ -28,7 +30,9 @@ LOOKBACK = _WINDOW + 2
 
 SMALL_MOVE = 0.05
 """No smaller log move is ever suspect."""
-_RANGES = 8
+_RANGES, _USUAL = 8, 0.9
+"""A suspect move is so many times the usual range, which is this quantile of the last ranges."""
+_LEAST_STEP = 0.5
 _NEVER_USUAL = math.log(5)
 _HEAVY_VOLUME = 3
 
@@ -66,12 +70,12 @@ def mark(opens: Ints, prices: Floats, volume: Floats, bar: int) -> dict[str, Flo
     """
     previous = np.append(prices[3, :1], prices[3, :-1])
     ranges = np.maximum(prices.max(axis=0), previous) / np.minimum(prices.min(axis=0), previous)
-    if not len(rows := np.flatnonzero(ranges > math.exp(SMALL_MOVE))):
+    if not len(rows := _wide_rows(ranges)):
         return {}
     window = rows[:, None] + np.arange(-_WINDOW, 0)
     surge = np.nan_to_num(volume[rows] / _quantile(volume, window, 0.5), nan=1.0)
     # A real move grows with the square root of its volume, and a bad print has none behind it.
-    usual = np.log(_quantile(ranges, window, 0.9)) * np.sqrt(np.maximum(surge, 1))
+    usual = np.log(_quantile(ranges, window, _USUAL)) * np.sqrt(np.maximum(surge, 1))
     limit = np.where(rows < _FEWEST, _NEVER_USUAL, np.maximum(_RANGES * usual, SMALL_MOVE))
 
     logs = np.log(prices[:, rows])
@@ -123,10 +127,21 @@ def describe(opens: Ints, prices: Floats, suspect: Floats, step: Floats) -> list
     return found
 
 
+def _wide_rows(ranges: Floats) -> Ints:
+    """The bars whose range could be suspect, which spares the others their quantiles.
+
+    The usual range is at least the narrowest of any bars that outnumber those above it.
+    """
+    rows = np.flatnonzero(ranges > math.exp(SMALL_MOVE))
+    latest = rows - np.arange(1, _WINDOW - int(_USUAL * (_WINDOW - 1)) + 1)[:, None]
+    least = np.log(ranges[np.maximum(latest, 0)].min(axis=0)) * (rows >= _FEWEST)
+    return rows[np.log(ranges[rows]) > 0.999 * np.minimum(_RANGES * least, _LEAST_STEP)]
+
+
 def _stepped(jump: Floats, gap: Floats, silence: Ints, surge: Floats) -> Bools:
     """Which bars begin a new series, if the next close bears them out."""
     stepped = np.zeros(len(jump), bool)
-    for row in np.flatnonzero(np.abs(jump) > 0.5).tolist():
+    for row in np.flatnonzero(np.abs(jump) > _LEAST_STEP).tolist():
         step, tens = math.exp(jump[row]), -jump[row] / math.log(10)
         # In a split the price falls by a power of ten, and more units change hands.
         split = tens > 0.9 and abs(tens - round(tens)) < 0.02 and surge[row] >= _HEAVY_VOLUME

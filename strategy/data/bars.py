@@ -9,20 +9,21 @@ the bar's open. `last_buy` and `last_sell` are the bar's last prices on each sid
 spread is estimated. `from_ticks` is false for a candle; what a candle lacks is NaN, never zero.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pennant.strategy.arrays import Bools, Floats, Ints, grid, ratio
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import MINUTE
 
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
 BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
-_UTC = pd.DatetimeTZDtype("ns", "UTC")
 _COMBINED: dict[str, np.ufunc] = dict.fromkeys(("volume", "trades", "signed_volume"), np.add)
 _COMBINED |= {"high": np.maximum, "low": np.minimum, "from_ticks": np.logical_and}
 
@@ -37,7 +38,9 @@ def nanoseconds(times: pd.Series) -> Ints:
 
 
 def timestamps(times: Ints) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(np.array(times, np.int64), dtype=_UTC, copy=False)
+    return pd.DatetimeIndex(
+        np.array(times, np.int64), dtype=pd.DatetimeTZDtype("ns", "UTC"), copy=False
+    )
 
 
 def as_rows(bars: pd.DataFrame) -> Rows:

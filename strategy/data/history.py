@@ -1,16 +1,17 @@
 """Where a backtest reads its prices from, and DataFrames in memory as one such source."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
-import pandas as pd
-
 from pennant.strategy.data.bars import as_bars, bars_at, coarsen, nanoseconds, valid_bars
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.data.tape import Tape, shorter_lengths, ticks_in_memory
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.symbols import normalise_symbol
 from pennant.strategy.times import MINUTE, floor, format_duration

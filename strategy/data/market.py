@@ -1,5 +1,7 @@
 """Every coin's bars on one clock."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -7,13 +9,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from pennant.strategy.arrays import Bools, Floats, Ints, carry_forward
+from pennant.strategy.arrays import Bools, Floats, Ints, any_known, carry_forward
 from pennant.strategy.data.anomalies import LOOKBACK, MARKS, PRICES, mark
 from pennant.strategy.data.bars import VALUE_COLUMNS, Rows, as_rows, real_bars
 from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import ceil, month_start, months_of
 
 _NEVER = 2**63 - 1
@@ -44,7 +46,7 @@ class Market:
     @classmethod
     def from_bars(
         cls, bars: Mapping[str, pd.DataFrame], bar: int, side_series: Sequence[SideSeries] = ()
-    ) -> "Market":
+    ) -> Market:
         """Line up one bars frame (or plain OHLCV frame) per symbol, and mark what is odd in it."""
         rows = {symbol: as_rows(frame) for symbol, frame in bars.items()}
         opens = [one["time"][[0, -1]] for one in rows.values() if len(one["time"])]
@@ -58,7 +60,7 @@ class Market:
         coins: Iterable[str],
         closes: range,
         side_series: Sequence[SideSeries] = (),
-    ) -> "Market":
+    ) -> Market:
         """The same with one coin in memory at a time, from its first bar in `closes` to its last.
 
         Earlier bars serve only to judge those.
@@ -159,7 +161,7 @@ class Market:
         """A duration in bars, and never less than one."""
         return max(1, duration // self.bar)
 
-    def between(self, start: int, end: int, before: int = 0) -> "Market":
+    def between(self, start: int, end: int, before: int = 0) -> Market:
         """The bars that close in [start, end), and `before` more ahead of them.
 
         Rows beyond what is held read as silence, so the shape never depends on what was loaded.
@@ -177,7 +179,7 @@ class Market:
         coins = {None, *self.symbols}
         return [one for one in self.side_series if one.name in names and one.symbol in coins]
 
-    def of_coins(self, coins: Ints) -> "Market":
+    def of_coins(self, coins: Ints) -> Market:
         columns = {name: values.take(coins, axis=1) for name, values in self.columns.items()}
         for name in MARKS & columns.keys():  # With none, readers take their quick ways.
             if np.isnan(columns[name]).all():
@@ -187,16 +189,16 @@ class Market:
             self, symbols=symbols, columns=columns, candle=self.candle.take(coins, axis=1)
         )
 
-    def only(self, coins: Ints) -> "Market":
+    def only(self, coins: Ints) -> Market:
         """These coins, with nothing to tell that there are others, or which are chosen later."""
         some = self if len(coins) == len(self.symbols) else self.of_coins(coins)
         return replace(some, members=None, listed=dict.fromkeys(some.symbols, 0))
 
-    def within(self, start: int, end: int) -> "Market":
+    def within(self, start: int, end: int) -> Market:
         """Like `between`, but never padded with silence, which is only more to work through."""
         return self.between(max(start, self.first), min(end, self.end))
 
-    def followed_by(self, later: "Market") -> "Market":
+    def followed_by(self, later: Market) -> Market:
         """These bars, then those of `later`, which wins where the two overlap."""
         if not len(later):
             return self
@@ -210,7 +212,7 @@ class Market:
             listed=later.listings | self.listings,
         )
 
-    def marked_from(self, start: int) -> "Market":
+    def marked_from(self, start: int) -> Market:
         """With the bars that close from `start` on judged against the bars before them."""
         first, times = max(0, (ceil(start, self.bar) - self.first) // self.bar), self.times
         columns = dict(self.columns)
@@ -251,7 +253,7 @@ def _cut(values: NDArray[Any], low: int, high: int, silence: float) -> NDArray[A
 
 def _fill(columns: dict[str, Floats], rows: Ints, coin: int, found: Mapping[str, Floats]) -> None:
     for name, values in found.items():
-        if not np.isnan(values).all():
+        if any_known(values):
             if name not in columns:
                 columns[name] = np.full_like(columns["close"], np.nan)
             columns[name][rows, coin] = values

@@ -1,16 +1,18 @@
 """The prices that orders fill at: ticks where there are any, and the finest candles elsewhere."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.data.anomalies import MARKS, PRICES
 from pennant.strategy.data.bars import nanoseconds, valid_ticks
 from pennant.strategy.data.market import Market
+from pennant.strategy.deferred import pd
 
 
 class Ticks(NamedTuple):
@@ -21,13 +23,13 @@ class Ticks(NamedTuple):
     sizes: Floats
 
     @classmethod
-    def of(cls, ticks: pd.DataFrame) -> "Ticks":
+    def of(cls, ticks: pd.DataFrame) -> Ticks:
         ticks = ticks[valid_ticks(ticks)]
         return cls(
             nanoseconds(ticks["time"]), *(ticks[n].to_numpy(float) for n in ("price", "size"))
         )
 
-    def within(self, start: int, end: int) -> "Ticks":
+    def within(self, start: int, end: int) -> Ticks:
         low, high = self.times.searchsorted((start, end))
         return Ticks(self.times[low:high], self.prices[low:high], self.sizes[low:high])
 
@@ -87,7 +89,7 @@ class Tape:
         table = market.columns["close"] if self.source is None else market.candle
         return any(table.item(row, market.symbols.index(symbol)) > 0 for symbol in symbols)
 
-    def finer(self, symbols: tuple[str, ...], close: int) -> "Tape | None":
+    def finer(self, symbols: tuple[str, ...], close: int) -> Tape | None:
         """A tape of the shortest bars that hold the whole of that one, for all these coins."""
         if self.shorter is None:
             return None

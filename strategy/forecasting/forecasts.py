@@ -1,13 +1,15 @@
 """A run of forecasts, and the fits behind it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, grid
 from pennant.strategy.data.bars import timestamps
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import ceil
 
 LEVELS = (0.5, 0.9, 0.99)
@@ -48,7 +50,7 @@ class Forecasts:
     ARRAYS = ("times", "fit_times", "values", "baseline", "sigma", "spo_cost")
 
     @classmethod
-    def blank(cls, symbols: tuple[str, ...], bar: int, start: int, end: int) -> "Forecasts":
+    def blank(cls, symbols: tuple[str, ...], bar: int, start: int, end: int) -> Forecasts:
         """The closes in [start, end), with nothing forecast."""
         times = grid(ceil(start, bar), end, bar)
         values, baseline = np.full((2, len(times), len(symbols), 2), np.nan, np.float32)
@@ -62,7 +64,7 @@ class Forecasts:
         """`max_up`, `max_drop` and any other outputs, each in shape (bars, coins)."""
         return {"max_up": self.values[..., 0], "max_drop": self.values[..., 1], **self.outputs}
 
-    def between(self, start: int, end: int) -> "Forecasts":
+    def between(self, start: int, end: int) -> Forecasts:
         rows = slice(*np.searchsorted(self.times, [start, end]))
         used = set(np.unique(self.fit_times[rows]).tolist())
         return Forecasts(
@@ -72,7 +74,7 @@ class Forecasts:
             **{name: getattr(self, name)[rows] for name in self.ARRAYS},
         )
 
-    def of_coins(self, coins: Ints) -> "Forecasts":
+    def of_coins(self, coins: Ints) -> Forecasts:
         return replace(
             self,
             symbols=tuple(self.symbols[coin] for coin in coins.tolist()),
@@ -81,7 +83,7 @@ class Forecasts:
         )
 
     @classmethod
-    def join(cls, parts: Sequence["Forecasts"]) -> "Forecasts":
+    def join(cls, parts: Sequence[Forecasts]) -> Forecasts:
         others = dict.fromkeys(name for part in parts for name in part.outputs)
         return cls(
             symbols=parts[0].symbols,

@@ -1,15 +1,17 @@
 """The forecaster and the features that the settings name."""
 
+from __future__ import annotations
+
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, grid
 from pennant.strategy.data.bars import timestamps
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.screening import between_breaks
 from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.cross_section import CrossSectionForecaster
 from pennant.strategy.forecasting.features import Features, chosen_series

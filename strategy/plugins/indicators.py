@@ -1,5 +1,7 @@
 """Columns worked out from many bars at once, for a model or for a rule."""
 
+from __future__ import annotations
+
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -8,13 +10,13 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.data.bars import PUBLIC_COLUMNS, nanoseconds, timestamps
 from pennant.strategy.data.funding import FUNDING, paid_by_coin
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.screening import screened, unbroken_spans
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plugin import BarReader
 from pennant.strategy.settings import Settings
@@ -169,9 +171,10 @@ def as_table(name: str, found: Any, bars: Bars, flat: bool = True) -> Floats:
     """A plug-in's column, checked, with NaN for whatever is not finite."""
     if not flat and np.ndim(found) == 3 and len(found) == len(bars.times):
         return np.where(np.isfinite(found), found, np.nan)
-    if isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
+    is_labelled = hasattr(found, "index")
+    if is_labelled and isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
         found = found[list(bars.symbols)]
-    stamped = isinstance(getattr(found, "index", None), pd.DatetimeIndex)
+    stamped = is_labelled and isinstance(found.index, pd.DatetimeIndex)
     if stamped and len(found) == len(bars.times) and (nanoseconds(found.index) != bars.times).any():
         raise PennantError(f"{name} has other times than the bars; keep the index of bars.close")
     table, shape = np.asarray(found, float), (len(bars.times), len(bars.symbols))

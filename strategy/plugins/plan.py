@@ -7,9 +7,9 @@ from itertools import filterfalse
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.checks import Check
 
@@ -149,7 +149,8 @@ def _coins(target: Mapping[str, float]) -> list[str]:
 
 
 def _number(weight: Any) -> float:
-    return math.nan if weight is None or weight is pd.NA else float(weight)
+    is_missing = not isinstance(weight, float) and (weight is None or weight is pd.NA)
+    return math.nan if is_missing else float(weight)
 
 
 def _as_arrays(bids: Bids, symbols: Sequence[str], may_name: Callable[[str], bool]) -> Bids:

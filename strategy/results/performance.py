@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, grid, ratio
 from pennant.strategy.results.repricing import Repricing
@@ -142,17 +141,18 @@ def mean_interval(
 def correlations(curves: Mapping[str, tuple[Floats, Ints]]) -> dict[str, dict[str, float | None]]:
     """Between the daily returns of these curves, each given with its times."""
     shared = reduce(np.intersect1d, (times for _, times in curves.values()))
-    daily = pd.DataFrame(
-        {
-            name: period_returns(equity[np.searchsorted(times, shared)], shared, DAY)[0]
-            for name, (equity, times) in curves.items()
-        }
-    )
-    if len(daily) < _FEWEST_FOR_A_RATIO:
+    daily = [
+        period_returns(equity[np.searchsorted(times, shared)], shared, DAY)[0]
+        for equity, times in curves.values()
+    ]
+    if len(daily[0]) < _FEWEST_FOR_A_RATIO:
         return {}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        table = np.atleast_2d(np.corrcoef(daily))
+    np.fill_diagonal(table, table.diagonal().round())
     return {
         a: {b: None if math.isnan(one) else one for b, one in zip(curves, row, strict=True)}
-        for a, row in zip(curves, daily.corr().to_numpy().tolist(), strict=True)
+        for a, row in zip(curves, np.fmin(table, table.T).tolist(), strict=True)
     }
 
 

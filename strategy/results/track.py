@@ -1,16 +1,18 @@
 """What one book did: its trades, fills and cash flows, and the equity that those give."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 import numpy as np
-import pandas as pd
 
 from pennant.strategy.arrays import Floats, Ints, carry_forward
 from pennant.strategy.data.bars import timestamps
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.screening import highs_against_shorts, without_suspects
 from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.deferred import pd
 from pennant.strategy.results.repricing import BarOfFills
 from pennant.strategy.times import SECOND
 from pennant.strategy.trading.account import Account, CashFlow, Fill

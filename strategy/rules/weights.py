@@ -1,15 +1,17 @@
 """A table of target weights, as a rule."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from itertools import compress
 from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import PrivateAttr
 
 from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plan import Plan, checked_weights
 from pennant.strategy.rules.rule import REBALANCING_SETTINGS, Rule

@@ -1,0 +1,22 @@
+"""pandas, imported when it is first used.
+
+A backtest works on plain arrays, and importing pandas would be a sixth of a short one. A module
+that takes `pd` from here needs `from __future__ import annotations`, or its hints would import it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = ["pd"]
+
+
+class _Pandas:
+    def __getattr__(self, name: str) -> object:
+        setattr(self, name, found := getattr(import_module("pandas"), name))
+        return found
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+else:
+    pd = _Pandas()
