@@ -90,8 +90,8 @@ class Backtest:
     ) -> None:
         """With `capital`, those strategies make a portfolio. By default every result is wanted."""
         self._end, self._risk = end, risk or RiskSettings()
-        engines = {one.name: Engine(one, Books(start), caller) for one in strategies}
-        self._driver = Driver(list(engines.values()), capital, risk=risk)
+        engines = {one.name: Engine(one, Books.for_results(start), caller) for one in strategies}
+        self._driver = Driver(list(engines.values()), capital, Book(announces=False), risk)
         wanted = wanted or [*engines, *[PORTFOLIO] * bool(capital)]
         self._tallies = {
             name: StrategyTally(engine, start, end, len(symbols), name in wanted)
@@ -113,7 +113,10 @@ class Backtest:
             for stress, change in (
                 STRESSES.items() if end - start >= FEWEST_DAYS * DAY and not waits else ()
             ):
-                entry.followers[stress] = (book := Book()), Track(start)
+                entry.followers[stress] = (
+                    (book := Book(announces=False)),
+                    Track(start, keeps_trades=False),
+                )
                 self._driver.follow(book, shares, change, sized)
             self._entries[name] = entry
 
@@ -123,10 +126,8 @@ class Backtest:
         for entry in self._entries.values():
             if chunk := chunks.get(entry.finest):
                 entry.market.add(chunk.market, until)
-                for name, (book, track) in entry.followers.items():
+                for book, track in entry.followers.values():
                     track.add(chunk.market, until, book.take_events())
-                    if name in STRESSES:
-                        track.forget_trades()
 
     def could_decide(self, name: str) -> bool:
         """Whether it had a price, and any forecast that it needs, anywhere in the range."""

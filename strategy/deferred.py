@@ -4,7 +4,6 @@ A backtest works on plain arrays, and importing pandas would be a sixth of a sho
 that takes `pd` from here needs `from __future__ import annotations`, or its hints would import it.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 __all__ = ["pd"]
@@ -12,7 +11,9 @@ __all__ = ["pd"]
 
 class _Pandas:
     def __getattr__(self, name: str) -> object:
-        setattr(self, name, found := getattr(import_module("pandas"), name))
+        import pandas
+
+        setattr(self, name, found := getattr(pandas, name))
         return found
 
 

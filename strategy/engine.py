@@ -69,6 +69,11 @@ class Books:
     def __post_init__(self) -> None:
         self.published.clock = self.published.clock or self.start
 
+    @classmethod
+    def for_results(cls, start: int) -> "Books":
+        """Books whose signals nobody follows."""
+        return cls(start, Book(announces=False))
+
     @property
     def leader(self) -> Book:
         return self.ungated or self.published
@@ -122,7 +127,7 @@ class Engine:
         self.strategy, self.books, self._caller = strategy, books, caller or Caller()
         self._adjust, self.brake = adjust, Brake.of(strategy.settings)
         if strategy.gates and books.ungated is None:
-            books.ungated = Book()
+            books.ungated = Book(announces=books.published.announces)
         for book in filter(None, (books.published, books.ungated)):
             book.earn(strategy.name, strategy.settings.account.interest, books.start)
         self.followers: list[Follower] = []

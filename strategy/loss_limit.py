@@ -69,17 +69,17 @@ class LossLimit:
             if market.end - market.bar < until or "low" not in market.columns:
                 return -np.inf
             bars = market.between(book.clock + 1, until + market.bar)
-            lows = dict(zip(bars.symbols, np.fmin.reduce(bars["low"]).tolist(), strict=True))
+            lows, column = np.fmin.reduce(bars["low"]), bars.symbols.index
             for position in (one for one in book.positions if one.strategy == name):
                 for leg in position.legs:
                     price = leg.quote.last
                     size = max(abs(leg.units) * price, abs(leg.weight) * equity)
-                    move = 1 - lows[leg.symbol] / price
+                    move = 1 - lows.item(column(leg.symbol)) / price
                     if leg.short:
-                        highs = bars["high"][:, bars.symbols.index(leg.symbol)]
+                        highs = bars["high"][:, column(leg.symbol)]
                         move = float(np.fmax.reduce(highs)) / price - 1
                     lowest -= size * (max(0.0, move) + position.costs.write_off + _COSTS)
             if bids := book.bids.get(name):
-                reached = np.array([lows.get(coin, 0.0) for coin in bids.symbols]) <= bids.prices
-                lowest -= float(bids.cash[reached].sum())
+                floors = lows if bids.symbols == bars.symbols else 0
+                lowest -= float(bids.cash[floors <= bids.prices].sum())
         return lowest

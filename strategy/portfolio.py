@@ -78,6 +78,13 @@ def semi_covariance(returns: Floats, benchmark: float) -> Floats:
     return np.asarray(shortfall.T @ shortfall)
 
 
+def correlations(risk: Floats) -> Floats:
+    """Those of a semi-covariance. A coin that never fell has none, even with itself."""
+    variances = risk.diagonal()
+    scale = np.sqrt(variances[:, None] * variances)
+    return np.asarray(np.divide(risk, scale, np.zeros(risk.shape), where=scale > 0))
+
+
 def solve(
     linear: Floats, risk: Floats, cap: float, within: tuple[Limits, Ints] | None = None
 ) -> Floats:

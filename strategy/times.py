@@ -102,4 +102,4 @@ def floor(time: int, step: int) -> int:
 
 
 def ceil(time: int, step: int) -> int:
-    return -floor(-time, step)
+    return -(-time // step) * step

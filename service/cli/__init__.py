@@ -18,7 +18,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from pennant.service.config.secrets import secrets_withheld
-from pennant.service.systems import require_openmp, require_unix
+from pennant.service.systems import keep_freed_memory, require_openmp, require_unix
 from pennant.strategy import descriptions
 from pennant.strategy.errors import PennantError
 
@@ -139,6 +139,9 @@ def _run(args: argparse.Namespace, is_program: bool) -> None:
     )
     if fits_trees or args.command in ("serve", "demo", "train"):
         require_openmp()
+    if args.source.runs_one and is_program:
+        gc.freeze()
+        keep_freed_memory()
     with forking() if args.source.runs_one and is_program and not config.code else nullcontext():
         args.run(args, config)
 

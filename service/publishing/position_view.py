@@ -94,5 +94,5 @@ def _whole_trade_at(position: Position, line: float) -> float | None:
         return None
     if position.sell or not position.resized:
         return float(line)
-    prices = ((leg.entry or 0) * (1 + leg.sign * line) for leg in position.legs)
+    prices = [(leg.entry or 0) * (1 + leg.sign * line) for leg in position.legs]
     return float(position.gross_return_at(prices))

@@ -20,6 +20,7 @@ from pennant.strategy.forecasting.walk_forward import forecast_settings
 from pennant.strategy.parts import Strategy
 from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.results.track import Track
+from pennant.strategy.trading.book import Book
 from pennant.strategy.tuning.score import Outcome
 
 _KEPT_TICKS = 14_000_000  # 340 MB.
@@ -43,8 +44,9 @@ def outcome_of(
 ) -> Outcome:
     (start, end), strategies = study.split.searched, choice.strategies
     caller = PatientCaller(PLUGIN_SECONDS, for_good=True)
-    engines = [Engine(one, Books(start), caller) for one in strategies]
-    driver, track = Driver(engines, choice.capital, risk=choice.risk), Track(start)
+    engines = [Engine(one, Books.for_results(start), caller) for one in strategies]
+    driver = Driver(engines, choice.capital, Book(announces=False), choice.risk)
+    track = Track(start)
     book = driver.portfolio if choice.capital else engines[0].books.published
     finest = min(strategies, key=lambda one: one.settings.data.bar).name
     firsts = {one.name: one.warm_up_start(start) for one in strategies}

@@ -134,8 +134,9 @@ def _wide_rows(ranges: Floats) -> Ints:
     """
     rows = np.flatnonzero(ranges > math.exp(SMALL_MOVE))
     latest = rows - np.arange(1, _WINDOW - int(_USUAL * (_WINDOW - 1)) + 1)[:, None]
-    least = np.log(ranges[np.maximum(latest, 0)].min(axis=0)) * (rows >= _FEWEST)
-    return rows[np.log(ranges[rows]) > 0.999 * np.minimum(_RANGES * least, _LEAST_STEP)]
+    least = np.log(ranges[np.maximum(latest, 0)].min(axis=0))
+    is_wide = np.log(ranges[rows]) > 0.999 * np.minimum(_RANGES * least, _LEAST_STEP)
+    return rows.compress(is_wide)
 
 
 def _stepped(jump: Floats, gap: Floats, silence: Ints, surge: Floats) -> Bools:

@@ -94,7 +94,7 @@ class Market:
     @property
     def end(self) -> int:
         """The close that would come after the last row."""
-        return self.first + len(self) * self.bar
+        return self.first + len(self.candle) * self.bar
 
     @property
     def times(self) -> Ints:
@@ -167,12 +167,15 @@ class Market:
         Rows beyond what is held read as silence, so the shape never depends on what was loaded.
         """
         first = ceil(start, self.bar) - before * self.bar
-        low = (first - self.first) // self.bar
-        high = max(low, (ceil(end, self.bar) - self.first) // self.bar)
+        low, high = self._rows(start, end, before)
         columns = {name: _cut(values, low, high, np.nan) for name, values in self.columns.items()}
         candle = _cut(self.candle, low, high, False)
         known = self.side_series, self.members, self.listed
         return Market(self.symbols, self.bar, first, columns, candle, *known)
+
+    def _rows(self, start: int, end: int, before: int) -> tuple[int, int]:
+        low = (ceil(start, self.bar) - self.first) // self.bar - before
+        return low, max(low, (ceil(end, self.bar) - self.first) // self.bar)
 
     def series_named(self, names: Container[str]) -> list[SideSeries]:
         """But for those of other coins."""
@@ -182,7 +185,7 @@ class Market:
     def of_coins(self, coins: Ints) -> Market:
         columns = {name: values.take(coins, axis=1) for name, values in self.columns.items()}
         for name in MARKS & columns.keys():  # With none, readers take their quick ways.
-            if np.isnan(columns[name]).all():
+            if not any_known(columns[name]):
                 del columns[name]
         symbols = tuple(self.symbols[coin] for coin in coins.tolist())
         return replace(
@@ -230,8 +233,7 @@ class Market:
     def prices(self, start: int, end: int, stale_after: int, before: int = 0) -> Floats:
         """The last price at each close in [start, end); NaN while a coin is stale."""
         limit = self.count(stale_after) - 1
-        only = replace(self, columns={"close": self["close"]})
-        closes = only.between(start, end, before + limit)["close"]
+        closes = _cut(self["close"], *self._rows(start, end, before + limit), np.nan)
         return carry_forward(closes, limit)[limit:]
 
 

@@ -60,6 +60,8 @@ class Bars:
 
     def array(self, column: str) -> Floats:
         """One column as a fresh array of shape (bars, coins)."""
+        if column == "funding":
+            return self._funding()
         if column not in PUBLIC_COLUMNS:
             raise PennantError(f"a bar has no {column!r}; it has {', '.join(PUBLIC_COLUMNS)}")
         empty = (
@@ -91,13 +93,16 @@ class Bars:
     @property
     def funding(self) -> pd.DataFrame:
         """The sum of the funding rates that longs paid in each bar; NaN where it is not known."""
+        return self._frame(self._funding())
+
+    def _funding(self) -> Floats:
         if not any(one.name == FUNDING for one in self._bars.side_series):
             raise PennantError(
                 "there are no funding payments here; add them with `pennant import --funding` or "
                 "`pennant download`, and read them in a rule and not in a model's feature"
             )
         self._read.add(FUNDING)
-        return self._frame(paid_by_coin(self._bars))
+        return paid_by_coin(self._bars)
 
     def __getitem__(self, column: str) -> pd.DataFrame:
         return getattr(self, column)

@@ -20,8 +20,8 @@ _ROUNDING, _NOTHING = 1e-9, 1e-300
 _MOST_STEPS, _CLOSE_ENOUGH, _FURTHEST = 40, 1e-11, 5.0
 _LARGEST_ACCOUNT = 1e13
 
-_Leg = tuple[int, str, int]
-"""A position's id, one of its coins, and -1 if it is short or else 1."""
+_Leg = int
+"""A number for one coin of one position, which is negative if it is short."""
 
 BarOfFills = tuple[Mapping[str, float], Sequence[Fill], float]
 """The prices of the coins that were held as a bar began, the fills in that bar, and the sum of all
@@ -127,7 +127,7 @@ class _Replay:
                     closed = units[leg] - target * equity
                     self._close(leg, closed, self._price(fill, closed))
                 continue
-            wanted = []
+            wanted, total = [], 0.0
             for leg, target, fill in orders:
                 cash = target * equity - (held := worth.get(leg, 0.0))
                 price = self._price(fill, cash / fill.price)
@@ -135,9 +135,9 @@ class _Replay:
                 worth[leg] = held + cash
                 if cash > 0:
                     wanted.append((leg, cash, price))
+                    total += cash
                 elif cash:
                     self._close(leg, units[leg] * -cash / held, price)
-            total = sum(cash for _, cash, _ in wanted)
             share = self.cash / total if total > self.cash + self._credit else 1.0
             for leg, cash, price in wanted:
                 self._open(leg, cash * share, price)
@@ -146,7 +146,7 @@ class _Replay:
         return fill.price if self._slips else fill.market_price
 
     def _open(self, leg: _Leg, cash: float, price: float) -> None:
-        cash, sign = min(cash, self.cash + self._credit), leg[2]
+        cash, sign = min(cash, self.cash + self._credit), 1 if leg > 0 else -1
         self._units[leg] += cash / (price * (1 + sign * self._fee))
         self.cash -= sign * cash
 
@@ -155,8 +155,9 @@ class _Replay:
         if units < 0:
             self._open(leg, -units * price, price)
         else:
+            sign = 1 if leg > 0 else -1
             self._units[leg] -= units
-            self.cash += leg[2] * units * price * (1 - leg[2] * self._fee)
+            self.cash += sign * units * price * (1 - sign * self._fee)
 
 
 class _Resized(_Replay):
@@ -170,36 +171,46 @@ class _Resized(_Replay):
         """With the fill's own fee included."""
         if not fill.units:
             return fill.price
-        impact = min(fill.impact * math.sqrt(self.size * abs(units) / fill.units), MOST_IMPACT)
-        worse = fill.market_price * (impact - fill.impact) + fill.fee / fill.units
+        worse = fill.fee / fill.units
+        if fill.impact:
+            impact = fill.impact * math.sqrt(self.size * abs(units) / fill.units)
+            worse += fill.market_price * (min(impact, MOST_IMPACT) - fill.impact)
         return fill.price + (worse if fill.side == "buy" else -worse)
 
 
-def _leg_of(fill: Fill) -> _Leg:
-    return fill.position_id, fill.symbol, -1 if fill.short else 1
+class _Legs(dict[tuple[int, str, bool], _Leg]):
+    """Numbers the legs as they come, since a number is quicker to look up than a tuple."""
+
+    def __init__(self) -> None:
+        self.symbols: dict[_Leg, str] = {}
+
+    def of(self, fill: Fill) -> _Leg:
+        if (leg := self.get(key := (fill.position_id, fill.symbol, fill.short))) is None:
+            leg = self[key] = (len(self) + 1) * (-1 if fill.short else 1)
+            self.symbols[leg] = fill.symbol
+        return leg
 
 
 def _net(worth: Mapping[_Leg, float]) -> float:
-    return sum(leg[2] * size for leg, size in worth.items())
+    return sum([size if leg > 0 else -size for leg, size in worth.items()])
 
 
 def _as_orders(bars: Iterable[BarOfFills], perpetual: bool) -> Iterator[_Bar]:
     """The first account's fills, with their sizes as shares of its equity."""
     cash, units, scales = 1.0, dict[_Leg, float](), dict[_Leg, float]()
-    equity, flowed_before = 1.0, 0.0
+    equity, flowed_before, legs = 1.0, 0.0, _Legs()
     for closes, fills, flowed in bars:
         cash += (amount := flowed - flowed_before)
         flow, flowed_before = amount / equity, flowed
-        prices = {leg: closes[leg[1]] * scales.get(leg, 1) for leg in units}
+        prices = {leg: closes[legs.symbols[leg]] * scales.get(leg, 1) for leg in units}
         worth = {leg: units[leg] * price for leg, price in prices.items()}
         equity, batches, traded = max(cash + _net(worth), _NOTHING), [], 0.0
-        trades = _in_first_units(fills, scales)
-        for opens, run in groupby(trades, lambda fill: fill.opens):
+        trades = _in_first_units(fills, legs, scales)
+        for opens, run in groupby(trades, lambda trade: trade[1].opens):
             orders, batch = [], list(run)
-            cash += sum(fill.cash for fill in batch)
-            traded += sum(abs(fill.cash) for fill in batch)
-            for fill in batch:
-                leg = _leg_of(fill)
+            amounts = [fill.cash for _, fill in batch]
+            cash, traded = cash + sum(amounts), traded + sum(map(abs, amounts))
+            for leg, fill in batch:
                 if opens:
                     units[leg] = units.get(leg, 0) + fill.units
                     worth[leg] = target = worth.get(leg, 0) + abs(fill.cash)
@@ -215,21 +226,26 @@ def _as_orders(bars: Iterable[BarOfFills], perpetual: bool) -> Iterator[_Bar]:
         yield _Bar(prices, batches, traded / equity, flow)
 
 
-def _in_first_units(fills: Sequence[Fill], scales: dict[_Leg, float]) -> Iterator[Fill]:
+def _in_first_units(
+    fills: Sequence[Fill], legs: _Legs, scales: dict[_Leg, float]
+) -> Iterator[tuple[_Leg, Fill]]:
     """The trades among these fills, as if no coin had been redenominated.
 
     `scales` is kept up to date with how many of its present units each leg's first unit is.
     """
     for fill in fills:
-        leg = _leg_of(fill)
+        leg = legs.of(fill)
         if not fill.market_price:
             scales[leg] = scales.get(leg, 1) * fill.units ** (1 if fill.opens else -1)
         elif scale := scales.get(leg):
-            yield fill._replace(
-                price=fill.price * scale,
-                market_price=fill.market_price * scale,
-                units=fill.units / scale,
-                most_units=fill.most_units / scale,
+            yield (
+                leg,
+                fill._replace(
+                    price=fill.price * scale,
+                    market_price=fill.market_price * scale,
+                    units=fill.units / scale,
+                    most_units=fill.most_units / scale,
+                ),
             )
         else:
-            yield fill
+            yield leg, fill

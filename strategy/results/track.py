@@ -27,10 +27,13 @@ _Curves = tuple[Ints, Floats, Floats, Floats]
 class Track:
     """One book's record. Add consecutive bars, each time with the events up to their last close."""
 
-    def __init__(self, start: int) -> None:
+    def __init__(self, start: int, keeps_trades: bool = True) -> None:
+        """Without `keeps_trades` it holds only the equity, which saves time and much memory."""
+        self._keeps_trades = keeps_trades
         self.trades: list[Position] = []
         self.fills: list[Fill] = []
         self.cash_flows: list[CashFlow] = []
+        self.liquidated_at: int | None = None
         self.side_series: Sequence[SideSeries] = ()
         """The market's, among which are the funding payments."""
         self.largest: dict[str, tuple[float, str]] = {}
@@ -67,19 +70,21 @@ class Track:
         held = np.full((len(closes), len(symbols) + 1), np.nan)
         held[0] = [*(account.units.get(symbol, 0.0) for symbol in symbols), account.cash]
         dips, by_row = np.zeros(len(bars)), dict[int, tuple[list[str], list[Fill]]]()
+        volumes = bars["volume"]
         for fill in due:
             row, coin = max((fill.time - bars.first) // bars.bar + 2, 1), column[fill.symbol]
-            if row not in by_row:
-                by_row[row] = [*account.units, *self._shorts.units], []
-            by_row[row][1].append(fill)
+            if self._keeps_trades:
+                if row not in by_row:
+                    by_row[row] = [*account.units, *self._shorts.units], []
+                by_row[row][1].append(fill)
+                if (volume := volumes.item(row - 1, coin)) > 0:
+                    share = fill.units / volume, fill.symbol
+                    self.largest[fill.strategy] = max(share, self.largest.get(fill.strategy, share))
             account.apply(fill)
             if fill.short:
                 self._shorts.apply(fill)
             held[row, coin], held[row, -1] = account.units.get(fill.symbol, 0.0), account.cash
-            if (volume := bars["volume"][row - 1, coin]) > 0:
-                share = fill.units / volume, fill.symbol
-                self.largest[fill.strategy] = max(share, self.largest.get(fill.strategy, share))
-            if unpriced[row, coin]:
+            if unpriced.item(row, coin):
                 closes[row, coin] = fill.price
             elif self._may_follow_the_low(fill, bars.bar):
                 worst = (highs if fill.short else bars["low"])[row - 1, coin]
@@ -99,14 +104,16 @@ class Track:
         equity, low = (cash + np.nansum(units * p, axis=1) for p in (closes, lows))
         gross = np.nansum(np.abs(units) * closes, axis=1)
         self._parts.append((bars.times, equity, np.maximum(low - dips, 0), gross))
+        if not self._keeps_trades:
+            self._forget_trades()
 
-    def forget_trades(self) -> None:
-        """Keep only the equity, and what is needed to carry it on. That saves much memory."""
+    def _forget_trades(self) -> None:
+        """Keep only what is needed to carry the equity on."""
         waiting = {fill.position_id for fill in self.fills[self._applied :]}
         for closed in {trade.id for trade in self.trades} - waiting:
             self._sells.pop(closed, None)
         del self.fills[: self._applied], self.cash_flows[: self._flows_applied]
-        self.trades, self.bars_of_fills, self._applied, self._flows_applied = [], [], 0, 0
+        self.trades, self._applied, self._flows_applied = [], 0, 0
 
     def finish(self, end: int, events: Iterable[Event]) -> None:
         """Take the events that closed the book."""
@@ -144,10 +151,6 @@ class Track:
         return self._parts[0][3]
 
     @property
-    def liquidated_at(self) -> int | None:
-        return next((flow.time for flow in self.cash_flows if flow.kind == "liquidation"), None)
-
-    @property
     def filled(self) -> list[Position]:
         """The trades in which something was filled."""
         return [trade for trade in self.trades if trade.filled]
@@ -174,7 +177,7 @@ class Track:
         waiting = sorted(self.cash_flows[self._flows_applied :])
         self.cash_flows[self._flows_applied :] = waiting
         counts = np.array([flow.time for flow in waiting], np.int64).searchsorted(closes, "right")
-        sums: Floats = np.cumsum([self._flowed, *(flow.amount for flow in waiting)])[counts]
+        sums: Floats = np.cumsum([self._flowed] + [flow.amount for flow in waiting])[counts]
         self._flows_applied, self._flowed = self._flows_applied + counts.item(-1), sums.item(-1)
         return sums
 
@@ -195,6 +198,8 @@ class Track:
                 self.fills.append(event)
             elif isinstance(event, CashFlow):
                 self.cash_flows.append(event)
+                if event.kind == "liquidation":
+                    self.liquidated_at = self.liquidated_at or event.time
             elif isinstance(event, Position):
                 self.trades.append(event)
             elif isinstance(event, Signal) and event.effect == "close":

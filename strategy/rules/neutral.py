@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from pennant.strategy import portfolio
-from pennant.strategy.arrays import Floats, Ints, ratio
+from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.data import ranking
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.checks import check, yes_no
@@ -102,7 +102,7 @@ class Neutral(Rule):
         close, high = bars.array("close"), bars.array("high")
         funding = close * np.nan
         with suppress(PennantError):  # With no payments at all, `decide` says so.
-            funding = bars.funding.to_numpy()
+            funding = bars.array("funding")
         spans = self.carry_bars, self.lookbacks, self.high_bars
         known = ranking.known_carry(funding, self.carry_bars)
         return {**ranking.signals(close, high, funding, *spans), "known_carry": known}
@@ -154,7 +154,7 @@ class Neutral(Rule):
         drop, rise = (_tilt(view[name][coins] / usual) for name in ("max_drop", "max_up"))
         loss = usual * np.where(score > 0, drop, rise)
         past = view.semi_covariance(self.risk_bars * settings.data.bar)[coins][:, coins]
-        together = np.nan_to_num(ratio(past, np.sqrt(np.outer(past.diagonal(), past.diagonal()))))
+        together = portfolio.correlations(past)
         risk = self.correlation * together * np.outer(loss, loss)
         np.fill_diagonal(risk, loss**2)
         gain = 2 * self.edge * score * loss

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from pennant.strategy import portfolio
-from pennant.strategy.arrays import Floats, Ints, ratio, trailing, trailing_mean
+from pennant.strategy.arrays import Floats, Ints, trailing, trailing_mean
 from pennant.strategy.plugins.checks import Check, check, yes_no
 from pennant.strategy.plugins.indicators import Bars, Columns
 from pennant.strategy.plugins.plan import Plan
@@ -125,7 +125,7 @@ class Trend(Rule):
     ) -> Floats:
         """The semi-covariance gives the correlations, and the forecasts give the sizes."""
         past = view.semi_covariance(self.risk_bars * view.settings.data.bar)[coins][:, coins]
-        together = np.nan_to_num(ratio(past, np.sqrt(np.outer(past.diagonal(), past.diagonal()))))
+        together = portfolio.correlations(past)
         np.fill_diagonal(together, 1)
         risk = together * np.outer(volatility, volatility) / 2
         believed = self.correlation * risk + (1 - self.correlation) * np.diag(risk.diagonal())
@@ -153,11 +153,7 @@ def trend_score(close: Floats, lookbacks: tuple[int, ...]) -> Floats:
         for combine in (np.maximum, np.minimum)
     )
     middles, breaks_out = (highs + lows) / 2, (close[:, None] >= highs) & (highs > lows)
-    stops, score = np.full(highs.shape[1:], np.nan), np.empty(close.shape)
-    for row, price in enumerate(close):
-        standing = price > stops
-        stops = np.where(
-            standing, np.fmax(stops, middles[row]), np.where(breaks_out[row], middles[row], np.nan)
-        )
-        score[row] = (stops > 0).sum(axis=0)
-    return score / len(lookbacks)
+    stops, last = np.where(breaks_out, middles, np.nan), np.full(highs.shape[1:], np.nan)
+    for price, middle, stop in zip(close, middles, stops, strict=True):
+        last = np.fmax(last, middle, out=stop, where=price > last)
+    return np.asarray((stops > 0).sum(axis=1) / len(lookbacks))

@@ -86,8 +86,9 @@ class Account:
         if isinstance(event, CashFlow):
             self.cash += event.amount
             return
-        left, cash = self.units.get(event.symbol, 0.0) + event.change, self.cash + event.cash
-        lacks_cash = cash < -(_ROUNDING if self.perpetual else _SLACK) * abs(event.cash)
+        amount = event.cash
+        left, cash = self.units.get(event.symbol, 0.0) + event.change, self.cash + amount
+        lacks_cash = cash < -(_ROUNDING if self.perpetual else _SLACK) * abs(amount)
         if not self.perpetual and (lacks_cash or left < -_SLACK * event.units):
             raise ArithmeticError(f"{event} would overdraw {self}")
         self.cash, self.posted = cash if lacks_cash else max(cash, 0.0), self.posted + event.posted

@@ -14,9 +14,10 @@ from pennant.strategy.times import floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.execution import Execution, Proceeds
 from pennant.strategy.trading.position import Position
-from pennant.strategy.trading.quiet import QuietRun, is_idle, on_path, stays_inside
+from pennant.strategy.trading.quiet import QuietRun, Trades, calm_until, is_idle, is_quiet, on_path
 
-_FEW_BARS, _BARS_AHEAD, _MOST_BARS, _FEW_TICKS = 6, 96, 2048, 12
+_FEW_BARS, _BARS_AHEAD, _MOST_BARS = 6, 96, 2048
+_FEW_TICKS, _MOST_TICKS = 6, 4096
 
 
 @dataclass
@@ -29,6 +30,42 @@ class _Notes:
     clean: CleanBars
     run: QuietRun | None = None
 
+    def skip_clean(self, tape: Tape, until: int, closes_bar: bool = True) -> bool:
+        """Pass over what is left of a clean bar, or as much as `until` allows, if it is quiet."""
+        position, bar = self.position, tape.market.bar
+        clock = position.watch.clock
+        close = clock - clock % bar + bar
+        if not (self.clean.is_known(close) and is_idle(position, close)):
+            return False
+        if not (finer := self.clean.inside(tape, close)):
+            return False
+        market = finer.market
+        stop = min(close, until - until % market.bar)
+        if stop <= clock or clock % market.bar:
+            return False
+        if position.lines.has_levels:
+            candles = tape.candles(position.symbols, close) or ()
+            if not is_quiet(position, finer, close, [c and (c.low, c.high) for c in candles]):
+                return False
+        row, closes = (stop - market.first) // market.bar, market.columns["close"]
+        for leg in position.legs:
+            leg.quote.last = closes.item(row, market.symbols.index(leg.symbol))
+            leg.quote.believed_at = close
+        position.watch.clock = self.quiet_since = stop
+        if stop == close and closes_bar:
+            _note_close(position, close, bar)
+        return True
+
+
+def _note_close(position: Position, close: int, bar: int) -> None:
+    """Bring an open position's peak and path up to one of its strategy's closes."""
+    assert position.entry_time is not None
+    watch, prices = position.watch, position.last_prices
+    now = position.return_at(prices)
+    watch.peak = max(watch.peak, now)
+    if on_path((close - position.entry_time) // bar):
+        watch.path.append((close, position.gross_return_at(prices) if position.resized else now))
+
 
 def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> list[Fill]:
     """Read the trades before `until`, and the bars that close by it."""
@@ -38,6 +75,8 @@ def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> li
         clean = CleanBars.of(tape, position.symbols)
         notes = tape.notes[id(position)] = _Notes(position, position.watch.clock, clean)
     if notes.run and notes.run.advance(until) and position.watch.clock >= until:
+        return []
+    if notes.skip_clean(tape, until) and position.watch.clock >= until:
         return []
     follower = _Follower(position, tape, proceeds, notes)
     follower.read(tape, until)
@@ -56,8 +95,10 @@ class _Follower:
     def read(self, tape: Tape, until: int) -> None:
         position, watch, bar = self._position, self._watch, tape.market.bar
         while position.closed_at is None and watch.clock < until:
-            idle = is_idle(position, watch.clock)
-            if idle and (self._skip_clean(tape, until) or self._skip_bars(tape, until)):
+            idle, is_own = is_idle(position, watch.clock), tape is self._tape
+            if idle and self._notes.skip_clean(self._tape, until, closes_bar=is_own):
+                continue
+            if idle and self._skip_bars(tape, until):
                 continue
             close = floor(watch.clock, bar) + bar
             stop, by_candle = min(close, until), False
@@ -89,85 +130,43 @@ class _Follower:
         return True
 
     def _close_bar(self, close: int, by_candle: bool) -> None:
-        position, watch = self._position, self._watch
+        position = self._position
         if position.entry_time is None or position.closed_at is not None:
             return
         if not by_candle:
             self.execution.check_lines(close, [leg.quote.printed for leg in position.legs])
-        prices = position.last_prices
-        now = position.return_at(prices)
-        watch.peak = max(watch.peak, now)
-        if on_path((close - position.entry_time) // self._bar):
-            watch.path.append(
-                (close, position.gross_return_at(prices) if position.resized else now)
-            )
+        _note_close(position, close, self._bar)
 
     def _read_ticks(self, tape: Tape, ticks: Sequence[Ticks], stop: int) -> None:
-        """Halve the span until nothing can happen in it, or it holds only a few trades."""
+        """Give `execution` the trades in order, but for those at which nothing can happen."""
         position, count = self._position, sum(len(one.times) for one in ticks)
         if not count or position.closed_at is not None:
             return
-        close = floor(stop - 1, self._bar) + self._bar
-        if count > _FEW_TICKS:
-            traded = [
-                (leg, t.prices) for leg, t in zip(position.legs, ticks, strict=True) if len(t.times)
-            ]
-            ranges = {leg.symbol: (prices.min(), prices.max()) for leg, prices in traded}
-            if self._is_quiet(tape, stop, [ranges.get(symbol) for symbol in self._symbols]):
-                for leg, prices in traded:
-                    leg.quote.last, leg.quote.believed_at = prices.item(-1), close
-                return
-            busiest = max(ticks, key=lambda one: len(one.times)).times
-            if (middle := int(busiest[len(busiest) // 2])) > busiest[0]:
-                self._read_ticks(tape, [one.within(0, middle) for one in ticks], middle)
-                self._read_ticks(tape, [one.within(middle, stop) for one in ticks], stop)
-                return
-        merged = [
-            (time, index, price)
-            for index, one in enumerate(ticks)
-            for time, price in zip(one.times.tolist(), one.prices.tolist(), strict=True)
-        ]
-        merged.sort(key=lambda tick: tick[0])  # Stable, so ties go by symbol and then by id.
-        for time, index, price in merged:
-            self.execution.on_clock(time)
-            if position.closed_at is not None:
-                return
-            self.execution.on_tick(close, time, position.legs[index], price)
+        close, trades, done = floor(stop - 1, self._bar) + self._bar, Trades.merged(ticks), 0
+        while done < count:
+            if count - done > _FEW_TICKS:
+                calm = int(trades.times.searchsorted(calm_until(position, stop))) - done
+                if calm > _FEW_TICKS:
+                    ahead = trades.part(done, min(calm, _MOST_TICKS))
+                    done += ahead.skip_quiet(position, tape, close)
+            for time, index, price in zip(
+                *(x.tolist() for x in trades.part(done, _FEW_TICKS)), strict=True
+            ):
+                self.execution.on_clock(time)
+                if position.closed_at is not None:
+                    return
+                self.execution.on_tick(close, time, position.legs[index], price)
+            done += _FEW_TICKS
 
     def _skip_bar(self, tape: Tape, close: int, candles: Sequence[Candle | None]) -> bool:
         if any(candle and (candle.suspect or candle.step != 1) for candle in candles):
             return False
         ranges = [candle and (candle.low, candle.high) for candle in candles]
-        if not self._is_quiet(tape, close, ranges):
+        if not is_quiet(self._position, tape, close, ranges):
             return False
         for leg, candle in zip(self._position.legs, candles, strict=True):
             if candle:
                 leg.quote.last, leg.quote.believed_at = candle.close, self._close_of(close)
-        return True
-
-    def _skip_clean(self, tape: Tape, until: int) -> bool:
-        """Pass over what is left of a clean bar, or as much as `until` allows, if it is quiet."""
-        position, clock, clean = self._position, self._watch.clock, self._clean
-        close = clock - clock % self._bar + self._bar
-        if not (clean.is_known(close) and is_idle(position, close)):
-            return False
-        if not (finer := clean.inside(self._tape, close)):
-            return False
-        market = finer.market
-        stop = min(close, until - until % market.bar)
-        if stop <= clock or clock % market.bar:
-            return False
-        if position.lines.has_levels:
-            candles = self._tape.candles(self._symbols, close) or ()
-            if not self._is_quiet(finer, close, [one and (one.low, one.high) for one in candles]):
-                return False
-        row, closes = (stop - market.first) // market.bar, market.columns["close"]
-        for leg in position.legs:
-            leg.quote.last = closes.item(row, market.symbols.index(leg.symbol))
-            leg.quote.believed_at = close
-        self._watch.clock = self._notes.quiet_since = stop
-        if stop == close and tape is self._tape:
-            self._close_bar(close, by_candle=True)
         return True
 
     def _skip_bars(self, tape: Tape, until: int) -> bool:
@@ -203,16 +202,6 @@ class _Follower:
             return False
         self._watch.clock = until
         return True
-
-    def _is_quiet(
-        self, tape: Tape, through: int, seen: Sequence[tuple[float, float] | None]
-    ) -> bool:
-        position = self._position
-        if not is_idle(position, through):
-            return False
-        lasts = zip((leg.quote.last for leg in position.legs), seen, strict=True)
-        ranges = [(min(x, ends[0]), max(x, ends[1])) if ends else (x, x) for x, ends in lasts]
-        return bool(stays_inside(position, tape, through, ranges, self._watch.peak))
 
     def _close_of(self, time: int) -> int:
         return -floor(-time, self._bar)

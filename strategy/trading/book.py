@@ -47,6 +47,8 @@ class Book:
     """When the exchange closed all its positions. It trades no more."""
     exposures: list[funding.HeldLeg] = field(default_factory=list)
     """On perpetuals: what has been held since the last funding payments."""
+    announces: bool = True
+    """False leaves bids, and signals to open or resize, out of its events. No result reads them."""
 
     def copy(self) -> "Book":
         """A copy that can trade on without changing this one."""
@@ -170,8 +172,9 @@ class Book:
         if len(self.events) > earlier + 1:
             self.events[earlier:] = sorted(self.events[earlier:], key=attrgetter("time"))
         if self.account.perpetual:
-            fills.sort(key=attrgetter("time"))
-            funding.note_fills(self.exposures, fills)
+            if fills:
+                fills.sort(key=attrgetter("time"))
+                funding.note_fills(self.exposures, fills)
             self._apply(funding.charge(self.exposures, self.positions, tapes, until))
         if fills or closed:
             self._settle(fills)
@@ -261,11 +264,12 @@ class Book:
         assert position
         position.legs[0].weight += cash / bids.terms.equity
         position.stake += cash
-        if first:
-            signal = Signal.to_open(position, close, "bid")
-        else:
-            signal = Signal.to_resize(position, close, "bid", bids.terms.equity)
-        self.events.append(replace(signal, prices={symbol: price}))
+        if self.announces:
+            if first:
+                signal = Signal.to_open(position, close, "bid")
+            else:
+                signal = Signal.to_resize(position, close, "bid", bids.terms.equity)
+            self.events.append(replace(signal, prices={symbol: price}))
         (execution := Execution(position)).on_bid(close, price, cash, touch.candle)
         if position.sell:
             self.events.append(Signal.to_sell(position))

@@ -5,7 +5,7 @@ same whether the payment is known in advance, as in a backtest, or is published 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,9 +37,11 @@ class HeldLeg:
 
     def restart(self, time: int, price: float | None = None) -> float:
         """Forget what came before `time`, and give the worth of what was held just before it."""
-        before = bisect_left(self.held, (time,))
-        _, units, known = self.held[before - 1]
-        self.held[:before] = [(time, units, price or known)]
+        held = self.held
+        if len(held) > 1:
+            del held[: bisect_left(held, (time,)) - 1]
+        _, units, known = held[0]
+        held[0] = time, units, price or known
         return units * (price or known)
 
 
@@ -57,7 +59,8 @@ def charge(
     exposures: list[HeldLeg], positions: Sequence[Position], tapes: Mapping[str, Tape], until: int
 ) -> list[CashFlow]:
     """The payments up to `until` that are recorded and not yet charged. Each leg is told of its."""
-    by_id, flows, kept = {position.id: position for position in positions}, list[CashFlow](), []
+    flows: list[CashFlow] = []
+    by_id, kept = {position.id: position for position in positions}, []
     for one in exposures:
         position, reached = by_id.get(one.position_id), until
         if position and position.closed_at is None:
@@ -73,20 +76,26 @@ def charge(
     return sorted(flows)
 
 
-def _charge(one: HeldLeg, position: Position | None, tape: Tape, until: int) -> Iterator[CashFlow]:
-    notes, symbol = tape.notes, one.symbol
-    if (FUNDING, symbol) not in notes:
+def _charge(one: HeldLeg, position: Position | None, tape: Tape, until: int) -> list[CashFlow]:
+    symbol, flows = one.symbol, []
+    coins = position.symbols if position else (symbol,)
+    if (noted := tape.notes.get(key := (FUNDING, coins, symbol))) is None:
         paid = payments(tape.market.side_series, symbol)
-        notes[FUNDING, symbol] = paid.known.tolist(), paid.values.tolist()
-    times, rates = notes[FUNDING, symbol]
+        noted = tape.notes[key] = (
+            paid.known.tolist(),
+            paid.values.tolist(),
+            dict[int, float | None](),
+        )
+    times, rates, prices = noted
     for row in range(bisect_right(times, one.held[0][0]), bisect_right(times, until)):
-        time, coins = times[row], position.symbols if position else (symbol,)
-        if (key := (FUNDING, coins, symbol, time)) not in notes:  # Several accounts ask in turn.
-            notes[key] = _price(tape, coins, symbol, time)
-        if amount := -rates[row] * one.restart(time, notes[key]):
+        time = times[row]
+        if row not in prices:  # Several accounts ask in turn.
+            prices[row] = _price(tape, coins, symbol, time)
+        if amount := -rates[row] * one.restart(time, prices[row]):
             if position:
                 position.legs[coins.index(symbol)].funding += amount
-            yield CashFlow(time, one.strategy, symbol, "funding", amount, one.position_id)
+            flows.append(CashFlow(time, one.strategy, symbol, "funding", amount, one.position_id))
+    return flows
 
 
 def _price(tape: Tape, coins: tuple[str, ...], symbol: str, time: int) -> float | None:

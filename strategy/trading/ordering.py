@@ -25,9 +25,10 @@ def submit(book: Book, instruction: Instruction, capital: float = 1.0) -> None:
             book.bids[strategy] = bids
             if bids.shortfall and not _await_sales(book, time):
                 bids.fund(0, time)
-            book.events.append(BidsPlaced(time, strategy, bids, bids.cash.copy()))
+            if book.announces:
+                book.events.append(BidsPlaced(time, strategy, bids, bids.cash.copy()))
             return
-    if old and old.valid_until > time:
+    if old and old.valid_until > time and book.announces:
         book.events.append(BidsWithdrawn(time, strategy, old, old.cash))
 
 
@@ -51,9 +52,10 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
     time, resized = instruction.time, []
     for target in instruction.plan.targets:
         same = held.get(tuple(target), [])
-        for position in [one for one in same if _flips(one, target)]:
-            book.sell(position, time, "rule")
-            same.remove(position)
+        for position in same[:] if book.account.perpetual else ():
+            if _flips(position, target):
+                book.sell(position, time, "rule")
+                same.remove(position)
         if not same:
             opened += filter(None, [opening(target, scale, equity, instruction)])
             continue
@@ -73,12 +75,13 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
     if opened or resized:
         _fund(book, [*(position for position, _ in resized), *opened], instruction, equity)
     for position, weights in resized:
-        _announce_resize(book, position, weights, time, equity)
+        _record_resize(book, position, weights, time, equity)
     for position in opened:
         if all(leg.order for leg in position.legs):
             position.stake = position.committed
             book.add(position)
-            book.events.append(Signal.to_open(position, time, instruction.settings.rule.entry))
+            if book.announces:
+                book.events.append(Signal.to_open(position, time, instruction.settings.rule.entry))
 
 
 def _resize(
@@ -102,7 +105,7 @@ def _resize(
     return any(orders)
 
 
-def _announce_resize(
+def _record_resize(
     book: Book, position: Position, weights: list[float], time: int, equity: float
 ) -> None:
     if not (ordered := [(x, w) for x, w in zip(position.legs, weights, strict=True) if x.order]):
@@ -114,7 +117,8 @@ def _announce_resize(
         leg.weight = weight
     if bids := book.bids.get(position.strategy):
         bids.opened = {s: one for s, one in bids.opened.items() if one != position.id}
-    book.events.append(Signal.to_resize(position, time, "rule", equity))
+    if book.announces:
+        book.events.append(Signal.to_resize(position, time, "rule", equity))
 
 
 def _fund(book: Book, positions: list[Position], instruction: Instruction, equity: float) -> None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.data.anomalies import MARKS
-from pennant.strategy.data.tape import Tape
+from pennant.strategy.data.tape import Tape, Ticks
 from pennant.strategy.trading.execution import ROUNDING
 from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position
@@ -34,20 +35,87 @@ def is_idle(position: Position, through: int) -> bool:
     return due is None or due > through
 
 
+def calm_until(position: Position, end: int) -> int:
+    """The time, `end` at most, before which only a line or a suspect price can affect it."""
+    legs, costs = position.legs, position.costs
+    if position.watch.overdue or any(leg.quote.doubted or leg.quote.ceiling for leg in legs):
+        return 0
+    if position.sell:
+        return min(position.sell.time + costs.sell_latency, end)
+    waits = [leg.order.time + costs.latency for leg in legs if leg.order]
+    if position.entry_time is not None:
+        waits += filter(None, [position.lines.due(position.entry_time)])
+    return min([*waits, end]) if waits or position.entry_time is not None else 0
+
+
 def stays_inside(
     position: Position, tape: Tape, through: Any, ranges: Sequence[tuple[Any, Any]], peak: Any
 ) -> Any:
     """Whether no mix of prices in the coins' ranges is on a line, or could hide a suspect jump."""
-    upper, lower = position.lines.tightest(through - position.entry_time, peak)
-    worst, best = [], []
-    for leg, ends in zip(position.legs, ranges, strict=True):
-        worst.append(ends[leg.short])
-        best.append(ends[not leg.short])
-    inside = position.return_at(worst) > lower + 2 * ROUNDING
-    inside &= position.return_at(best) < upper - 2 * ROUNDING
+    inside: Any = True
+    if position.lines.has_levels and position.entry_time is not None and not position.sell:
+        upper, lower = position.lines.tightest(through - position.entry_time, peak)
+        worst, best = [], []
+        for leg, ends in zip(position.legs, ranges, strict=True):
+            worst.append(ends[leg.short])
+            best.append(ends[not leg.short])
+        inside = position.return_at(worst) > lower + 2 * ROUNDING
+        inside &= position.return_at(best) < upper - 2 * ROUNDING
     for low, high in ranges if tape.source or tape.shorter else ():
         inside &= high < low * SMALL_RATIO
     return inside
+
+
+def is_quiet(
+    position: Position, tape: Tape, through: int, seen: Sequence[tuple[float, float] | None]
+) -> bool:
+    """Whether nothing can happen by `through`, given the lowest and highest price of each coin."""
+    if not is_idle(position, through):
+        return False
+    lasts = zip(position.last_prices, seen, strict=True)
+    ranges = [(min(x, ends[0]), max(x, ends[1])) if ends else (x, x) for x, ends in lasts]
+    return bool(stays_inside(position, tape, through, ranges, position.watch.peak))
+
+
+class Trades(NamedTuple):
+    """The ticks of all a position's coins, in order of time."""
+
+    times: Ints
+    legs: Ints
+    """Which of its legs each belongs to."""
+    prices: Floats
+
+    @classmethod
+    def merged(cls, ticks: Sequence[Ticks]) -> "Trades":
+        """From each leg's ticks. Ties go by symbol and then by id."""
+        if len(ticks) == 1:
+            return cls(ticks[0].times, np.zeros_like(ticks[0].times), ticks[0].prices)
+        legs = np.repeat(np.arange(len(ticks)), [len(one.times) for one in ticks])
+        times, prices, _ = map(np.concatenate, zip(*ticks, strict=True))
+        order = times.argsort(kind="stable")
+        return cls(times[order], legs[order], prices[order])
+
+    def part(self, first: int, count: int) -> "Trades":
+        rows = slice(first, first + count)
+        return Trades(self.times[rows], self.legs[rows], self.prices[rows])
+
+    def skip_quiet(self, position: Position, tape: Tape, close: int) -> int:
+        """Move a position past the quiet trades that come first, and say how many they are.
+
+        All are before `calm_until`, and in the bar that ends at `close`.
+        """
+        steps, latest, ranges = np.arange(1, len(self.times) + 1), [], []
+        for index, leg in enumerate(position.legs):
+            latest.append(np.maximum.accumulate(steps * (self.legs == index)))
+            after = np.concatenate([[leg.quote.last], self.prices])[latest[-1]]
+            before = np.concatenate([[leg.quote.last], after[:-1]])
+            ranges.append((np.minimum(before, after), np.maximum(before, after)))
+        quiet = stays_inside(position, tape, self.times, ranges, position.watch.peak)
+        count = len(self.times) if np.all(quiet) else int(quiet.argmin())
+        for leg, seen in zip(position.legs, latest, strict=True):
+            if count and (step := seen.item(count - 1)):
+                leg.quote.last, leg.quote.believed_at = self.prices.item(step - 1), close
+        return count
 
 
 @dataclass
