@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import cache
 
 from pennant.strategy.errors import PennantError
 
@@ -86,7 +87,12 @@ def iso(time: int) -> str:
 
 
 def month_start(time: int) -> int:
-    return from_datetime(to_datetime(floor(time, DAY)).replace(day=1))
+    return _month_of_day(time // DAY)
+
+
+@cache
+def _month_of_day(day: int) -> int:
+    return from_datetime(to_datetime(day * DAY).replace(day=1))
 
 
 def months_of(start: int, end: int) -> list[int]:

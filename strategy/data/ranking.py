@@ -60,9 +60,13 @@ def ranks(values: Floats) -> Floats:
 
 def centred_ranks(values: Floats) -> Floats:
     """Each value's rank in its row, less the row's mean rank. Ties share theirs, and NaN stays."""
-    unknown, places = np.isnan(values), np.empty(values.shape)
-    for row, ordered in enumerate(np.sort(values)):
-        places[row] = ordered.searchsorted(values[row]) + ordered.searchsorted(values[row], "right")
+    unknown, places, count = np.isnan(values), np.empty(values.shape), values.shape[1]
+    cells = (values.argsort() + count * np.arange(len(values))[:, None]).ravel()
+    ordered, is_first = values.ravel()[cells], np.ones(values.size + 1, bool)
+    is_first[1:-1], is_first[:: count or 1] = ordered[1:] != ordered[:-1], True
+    edges = is_first.nonzero()[0]
+    firsts, ties = edges[:-1], edges[1:] - edges[:-1]
+    places.ravel()[cells] = (2 * (firsts % (count or 1)) + ties).repeat(ties)
     return np.where(unknown, np.nan, (places - (~unknown).sum(axis=1)[:, None]) / 2)
 
 

@@ -105,5 +105,6 @@ def _ranked(features: Features, among: Bools) -> tuple[Floats, Bools]:
     """The features' ranks at each bar, and which coins were ranked: those with known carry."""
     values = features.select(_RANKED).values.astype(float)
     among = among & np.isfinite(values[..., 0])
-    columns = [ranking.ranks(np.where(among, one, np.nan)) for one in np.moveaxis(values, -1, 0)]
-    return np.nan_to_num(np.stack(columns, axis=-1)), among
+    tables = np.where(among, np.moveaxis(values, -1, 0), np.nan)
+    ranks = ranking.ranks(tables.reshape(-1, among.shape[1])).reshape(tables.shape)
+    return np.nan_to_num(np.moveaxis(ranks, 0, -1)), among

@@ -103,7 +103,8 @@ class FeatureCache:
         for begins, coin in self._market.breaks:
             if begins <= time:
                 usable[times < begins, coin] = False
-        outcome[~usable] = np.nan
+        for label in np.moveaxis(outcome, -1, 0):
+            label[~usable] = np.nan
         features = Features(self._names, values, sigma)
         return TrainingSet(times, features, outcome, usable, self._every * self._market.bar)
 
