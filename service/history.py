@@ -1,6 +1,6 @@
 """The store's data in the shapes that the strategy reads."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from weakref import WeakValueDictionary
@@ -23,9 +23,11 @@ from pennant.strategy.symbols import STABLECOIN, Pair, check_one_quote
 from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration, iso
 from pennant.strategy.wording import did_you_mean, some_of
 
-_TICKS_AT_ONCE, _BARS_AT_ONCE = 130_000, 17_280
+_TICKS_AT_ONCE, _BARS_AT_ONCE, _BARS_FOR_DAYS = 130_000, 17_280, 100_000
 _SPANS_KEPT = 20
 """At least. Random entries go over a stretch again after the strategy."""
+RowReader = Callable[[str, int, int, int], Rows]
+"""As `Store.rows`."""
 
 
 def load_market(
@@ -35,6 +37,7 @@ def load_market(
     start: int,
     end: int,
     side_series: Sequence[SideSeries] | None = None,
+    read: RowReader | None = None,
 ) -> Market:
     """The bars that close in [start, end), with every side series unless they are given."""
     held = {one.symbol: one for one in store.series() if one.symbol in symbols}
@@ -43,7 +46,7 @@ def load_market(
 
     def bars_of(symbol: str) -> Rows:
         oldest = held[symbol].first if symbol in held else end
-        return _with_lookback(store, symbol, bar, first - bar, stop - bar, oldest)
+        return _with_lookback(read or store.rows, symbol, bar, first - bar, stop - bar, oldest)
 
     sides = store.side_series() if side_series is None else side_series
     market = Market.read(bars_of, set(symbols), range(first, stop, bar), sides)
@@ -52,14 +55,16 @@ def load_market(
     return replace(market, listed=listed)
 
 
-def _with_lookback(store: Store, symbol: str, bar: int, start: int, end: int, oldest: int) -> Rows:
+def _with_lookback(
+    read: RowReader, symbol: str, bar: int, start: int, end: int, oldest: int
+) -> Rows:
     """With the earlier bars that these are judged by, however long ago the coin last traded."""
     reach = 2 * LOOKBACK * bar
-    parts = [store.rows(symbol, bar, start - reach, end)]
+    parts = [read(symbol, bar, start - reach, end)]
     earlier = take(parts[0], slice(np.searchsorted(parts[0]["time"], start)))
     while len(parts[-1]["time"]) and start - reach > oldest and traded(earlier).sum() <= LOOKBACK:
         try:
-            parts.insert(0, store.rows(symbol, bar, start - 8 * reach, start - reach))
+            parts.insert(0, read(symbol, bar, start - 8 * reach, start - reach))
         except PennantError:  # What came before is too coarse to make such bars.
             break
         earlier, reach = joined([parts[0], earlier]), 8 * reach
@@ -77,6 +82,7 @@ class StoredHistory:
         self._series = {series.symbol: series for series in store.series()}
         self._on_tape: WeakValueDictionary[int, Market] = WeakValueDictionary()
         """By bar length: one strategy's bars can be the shorter bars of another."""
+        self._days: dict[str, Rows] = {}
         self._kept: dict[tuple[str, int, int], Ticks] = {}
         self._read_ticks = lru_cache(max(2 * len(self._series) + 2, _SPANS_KEPT))(self._load_ticks)
         self._read_bars = lru_cache(2 * len(self._series) + 2)(self._load_bars)
@@ -108,7 +114,7 @@ class StoredHistory:
         return self._read_sides(self.store.side_revision())
 
     def market(self, symbols: Sequence[str], bar: int, start: int, end: int) -> Market:
-        return load_market(self.store, symbols, bar, start, end, self.side_series())
+        return load_market(self.store, symbols, bar, start, end, self.side_series(), self._rows)
 
     def tape(self, market: Market) -> Tape:
         series = [self._series[symbol] for symbol in market.symbols if symbol in self._series]
@@ -132,6 +138,17 @@ class StoredHistory:
         return Tape(
             market, ticks if ticked else None, shorter if any(s.bar < bar for s in series) else None
         )
+
+    def _rows(self, symbol: str, bar: int, start: int, end: int) -> Rows:
+        """A coin's days are all kept if they are quick to read, as a ranking reads them too."""
+        series = self._series.get(symbol)
+        is_small = series and not series.ticks and series.candles <= _BARS_FOR_DAYS
+        if not (bar == DAY and series and is_small) or any(DAY % one for one in series.lengths):
+            return self.store.rows(symbol, bar, start, end)
+        if symbol not in self._days:
+            self._days[symbol] = self.store.rows(symbol, DAY, floor(series.first, DAY), series.last)
+        days = self._days[symbol]
+        return take(days, slice(*days["time"].searchsorted([start, end])))
 
     def _tick_span(self, symbol: str) -> int:
         """Whole hours that hold about `_TICKS_AT_ONCE` of its ticks. Few, as ticks can bunch."""

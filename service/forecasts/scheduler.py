@@ -98,7 +98,7 @@ class ForecastScheduler:
                 while ordered and (left == 1 or len(ordered) > lead or self._has(ordered[0][0])):
                     due, bars = ordered.popleft()
                     for chunk in into_chunks(settings, due):
-                        if len((forecasts := self._take(chunk).between(*span)).times):
+                        if len((forecasts := self._take(chunk, bars.symbols).between(*span)).times):
                             yield bars, forecasts
         finally:
             if self._pool:
@@ -130,12 +130,12 @@ class ForecastScheduler:
     def _has(self, blocks: Sequence[Block]) -> bool:
         return self._awaited.keys().isdisjoint(blocks)
 
-    def _take(self, blocks: Sequence[Block]) -> Forecasts:
+    def _take(self, blocks: Sequence[Block], symbols: tuple[str, ...]) -> Forecasts:
         while self._pool and not self._has(blocks):
             block, forecasts = self._pool.receive()
             self._cache.put(self._awaited.pop(block), forecasts)
             self._arrive(block, forecasts)
-        return Forecasts.join([self._arrived.pop(block) for block in blocks])
+        return Forecasts.join([self._arrived.pop(block).among(symbols) for block in blocks])
 
     def _arrive(self, block: Block, forecasts: Forecasts) -> None:
         self._arrived[block] = forecasts
@@ -211,5 +211,5 @@ def fit_blocks(
         # A refit with too little history gives no model, so this can run into a later block.
         while (not held or held[-1].fit.time < last) and (model := next(models, None)):
             held.append(model)
-        yield block, predict(market, settings, held, *block)
+        yield block, predict(market, settings, held, *block).without_unknown()
         held = [model for model in held if model.fit.time > last]

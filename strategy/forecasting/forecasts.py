@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -75,12 +76,32 @@ class Forecasts:
         )
 
     def of_coins(self, coins: Ints) -> Forecasts:
-        return replace(
-            self,
-            symbols=tuple(self.symbols[coin] for coin in coins.tolist()),
-            outputs={name: values.take(coins, 1) for name, values in self.outputs.items()},
-            **{name: getattr(self, name).take(coins, 1) for name in self.ARRAYS[2:]},
-        )
+        symbols = tuple(self.symbols[coin] for coin in coins.tolist())
+        return self._with_columns(symbols, lambda table: table.take(coins, 1))
+
+    def without_unknown(self) -> Forecasts:
+        """Without the coins that are all NaN. Most of a universe's are out of it for months."""
+        tables = [*(getattr(self, name) for name in self.ARRAYS[2:]), *self.outputs.values()]
+        unknown = [np.isnan(one).all(axis=0).reshape(len(self.symbols), -1) for one in tables]
+        return self.of_coins(np.flatnonzero(~np.hstack(unknown).all(axis=1)))
+
+    def among(self, symbols: tuple[str, ...]) -> Forecasts:
+        """With a column for each of these, which include its own coins. The others are NaN."""
+        if symbols == self.symbols:
+            return self
+        coins = [symbols.index(symbol) for symbol in self.symbols]
+
+        def widened(table: Floats) -> Floats:
+            wide = np.full((len(table), len(symbols), *table.shape[2:]), np.nan, table.dtype)
+            wide[:, coins] = table
+            return wide
+
+        return self._with_columns(symbols, widened)
+
+    def _with_columns(self, symbols: tuple[str, ...], change: Callable[[Any], Any]) -> Forecasts:
+        outputs = {name: change(values) for name, values in self.outputs.items()}
+        tables = {name: change(getattr(self, name)) for name in self.ARRAYS[2:]}
+        return replace(self, symbols=symbols, outputs=outputs, **tables)
 
     @classmethod
     def join(cls, parts: Sequence[Forecasts]) -> Forecasts:
