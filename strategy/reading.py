@@ -4,7 +4,7 @@ The generated config file, the refusal of a setting that would change nothing, t
 search and a strategy's digest all come from `keys_read`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from pennant.strategy.constraints import Constraint
@@ -89,7 +89,8 @@ def keys_read(
         wanted += _for_forecasts(settings)
     values = values_of(settings)
     sections = {key.partition(".")[0] for key in values} - {"gates", "constraints"}
-    return {key for key in values if within(key, wanted)} | {*wanted} - sections
+    named = {*wanted}
+    return {key for key in values if within(key, named)} | named - sections
 
 
 def _for_forecasts(settings: Settings) -> Iterator[str]:
@@ -117,6 +118,8 @@ def _of_a_listed_part(part: Plugin, place: str) -> list[str]:
     return [*part.reads, *(f"{place}.{name}" for name in type(part).model_fields)]
 
 
-def within(key: str, wanted: Iterable[str]) -> bool:
+def within(key: str, wanted: Container[str]) -> bool:
     """Whether a key is one of these, or stands under one."""
-    return any(f"{key}.".startswith(f"{one}.") for one in wanted)
+    while key and key not in wanted:
+        key = key.rpartition(".")[0]
+    return bool(key)

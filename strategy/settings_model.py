@@ -56,8 +56,10 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted key. The caps are one setting, since users choose their keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        is_group = isinstance(value, Mapping) and value and name not in (*WHOLE, "caps")
-        flat |= flattened(value, f"{prefix}{name}.") if is_group else {prefix + name: value}
+        if hasattr(value, "items") and value and name not in (*WHOLE, "caps"):
+            flat |= flattened(value, f"{prefix}{name}.")
+        else:
+            flat[prefix + name] = value
     return flat
 
 

@@ -188,7 +188,9 @@ class ConfigSource:
             if not (strategy := made(config, name, self.rule if name in run else None)):
                 continue
             unread = own_unread(config, strategy, flattened(named.get(name, {})), before)
-            new = differing(strategy.settings, settings_or_defaults(before, name), unread)
+            new = unread and differing(
+                strategy.settings, settings_or_defaults(before, name), unread
+            )
             if refused := [unread[key] for key in sorted(new) if not switched_off(strategy, key)]:
                 raise PennantError("; ".join(refused))
             entry = flattened((written.get("strategies") or {}).get(name) or {})

@@ -119,6 +119,8 @@ def own_unread(
     One that could be taken for a loss limit, or for an option of its name, is named at any value.
     """
     name, unread = strategy.name, {*keys} - strategy.reads
+    if not unread:
+        return {}
     found = differing(strategy.settings, settings_or_defaults(before, name), unread)
     found |= {
         key
