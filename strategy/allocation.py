@@ -104,7 +104,7 @@ class Allocator:
         others = sum((Exposure.in_book(book, n) for n in rest if n not in self.pending), coming)
 
         def tried(instruction: Instruction) -> Exposure:
-            submit(trial := book.copy(), instruction, capital)
+            submit(trial := book.for_trial(name), instruction, capital)
             return Exposure.in_book(trial, name)
 
         mine = tried(instruction)

@@ -63,6 +63,19 @@ class Book:
             exposures=[replace(one, held=one.held[:]) for one in self.exposures],
         )
 
+    def for_trial(self, strategy: str) -> "Book":
+        """A copy that only `strategy`'s orders may be placed in, as it shares the rest."""
+        return replace(
+            self,
+            positions=[
+                p.copy() if p.strategy == strategy or p.selling else p for p in self.positions
+            ],
+            bids={name: one.copy() if name == strategy else one for name, one in self.bids.items()},
+            proceeds=dict(self.proceeds),
+            events=[],
+            announces=False,
+        )
+
     def earn(self, owner: str, rate: float, start: int) -> None:
         """Let its idle cash earn this yearly rate, from `start` or from its clock if later."""
         self.owner = owner
