@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 
 from pennant.service.cli import main
 from pennant.service.store import Store
+from tests.service.live.midnight import Night
 
 
 @pytest.fixture(autouse=True)
@@ -43,3 +46,24 @@ def real_ticks(real_data, tmp_path_factory):
     root = tmp_path_factory.mktemp("real")
     assert main(["import", str(real_data / "ticks"), "--data", str(root)]) == 0
     return Store(root)
+
+
+@pytest.fixture(scope="session")
+def earlier_store(tmp_path_factory):
+    return Store(tmp_path_factory.mktemp("earlier") / "data")
+
+
+@pytest.fixture
+def history_is_stored(store, earlier_store, no_waits_or_worker_processes):
+    """The store has the past of a usual `Night`, for a test that is not about fetching that."""
+    if not earlier_store.root.exists():
+        night = Night(earlier_store, start=-900, fall=None)
+
+        async def script():
+            night.serve()
+            await night.invested()
+            await night.until(-830)
+
+        night.play(script)
+        night.lose_journal()
+    shutil.copytree(earlier_store.root, store.root)

@@ -87,7 +87,7 @@ class Night:
                 midnight,
                 fall and self.at(fall),
                 self.halts.get(symbol, (0, 0)),
-                market.get("every", 3),
+                market.get("every", 5),
                 chance,
                 until,
             )
@@ -96,7 +96,7 @@ class Night:
         self.funding = market.get("funding")
         """By symbol, its payments. With these, the market is one of perpetuals."""
         self.replies, self.alerts, self.seen, self.watchers = [], [], {}, []
-        self._reported, self._running = Reported(), None
+        self._reported, self._running, self._read_at = Reported(), None, None
 
     def at(self, seconds):
         return self.midnight + int(seconds * SECOND)
@@ -138,12 +138,13 @@ class Night:
         def post_and_look(snapshot):
             """A status that lasts only an instant could be polled too."""
             post(snapshot)
+            self._read_at = None
             if snapshot.accounts["portfolio"].health.status != self.replies[-1].status:
                 self.replies.append(self.portfolio)
 
         self.snapshots.post = post_and_look
         self._detector = AlertDetector(self.snapshots, self._reported, time.monotonic())
-        self._running = asyncio.create_task(service.run())
+        self._running, self._read_at = asyncio.create_task(service.run()), None
         self._poll()
 
     @cached_property
@@ -179,9 +180,11 @@ class Night:
     async def wait(self, condition, within=60, step=0.5):
         """The first reply that meets the condition."""
         deadline = self.now + within
-        while not condition(portfolio := self.portfolio):
+        portfolio = self.portfolio
+        while not condition(portfolio):
             assert self.now < deadline, portfolio.model_dump_json(indent=1, exclude={"positions"})
             await self.until(self.now + step / 2, step)
+            portfolio = self.replies[-1]
         return portfolio
 
     async def invested(self, within=60):
@@ -220,6 +223,9 @@ class Night:
             return
         if self._running.done():
             self._running.result()
+        if self._read_at is not None and self.now < self._read_at + 1:
+            return  # Nothing has been posted since, and the reply has hardly aged.
+        self._read_at = self.now
         self.replies.append(reply := self.portfolio)
         for event in self.snapshots.events(len(self.seen), 1000, "portfolio"):
             self.seen[event.id] = event, self.now

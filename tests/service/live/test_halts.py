@@ -12,6 +12,7 @@ def alerts_of(night, words):
     return [moment for moment, text in night.alerts if words in text]
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_it_is_told_at_once_marked_down_and_not_bid_for_also_after_a_restart(store):
     night = Night(store, start=-260, fall=-100, halts={B: (-240, 50)})
 
@@ -54,6 +55,7 @@ def test_it_is_told_at_once_marked_down_and_not_bid_for_also_after_a_restart(sto
     assert [e.reason for e, _ in night.seen.values() if e.action == "withdraw"][:1] == ["halted"]
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_exits_that_fall_due_in_a_halt_wait_for_it_to_end_and_get_a_real_price(store):
     """The halt comes after the fall, so both strategies want to sell at midnight."""
     back = 14 * 3600
@@ -101,6 +103,7 @@ def test_a_halted_coin_is_not_bought_until_it_has_traded_again(store):
     assert night.published("buy", "trend")[B] > -420  # Its first minute has given a price.
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_a_coin_that_stays_halted_for_thirty_days_counts_as_delisted(store):
     later = 31 * DAYS
     night = Night(store, start=-500, fall=None, halts={B: (-420, 2 * later)})

@@ -248,6 +248,7 @@ MENDED = 75
 
 
 @pytest.mark.parametrize("seed", range(RUNS))
+@pytest.mark.usefixtures("history_is_stored")
 def test_one_coins_troubles_hold_up_no_other_coins_exit(store, seed):
     """One coin's requests fail and its stream falls silent, and another may be halted.
 

@@ -83,7 +83,7 @@ def told(night, after):
 
 def test_at_another_scale_and_through_a_pause_it_trades_as_a_backtest_does(store, monkeypatch):
     wants = {-2: {A: 0.6}, -1: {A: 0.2, B: 0.6}, 1: {A: 0.4, B: 0.4}, 2: {B: 0.1}}
-    settings, night = scripted(wants, [-2, -1, 1, 2]), Night(store, -150, 70, until=200)
+    settings, night = scripted(wants, [-2, -1, 1, 2]), Night(store, -150, 70, until=200, every=3)
     edit(scale=3)
 
     async def script():

@@ -20,6 +20,7 @@ def assert_all_was_sold(night, by, coins=MEMBERS):
 @pytest.mark.parametrize(
     ("coin", "failure"), [(OUTSIDER, "500"), *((B, one) for one in (*FAILURES, "unknown"))]
 )
+@pytest.mark.usefixtures("history_is_stored")
 def test_trend_sells_at_midnight_though_one_coins_missed_trades_cannot_be_fetched(
     store, coin, failure
 ):
@@ -45,6 +46,7 @@ def test_trend_sells_at_midnight_though_one_coins_missed_trades_cannot_be_fetche
 
 
 @pytest.mark.parametrize("candles", [True, False], ids=["with candles", "with none"])
+@pytest.mark.usefixtures("history_is_stored")
 def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, candles):
     night = Night(store, start=-250, fall=-130)
 
@@ -80,6 +82,7 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
     assert len(store.bars(B, MINUTE, night.at(-240), night.at(0))) == 4
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_the_time_after_a_coin_was_dropped_is_not_stored_as_having_had_no_trades(store):
     night = Night(store, start=-268, fall=None)
 
@@ -95,6 +98,7 @@ def test_the_time_after_a_coin_was_dropped_is_not_stored_as_having_had_no_trades
     night.assert_nothing_false_is_stored()
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_complete(store):
     night = Night(store, start=-268, fall=None, every=1)
 
@@ -115,6 +119,7 @@ def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_com
     assert not store.missing(A, night.at(-260), night.at(-230), ticks=True)
 
 
+@pytest.mark.usefixtures("history_is_stored")
 def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(store, monkeypatch):
     night = Night(store, start=-140, fall=-100, every=1)
     for trade in night.trades[OUTSIDER]:
@@ -154,6 +159,7 @@ def test_in_a_quiet_market_one_coins_failing_checks_do_not_stop_the_clock(store)
 
 
 @pytest.mark.parametrize("failure", FAILURES)
+@pytest.mark.usefixtures("history_is_stored")
 def test_after_a_long_downtime_one_coins_history_holds_up_no_other_coins_sale(store, failure):
     back = 3 * 3600
     night = Night(store, start=-140, fall=-60, until=back + 200, every=6)
