@@ -10,7 +10,7 @@ demo: .venv/installed
 
 # Some tests wait for a process or a thread, so two more workers than cores keep the cores busy.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 2)) --dist worksteal \
+	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 2)) --dist loadfile --no-loadscope-reorder \
 		--ignore tests/challengers --ignore tests/docs --ignore tests/under_freqtrade
 
 test-docs: .venv/installed-challengers

@@ -1,22 +1,43 @@
 import gc
+import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from pennant.service.systems import keep_freed_memory
+from tests.scheduling import ByFile, turn_of
+
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # The tests start a hundred processes, and each would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
-gc.set_threshold(100_000)  # As the command does.
+# As the command does.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+gc.set_threshold(100_000)
+keep_freed_memory()
+
+# Stores and journals sync each write, which costs nothing in memory. A container has too little.
+MEMORY = "/dev/shm"
+if os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 4 * 2**30:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 REAL_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFile(config, log) if config.option.dist == "loadfile" else None
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=turn_of)
 
 
 def pytest_collection_finish():
@@ -59,3 +80,11 @@ def all_random_entries(few_random_entries, monkeypatch):
 def in_an_empty_folder(tmp_path, monkeypatch):
     """No test reads the checkout's config.yaml or writes a store beside it."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def logging_is_put_back(monkeypatch):
+    """A command's handler would go on writing to the closed stream of the test that ran it."""
+    monkeypatch.setattr(logging.root, "handlers", list(logging.root.handlers))
+    yield
+    logging.getLogger("pennant").setLevel(logging.NOTSET)

@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.linear_model import Ridge
 
 import pennant
 from pennant.strategy.results.timing import share_as_good, shifted_gains
@@ -100,6 +100,8 @@ def test_a_rule_may_be_a_class_or_an_instance(rule, options, share):
 
 
 def test_gates_exits_and_regressors_come_straight_from_a_program():
+    from sklearn.linear_model import Ridge  # At the top, each worker would spend a second on it.
+
     class Mornings(pennant.Gate):
         def check(self, view, weights, record):
             return view.now.hour < 12
@@ -163,7 +165,7 @@ def test_a_few_long_holds_on_noise_pass_no_more_often_than_the_level():
         ({"weights": weights({"2025-01-06": (1, 0)}), "rule": Always}, "give only one"),
         ({"settings": {"costs.fees": 0}}, "did you mean costs.fee"),
         ({"strategy": "treshold"}, "did you mean threshold"),
-        ({"rule": Ridge}, "must be a subclass of pennant.Rule"),
+        ({"rule": Fraction}, "must be a subclass of pennant.Rule"),
         ({"rule": Always, "settings": {"rule.options.shar": 1}}, "not one of its options: share"),
         ({"start": "2026-01-01", "end": "2026-02-01"}, "it covers 2025-01-01"),
         ({"rule": Always, "settings": {"data.bar": "1min"}}, "{'data.bar': '5min'}"),

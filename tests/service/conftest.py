@@ -25,12 +25,14 @@ def certificates_are_read_once(monkeypatch):
     monkeypatch.setattr(ssl, "create_default_context", context)
 
 
-@pytest.fixture(autouse=True)
-def without_sklearn(monkeypatch):
+@pytest.fixture(scope="module", autouse=True)
+def without_sklearn():
     """As in a user's install. Where XGBoost finds it, each process that fits starts 1.5 s later."""
     folder = str(Path(__file__).with_name("without_sklearn"))
-    monkeypatch.syspath_prepend(folder)
-    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture
