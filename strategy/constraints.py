@@ -7,7 +7,7 @@ each holds its own amounts. A rule that optimises can also put `view.limits` int
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -48,15 +48,13 @@ def limits_of(
 ) -> Limits:
     """The caps and these constraints over the view's coins. One that fails is never met."""
     caps, exposure = view.settings.portfolio.caps, view.settings.sizing.exposure
-    names = [pair.names(symbol) for symbol, pair in read_pairs(view.symbols).items()]
-    groups = [[not own.isdisjoint(group.split(",")) for own in names] for group in caps]
-    table = np.array(groups, float).reshape(len(caps), len(names))
-    limits = Limits(table, np.array([*caps.values()], float), exposure, np.zeros(len(names)))
+    groups, count = _groups(view.symbols, tuple(caps)).copy(), len(view.symbols)
+    limits = Limits(groups, np.array([*caps.values()], float), exposure, np.zeros(count))
     if not constraints:
         return limits
     import cvxpy as cp
 
-    held, found = cp.Variable(len(names)), []
+    held, found = cp.Variable(count), []
     for one in constraints:
         try:
             found += caller.ask(one, partial(_ask, one, view, held))
@@ -64,6 +62,14 @@ def limits_of(
             failed(error)
             found.append(held <= -1)
     return replace(limits, held=held, constraints=found)
+
+
+@lru_cache(maxsize=64)
+def _groups(symbols: tuple[str, ...], caps: tuple[str, ...]) -> Floats:
+    """Shape (caps, coins): 1 where a cap counts a coin."""
+    names = [pair.names(symbol) for symbol, pair in read_pairs(symbols).items()]
+    groups = [[not own.isdisjoint(group.split(",")) for own in names] for group in caps]
+    return np.array(groups, float).reshape(len(caps), len(names))
 
 
 def _ask(constraint: Constraint, view: View, held: "cvxpy.Variable") -> list["cvxpy.Constraint"]:
