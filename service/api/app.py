@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from importlib.metadata import version
 
-from fastapi import APIRouter, Depends
+from fastapi import Depends
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.datastructures import Headers
@@ -50,14 +50,16 @@ def create_app(
     # The scheme checks nothing: it gives the OpenAPI page its Authorize button.
     scheme = [Depends(HTTPBearer(auto_error=False))] if token else []
     denied = {401: "The token is missing or wrong"} if token else {403: "Asked by another site"}
-    api = APIRouter(
-        dependencies=[Depends(gate(token)), *scheme],
-        responses=refusals(denied | {422: "Bad input"}),
-    )
-    api.include_router(signal_routes(publisher, market, config, connections, closing))
-    api.include_router(backtest_routes(config, store, jobs, connections, limits))
-    api.include_router(view_routes(publisher, market, config, store))
-    app.include_router(api)
+    for routes in (
+        signal_routes(publisher, market, config, connections, closing),
+        backtest_routes(config, store, jobs, connections, limits),
+        view_routes(publisher, market, config, store),
+    ):
+        app.include_router(
+            routes,
+            dependencies=[Depends(gate(token)), *scheme],
+            responses=refusals(denied | {422: "Bad input"}),
+        )
     add_page(app)
     explain_problems(app, market)
     return enveloped(app, market)
