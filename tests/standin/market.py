@@ -1,5 +1,7 @@
 """One symbol's trades, and the klines that follow from them. It shares no code with the product."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 
@@ -42,6 +44,12 @@ def funding_every(start, end, interval, seed=0):
     times = np.arange((start // interval + 1) * interval, end + 1, interval)
     rates = np.random.default_rng(seed).normal(1e-4, 3e-4, len(times)).round(8)
     return pd.DataFrame({"time": pd.to_datetime(times, utc=True), "value": rates})
+
+
+@lru_cache(1)
+def _as_text(*values):
+    """In a quiet market, most klines are the same as the one before."""
+    return [f"{value:.8f}" for value in values]
 
 
 class Market:
@@ -138,7 +146,10 @@ class Market:
             return np.array([], dtype=np.int64)
         end = min(end, known[-1]) if self.stopped else end
         opens = np.arange(max(-(-start // length) * length, known[0]), end + 1, length)
-        return opens[~self._halted(opens) | ((length > MINUTE_MS) & np.isin(opens, known))]
+        halted = self._halted(opens)
+        if length > MINUTE_MS:
+            halted[halted] = ~np.isin(opens[halted], known)
+        return opens[~halted]
 
     def klines(self, opens, now, length=MINUTE_MS):
         """Rows as REST gives them. The one that holds `now` is still forming."""
@@ -153,7 +164,7 @@ class Market:
         values[empty, :4] = known["close"].to_numpy()[before, None]
         rows = []
         for time, row in zip(opens.tolist(), values.tolist(), strict=True):
-            text = [f"{value:.8f}" for value in row]
+            text = _as_text(*row)
             close_time = time + length - 1
             rows.append([time, *text[:5], close_time, text[5], int(row[6]), *text[7:], "0"])
         return rows

@@ -142,10 +142,12 @@ def answering(publisher, config, store_root):
 
 
 def until(condition, seconds=240):
-    deadline = time.monotonic() + seconds
+    """It asks ever less often, since asking takes the processor from what it waits for."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, "the condition never came true"
+        time.sleep(min(0.02 + waited / 10, 0.25))
     return value
 
 

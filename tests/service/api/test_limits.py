@@ -70,9 +70,9 @@ def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
     store_root, monkeypatch
 ):
     monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: 0))
-    with serving(store_root, greedy("spin", {"server.max_work": "8s"})) as served:
+    with serving(store_root, greedy("spin", {"server.max_work": "5s"})) as served:
         reply = served.client.post("/backtest", json=RANGE)
-    assert "8s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
+    assert "5s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
     assert fitters()
     until(lambda: not alive(filter(None, fitters())), 20)
 

@@ -121,8 +121,9 @@ class Night:
         with pytest.MonkeyPatch.context() as patch:
             # Replies that differ only in their prices would be most of the cost.
             patch.setattr(live_loop, "_PULSE_SECONDS", 1)
-            # So would deliveries with no trade in them. One that has a trade still comes at once.
+            # So would deliveries with no trade in them. One with a trade waits a step at most.
             patch.setattr(merge, "_IDLE_SECONDS", 1)
+            patch.setattr(merge, "_STEP_SECONDS", 0.1)
             self.exchange = VirtualExchange(patch, self.trades, self.halts, funding=self.funding)
             with virtual_clock(self.at(self.start)) as self._loop:
                 asyncio.run(whole())

@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import dataclass
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import httpx
 import pandas as pd
@@ -39,6 +40,23 @@ class _Clock:
     now = property(lambda _: time.time_ns())
 
 
+class _Client(httpx.AsyncClient):
+    """It builds no request for what is asked every second, as that costs more than the answer."""
+
+    def __init__(self, answer):
+        async def handle(request):
+            return await answer(request.url.path, dict(request.url.params))
+
+        super().__init__(transport=httpx.MockTransport(handle))
+        self._answer = answer
+
+    async def get(self, url, params=None):
+        if not url.endswith(("/time", "/aggTrades")):
+            return await super().get(url, params=params)
+        query = {name: str(value) for name, value in (params or {}).items()}
+        return await self._answer(urlsplit(url).path, query)
+
+
 class VirtualExchange:
     """`trades` has each symbol's prints. The stand-in gives REST's answers, with no socket."""
 
@@ -57,9 +75,8 @@ class VirtualExchange:
         for symbol, own in trades.items():
             self.truth.markets[symbol].stamp[:] = [trade.stamp // MILLISECOND for trade in own]
         self._rest = self.truth.rest_server()
-        client, transport = httpx.AsyncClient, httpx.MockTransport(self._answer)
         patch.setattr(httpx, "create_ssl_context", lambda: None)
-        patch.setattr(httpx, "AsyncClient", lambda **_: client(transport=transport))
+        patch.setattr(httpx, "AsyncClient", lambda **_: _Client(self._answer))
         patch.setattr(stream, "connect", self._connect)
 
     def cut(self):
@@ -99,16 +116,15 @@ class VirtualExchange:
 
         return SimpleNamespace(recv=recv, send=send, transport=SimpleNamespace(abort=lambda: None))
 
-    async def _answer(self, request):
+    async def _answer(self, path, query):
         await asyncio.sleep(0.03)
-        now, query = time.time_ns(), dict(request.url.params)
-        endpoint = request.url.path.rpartition("/")[2]
+        now, endpoint = time.time_ns(), path.rpartition("/")[2]
         if now < self.banned_until:
             wait = str((self.banned_until - now) // SECOND + 1)
             return httpx.Response(418, headers={"Retry-After": wait})
         if failure := self.failing.get((endpoint, query.get("symbol"))):
             return await _fail(failure)
-        status, body, _ = self._rest.answer(request.url.path, query)
+        status, body, _ = self._rest.answer(path, query)
         if status == 200 and endpoint == "exchangeInfo":
             info = json.loads(body)
             for row in info["symbols"]:
