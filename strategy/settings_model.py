@@ -56,7 +56,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted key. The caps are one setting, since users choose their keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        if hasattr(value, "items") and value and name not in (*WHOLE, "caps"):
+        if isinstance(value, Mapping) and value and name not in (*WHOLE, "caps"):
             flat |= flattened(value, f"{prefix}{name}.")
         else:
             flat[prefix + name] = value
@@ -147,7 +147,8 @@ Coins = Annotated[Symbols, BeforeValidator(_word_by_word)]
 def _by_group(value: object) -> object:
     """Spell each group one way, as `DOGE,SHIB`. A later cap on it wins, and null takes it off."""
     caps = flattened(value) if isinstance(value, dict) else {}
-    if (value and not caps) or any(isinstance(cap, list) for cap in caps.values()):
+    is_table = hasattr(value, "shape")  # A pandas Series is neither true nor false.
+    if is_table or (value and not caps) or any(isinstance(cap, list) for cap in caps.values()):
         raise ValueError("give each coin or group its share, like {BTC: 0.2, DOGE SHIB: 0.05}")
     caps = {_group(str(names)): cap for names, cap in caps.items()}
     if "" in caps:
