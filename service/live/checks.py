@@ -119,7 +119,8 @@ class LiveChecks:
         journal, fits, settings = self._context.journal, runner.fits, runner.strategy.settings
         if error := self.feed_error or runner.error:
             yield paused(f"of an error: {error}")
-        for task, error in self._exchange.failures.items():
+        # A decision reads these on its thread, while the event loop may change them.
+        for task, error in self._exchange.failures.copy().items():
             failed = f"the task that {task} has failed: {error}"
             yield paused(failed, yes_no("task", False, failed, "background task", SERVICE))
         if runner.stage:

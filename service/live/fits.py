@@ -148,9 +148,10 @@ class Fits:
                         await other.wait_for(other._schedule.allowed)
 
     async def _fit(self, course: Course, times: range) -> None:
+        self._outdated = False  # Before any wait: after `start_over`, earlier times come first.
         await self._store_through(times[-1])
         await self._give_way(course.settings.model.delay / SECOND / 4)
-        began, self._outdated, schedule = time.monotonic(), False, self._schedule
+        began, schedule = time.monotonic(), self._schedule
 
         def take(news: Refit | Leak) -> None:
             nonlocal began
