@@ -1,4 +1,4 @@
-"""The fitting process's side: each model's walk forward, kept alive between refits."""
+"""The fitting process's side: a model's walk forward, kept for as long as the process lives."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

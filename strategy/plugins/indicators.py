@@ -59,7 +59,7 @@ class Bars:
         self.times, self._side_window = self._bars.times, settings.model.side_window
 
     def array(self, column: str) -> Floats:
-        """One column as a fresh array of shape (bars, coins)."""
+        """One column, or `funding`, as a fresh array of shape (bars, coins)."""
         if column == "funding":
             return self._funding()
         if column not in PUBLIC_COLUMNS:

@@ -205,7 +205,7 @@ class Year(Schema):
     net_return: float
     """The change in the equity, after costs."""
     daily_sharpe: float | None
-    """From its daily returns, scaled to a year."""
+    """From its daily returns, scaled to a year. Null with under ten of them."""
     max_drawdown_from_lows: float
     """Its largest fall from a peak, with each holding at its bar's low."""
     btc: float | None

@@ -64,7 +64,7 @@ class Book:
         )
 
     def for_trial(self, strategy: str) -> "Book":
-        """A copy that only `strategy`'s orders may be placed in, as it shares the rest."""
+        """A copy in which to try `strategy`'s orders. It shares the rest, so never advance it."""
         return replace(
             self,
             positions=[
