@@ -33,8 +33,8 @@ def rows(race: Race) -> Iterator[Row]:
     pennant("import", store, *files)
     pennant("import", store, *rates, "--funding")
 
-    words = "--strategy", "neutral", "--start", start.date(), "--end", END.date()
-    words += (*settings("feed.market=perpetual"),)
+    span = "--start", start.date(), "--end", END.date(), *settings("feed.market=perpetual")
+    words = "--strategy", "neutral", *span
     cold, cached = (race.backtest(store, *words, cold=cold) for cold in (True, False))
     hourly = daily = None
     if not race.alone:
@@ -51,3 +51,7 @@ def rows(race: Race) -> Iterator[Row]:
     if daily:
         yield "The same, where the peer reads only daily candles", cached, daily
     yield "The same, cold: Pennant fits its models, and the peer has none", cold, hourly
+    words = "--strategy", "portfolio", *span
+    race.once(*race.pennant, "backtest", "--data", store, *words)
+    whole = race.backtest(store, *words, cold=False)
+    yield "The portfolio of three strategies on them, forecasts cached", whole, None
