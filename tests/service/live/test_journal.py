@@ -191,6 +191,8 @@ def test_the_format_holds_every_field_that_a_restart_needs():
         "late_before",
         "max_leverage",
         "owner",
+        "symbols",
+        "announces",
     }
 
 

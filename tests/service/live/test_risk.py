@@ -113,6 +113,7 @@ def test_at_another_scale_and_through_a_pause_it_trades_as_a_backtest_does(store
     night.play(script)
     paused = [yes_no("trading", False, "Paused", "trading")]
     during = range(night.at(-100), night.at(20))
+    monkeypatch.setattr(Failures, "__len__", lambda _: 1)  # With no failure, none is asked for.
     monkeypatch.setattr(Failures, "vetoes", lambda _, name, close: paused * (close in during))
     assert assert_as_in_a_backtest(night, settings, 180).risk.cut_by == "cash"
     assert ("fill", "bid") in told(night, 20)
