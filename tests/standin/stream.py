@@ -16,6 +16,7 @@ from tests.standin.market import MS
 from tests.standin.rest import BLOCKED
 from tests.virtual_time import VirtualLoop
 
+POLL_SECONDS = 0.002
 CHUNK = 2000
 
 
@@ -148,7 +149,7 @@ class Link:
                 while self._replies and self._replies[0][0] <= self.position:
                     self._write([self._replies.popleft()[1]])
                 await self.socket.drain()
-                await asyncio.sleep(0 if end < self.server.published() else 0.002)
+                await asyncio.sleep(0 if end < self.server.published() else POLL_SECONDS)
 
     def _publish(self, span):
         server = self.server

@@ -25,6 +25,12 @@ def a_small_reserve(monkeypatch):
     monkeypatch.setattr("pennant.service.journal.disk._RESERVE_BYTES", 2**16)
 
 
+@pytest.fixture(autouse=True)
+def the_stream_looks_for_trades_less_often(monkeypatch):
+    """Only the feed's tests and the benchmarks need it to do so 500 times a second."""
+    monkeypatch.setattr("tests.standin.stream.POLL_SECONDS", 0.01)
+
+
 @pytest.fixture
 def real_workers(real_clock):
     """For a test that is about the fitting or the recording process."""
