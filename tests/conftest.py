@@ -23,7 +23,8 @@ keep_freed_memory()
 
 # Stores and journals sync each write, which costs nothing in memory. A container has too little.
 MEMORY = "/dev/shm"
-if os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 4 * 2**30:
+is_roomy = os.access(MEMORY, os.W_OK) and shutil.disk_usage(MEMORY).free > 4 * 2**30
+if is_roomy and not os.statvfs(MEMORY).f_flag & os.ST_NOEXEC:
     os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", MEMORY)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

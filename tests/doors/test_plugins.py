@@ -181,6 +181,7 @@ class Forecaster(pennant.Forecaster):
     def build(self, history, time):
         fault(time)
 """
+WAITS = "__import__('time').sleep(0.01)"
 DOORS = {
     "Rule": {"rule.entry": "own"},
     "Gate": {"gates": ["own"]},
@@ -191,9 +192,9 @@ DOORS = {
 
 
 @pytest.mark.parametrize("door", DOORS)
-@pytest.mark.parametrize("fault", ["1 / 0", "pass"], ids=["raises", "hangs"])
+@pytest.mark.parametrize("fault", ["1 / 0", WAITS], ids=["raises", "hangs"])
 def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, door, fault):
-    if fault == "pass":
+    if fault == WAITS:
         limit = (streams, "FIT_SECONDS") if door == "Forecaster" else (run, "PLUGIN_SECONDS")
         monkeypatch.setattr(*limit, 1)
     strategies = {"faulty": DOORS[door] | {"capital": 0.5}, "threshold": {"capital": 0.5}}
@@ -201,7 +202,7 @@ def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, 
     data = pennant.open_store()
     span = "2025-01-06T18:00", "2025-01-07T14:00"
     runs = pennant.compare(data, *span, strategies=["faulty", "threshold", "portfolio"])
-    cause = "has hung" if fault == "pass" else "own.py, line 6): ZeroDivisionError"
+    cause = "has hung" if fault == WAITS else "own.py, line 6): ZeroDivisionError"
     for name in ("faulty", "portfolio"):
         assert "No verdict" in runs[name].verdict
         assert cause in runs[name].verdict
