@@ -39,7 +39,7 @@ def complaints():
 
 
 @pytest.fixture
-def page(browser, complaints):
+def page(browser, complaints, port):
     """The last test's tab, unless that closed it, as one that installs a clock must.
 
     A tab compiles Plotly for two seconds, and then not again while it comes from the same URL.
@@ -57,6 +57,10 @@ def page(browser, complaints):
         browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
     (context,) = browser.contexts
     (tab,) = context.pages
+    # `leave` misses what a page kept if its test had already gone elsewhere.
+    kept = {"origin": f"http://127.0.0.1:{port}", "storageTypes": "local_storage"}
+    (session := context.new_cdp_session(tab)).send("Storage.clearDataForOrigin", kept)
+    session.detach()
     context.set_default_timeout(PATIENCE_MS)
     context.set_offline(False)
     tab.set_viewport_size({"width": 1280, "height": 720})
