@@ -213,9 +213,9 @@ class Merge:
                     break
                 # Always a pause, so that the sockets are read however slow the consumer is.
                 await asyncio.sleep(_STEP_SECONDS)
-                if not self._mark.maturing:
+                if (wait := min(self._mark.seconds_to_next_step(), _IDLE_SECONDS)) > 0:
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(_IDLE_SECONDS):
+                        async with asyncio.timeout(wait):
                             await self._news.wait()
             if not source.cancelled():
                 source.result()

@@ -1,11 +1,12 @@
 """How far a stream that several coins share has come, and when it got there."""
 
+import math
 import time
 from bisect import bisect_right
 from collections import deque
 from operator import itemgetter
 
-from pennant.strategy.times import MILLISECOND
+from pennant.strategy.times import MILLISECOND, SECOND
 
 _STEPS_KEPT = 6000
 """A minute's worth at the least, as a step is taken for each batch."""
@@ -18,7 +19,7 @@ class Watermark:
         self.time = self.newest = 0
         self._window = window
         # Both pair a moment on the monotonic clock with an exchange time.
-        self.maturing: deque[list[int]] = deque()
+        self._maturing: deque[list[int]] = deque()
         self._steps: deque[tuple[int, int]] = deque(maxlen=_STEPS_KEPT)
 
     def reach(self, exchange_time: int) -> bool:
@@ -26,16 +27,19 @@ class Watermark:
         if exchange_time <= self.newest:
             return False
         self.newest, due = exchange_time, time.monotonic_ns() + self._window
-        if self.maturing and due - self.maturing[-1][0] < MILLISECOND:
-            self.maturing[-1][1] = exchange_time
+        if self._maturing and due - self._maturing[-1][0] < MILLISECOND:
+            self._maturing[-1][1] = exchange_time
             return False
-        self.maturing.append([due, exchange_time])
+        self._maturing.append([due, exchange_time])
         return True
+
+    def seconds_to_next_step(self) -> float:
+        return (self._maturing[0][0] - time.monotonic_ns()) / SECOND if self._maturing else math.inf
 
     def mature(self, clock: int) -> None:
         before = self.time
-        while self.maturing and self.maturing[0][0] <= clock:
-            self.time = self.maturing.popleft()[1]
+        while self._maturing and self._maturing[0][0] <= clock:
+            self.time = self._maturing.popleft()[1]
         if self.time > before:
             self._steps.append((clock, self.time))
 
