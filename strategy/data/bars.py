@@ -140,8 +140,10 @@ def bars_at(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
 
 def as_bars(candles: pd.DataFrame) -> pd.DataFrame:
     """Give candles every bar column, leaving what they lack missing."""
-    bars = candles.reindex(columns=BAR_COLUMNS).astype(dict.fromkeys(VALUE_COLUMNS, float))
-    return bars.assign(from_ticks=candles.get("from_ticks", False))
+    values = {n: candles[n].to_numpy(float) if n in candles else np.nan for n in VALUE_COLUMNS}
+    from_ticks = candles["from_ticks"].array if "from_ticks" in candles else False
+    columns = {"time": candles["time"].array, **values, "from_ticks": from_ticks}
+    return pd.DataFrame(columns, candles.index)
 
 
 def coarsen(bars: pd.DataFrame, bar: int) -> pd.DataFrame:
