@@ -75,8 +75,9 @@ class Loop:
         seconds = min(context.config().signals.max_lag / SECOND / 4, _MOST_PATIENCE_SECONDS)
         caller = PatientCaller(seconds)
         for name, strategy in group.strategies.items():
-            key = forecast_settings(strategy.settings)
-            fits = self._fits[key] if strategy.uses_forecasts else None
+            fits = None
+            if strategy.uses_forecasts:
+                fits = self._fits[forecast_settings(strategy.settings)]
             held = tuple(sorted(self._state_store.state.coins_of(name)))
             coins = held or symbols if isinstance(strategy.rule, Closing) else symbols
             runners.append(Runner(strategy, coins, Recent.empty(strategy, held, 0), fits, caller))

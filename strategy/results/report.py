@@ -17,7 +17,7 @@ from pennant.strategy.results.performance import (
     correlations,
     drawdowns,
     excess_returns,
-    sharpe,
+    reported_sharpe,
     summarise,
 )
 from pennant.strategy.results.result import (
@@ -137,7 +137,7 @@ def _stress(name: str, track: Track, cash: Floats) -> Stress:
     return Stress(
         name=name,
         net_return=track.equity[-1] - 1,
-        daily_sharpe=sharpe(*excess_returns(track.equity, track.times, DAY, cash)),
+        daily_sharpe=reported_sharpe(*excess_returns(track.equity, track.times, DAY, cash)),
         max_drawdown_from_lows=drawdowns(track.equity, track.low).max(),
     )
 

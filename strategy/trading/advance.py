@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from pennant.strategy.data.clean_bars import CleanBars
 from pennant.strategy.data.tape import Candle, Tape, Ticks
-from pennant.strategy.times import floor
+from pennant.strategy.times import ceil, floor
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.execution import Execution, Proceeds
 from pennant.strategy.trading.position import Position
@@ -90,7 +90,6 @@ class _Follower:
         self.execution = Execution(position, proceeds)
         self._position, self._watch, self._bar = position, position.watch, tape.market.bar
         self._symbols, self._notes, self._tape = position.symbols, notes, tape
-        self._clean = notes.clean
 
     def read(self, tape: Tape, until: int) -> None:
         position, watch, bar = self._position, self._watch, tape.market.bar
@@ -116,7 +115,7 @@ class _Follower:
     def _read_bar(self, tape: Tape, stop: int, close: int) -> bool | None:
         """Whether it was read from candles, and not ticks. None if that is as far as it can go."""
         position, watch, symbols = self._position, self._watch, self._symbols
-        clean = self._clean.inside(tape, close) if tape is self._tape else None
+        clean = self._notes.clean.inside(tape, close) if tape is self._tape else None
         if finer := clean or tape.finer(symbols, close):
             self.read(finer, stop)
             ended = watch.clock < stop or position.closed_at is not None
@@ -166,7 +165,7 @@ class _Follower:
             return False
         for leg, candle in zip(self._position.legs, candles, strict=True):
             if candle:
-                leg.quote.last, leg.quote.believed_at = candle.close, self._close_of(close)
+                leg.quote.last, leg.quote.believed_at = candle.close, ceil(close, self._bar)
         return True
 
     def _skip_bars(self, tape: Tape, until: int) -> bool:
@@ -202,6 +201,3 @@ class _Follower:
             return False
         self._watch.clock = until
         return True
-
-    def _close_of(self, time: int) -> int:
-        return -floor(-time, self._bar)

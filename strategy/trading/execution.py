@@ -286,10 +286,11 @@ class Execution:
     ) -> None:
         # A position's fills stay in order, however their stamps were nudged.
         stamp = max(stamp, self.fills[-1].time) if self.fills else stamp
-        position, (price, fee, impact) = self.position, terms
+        position, (price, fee, impact), posted = self.position, terms, staked * leg.short
         trade = stamp, position.strategy, position.id, leg.symbol, leg.side(opens), price, units
-        rest = fee * units, market_price, math.inf, 0.0, leg.short, staked * leg.short, impact
-        self.fills.append(Fill._make(trade + rest))
+        self.fills.append(
+            Fill(*trade, fee * units, market_price, short=leg.short, posted=posted, impact=impact)
+        )
 
     def _believed(self, candles: Sequence[Candle | None]) -> list[bool]:
         """Which coins have a price to sell at."""
