@@ -77,6 +77,19 @@ def all_random_entries(few_random_entries, monkeypatch):
     monkeypatch.setattr("pennant.strategy.results.benchmarks._RANDOM_ENTRIES", few_random_entries)
 
 
+@pytest.fixture
+def cold_start():
+    """For a test that is about how a worker process starts, or what it inherits."""
+
+
+@pytest.fixture(autouse=True)
+def workers_start_warm(request, monkeypatch):
+    if "cold_start" not in request.fixturenames:
+        from tests import warm_start
+
+        monkeypatch.setattr("pennant.service.workers.process._spawn", warm_start.worker)
+
+
 @pytest.fixture(autouse=True)
 def in_an_empty_folder(tmp_path, monkeypatch):
     """No test reads the checkout's config.yaml or writes a store beside it."""

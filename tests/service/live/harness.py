@@ -16,6 +16,7 @@ from pennant.service.live.exchange import Exchange
 from pennant.service.replay.source import Replay
 from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
+from tests import warm_start
 from tests.service.backtests.markets import run_backtest
 from tests.virtual_time import PATIENCE, alongside, is_virtual, wait_for
 
@@ -146,15 +147,19 @@ class Running:
 
 
 class Command:
-    """`pennant ...` in a process of its own, on a free port."""
+    """`pennant ...` in a process of its own, on a free port. A `warm` one skips the imports."""
 
-    def __init__(self, log: Path, *words, **options):
+    def __init__(self, log: Path, *words, warm=False, **options):
         assert not is_virtual(), "another process needs the real_clock fixture"
         self._log = log
         program = Path(sys.executable).with_name("pennant")
+        words = [*map(str, words), "--port", "0"]
         with log.open("w") as file:
-            argv = [program, *map(str, words), "--port", "0"]
-            self.process = subprocess.Popen(argv, stdout=file, stderr=file, **options)
+            self.process = (
+                warm_start.command(words, file)
+                if warm
+                else subprocess.Popen([program, *words], stdout=file, stderr=file, **options)
+            )
         self.client = httpx.Client(timeout=60, trust_env=False, verify=False)
 
     def __enter__(self):

@@ -9,7 +9,7 @@ import psutil
 from tests.service.live.harness import Command, wait_for
 
 
-def survive_kills(log, words, count, seed, between=lambda: None):
+def survive_kills(log, words, count, seed, between=lambda: None, warm=False):
     """Kill `pennant words...` at `count` seeded moments. Returns every event that a client saw.
 
     One kill in four falls in start-up. After each, whatever had been published must still be there,
@@ -18,7 +18,7 @@ def survive_kills(log, words, count, seed, between=lambda: None):
     chance, seen, start_up = random.Random(seed), [], 0.0
     for kill in range(count):
         began = time.monotonic()
-        with Command(log, *words) as service:
+        with Command(log, *words, warm=warm) as service:
             if kill % 4 == 3:
                 time.sleep(chance.uniform(0, start_up))
             else:

@@ -30,8 +30,8 @@ def test_a_killed_replay_gives_the_events_of_an_unbroken_one(store, tmp_path):
 
     words = "serve", "--data", store.root, "--replay", f"{iso(START)}/{iso(end)}"
     words += tuple(as_options(settings))
-    seen = survive_kills(tmp_path / "log", (*words, "--speed", 20_000), count=4, seed=1)
-    with Command(tmp_path / "log", *words, "--speed", "max") as last:
+    seen = survive_kills(tmp_path / "log", (*words, "--speed", 20_000), 4, seed=1, warm=True)
+    with Command(tmp_path / "log", *words, "--speed", "max", warm=True) as last:
         signals = last.wait(lambda signals: signals["status"] == "finished")
         assert check_against(seen, last) == unbroken
         assert last.get("/health").status_code == 200

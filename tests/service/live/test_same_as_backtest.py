@@ -85,11 +85,11 @@ def test_a_replay_gives_the_backtests_fills_and_equity_and_the_same_events_if_ki
     words = "serve", "--data", store.root, "--replay", f"{iso(START)}/{iso(END)}"
     words, chance, seen = (*words, *as_options(TRIO)), random.Random(1), {}
     for hours in (3, 23):
-        with Command(tmp_path / "log", *words, "--speed", 40_000) as killed:
+        with Command(tmp_path / "log", *words, "--speed", 40_000, warm=True) as killed:
             killed.wait(lambda s, hours=hours: parse_time(s["as_of"]) > START + hours * HOUR)
             seen = histories(killed, seen)
             time.sleep(chance.uniform(0, 0.1))
-    with Command(tmp_path / "log", *words, "--speed", "max") as last:
+    with Command(tmp_path / "log", *words, "--speed", "max", warm=True) as last:
         last.wait(lambda signals: signals["status"] == "finished")
         assert histories(last, seen) == unbroken
 
@@ -139,7 +139,7 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
             ready(service.snapshots.portfolio)
         # This one is killed while it holds what a bid has bought.
         with Command(
-            tmp_path / "log", "serve", "--data", store.root, *as_options(settings)
+            tmp_path / "log", "serve", "--data", store.root, *as_options(settings), warm=True
         ) as killed:
             ready(lambda: Portfolio(**killed.get("/portfolio").json()))
             go(START + 3 * HOUR + random.Random(2).randint(25, 55) * MINUTE + 10 * SECOND)

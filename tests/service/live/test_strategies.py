@@ -231,7 +231,7 @@ def test_a_preset_leaves_the_guard_on_live(store, tmp_path):
     with exchange_with() as exchange:
         options = as_options((*exchange.assignments(), *ALONE))
         words = "serve", "--data", store.root, "--symbols", COIN, "--preset", "paper", *options
-        with Command(tmp_path / "log", *words) as service:
+        with Command(tmp_path / "log", *words, warm=True) as service:
             assert service.get("/signals").json()["guarded"]
     assert not ConfigSource(preset="paper").load().settings_of("threshold").guard.enabled
 

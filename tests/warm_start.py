@@ -1,0 +1,101 @@
+"""Processes that are forked from one that has done the imports, which take a second each time.
+
+They are real processes, with the folder, environment and output that a new one would have. They
+are children of the fork server, though, and have its command line. A test of how a process starts,
+what it inherits or what it imports asks for the `cold_start` fixture.
+"""
+
+import multiprocessing
+import os
+import sys
+from collections import defaultdict
+from functools import cache
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pennant.service.cli import main
+from pennant.service.config.secrets import environment_without_secrets
+from pennant.service.workers.child import work
+from pennant.service.workers.fork import ONE_THREAD
+
+WITHOUT_SKLEARN = str(Path(__file__).parent / "service" / "without_sklearn")
+_IMPORTS = ["pandas", "xgboost", "pennant.service.cli.serve", "pennant.service.serve", __name__]
+workers = defaultdict(list)
+"""By name, those that have been started."""
+
+
+@cache
+def _fork_server():
+    forkserver.set_forkserver_preload(_IMPORTS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.pathsep.join([WITHOUT_SKLEARN, *sys.path]))
+        forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
+class _Warm:
+    """The part of `Popen`'s interface that the product and the tests use."""
+
+    def __init__(self, function, arguments, environment, output):
+        theirs, ours = os.pipe()
+        self.stdin = os.fdopen(ours, "wb")
+        with Connection(theirs) as stdin, Connection(os.dup(output)) as stdout:
+            started, starting = multiprocessing.Pipe()
+            words = function, arguments, environment, stdin, stdout, starting
+            self._process = _fork_server().Process(target=_enter, args=words, daemon=True)
+            with started:
+                with starting:
+                    self._process.start()
+                self.pid = started.recv()
+
+    def poll(self):
+        return self._process.exitcode
+
+    returncode = property(poll)
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        return self.returncode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    def kill(self):
+        self._process.kill()
+        self.stdin.close()
+
+
+def _enter(function, arguments, environment, stdin, stdout, starting):
+    os.setpgid(0, 0)
+    os.environ.clear()
+    os.environ.update(environment)
+    for source, target in ((stdin, 0), (stdout, 1), (stdout, 2)):
+        os.dup2(source.fileno(), target)
+    starting.send(os.getpid())  # A signal to its group will now reach it.
+    function(*arguments)
+
+
+def _work(niceness, line):
+    work(niceness, line.fileno())
+
+
+def _command(words):
+    sys.argv = ["pennant", *words]
+    sys.exit(main())
+
+
+def worker(name, niceness, line):
+    """Stands in for the product's `_spawn`."""
+    with Connection(os.dup(line)) as theirs:
+        child = _Warm(_work, (niceness, theirs), environment_without_secrets() | ONE_THREAD, 2)
+    workers[name].append(psutil.Process(child.pid))
+    return child
+
+
+def command(words, log):
+    """`pennant words...`, writing to the open file `log`."""
+    return _Warm(_command, (words,), dict(os.environ), log.fileno())
