@@ -9,7 +9,7 @@ import numpy as np
 from pennant.service.store.frames import bars_of, in_order
 from pennant.service.store.parts import within
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import traded
+from pennant.strategy.data.bars import Rows, joined, take, traded
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, iso
@@ -33,8 +33,8 @@ class Overlap:
 
 def compare(
     symbol: str,
-    stored: pd.DataFrame,
-    offered: pd.DataFrame,
+    stored: Rows,
+    offered: Rows,
     stored_whole: Bools,
     offered_whole: Bools,
     allowed: int,
@@ -45,12 +45,12 @@ def compare(
     differ a little, however short the overlap.
     """
     times, left, right = np.intersect1d(stored["time"], offered["time"], True, return_indices=True)
-    old, new = stored.iloc[left], offered.iloc[right]
+    old, new = take(stored, left), take(offered, right)
     old_whole, new_whole = stored_whole[left], offered_whole[right]
 
-    def excess(a: pd.DataFrame, b: pd.DataFrame) -> tuple[Bools, Bools]:
+    def excess(a: Rows, b: Rows) -> tuple[Bools, Bools]:
         """Where `a` holds what `b` does not: slightly, and beyond excuse."""
-        high, low, volume = (a[n].to_numpy() / b[n].to_numpy() for n in ("high", "low", "volume"))
+        high, low, volume = (a[n] / b[n] for n in ("high", "low", "volume"))
         beyond = np.maximum(high - 1, 1 - low)
         return (beyond > _PRICE_ROUNDING) | (volume > 1 + _VOLUME_ROUNDING), beyond > _PRICE_NEVER
 
@@ -59,7 +59,7 @@ def compare(
     # A bar with no trade only repeats a price.
     shared = traded(stored)[left] & traded(offered)[right]
     differs = shared & ((old_more & new_whole) | (new_more & old_whole))
-    closes_apart = np.abs(old["close"].to_numpy() / new["close"].to_numpy() - 1)
+    closes_apart = np.abs(old["close"] / new["close"] - 1)
     closes_apart *= shared & old_whole & new_whole
     differs |= closes_apart > _PRICE_ROUNDING
     far = shared & ((old_far & new_whole) | (new_far & old_whole) | (closes_apart > _PRICE_NEVER))
@@ -74,7 +74,7 @@ def compare(
         raise PennantError(
             f"this data contradicts the stored {symbol} in {differs.sum():,} of the "
             f"{shared.sum():,} bars that they share: at {iso(times[at])} the store has "
-            f"{_shown(old.iloc[at])}, and this has {_shown(new.iloc[at])}. It looks like another "
+            f"{_shown(old, at)}, and this has {_shown(new, at)}. It looks like another "
             "market (spot against perpetuals, say) or time zone. Nothing was stored; keep it "
             "apart with another --data folder or --symbol"
         )
@@ -82,10 +82,10 @@ def compare(
     return Overlap(times[agreeing], int(differs.sum()), times[unfinished & ~differs])
 
 
-def is_start_of(part: pd.DataFrame, whole: pd.DataFrame) -> Bools:
+def is_start_of(part: Rows | pd.DataFrame, whole: Rows | pd.DataFrame) -> Bools:
     """Row by row, whether a candle could be what the other was before it had closed."""
     opens, high, low, volume = (
-        (part[name].to_numpy(), whole[name].to_numpy())
+        (np.asarray(part[name]), np.asarray(whole[name]))
         for name in ("open", "high", "low", "volume")
     )
     is_inside = (high[0] <= high[1] * (1 + 1e-9)) & (low[0] >= low[1] * (1 - 1e-9))
@@ -94,41 +94,40 @@ def is_start_of(part: pd.DataFrame, whole: pd.DataFrame) -> Bools:
     )
 
 
-def with_true_volumes(bars: pd.DataFrame) -> pd.DataFrame:
+def with_true_volumes(bars: Rows) -> Rows:
     """Mark a volume of zero as unknown where the price moved, so that it contradicts nothing."""
-    return bars.assign(volume=bars["volume"].mask(traded(bars) & (bars["volume"] == 0)))
+    return bars | {"volume": np.where(traded(bars) & (bars["volume"] == 0), np.nan, bars["volume"])}
 
 
-def _shown(bar: pd.Series) -> str:
-    return ", ".join(f"{name} {bar[name]:.10g}" for name in ("high", "low", "close", "volume"))
+def _shown(bars: Rows, row: int) -> str:
+    return ", ".join(f"{n} {bars[n][row]:.10g}" for n in ("high", "low", "close", "volume"))
 
 
-def merge_ticks(
-    symbol: str, stored: pd.DataFrame, offered: pd.DataFrame
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def merge_ticks(symbol: str, stored: Rows, offered: Rows) -> tuple[Rows, Rows]:
     """Return the offered ticks that the store lacks, and all in order, each trade once."""
     if (unseen := _unseen_ids(stored, offered)) is not None:
-        return offered[unseen], in_order(pd.concat([stored, offered[unseen]]))
+        fresh = take(offered, unseen)
+        return fresh, in_order(joined([stored, fresh]))
 
-    fresh = offered[_unseen_trades(symbol, stored, offered)]
+    fresh = take(offered, _unseen_trades(symbol, stored, offered))
     # Within an instant that both hold, ids cannot be compared: the earlier recording goes first.
-    first = stored["time"].iat[0]
-    is_early = (fresh["time"] == first) & (offered["time"].iat[0] < first)
-    ticks = pd.concat([fresh[is_early], stored, fresh[~is_early]], ignore_index=True)
-    ticks.loc[ticks["time"].isin(np.intersect1d(stored["time"], fresh["time"])), "id"] = -1
+    first = stored["time"][0]
+    is_early = (fresh["time"] == first) & (offered["time"][0] < first)
+    ticks = joined([take(fresh, is_early), stored, take(fresh, ~is_early)])
+    ticks["id"][np.isin(ticks["time"], np.intersect1d(stored["time"], fresh["time"]))] = -1
     return fresh, in_order(ticks)
 
 
-def _unseen_ids(stored: pd.DataFrame, offered: pd.DataFrame) -> Bools | None:
+def _unseen_ids(stored: Rows, offered: Rows) -> Bools | None:
     """None unless both number their trades alike: trades and aggregate trades do not."""
-    old, new = stored["id"].to_numpy(), offered["id"].to_numpy()
+    old, new = stored["id"], offered["id"]
     if min(old.min(), new.min()) < 0:
         return None
     order = np.argsort(old, kind="stable")
     twin = order[np.minimum(np.searchsorted(old[order], new), len(old) - 1)]
     seen = old[twin] == new
     for name, slack in (("time", SECOND), ("price", 0), ("size", 0)):
-        ours, theirs = stored[name].to_numpy()[twin[seen]], offered[name].to_numpy()[seen]
+        ours, theirs = stored[name][twin[seen]], offered[name][seen]
         if (np.abs(ours - theirs) > (slack or 1e-6 * ours)).any():
             return None
     if not seen.any():
@@ -142,9 +141,9 @@ def _unseen_ids(stored: pd.DataFrame, offered: pd.DataFrame) -> Bools | None:
     return np.asarray(~seen)
 
 
-def _unseen_trades(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> Bools:
+def _unseen_trades(symbol: str, stored: Rows, offered: Rows) -> Bools:
     step = max(_precision(stored), _precision(offered))
-    old, new = (ticks["time"].to_numpy() // step * step for ticks in (stored, offered))
+    old, new = (ticks["time"] // step * step for ticks in (stored, offered))
     old_keys, new_keys = _keys(stored, old), _keys(offered, new)
     old_only, new_only = ~old_keys.isin(new_keys), ~new_keys.isin(old_keys)
 
@@ -160,19 +159,20 @@ def _unseen_trades(symbol: str, stored: pd.DataFrame, offered: pd.DataFrame) -> 
 
     # Each has rows that the other lacks: the same trades grouped another way, or another market.
     ours, theirs = (bars_of(within(t, start, end), MINUTE) for t in (stored, offered))
-    compare(symbol, ours, theirs, np.ones(len(ours), bool), np.ones(len(theirs), bool), 0)
+    ours_whole, theirs_whole = (np.ones(len(bars["time"]), bool) for bars in (ours, theirs))
+    compare(symbol, ours, theirs, ours_whole, theirs_whole, 0)
     return np.asarray((new < old[0]) | (new > old[-1]) | ~np.isin(new // MINUTE, old // MINUTE))
 
 
-def _precision(ticks: pd.DataFrame) -> int:
-    times = ticks["time"].to_numpy()
+def _precision(ticks: Rows) -> int:
+    times = ticks["time"]
     if times[0] < times[-1] and not (times % MINUTE).any():  # Spreadsheets drop the seconds.
         return MINUTE
     return MILLISECOND if (times % SECOND).any() else SECOND
 
 
-def _keys(ticks: pd.DataFrame, times: Ints) -> pd.Index:
+def _keys(ticks: Rows, times: Ints) -> pd.Index:
     """One for each row: the third of three identical trades matches only another third."""
-    figures = ticks[["price", "size"]].astype(np.float32).assign(time=times)
-    hashes = pd.util.hash_pandas_object(figures, index=False)
+    figures = {name: ticks[name].astype(np.float32) for name in ("price", "size")}
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(figures).assign(time=times), index=False)
     return pd.Index(hashes.to_numpy() + hashes.groupby(hashes).cumcount().to_numpy(np.uint64))

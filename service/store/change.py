@@ -42,7 +42,7 @@ from pennant.service.store.series import (
 )
 from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import nanoseconds
+from pennant.strategy.data.bars import Rows, joined, nanoseconds, take
 from pennant.strategy.data.funding import FUNDING, payment_times
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
@@ -71,29 +71,29 @@ class Change:
 
     def add_ticks(self, symbol: str, ticks: pd.DataFrame, covers: Span | None = None) -> Added:
         """`covers` is a span that holds no trade but these; by default, their own."""
-        ticks = frames.stored_ticks(ticks)
+        offered = frames.stored_ticks(ticks)
         if covers:
             self.mark_covered(symbol, *covers, ticks=True)
-        if ticks.empty:
+        if not len(offered["time"]):
             return Added()
         self._admit(symbol)
-        first, last = time_span(ticks)
-        self.mark_covered(symbol, self._unbroken_since(symbol, ticks), last, ticks=True)
+        first, last = time_span(offered)
+        self.mark_covered(symbol, self._unbroken_since(symbol, offered), last, ticks=True)
 
-        fresh = merged = ticks
-        stored = self._parts.read(symbol, TICKS, floor(first, MINUTE), ceil(last, MINUTE))
-        if stored is not None:
-            fresh, merged = merge_ticks(symbol, stored, ticks)
-            if len(fresh) < len(ticks):
-                self._prove(symbol, np.intersect1d(*(t["time"] // MINUTE for t in (stored, ticks))))
-            if fresh.empty:
+        fresh = merged = offered
+        if stored := self._parts.columns(symbol, TICKS, floor(first, MINUTE), ceil(last, MINUTE)):
+            fresh, merged = merge_ticks(symbol, stored, offered)
+            if len(fresh["time"]) < len(offered["time"]):
+                shared = np.intersect1d(stored["time"] // MINUTE, offered["time"] // MINUTE)
+                self._prove(symbol, shared)
+            if not len(fresh["time"]):
                 return Added()
         first, last = time_span(fresh)
         bars = frames.bars_of(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
         differing, _ = self._check(symbol, TICK_BARS, bars, MINUTE)
         self._parts.replace(symbol, TICKS, within(merged, first, last))
         self._parts.replace(symbol, TICK_BARS, bars)
-        return Added(len(fresh), differing)
+        return Added(len(fresh["time"]), differing)
 
     def record_ticks(
         self, symbol: str, ticks: pd.DataFrame, covers: Span, gaps: list[Span] | None
@@ -116,48 +116,47 @@ class Change:
             add_span(self._db, symbol, *span, RECORDED)
 
     def add_candles(self, symbol: str, candles: pd.DataFrame, bar: int) -> Added:
-        candles = frames.stored_candles(candles)
-        if candles.empty:
+        offered = frames.stored_candles(candles)
+        if not len(opens := offered["time"]):
             return Added()
-        for time in candles["time"][candles["time"] % bar != 0]:
+        for time in opens[opens % bar != 0]:
             raise PennantError(
                 f"a {format_duration(bar)} candle of {symbol} opens at {iso(time)}, "
                 "off the UTC clock; import finer candles"
             )
         self._admit(symbol)
         layer = f"{CANDLES}{bar}"
-        differing, unfinished = self._check(symbol, layer, candles, bar)
-        first, last = time_span(candles)
-        fresh = merged = candles
-        if (stored := self._parts.read(symbol, layer, first, last)) is not None:
-            held = stored.set_index("time")["volume"].reindex(candles["time"]).to_numpy()
+        differing, unfinished = self._check(symbol, layer, offered, bar)
+        first, last = time_span(offered)
+        fresh = merged = offered
+        if stored := self._parts.columns(symbol, layer, first, last):
+            places = np.minimum(stored["time"].searchsorted(opens), len(stored["time"]) - 1)
+            is_new = stored["time"][places] != opens
             # A file's last candle is often still forming. The finished one replaces it.
-            finishes = ~self._whole(symbol, layer, candles["time"].to_numpy(), bar, bar)
-            finishes &= candles["volume"].to_numpy() > held * (1 + 1e-6)
-            finishes |= np.isin(candles["time"], unfinished)
-            fresh = candles[finishes | ~candles["time"].isin(stored["time"])]
-            merged = pd.concat([fresh, stored]).drop_duplicates("time").sort_values("time")
-        if len(fresh):
+            finishes = ~self._whole(symbol, layer, opens, bar, bar)
+            finishes &= offered["volume"] > stored["volume"][places] * (1 + 1e-6)
+            finishes |= np.isin(opens, unfinished)
+            fresh = take(offered, finishes | is_new)
+            merged = frames.each_time_once(joined([fresh, stored]))
+        if count := len(fresh["time"]):
             self._parts.replace(symbol, layer, within(merged, *time_span(fresh)))
         self.mark_covered(symbol, first, last - 1 + bar, bar=bar)
-        return Added(len(fresh), differing)
+        return Added(count, differing)
 
     def add_side_rows(self, name: str, symbol: str | None, rows: pd.DataFrame, delay: int) -> Added:
         """`rows` has `time` and `value`, in order, each time once. No symbol means all coins."""
-        rows = pd.DataFrame(
-            {"time": nanoseconds(rows["time"]), "value": rows["value"].to_numpy(float)}
-        )
-        return Added(self.side_table(name, symbol).add(rows, delay))
+        offered: Rows = {"time": nanoseconds(rows["time"]), "value": rows["value"].to_numpy(float)}
+        return Added(self.side_table(name, symbol).add(offered, delay))
 
     def add_funding(self, symbol: str, rows: pd.DataFrame) -> Added:
         """Add a contract's funding payments. `rows` has `time`, and the rate as `value`."""
-        rows = rows.assign(time=payment_times(nanoseconds(rows["time"])))
         if rows.empty:
             return Added()
-        self.side_table(FUNDING, symbol).begin("known", replace=False)
-        return self.add_side_rows(
-            FUNDING, symbol, rows.drop_duplicates("time").sort_values("time"), 0
-        )
+        times = payment_times(nanoseconds(rows["time"]))
+        payments = frames.each_time_once({"time": times, "value": rows["value"].to_numpy(float)})
+        table = self.side_table(FUNDING, symbol)
+        table.begin("known", replace=False)
+        return Added(table.add(payments, 0))
 
     def mark_funded(self, symbol: str, start: int, end: int) -> None:
         """Record that the source has given all the payments that it has for (start, end]."""
@@ -222,7 +221,7 @@ class Change:
                 if self._source != IMPORTED:
                     set_source(self._db, symbol, self._source)
 
-    def _check(self, symbol: str, layer: str, bars: pd.DataFrame, length: int) -> tuple[int, Ints]:
+    def _check(self, symbol: str, layer: str, bars: Rows, length: int) -> tuple[int, Ints]:
         """Refuse bars that contradict any stored layer.
 
         Returns how many differ slightly, and the opens of the layer's own that they finish.
@@ -238,18 +237,18 @@ class Change:
             if is_trusted and bar > MINUTE and length != other_length:
                 continue
             first, last = time_span(bars)
-            stored = self._parts.read(symbol, other, floor(first, bar), ceil(last, bar))
-            if stored is None:
+            stored = self._parts.columns(symbol, other, floor(first, bar), ceil(last, bar))
+            if not stored:
                 continue
             old = frames.coarser(with_true_volumes(stored), other_length, bar)
             new = frames.coarser(with_true_volumes(bars), length, bar)
-            opens = new["time"].to_numpy()
+            opens = new["time"]
             new_whole = (opens >= first) & (opens + bar < last + length)
             if layer == TICK_BARS:
                 new_whole &= self._whole(symbol, layer, opens, bar, length)
             elif self._source == IMPORTED:
                 new_whole &= opens + bar < last  # The last candle may have been forming.
-            old_whole = self._whole(symbol, other, old["time"].to_numpy(), bar, other_length)
+            old_whole = self._whole(symbol, other, old["time"], bar, other_length)
             # An exchange's own small slips must not stop a live service.
             allowed = 2 if is_trusted else 0
             overlap = compare(symbol, old, new, old_whole, new_whole, allowed)
@@ -266,17 +265,17 @@ class Change:
         start, end = int(opens[0]), int(opens[-1]) + bar
         if layer == TICK_BARS:
             return wholly_inside(covered(self._db, symbol, start, end, True), opens, bar)
-        rows = self._parts.read(symbol, layer, start, end + _QUIET_CANDLES * length)
-        times = np.zeros(1, int) if rows is None else rows["time"].to_numpy()
+        rows = self._parts.columns(symbol, layer, start, end + _QUIET_CANDLES * length, ["time"])
+        times = rows.get("time", np.zeros(1, int))
         count = np.searchsorted(times, opens + bar) - np.searchsorted(times, opens)
         # A candle with none after it may have been forming.
         following = times[np.minimum(np.searchsorted(times, opens + bar), len(times) - 1)] - opens
         is_followed = (following >= bar) & (following < bar + _QUIET_CANDLES * length)
         return np.asarray((count == bar // length) & is_followed)
 
-    def _unbroken_since(self, symbol: str, ticks: pd.DataFrame) -> int:
+    def _unbroken_since(self, symbol: str, ticks: Rows) -> int:
         """The ticks' first time, or that of the stored tick whose id they carry on from."""
-        time, first_id = int(ticks["time"].iat[0]), int(ticks["id"].iat[0])
+        time, first_id = int(ticks["time"][0]), int(ticks["id"][0])
         if first_id > 0 and not covered(self._db, symbol, time - 1, time, ticks=True):
             for part in self._parts.neighbours(symbol, TICKS, time, 1):
                 if part.last < time and self._parts.last_id(part) == first_id - 1:

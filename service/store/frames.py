@@ -1,4 +1,4 @@
-"""Between the strategy's frames and the stored ones, whose `time` is integer nanoseconds."""
+"""Between the strategy's frames and the stored rows, whose `time` is integer nanoseconds."""
 
 from __future__ import annotations
 
@@ -9,9 +9,12 @@ import numpy as np
 from pennant.strategy.data.bars import (
     BAR_COLUMNS,
     VALUE_COLUMNS,
+    Rows,
+    as_rows,
     bars_from_ticks,
-    coarsen,
+    coarsen_rows,
     nanoseconds,
+    take,
     timestamps,
     valid_bars,
     valid_ticks,
@@ -37,58 +40,60 @@ def _no_bars() -> pd.DataFrame:
     return pd.DataFrame({name: np.empty(0, types[name]) for name in BAR_COLUMNS})
 
 
-def stored_ticks(ticks: pd.DataFrame) -> pd.DataFrame:
+def stored_ticks(ticks: pd.DataFrame) -> Rows:
     """The real trades, in order, each id once."""
     if ticks.empty:
-        return no_ticks()
-    ticks = ticks[valid_ticks(ticks)]
-    columns = {"time": nanoseconds(ticks["time"])}
+        return {"time": np.empty(0, np.int64)}
+    if not (is_real := valid_ticks(ticks)).all():
+        ticks = ticks[is_real]
+    rows: Rows = {"time": nanoseconds(ticks["time"])}
     for name, kind in _TICK_TYPES.items():
         given = ticks[name] if name in ticks else np.full(len(ticks), _TICK_DEFAULTS[name])
-        columns[name] = np.asarray(given, kind)
-    ticks = in_order(pd.DataFrame(columns, copy=False))
-    ids = ticks["id"].to_numpy()
+        rows[name] = np.asarray(given, kind)
+    rows = in_order(rows)
+    ids = rows["id"]
     repeats = (ids[1:] == ids[:-1]) & (ids[1:] >= 0)
     if repeats.any():
         for name in ("time", "price", "size"):
-            repeats &= np.diff(ticks[name]) == 0
-        ticks = ticks[np.append(True, ~repeats)]
-    return ticks
+            repeats &= np.diff(rows[name]) == 0
+        rows = take(rows, np.append(True, ~repeats))
+    return rows
 
 
-def in_order(ticks: pd.DataFrame) -> pd.DataFrame:
+def in_order(ticks: Rows) -> Rows:
     """By (time, id). Ticks with no id keep their order."""
-    times, ids = ticks["time"].to_numpy(), ticks["id"].to_numpy()
+    times, ids = ticks["time"], ticks["id"]
     if ((times[1:] > times[:-1]) | ((times[1:] == times[:-1]) & (ids[1:] >= ids[:-1]))).all():
         return ticks
-    return ticks.iloc[np.lexsort((ids, times))]
+    return take(ticks, np.lexsort((ids, times)))
 
 
-def stored_candles(candles: pd.DataFrame) -> pd.DataFrame:
+def stored_candles(candles: pd.DataFrame) -> Rows:
     """The candles with real prices, in order, each time once."""
     if candles.empty:
-        return no_bars()
+        return {"time": np.empty(0, np.int64)}
     absent = np.full(len(candles), np.nan)
     values = {name: np.asarray(candles.get(name, absent), float) for name in VALUE_COLUMNS}
     times = nanoseconds(candles["time"])
-    bars = pd.DataFrame({"time": times, **values, "from_ticks": False}, copy=False)
+    bars: Rows = {"time": times, **values, "from_ticks": np.zeros(len(times), bool)}
     if not (is_sound := valid_bars(bars)).all() or (np.diff(times) <= 0).any():
-        bars = bars[is_sound].drop_duplicates("time").sort_values("time")
+        bars = each_time_once(take(bars, is_sound))
     return bars
 
 
-def bars_of(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
-    return _stored(bars_from_ticks(ticks, bar)) if len(ticks) else no_bars()
+def each_time_once(rows: Rows) -> Rows:
+    """The rows in order of time. Of those that share a time, the first is kept."""
+    return take(rows, np.unique(rows["time"], return_index=True)[1])
 
 
-def coarser(bars: pd.DataFrame, length: int, bar: int) -> pd.DataFrame:
+def bars_of(ticks: Rows | pd.DataFrame, bar: int) -> Rows:
+    return as_rows(bars_from_ticks(pd.DataFrame(ticks, copy=False), bar))
+
+
+def coarser(bars: Rows, length: int, bar: int) -> Rows:
     """Bars of `length` as bars of `bar`."""
-    return bars if length == bar else _stored(coarsen(bars, bar))
+    return bars if length == bar else coarsen_rows(bars, bar)
 
 
 def published(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.reset_index(drop=True).assign(time=timestamps(rows["time"].to_numpy()))
-
-
-def _stored(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.assign(time=nanoseconds(rows["time"]))

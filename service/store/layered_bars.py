@@ -3,17 +3,11 @@
 import numpy as np
 
 from pennant.service.store.coverage import covered, wholly_inside
+from pennant.service.store.frames import bars_of, each_time_once
 from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
 from pennant.service.store.series import bar_length, is_imported
 from pennant.strategy.arrays import Bools, any_known
-from pennant.strategy.data.bars import (
-    Rows,
-    as_rows,
-    bars_from_ticks,
-    coarsen_rows,
-    joined,
-    take,
-)
+from pennant.strategy.data.bars import Rows, coarsen_rows, joined, take
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration
 
@@ -81,8 +75,8 @@ def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> Row
     cuts = [max(start, floor(part.first, bar)) for part in parts.find(symbol, TICKS, start, end)]
     pieces = [_NO_BARS]
     for first, last in zip(cuts, [*cuts[1:], end], strict=False):
-        if (ticks := parts.read(symbol, TICKS, first, last)) is not None:
-            pieces.append(as_rows(bars_from_ticks(ticks, bar)))
+        if ticks := parts.columns(symbol, TICKS, first, last):
+            pieces.append(bars_of(ticks, bar))
     return joined(pieces)
 
 
@@ -93,4 +87,4 @@ def _overlay(under: Rows, over: Rows, whole: Bools | np.bool_) -> Rows:
     places = np.minimum(np.searchsorted(times, over["time"]), len(times) - 1)
     rival = np.where(times[places] == over["time"], under["volume"][places], np.nan)
     both = joined([take(over, whole | ~(rival > over["volume"] * (1 + 1e-6))), under])
-    return take(both, np.unique(both["time"], return_index=True)[1])
+    return each_time_once(both)

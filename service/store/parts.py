@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from pennant.strategy.data.bars import Rows, take
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 
@@ -55,15 +56,14 @@ class Part(NamedTuple):
     file: str | None
 
 
-def within(rows: pd.DataFrame, start: int, end: int) -> pd.DataFrame:
+def within(rows: Rows, start: int, end: int) -> Rows:
     """The rows in [start, end)."""
-    first, last = np.searchsorted(rows["time"].to_numpy(), [start, end])
-    return rows.iloc[first:last]
+    return take(rows, slice(*rows["time"].searchsorted([start, end])))
 
 
-def time_span(rows: pd.DataFrame) -> tuple[int, int]:
+def time_span(rows: Rows | pd.DataFrame) -> tuple[int, int]:
     """The shortest half-open span that holds the rows."""
-    times = rows["time"].to_numpy()
+    times = np.asarray(rows["time"])
     return int(times[0]), int(times[-1]) + 1
 
 
@@ -106,7 +106,7 @@ class Parts:
 
     def columns(
         self, symbol: str, layer: str, start: int, end: int, names: list[str] | None = None
-    ) -> dict[str, NDArray[Any]]:
+    ) -> Rows:
         """The same by name. They are not copied, and may be read-only."""
         tables = [self.load(p, start, end, names) for p in self.find(symbol, layer, start, end)]
         if not sum(map(len, tables)):
@@ -152,21 +152,19 @@ class WritableParts(Parts):
         self._marker = root / f".writing-{uuid4().hex}"
         self._sweep(list(root.glob(".writing-*")))
 
-    def replace(self, symbol: str, layer: str, rows: pd.DataFrame) -> None:
+    def replace(self, symbol: str, layer: str, rows: Rows | pd.DataFrame) -> None:
         """Make `rows` all that the layer holds from their first time to their last."""
         start, end = time_span(rows)
         old = self.find(symbol, layer, start, end)
-        before = [self.load(part, EARLIEST, start) for part in old[:1]]
-        after = [self.load(part, end, LATEST) for part in old[-1:]]
-        table = pa.table({name: rows[name].to_numpy() for name in rows})
+        before, after = self._outside(old, start, end)
+        table = pa.table({name: np.asarray(rows[name]) for name in rows})
         self._swap(symbol, layer, old, _joined([*before, table, *after]))
         self._compact(symbol, layer, start)
 
     def cut(self, symbol: str, layer: str, start: int, end: int) -> int:
         """Delete the rows in [start, end), and return how many they were."""
         old = self.find(symbol, layer, start, end)
-        before = [self.load(part, EARLIEST, start) for part in old[:1] if part.first < start]
-        after = [self.load(part, end, LATEST) for part in old[-1:] if part.last >= end]
+        before, after = self._outside(old, start, end)
         self.drop(old)
         for table in before + after:
             self._swap(symbol, layer, [], table)
@@ -203,6 +201,14 @@ class WritableParts(Parts):
         self._threads.shutdown()
         if self._written:
             _delete([*self._written, self._marker])
+
+    def _outside(
+        self, parts: list[Part], start: int, end: int
+    ) -> tuple[list[pa.Table], list[pa.Table]]:
+        """What these parts, which all reach into [start, end), hold before it and after it."""
+        before = [self.load(part, EARLIEST, start) for part in parts[:1] if part.first < start]
+        after = [self.load(part, end, LATEST) for part in parts[-1:] if part.last >= end]
+        return before, after
 
     def _compact(self, symbol: str, layer: str, time: int) -> None:
         """Join the part at `time` with neighbours of a like size, once there are enough of them.
@@ -262,6 +268,8 @@ def _clamped(time: int) -> int:
 
 
 def _joined(tables: list[pa.Table]) -> pa.Table:
+    if len(tables) == 1:
+        return tables[0]
     return pa.concat_tables(tables, promote_options="default")  # Some allow nulls, and some not.
 
 

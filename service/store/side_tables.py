@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from pennant.service.store.frames import each_time_once
 from pennant.service.store.parts import EARLIEST, LATEST, SIDE, Parts, WritableParts, time_span
 from pennant.service.store.series import read_label, set_label
 from pennant.strategy.arrays import Ints
+from pennant.strategy.data.bars import Rows, joined
 from pennant.strategy.data.side_series import SideSeries
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
@@ -65,7 +67,7 @@ class SideTable:
                 "give the same, or start the series afresh with --replace"
             )
 
-    def add(self, rows: pd.DataFrame, delay: int) -> int:
+    def add(self, rows: Rows, delay: int) -> int:
         """Return how many rows were new. A stored value never changes: decisions rest on it."""
         check_side_name(self._name)
         query = "SELECT delay FROM side_series WHERE name = ? AND symbol = ?"
@@ -75,18 +77,19 @@ class SideTable:
                 f"{self._title} is stored with --delay {format_duration(held[0])}; "
                 "give the same, or start the series afresh with --replace"
             )
-        fresh = len(rows)
-        if (stored := self._parts.read(self._owner, self._layer, *time_span(rows))) is not None:
-            both = stored.merge(rows, on="time")
-            changed = both[~np.isclose(both["value_x"], both["value_y"], rtol=1e-6, atol=0)]
-            for time, old, new in changed.itertuples(index=False):
+        fresh = len(rows["time"])
+        if stored := self._parts.columns(self._owner, self._layer, *time_span(rows)):
+            times, here, there = np.intersect1d(stored["time"], rows["time"], return_indices=True)
+            kept, given = stored["value"][here], rows["value"][there]
+            changed = ~np.isclose(kept, given, rtol=1e-6, atol=0)
+            for time, old, new in zip(times[changed], kept[changed], given[changed], strict=True):
                 raise PennantError(
                     f"{self._title} is stored as {old:.10g} at {iso(time)}, and this has "
                     f"{new:.10g}; use another --series name, or start the series afresh with "
                     "--replace"
                 )
-            fresh -= len(both)
-            rows = pd.concat([stored, rows]).drop_duplicates("time").sort_values("time")
+            fresh -= len(times)
+            rows = each_time_once(joined([stored, rows]))
         if fresh:
             self._parts.replace(self._owner, self._layer, rows)
             self._db.execute(
