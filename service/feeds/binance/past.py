@@ -72,11 +72,12 @@ class BinanceHistory:
         async for page in pages:
             # For some weeks of 2017 and 2018 Binance's candles were off the minute.
             sound = nanoseconds(page["time"]) % bar == 0
-            sound &= (page[["open", "high", "low", "close"]].to_numpy() > 0).all(axis=1)
+            for name in ("open", "high", "low", "close"):
+                sound &= page[name].to_numpy() > 0
             if odd := int((~sound).sum()):
                 log.warning("Set aside %d unpriced or off-minute candles of %s", odd, symbol)
             if sound.any():
-                yield page[sound].reset_index(drop=True)
+                yield (page[sound] if odd else page).reset_index(drop=True)
 
     async def trades(self, symbol: str, start: int, end: int) -> AsyncIterator[pd.DataFrame]:
         now = await self.time()

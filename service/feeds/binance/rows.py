@@ -11,7 +11,7 @@ import pandas as pd
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.protocol import Tick
 from pennant.strategy.arrays import Floats, Ints, ratio
-from pennant.strategy.data.bars import as_bars, timestamps
+from pennant.strategy.data.bars import as_frame, timestamps
 from pennant.strategy.symbols import LEVERAGED, SHARE
 from pennant.strategy.times import MILLISECOND
 
@@ -55,17 +55,16 @@ def kline_table(klines: Any) -> Floats:
 def candles_from(rows: Floats) -> pd.DataFrame:
     volume, quote_volume, bought = rows[:, 5], rows[:, 7], rows[:, 9]
     prices = dict(zip(("open", "high", "low", "close"), rows[:, 1:5].T, strict=True))
-    return as_bars(
-        pd.DataFrame(
-            {
-                "time": timestamps(_times(rows[:, 0])),
-                **prices,
-                "volume": volume,
-                "vwap": ratio(quote_volume, volume),
-                "trades": rows[:, 8],
-                "signed_volume": 2 * bought - volume,
-            }
-        )
+    return as_frame(
+        {
+            "time": _times(rows[:, 0]),
+            **prices,
+            "volume": volume,
+            "vwap": ratio(quote_volume, volume),
+            "trades": rows[:, 8],
+            "signed_volume": 2 * bought - volume,
+            "from_ticks": np.zeros(len(rows), bool),
+        }
     )
 
 
