@@ -129,6 +129,10 @@ class Snapshot:
     """The replies that have been asked for."""
 
     @cached_property
+    def portfolio(self) -> Portfolio:
+        return _portfolio(self)
+
+    @cached_property
     def coins(self) -> dict[str, Coin]:
         """Each followed coin's last price, and the exchange's rules for it."""
         markets = [*self.markets, *(one.market for one in self.summaries.values())]
@@ -199,7 +203,7 @@ def signals(snapshot: Snapshot, name: str) -> Signals:
     )
 
 
-def portfolio(snapshot: Snapshot) -> Portfolio:
+def _portfolio(snapshot: Snapshot) -> Portfolio:
     account = snapshot.accounts[PORTFOLIO]
     said = _situation(snapshot, PORTFOLIO, _reasons(snapshot, PORTFOLIO))
     weights = _weights(snapshot, account.positions)

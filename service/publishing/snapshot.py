@@ -94,7 +94,7 @@ class SnapshotReader:
             self._waiting.discard(waiter)
 
     def portfolio(self) -> Portfolio:
-        return replies.portfolio(self._current())
+        return self._current().portfolio
 
     def forecasts(self) -> LatestForecasts:
         return replies.forecasts(self._posted[0])
