@@ -21,6 +21,8 @@ import pytest
 PATIENCE = int(os.environ.get("PENNANT_TEST_SECONDS", 180))
 _TURN = 1000
 """The nanoseconds that each turn of the loop takes, so that timers set in order fire in order."""
+_BOOTED = 10**12
+"""The monotonic clock when a loop begins."""
 _loops = []
 
 
@@ -30,13 +32,18 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
         class Selector(selectors.DefaultSelector):
             def select(self, timeout=None):
-                if not (ready := super().select(0)):
+                if timeout == 0 and len(self.get_map()) == 1 and not loop._signal_handlers:
+                    ready = []  # There is work to do, and no socket but the loop's own.
+                elif not (ready := super().select(0)):
                     assert timeout is not None, "everything waits for something that cannot happen"
                     loop.elapsed += math.ceil(timeout * 1e9)
                 loop.elapsed += _TURN
                 return ready
 
         super().__init__(Selector())
+
+    def time(self):
+        return (_BOOTED + self.elapsed) / 1e9
 
     def run_in_executor(self, executor, function, *arguments):
         result, done = function(*arguments), self.create_future()
@@ -49,7 +56,7 @@ def _time_ns(real=time.time_ns):
 
 
 def _monotonic_ns(real=time.monotonic_ns):
-    return 10**12 + _loops[-1].elapsed if _loops else real()
+    return _BOOTED + _loops[-1].elapsed if _loops else real()
 
 
 _CLOCKS = {

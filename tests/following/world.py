@@ -13,14 +13,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import partial, wraps
+from functools import cache, wraps
 from inspect import signature
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-import httpx
 import pytest
 
 from pennant.service.schemas import market_kind
@@ -30,6 +30,7 @@ from tests.following.binance import Binance
 from tests.following.follower import START
 from tests.following.kraken import Kraken
 from tests.following.replies import Service
+from tests.standin.http import Reply
 
 ccxt = pytest.importorskip("ccxt.async_support")
 from pennant.follower import command, session  # noqa: E402
@@ -134,6 +135,7 @@ class World:
         return parsed
 
 
+@cache
 def _config(market):
     config = ConfigSource().load()
     return config.model_copy(update={"feed": config.feed.model_copy(update={"market": market})})
@@ -164,16 +166,21 @@ def _connect(*arguments, connect=sqlite3.connect, **options):
 
 def run(story, kind, prices, **held):
     """Run `story(world)`, and give the world as it then is."""
-    with Service() as service, kind(kind.account(prices, **held)) as venue:
+    service, venue = Service(), kind(kind.account(prices, **held))
+    with service.socket, venue.socket:  # They are called, so neither needs its thread.
         world = World(service, venue)
 
         async def fetch(api, *request):
             return await world.fetch(api, *request)
 
-        def serve(request):
-            url = request.url
-            status, body, _ = service.answer("GET", url.path, url.query, defaultdict(str))
-            return httpx.Response(status, text=body)
+        def client(base_url, **_):
+            def get(target):
+                assert base_url == service.url
+                path, _, query = target.partition("?")
+                status, body, _ = service.answer("GET", path, query, defaultdict(str))
+                return Reply(status, body.encode())
+
+            return SimpleNamespace(get=get, close=lambda: None)
 
         async def whole():
             asyncio.get_running_loop().set_task_factory(world.new_task)
@@ -184,7 +191,7 @@ def run(story, kind, prices, **held):
                     await world.kill()
 
         with (
-            patch("httpx.Client", partial(httpx.Client, transport=httpx.MockTransport(serve))),
+            patch("httpx.Client", client),
             patch("sqlite3.connect", _connect),
             patch.object(ccxt.Exchange, "fetch", fetch),
             patch.object(session, "targets", lambda *_: [_Chat(world.alerts)]),

@@ -106,11 +106,9 @@ def _struck(name, parts):
 
 
 def _klines(market, start, end, length, perpetual):
-    rows = market.klines(market.opens(start, end - 1, length), end, length)
-    if start >= MICROSECONDS_FROM and not perpetual:
-        for row in rows:
-            row[0], row[6] = row[0] * 1000, row[6] * 1000 + 999
-    return [",".join(map(str, row)) for row in rows]
+    scale = 1000 if start >= MICROSECONDS_FROM and not perpetual else 1
+    rows = market.klines(market.opens(start, end - 1, length), end, length, scale)
+    return [row.replace('"', "") for row in rows]
 
 
 def _trades(market, start, end):

@@ -2,9 +2,23 @@
 
 import asyncio
 import io
+import json
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from http.client import parse_headers
+
+
+@dataclass
+class Reply:
+    """As much of `httpx.Response` as the clients read, for a stand-in that needs no socket."""
+
+    status_code: int
+    content: str | bytes
+    headers: dict = field(default_factory=dict)
+
+    def json(self):
+        return json.loads(self.content)
 
 
 @asynccontextmanager

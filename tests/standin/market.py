@@ -46,10 +46,11 @@ def funding_every(start, end, interval, seed=0):
     return pd.DataFrame({"time": pd.to_datetime(times, utc=True), "value": rates})
 
 
-@lru_cache(1)
+@lru_cache(2**14)
 def _as_text(*values):
-    """In a quiet market, most klines are the same as the one before."""
-    return [f"{value:.8f}" for value in values]
+    """A kline's figures, before its close time and after it. Many tests ask for the same ones."""
+    figures = '"%.8f","%.8f","%.8f","%.8f","%.8f" "%.8f",%d,"%.8f","%.8f","0"' % values  # noqa: UP031
+    return figures.split()
 
 
 class Market:
@@ -151,22 +152,26 @@ class Market:
             halted[halted] = ~np.isin(opens[halted], known)
         return opens[~halted]
 
-    def klines(self, opens, now, length=MINUTE_MS):
-        """Rows as REST gives them. The one that holds `now` is still forming."""
+    def klines(self, opens, now, length=MINUTE_MS, scale=1):
+        """Each as the inside of a JSON array. The one that holds `now` is still forming.
+
+        With a `scale` of 1000, its times are in microseconds.
+        """
         known = self._all(length)
-        values = known.reindex(opens).to_numpy(float, copy=True)
+        times, table = known.index.to_numpy(), known.to_numpy(float)
+        latest = np.maximum(np.searchsorted(times, opens, "right") - 1, 0)
+        values = np.where((times[latest] == opens)[:, None], table[latest], np.nan)
         if len(opens) and opens[-1] + length > now:
             forming = self.minutes(self.between(opens[-1], now + 1), length)
             values[-1] = forming.to_numpy(float)[0] if len(forming) else np.nan
         empty = np.isnan(values[:, 0])
-        before = np.maximum(np.searchsorted(known.index, opens[empty]) - 1, 0)
+        before = np.maximum(np.searchsorted(times, opens[empty]) - 1, 0)
         values[empty] = 0
-        values[empty, :4] = known["close"].to_numpy()[before, None]
+        values[empty, :4] = table[before, 3, None]
         rows = []
         for time, row in zip(opens.tolist(), values.tolist(), strict=True):
-            text = _as_text(*row)
-            close_time = time + length - 1
-            rows.append([time, *text[:5], close_time, text[5], int(row[6]), *text[7:], "0"])
+            head, tail = _as_text(*row)
+            rows.append(f"{time * scale},{head},{(time + length) * scale - 1},{tail}")
         return rows
 
     def _halted(self, times):

@@ -14,6 +14,7 @@ from websockets.exceptions import ConnectionClosed
 from pennant.service.feeds.binance import stream
 from pennant.strategy.times import MILLISECOND, SECOND
 from tests.standin import StandIn
+from tests.standin.http import Reply
 
 FEED = (
     "feed.rest_url=http://127.0.0.1:9",
@@ -23,7 +24,7 @@ FEED = (
 FAILURES = ("500", "time-out", "hang", "garbage")
 
 
-@dataclass
+@dataclass(slots=True)
 class Print:
     symbol: str
     id: int
@@ -41,20 +42,20 @@ class _Clock:
 
 
 class _Client(httpx.AsyncClient):
-    """It builds no request for what is asked every second, as that costs more than the answer."""
+    """It builds no request for REST, as that costs more than the answer. The archive gets one."""
 
     def __init__(self, answer):
         async def handle(request):
-            return await answer(request.url.path, dict(request.url.params))
+            reply = await answer(request.url.path, dict(request.url.params))
+            return httpx.Response(reply.status_code, headers=reply.headers, content=reply.content)
 
         super().__init__(transport=httpx.MockTransport(handle))
         self._answer = answer
 
     async def get(self, url, params=None):
-        if not url.endswith(("/time", "/aggTrades")):
+        if not (path := urlsplit(url).path).startswith(("/api/", "/fapi/")):
             return await super().get(url, params=params)
-        query = {name: str(value) for name, value in (params or {}).items()}
-        return await self._answer(urlsplit(url).path, query)
+        return await self._answer(path, {name: str(value) for name, value in params.items()})
 
 
 class VirtualExchange:
@@ -134,7 +135,7 @@ class VirtualExchange:
         if status == 200 and endpoint == "aggTrades" and query["limit"] == "1000":
             for row in json.loads(body):
                 self.handed.setdefault((query["symbol"], row["a"]), now)
-        return httpx.Response(status, content=body)
+        return Reply(status, body)
 
 
 async def _fail(how):

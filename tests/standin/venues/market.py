@@ -4,7 +4,8 @@ import random
 from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import groupby
+from functools import lru_cache
+from itertools import groupby, starmap
 from operator import attrgetter
 
 MS, SECOND, MINUTE = 10**6, 10**9, 60 * 10**9
@@ -18,7 +19,7 @@ def iso(time):
     return f"{whole:%Y-%m-%dT%H:%M:%S}.{time % SECOND // 1000:06d}Z"
 
 
-@dataclass
+@dataclass(slots=True)
 class Fill:
     time: int
     price: float
@@ -36,6 +37,20 @@ class Fill:
         return self.time + self.misdated_by
 
 
+@lru_cache(32)
+def _random_fills(start, end, every, seed):
+    rng, fills, time, price = random.Random(seed), [], start, 100.0
+    while (time := time + 1000 * round(rng.expovariate(1 / every) * 1e6 + 1)) < end:
+        price, buy = price + rng.gauss(0, 0.002), rng.random() < 0.5
+        size = round(rng.uniform(0.01, 3), 3)
+        for _ in range(rng.choice((1, 1, 2, 3, 5))):
+            # Some fills are twins, which only an id could tell apart.
+            price += rng.choice((0, 0, 0.0001 if buy else -0.0001))
+            size = rng.choice((size, round(rng.uniform(0.01, 3), 3)))
+            fills.append((time, round(price, 4), size, buy))
+    return fills
+
+
 class Market:
     def __init__(self, fills=()):
         self.fills = []
@@ -44,16 +59,7 @@ class Market:
     @classmethod
     def random(cls, start, end, every, seed=0):
         """An order about `every` so many seconds, of up to five fills, at an all but flat price."""
-        rng, fills, time, price = random.Random(seed), [], start, 100.0
-        while (time := time + 1000 * round(rng.expovariate(1 / every) * 1e6 + 1)) < end:
-            price, buy = price + rng.gauss(0, 0.002), rng.random() < 0.5
-            size = round(rng.uniform(0.01, 3), 3)
-            for _ in range(rng.choice((1, 1, 2, 3, 5))):
-                # Some fills are twins, which only an id could tell apart.
-                price += rng.choice((0, 0, 0.0001 if buy else -0.0001))
-                size = rng.choice((size, round(rng.uniform(0.01, 3), 3)))
-                fills.append(Fill(time, round(price, 4), size, buy))
-        return cls(fills)
+        return cls(starmap(Fill, _random_fills(start, end, every, seed)))
 
     def add(self, fills):
         """None of them may be earlier than a fill that has been served."""
