@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 
 from pennant.strategy.errors import PennantError
 
@@ -22,6 +22,7 @@ _SPELLINGS |= {"minute": MINUTE, "second": SECOND, "week": 7 * DAY}
 _CALENDAR = {"M[ES]?|(?i:mo|mon|mth|month)s?": 30, "(?i:y|yr|year)s?": 365}
 
 
+@lru_cache(256)
 def parse_duration(text: str) -> int:
     """Read `500ms`, `2s`, `30min`, `1h` or `7d`. Months and years are refused."""
     if text.strip() == "0":

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -151,6 +152,21 @@ class Config(SettingsModel):
 
     def settings_of(self, name: str) -> Settings:
         """A strategy's own settings, over those that all share."""
+        if name not in self._checked:
+            self._checked[name] = self._check_settings(name)
+        return self._checked[name]
+
+    @cached_property
+    def _checked(self) -> dict[str, Settings]:
+        return {}
+
+    def __copy__(self) -> Self:
+        """A copy is about to be changed, so it checks its strategies' settings afresh."""
+        copy = super().__copy__()
+        vars(copy).pop("_checked", None)
+        return copy
+
+    def _check_settings(self, name: str) -> Settings:
         (name,) = self.members([name])
         own, entry = self.written(name), self.strategies[name]
         funded = self.funded_by_default
@@ -204,6 +220,8 @@ class Config(SettingsModel):
 
     def with_changes(self, name: str, changes: Mapping[str, Any]) -> Self:
         """This config, with some of one strategy's own settings changed."""
+        if not changes:
+            return self
         own, now = self.strategies[name].model_extra or {}, flattened(self.written(name))
         named = now.keys() & flattened(merged({}, changes)).keys() & {*CHOICES}
         return self.with_own(name, changed(merged(own, {key: now[key] for key in named}), changes))
