@@ -113,8 +113,8 @@ class Strategy:
         setting or other plug-in without saying so, and then all of them count.
         """
         settings, changed = self.settings, departures(self.settings)
-        models = [settings.model.recipe, *settings.model.features] * self.uses_forecasts
-        if all(part.built_in for part in self.advisers) and not settings.code.keys() & models:
+        has_own_model = self.uses_forecasts and settings.model_code
+        if all(part.built_in for part in self.advisers) and not has_own_model:
             terms: list[object] = [{key: changed[key] for key in changed.keys() & self.reads}]
         else:
             code = {name: one.digest for name, one in settings.code.items()}

@@ -294,6 +294,12 @@ class Settings(SettingsModel):
         """The plug-ins that a setting may name."""
         return self._code
 
+    @property
+    def model_code(self) -> dict[str, Code]:
+        """The plug-ins that its forecasts are made by: the model, and then its features."""
+        names = self.model.recipe, *self.model.features
+        return {name: self._code[name] for name in names if name in self._code}
+
     def with_code(self, code: Mapping[str, Code]) -> Self:
         copy = self.model_copy()
         copy._code = dict(code)

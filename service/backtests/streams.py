@@ -109,15 +109,14 @@ class Source:
     ) -> Generator[tuple[Market, Forecasts]]:
         """Run the scheduler, and give up on a user's model that hangs."""
         # Workers need only the model's code, so a rule from a notebook does not hold them back.
-        names = settings.code.keys() & {settings.model.recipe, *settings.model.features}
-        settings = settings.with_code({name: settings.code[name] for name in names})
+        settings = settings.with_code(own := settings.model_code)
         caller = PatientCaller(FIT_SECONDS, for_good=True)
 
         def told(stage: str, done: float) -> None:
             caller.progressed()
             progress(stage, done)
 
-        crew, who = None if names else self.crew, " or ".join(sorted(names))
+        crew, who = None if own else self.crew, " or ".join(sorted(own))
         scheduler = ForecastScheduler(self.folder, settings, self.compute, told, crew)
         stream = scheduler.stream(self.history, symbols, span, lookback)
         try:

@@ -26,14 +26,10 @@ HUNG_MODEL_REST_SECONDS = 6 * 3600
 """Before a user's model that has hung is tried again, as each try keeps a core for 15 minutes."""
 
 
-def _has_own_code(settings: Settings) -> bool:
-    return bool(settings.code.keys() & {settings.model.recipe, *settings.model.features})
-
-
 def _is_occasional(settings: Settings) -> bool:
     """Whether a model is fitted so seldom, and so early, that its process need not be kept."""
     model, lead = settings.model, ceil(settings.model.delay, settings.data.bar)
-    return model.refit >= DAY and lead >= HOUR and not _has_own_code(settings)
+    return model.refit >= DAY and lead >= HOUR and not settings.model_code
 
 
 @dataclass
@@ -133,7 +129,7 @@ class Fits:
         except (PennantError, TimeoutError) as error:
             self.error = f"the fit for {iso(times[0])} failed: {str(error) or 'it hung'}"
             log.error("%s", paused_message(settings.perpetual, self.error))
-            if _has_own_code(settings) and isinstance(error, TimeoutError):
+            if settings.model_code and isinstance(error, TimeoutError):
                 rest = HUNG_MODEL_REST_SECONDS
         self._news.set()
         if self.error:

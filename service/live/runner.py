@@ -106,10 +106,7 @@ class Runner:
         return recent, found
 
     def _patiently(self, work: "partial[Forecasts]") -> Forecasts:
-        settings = self.strategy.settings
-        if not (
-            own := sorted({settings.model.recipe, *settings.model.features} & {*settings.code})
-        ):
+        if not (own := sorted(self.strategy.settings.model_code)):
             return work()
         who = f"the model of {self.strategy.name} ({', '.join(own)})"
         return self.caller.run(who, blamed(who)(work))

@@ -58,8 +58,7 @@ class Refit:
 def forecast_settings(settings: Settings) -> str:
     """The settings and the users' code that a forecast depends on, as text."""
     sections = {"data", "universe", "model", *["spo"] * bool(spo_of(settings))}
-    names = [settings.model.recipe, *settings.model.features]
-    code = "".join(settings.code[name].digest for name in names if name in settings.code)
+    code = "".join(one.digest for one in settings.model_code.values())
     return settings.model_dump_json(include=sections) + code
 
 

@@ -68,7 +68,7 @@ def own_plugins(strategy: Strategy) -> list[str]:
     settings = strategy.settings
     names = [settings.rule.entry, exit_name(strategy), *settings.gates, *settings.constraints]
     if strategy.uses_forecasts:
-        names += [settings.model.recipe, *settings.model.features]
+        names += settings.model_code
     return [name for name in dict.fromkeys(names) if name in settings.code]
 
 
