@@ -8,7 +8,7 @@ import pennant
 from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading.quiet import Trades
 from tests.strategy.markets import T0, stamps
-from tests.strategy.trading.scripts import played
+from tests.strategy.trading.scripts import fills_of, played
 
 LINES = {
     "none": {},
@@ -61,3 +61,14 @@ def test_the_events_are_those_of_reading_every_trade(lines, basket, monkeypatch)
     assert found == events(lambda *_: 0)
     assert len(found) > 20
     assert sum(skipped) > 1000
+
+
+@pytest.mark.parametrize("gap", range(2, 9))
+def test_a_bad_print_is_not_borne_out_by_another_after_good_trades(gap):
+    prices = np.full(1200, 100.0)
+    prices[[730, 730 + gap, 760]] = 130  # The last is the first trade that could fill the sale.
+    times = stamps(T0 - 2 * MINUTE + np.arange(len(prices)) * (SECOND // 4))
+    frame = pd.DataFrame({"time": times, "price": prices, "size": 1.0, "side": 1})
+    changes = {"exit.kind": "rule", "costs.latency": "9900ms"}
+    run = played({"A": frame}, {0: {"A": 1}, 1: {}}, changes, bars=3)
+    assert [price for _, _, _, price, _ in fills_of(run)] == pytest.approx([100, 100], rel=0.01)
