@@ -113,8 +113,9 @@ def changed_fields(key, before, after, name):
 
 
 def loaded(values):
-    Path("changed.yaml").write_text(json.dumps(nested(values)))
-    return ConfigSource(Path("changed.yaml")).load()
+    with pytest.MonkeyPatch.context() as patch:  # Parsing each would be most of the work.
+        patch.setattr("pennant.service.config.loading.read_yaml", lambda _: nested(values))
+        return ConfigSource(Path("changed.yaml")).load()
 
 
 def with_another_value(key):
@@ -175,6 +176,7 @@ def serve_and_search(monkeypatch):
                 order = {"start": SPAN[0], "end": SPAN[1], "symbols": "SIM.A"}
                 with monkeypatch.context() as patch:  # Only a process's work is limited.
                     patch.setattr(Worker, "run", IN_A_PROCESS)
+                    patch.setattr("pennant.service.api.limits._LOOK_SECONDS", 0.01)
                     reply = api.client.post("/backtest", json=order)
                 assert reply.status_code == 200, reply.text
                 with api.client.stream("GET", "/signals/stream") as stream:

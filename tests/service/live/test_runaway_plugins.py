@@ -27,7 +27,7 @@ def fault(hook):
     while True:
         try:
             os.utime("calls", ns=(0, time.time_ns()))
-            if hook == "fit":  # In another process, a busy loop would only slow the other tests.
+            if hook != "decide":  # One busy loop shows that they can be stopped.
                 time.sleep(0.01)
         except Exception:
             pass
