@@ -10,6 +10,11 @@ MINUTE_MS = 60_000
 INTERVALS = {"1m": MINUTE_MS, "1h": 60 * MINUTE_MS, "1d": 1440 * MINUTE_MS}
 
 
+def utc(nanoseconds):
+    """As `pd.to_datetime`, which reads integers one by one."""
+    return pd.DatetimeIndex(np.asarray(nanoseconds, "datetime64[ns]"), tz="UTC")
+
+
 def random_ticks(start, end, count, seed=0, price=100.0):
     """A seeded random walk in [start, end). About a fifth of the trades share a millisecond."""
     rng = np.random.default_rng(seed)
@@ -17,7 +22,7 @@ def random_ticks(start, end, count, seed=0, price=100.0):
     times = np.maximum.accumulate(np.where(rng.random(count) < 0.2, times[:1], times))
     return pd.DataFrame(
         {
-            "time": pd.to_datetime(times * MS, utc=True),
+            "time": utc(times * MS),
             "price": (price * np.exp(rng.normal(0, 2e-4, count).cumsum())).round(4),
             "size": (rng.exponential(1, count) + 0.001).round(3),
             "side": rng.choice([-1, 1], count),
@@ -32,7 +37,7 @@ def ticks_of(candles, bar):
     opens = pd.DatetimeIndex(candles["time"]).as_unit("ns").asi8
     return pd.DataFrame(
         {
-            "time": pd.to_datetime((opens[:, None] + np.arange(4) * (bar // 4)).ravel(), utc=True),
+            "time": utc((opens[:, None] + np.arange(4) * (bar // 4)).ravel()),
             "price": prices.ravel(),
             "size": np.repeat(candles["volume"].to_numpy() / 4, 4),
         }
@@ -43,7 +48,7 @@ def funding_every(start, end, interval, seed=0):
     """Seeded payments at the multiples of `interval` in (start, end]."""
     times = np.arange((start // interval + 1) * interval, end + 1, interval)
     rates = np.random.default_rng(seed).normal(1e-4, 3e-4, len(times)).round(8)
-    return pd.DataFrame({"time": pd.to_datetime(times, utc=True), "value": rates})
+    return pd.DataFrame({"time": utc(times), "value": rates})
 
 
 @lru_cache(2**14)
@@ -107,7 +112,7 @@ class Market:
         """The real trades at `index`, as a ticks frame."""
         frame = pd.DataFrame(
             {
-                "time": pd.to_datetime(self.time[index] * MS, utc=True),
+                "time": utc(self.time[index] * MS),
                 "price": self.price[index],
                 "size": self.size[index],
                 "side": np.where(self.sold[index], -1, 1),

@@ -15,6 +15,7 @@ from pennant.service.feeds.binance import stream
 from pennant.strategy.times import MILLISECOND, SECOND
 from tests.standin import StandIn
 from tests.standin.http import Reply
+from tests.standin.market import utc
 
 FEED = (
     "feed.rest_url=http://127.0.0.1:9",
@@ -148,6 +149,6 @@ async def _fail(how):
 
 
 def _frame(prints):
-    times = pd.to_datetime([trade.time for trade in prints], utc=True)
+    times = utc([trade.time for trade in prints])
     columns = {name: [getattr(trade, name) for trade in prints] for name in ("price", "size", "id")}
     return pd.DataFrame({"time": times, **columns})
