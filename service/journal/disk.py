@@ -1,5 +1,6 @@
 """Room on the disk: the check that stops buys early, and a reserve where a sell can be noted."""
 
+import io
 import os
 import shutil
 from contextlib import suppress
@@ -69,7 +70,7 @@ class Reserve:
         """The last events that were published while the journal could not be written."""
         events = []
         with suppress(OSError, ValueError):  # They end at the first line that is not one.
-            for line in os.pread(self._note, _NOTE_BYTES, 0).split(b"\n"):
+            for line in io.BytesIO(os.pread(self._note, _NOTE_BYTES, 0)):
                 name, _, body = line.partition(b" ")
                 events.append((name.decode(), Event.model_validate_json(body)))
         return events
