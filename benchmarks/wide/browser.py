@@ -5,16 +5,16 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
-_QUIET = "gpu quic background-networking component-update sync software-rasterizer"
+_QUIET = "gpu quic background-networking component-update sync software-rasterizer smooth-scrolling"
 # The first opens no window for each page, and so costs less than half.
 _BROWSERS = "chromium-headless-shell", "chromium", "chromium-browser"
 CHROMIUM = next(filter(None, map(shutil.which, _BROWSERS)), None)
 
 
-def launch(playwright):
+def launch(playwright, *flags):
     """The page's tests start it this way too."""
-    flags = [f"--disable-{name}" for name in _QUIET.split()]
-    return playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+    quiet = [f"--disable-{name}" for name in _QUIET.split()]
+    return playwright.chromium.launch(executable_path=CHROMIUM, args=[*quiet, *flags])
 
 
 def report(page, url):
@@ -33,6 +33,7 @@ def backtest(page, url, start, end):
     page.locator("#verdict, #failure:visible").wait_for()
     if page.locator("#failure").is_visible():
         sys.exit(page.locator("#failure").inner_text())
+    page.locator("#equity.js-plotly-plot").wait_for()
 
 
 def watch(page, url):
@@ -47,6 +48,7 @@ def stay(page, url, seconds):
     page.locator("#size").fill("5000")
     page.locator("#size").press("Enter")
     page.locator("#orders tbody tr").first.wait_for()
+    page.locator("#portfolio-worth").scroll_into_view_if_needed()
     page.locator("#portfolio-worth .scatterlayer .trace").first.wait_for(state="attached")
     page.wait_for_timeout(1000 * float(seconds))
 

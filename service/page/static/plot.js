@@ -1,14 +1,34 @@
 // Plotly in the page's colours.
 
+import { byId, h } from "./dom.js";
+
+const RETRY_MS = 2000;
 const COLOURS = "ink muted line card up down paper held teal rose olive".split(" ");
 const figures = new WeakMap();
+const drawn = new WeakMap();
 const resized = new ResizeObserver((entries) => {
   for (const { target } of entries) render(target);
 });
 
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-  for (const element of document.querySelectorAll(".js-plotly-plot")) render(element);
-});
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", renderAll);
+
+function renderAll() {
+  for (const element of document.querySelectorAll(".chart")) {
+    if (figures.has(element)) render(element);
+  }
+}
+
+/** Plotly is nearly 5 MB of script, so it is fetched for the first chart and nothing else waits. */
+function loadPlotly() {
+  if (byId("plotly")) return;
+  const onerror = ({ target }) =>
+    setTimeout(() => {
+      target.remove();
+      loadPlotly();
+    }, RETRY_MS);
+  const src = "plotly/plotly.min.js";
+  document.head.append(h("script", { id: "plotly", src, onload: renderAll, onerror }));
+}
 
 /** `figure(colours, narrow)` gives `{data, layout}`, and is asked again when either changes. */
 export function plot(element, figure) {
@@ -21,13 +41,14 @@ export function plot(element, figure) {
 export function discardPlots(parent) {
   for (const element of parent.querySelectorAll(".chart")) {
     resized.unobserve(element);
-    Plotly.purge(element);
+    window.Plotly?.purge(element);
   }
 }
 
 function render(element) {
   const { clientWidth: width, clientHeight: height } = element;
   if (!width) return;
+  if (!window.Plotly) return loadPlotly();
   const narrow = width < 480;
   const style = getComputedStyle(element);
   const colours = Object.fromEntries(COLOURS.map((c) => [c, style.getPropertyValue(`--${c}`)]));
@@ -60,7 +81,12 @@ function render(element) {
     dragmode: fixedrange ? false : "zoom",
     uirevision: "kept",
   };
-  Plotly.react(element, data, { ...common, ...layout, ...axes }, { displayModeBar: false });
+  const figure = { data, layout: { ...common, ...layout, ...axes } };
+  // Polling mostly brings the same figure, and Plotly would draw it all again.
+  const text = JSON.stringify(figure);
+  if (text === drawn.get(element)) return;
+  Plotly.react(element, { ...figure, config: { displayModeBar: false } });
+  drawn.set(element, text);
 }
 
 export const line = (name, x, y, color, style = {}) => ({

@@ -26,6 +26,7 @@ import { lastVisit, recall, remember } from "./visitor.js";
 
 const MOST_NEWS = 1000;
 const SALE_MINUTES = 60;
+const CHART_DELAY_MS = 5000;
 const history = historyReader(byId("changed"), "what has changed");
 const latestSignals = historyReader(byId("bid-sales"), "the latest signals");
 
@@ -142,6 +143,13 @@ const COLUMNS = [
   ["Below its peak", funded((one) => percent(one.live?.drawdown, 1)), ".number"],
 ];
 
+// The chart is far down the page, and drawing it first would hold up the orders at the top.
+const chartDue = new Promise((resolve) => {
+  const notice = (entries) => entries.some((one) => one.isIntersecting) && resolve();
+  new IntersectionObserver(notice).observe(byId("portfolio-worth"));
+  setTimeout(resolve, CHART_DELAY_MS);
+});
+
 const refresh = nowAndThen(async () => {
   const [strategy, since, before] = ["portfolio", visit, portfolio.last_event_id + 1];
   const limit = Math.min(MOST_NEWS, before - since?.id);
@@ -156,7 +164,7 @@ const refresh = nowAndThen(async () => {
       events.filter((one) => one.id > since.id),
       since,
     );
-  if (performance) drawWorth(byId("portfolio-worth"), performance);
+  if (performance) chartDue.then(() => drawWorth(byId("portfolio-worth"), performance));
   totals = performance?.cash_flow_totals ?? totals;
 });
 

@@ -17,6 +17,8 @@ from tests.strategy.markets import backtest
 from tests.strategy.slow import day, run, wicked
 
 PATIENCE_MS = 1000 * int(os.environ.get("PENNANT_TEST_SECONDS", 240))
+# A page lives for a second or two here, so optimising its scripts costs more than it saves.
+V8 = "--no-maglev --no-turbofan --no-flush-bytecode --min-semi-space-size=32 --single-threaded-gc"
 
 
 # Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
@@ -27,7 +29,7 @@ def browser():
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield launch(playwright)
+        yield launch(playwright, f"--js-flags={V8}")
 
 
 @pytest.fixture

@@ -9,9 +9,11 @@ import pennant
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.times import HOUR
 from tests.service.api import examples
-from tests.service.api.served import alive, busy_job, until
+from tests.service.api.served import alive, busy_job
 from tests.service.page.account import Account, strategy
+from tests.service.page.tab import chart
 from tests.strategy.slow import day, wicked
+from tests.virtual_time import wait_for
 
 
 def run(page):
@@ -80,7 +82,7 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
     expect(page.get_by_role("button", name="Cancel")).to_be_visible()
     page.evaluate("document.querySelector('#cancel').click(); location.reload()")
     expect(page.locator("#stage")).to_have_text("Cancelled")
-    until(lambda: not alive(processes))
+    wait_for(lambda: not alive(processes))
 
     run_slowly()[0].kill()
     expect(page.get_by_role("alert")).to_contain_text("ended unexpectedly")
@@ -173,7 +175,7 @@ def test_the_portfolio_is_ticked_by_default_and_runs(page, serve, tmp_path, comp
         page.locator("#run").press("Enter")
         expect(page.locator("#changes")).to_contain_text("coins all → BUSDT,CUSDT")
         expect(page.locator("#changes")).to_contain_text("trend: rule.options.lookbacks 5,10,")
-        curves = page.evaluate("document.querySelector('#equity').data")
+        curves = chart(page, "equity").evaluate("chart => chart.data")
         assert "Previous run" not in [curve["name"] for curve in curves]
         page.get_by_role("button", name="Copy settings as YAML").press("Enter")
         Path("config.yaml").write_text(page.locator("dialog pre").inner_text())

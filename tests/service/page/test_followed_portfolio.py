@@ -16,7 +16,7 @@ from pennant.strategy.times import HOUR, MINUTE, SECOND
 from tests.service.api.served import answering
 from tests.service.live.harness import Running, wait_for
 from tests.service.live.midnight import FEED, MEMBERS, MIDNIGHT, OUTSIDER, SETTINGS, prints
-from tests.service.page.tab import rows
+from tests.service.page.tab import chart, rows
 from tests.standin import StandIn
 
 FALL = MIDNIGHT - 5 * MINUTE
@@ -113,6 +113,9 @@ def sell_and_look_round(page, bought):
     assert {(*order.split()[1:3], amount) for order, amount, *_ in cells(page, "#orders")} == {
         ("Sell", *one) for one in bought.items()
     }
+
+    page.locator("#portfolio-worth").scroll_into_view_if_needed()
+    expect(chart(page, "portfolio-worth")).to_be_visible()
 
     tab_to(page, page.locator("#away a")).press("Enter")
     expect(rows(page, "#history")).to_have_count(12)

@@ -2,11 +2,13 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.service.page.tab import rows
+from tests.service.page.tab import forgive, rows
 
 
-def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, account):
+def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, account, complaints):
     account.state["market"] = "live"
+    # The chart must come though Plotly's first download fails.
+    page.route("**/plotly.min.js", lambda route: route.fulfill(status=503), times=1)
     page.goto(served.server.url)
     expect(page.locator("#plan h1")).to_have_text("Hold 2 coins, and rest 2 bids.")
     expect(rows(page, "#holdings")).to_have_text(["SIM.ATrend12%", "SIM.BTrend4.5%", "Cash84%"])
@@ -14,7 +16,9 @@ def test_the_page_opens_on_what_to_hold_and_which_bids_to_rest(page, served, acc
     times = "Cancel at 2025-05-20 15:00 unless renewed. If one fills, sell it by 2025-05-20 15:00."
     expect(page.locator("#bids")).to_contain_text(times)
 
+    page.locator("#portfolio-worth").scroll_into_view_if_needed()
     expect(page.locator("#portfolio-worth")).to_contain_text("Signals")
+    forgive(complaints, "status of 503")
     falls = page.evaluate("document.querySelector('#portfolio-worth').data.at(-1).y")
     assert [round(fall, 6) for fall in falls] == [0, -0.0031]
     text = page.locator("#portfolio-view").inner_text()

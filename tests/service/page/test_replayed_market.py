@@ -10,7 +10,7 @@ from pennant.service.store import Store
 from pennant.strategy.times import MINUTE, SECOND
 from tests.service.api.served import answering
 from tests.service.live.stepped import END, GUARDED, START, Stepped, fill
-from tests.service.page.tab import leave
+from tests.service.page.tab import chart, leave
 
 FIFTH = START + 5 * MINUTE
 
@@ -34,8 +34,8 @@ def replaying(page, port, monkeypatch, tmp_path):
     return replay
 
 
-def traces(page, chart):
-    return page.locator(chart).evaluate("chart => chart.data.map(({name, x, y}) => ({name, x, y}))")
+def traces(page, name):
+    return chart(page, name).evaluate("chart => chart.data.map(({name, x, y}) => ({name, x, y}))")
 
 
 def test_a_sell_and_the_buy_of_its_minute_both_show_and_the_sale_touches_its_line(page, replaying):
@@ -46,7 +46,7 @@ def test_a_sell_and_the_buy_of_its_minute_both_show_and_the_sale_touches_its_lin
         sale = re.compile(r"Stop-loss, 2025-03-03 11:55 · the whole trade −1\.\d\d% after costs")
         expect(page.locator("#position-foot")).to_contain_text(sale)
         expect(page.locator("#standing")).to_contain_text("Its guard is off and it has no brake")
-        *_, stop, _, path, dot = traces(page, "#triangle")
+        *_, stop, _, path, dot = traces(page, "triangle")
         assert path["x"] == [0, 1, 2, 3, 4, 5]
         assert dot["y"][0] == pytest.approx(stop["y"][0] * (1 - 5 / 60), abs=2e-4)
 
@@ -88,7 +88,7 @@ def test_a_finished_replay_gives_the_same_page_after_a_restart(page, replaying):
         with replaying(END):
             expect(page.locator("#status")).to_have_text("Finished")
             expect(page.locator("#charted")).to_have_text("BTCUSDT")
-            charts = [traces(page, chart) for chart in ("#candles", "#worth", "#triangle")]
+            charts = [traces(page, name) for name in ("candles", "worth", "triangle")]
             seen.append((page.locator("main").inner_text(), charts))
     assert seen[0] == seen[1]
     text, ((band, _, candles, *_), *_) = seen[1]

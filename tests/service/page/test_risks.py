@@ -19,6 +19,9 @@ def test_on_a_phone_the_risks_are_on_the_first_screen_of_the_portfolio_and_of_a_
     expect(page.locator("#worst-hour")).to_be_in_viewport()
     expect(page.get_by_text("Dip can lose")).to_be_hidden()
 
+    page.locator("#portfolio-worth").scroll_into_view_if_needed()
+    expect(page.locator("#portfolio-worth")).to_contain_text("Signals")
+
     page.locator("#members").get_by_role("link", name="Trend").click()
     expect(page.locator("#standing .risks")).to_be_in_viewport(ratio=1)
     page.locator("#strategies").get_by_text("Dip").click()

@@ -6,26 +6,27 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.service.api import examples
-from tests.service.api.served import CHEAP, serving, until
+from tests.service.api.served import CHEAP, serving
 from tests.service.page.account import FLAT
-from tests.service.page.tab import forgive
+from tests.service.page.tab import chart, forgive, leave
+from tests.virtual_time import wait_for
 
 
-def test_a_buy_and_a_sell_appear_in_the_demo(page):
+def test_a_buy_and_a_sell_appear_in_the_demo(page, port):
     command = [Path(sys.executable).with_name("pennant"), "demo", "--coins", "2", "--speed", "600"]
-    command += [f"--set={key}={value}" for key, value in CHEAP.items()]
+    command += [f"--set={key}={value}" for key, value in (CHEAP | {"server.port": port}).items()]
     command += [f"--set=strategies.{name}.enabled=false" for name in ("trend", "dip")]
     log = Path("demo.log")
     with log.open("w") as output, subprocess.Popen(command, stderr=output) as demo:
         try:
-            url = until(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0]
+            url = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0]
             page.goto(f"{url}/#strategy/threshold")
             expect(page.locator("#market")).to_have_text("Simulated")
             expect(page.locator("#events")).to_contain_text("Buy")
             expect(page.locator("#events")).to_contain_text("Sell")
             expect(page.locator("#recent")).to_contain_text("Signal")
             expect(page.locator("#candles .boxlayer path").first).to_be_attached()
-            page.close()
+            leave(page)
         finally:
             demo.terminate()
 
@@ -53,7 +54,7 @@ def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served, ac
     expect(page.locator("#position-head")).to_contain_text("PaperNot a signal")
     expect(page.locator("#position .figure")).to_have_text("−0.30%")
     expect(page.locator("#notices")).to_contain_text("<b>a bad edit</b>")
-    dot = page.evaluate("document.querySelector('#triangle').data.at(-1)")
+    dot = chart(page, "triangle").evaluate("chart => chart.data.at(-1)")
     assert (dot["x"], dot["y"]) == ([9], [-0.003])
 
     waiting = {"status": "warming_up", "model": None, "forecasts": {}, "reasons": []}
@@ -88,7 +89,7 @@ def test_a_strategy_gives_its_risks_ahead_of_its_record_and_brake(page, served, 
 
 def test_each_of_several_positions_is_drawn_with_only_the_lines_it_has(page, served, account):
     def drawn():
-        return page.locator("#triangle").evaluate("chart => [chart.data, chart.layout.annotations]")
+        return chart(page, "triangle").evaluate("chart => [chart.data, chart.layout.annotations]")
 
     stop = {"loss_line": -0.05, "loss_line_start": -0.08}
     account.signals["trend"]["positions"][1] |= stop
@@ -136,7 +137,7 @@ def test_a_service_that_hangs_is_shown_as_lost_within_five_seconds(page, served)
     expect(page.locator("#plan")).to_contain_text("Stay in cash")
     unanswered = []
     page.route("**/portfolio", lambda route: unanswered.append(route))
-    until(lambda: page.title() and unanswered)
+    wait_for(lambda: page.title() and unanswered)
     page.clock.run_for(4400)
     assert page.title() == "Not connected · Pennant"
     unanswered[0].continue_()
@@ -160,7 +161,7 @@ def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_
         session.send("Network.enable")
         script = "src => { Object.assign(new Image(), {referrerPolicy: 'no-referrer', src}); }"
         page.evaluate(script, target)
-        until(lambda: page.title() and statuses)
+        wait_for(lambda: page.title() and statuses)
         page.close()
     assert statuses == [403]
     complaints.clear()
