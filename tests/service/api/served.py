@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +29,7 @@ from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
 from tests.service.api import examples
 from tests.service.workers.running import workers_named
+from tests.virtual_time import wait_for
 
 STORED = "2025-05-01", "2025-05-05"
 RANGE = {"start": "2025-05-03", "end": "2025-05-05"}
@@ -141,16 +141,6 @@ def answering(publisher, config, store_root):
         assert not thread.is_alive()
 
 
-def until(condition, seconds=240):
-    """It asks ever less often, since asking takes the processor from what it waits for."""
-    began = time.monotonic()
-    while not (value := condition()):
-        waited = time.monotonic() - began
-        assert waited < seconds, "the condition never came true"
-        time.sleep(min(0.02 + waited / 10, 0.25))
-    return value
-
-
 def job_processes(service=None):
     """Each job's process, followed by those that it started."""
     found = []
@@ -161,7 +151,7 @@ def job_processes(service=None):
 
 
 def busy_job(service=None, workers=0):
-    until(lambda: len(job_processes(service)) > workers)
+    wait_for(lambda: len(job_processes(service)) > workers)
     return job_processes(service)
 
 

@@ -19,10 +19,10 @@ from tests.service.api.served import (
     busy_job,
     job_processes,
     serving,
-    until,
 )
 from tests.service.backtests.markets import run_backtest
 from tests.standin import StandIn, random_ticks
+from tests.virtual_time import wait_for
 
 RANGE = {"start": "2025-05-04", "end": "2025-05-05"}
 
@@ -42,7 +42,7 @@ def start(served, body):
 
 
 def ended(served, path):
-    until(lambda: served.client.get(path).json()["status"] not in ("queued", "running"))
+    wait_for(lambda: served.client.get(path).json()["status"] not in ("queued", "running"))
     return served.client.get(path).json()
 
 
@@ -105,7 +105,7 @@ def test_a_range_that_the_store_lacks_is_fetched_with_its_warm_up(tmp_path):
 
 def test_a_running_job_reports_its_progress(served):
     path = start(served, RANGE | {"overrides": {"model.recipe": "paper", "model.window": "1d"}})
-    assert until(lambda: served.client.get(path).json()["progress"]) < 1
+    assert wait_for(lambda: served.client.get(path).json()["progress"]) < 1
 
 
 @pytest.mark.usefixtures("niced_jobs")
@@ -117,7 +117,7 @@ def test_cancel_stops_a_niced_job_with_its_workers_and_the_next_takes_its_turn(s
         assert served.client.get(second).json()["status"] == "queued"
 
         assert served.client.delete(first).json()["status"] == "cancelled"
-        until(lambda: not alive(processes))
+        wait_for(lambda: not alive(processes))
         assert served.client.get(first).json()["status"] == "cancelled"
         assert served.client.get(second).json()["status"] == "running"
 
@@ -128,7 +128,7 @@ def test_hanging_up_cancels_a_waiting_backtest(served):
         head = f"POST /backtest HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}"
         line.sendall(f"{head}\r\n\r\n{body}".encode())
         processes = busy_job()
-    until(lambda: not alive(processes))
+    wait_for(lambda: not alive(processes))
 
 
 def test_a_full_queue_is_429_however_many_ask_at_once(store_root):

@@ -12,8 +12,9 @@ from pennant.service.config.schema import Config
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, parse_range
-from tests.service.api.served import RANGE, alive, serving, until
+from tests.service.api.served import RANGE, alive, serving
 from tests.service.workers.running import process_of
+from tests.virtual_time import wait_for
 
 # Each process that fits leaves its id in the working folder, and then misbehaves for good.
 GREEDY = """
@@ -51,7 +52,7 @@ def test_a_job_is_stopped_when_it_and_its_workers_together_hold_too_much(store_r
         assert reply.status_code == 422
         assert "the limit is 1.05 GB (server.max_memory_gb)" in reply.json()["detail"]
         assert fitters()
-        until(lambda: not alive(filter(None, fitters())))
+        wait_for(lambda: not alive(filter(None, fitters())))
         cheap = RANGE | {"overrides": {"model.recipe": "volatility"}}
         assert served.client.post("/backtest", json=cheap).status_code == 200
 
@@ -60,7 +61,7 @@ def test_a_job_that_hangs_is_stopped_by_the_clock(store_root):
     settings = greedy("sleep", {"server.max_work": "4s"}) | {"compute.workers": 1}
     with serving(store_root, settings) as served:
         path = served.client.post("/backtest?wait=false", json=RANGE).headers["location"]
-        until(lambda: served.client.get(path).json()["status"] == "failed")
+        wait_for(lambda: served.client.get(path).json()["status"] == "failed")
         assert (
             "limit of 4s on the clock (server.max_work)" in served.client.get(path).json()["error"]
         )
@@ -74,7 +75,7 @@ def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
         reply = served.client.post("/backtest", json=RANGE)
     assert "5s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
     assert fitters()
-    until(lambda: not alive(filter(None, fitters())), 20)
+    wait_for(lambda: not alive(filter(None, fitters())), 20)
 
 
 @pytest.fixture

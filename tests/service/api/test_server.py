@@ -13,7 +13,8 @@ from pennant.service.api.server import Server
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
-from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, until
+from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job
+from tests.virtual_time import wait_for
 
 ROOT = Path(__file__).resolve().parents[3]
 
@@ -53,7 +54,7 @@ def test_stop_ends_streams_and_waiting_backtests_cleanly(served, caplog):
         stream.read()
         assert waiting.result().status_code == 503
     served.thread.join(60)
-    until(lambda: not alive(processes))
+    wait_for(lambda: not alive(processes))
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
@@ -69,4 +70,4 @@ def test_a_job_and_its_workers_die_with_a_service_that_is_killed(store_root):
         httpx.post(f"{url}/backtest?wait=false", json=SLOW_JOB, trust_env=False, timeout=60)
         processes = busy_job(psutil.Process(service.pid), workers=2)
         service.kill()
-    until(lambda: not alive(processes))
+    wait_for(lambda: not alive(processes))
