@@ -21,7 +21,7 @@ from pennant.strategy.view import View
 
 _RISE_PER_SIGMA = math.sqrt(2 / math.pi)
 """The mean distance from a random walk's start to its high, or to its low."""
-_MIN_TRADE, _USUAL_COINS = 0.0025, 50
+_USUAL_COINS = 50
 
 
 class Neutral(Rule):
@@ -57,9 +57,9 @@ class Neutral(Rule):
     """Cap on each long and each short. One that grows past it by min_trade is cut back."""
     max_net: float = Field(default=0.1, ge=0.02, le=1)
     """The longs and the shorts may differ by this share of the equity."""
-    min_trade: float = Field(default=_MIN_TRADE, ge=0, le=0.02)
+    min_trade: float = Field(default=0.0025, ge=0, le=0.02)
     """A trade of less than this share of the equity is skipped. With more than 50 coins to
-    rank, the default shrinks as their weights do: to 0.00025 with 500. Other values do not."""
+    rank, it shrinks as their weights do: to a tenth with 500."""
     speed: float = Field(default=1 / 3, gt=0, le=1)
     """The share of the way to its target that a weight moves at each close."""
     edge: float = Field(default=0.035, gt=0, le=1)
@@ -166,9 +166,7 @@ class Neutral(Rule):
 
     def _traded(self, held: Floats, moved: Floats, target: Floats) -> Floats:
         """Skip the small trades, and bring what is then held within the limits."""
-        least = self.min_trade
-        if least == _MIN_TRADE:
-            least *= min(1, _USUAL_COINS / len(held))
+        least = self.min_trade * min(1, _USUAL_COINS / len(held))
         weights = np.where(np.abs(moved - held) < least, held, moved)
         grown = np.abs(held) >= self.max_weight + least
         weights[grown] = np.clip(moved[grown], -self.max_weight, self.max_weight)

@@ -18,12 +18,11 @@ def test_it_is_as_fully_invested_in_500_coins_as_in_50():
     assert gross_after_ten_closes(500) > 0.6
 
 
-def test_a_min_trade_that_a_user_chose_is_used_as_given():
-    assert gross_after_ten_closes(500, min_trade=0.002) == 0
-
-
-@pytest.mark.parametrize("coins", [10, 50])
-def test_with_up_to_50_coins_the_default_is_a_quarter_of_a_percent(coins):
-    view = in_order(np.linspace(-0.03, 0.02, coins))
-    nearly = view.wanted(model=False, min_trade=np.nextafter(0.0025, 1))
-    assert view.wanted(model=False) == pytest.approx(nearly, abs=1e-15)
+@pytest.mark.parametrize("min_trade", [0.0025, 0.004])
+@pytest.mark.parametrize("coins, share", [(40, 1), (50, 1), (100, 0.5), (500, 0.1)])
+def test_any_min_trade_is_whole_with_up_to_50_coins_and_shrinks_with_more(coins, share, min_trade):
+    view = in_order(np.zeros(coins))
+    every = np.abs(view.wanted(model=False, min_trade=0))
+    made = view.wanted(model=False, min_trade=min_trade) != 0
+    assert 0 < made.sum() < coins
+    assert made.tolist() == (every >= min_trade * share).tolist()
