@@ -3,21 +3,17 @@
 import re
 import shutil
 
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
-
 from pennant.service.page import routes
 
 
-def test_the_files_are_kept_for_good_and_all_move_when_one_changes(tmp_path, monkeypatch):
+def test_the_files_are_kept_for_good_and_all_move_when_one_changes(served, tmp_path, monkeypatch):
     static = shutil.copytree(routes.STATIC, tmp_path / "static")
     monkeypatch.setattr(routes, "STATIC", static)
-    routes.add_page(app := FastAPI())
-    client = TestClient(app)
+    client = served.client
 
     def addresses():
         page = client.get("/")
-        assert not {"cache-control", "last-modified"} & {*page.headers}  # So it is never kept.
+        assert page.headers["cache-control"] == "no-cache"
         return set(re.findall(r'(?:href|src)="(static/[^"]+)"', page.text))
 
     before = addresses()
