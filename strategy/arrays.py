@@ -78,7 +78,9 @@ def carry_forward(values: Floats, limit: int) -> Floats:
     if not (missing := np.isnan(values)).any():
         return values
     # Only the gaps are worked on. Most NaNs are of coins that are not listed, and stay as they are.
-    edges = np.flatnonzero(np.diff(missing.T, prepend=False, append=False))
+    padded = np.zeros((values.shape[1], len(values) + 2), bool)
+    padded[:, 1:-1] = missing.T
+    edges = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
     columns, starts = np.divmod(edges[::2], len(values) + 1)
     lengths = np.minimum(edges[1::2] - edges[::2], limit) * (starts > 0)
     rows = np.arange(lengths.sum()) + np.repeat(starts + lengths - lengths.cumsum(), lengths)
