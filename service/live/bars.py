@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pennant.service.live.ticks import Ticks, to_frame
-from pennant.strategy.data.bars import VALUE_COLUMNS, bars_from_ticks, coarsen, timestamps
+from pennant.service.live.ticks import Ticks, to_rows
+from pennant.strategy.data.bars import VALUE_COLUMNS, coarsen, tick_bars, timestamps
 from pennant.strategy.data.market import Market, silence
 from pennant.strategy.times import MINUTE
 
@@ -23,8 +23,9 @@ def close_bars(ticks: Ticks, symbols: tuple[str, ...], bar: int, start: int, end
         return silence(symbols, bar, start + bar, shape[1])
     # Laid end to end on the time axis, all coins become bars in one pass.
     ticks["time"] += ticks["coin"].astype(np.int64) * (end - start)
-    line = Market.from_bars({"all": bars_from_ticks(to_frame(ticks), bar)}, bar)
-    line = line.between(start + 1, start + shape[0] * (end - start) + 1)
+    bars, last = tick_bars(to_rows(ticks), bar), start + shape[0] * (end - start)
+    line = Market.read(lambda _: bars, ["all"], range(start + bar, last + 1, bar))
+    line = line.between(start + 1, last + 1)
     columns = {name: values.reshape(shape).T.copy() for name, values in line.columns.items()}
     return Market(symbols, bar, start + bar, columns, np.zeros(shape[::-1], bool))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from pennant.service.live.ticks import Ticks, to_frame
+from pennant.service.live.ticks import Ticks, to_rows
 from pennant.service.store import Store
 from pennant.service.store.coverage import Span
 from pennant.service.workers.worker import Tell
@@ -21,5 +21,5 @@ def write_ticks(
     gaps: Mapping[str, list[Span]],
     _: Tell,
 ) -> None:
-    frames = {s: to_frame(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
-    store.record_ticks(frames, source, covers, gaps)
+    rows = {s: to_rows(ticks[ticks["coin"] == coin]) for coin, s in enumerate(symbols)}
+    store.record_ticks(rows, source, covers, gaps)

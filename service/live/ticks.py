@@ -4,11 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from pennant.strategy.data import tape
-from pennant.strategy.data.bars import timestamps
+from pennant.strategy.data.bars import Rows
 
 if TYPE_CHECKING:  # The recording process has no use for the feeds and their settings.
     from pennant.service.feeds.protocol import Batch, Tick
@@ -39,8 +38,8 @@ def join(parts: Sequence[Ticks]) -> Ticks:
     return np.concatenate([NO_TICKS, *parts], dtype=TICK)
 
 
-def to_frame(ticks: Ticks) -> pd.DataFrame:
-    return pd.DataFrame({"time": timestamps(ticks["time"])} | {n: ticks[n] for n in _FIELDS})
+def to_rows(ticks: Ticks) -> Rows:
+    return {name: ticks[name].copy() for name in ("time", *_FIELDS)}
 
 
 def within(ticks: Ticks, start: int, end: int) -> Ticks:

@@ -12,8 +12,8 @@ import pandas as pd
 
 from pennant.service.store import catalogue
 from pennant.service.store.coverage import RECORDED, Span, covered, uncover
-from pennant.service.store.frames import bars_of
 from pennant.service.store.parts import EARLIEST, LATEST, TICK_BARS, TICKS, Parts, WritableParts
+from pennant.strategy.data.bars import tick_bars
 from pennant.strategy.times import MILLISECOND, MINUTE, ceil, floor
 
 _MOST_AHEAD = 1000
@@ -108,4 +108,4 @@ def _remove(parts: WritableParts, symbol: str, stamp: int, tick_id: int) -> None
             if not wrong.all():
                 parts.replace(symbol, layer, rows[~wrong])
     if (others := parts.read(symbol, TICKS, minute, minute + MINUTE)) is not None:
-        parts.replace(symbol, TICK_BARS, bars_of(others, MINUTE))
+        parts.replace(symbol, TICK_BARS, tick_bars(others, MINUTE))

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pennant.service.store.frames import bars_of, in_order
+from pennant.service.store.frames import in_order
 from pennant.service.store.parts import within
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import Rows, joined, take, traded
+from pennant.strategy.data.bars import Rows, joined, take, tick_bars, traded
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, iso
@@ -158,7 +158,7 @@ def _unseen_trades(symbol: str, stored: Rows, offered: Rows) -> Bools:
         return np.asarray(new_only)
 
     # Each has rows that the other lacks: the same trades grouped another way, or another market.
-    ours, theirs = (bars_of(within(t, start, end), MINUTE) for t in (stored, offered))
+    ours, theirs = (tick_bars(within(t, start, end), MINUTE) for t in (stored, offered))
     ours_whole, theirs_whole = (np.ones(len(bars["time"]), bool) for bars in (ours, theirs))
     compare(symbol, ours, theirs, ours_whole, theirs_whole, 0)
     return np.asarray((new < old[0]) | (new > old[-1]) | ~np.isin(new // MINUTE, old // MINUTE))

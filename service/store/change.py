@@ -42,7 +42,7 @@ from pennant.service.store.series import (
 )
 from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import Rows, joined, nanoseconds, take
+from pennant.strategy.data.bars import Rows, joined, nanoseconds, real_ticks, take, tick_bars
 from pennant.strategy.data.funding import FUNDING, payment_times
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
@@ -69,7 +69,9 @@ class Change:
         # Series from another source, with their spans, until a shared bar proves them the same.
         self._unproven: dict[str, tuple[str, list[Span]]] = {}
 
-    def add_ticks(self, symbol: str, ticks: pd.DataFrame, covers: Span | None = None) -> Added:
+    def add_ticks(
+        self, symbol: str, ticks: pd.DataFrame | Rows, covers: Span | None = None
+    ) -> Added:
         """`covers` is a span that holds no trade but these; by default, their own."""
         offered = frames.stored_ticks(ticks)
         if covers:
@@ -89,14 +91,14 @@ class Change:
             if not len(fresh["time"]):
                 return Added()
         first, last = time_span(fresh)
-        bars = frames.bars_of(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
+        bars = tick_bars(within(merged, floor(first, MINUTE), ceil(last, MINUTE)), MINUTE)
         differing, _ = self._check(symbol, TICK_BARS, bars, MINUTE)
         self._parts.replace(symbol, TICKS, within(merged, first, last))
         self._parts.replace(symbol, TICK_BARS, bars)
         return Added(len(fresh["time"]), differing)
 
     def record_ticks(
-        self, symbol: str, ticks: pd.DataFrame, covers: Span, gaps: list[Span] | None
+        self, symbol: str, ticks: pd.DataFrame | Rows, covers: Span, gaps: list[Span] | None
     ) -> None:
         """Add ticks, and mark what only they cover as recorded. The `gaps` are left as missing."""
         spans = partial(covered, self._db, symbol, EARLIEST, LATEST)
@@ -105,9 +107,10 @@ class Change:
             self.add_ticks(symbol, ticks, covers)
         else:
             # In pieces, or a minute with a gap in it would be checked against its candle as whole.
-            piece = np.searchsorted(np.ravel(gaps), nanoseconds(ticks["time"]), "right")
+            rows = real_ticks(ticks)
+            piece = np.searchsorted(np.ravel(gaps), rows["time"], "right")
             for number in np.unique(piece):
-                self.add_ticks(symbol, ticks[piece == number])
+                self.add_ticks(symbol, take(rows, piece == number))
             for span in without([covers], gaps):
                 self.mark_covered(symbol, *span, ticks=True)
             for span, kind in product(gaps, (False, True, RECORDED)):

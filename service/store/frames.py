@@ -10,14 +10,12 @@ from pennant.strategy.data.bars import (
     BAR_COLUMNS,
     VALUE_COLUMNS,
     Rows,
-    as_rows,
-    bars_from_ticks,
     coarsen_rows,
     nanoseconds,
+    real_ticks,
     take,
     timestamps,
     valid_bars,
-    valid_ticks,
 )
 from pennant.strategy.deferred import pd
 
@@ -40,15 +38,14 @@ def _no_bars() -> pd.DataFrame:
     return pd.DataFrame({name: np.empty(0, types[name]) for name in BAR_COLUMNS})
 
 
-def stored_ticks(ticks: pd.DataFrame) -> Rows:
+def stored_ticks(ticks: pd.DataFrame | Rows) -> Rows:
     """The real trades, in order, each id once."""
-    if ticks.empty:
+    if not len(ticks):  # An empty frame may have no columns.
         return {"time": np.empty(0, np.int64)}
-    if not (is_real := valid_ticks(ticks)).all():
-        ticks = ticks[is_real]
-    rows: Rows = {"time": nanoseconds(ticks["time"])}
+    real = real_ticks(ticks)
+    rows: Rows = {"time": real["time"]}
     for name, kind in _TICK_TYPES.items():
-        given = ticks[name] if name in ticks else np.full(len(ticks), _TICK_DEFAULTS[name])
+        given = real[name] if name in real else np.full(len(real["time"]), _TICK_DEFAULTS[name])
         rows[name] = np.asarray(given, kind)
     rows = in_order(rows)
     ids = rows["id"]
@@ -84,10 +81,6 @@ def stored_candles(candles: pd.DataFrame) -> Rows:
 def each_time_once(rows: Rows) -> Rows:
     """The rows in order of time. Of those that share a time, the first is kept."""
     return take(rows, np.unique(rows["time"], return_index=True)[1])
-
-
-def bars_of(ticks: Rows | pd.DataFrame, bar: int) -> Rows:
-    return as_rows(bars_from_ticks(pd.DataFrame(ticks, copy=False), bar))
 
 
 def coarser(bars: Rows, length: int, bar: int) -> Rows:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from pennant.service.store.coverage import covered, wholly_inside
-from pennant.service.store.frames import bars_of, each_time_once
+from pennant.service.store.frames import each_time_once
 from pennant.service.store.parts import CANDLES, TICK_BARS, TICKS, Parts
 from pennant.service.store.series import bar_length, is_imported
 from pennant.strategy.arrays import Bools, any_known
-from pennant.strategy.data.bars import Rows, coarsen_rows, joined, take
+from pennant.strategy.data.bars import Rows, coarsen_rows, joined, take, tick_bars
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MINUTE, ceil, floor, format_duration
 
@@ -36,7 +36,7 @@ def read_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> Rows
 def _layered(
     parts: Parts, symbol: str, layers: dict[int, str], bar: int, start: int, end: int
 ) -> Rows:
-    candles, ticks = _NO_BARS, _tick_bars(parts, symbol, bar, start, end)
+    candles, ticks = _NO_BARS, _from_ticks(parts, symbol, bar, start, end)
     lengths = sorted(length for length in layers if not bar % length)
     while lengths:
         length = lengths.pop()
@@ -68,7 +68,7 @@ def _stored(parts: Parts, symbol: str, layer: str, start: int, end: int) -> Rows
     }
 
 
-def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> Rows:
+def _from_ticks(parts: Parts, symbol: str, bar: int, start: int, end: int) -> Rows:
     if not bar % MINUTE:
         minutes = _stored(parts, symbol, TICK_BARS, start, end)
         return coarsen_rows(minutes, bar) if bar > MINUTE and len(minutes["time"]) else minutes
@@ -76,7 +76,7 @@ def _tick_bars(parts: Parts, symbol: str, bar: int, start: int, end: int) -> Row
     pieces = [_NO_BARS]
     for first, last in zip(cuts, [*cuts[1:], end], strict=False):
         if ticks := parts.columns(symbol, TICKS, first, last):
-            pieces.append(bars_of(ticks, bar))
+            pieces.append(tick_bars(ticks, bar))
     return joined(pieces)
 
 

@@ -157,7 +157,7 @@ class WritableParts(Parts):
         start, end = time_span(rows)
         old = self.find(symbol, layer, start, end)
         before, after = self._outside(old, start, end)
-        table = pa.table({name: np.asarray(rows[name]) for name in rows})
+        table = pa.table({name: _column(np.asarray(rows[name])) for name in rows})
         self._swap(symbol, layer, old, _joined([*before, table, *after]))
         self._compact(symbol, layer, start)
 
@@ -282,9 +282,16 @@ def _array(column: pa.ChunkedArray) -> NDArray[Any]:
     return bits[values.offset :][: len(values)].view(bool)
 
 
+def _column(values: NDArray[Any]) -> pa.Array:
+    """As `pa.array`, which imports pandas."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
 def _pieces(table: pa.Table) -> Iterator[pa.Table]:
     """Pieces of about equal size, none of which splits an instant."""
-    times = table["time"].to_numpy()
+    times = _array(table["time"])
     count = max(1, round(len(times) / _PART_ROWS))
     starts = np.unique(np.searchsorted(times, times[np.arange(count) * len(times) // count]))
     for start, end in zip(starts, [*starts[1:], len(times)], strict=True):

@@ -114,7 +114,7 @@ class Store:
 
     def record_ticks(
         self,
-        ticks: Mapping[str, pd.DataFrame],
+        ticks: Mapping[str, pd.DataFrame | Rows],
         source: str,
         covers: Span,
         gaps: Mapping[str, list[Span]] | None = None,

@@ -24,12 +24,13 @@ from pennant.strategy.times import MINUTE
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
 BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
+TICK_COLUMNS = ["price", "size", "side", "id", "trades"]
 _COMBINED: dict[str, np.ufunc] = dict.fromkeys(("volume", "trades", "signed_volume"), np.add)
 _COMBINED |= {"high": np.maximum, "low": np.minimum, "from_ticks": np.logical_and}
 
 Rows = dict[str, NDArray[Any]]
-"""Bars as plain arrays, which are far quicker to handle than frames. `time` is in nanoseconds, and
-a column that no bar has may be left out."""
+"""Bars or ticks as plain arrays, which are far quicker to handle than frames. `time` is in
+nanoseconds, and a column that no row has may be left out."""
 
 
 def nanoseconds(times: pd.Series) -> Ints:
@@ -71,9 +72,18 @@ def is_positive(values: Floats) -> Bools:
     return (values > 0) & (values < np.inf)
 
 
-def valid_ticks(ticks: pd.DataFrame) -> Bools:
+def valid_ticks(ticks: pd.DataFrame | Rows) -> Bools:
     """Which ticks are real trades: a zero, negative or missing price or size is not one."""
-    return is_positive(ticks["price"].to_numpy(float)) & is_positive(ticks["size"].to_numpy(float))
+    price, size = (np.asarray(ticks[name], float) for name in ("price", "size"))
+    return is_positive(price) & is_positive(size)
+
+
+def real_ticks(ticks: pd.DataFrame | Rows) -> Rows:
+    """The ticks that are real trades."""
+    if not isinstance(ticks, dict):
+        columns = {name: ticks[name].to_numpy() for name in TICK_COLUMNS if name in ticks}
+        ticks = {"time": nanoseconds(ticks["time"]), **columns}
+    return ticks if (kept := valid_ticks(ticks)).all() else take(ticks, kept)
 
 
 def valid_bars(bars: pd.DataFrame | Rows) -> Bools:
@@ -98,12 +108,16 @@ def real_bars(rows: Rows) -> Rows:
 
 
 def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
+    return as_frame(tick_bars(ticks, bar))
+
+
+def tick_bars(ticks: pd.DataFrame | Rows, bar: int) -> Rows:
     """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
-    ticks = ticks[valid_ticks(ticks)]
-    opens, first, last = _groups(nanoseconds(ticks["time"]), bar)
-    price, size = ticks["price"].to_numpy(float), ticks["size"].to_numpy(float)
-    side = ticks["side"].to_numpy(float) if "side" in ticks else np.zeros(len(ticks))
-    count = ticks["trades"].to_numpy(float) if "trades" in ticks else np.ones(len(ticks))
+    rows = real_ticks(ticks)
+    opens, first, last = _groups(rows["time"], bar)
+    price, size = np.asarray(rows["price"], float), np.asarray(rows["size"], float)
+    side = np.asarray(rows["side"], float) if "side" in rows else np.zeros(len(price))
+    count = np.asarray(rows["trades"], float) if "trades" in rows else np.ones(len(price))
 
     lean, signed = side, side * size
     if not side.all():
@@ -113,22 +127,20 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
         lean, signed = np.where(side == 0, step, side), np.where(side == 0, np.nan, signed)
 
     volume = np.add.reduceat(size, first)
-    return pd.DataFrame(
-        {
-            "time": timestamps(opens),
-            "open": price[first],
-            "high": np.maximum.reduceat(price, first),
-            "low": np.minimum.reduceat(price, first),
-            "close": price[last],
-            "volume": volume,
-            "vwap": np.add.reduceat(price * size, first) / volume,
-            "trades": np.add.reduceat(count, first),
-            "signed_volume": np.add.reduceat(signed, first),
-            "last_buy": _last_where(lean > 0, price, first, last),
-            "last_sell": _last_where(lean < 0, price, first, last),
-            "from_ticks": True,
-        }
-    )
+    return {
+        "time": opens,
+        "open": price[first],
+        "high": np.maximum.reduceat(price, first),
+        "low": np.minimum.reduceat(price, first),
+        "close": price[last],
+        "volume": volume,
+        "vwap": np.add.reduceat(price * size, first) / volume,
+        "trades": np.add.reduceat(count, first),
+        "signed_volume": np.add.reduceat(signed, first),
+        "last_buy": _last_where(lean > 0, price, first, last),
+        "last_sell": _last_where(lean < 0, price, first, last),
+        "from_ticks": np.ones(len(opens), bool),
+    }
 
 
 def bars_at(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:

@@ -10,7 +10,7 @@ import numpy as np
 
 from pennant.strategy.arrays import Floats, Ints
 from pennant.strategy.data.anomalies import MARKS, PRICES
-from pennant.strategy.data.bars import nanoseconds, valid_ticks
+from pennant.strategy.data.bars import real_ticks
 from pennant.strategy.data.market import Market
 from pennant.strategy.deferred import pd
 
@@ -24,10 +24,8 @@ class Ticks(NamedTuple):
 
     @classmethod
     def of(cls, ticks: pd.DataFrame) -> Ticks:
-        ticks = ticks[valid_ticks(ticks)]
-        return cls(
-            nanoseconds(ticks["time"]), *(ticks[n].to_numpy(float) for n in ("price", "size"))
-        )
+        rows = real_ticks(ticks)
+        return cls(rows["time"], *(np.asarray(rows[name], float) for name in ("price", "size")))
 
     def within(self, start: int, end: int) -> Ticks:
         low, high = self.times.searchsorted((start, end))

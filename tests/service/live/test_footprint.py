@@ -1,14 +1,17 @@
 """Work that the service leaves undone, to save time or memory."""
 
+import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
 from pennant.service.live.group_runner import GroupRunner
 from pennant.service.live.recorder import write_ticks
+from pennant.service.live.ticks import TICK
 from pennant.service.store import IMPORTED
-from pennant.strategy.times import DAY, HOUR
+from pennant.strategy.times import DAY, HOUR, SECOND
 from tests.service.live.harness import Running
 from tests.service.live.midnight import PERPETUALS, A, B
 from tests.service.live.perpetuals import APRIL, scripted
@@ -16,10 +19,20 @@ from tests.service.live.test_perpetuals import wicked
 from tests.standin import funding_every
 
 
-def test_the_recording_process_loads_neither_the_settings_nor_the_engine():
-    code = f"import sys, {write_ticks.__module__}; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert {"pydantic", "pennant.strategy.engine"}.isdisjoint(loaded)
+def test_the_recording_process_loads_neither_pandas_nor_the_settings_nor_the_engine(store):
+    """The second write adds to a minute of the first, and has a gap."""
+    ticks = np.array([(APRIL + n * SECOND, n + 1, 10.0, 1.0, 1, 1, 0) for n in range(200)], TICK)
+    cut, gaps = APRIL + 90 * SECOND, {A: [(APRIL + 150 * SECOND + 1, APRIL + 151 * SECOND)]}
+    writes = [
+        partial(write_ticks, store, "binance", [A], ticks[:90], (APRIL, cut), {}),
+        partial(write_ticks, store, "binance", [A], ticks[90:], (cut, APRIL + HOUR), gaps),
+    ]
+    code = (
+        "import pickle, sys; [w(None) for w in pickle.load(sys.stdin.buffer)]; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(writes))
+    assert store.ticks(A, APRIL, APRIL + HOUR)["id"].tolist() == ticks["id"].tolist()
+    assert {"pandas", "pydantic", "pennant.strategy.engine"}.isdisjoint(loaded.decode().split())
 
 
 def test_a_replay_of_hours_records_in_fewer_steps_what_it_would_day_by_day(store, monkeypatch):
