@@ -160,9 +160,9 @@ class Config(SettingsModel):
     def _checked(self) -> dict[str, Settings]:
         return {}
 
-    def __copy__(self) -> Self:
-        """A copy is about to be changed, so it checks its strategies' settings afresh."""
-        copy = super().__copy__()
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy may have been changed, so it checks its strategies' settings afresh."""
+        copy = super().model_copy(update=update, deep=deep)
         vars(copy).pop("_checked", None)
         return copy
 

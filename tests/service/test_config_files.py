@@ -66,3 +66,12 @@ def test_the_default_strategy_must_be_one_of_the_strategies():
     assert Config(default_strategy="dip").default_strategy == "dip"
     with pytest.raises(ValueError, match=r"default_strategy: .*did you mean trend"):
         Config(default_strategy="trent")
+
+
+@pytest.mark.parametrize("deep", [False, True])
+def test_a_changed_copy_of_a_config_gives_its_own_settings(deep):
+    config = ConfigSource().load()
+    costs = config.costs.model_copy(update={"slippage": 0.02})
+    copy = config.model_copy(update={"costs": costs}, deep=deep)
+    assert copy.settings_of("trend").costs.slippage == 0.02
+    assert config.settings_of("trend").costs.slippage < 0.02
