@@ -8,6 +8,7 @@ import numpy as np
 
 from pennant.strategy.data.bars import (
     BAR_COLUMNS,
+    TICK_TYPES,
     VALUE_COLUMNS,
     Rows,
     coarsen_rows,
@@ -19,12 +20,11 @@ from pennant.strategy.data.bars import (
 )
 from pennant.strategy.deferred import pd
 
-_TICK_TYPES = {"price": float, "size": float, "side": np.int8, "id": np.int64, "trades": np.int64}
 _TICK_DEFAULTS = {"side": 0, "id": -1, "trades": 1}
 
 
 def no_ticks() -> pd.DataFrame:
-    types = {"time": np.int64} | _TICK_TYPES
+    types = {"time": np.int64} | TICK_TYPES
     return pd.DataFrame({name: np.empty(0, kind) for name, kind in types.items()})
 
 
@@ -44,8 +44,10 @@ def stored_ticks(ticks: pd.DataFrame | Rows) -> Rows:
         return {"time": np.empty(0, np.int64)}
     real = real_ticks(ticks)
     rows: Rows = {"time": real["time"]}
-    for name, kind in _TICK_TYPES.items():
+    for name, kind in TICK_TYPES.items():
         given = real[name] if name in real else np.full(len(real["time"]), _TICK_DEFAULTS[name])
+        if name in _TICK_DEFAULTS and given.dtype.kind == "f":  # No integer stands for a NaN.
+            given = np.nan_to_num(given, nan=_TICK_DEFAULTS[name])
         rows[name] = np.asarray(given, kind)
     rows = in_order(rows)
     ids = rows["id"]

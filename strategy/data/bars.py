@@ -24,7 +24,7 @@ from pennant.strategy.times import MINUTE
 PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
 BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
-TICK_COLUMNS = ["price", "size", "side", "id", "trades"]
+TICK_TYPES = {"price": float, "size": float, "side": np.int8, "id": np.int64, "trades": np.int64}
 _COMBINED: dict[str, np.ufunc] = dict.fromkeys(("volume", "trades", "signed_volume"), np.add)
 _COMBINED |= {"high": np.maximum, "low": np.minimum, "from_ticks": np.logical_and}
 
@@ -60,7 +60,7 @@ def take(rows: Rows, chosen: Bools | Ints | slice) -> Rows:
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    """One run of bars after another."""
+    """One run of rows after another."""
     return {
         name: np.concatenate([one.get(name, np.full(len(one["time"]), np.nan)) for one in parts])
         for name in dict.fromkeys(name for one in parts for name in one)
@@ -81,7 +81,7 @@ def valid_ticks(ticks: pd.DataFrame | Rows) -> Bools:
 def real_ticks(ticks: pd.DataFrame | Rows) -> Rows:
     """The ticks that are real trades."""
     if not isinstance(ticks, dict):
-        columns = {name: ticks[name].to_numpy() for name in TICK_COLUMNS if name in ticks}
+        columns = {name: ticks[name].to_numpy() for name in TICK_TYPES if name in ticks}
         ticks = {"time": nanoseconds(ticks["time"]), **columns}
     return ticks if (kept := valid_ticks(ticks)).all() else take(ticks, kept)
 

@@ -39,6 +39,15 @@ def test_a_store_that_does_not_exist_reads_as_empty_and_stays_absent(store):
     assert not store.root.exists()
 
 
+@pytest.mark.parametrize("kind", ["Int64", float])
+def test_a_ticks_missing_side_id_and_count_are_stored_as_unknown(store, kind):
+    whole = {"time": timestamps(START + np.arange(3)), "price": 10.0, "size": 1.0}
+    patchy = {"side": [1, None, -1], "id": [7, None, 9], "trades": [2, None, 3]}
+    store.add_ticks({"A": pd.DataFrame(patchy, dtype=kind).assign(**whole)}, "import")
+    stored = store.ticks("A", START, END)[list(patchy)].to_dict("list")
+    assert stored == {"side": [1, 0, -1], "id": [7, -1, 9], "trades": [2, 1, 3]}
+
+
 def test_a_newer_format_is_refused(store, make_ticks):
     store.add_ticks({"A": make_ticks()}, "import")
     with sqlite3.connect(store.root / "catalogue.sqlite") as db:
