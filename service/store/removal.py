@@ -1,8 +1,8 @@
 """Deletes from the store: a symbol, a side series, or old recorded ticks."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
+
+import numpy as np
 
 from pennant.service.store.claims import Claim
 from pennant.service.store.coverage import (
@@ -14,6 +14,7 @@ from pennant.service.store.coverage import (
     uncovered,
     without,
 )
+from pennant.service.store.frames import each_time_once
 from pennant.service.store.parts import (
     CANDLES,
     EARLIEST,
@@ -25,8 +26,8 @@ from pennant.service.store.parts import (
     WritableParts,
 )
 from pennant.service.store.series import PAIR, bar_length, set_label
+from pennant.strategy.data.bars import joined
 from pennant.strategy.data.funding import FUNDING
-from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, MINUTE, ceil, floor
 
@@ -92,10 +93,11 @@ def prune(parts: WritableParts, symbol: str, before: int, claims: list[Claim]) -
         return None
     count, layer = 0, f"{CANDLES}{MINUTE}"
     for start, end in without(spans, [(spans[0][0] + _STEP, before)]):
-        if (bars := parts.read(symbol, TICK_BARS, start, end)) is not None:
-            candles = parts.read(symbol, layer, start, end)
-            both = pd.concat([bars.assign(from_ticks=False), candles])
-            parts.replace(symbol, layer, both.drop_duplicates("time").sort_values("time"))
+        if bars := parts.columns(symbol, TICK_BARS, start, end):
+            bars["from_ticks"] = np.zeros_like(bars["from_ticks"])
+            if candles := parts.columns(symbol, layer, start, end):
+                bars = each_time_once(joined([bars, candles]))
+            parts.replace(symbol, layer, bars)
             parts.cut(symbol, TICK_BARS, start, end)
             count += parts.cut(symbol, TICKS, start, end)
         for kind in (True, RECORDED):
