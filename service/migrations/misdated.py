@@ -107,5 +107,5 @@ def _remove(parts: WritableParts, symbol: str, stamp: int, tick_id: int) -> None
             parts.drop([part])
             if not wrong.all():
                 parts.replace(symbol, layer, rows[~wrong])
-    if (others := parts.read(symbol, TICKS, minute, minute + MINUTE)) is not None:
+    if others := parts.columns(symbol, TICKS, minute, minute + MINUTE):
         parts.replace(symbol, TICK_BARS, tick_bars(others, MINUTE))

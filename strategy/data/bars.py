@@ -146,7 +146,7 @@ def tick_bars(ticks: pd.DataFrame | Rows, bar: int) -> Rows:
 def bars_at(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
     """Longer bars are added up from minutes, as the store and the live service do."""
     if bar > MINUTE and not bar % MINUTE:
-        return coarsen(bars_from_ticks(ticks, MINUTE), bar)
+        return as_frame(coarsen_rows(tick_bars(ticks, MINUTE), bar))
     return bars_from_ticks(ticks, bar)
 
 
