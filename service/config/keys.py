@@ -23,6 +23,7 @@ CHOICES = ("rule.entry", "exit.kind", "model.recipe")
 _LISTED = ("gates", "constraints", "features")
 """Mappings that may be written as a list of names."""
 _DEEPEST = 12
+_GROUPS = BaseModel, dict
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[Any, Any], depth: int = 0) -> dict[str, Any]:
@@ -101,15 +102,14 @@ def _chosen(part: BaseModel) -> dict[str, Any]:
 
 def checked(kind: type[Checked], values: Mapping[str, Any], prefix: str = "") -> Checked:
     """Validate, and word each mistake by its key. A heading with nothing under it is left out."""
-    groups = {
-        name
-        for name, field in kind.model_fields.items()
-        if isinstance(field.default, BaseModel | dict)
+    fields = kind.model_fields
+    given = {
+        name: value
+        for name, value in values.items()
+        if not (value is None and name in fields and isinstance(fields[name].default, _GROUPS))
     }
     try:
-        return kind.model_validate(
-            {k: v for k, v in values.items() if v is not None or k not in groups}, context=TYPED
-        )
+        return kind.model_validate(given, context=TYPED)
     except ValidationError as error:
         problems = [_explain(kind, problem, prefix) for problem in error.errors()[:10]]
         raise PennantError("; ".join(problems)) from None

@@ -1,6 +1,7 @@
 """Everything that `config.yaml` can hold."""
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -162,9 +163,9 @@ class Config(SettingsModel):
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
         """A copy may have been changed, so it checks its strategies' settings afresh."""
-        copy = super().model_copy(update=update, deep=deep)
-        vars(copy).pop("_checked", None)
-        return copy
+        other = super().model_copy(update=update, deep=deep)
+        vars(other).pop("_checked", None)
+        return other
 
     def _check_settings(self, name: str) -> Settings:
         (name,) = self.members([name])
@@ -216,7 +217,9 @@ class Config(SettingsModel):
     def _own(self, name: str) -> dict[str, Any]:
         """What was written under a strategy's name, without a brake that says `default`."""
         own = merged({}, self.strategies[name].model_extra or {})
-        return {key: one for key, one in own.items() if flattened({key: one}) != {BRAKE: "default"}}
+        if own.get("brake") == {"max_drawdown": "default"}:
+            del own["brake"]
+        return own
 
     def with_changes(self, name: str, changes: Mapping[str, Any]) -> Self:
         """This config, with some of one strategy's own settings changed."""
@@ -233,7 +236,7 @@ class Config(SettingsModel):
         return self.model_copy(update={"strategies": self.strategies | {name: entry}})
 
     def with_code(self, code: Mapping[str, Code]) -> Self:
-        return self._with(_code=dict(code))
+        return self.model_copy()._set(_code=dict(code))
 
     def gives_bar(self, name: str) -> bool:
         """Whether a strategy's `data.bar` was set, and is not just the default."""
@@ -241,19 +244,19 @@ class Config(SettingsModel):
 
     def with_default_bar(self, bar: int) -> Self:
         """This config, with `bar` as `data.bar` wherever none was given."""
-        return self._with(_bar=bar)
+        return self.model_copy()._set(_bar=bar)
 
     def with_warnings(self, warnings: Sequence[str]) -> Self:
-        return self._with(_warnings=(*self._warnings, *warnings))
+        return copy(self)._set(_warnings=(*self._warnings, *warnings))
 
     def with_inherited(self, inherited: Mapping[str, Collection[str]]) -> Self:
-        return self._with(_inherited=inherited)
+        return copy(self)._set(_inherited=inherited)
 
-    def _with(self, **private: object) -> Self:
-        copy = self.model_copy()
+    def _set(self, **private: object) -> Self:
+        """For a new copy. One from `copy` keeps the settings that have been checked."""
         for name, value in private.items():
-            setattr(copy, name, value)
-        return copy
+            setattr(self, name, value)
+        return self
 
     def members(self, names: Sequence[str]) -> list[str]:
         """The strategies that these names stand for, each once."""
