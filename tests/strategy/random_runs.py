@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -30,6 +31,11 @@ START, END = at(20), at(200)
 KINDS = ("ticks", "candles", "ticks and candles", "minutes and longer candles")
 
 
+@cache
+def _draw(seed, time):
+    return np.random.default_rng([seed, time, 0]).random()
+
+
 class Whim(Rule):
     seed: int
     often: float
@@ -38,11 +44,10 @@ class Whim(Rule):
         return 0
 
     def screen(self, times, columns, settings):
-        draws = [np.random.default_rng([self.seed, time, 0]).random() for time in times]
-        return {"whim": np.array(draws) - self.often}
+        return {"whim": np.array([_draw(self.seed, time) for time in times]) - self.often}
 
     def decide(self, view):
-        if np.random.default_rng([self.seed, view.time, 0]).random() >= self.often:
+        if _draw(self.seed, view.time) >= self.often:
             return None
         # Led by the prices, so that a look at later ones would show.
         random = np.random.default_rng([self.seed, view.time, int(np.nansum(view.prices) * 1e3)])
@@ -135,9 +140,12 @@ def random_strategies(seed, kind, perpetual=False):
     return strategies
 
 
-def driven(strategies, frames, cuts=(), copied=False, watch=lambda _: None, sides=(), **options):
+def tapes_of(strategies, frames, sides=()):
+    return {one.name: tape_of(frames, one.settings.data.bar, sides) for one in strategies}
+
+
+def driven(strategies, tapes, cuts=(), copied=False, watch=lambda _: None, **options):
     """The driver, after it has been run to each cut in turn and then to the end."""
-    tapes = {one.name: tape_of(frames, one.settings.data.bar, sides) for one in strategies}
     capital = {"one": 0.6, "two": 0.4}
     driver, reached = Driver([Engine(one, Books(START)) for one in strategies], capital), START
     for until in (*cuts, END):
@@ -151,7 +159,8 @@ def driven(strategies, frames, cuts=(), copied=False, watch=lambda _: None, side
         reached = until
         if copied:
             engines = [Engine(e.strategy, e.books.copy()) for e in driver.engines.values()]
-            driver = Driver(engines, capital, deepcopy(driver.portfolio))
+            past = {id(event): event for event in driver.portfolio.events}  # These need no copy.
+            driver = Driver(engines, capital, deepcopy(driver.portfolio, past))
     return driver
 
 

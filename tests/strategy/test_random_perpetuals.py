@@ -13,7 +13,7 @@ from pennant.strategy.times import MINUTE, SECOND
 from pennant.strategy.trading import advance, margin
 from pennant.strategy.trading.account import CashFlow, Fill
 from pennant.strategy.trading.position import Position
-from tests.strategy.markets import at, instants, tape_of, track_of, walk
+from tests.strategy.markets import at, instants, track_of, walk
 from tests.strategy.random_runs import (
     END,
     KINDS,
@@ -23,6 +23,7 @@ from tests.strategy.random_runs import (
     random_frames,
     random_strategies,
     stored_as,
+    tapes_of,
 )
 from tests.strategy.test_random_runs import assert_same, events, story
 
@@ -47,13 +48,20 @@ def frames_of(seed):
     return frames
 
 
-def run(seed, frames=None, sides=None, **options):
+def case(seed, frames, sides):
     kind = KINDS[seed % len(KINDS)]
-    strategies, frames = random_strategies(seed, kind, perpetual=True), frames or frames_of(seed)
-    return driven(strategies, stored_as(kind, frames), sides=sides or funding(seed), **options)
+    strategies = random_strategies(seed, kind, perpetual=True)
+    return strategies, tapes_of(strategies, stored_as(kind, frames), sides)
 
 
-in_one_go = cache(run)
+@cache
+def usual(seed):
+    return case(seed, frames_of(seed), funding(seed))
+
+
+@cache
+def in_one_go(seed):
+    return driven(*usual(seed))
 
 
 def told(driver, before=END + 1):
@@ -68,10 +76,9 @@ def told(driver, before=END + 1):
 
 @every_seed
 def test_fills_cash_flows_and_prices_give_the_equity(seed):
-    driver = run(seed)
+    strategies, tapes = usual(seed)
+    driver, tape = driven(strategies, tapes), tapes["one"]
     driver.finish(END)
-    bar = driver.engines["one"].strategy.settings.data.bar
-    tape = tape_of(stored_as(KINDS[seed], frames_of(seed)), bar)
     bars = without_suspects(tape.market.between(START, END))
     closes = pd.DataFrame(bars["close"], bars.times, bars.symbols).dropna()
     for book in (driver.portfolio, driver.engines["one"].books.leader):
@@ -79,9 +86,11 @@ def test_fills_cash_flows_and_prices_give_the_equity(seed):
         fills, paid = track.fills_frame(), track.cash_flows_frame()
         units = fills["units"].where(fills["side"] == "buy", -fills["units"])
         cash = -units * fills["price"] - fills["fee"]
-        for time, prices in closes[::4].iterrows():
-            gains = (cash + units * fills["symbol"].map(prices))[instants(fills["time"]) < time]
-            expected = 1 + gains.sum() + paid["amount"][instants(paid["time"]) <= time].sum()
+        coins, filled_at = closes.columns.get_indexer(fills["symbol"]), instants(fills["time"])
+        cash, units, amounts = cash.to_numpy(), units.to_numpy(), paid["amount"].to_numpy()
+        for time, prices in zip(closes.index[::4], closes.to_numpy()[::4], strict=True):
+            gains = (cash + units * prices[coins])[filled_at < time]
+            expected = 1 + gains.sum() + amounts[instants(paid["time"]) <= time].sum()
             assert track.equity[track.times.searchsorted(time)] == pytest.approx(expected, 1e-9)
         assert {fill.short for fill in events(book, Fill)} == {True, False}
         assert "funding" in {flow.kind for flow in flows} and not book.account.units
@@ -93,7 +102,7 @@ def test_fills_cash_flows_and_prices_give_the_equity(seed):
 
 def test_each_payment_is_the_rate_times_the_net_worth_held_just_before_it():
     frames, checked = walk(3.5, 0), 0
-    book = run(0, frames).portfolio
+    book = driven(*case(0, frames, funding(0))).portfolio
     for series in funding(0):
         trades = frames[series.symbol]
         fills = [fill for fill in events(book, Fill) if fill.symbol == series.symbol]
@@ -114,10 +123,10 @@ def test_neither_the_cutting_of_time_nor_any_shortcut_changes_a_fill_or_a_paymen
 ):
     expected = told(in_one_go(seed))
     cuts = range(START, END, 3 * MINUTE + 20 * SECOND)
-    assert_same(told(run(seed, cuts=cuts, copied=True)), expected)
+    assert_same(told(driven(*usual(seed), cuts=cuts, copied=True)), expected)
     monkeypatch.setattr(advance, "is_idle", lambda *_: False)
     monkeypatch.setattr(margin, "is_safe", lambda *_: False)
-    assert_same(told(run(seed, every_close=True)), expected)
+    assert_same(told(driven(*usual(seed), every_close=True)), expected)
 
 
 @every_seed
@@ -128,6 +137,6 @@ def test_nothing_depends_on_later_prices_or_later_funding(seed):
         symbol: pd.concat([rows[instants(rows["time"]) < cut], future[symbol]])
         for symbol, rows in frames_of(seed).items()
     }
-    one, other = in_one_go(seed), run(seed, changed, funding(seed, before=cut))
+    one, other = in_one_go(seed), driven(*case(seed, changed, funding(seed, before=cut)))
     assert_same(told(one, cut), told(other, cut))
     assert told(one, cut)[0] and told(one)[1] != told(other)[1]

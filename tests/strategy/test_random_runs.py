@@ -13,7 +13,7 @@ from pennant.strategy.trading import advance
 from pennant.strategy.trading.account import Fill
 from pennant.strategy.trading.events import Signal
 from pennant.strategy.trading.position import Position
-from tests.strategy.markets import instants, tape_of, track_of, walk
+from tests.strategy.markets import instants, track_of, walk
 from tests.strategy.random_runs import (
     END,
     KINDS,
@@ -23,15 +23,18 @@ from tests.strategy.random_runs import (
     random_frames,
     random_strategies,
     stored_as,
+    tapes_of,
 )
 
 SEEDS = range(8)
 every_seed = pytest.mark.parametrize("seed", SEEDS)
 
 
+@cache
 def case(seed):
     kind = KINDS[seed % len(KINDS)]
-    return random_strategies(seed, kind), stored_as(kind, random_frames(seed))
+    strategies = random_strategies(seed, kind)
+    return strategies, tapes_of(strategies, stored_as(kind, random_frames(seed)))
 
 
 @cache
@@ -84,13 +87,13 @@ def assert_balanced(driver):
 
 @every_seed
 def test_cash_units_and_fees_always_balance_and_the_fills_give_the_equity(seed):
-    strategies, frames = case(seed)
-    driver = driven(strategies, frames, range(START, END, 3 * MINUTE), watch=assert_balanced)
+    strategies, tapes = case(seed)
+    driver = driven(strategies, tapes, range(START, END, 3 * MINUTE), watch=assert_balanced)
     driver.finish(END)
     assert_balanced(driver)
-    tape = tape_of(frames, strategies[0].settings.data.bar)
+    tape = tapes["one"]
     bars = without_suspects(tape.market.between(START - 20 * MINUTE, END + 1))
-    closes = pd.DataFrame(bars["close"], bars.times, bars.symbols)
+    closes = pd.DataFrame(bars["close"], bars.times, bars.symbols).dropna().to_dict("index")
     for book in (driver.portfolio, driver.engines["one"].books.leader):
         fills = sorted(events(book, Fill), key=lambda fill: fill.time)
         assert len(fills) > 5 and not book.account.units
@@ -101,8 +104,8 @@ def test_cash_units_and_fees_always_balance_and_the_fills_give_the_equity(seed):
         assert track.equity[-1] == pytest.approx(book.account.cash)
         assert (track.low <= track.equity + 1e-12).all() and track.low.min() > 0.5
         for time, equity in zip(track.times, track.equity, strict=True):
-            if closes.reindex([time]).notna().all(axis=None) and time < END:
-                signs, now = {"buy": 1, "sell": -1}, closes.loc[time].to_dict()
+            if time in closes and time < END:
+                signs, now = {"buy": 1, "sell": -1}, closes[time]
                 gains = (
                     f.cash + signs[f.side] * f.units * now[f.symbol] for f in fills if f.time < time
                 )
@@ -111,16 +114,16 @@ def test_cash_units_and_fees_always_balance_and_the_fills_give_the_equity(seed):
 
 @every_seed
 def test_any_cutting_of_time_gives_the_same_fills(seed):
-    strategies, frames = case(seed)
+    strategies, tapes = case(seed)
     expected = story(in_one_go(seed))
     moments = np.concatenate([instants(rows["time"]) + 1 for rows in random_frames(seed).values()])
     first = START + seed % 7 * 20 * MINUTE
     ticks = np.unique(moments[(moments > first) & (moments < first + 40 * MINUTE)])
     for cuts in (range(START, END, MINUTE), ticks.tolist()):
-        assert_same(story(driven(strategies, frames, cuts)), expected)
-    assert_same(story(driven(strategies, frames, every_close=True)), expected)
+        assert_same(story(driven(strategies, tapes, cuts)), expected)
+    assert_same(story(driven(strategies, tapes, every_close=True)), expected)
     cuts = range(START, END, 10 * MINUTE + 7 * SECOND)
-    assert_same(story(driven(strategies, frames, cuts, copied=True)), expected)
+    assert_same(story(driven(strategies, tapes, cuts, copied=True)), expected)
 
 
 @every_seed
@@ -138,14 +141,13 @@ def test_skipping_quiet_stretches_changes_nothing(seed, monkeypatch):
 
 @every_seed
 def test_nothing_that_several_strategies_did_depends_on_what_came_later(seed):
-    kind = KINDS[seed % len(KINDS)]
-    strategies = random_strategies(seed, kind)
+    kind, (strategies, _) = KINDS[seed % len(KINDS)], case(seed)
     cut = START + int(np.random.default_rng(seed).integers(6, 15)) * 10 * MINUTE
     future = walk(3, seed + 1000, start=cut)
     changed = {
         symbol: pd.concat([rows[instants(rows["time"]) < cut], future[symbol]])
         for symbol, rows in random_frames(seed).items()
     }
-    one, other = in_one_go(seed), driven(strategies, stored_as(kind, changed))
+    one, other = in_one_go(seed), driven(strategies, tapes_of(strategies, stored_as(kind, changed)))
     assert_same(story(one, cut), story(other, cut))
     assert story(one, cut)[0] and story(one)[1] != story(other)[1]
