@@ -1,5 +1,6 @@
 """What a result must say of random rules that resize, bid and stop, alone and as a portfolio."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -67,20 +68,23 @@ def tape(seed):
 
 
 @cache
-def outcomes(seed, fee=FEE, slippage=SLIPPAGE):
-    """In the larger account, the volume limits what the bids get."""
+def outcomes(seed, fee=FEE, slippage=SLIPPAGE, only=None):
+    """Of every account, or of `only` one. In the larger, the volume limits what the bids get."""
     common = {"sizing.band": 0, "account.size": [1e-3, 15][seed // 4 % 2]}
     strategies = []
     for name, rule, exit in (
         ("sizer", Sizer(seed=seed), EXITS[seed // 3]),
         ("bidder", Bidder(), {"exit.kind": "next_close"}),
     ):
+        if only not in (None, name, "portfolio"):
+            continue
         settings = settings_with(common, exit)
         # Unchecked, since a break-even fee may be negative, or above any that an exchange asks.
         costs = settings.costs.model_copy(update={"fee": fee, "slippage": slippage})
         strategies.append(Strategy.of(settings.model_copy(update={"costs": costs}), name, rule))
     start, end, market = at(5), at(BARS), tape(seed).market
-    run = Backtest(strategies, market.symbols, start, end, {"sizer": 0.6, "bidder": 0.3})
+    capital = {"sizer": 0.6, "bidder": 0.3} if len(strategies) > 1 else None
+    run = Backtest(strategies, market.symbols, start, end, capital, wanted=only and [only])
     for first, last in ((start, at(40)), (at(40), end)):
         closes = Forecasts.blank(market.symbols, MINUTE, first, last)
         run.add({s.name: Chunk(market, closes, replace(tape(seed))) for s in strategies}, last)
@@ -107,7 +111,7 @@ def test_the_gross_return_is_that_of_a_run_with_no_costs(seed, name):
 @every_account
 def test_a_run_at_its_break_even_fee_makes_nothing(seed, name):
     fee = outcomes(seed)[name].result.summary.break_even_fee
-    at_that_fee = outcomes(seed, fee)[name].result.summary
+    at_that_fee = outcomes(seed, fee, only=name)[name].result.summary
     assert at_that_fee.net_return == pytest.approx(0, abs=tolerance(seed))
 
 
@@ -121,14 +125,16 @@ def test_each_trades_prices_were_paid_and_its_path_ends_at_its_return(seed):
         earlier &= fills.index < free.Index
         step = fills["price"][free.Index + 1] / free.price
         fills.loc[earlier, ["price", "units"]] *= [step, 1 / step]
-    groups = fills.query("fee > 0").groupby(["position_id", "symbol", "side"])
+    groups = defaultdict(list)
+    for fill in fills.query("fee > 0").itertuples():
+        groups[fill.position_id, fill.symbol, fill.side].append(fill)
     assert sum(trade.resized for trade in outcome.result.trades) > 0
     for position, trade in zip(outcome.track.trades, outcome.result.trades, strict=True):
         slipped = {"buy": 1 + SLIPPAGE * (trade.strategy == "sizer"), "sell": 1 - SLIPPAGE}
         for side, prices in {"buy": trade.entry_prices, "sell": trade.exit_prices}.items():
             for coin, price in prices.items():
-                own = groups.get_group((position.id, coin, side))
-                paid = np.average(own["price"], weights=own["units"])
+                own = groups[position.id, coin, side]
+                paid = sum(f.price * f.units for f in own) / sum(f.units for f in own)
                 assert price * slipped[side] == pytest.approx(paid, rel=1e-12)
         if len(trade.weights) == 1 and trade.filled:
             moved = trade.exit_prices[coin] / trade.entry_prices[coin] - 1
