@@ -1,6 +1,7 @@
 import pickle
 from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -48,20 +49,25 @@ def test_there_is_no_second_buy_while_a_position_is_held():
     assert [trade.signal_time for trade in trades] == [at(1), at(12), at(23)]
 
 
-@pytest.mark.parametrize("kind", ["ticks", "candles", "both"])
-@pytest.mark.parametrize("pace", ["bar by bar", "tick by tick", "restarted at every bar"])
-def test_a_live_run_makes_the_trades_of_a_backtest(kind, pace):
-    # Across midnight, where the paper book begins afresh, and through an outage.
+@cache
+def backtested(kind):
+    """Across midnight, where the paper book begins afresh, and through an outage."""
     frames = walk(6, coins="AB", start=at(-240))
     frames["B"] = without(frames["B"], at(-100), at(-20))
     moments = np.sort(np.concatenate([instants(frame["time"]) for frame in frames.values()]))
     frames |= as_candles({s: frames[s] for s in {"ticks": "", "candles": "AB", "both": "B"}[kind]})
     tape, settings = tape_of(frames), settings_with(GATED, LENIENT, {"rule.apex": "5min"})
     forecasts = guesses(tape.market, at(-200), at(120))
-    expected = Run(tape, forecasts, settings)
+    return moments, tape, forecasts, settings, Run(tape, forecasts, settings)
+
+
+@pytest.mark.parametrize("kind", ["ticks", "candles", "both"])
+@pytest.mark.parametrize("pace", ["bar by bar", "tick by tick", "restarted at every bar"])
+def test_a_live_run_makes_the_trades_of_a_backtest(kind, pace):
+    moments, tape, forecasts, settings, expected = backtested(kind)
     assert 0 < len(expected.trades) < len(expected.ungated)
 
-    engine = engine_of(settings, Books(at(-200)))
+    engine, published, ungated = engine_of(settings, Books(at(-200))), [], []
 
     def advance(until):
         # Only the bars that have closed; the bar in progress too where it will be a candle.
@@ -73,10 +79,14 @@ def test_a_live_run_makes_the_trades_of_a_backtest(kind, pace):
         engine.decide(MarketView(advance(close), forecasts.between(close, close + 1), settings), 0)
         if pace == "restarted at every bar":
             engine = engine_of(settings, pickle.loads(pickle.dumps(engine.books)))
+            # Each event goes through one restart, and not through all that follow.
+            published += engine.books.published.take_events()
+            ungated += engine.books.ungated.take_events()
         if pace == "tick by tick":
             for moment in moments[(moments >= close) & (moments < close + MINUTE)].tolist():
                 advance(moment + 1)
     advance(at(120))
+    engine.books.published.events[:0], engine.books.ungated.events[:0] = published, ungated
     found = positions_of(engine.books.published), positions_of(engine.books.ungated)
     for trade in (*found[0], *found[1], *expected.trades, *expected.ungated):
         trade.watch.clock = 0  # How far a closed position had read is no part of its trade.
