@@ -53,8 +53,11 @@ def market(days, seed, edge=True, coins=14):
     return frames, funding
 
 
-def run(frames, funding, form="plain", start=60, end=None, **settings):
-    data = pennant.from_frames(frames, funding=funding)
+def run(frames, funding, *arguments, **options):
+    return run_on(pennant.from_frames(frames, funding=funding), *arguments, **options)
+
+
+def run_on(data, form="plain", start=60, end=None, **settings):
     span = day(start), end and day(end)
     own = SMALL | FORMS[form] | settings
     return pennant.backtest(data, *span, strategy="neutral", config=os.devnull, settings=own)

@@ -16,7 +16,7 @@ from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.cross_section import CrossSectionForecaster
 from pennant.strategy.portfolio import semi_covariance, solve_long_short
 from pennant.strategy.rules.neutral import Neutral
-from tests.strategy.perpetuals import FORMS, SMALL, day, market, run
+from tests.strategy.perpetuals import FORMS, SMALL, day, market, run, run_on
 
 SHIPPED = Config.model_validate({"feed": {"market": "perpetual"}}).settings_of("neutral")
 FREE = {"costs": {"fee": 0, "slippage": 0}}
@@ -138,19 +138,35 @@ def test_the_account_is_back_within_the_limits_at_the_close_after_a_short_has_tr
     assert weights.sum(axis=1).abs().max() < 0.105
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_it_earns_a_planted_carry_and_nothing_without_one_or_with_the_funding_shuffled(form):
-    def t_value(frames, funding):
-        returns = run(frames, funding, form, **FREE).equity["equity"].pct_change().dropna()
-        return returns.mean() / returns.std() * len(returns) ** 0.5
-
+@pytest.fixture(scope="module")
+def carries(tmp_path_factory):
+    """Markets with a planted carry, with its funding shuffled, and with none."""
     frames, funding = market(160, 2)
     # At each payment, the rates are dealt out anew among the coins.
     dealt = np.random.default_rng(0).permuted([one["rate"] for one in funding.values()], axis=0)
     shuffled = {s: funding[s].assign(rate=rates) for s, rates in zip(funding, dealt, strict=True)}
-    assert t_value(frames, funding) > 3
-    assert t_value(frames, shuffled) < 2
-    assert t_value(*market(160, 2, edge=False)) < 2
+    folder = tmp_path_factory.mktemp("carries")
+    return [
+        pennant.from_frames(prices, folder=folder, funding=paid)
+        for prices, paid in [(frames, funding), (frames, shuffled), market(160, 2, edge=False)]
+    ]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_earns_a_planted_carry_and_nothing_without_one_or_with_the_funding_shuffled(
+    form, carries, monkeypatch
+):
+    # Three more books on worse terms, which only the report reads.
+    monkeypatch.setattr("pennant.strategy.backtest.STRESSES", {})
+
+    def t_value(data):
+        returns = run_on(data, form, **FREE).equity["equity"].pct_change().dropna()
+        return returns.mean() / returns.std() * len(returns) ** 0.5
+
+    planted, shuffled, absent = map(t_value, carries)
+    assert planted > 3
+    assert shuffled < 2
+    assert absent < 2
 
 
 @pytest.mark.parametrize("form", FORMS)
