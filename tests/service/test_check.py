@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from pennant.service.checkup import stream
 from pennant.service.checkup.alerts import check_webhooks
 from pennant.service.checkup.folder import check_folder
 from pennant.service.checkup.stream import excess
@@ -38,6 +39,12 @@ THRESHOLD_ALONE = "strategies.trend.enabled=false", "strategies.dip.enabled=fals
 def on_threads(workers_on_threads, monkeypatch):
     """The check of the exchange adds a log handler that is meant to end with its process."""
     monkeypatch.setattr(logging.getLogger("pennant.service.feeds"), "handlers", [])
+
+
+@pytest.fixture
+def listening_briefly(monkeypatch):
+    """For a test that is not about the stream, which is heard for seconds on the real clock."""
+    monkeypatch.setattr(stream, "_LEAST", 0)
 
 
 @contextmanager
@@ -85,7 +92,7 @@ def test_a_sound_setup_passes_and_nothing_is_stored_posted_or_given_away(capsys,
 
 
 @pytest.mark.parametrize("days", [500, 40])
-@pytest.mark.usefixtures("on_threads")
+@pytest.mark.usefixtures("on_threads", "listening_briefly")
 def test_each_strategy_is_told_whether_there_is_history_enough_of_its_own_bars(capsys, days):
     with binance(history=days * DAY, every=15 * MINUTE) as exchange:
         status, lines = checked(capsys, exchange.assignments(), alone=())
@@ -244,7 +251,7 @@ def test_a_data_folder_that_the_service_could_not_use_is_a_fault(root, spoilt, c
     assert [(finding.level, complaint in finding.text) for finding in findings] == [("fault", True)]
 
 
-@pytest.mark.usefixtures("on_threads")
+@pytest.mark.usefixtures("on_threads", "listening_briefly")
 def test_the_default_coins_are_not_asked_for_where_every_strategy_ranks_its_own(capsys):
     with binance() as exchange:
         options = [*exchange.assignments(), "strategies.threshold.enabled=false"]

@@ -18,12 +18,15 @@ from pennant.service.drafts import draft
 from pennant.service.store import Store
 from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
+from tests.warm_start import _Warm
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 QUICK = ["--set", "model.recipe=volatility", "--set", "compute.workers=1"]
 QUICK += ["--set", "default_strategy=threshold"]
 BUSY = ["--set", "rule.up_multiple=0.1", "--set", "rule.drop_multiple=5"]
 RANGE = ["--start", "2030-01-02", "--end", "2030-01-03"]
+HOURS = ["--start", "2030-01-02", "--end", "2030-01-02T06:00", "--set", "guard.enabled=false"]
+"""For a test that reads no result. The guard would first trade a day on paper."""
 
 
 @pytest.fixture(scope="module")
@@ -77,17 +80,17 @@ def test_files_are_saved_though_the_reader_of_the_output_has_gone(data):
 
 
 KILLED_AT = """
-import os, pathlib, signal, sys
+import os, pathlib, signal
 from pennant.service.cli import main
 
 move = pathlib.Path.replace
 def die_or_move(draft, path):
-    if path.suffix == sys.argv[1]:
+    if path.suffix == saving:
         os.kill(os.getpid(), signal.SIGKILL)
     return move(draft, path)
 
 pathlib.Path.replace = die_or_move
-main(sys.argv[2:])
+main(words)
 """
 
 
@@ -95,10 +98,12 @@ main(sys.argv[2:])
 def test_what_a_killed_backtest_leaves_goes_with_the_next_one(data, saving):
     shutil.copytree(data[1], "store", ignore=shutil.ignore_patterns("cache"))
     Path("r.html").write_text("mine")
-    words = ["backtest", *RANGE, *data, "--data", "store", "--json"]
+    words = ["backtest", *HOURS, *data, "--data", "store", "--json"]
     outputs = ["--forecasts", "f.csv", "--report", "r.html"]
-    killed = subprocess.run([sys.executable, "-c", KILLED_AT, saving, *words, *outputs])
-    assert killed.returncode == -signal.SIGKILL
+    given = {"saving": saving, "words": [*words, *outputs]}
+    killed = _Warm(exec, (KILLED_AT, given), dict(os.environ), 2)
+    with killed.stdin:
+        assert killed.wait() == -signal.SIGKILL
     assert Path("r.html").read_text() == "mine"
     assert len(list(Path().glob("*.partial"))) == (saving != ".forecasts")
     assert list(Path().rglob("*.partial"))
@@ -120,13 +125,13 @@ def test_native_windows_gets_one_line():
 
 
 def test_a_mac_without_libomp_is_told_how_to_get_it(data, monkeypatch, capsys):
-    assert main(["backtest", *RANGE, *data]) == 0
+    assert main(["backtest", *HOURS, *data]) == 0
     Path("xgboost.py").write_text("raise ValueError('Library not loaded: @rpath/libomp.dylib')")
     monkeypatch.syspath_prepend(Path.cwd())
     monkeypatch.delitem(sys.modules, "xgboost", raising=False)
     monkeypatch.setattr(sys, "platform", "darwin")
-    assert main(["backtest", *RANGE, *data]) == 0
-    assert main(["backtest", *RANGE, *data, "--set", "model.recipe=pooled"]) == 1
+    assert main(["backtest", *HOURS, *data]) == 0
+    assert main(["backtest", *HOURS, *data, "--set", "model.recipe=pooled"]) == 1
     assert "brew install libomp" in capsys.readouterr().err
 
 

@@ -182,7 +182,7 @@ def serve_and_search(monkeypatch):
                 with api.client.stream("GET", "/signals/stream") as stream:
                     next(stream.iter_lines())
     configure(tune={"trials": 2, "intervals": 2, "min_trades": 1})
-    assert main(["tune", "--start=2025-01-03", "--end=2025-01-09"]) == 0
+    assert main(["tune", "--start=2025-01-03", "--end=2025-01-05"]) == 0
 
 
 @pytest.mark.usefixtures("workers_on_threads")
