@@ -13,6 +13,7 @@ HOUR, DAY = 60 * MINUTE, 1440 * MINUTE
 _TIME = attrgetter("time")
 
 
+@lru_cache(2**13)
 def iso(time):
     """With microseconds, as Kraken and Coinbase write it."""
     whole = datetime.fromtimestamp(time // SECOND, UTC)
@@ -54,6 +55,8 @@ def _random_fills(start, end, every, seed):
 class Market:
     def __init__(self, fills=()):
         self.fills = []
+        self.watchers = set()
+        """Events that are set when it gets more fills."""
         self.add(fills)
 
     @classmethod
@@ -69,6 +72,8 @@ class Market:
                 fill.order = order
         for number, fill in enumerate(self.fills, 95):
             fill.number = number
+        for watcher in self.watchers:
+            watcher.set()
 
     def fall(self, time, share):
         """A sale at `time` that is lower by this share. Later prices stay down."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import re
 import time
 from collections import Counter, defaultdict
@@ -10,9 +11,14 @@ from email.utils import formatdate
 from typing import ClassVar
 
 from aiohttp import WSMsgType, web
+from pydantic_core import to_json
 
 from pennant.service.config.feed import FeedSettings
 from tests.standin.venues.market import MINUTE, SECOND
+
+
+def _json(value):
+    return to_json(value, ensure_ascii=True).decode()
 
 
 class Refusal(Exception):
@@ -29,11 +35,13 @@ class Link:
         self.muted = self.silent = self.heartbeats = False
         self.heard_at = self.spoke_at = time.monotonic()
         self.sent = 0
+        self.stirred = asyncio.Event()
+        """Set when a fill may be due sooner than was thought."""
 
     async def send(self, message):
         self.spoke_at, self.sent = time.monotonic(), self.sent + 1
         with suppress(ConnectionError):
-            await self.socket.send_str(message if isinstance(message, str) else json.dumps(message))
+            await self.socket.send_str(message if isinstance(message, str) else _json(message))
 
     def drop(self):
         self.silent = True
@@ -67,7 +75,6 @@ class Venue:
 
         # Faults.
         self.skew = 0
-        """How far its clock is ahead of the system's."""
         self.rest_lag = SECOND // 2
         self.stream_down = self.rest_down = self.rate_limited = False
         self.answer_all = None
@@ -120,8 +127,19 @@ class Venue:
     # The truth.
 
     @property
+    def skew(self):
+        """How far its clock is ahead of the system's."""
+        return self._skew
+
+    @skew.setter
+    def skew(self, skew):
+        self._skew = skew
+        for link in self.links:
+            link.stirred.set()
+
+    @property
     def now(self):
-        return time.time_ns() + self.skew
+        return time.time_ns() + self._skew
 
     def truth(self, symbol, start, end):
         return self.markets[symbol.removesuffix("USDT")].between(start, end)
@@ -167,6 +185,8 @@ class Venue:
             return None
         past = self.markets[coin].between(0, self.now - self.delays.get(coin, 0))
         link.positions[coin] = len(past)
+        self.markets[coin].watchers.add(link.stirred)
+        link.stirred.set()
         return past
 
     async def welcome(self, link):
@@ -214,7 +234,7 @@ class Venue:
         headers = {"Date": formatdate(self.now // SECOND, usegmt=True), **dict(headers)}
         if isinstance(body, str):
             return web.Response(status=status, text=body, headers=headers, content_type="text/html")
-        return web.json_response(body, status=status, headers=headers)
+        return web.json_response(body, status=status, headers=headers, dumps=_json)
 
     async def _talk(self, request):
         self.dials += 1
@@ -242,8 +262,10 @@ class Venue:
         return socket
 
     async def _pump(self, link):
-        due = time.monotonic() + 1
+        began = time.monotonic()
+        due = began + 1
         while not link.silent:
+            link.stirred.clear()
             for coin, position in list(link.positions.items()):
                 market = self.markets[coin]
                 end = link.positions[coin] = market.count(self.now - self.delays.get(coin, 0))
@@ -253,7 +275,17 @@ class Venue:
             if time.monotonic() >= due:
                 due += 1
                 await self.every_second(link)
-            await asyncio.sleep(self.step)
+            if (idle := min(due - time.monotonic(), self._to_next_fill(link))) > self.step:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(idle - self.step / 2):
+                        await link.stirred.wait()
+            await asyncio.sleep(self.step - (time.monotonic() - began) % self.step)
+
+    def _to_next_fill(self, link):
+        """In seconds. A delay may end at any moment, so with one there is no telling."""
+        coming = (self.markets[coin].fills[at : at + 1] for coin, at in link.positions.items())
+        soonest = min((fill.time for fills in coming for fill in fills), default=math.inf)
+        return 0 if self.delays else (soonest - self.now) / SECOND
 
     def _spoilt(self, coin, start, end):
         """Each order's fills, after the skips and repeats."""
