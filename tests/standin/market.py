@@ -1,5 +1,6 @@
 """One symbol's trades, and the klines that follow from them. It shares no code with the product."""
 
+import struct
 from functools import lru_cache
 
 import numpy as np
@@ -52,8 +53,9 @@ def funding_every(start, end, interval, seed=0):
 
 
 @lru_cache(2**14)
-def _as_text(*values):
+def _as_text(packed):
     """A kline's figures, before its close time and after it. Many tests ask for the same ones."""
+    values = struct.unpack("9d", packed)
     figures = '"%.8f","%.8f","%.8f","%.8f","%.8f" "%.8f",%d,"%.8f","%.8f","0"' % values  # noqa: UP031
     return figures.split()
 
@@ -173,11 +175,11 @@ class Market:
         before = np.maximum(np.searchsorted(times, opens[empty]) - 1, 0)
         values[empty] = 0
         values[empty, :4] = table[before, 3, None]
-        rows = []
-        for time, row in zip(opens.tolist(), values.tolist(), strict=True):
-            head, tail = _as_text(*row)
-            rows.append(f"{time * scale},{head},{(time + length) * scale - 1},{tail}")
-        return rows
+        texts = map(_as_text, np.ascontiguousarray(values).view("V72").ravel().tolist())
+        return [
+            f"{time},{head},{time + length * scale - 1},{tail}"
+            for time, (head, tail) in zip((opens * scale).tolist(), texts, strict=True)
+        ]
 
     def _halted(self, times):
         halted = np.zeros(len(times), dtype=bool)
