@@ -52,12 +52,12 @@ def true_volumes(venue, symbol, start, end):
     return volumes((f.time, f.price, f.size, 1 if f.buy else -1) for f in fills)
 
 
-async def until(condition, seconds=120):
+async def until(condition, seconds=120, every=0.05):
     """The seconds that it took."""
     began = time.monotonic()
     while not condition():
         assert time.monotonic() - began < seconds, "the condition never came true"
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(every)
     return time.monotonic() - began
 
 

@@ -61,11 +61,11 @@ FAULTS = (
 
 async def stop(service, venue, fault):
     """Once coins are held, they fall by 5%. Returns the sell, and the seconds that it took."""
-    await until(lambda: service.snapshots.signals("threshold").position, 600)
+    await until(lambda: service.snapshots.signals("threshold").position, 600, every=1)
     held = [symbol.removesuffix("USDT") for symbol in service.events()[-1].weights]
     for coin in held:  # By itself, a thin coin would take minutes to fill the buy.
         venue.markets[coin].fall(floor(venue.now, SECOND) + 4 * SECOND, 0)
-    await until(lambda: service.snapshots.signals("threshold").position.entry_time, 600)
+    await until(lambda: service.snapshots.signals("threshold").position.entry_time, 600, every=0.5)
     await asyncio.sleep(6)
     events = len(service.events())
     if fault.rate_limited:

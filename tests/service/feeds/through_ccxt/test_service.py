@@ -14,14 +14,9 @@ from tests.service.feeds.through_ccxt.scenes import FAULTS, serving, stay, stop,
 
 
 @each_venue
-@pytest.mark.usefixtures("workers_on_threads")
+@pytest.mark.usefixtures("workers_on_threads", "slow_pulse")
 @in_virtual_time
-async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(
-    kind, tmp_path, monkeypatch
-):
-    # Replies and deliveries with nothing new in them would be most of the cost.
-    monkeypatch.setattr("pennant.service.live.loop._PULSE_SECONDS", 1)
-    monkeypatch.setattr("pennant.service.feeds.merge._IDLE_SECONDS", 1)
+async def test_it_stays_ok_sells_at_every_stop_and_stores_exactly_the_volume(kind, tmp_path):
     store = Store(tmp_path / "data")
     async with kind(five_thin_coins()) as venue:
         async with serving(store, venue) as service:

@@ -25,7 +25,7 @@ from tests.standin.venues import Bitstamp, Kraken, Okx
 @pytest.mark.parametrize("status", [500, 200], ids=["error", "garbage"])
 @in_virtual_time
 async def test_trades_that_cannot_be_fetched_are_given_up_and_said_to_be_lost(kind, status):
-    async with kind(markets(3, 0.1, future=3 * MINUTE)) as venue, following(venue) as feed:
+    async with kind(markets(3, 0.2, future=3 * MINUTE)) as venue, following(venue) as feed:
         known, began = len(feed.lost), feed.last.until
         venue.failing["ETH"], venue.stream_down = (status, "<html>Oops</html>"), True
         venue.drop()
@@ -64,7 +64,7 @@ async def test_an_exchange_with_no_clock_is_asked_the_time_through_a_coin_that_a
             assert abs(await feed.time() - venue.now) <= SECOND
 
 
-@pytest.mark.usefixtures("workers_on_threads")
+@pytest.mark.usefixtures("workers_on_threads", "slow_pulse")
 @in_virtual_time
 async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_path):
     async with Okx(markets(5, 5, past=180 * MINUTE)) as venue:
@@ -76,7 +76,7 @@ async def test_the_service_starts_though_every_request_about_one_coin_hangs(tmp_
             assert list(service.snapshots.signals("threshold").target_weights) == ["ETHUSDT"]
 
 
-@pytest.mark.usefixtures("workers_on_threads")
+@pytest.mark.usefixtures("workers_on_threads", "slow_pulse")
 @in_virtual_time
 async def test_a_coin_whose_candles_are_refused_is_named_and_asked_for_again(tmp_path):
     store = Store(tmp_path / "data")
@@ -91,7 +91,7 @@ async def test_a_coin_whose_candles_are_refused_is_named_and_asked_for_again(tmp
 
 
 @pytest.mark.parametrize("kind", [Kraken, Okx], ids=lambda kind: kind.name)
-@pytest.mark.usefixtures("workers_on_threads")
+@pytest.mark.usefixtures("workers_on_threads", "slow_pulse")
 @in_virtual_time
 async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, tmp_path):
     async with (
@@ -99,7 +99,7 @@ async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, 
         serving(Store(tmp_path / "data"), venue) as service,
     ):
         signals = partial(service.snapshots.signals, "threshold")
-        await until(lambda: signals().position and signals().position.entry_time)
+        await until(lambda: signals().position and signals().position.entry_time, every=1)
         venue.stopped.add("BTC")
         await asyncio.sleep(61)
         assert signals().halted == ["BTCUSDT"]
@@ -109,4 +109,4 @@ async def test_a_held_pair_that_turns_inactive_is_halted_and_not_delisted(kind, 
         assert (signals().halted, signals().action) == (["BTCUSDT"], "hold")
         venue.stopped.clear()
         venue.failing.clear()
-        await until(lambda: not signals().unavailable, seconds=120)
+        await until(lambda: not signals().unavailable, seconds=120, every=1)
