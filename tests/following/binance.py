@@ -7,10 +7,9 @@ import re
 import time
 from collections import deque
 from decimal import Decimal
-from urllib.parse import parse_qsl
 
 from tests.following.spot import MIN_COST, STEP, TICK, Rejected
-from tests.following.venue import Venue
+from tests.following.venue import Venue, query_in
 
 KEY, SECRET = "a-key", "a-secret"
 _UNKNOWN = {"code": -1007, "msg": "Timeout waiting for response from backend server."}
@@ -35,11 +34,11 @@ class Binance(Venue):
         self._weights, self._order_times = deque(), deque()
 
     def pair_in(self, path, text):
-        return dict(parse_qsl(text)).get("symbol") if "/api/v3/klines" not in path else None
+        return query_in(text).get("symbol") if "/api/v3/klines" not in path else None
 
     def answer(self, method, path, text, headers):
         name = f"{method} {path.removeprefix('/api/v3/').removeprefix('/sapi/v1/')}"
-        query = dict(parse_qsl(text))
+        query = query_in(text)
         public = {
             "GET time": lambda _: {"serverTime": self.milliseconds()},
             "GET exchangeInfo": self._markets,

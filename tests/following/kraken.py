@@ -6,10 +6,9 @@ import hmac
 import json
 import time
 from decimal import Decimal
-from urllib.parse import parse_qsl
 
 from tests.following.spot import MIN_COST, STEP, TICK, Rejected
-from tests.following.venue import Venue
+from tests.following.venue import Venue, query_in
 
 KEY, SECRET = "a-key", base64.b64encode(b"a-secret").decode()
 _PAGE = 50
@@ -41,7 +40,7 @@ class Kraken(Venue):
         return self.asks.get(symbol, self.spot.prices[symbol])
 
     def pair_in(self, path, text):
-        query = dict(parse_qsl(text))
+        query = query_in(text)
         if path.endswith("AddOrder"):
             return query["pair"]
         if path.endswith("CancelOrder"):
@@ -57,7 +56,7 @@ class Kraken(Venue):
             if self.limited:
                 self.limited -= 1
                 raise Rejected(0, "EGeneral:Too many requests")
-            query = dict(parse_qsl(text))
+            query = query_in(text)
             if kind == "private":
                 self.signed.append(name)
                 self._authenticate(path, text, query, headers)

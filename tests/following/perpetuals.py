@@ -8,10 +8,10 @@ import re
 import time
 from collections import Counter, defaultdict
 from decimal import Decimal
-from urllib.parse import parse_qsl
 
 from tests.following.binance import _UNKNOWN, Binance, _authenticate
 from tests.following.spot import MIN_COST, STEP, TICK, Rejected, Spot, SpotOrder
+from tests.following.venue import query_in
 
 FEE, MAINTENANCE, CLEARANCE = Decimal("0.0005"), Decimal("0.01"), Decimal("0.005")
 DAY = 86_400
@@ -151,7 +151,7 @@ class Perpetuals(Binance):
         """Seconds by which the positions that it shows are behind the fills."""
 
     def answer(self, method, path, text, headers):
-        name, query, spot = f"{method} {path}", dict(parse_qsl(text)), self.spot
+        name, query, spot = f"{method} {path}", query_in(text), self.spot
         public = {
             "GET /fapi/v1/time": (1, lambda _: {"serverTime": self.milliseconds()}),
             "GET /fapi/v1/exchangeInfo": (1, self._markets),

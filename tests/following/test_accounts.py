@@ -176,7 +176,7 @@ async def test_the_daily_line_waits_until_midnights_bids_have_been_renewed(world
     await world.wait(10 * 3600 - 30)
     await world.start(seconds=60)
     assert not world.told("Daily summary")
-    await world.wait(600)
+    await world.idle(600)
     assert world.told("Daily summary") == 1
 
 
@@ -243,7 +243,7 @@ async def test_a_redenomination_is_no_gain_on_paper(world):
     world.service.positions = [position(A, 0.3, START)]
     await world.start(trade=False)
     world.move(A, 1003)
-    await world.wait(700)
+    await world.idle(700)
     assert status_of(world, "-dry-run").record.equity == pytest.approx(1000, abs=2)
 
 
@@ -258,7 +258,7 @@ async def test_the_status_splits_the_gap_into_slippage_missed_fills_and_fees(wor
     service.fills = [FillView(time=world.now, strategy="trend", **bought)]
     service.orders, service.positions = [], [position(A, 0.3, START), filled(order)]
     service.live = service.live | {"net_return": 0.003 * (100 - 99) - bought["fee"] + 0.01}
-    await world.wait(270)
+    await world.idle(270)
     record = status_of(world).record
     assert record.growth - 1 == pytest.approx(-0.0003)
     assert record.slippage == pytest.approx(-0.003, abs=1e-5)

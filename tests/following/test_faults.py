@@ -109,7 +109,7 @@ async def test_a_change_by_no_round_ratio_stops_that_coin_until_the_user_answers
     world.spot.convert(A, 1 / 8.37)
     world.move(A, 837)
     world.service.positions = [position(B, 0.3, START, id=2)]
-    await world.wait(700)
+    await world.idle(700)
     assert not world.placed("SELL") and world.held(B) > 2.9
     assert world.told(f"pennant follow --owns AAA={str(ours / 8.37)[:7]}") == 1
     assert main(["follow", "--exchange", world.venue.name, "--owns", "BBB=1"]) == 1
@@ -124,7 +124,7 @@ async def test_a_price_that_jumps_alone_sizes_no_order_and_waits_for_the_users_w
     await hold(world)
     world.move(A, 100_000)
     world.service.positions, world.service.orders = [], [bid(B, 90, 0.02, START + HOUR)]
-    await world.wait(700)
+    await world.idle(700)
     world.service.orders = [bid(B, 90, 0.02, START + 2 * HOUR)]
     await world.wait(30)
     assert not world.placed("SELL") and world.spot.open[0].amount * 90 <= 20
@@ -195,7 +195,7 @@ async def test_a_restart_with_a_smaller_budget_resizes_the_bids_at_once(world, i
 async def test_a_halted_coin_is_told_not_counted_and_sold_when_it_trades_again(world):
     await hold(world)
     world.spot.halted = {A}
-    await world.wait(370)
+    await world.idle(370)
     assert world.told("Cannot sell AAA") == 1
     world.service.positions, world.service.orders = [], [bid(B, 90, 0.1, START + HOUR)]
     await world.wait(20)
@@ -421,7 +421,7 @@ async def test_fees_that_come_out_of_its_own_bnb_are_not_taken_for_missing_coins
 async def test_cash_and_coins_in_kraken_rewards_are_traded(world):
     world.venue.rewards = True
     assert await hold(world) == 3
-    await world.wait(700)
+    await world.idle(700)
     world.service.positions = []
     await world.wait(20)
     assert world.held(A) == 0 and not world.alerts

@@ -535,7 +535,7 @@ async def test_a_price_that_moved_while_a_coin_was_not_held_is_no_redenomination
     await world.wait(20)
     world.move(A, 1000)
     world.service.positions = [position(A, 0.3, START, 2, price=1000)]
-    await world.wait(700)
+    await world.idle(700)
     assert status_of(world, "-dry-run").is_in_step and not world.alerts
 
 

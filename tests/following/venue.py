@@ -1,9 +1,18 @@
 """What the stand-ins for Binance's and Kraken's accounts share: a clock, candles, and faults."""
 
 import time
+from functools import lru_cache
+from types import MappingProxyType
+from urllib.parse import parse_qsl
 
 from tests.following.loopback import Loopback
 from tests.following.spot import Spot
+
+
+@lru_cache(1)
+def query_in(text):
+    """Several steps of an answer read it."""
+    return MappingProxyType(dict(parse_qsl(text)))
 
 
 class Venue(Loopback):

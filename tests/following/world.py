@@ -31,9 +31,11 @@ from tests.following.follower import START
 from tests.following.kraken import Kraken
 from tests.following.replies import Service
 from tests.standin.http import Reply
+from tests.standin.quick_ccxt import names_to_alias
 
 ccxt = pytest.importorskip("ccxt.async_support")
 from pennant.follower import command, session  # noqa: E402
+from pennant.follower.status import Tracker  # noqa: E402
 from pennant.service.config.loading import ConfigSource  # noqa: E402
 
 LATENCY, TIMEOUT = 0.05, 10
@@ -80,6 +82,14 @@ class World:
             task, self.task = self.task, None
             task.result()
 
+    async def idle(self, seconds):
+        """Wait for a long timer to run out. Until near the end, rounds are half a minute apart."""
+        status = self._tracker.status
+        usual, status.every = status.every, 30
+        await self.wait(seconds - 35)
+        status.every = usual
+        await self.wait(35)
+
     async def stop(self):
         self._stop.set()
         task, self.task = self.task, None
@@ -104,6 +114,10 @@ class World:
 
     def told(self, words):
         return sum(alert.count(words) for alert in self.alerts)
+
+    def new_tracker(self, *terms):
+        self._tracker = Tracker(*terms)
+        return self._tracker
 
     def new_task(self, loop, work, **options):
         task = asyncio.Task(work, loop=loop, **options)
@@ -194,6 +208,8 @@ def run(story, kind, prices, **held):
             patch("httpx.Client", client),
             patch("sqlite3.connect", _connect),
             patch.object(ccxt.Exchange, "fetch", fetch),
+            patch.object(ccxt.Exchange, "__dir__", names_to_alias),
+            patch.object(session, "Tracker", world.new_tracker),
             patch.object(session, "targets", lambda *_: [_Chat(world.alerts)]),
         ):
             virtual_time.run(whole(), from_datetime(START) + 10**9)
