@@ -1,10 +1,7 @@
 """What happens where files meet each other, or what the store already holds."""
 
-import os
 import signal
 import sqlite3
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +9,7 @@ import pandas as pd
 import pytest
 
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
+from tests.service.store.doomed import run_script
 
 START = parse_time("2025-01-06") // SECOND
 OHLCV = ["open", "high", "low", "close", "volume"]
@@ -242,12 +240,13 @@ def test_longer_candles_that_agree_vouch_for_the_market_too(pennant, write):
 
 
 KILLED = """
-import os, signal, sys
+import os, signal, sys, tempfile
 from pennant.service.cli import main
 from pennant.service.importing import importer
 from pennant.service.store import parts
 setattr({"reading": importer, "storing": parts.WritableParts}[sys.argv[1]], sys.argv[2],
         lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+assert tempfile.gettempdir() == os.environ["TMPDIR"]
 main(["import", "BTCUSDT.csv"])
 """
 
@@ -256,9 +255,8 @@ main(["import", "BTCUSDT.csv"])
 def test_a_killed_import_leaves_nothing_behind_for_good(pennant, write, moment):
     write(csv(candles(20_000)))
     (temporary := Path("temporary")).mkdir()
-    env = os.environ | {"TMPDIR": str(temporary.resolve())}
-    killed = subprocess.run([sys.executable, "-c", KILLED, *moment.split()], env=env)
-    assert killed.returncode == -signal.SIGKILL
+    code, _ = run_script(KILLED, *moment.split(), TMPDIR=str(temporary.resolve()))
+    assert code == -signal.SIGKILL
     pennant("import", write(csv(candles(3))))
     left = {path.name for path in Path().rglob("*")} - {"market"}
     assert left == {"BTCUSDT.csv", "temporary", "pennant-data", "catalogue.sqlite"}

@@ -2,7 +2,6 @@ import fcntl
 import os
 import signal
 import sqlite3
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +12,7 @@ from pennant.service.store import parts
 from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
+from tests.service.store.doomed import run_script
 
 EVER = 0, 2**62
 
@@ -50,7 +50,7 @@ def test_a_kill_beside_the_commit_leaves_all_or_nothing(store, make_ticks, momen
     ticks = make_ticks(40_000)
     ticks.to_parquet("ticks.parquet")
     store.add_ticks({"A": ticks[::2]}, "import")
-    assert subprocess.run([sys.executable, "-c", WRITER, moment]).returncode == -signal.SIGKILL
+    assert run_script(WRITER, moment)[0] == -signal.SIGKILL
     assert len(store.ticks("A", *EVER)) == count
     store.add_ticks({"A": ticks}, "import")
     assert_frame_equal(store.ticks("A", *EVER), ticks)
@@ -61,8 +61,7 @@ def test_a_full_disk_is_explained_and_changes_nothing(store, make_ticks):
     ticks = make_ticks(40_000)
     ticks.to_parquet("ticks.parquet")
     store.add_ticks({"A": ticks[:100]}, "import")
-    writer = subprocess.run([sys.executable, "-c", WRITER, "full"], capture_output=True, text=True)
-    assert "PennantError: cannot use the store" in writer.stderr
+    assert "PennantError: cannot use the store" in run_script(WRITER, "full")[1]
     assert_frame_equal(store.ticks("A", *EVER), ticks[:100])
     assert_no_strays(store)
 

@@ -1,6 +1,4 @@
 import signal
-import subprocess
-import sys
 
 import pandas as pd
 import pytest
@@ -9,6 +7,7 @@ from pennant.service.cli import main
 from pennant.service.store import Claim, claiming
 from pennant.strategy.data.bars import bars_from_ticks, timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
+from tests.service.store.doomed import run_script
 
 START = parse_time("2025-01-01")
 
@@ -99,7 +98,7 @@ def test_a_killed_removal_leaves_all_or_nothing(store, make_ticks, dying, left):
         f"parts.{dying} = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
     )
     words = "remove", "--data", store.root, "--symbol", "AAA", "--yes"
-    assert subprocess.run([sys.executable, "-c", script, *words]).returncode == -signal.SIGKILL
+    assert run_script(script, *words)[0] == -signal.SIGKILL
     assert len(store.series()) == len(store.side_series()) - 1 == left
     assert len(store.ticks("AAA", START, START + DAY)) == 20_000 * (left - 1)
     store.add_ticks({"CCC": make_ticks(10)}, "import")
