@@ -49,7 +49,8 @@ async def test_a_bad_stream_is_a_fault_though_rest_could_cover_for_it(kind, trou
             await asyncio.sleep(0.01 if trouble == "mute" else 2.5)
             venue.mute() if trouble == "mute" else venue.drop()
 
-    async with kind(busy(past=MINUTE // 2)) as venue:
+    # Only Kraken's rate limit makes the requests for history compete with the stream's.
+    async with kind(busy(HOUR if kind is Kraken else MINUTE // 2)) as venue:
         venue.stream_down = trouble == "down"
         spoiling = asyncio.create_task(spoil(venue))
         said = await check(venue)
