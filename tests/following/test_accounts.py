@@ -243,7 +243,7 @@ async def test_a_redenomination_is_no_gain_on_paper(world):
     world.service.positions = [position(A, 0.3, START)]
     await world.start(trade=False)
     world.move(A, 1003)
-    await world.idle(700)
+    await world.wait(700)
     assert status_of(world, "-dry-run").record.equity == pytest.approx(1000, abs=2)
 
 
