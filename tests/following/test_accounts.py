@@ -244,7 +244,10 @@ async def test_a_redenomination_is_no_gain_on_paper(world):
     await world.start(trade=False)
     world.move(A, 1003)
     await world.wait(700)
-    assert status_of(world, "-dry-run").record.equity == pytest.approx(1000, abs=2)
+    status = status_of(world, "-dry-run")
+    assert status.record.equity == pytest.approx(1000, abs=2)
+    (row,) = status.rows
+    assert (float(row.amount), row.worth) == pytest.approx((0.3, 301), rel=0.01)
 
 
 @on()

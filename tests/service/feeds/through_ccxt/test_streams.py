@@ -187,6 +187,7 @@ async def test_trades_are_not_lost_when_it_is_our_clock_that_is_wrong():
     async with Okx(markets(2)) as venue, following(venue) as feed:
         venue.skew += 20 * SECOND
         await asyncio.sleep(15)
+        assert venue.now - feed.ticks[-1].time < 5 * SECOND  # Not once our clock catches up.
         await feed.assert_true(in_order=False)
 
 
