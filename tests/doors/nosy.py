@@ -56,13 +56,14 @@ def _across(values):
 
 def sensed(view):
     """A figure from 0 to 1 that hangs on every coin in the view."""
-    seen = np.nansum(_across(view.bars(3).close.to_numpy())) + np.nansum(_across(view.prices[None]))
+    seen = np.nansum(_across(view.bars(3).array("close"))) + np.nansum(_across(view.prices[None]))
     seen += view.semi_covariance(3 * view.settings.data.bar).sum() + len(view.symbols) / 7
     return float(seen * 7.3 % 1)
 
 
 def top_two(scores, share=0.4):
-    return dict.fromkeys(scores.dropna().nlargest(2).index, share)
+    known = {symbol: score for symbol, score in scores.items() if not np.isnan(score)}
+    return dict.fromkeys(sorted(known, key=known.get, reverse=True)[:2], share)
 
 
 class Steady(pennant.Rule):
@@ -71,8 +72,9 @@ class Steady(pennant.Rule):
     lookback: int = 3
 
     def decide(self, view):
-        close = view.bars(3).close
-        return top_two((close.iloc[-1] / close.iloc[0])[view.prices > 0])
+        close = view.bars(3).array("close")
+        rises = np.where(view.prices > 0, close[-1] / close[0], np.nan)
+        return top_two(dict(zip(view.symbols, rises, strict=True)))
 
 
 class ByView(pennant.Rule):
@@ -95,7 +97,7 @@ class ByIndicators(pennant.Rule):
         assert view["both"].shape == (len(view.symbols), 2)
         ranks = view.series("rank")
         kept = view.now.day < 8 and view.weights
-        return top_two(ranks[list(kept)] if kept else ranks, 0.2 + ranks.mean() % 1 / 5)
+        return top_two({s: ranks[s] for s in kept} if kept else ranks, 0.2 + ranks.mean() % 1 / 5)
 
 
 class ByScreen(Steady):
@@ -158,7 +160,7 @@ class NosyModel:
         self.level, self.importance = level, {}
 
     def predict(self, features):
-        found = across(features.sigma).to_numpy() * self.level / 100
+        found = _across(features.sigma) * self.level / 100
         return np.stack([found, found], axis=-1)
 
 
