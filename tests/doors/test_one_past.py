@@ -13,6 +13,8 @@ from tests.doors.market import saved
 from tests.doors.nosy import DAILY, DOORS, FIRST, LAST, START, TOP, known_by, market
 
 UNIVERSES = pytest.mark.parametrize("universe", [TOP, {}], ids=["top 3", "all coins"])
+ARRIVALS = "2024-02-20", "2024-04-02"
+"""In `market(0)`, two coins are listed and the top three are chosen twice."""
 
 
 def settings_for(door, universe):
@@ -114,9 +116,10 @@ def test_with_no_universe_a_rule_sees_a_coin_from_its_first_close_wherever_the_r
 @pytest.mark.parametrize("place", ["indicators", "decide", "gate", "feature"])
 def test_a_plug_in_that_reads_a_coin_by_name_waits_for_its_listing(place):
     frames = market(3)
-    listing, late = min(
+    (listing, late), (next_listing, _), _ = sorted(
         (f["time"].iloc[0], s) for s, f in frames.items() if f["time"].min() > FIRST
     )
+    data, span = pennant.from_frames(frames), (START, next_listing + pd.Timedelta(days=5))
 
     class Gate(pennant.Gate):
         def check(self, view, weights, record):
@@ -138,11 +141,11 @@ def test_a_plug_in_that_reads_a_coin_by_name_waits_for_its_listing(place):
             return (view.series("max_up" if place == "feature" else "price") > 0) / 7
 
     parts = {"rule": Reader, "gates": [Gate], "features": [Against] * (place == "feature")}
-    run = pennant.backtest(frames, START, LAST, config=saved(DAILY), **parts)
+    run = pennant.backtest(data, *span, config=saved(DAILY), **parts)
     assert run.result.failure is None
     assert listing < run.fills["time"].min() < listing + pd.Timedelta(days=8)
     assert place == "feature" or any(f"read {late}: it had no data" in n for n in run.result.notes)
-    assert pennant.lookahead(frames, START, LAST, config=saved(DAILY), cuts=4, **parts).empty
+    assert pennant.lookahead(data, *span, config=saved(DAILY), cuts=4, **parts).empty
 
 
 @pytest.fixture
@@ -153,12 +156,19 @@ def every_loaded_coin_is_shown(monkeypatch):
     return show
 
 
+@pytest.fixture(scope="module")
+def opened(tmp_path_factory):
+    return pennant.from_frames(market(0), folder=tmp_path_factory.mktemp("data"))
+
+
 @UNIVERSES
 @pytest.mark.parametrize("door", ["view", "indicators", "exit", "gate", "feature", "forecaster"])
-def test_the_look_ahead_test_finds_coins_shown_early(door, universe, every_loaded_coin_is_shown):
+def test_the_look_ahead_test_finds_coins_shown_early(
+    door, universe, opened, every_loaded_coin_is_shown
+):
     def leaks():
         terms = {"config": saved(settings_for(door, universe)), **DOORS[door]}
-        return pennant.lookahead(market(0), "2024-02-20", "2024-04-02", cuts=1, **terms)
+        return pennant.lookahead(opened, *ARRIVALS, cuts=1, **terms)
 
     assert leaks().empty
     every_loaded_coin_is_shown()
@@ -174,7 +184,8 @@ def test_the_command_finds_it_too(tmp_path, capsys, every_loaded_coin_is_shown):
         "  data.stale_after: 2d, model.horizon: 1d, model.refit: 1d,\n"
         "  universe: {top: 3, window: 10d, min_age: 15d}}"
     )
-    assert main(["lookahead", "--cuts=4"]) == 0
+    words = ["lookahead", "--cuts=4", "--start", ARRIVALS[0], "--end", ARRIVALS[1]]
+    assert main(words) == 0
     every_loaded_coin_is_shown()
-    assert main(["lookahead", "--cuts=4"]) == 1
+    assert main(words) == 1
     assert "mine: the rule nosy: targets" in capsys.readouterr().out
