@@ -1,5 +1,7 @@
 """Code that reads the future is named, and code that does not is let through."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -45,35 +47,41 @@ def doors(work):
     return {"features": [Column]}, {"rule": Reader}
 
 
-def found(**parts):
-    return pennant.lookahead(candles(), *SPAN, config=saved(QUICK), cuts=8, **parts)
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return pennant.from_frames(candles(), folder=tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture
+def found(data):
+    return partial(pennant.lookahead, data, *SPAN, config=saved(QUICK), cuts=8)
 
 
 @pytest.mark.parametrize("work", LEAKS.values(), ids=LEAKS)
-def test_a_leak_is_named_and_its_backtest_refused(work):
+def test_a_leak_is_named_and_its_backtest_refused(data, found, work):
     for parts, name in zip(doors(work), ("the feature column", "the rule reader"), strict=True):
         assert found(**parts).plugin.tolist() == [name]
         with pytest.raises(pennant.PennantError, match=rf"{name}: \w+ of SIM.. at 2025-01-0"):
-            pennant.backtest(candles(), *SPAN, config=saved(QUICK), **parts)
+            pennant.backtest(data, *SPAN, config=saved(QUICK), **parts)
 
 
 @pytest.mark.parametrize("work", HONEST.values(), ids=HONEST)
-def test_honest_code_passes(work):
+def test_honest_code_passes(data, found, work):
     feature, rule = doors(work)
     assert found(**feature).empty
     assert found(**rule).empty
-    assert "No trades" in pennant.backtest(candles(), *SPAN, config=saved(QUICK), **rule).verdict
+    assert "No trades" in pennant.backtest(data, *SPAN, config=saved(QUICK), **rule).verdict
 
 
-def test_a_window_longer_than_the_lookback_is_refused():
+def test_a_window_longer_than_the_lookback_is_refused(data):
     _, rule = doors(lambda c: c.rolling(200).mean())
     with pytest.raises(
         pennant.PennantError, match="more than 100 earlier bars; raise its lookback"
     ):
-        pennant.backtest(candles(), *SPAN, config=saved(QUICK), **rule)
+        pennant.backtest(data, *SPAN, config=saved(QUICK), **rule)
 
 
-def test_a_screen_that_reads_later_forecasts():
+def test_a_screen_that_reads_later_forecasts(found):
     class Screened(pennant.Rule):
         uses_forecasts = True
 
@@ -86,7 +94,7 @@ def test_a_screen_that_reads_later_forecasts():
     assert found(rule=Screened).column.tolist() == ["screen high"]
 
 
-def test_a_rule_that_keeps_the_bars_to_peek_at():
+def test_a_rule_that_keeps_the_bars_to_peek_at(found):
     kept = {}
 
     class Peeker(pennant.Rule):
@@ -101,7 +109,7 @@ def test_a_rule_that_keeps_the_bars_to_peek_at():
     assert (leak.plugin, leak.column) == ("the rule peeker", "targets[0].SIM.A")
 
 
-def test_hidden_state_and_chance_in_rules_gates_and_exits():
+def test_hidden_state_and_chance_in_rules_gates_and_exits(found):
     random = np.random.default_rng(0)
 
     class Peak(pennant.Rule):
@@ -128,7 +136,7 @@ def test_hidden_state_and_chance_in_rules_gates_and_exits():
 
 
 @pytest.mark.parametrize("fault", ["labels", "rows", None])
-def test_a_forecaster_that_learns_from_later_labels_or_rows(fault):
+def test_a_forecaster_that_learns_from_later_labels_or_rows(found, fault):
     class Mean:
         def __init__(self, level):
             self.level, self.importance = level, {}
