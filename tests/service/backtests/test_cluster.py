@@ -10,6 +10,7 @@ from pennant.service.workers.pools import ClusterPool
 from pennant.strategy.errors import PennantError
 from tests.service.backtests.markets import assert_same, day, forecasts
 from tests.service.workers import jobs
+from tests.service.workers.clusters import local_cluster
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -17,18 +18,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client():
-    """A scheduler and two worker processes on loopback. One that is killed is replaced."""
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=50,
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with local_cluster(2) as cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 
