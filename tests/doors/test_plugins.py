@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,8 @@ from pennant.service.backtests import run, streams
 from pennant.service.cli import main
 from pennant.service.config.loading import ConfigSource
 from pennant.strategy.results.result import Result
-from tests.doors.market import CHECKOUT, RANGE, SPAN, configure, printed
+from tests.doors.market import CHECKOUT, RANGE, SPAN, candles, configure, printed
+from tests.service.workers.clusters import local_cluster
 
 TUNE = ["tune", "--start", "2025-01-04", "--end", "2025-01-06", "--set=data.bar=15min"]
 SEARCH = {"trials": 3, "intervals": 2, "min_trades": 1}
@@ -33,6 +35,7 @@ class Range(pennant.Feature):
 PLUGINS = {"rising": "own.py:Rising", "range": "own.py:Range"}
 LEARNING = {"model.recipe": "ridge", "model.options": {"alpha": 5}, "model.features": ["range"]}
 RIDGE = {"ridge": "sklearn.linear_model:Ridge"}
+LIGHT_RIDGE = {"ridge": "tests.doors.ridge:Ridge"}
 
 
 def forecasts(**settings):
@@ -75,12 +78,11 @@ def test_an_edit_to_the_source_or_to_what_it_imports_misses_the_cache(store):
 
 
 def test_workers_and_a_cluster_run_the_source_that_they_are_sent(store):
-    distributed = pytest.importorskip("distributed")
-    configure(SOURCE, plugins=PLUGINS | RIDGE, **LEARNING, **{"compute.cache_megabytes": 0})
+    configure(SOURCE, plugins=PLUGINS | LIGHT_RIDGE, **LEARNING, **{"compute.cache_megabytes": 0})
     alone = forecasts()
+    assert alone.max_up.nunique() > 1000
     assert forecasts(**{"compute.workers": 2}).equals(alone)
-    terms = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", **terms) as cluster:
+    with local_cluster(1) as cluster:
         assert forecasts(**{"compute.scheduler": cluster.scheduler_address}).equals(alone)
 
 
@@ -130,13 +132,17 @@ def test_an_edited_rule_uses_the_held_out_period_again(store, capsys):
         (["--set=plugins.rising=own.py"], "must be like my_rule.py:MyRule"),
         (["--set=plugins.rising=not_there:Rising"], "not_there is not installed"),
         (
-            ["--set=rule.entry=threshold", "--set=model={recipe: ridge, options.alfa: 1}"],
+            [
+                f"--set=plugins.ridge={RIDGE['ridge']}",
+                "--set=rule.entry=threshold",
+                "--set=model={recipe: ridge, options.alfa: 1}",
+            ],
             "argument 'alfa'",
         ),
     ],
 )
 def test_a_mistake_is_named(store, capsys, words, message):
-    configure(SOURCE, plugins=PLUGINS | RIDGE, **{"rule.entry": "rising"})
+    configure(SOURCE, plugins=PLUGINS, **{"rule.entry": "rising"})
     assert main(["backtest", *RANGE, *words]) == 1
     assert message in capsys.readouterr().err
 
@@ -189,19 +195,29 @@ DOORS = {
     "Feature": {"model.features": ["own"]},
     "Forecaster": {"model.recipe": "own"},
 }
+AROUND_THE_FAULT = "2025-01-06T18:00", "2025-01-07T14:00"
+
+
+@pytest.fixture(scope="module")
+def trades_alone(tmp_path_factory):
+    """Those of threshold, with no faulty strategy beside it."""
+    with chdir(tmp_path_factory.mktemp("alone")):
+        configure()
+        return pennant.backtest(candles(), *AROUND_THE_FAULT).trades
 
 
 @pytest.mark.parametrize("door", DOORS)
 @pytest.mark.parametrize("fault", ["1 / 0", WAITS], ids=["raises", "hangs"])
-def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, door, fault):
+def test_a_fault_stops_that_strategys_buys_and_nothing_else(
+    store, trades_alone, monkeypatch, door, fault
+):
     if fault == WAITS:
         limit = (streams, "FIT_SECONDS") if door == "Forecaster" else (run, "PLUGIN_SECONDS")
         monkeypatch.setattr(*limit, 1)
     strategies = {"faulty": DOORS[door] | {"capital": 0.5}, "threshold": {"capital": 0.5}}
     configure(FAULTY.format(fault=fault), plugins={"own": f"own.py:{door}"}, strategies=strategies)
-    data = pennant.open_store()
-    span = "2025-01-06T18:00", "2025-01-07T14:00"
-    runs = pennant.compare(data, *span, strategies=["faulty", "threshold", "portfolio"])
+    names = ["faulty", "threshold", "portfolio"]
+    runs = pennant.compare(pennant.open_store(), *AROUND_THE_FAULT, strategies=names)
     cause = "has hung" if fault == WAITS else "own.py, line 6): ZeroDivisionError"
     for name in ("faulty", "portfolio"):
         assert "No verdict" in runs[name].verdict
@@ -210,7 +226,7 @@ def test_a_fault_stops_that_strategys_buys_and_nothing_else(store, monkeypatch, 
     assert (trades.signal_time < "2025-01-07").all()
     assert (trades.exit_time < "2025-01-07T02:00").all()
     assert len(trades) or door in ("Feature", "Forecaster")
-    assert runs["threshold"].trades.equals(pennant.backtest(data, *span).trades)
+    assert runs["threshold"].trades.equals(trades_alone)
     assert (runs["threshold"].trades.signal_time > "2025-01-07T02:00").any()
 
 
@@ -231,7 +247,7 @@ def test_the_command_prints_its_result_and_fails_if_a_plug_in_did(store, capsys,
 def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monkeypatch):
     monkeypatch.setattr(run, "PLUGIN_SECONDS", 1)
     source = SOURCE.replace(
-        "        return (view", "        while self.lookback == 5: 0\n        return (view"
+        "        return (view", f"        while self.lookback == 5: {WAITS}\n        return (view"
     )
     strategies = {"stuck": {"rule.options.lookback": 5}}
     configure(source, plugins=PLUGINS, strategies=strategies, **{"rule.entry": "rising"})
@@ -256,7 +272,8 @@ def test_a_rule_that_hangs_under_one_strategy_goes_on_under_another(store, monke
     ids=str,
 )
 def test_a_request_cannot_name_code(changes):
-    configure("open('ran', 'w').close()\n" + SOURCE, plugins=RIDGE, **{"model.recipe": "ridge"})
+    source = "open('ran', 'w').close()\n" + SOURCE
+    configure(source, plugins=LIGHT_RIDGE, **{"model.recipe": "ridge"})
     config = ConfigSource().load()
     with pytest.raises(pennant.PennantError):
         _ = requested_choice(config, ["threshold"], changes).strategies
