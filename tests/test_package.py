@@ -26,11 +26,11 @@ def installed(tmp_path):
 
 def test_an_edit_to_the_installed_code_changes_the_keys_of_forecasts_and_trials(installed):
     script = (
-        "from pennant import *; from pennant.service.tuning import study;"
+        "from pennant.service.tuning import study;"
         "from pennant.service.forecasts import fingerprint;"
         "print(fingerprint.STRATEGY_CODE, study._CODE)"
     )
-    before = installed(script).split()
+    before = installed(f"from pennant import *; {script}").split()
     with Path("site/pennant/strategy/forecasting/features.py").open("a") as file:
         file.write("\n# Edited.\n")
     assert len({*before, *installed(script).split()}) == 4
