@@ -59,8 +59,10 @@ def test_cold_and_cached_forecasts_are_those_of_one_plain_pass(store, short_batc
     assert_same(forecasts(store, start, end, settings), expected)
 
 
-def test_a_range_may_overhang_both_ends_of_the_data(store, short_batches):
-    assert_same(forecasts(store, day(-5), day(22)), in_one_go(store, day(-5), day(22)))
+def test_a_range_may_overhang_both_ends_of_the_data(tmp_path, short_batches):
+    five_days = {symbol: rows[: 5 * DAY // BAR] for symbol, rows in candles().items()}
+    store = store_of(tmp_path / "data", five_days)
+    assert_same(forecasts(store, day(-5), day(11)), in_one_go(store, day(-5), day(11)))
 
 
 def test_worker_processes_give_the_same_forecasts_with_progress_at_every_block(
