@@ -1,5 +1,6 @@
 """Caps and cvxpy constraints hold in the weights that are traded, whatever the rule."""
 
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import cvxpy as cp
@@ -14,6 +15,8 @@ from pennant.service.config.loading import ConfigSource
 from pennant.strategy.parts import Strategy
 from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, printed
 from tests.strategy.slow import day, run, wicked
+
+pytestmark = pytest.mark.usefixtures("plugins_on_this_thread")
 
 A, B, C = "AAAUSDT", "BBBUSDT", "BTCUSDT"
 FREE = {"data.bar": "1h", "compute.workers": 1, "costs": {"fee": 0, "slippage": 0, "impact": 0}}
@@ -150,6 +153,7 @@ def test_threshold_moves_what_a_cap_takes_to_other_coins_and_one_coin_cannot_pas
 @pytest.mark.parametrize("model", [True, False])
 def test_trend_and_dip_keep_to_a_cap_in_the_portfolio_and_one_that_never_binds_is_free(model):
     frames = {s: wicked(70, np.random.default_rng(seed)) for seed, s in enumerate(EVEN)}
+    opens = {symbol: frame.set_index("time").open for symbol, frame in frames.items()}
 
     def fills(cap):
         own = {"rule.options.model": model, "portfolio.caps": {"AAA BBB": cap} if cap else {}}
@@ -160,14 +164,15 @@ def test_trend_and_dip_keep_to_a_cap_in_the_portfolio_and_one_that_never_binds_i
     def most_held(table, equity):
         """The group's largest share of the account after any day's trading, by strategy."""
         table = table[table.symbol != C]
-        signed = table.units * np.where(table.side == "buy", 1, -1)
-        found = {}
+        found, units = {}, defaultdict(Counter)
         for (name, hour), rows in table.groupby(["strategy", table.time.dt.floor("h")]):
-            held = signed[(table.strategy == name) & (table.time <= rows.time.max())]
-            units = held.groupby(table.symbol).sum()
-            opens = {s: frames[s].set_index("time").open[hour] for s in units.index}
-            prices = opens | dict(zip(rows.symbol, rows.price, strict=True))
-            share = sum(units[s] * prices[s] for s in units.index) / equity[hour]
+            prices = {symbol: opens[symbol][hour] for symbol in units[name]}
+            for symbol, side, size, price in zip(
+                rows.symbol, rows.side, rows.units, rows.price, strict=True
+            ):
+                units[name][symbol] += size if side == "buy" else -size
+                prices[symbol] = price
+            share = sum(size * prices[s] for s, size in units[name].items()) / equity[hour]
             found[name] = max(found.get(name, 0), share)
         return found
 

@@ -25,7 +25,7 @@ def test_the_page_on_python(store):
     assert 0 < names["run"].luck < 1
 
 
-def test_the_page_on_writing_a_strategy(store, capsys):
+def test_the_page_on_writing_a_strategy(store, plugins_on_this_thread, capsys):
     for block in blocks("docs/own-strategy.md"):
         if block.language != "sh":
             Path(block.file).write_text(block.code)

@@ -9,6 +9,8 @@ import pennant
 from pennant.service.cli import main
 from tests.doors.market import QUICK, RANGE, SPAN, candles, configure, saved
 
+pytestmark = pytest.mark.usefixtures("plugins_on_this_thread")
+
 LEAKS = {
     "shift": lambda c: c.shift(-1),
     "centred": lambda c: c.rolling(9, center=True, min_periods=1).mean(),

@@ -12,6 +12,8 @@ from pennant.strategy.times import DAY
 from tests.doors.market import saved
 from tests.doors.nosy import DAILY, DOORS, FIRST, LAST, START, TOP, known_by, market
 
+pytestmark = pytest.mark.usefixtures("plugins_on_this_thread")
+
 UNIVERSES = pytest.mark.parametrize("universe", [TOP, {}], ids=["top 3", "all coins"])
 ARRIVALS = "2024-02-20", "2024-04-02"
 """In `market(0)`, two coins are listed and the top three are chosen twice."""

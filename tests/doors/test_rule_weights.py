@@ -1,10 +1,14 @@
 """Weights from `decide`, as pandas and solvers really leave them."""
 
+from contextlib import chdir
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import pennant
+
+pytestmark = pytest.mark.usefixtures("plugins_on_this_thread")
 
 DAILY = {"data.bar": "1d", "compute.workers": 1, "guard.enabled": False, "sizing.band": 0}
 START = "2024-01-10"
@@ -35,6 +39,16 @@ def above_the_mean(close):
     return chosen / chosen.sum()
 
 
+@pytest.fixture(scope="module")
+def as_a_table(tmp_path_factory):
+    with chdir(tmp_path_factory.mktemp("table")):
+        closes = pennant.from_frames(frames()).prices(bar="1d")
+        chosen = closes > closes.rolling(5).mean()
+        assert not chosen[START:].any(axis=1).all()
+        table = chosen.div(chosen.sum(axis=1), axis=0).fillna(0)
+        return pennant.backtest(frames(), START, weights=table, settings=DAILY).result.summary
+
+
 @pytest.mark.parametrize(
     "written",
     [
@@ -46,15 +60,10 @@ def above_the_mean(close):
     ],
     ids=["0 / 0", "NaN beside numbers", "pd.NA", "None", "in a plan"],
 )
-def test_a_missing_weight_is_zero_as_in_a_table(written):
-    closes = pennant.from_frames(frames()).prices(bar="1d")
-    chosen = closes > closes.rolling(5).mean()
-    assert not chosen[START:].any(axis=1).all()
-    table = chosen.div(chosen.sum(axis=1), axis=0).fillna(0)
-    expected = pennant.backtest(frames(), START, weights=table, settings=DAILY).result.summary
+def test_a_missing_weight_is_zero_as_in_a_table(written, as_a_table):
     result = run(lambda close: written(above_the_mean(close))).result
-    assert (result.failure, result.summary.trades) == (None, expected.trades)
-    assert result.summary.net_return == pytest.approx(expected.net_return)
+    assert (result.failure, result.summary.trades) == (None, as_a_table.trades)
+    assert result.summary.net_return == pytest.approx(as_a_table.net_return)
 
 
 @pytest.mark.parametrize(
