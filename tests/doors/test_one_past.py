@@ -15,8 +15,6 @@ from tests.doors.nosy import DAILY, DOORS, FIRST, LAST, START, TOP, known_by, ma
 pytestmark = pytest.mark.usefixtures("plugins_on_this_thread")
 
 UNIVERSES = pytest.mark.parametrize("universe", [TOP, {}], ids=["top 3", "all coins"])
-ARRIVALS = "2024-02-20", "2024-04-02"
-"""In `market(0)`, two coins are listed and the top three are chosen twice."""
 
 
 def settings_for(door, universe):
@@ -170,7 +168,7 @@ def test_the_look_ahead_test_finds_coins_shown_early(
 ):
     def leaks():
         terms = {"config": saved(settings_for(door, universe)), **DOORS[door]}
-        return pennant.lookahead(opened, *ARRIVALS, cuts=1, **terms)
+        return pennant.lookahead(opened, "2024-02-20", "2024-04-02", cuts=1, **terms)
 
     assert leaks().empty
     every_loaded_coin_is_shown()
@@ -186,8 +184,7 @@ def test_the_command_finds_it_too(tmp_path, capsys, every_loaded_coin_is_shown):
         "  data.stale_after: 2d, model.horizon: 1d, model.refit: 1d,\n"
         "  universe: {top: 3, window: 10d, min_age: 15d}}"
     )
-    words = ["lookahead", "--cuts=4", "--start", ARRIVALS[0], "--end", ARRIVALS[1]]
-    assert main(words) == 0
+    assert main(["lookahead", "--cuts=4"]) == 0
     every_loaded_coin_is_shown()
-    assert main(words) == 1
+    assert main(["lookahead", "--cuts=4"]) == 1
     assert "mine: the rule nosy: targets" in capsys.readouterr().out
