@@ -316,7 +316,9 @@ def test_the_examples_are_short_trade_and_read_no_future(store):
 
 
 def test_lightgbm_by_name_leaves_the_json_clean(store, capfd):
-    own = {"model.recipe": "lgbm", "model.options": {"n_estimators": 5, "learning_rate": "1e-1"}}
+    # Left to itself it takes every core, and its threads spin while other tests hold them.
+    options = {"n_estimators": 5, "learning_rate": "1e-1", "n_jobs": 1}
+    own = {"model.recipe": "lgbm", "model.options": options}
     configure(plugins={"lgbm": "lightgbm:LGBMRegressor"}, **own)
     result = Result.model_validate(printed(capfd, "backtest", *RANGE))
     assert result.importance
