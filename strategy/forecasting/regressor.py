@@ -56,6 +56,9 @@ class RegressorForecaster(Forecaster):
             # Left to chance, a fit would differ between a backtest and live.
             if getattr(model, "random_state", 0) is None:
                 model.random_state = history.settings.model.seed
+            # LightGBM would take every core, and its threads spin while other fits hold them.
+            if getattr(model, "n_jobs", 1) is None:
+                model.n_jobs = 1
             model.fit(rows, target)
             gain += getattr(model, "feature_importances_", 0)
         return Regressors(tuple(models), medians, shares(known.features.names, gain))

@@ -316,10 +316,25 @@ def test_the_examples_are_short_trade_and_read_no_future(store):
 
 
 def test_lightgbm_by_name_leaves_the_json_clean(store, capfd):
-    # Left to itself it takes every core, and its threads spin while other tests hold them.
-    options = {"n_estimators": 5, "learning_rate": "1e-1", "n_jobs": 1}
-    own = {"model.recipe": "lgbm", "model.options": options}
+    own = {"model.recipe": "lgbm", "model.options": {"n_estimators": 5, "learning_rate": "1e-1"}}
     configure(plugins={"lgbm": "lightgbm:LGBMRegressor"}, **own)
     result = Result.model_validate(printed(capfd, "backtest", *RANGE))
     assert result.importance
     assert result.summary.trades
+
+
+@pytest.mark.parametrize(("options", "threads"), [({}, 1), ({"n_jobs": 2}, 2)])
+def test_lightgbm_fits_on_one_thread_unless_told_otherwise(store, monkeypatch, options, threads):
+    import lightgbm
+
+    train, used = lightgbm.sklearn.train, []
+
+    def noted(params, **others):
+        used.append(params["num_threads"])
+        return train(params | {"num_threads": 1}, **others)
+
+    monkeypatch.setattr(lightgbm.sklearn, "train", noted)
+    own = {"model.recipe": "lgbm", "model.options": {"n_estimators": 1, **options}}
+    configure(plugins={"lgbm": "lightgbm:LGBMRegressor"}, **own)
+    pennant.open_store().forecasts(SPAN[0], f"{SPAN[0]}T01:00")
+    assert set(used) == {threads}
