@@ -55,8 +55,8 @@ def _close_unwanted(state_store: StateStore, now: int) -> None:
         own.undecided &= state_store.risk.trading != "flat"
         for position in own.held:
             is_out = name == PORTFOLIO and position.strategy in unfunded
-            halted = set(position.symbols) <= state.halts(now)
-            if (is_out or state_store.risk.trading == "flat") and not halted:
+            unwanted = is_out or state_store.risk.trading == "flat"
+            if unwanted and not set(position.symbols) <= state.halts(now):
                 state_store.close_now(name, position, now, "flat")
 
 

@@ -230,7 +230,7 @@ class DecisionPath:
         states, now = parts.state_store.state.strategies, parts.market.clock.now()
         own, pending_decision = states[name], states[name].pending_decision
         # A coin is back. Bids that rest are left alone, as they are renewed at the next close.
-        back = set(own.left_out) - self._unavailable(runner.recent, name)
+        back = own.left_out and set(own.left_out) - self._unavailable(runner.recent, name)
         loaded = self._refills == parts.exchange.refills.count
         if back and loaded and not own.books.published.bids:
             pending_decision = "decision"

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from pennant.service.live.early_trades import bring_forward
 from pennant.service.live.gaps import Candles, Gap, trades_only
 from pennant.service.live.market_data import MarketData
@@ -80,7 +78,7 @@ class ExitWatcher:
                 entry = watched.position.entry_time
                 if watched.outdated and entry and start <= entry >= watched.origin.watch.clock:
                     watched.origin = watched.position
-        for coin in np.unique(stragglers["coin"]).tolist():
+        for coin in sorted(set(stragglers["coin"].tolist())):
             symbol, trades = self._market.followed[coin], stragglers[stragglers["coin"] == coin]
             for watched in self._holding({symbol}):
                 watched.outdated = True
