@@ -18,6 +18,7 @@ from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
 from tests import warm_start
 from tests.service.backtests.markets import run_backtest
+from tests.service.live import spares
 from tests.virtual_time import PATIENCE, alongside, is_virtual, wait_for
 
 ALONE = ("strategies.trend.enabled=false", "strategies.dip.enabled=false")
@@ -147,19 +148,25 @@ class Running:
 
 
 class Command:
-    """`pennant ...` in a process of its own, on a free port. A `warm` one skips the imports."""
+    """`pennant ...` in a process of its own, on a free port.
 
-    def __init__(self, log: Path, *words, warm=False, **options):
+    A `warm` one skips the imports, and so do its first `warm_workers` workers.
+    """
+
+    def __init__(self, log: Path, *words, warm=False, warm_workers=0, **options):
         assert not is_virtual(), "another process needs the real_clock fixture"
         self._log = log
         program = Path(sys.executable).with_name("pennant")
         words = [*map(str, words), "--port", "0"]
         with log.open("w") as file:
-            self.process = (
-                warm_start.command(words, file)
-                if warm
-                else subprocess.Popen([program, *words], stdout=file, stderr=file, **options)
-            )
+            if warm_workers:
+                self.process = spares.command(words, file, warm_workers)
+            elif warm:
+                self.process = warm_start.command(words, file)
+            else:
+                self.process = subprocess.Popen(
+                    [program, *words], stdout=file, stderr=file, **options
+                )
         self.client = httpx.Client(timeout=60, trust_env=False, verify=False)
 
     def __enter__(self):

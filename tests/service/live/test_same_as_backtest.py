@@ -115,12 +115,13 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
     monkeypatch.setattr(universes, "_LAST_CALL", 24 * HOUR)  # Threshold is hardly ever flat.
 
     def ready(portfolio):
-        wait_for(lambda: time.sleep(0.1) or {s.status for s in portfolio().strategies} == {"ok"})
+        wait_for(lambda: time.sleep(0.2) or {s.status for s in portfolio().strategies} == {"ok"})
 
     def go(to):
         def reached(name, close):
             time.sleep(0.1)
-            return close == START or to_datetime(close) in journal.performance("live", name).times
+            query = "SELECT 1 FROM curve WHERE strategy = ? AND time = ?"
+            return close == START or journal._rows(query, name, close)
 
         exchange.clock.set(to)
         wait_for(lambda: reached("threshold", floor(to, MINUTE)))
@@ -138,9 +139,8 @@ def test_live_through_kills_and_a_new_month_gives_the_backtests_fills(store, tmp
             wait_for(lambda: exchange.dials > dials)
             ready(service.snapshots.portfolio)
         # This one is killed while it holds what a bid has bought.
-        with Command(
-            tmp_path / "log", "serve", "--data", store.root, *as_options(settings), warm=True
-        ) as killed:
+        words = "serve", "--data", store.root, *as_options(settings)
+        with Command(tmp_path / "log", *words, warm=True, warm_workers=5) as killed:
             ready(lambda: Portfolio(**killed.get("/portfolio").json()))
             go(START + 3 * HOUR + random.Random(2).randint(25, 55) * MINUTE + 10 * SECOND)
             wait_for(lambda: killed.get("/signals", strategy="dip").json()["positions"])
