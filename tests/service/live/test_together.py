@@ -13,10 +13,17 @@ from pennant.strategy.times import HOUR, MINUTE, SECOND, from_datetime
 from tests.service.live.harness import Running, of_threshold, wait_for
 from tests.service.live.test_live import walk
 from tests.service.live.test_strategies import NOW, PLAIN, portfolio_of
-from tests.service.live.trio import START, TRIO, follow, ticks
+from tests.service.live.trio import BUSIEST, START, TRIO, follow, ticks
 from tests.standin import StandIn
 
 LENIENT = "signals.max_lag=150s"
+ON_PAPER = (
+    *TRIO,
+    LENIENT,
+    f"symbols=BTCUSDT,{BUSIEST}",
+    *of_threshold("guard.enabled=true", "guard.window=6h"),
+)
+"""Threshold needs a paper record, for which it fetches a week of each coin's minutes."""
 
 
 def all_three(store, exchange, *more):
@@ -75,10 +82,10 @@ def test_a_paper_record_comes_after_the_portfolio_unless_it_is_followed(
 
     monkeypatch.setattr(WarmUp, "_fetch", slowly)
     monkeypatch.setattr(Worker, "run", counted)
-    own = *of_threshold("guard.enabled=true", "guard.window=6h"), f"default_strategy={default}"
+    own = *ON_PAPER, f"default_strategy={default}"
     with (
         StandIn(ticks(), now=NOW) as exchange,
-        Running(store, (*TRIO, *exchange.assignments(), LENIENT, *own)) as service,
+        Running(store, (*own, *exchange.assignments())) as service,
     ):
         service.wait(lambda signals: signals.model, "trend")
         if default == "threshold":
@@ -112,10 +119,10 @@ def test_the_portfolios_first_fit_does_not_wait_for_a_paper_record(store, monkey
     monkeypatch.setattr("pennant.service.live.warm_up._GIVE_WAY_SECONDS", 0)
     monkeypatch.setattr(WarmUp, "_fetch", slowly)
     monkeypatch.setattr(Worker, "run", endless_record)
-    own = *of_threshold("guard.enabled=true", "guard.window=6h"), "default_strategy=portfolio"
+    own = *ON_PAPER, "default_strategy=portfolio"
     with (
         StandIn(ticks(), now=NOW) as exchange,
-        Running(store, (*TRIO, *exchange.assignments(), LENIENT, *own)) as service,
+        Running(store, (*own, *exchange.assignments())) as service,
     ):
         service.wait(lambda signals: signals.status == "ok", "dip")
         assert "paper record" in service.wait(bool).message
