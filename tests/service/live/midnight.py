@@ -9,6 +9,7 @@ import random
 import time
 from contextlib import suppress
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from pennant.service.alerts.detector import AlertDetector, Reported
 from pennant.service.config.loading import ConfigSource
 from pennant.service.feeds import merge
 from pennant.service.journal.journal import Journal
+from pennant.service.live import edits, recorder, retention
 from pennant.service.live import loop as live_loop
 from pennant.service.live.exchange import Exchange
 from pennant.service.live.state_store import StateStore
@@ -41,6 +43,22 @@ SETTINGS = (
     f"strategies.dip={{{_SMALL}, rule.options.model: false}}",
 )
 PERPETUALS = ("feed.market=perpetual", "strategies.neutral.enabled=false")
+
+
+class Pace(NamedTuple):
+    """The seconds between the service's chores. An event is shown at once, whatever the pulse."""
+
+    pulse: float
+    heartbeat: float = 1
+    recording: float = 30
+
+
+CLOSE = Pace(pulse=1)
+"""For a test that judges every reply, or how soon an edit shows."""
+SPARSE = Pace(pulse=4)
+"""For one that needs the feed's usual timing, or is about what is recorded through faults."""
+CALM = Pace(pulse=4, heartbeat=2.5, recording=90)
+"""For one in which minutes pass with a sound feed."""
 
 
 def prints(symbol, midnight, fall, halt, every, chance, until):
@@ -77,8 +95,10 @@ def slow_to_warm_up(monkeypatch, name, seconds):
 class Night:
     """Times are given in seconds from midnight. `replies` has `/portfolio` as it was polled."""
 
-    def __init__(self, store, start=-200, fall=-110, halts=None, midnight=MIDNIGHT, **market):
-        self.store, self.midnight, self.start = store, midnight, start
+    def __init__(
+        self, store, start=-200, fall=-110, halts=None, midnight=MIDNIGHT, pace=CLOSE, **market
+    ):
+        self.store, self.midnight, self.start, self.pace = store, midnight, start, pace
         self.halts = {symbol: tuple(map(self.at, span)) for symbol, span in (halts or {}).items()}
         chance, until = random.Random(market.get("seed", 0)), self.at(market.get("until", 600))
         self.trades = {
@@ -120,10 +140,13 @@ class Night:
 
         with pytest.MonkeyPatch.context() as patch:
             # Replies that differ only in their prices would be most of the cost.
-            patch.setattr(live_loop, "_PULSE_SECONDS", 1)
+            patch.setattr(live_loop, "_PULSE_SECONDS", pulse := self.pace.pulse)
             # So would deliveries with no trade in them. One with a trade waits a step at most.
-            patch.setattr(merge, "_IDLE_SECONDS", 1)
+            patch.setattr(merge, "_IDLE_SECONDS", self.pace.heartbeat)
             patch.setattr(merge, "_STEP_SECONDS", 0.1)
+            patch.setattr(recorder, "_EVERY_SECONDS", self.pace.recording)
+            patch.setattr(edits, "_POLL_SECONDS", pulse * edits._POLL_SECONDS)
+            patch.setattr(retention, "_PAUSE_SECONDS", 60)  # No ticks are pruned here.
             self.exchange = VirtualExchange(patch, self.trades, self.halts, funding=self.funding)
             with virtual_clock(self.at(self.start)) as self._loop:
                 asyncio.run(whole())
@@ -131,7 +154,8 @@ class Night:
 
     def serve(self, *settings):
         market = PERPETUALS if self.funding else ()
-        origin = ConfigSource(assignments=(*SETTINGS, *market, *settings))
+        heartbeat = f"feed.heartbeat={self.pace.heartbeat}s"
+        origin = ConfigSource(assignments=(*SETTINGS, *market, heartbeat, *settings))
         config, self._journal = origin.load(), Journal(self.journal_path)
         service = Service(Exchange(self.store, config), self.store, self._journal, origin, config)
         self.snapshots, post = service.snapshots, service.snapshots.post

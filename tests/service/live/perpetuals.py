@@ -12,7 +12,7 @@ from pennant.service.backtests.choice import Choice
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.loading import ConfigSource
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, parse_time, to_datetime
-from tests.service.live.midnight import MEMBERS, OUTSIDER, PERPETUALS, SETTINGS, Night
+from tests.service.live.midnight import CALM, MEMBERS, OUTSIDER, PERPETUALS, SETTINGS, Night
 from tests.service.live.trio import assert_same_fills
 from tests.service.live.virtual import Print
 from tests.standin import funding_every
@@ -56,7 +56,7 @@ def scripted(wants, *more):
     return (*ALONE, *(f"strategies.own.{one}" for one in own))
 
 
-def perpetual_night(store, start, until, moves=None, quiet=(0, 0)):
+def perpetual_night(store, start, until, moves=None, quiet=(0, 0), pace=CALM):
     """Times are in seconds from April. `moves` multiplies a coin's price evenly over a span.
 
     There is a trade every few seconds, but one an hour long before the start and while `quiet`.
@@ -66,7 +66,7 @@ def perpetual_night(store, start, until, moves=None, quiet=(0, 0)):
         symbol: funding_every(APRIL - 39 * DAY, APRIL + DAY, hours * HOUR, seed)
         for seed, (symbol, hours) in enumerate(spans)
     }
-    night = Night(store, start, None, midnight=APRIL, until=-600, funding=funding)
+    night = Night(store, start, None, midnight=APRIL, pace=pace, until=-600, funding=funding)
     for seed, symbol in enumerate(COINS):
         random = np.random.default_rng(seed)
         dense = np.arange(night.at(start - 180), night.at(until + 30), 5 * SECOND)

@@ -8,7 +8,7 @@ from pennant.service.live.group_runner import GroupRunner
 from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.data.funding import payments
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND
-from tests.service.live.midnight import MEMBERS, MIDNIGHT, OUTSIDER, A, B, C, Night
+from tests.service.live.midnight import CALM, MEMBERS, MIDNIGHT, OUTSIDER, A, B, C, Night
 from tests.standin import funding_every
 
 FIRST, LAST = MIDNIGHT - 39 * DAY, MIDNIGHT + 2 * DAY
@@ -29,7 +29,8 @@ def night_of(store, intervals=(8, 4, 1), **changes):
             zip((*MEMBERS, OUTSIDER), (*intervals, 8), strict=True)
         )
     }
-    return Night(store, **{"start": -70, "fall": None, "every": 6, "funding": funding} | changes)
+    usual = {"start": -70, "fall": None, "every": 6, "pace": CALM}
+    return Night(store, funding=funding, **usual | changes)
 
 
 def assert_stored(night, start, end):

@@ -3,7 +3,7 @@
 import pytest
 
 from pennant.strategy.times import DAY, SECOND
-from tests.service.live.midnight import A, B, C, Night
+from tests.service.live.midnight import CALM, A, B, C, Night
 
 DAYS = DAY // SECOND
 
@@ -14,7 +14,7 @@ def alerts_of(night, words):
 
 @pytest.mark.usefixtures("history_is_stored")
 def test_it_is_told_at_once_marked_down_and_not_bid_for_also_after_a_restart(store):
-    night = Night(store, start=-260, fall=-100, halts={B: (-240, 50)})
+    night = Night(store, start=-260, fall=-100, halts={B: (-240, 50)}, pace=CALM)
 
     async def script():
         night.serve()
@@ -60,7 +60,13 @@ def test_exits_that_fall_due_in_a_halt_wait_for_it_to_end_and_get_a_real_price(s
     """The halt comes after the fall, so both strategies want to sell at midnight."""
     back = 14 * 3600
     night = Night(
-        store, start=-150, fall=-110, halts={B: (-50, back + 30)}, until=back + 200, every=10
+        store,
+        start=-150,
+        fall=-110,
+        halts={B: (-50, back + 30)},
+        until=back + 200,
+        every=10,
+        pace=CALM,
     )
 
     def sales():
@@ -90,7 +96,7 @@ def test_exits_that_fall_due_in_a_halt_wait_for_it_to_end_and_get_a_real_price(s
 
 
 def test_a_halted_coin_is_not_bought_until_it_has_traded_again(store):
-    night = Night(store, start=-500, fall=None, halts={B: (-550, -470)})
+    night = Night(store, start=-500, fall=None, halts={B: (-550, -470)}, pace=CALM)
 
     async def script():
         night.serve()

@@ -14,7 +14,7 @@ from pennant.service.store import IMPORTED
 from pennant.strategy.times import HOUR, SECOND, from_datetime
 from tests.service.live.harness import Running
 from tests.service.live.midnight import OUTSIDER as D
-from tests.service.live.midnight import PERPETUALS, A, B, C
+from tests.service.live.midnight import PERPETUALS, SPARSE, A, B, C
 from tests.service.live.perpetuals import (
     ALONE,
     APRIL,
@@ -42,7 +42,7 @@ def causes(night):
 def test_longs_and_shorts_trade_as_in_a_backtest_across_funding_a_kill_and_a_month(store):
     wants = {-2: {A: 0.3, B: -0.2, C: -0.3}, 0: {A: -0.2, B: -0.1, D: -0.2}, 2: {A: 0.1}}
     settings = scripted(wants, STOP, "account.interest=0.04")
-    night = perpetual_night(store, -150, 250, moves={D: (30, 110, 5)})
+    night = perpetual_night(store, -150, 250, moves={D: (30, 110, 5)}, pace=SPARSE)
 
     async def script():
         night.exchange.truth.funding_lag = 3 * SECOND

@@ -19,7 +19,7 @@ from pennant.strategy.trading.events import Signal
 from tests.service.api import examples
 from tests.service.live import trio
 from tests.service.live.harness import Running, backtest
-from tests.service.live.midnight import MEMBERS, Night
+from tests.service.live.midnight import CALM, MEMBERS, Night
 from tests.service.live.stepped import COIN, END, GUARDED, START, Stepped, fill
 from tests.strategy.slow import day, hourly, wicked
 
@@ -94,7 +94,7 @@ def test_a_closing_event_has_the_same_result_whether_or_not_it_has_filled():
 
 
 def test_all_that_is_to_be_sold_is_still_shown_after_a_kill(store):
-    night = Night(store, until=60)
+    night = Night(store, until=60, pace=CALM)
 
     async def script():
         night.serve()

@@ -3,7 +3,7 @@
 import pytest
 
 from pennant.strategy.times import DAY, MINUTE, parse_time
-from tests.service.live.midnight import MEMBERS, OUTSIDER, A, B, C, Night, slow_to_warm_up
+from tests.service.live.midnight import MEMBERS, OUTSIDER, SPARSE, A, B, C, Night, slow_to_warm_up
 from tests.service.live.virtual import FAILURES
 
 
@@ -24,7 +24,7 @@ def assert_all_was_sold(night, by, coins=MEMBERS):
 def test_trend_sells_at_midnight_though_one_coins_missed_trades_cannot_be_fetched(
     store, coin, failure
 ):
-    night = Night(store, start=-140, fall=-95)
+    night = Night(store, start=-140, fall=-95, pace=SPARSE)
 
     async def script():
         night.serve()
@@ -48,7 +48,7 @@ def test_trend_sells_at_midnight_though_one_coins_missed_trades_cannot_be_fetche
 @pytest.mark.parametrize("candles", [True, False], ids=["with candles", "with none"])
 @pytest.mark.usefixtures("history_is_stored")
 def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, candles):
-    night = Night(store, start=-250, fall=-130)
+    night = Night(store, start=-250, fall=-130, pace=SPARSE)
 
     async def script():
         night.serve()
@@ -84,7 +84,7 @@ def test_a_held_coin_that_cannot_be_read_at_all_is_named_and_rejoins(store, cand
 
 @pytest.mark.usefixtures("history_is_stored")
 def test_the_time_after_a_coin_was_dropped_is_not_stored_as_having_had_no_trades(store):
-    night = Night(store, start=-268, fall=None)
+    night = Night(store, start=-268, fall=None, pace=SPARSE)
 
     async def script():
         night.serve()
@@ -100,7 +100,7 @@ def test_the_time_after_a_coin_was_dropped_is_not_stored_as_having_had_no_trades
 
 @pytest.mark.usefixtures("history_is_stored")
 def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_complete(store):
-    night = Night(store, start=-268, fall=None, every=1)
+    night = Night(store, start=-268, fall=None, every=1, pace=SPARSE)
 
     async def script():
         night.serve()
@@ -121,7 +121,7 @@ def test_trades_that_the_stream_dropped_just_before_a_stop_are_not_stored_as_com
 
 @pytest.mark.usefixtures("history_is_stored")
 def test_a_coin_whose_trades_come_very_late_does_not_hold_up_a_missed_decision(store, monkeypatch):
-    night = Night(store, start=-140, fall=-100, every=1)
+    night = Night(store, start=-140, fall=-100, every=1, pace=SPARSE)
     for trade in night.trades[OUTSIDER]:
         trade.delays = [20 * (trade.time > night.at(-10))]
 
@@ -162,7 +162,7 @@ def test_in_a_quiet_market_one_coins_failing_checks_do_not_stop_the_clock(store)
 @pytest.mark.usefixtures("history_is_stored")
 def test_after_a_long_downtime_one_coins_history_holds_up_no_other_coins_sale(store, failure):
     back = 3 * 3600
-    night = Night(store, start=-140, fall=-60, until=back + 200, every=6)
+    night = Night(store, start=-140, fall=-60, until=back + 200, every=6, pace=SPARSE)
 
     async def script():
         night.serve()
@@ -182,7 +182,7 @@ def test_after_a_long_downtime_one_coins_history_holds_up_no_other_coins_sale(st
 
 
 def test_a_first_start_goes_on_without_a_coin_and_ranks_it_once_it_has_candles(store):
-    night = Night(store, start=-500, fall=None)
+    night = Night(store, start=-500, fall=None, pace=SPARSE)
 
     async def script():
         night.exchange.failing["klines", B] = "500"
@@ -212,7 +212,9 @@ def test_while_no_coin_has_candles_nothing_is_decided_without_them(store):
 
 def test_a_new_months_universe_is_chosen_though_one_pairs_candles_fail(store):
     """The service was down when the month's coins were due to be chosen."""
-    night = Night(store, start=-2 * DAY / 1e9, fall=-400, midnight=parse_time("2025-04-01"))
+    night = Night(
+        store, start=-2 * DAY / 1e9, fall=-400, midnight=parse_time("2025-04-01"), pace=SPARSE
+    )
 
     async def script():
         night.serve()
