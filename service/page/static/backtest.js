@@ -29,10 +29,10 @@ export async function openBacktest(portfolio) {
   if (!ready || latest.length || busy) return;
   fill(byId("result"), h("p.empty", "Run a backtest to see what the signals would have earned."));
   await work(async () => {
-    for (const id of kept("finished") ?? []) {
-      const job = await attempt(`backtest/${id}`);
-      if (job?.result) show(job.result);
-    }
+    const jobs = await Promise.all((kept("finished") ?? []).map((id) => attempt(`backtest/${id}`)));
+    const [last, before] = jobs.flatMap((job) => job?.result ?? []).reverse();
+    if (before) latest = resultsOf(before);
+    if (last) show(last);
     cancelled = Boolean(kept("running") && kept("cancelled"));
     if (kept("running")) await run(kept("running"));
     else markOld(kept("old"));
@@ -123,9 +123,11 @@ async function follow(id) {
   }
 }
 
-/** One result, or a comparison. */
+/** A reply is one result, or a comparison. */
+const resultsOf = (reply) => reply.results ?? [reply];
+
 function show(reply) {
-  const results = reply.results ?? [reply];
+  const results = resultsOf(reply);
   showResults(byId("result"), results, latest);
   latest = results;
 }
