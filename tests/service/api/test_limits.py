@@ -27,7 +27,7 @@ class Greedy:
         pathlib.Path(f"{os.getpid()}.pid").touch()
         if self.how == "spin":
             sum(itertools.repeat(0, 10**11))  # It never lets go of the GIL.
-        held = b"x" * 700_000_000 if self.how == "eat" else None
+        held = b"x" * 350_000_000 if self.how == "eat" else None
         time.sleep(600)
 """
 
@@ -46,11 +46,11 @@ def fitters():
 
 
 def test_a_job_is_stopped_when_it_and_its_workers_together_hold_too_much(store_root):
-    # A worker holds about 0.9 GB, so no one process reaches the limit.
-    with serving(store_root, greedy("eat", {"server.max_memory_gb": 1.05})) as served:
+    # A worker holds about 0.4 GB, so no one process reaches the limit. Before that, all hold 0.3.
+    with serving(store_root, greedy("eat", {"server.max_memory_gb": 0.55})) as served:
         reply = served.client.post("/backtest", json=RANGE)
         assert reply.status_code == 422
-        assert "the limit is 1.05 GB (server.max_memory_gb)" in reply.json()["detail"]
+        assert "the limit is 0.55 GB (server.max_memory_gb)" in reply.json()["detail"]
         assert fitters()
         wait_for(lambda: not alive(filter(None, fitters())))
         cheap = RANGE | {"overrides": {"model.recipe": "volatility"}}
@@ -71,9 +71,9 @@ def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
     store_root, monkeypatch
 ):
     monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: 0))
-    with serving(store_root, greedy("spin", {"server.max_work": "5s"})) as served:
+    with serving(store_root, greedy("spin", {"server.max_work": "2s"})) as served:
         reply = served.client.post("/backtest", json=RANGE)
-    assert "5s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
+    assert "2s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
     assert fitters()
     wait_for(lambda: not alive(filter(None, fitters())), 20)
 
