@@ -96,6 +96,11 @@ def worker(name, niceness, line):
     return child
 
 
+def call(function, argument, log):
+    """`function(argument)`, writing to the open file `log`."""
+    return _Warm(function, (argument,), dict(os.environ), log.fileno())
+
+
 def command(words, log):
-    """`pennant words...`, writing to the open file `log`."""
-    return _Warm(_command, (words,), dict(os.environ), log.fileno())
+    """`pennant words...`"""
+    return call(_command, words, log)

@@ -1,9 +1,7 @@
 import asyncio
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
 import psutil
@@ -13,10 +11,9 @@ from pennant.service.api.server import Server
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
-from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job
+from tests import warm_start
+from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, serving
 from tests.virtual_time import wait_for
-
-ROOT = Path(__file__).resolve().parents[3]
 
 
 def test_a_port_in_use_is_a_clear_error(served):
@@ -36,12 +33,12 @@ def test_stop_before_serve_returns_and_frees_the_port(store_root):
 def test_serving_leaves_the_signal_handlers_alone(store_root):
     async def handler_while_serving():
         before, server = signal.getsignal(signal.SIGTERM), Server(ServerSettings(port=0))
-        serving = asyncio.create_task(server.serve(FakePublisher(), Config, store_root))
+        task = asyncio.create_task(server.serve(FakePublisher(), Config, store_root))
         async with httpx.AsyncClient(trust_env=False, timeout=60) as client:
             await client.get(f"{server.url}/health")
         assert signal.getsignal(signal.SIGTERM) is before
         server.stop()
-        await serving
+        await task
 
     asyncio.run(handler_while_serving())
 
@@ -58,16 +55,16 @@ def test_stop_ends_streams_and_waiting_backtests_cleanly(served, caplog):
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+def serve_until_killed(store_root):
+    with serving(store_root, {"compute.workers": 2}) as served:
+        served.client.post("/backtest?wait=false", json=SLOW_JOB)
+        served.thread.join()
+
+
 def test_a_job_and_its_workers_die_with_a_service_that_is_killed(store_root):
-    script = (
-        "import pathlib, sys; from tests.service.api.served import serving\n"
-        "with serving(pathlib.Path(sys.argv[1]), {'compute.workers': 2}) as served:\n"
-        "    print(served.server.url, flush=True); input()"
-    )
-    command, pipe = [sys.executable, "-c", script, store_root], subprocess.PIPE
-    with subprocess.Popen(command, cwd=ROOT, stdin=pipe, stdout=pipe, text=True) as service:
-        url = service.stdout.readline().strip()
-        httpx.post(f"{url}/backtest?wait=false", json=SLOW_JOB, trust_env=False, timeout=60)
+    service = warm_start.call(serve_until_killed, store_root, sys.__stderr__)
+    try:
         processes = busy_job(psutil.Process(service.pid), workers=2)
+    finally:
         service.kill()
     wait_for(lambda: not alive(processes))

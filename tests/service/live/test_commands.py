@@ -1,6 +1,5 @@
 """`pennant serve` and `pennant demo`, as a user runs them."""
 
-import os
 import signal
 
 import psutil
@@ -65,14 +64,15 @@ def test_live_names_the_terms_records_its_ticks_and_stops_cleanly(store, tmp_pat
 
 
 @pytest.mark.usefixtures("real_clock")
-def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_path, monkeypatch):
     (folder := tmp_path / "empty").mkdir()
-    environment = os.environ | {"TMPDIR": str(folder)}
-    with Command(tmp_path / "log", "demo", cwd=folder, env=environment):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("TMPDIR", str(folder))
+    with Command(tmp_path / "log", "demo", warm=True):
         wait_for(lambda: any(path.is_dir() for path in folder.iterdir()))
     assert list(folder.iterdir())  # That one was killed.
     words = "demo", "--speed", 600, "--set", "compute.workers=1"
-    with Command(tmp_path / "log", *words, cwd=folder, env=environment) as demo:
+    with Command(tmp_path / "log", *words) as demo:
         bought = demo.wait(lambda signals: signals["action"] == "buy", 300, strategy="threshold")
         demo.wait(lambda signals: signals["action"] == "sell", strategy="threshold")
         wait_for(lambda: "INFO    FILL" in demo.log, 300)

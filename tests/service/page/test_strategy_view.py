@@ -1,10 +1,10 @@
 import re
-import subprocess
-import sys
+import signal
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests import warm_start
 from tests.service.api import examples
 from tests.service.api.served import CHEAP, serving
 from tests.service.page.account import FLAT
@@ -13,11 +13,12 @@ from tests.virtual_time import wait_for
 
 
 def test_a_buy_and_a_sell_appear_in_the_demo(page, port):
-    command = [Path(sys.executable).with_name("pennant"), "demo", "--coins", "2", "--speed", "600"]
+    command = ["demo", "--coins", "2", "--speed", "600"]
     command += [f"--set={key}={value}" for key, value in (CHEAP | {"server.port": port}).items()]
     command += [f"--set=strategies.{name}.enabled=false" for name in ("trend", "dip")]
     log = Path("demo.log")
-    with log.open("w") as output, subprocess.Popen(command, stderr=output) as demo:
+    with log.open("w") as output:
+        demo = warm_start.command(command, output)
         try:
             url = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+", log.read_text()))[0]
             page.goto(f"{url}/#strategy/threshold")
@@ -28,7 +29,8 @@ def test_a_buy_and_a_sell_appear_in_the_demo(page, port):
             expect(page.locator("#candles .boxlayer path").first).to_be_attached()
             leave(page)
         finally:
-            demo.terminate()
+            demo.send_signal(signal.SIGTERM)
+            demo.wait()
 
 
 def test_the_view_follows_a_position_from_real_to_paper_to_flat(page, served, account):
@@ -153,7 +155,7 @@ def test_the_openapi_page_draws_itself_with_no_outside_request(page, served):
 def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_root, complaints):
     target = f"{served.server.url}/backtest?start=2025-05-03&end=2025-05-05&wait=false"
     with serving(store_root) as other:
-        page.goto(f"{other.server.url}/docs")
+        page.goto(f"{other.server.url}/health")  # The main page's policy would forbid the image.
         statuses = []
         session = page.context.new_cdp_session(page)
         session.on("Network.responseReceivedExtraInfo", lambda e: statuses.append(e["statusCode"]))
@@ -161,7 +163,7 @@ def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_
         session.send("Network.enable")
         script = "src => { Object.assign(new Image(), {referrerPolicy: 'no-referrer', src}); }"
         page.evaluate(script, target)
-        wait_for(lambda: page.title() and statuses)
+        wait_for(lambda: page.evaluate("true") and statuses)
         page.close()
     assert statuses == [403]
     complaints.clear()
