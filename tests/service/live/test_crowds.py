@@ -33,14 +33,21 @@ def many_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def serve(store, exchange, hook, **options):
-    settings = *EAGER, *exchange.assignments(), "model.window=1d", "signals.max_lag=150s"
-    settings += (f"signals.webhooks=http://127.0.0.1:{hook.server_port}",)
-    words = "serve", "--data", store.root, "--symbols", COIN, *as_options(settings)
-    secrets = {"PENNANT_TOKEN": TOKEN, "PENNANT_WEBHOOK_SECRET": SECRET}
-    service = Command(store.root.parent / "log", *words, env=os.environ | secrets, **options)
-    service.client.headers["Authorization"] = f"Bearer {TOKEN}"
-    return service
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """One service for both tests. Only the crowd's moves the market."""
+    folder = tmp_path_factory.mktemp("crowds")
+    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (1024, 1024))
+    environment = os.environ | {"PENNANT_TOKEN": TOKEN, "PENNANT_WEBHOOK_SECRET": SECRET}
+    with exchange_with(FALLS) as exchange, receiving() as receiver:
+        settings = *EAGER, *exchange.assignments(), "model.window=1d", "signals.max_lag=150s"
+        settings += (f"signals.webhooks=http://127.0.0.1:{receiver.server_port}",)
+        words = "serve", "--data", folder / "data", "--symbols", COIN, *as_options(settings)
+        options = {"cwd": folder, "env": environment, "preexec_fn": limit}
+        with Command(folder / "log", *words, **options) as service:
+            service.client.headers["Authorization"] = f"Bearer {TOKEN}"
+            service.wait(lambda signals: signals["status"] == "ok")
+            yield exchange, receiver, service
 
 
 def request(path):
@@ -57,17 +64,25 @@ def read_until(client, ending):
 
 
 @pytest.mark.usefixtures("real_clock")
-def test_no_crowd_of_clients_keeps_the_sell_from_streams_pollers_or_the_webhook(
-    store,
-    many_files,
-):
-    limit = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (1024, 1024))
-    with (
-        exchange_with(FALLS) as exchange,
-        receiving() as receiver,
-        serve(store, exchange, receiver, preexec_fn=limit) as service,
-        ExitStack() as clients,
-    ):
+def test_no_child_process_inherits_the_token_or_the_webhook_secret(running):
+    *_, service = running
+    job = {"start": "2025-03-03T11:00", "end": "2025-03-03T11:50", "wait": False}
+    reply = service.client.post(f"{service.url}/backtest", json=job)
+    assert reply.status_code == 202
+    process = psutil.Process(service.process.pid)
+    children = {*busy_job(process), *process.children(recursive=True)}
+    values = {value for child in children for value in child.environ().values()}
+    service.client.delete(service.url + reply.headers["location"])
+    assert len(children) >= 2
+    assert os.environ["PATH"] in values
+    assert not values & {TOKEN, SECRET}
+    assert httpx.get(f"{service.url}/signals", trust_env=False).status_code == 401
+
+
+@pytest.mark.usefixtures("real_clock", "many_files")
+def test_no_crowd_of_clients_keeps_the_sell_from_streams_pollers_or_the_webhook(running):
+    exchange, receiver, service = running
+    with ExitStack() as clients:
 
         def connect(sending):
             client = clients.enter_context(socket.socket())
@@ -77,7 +92,6 @@ def test_no_crowd_of_clients_keeps_the_sell_from_streams_pollers_or_the_webhook(
             client.sendall(sending.encode())
             return client
 
-        service.wait(lambda signals: signals["status"] == "ok")
         exchange.clock.set(ENTRY + 7 * SECOND)
         service.wait(lambda signals: signals["position"] and signals["position"]["entry_time"])
         service.client.headers["Connection"] = "close"
@@ -117,22 +131,3 @@ def test_no_crowd_of_clients_keeps_the_sell_from_streams_pollers_or_the_webhook(
             lambda: b" 200 " in read_until(connect(request("/signals/stream")), BEGUN_OR_REFUSED)
         )
         assert "Traceback" not in service.log
-
-
-@pytest.mark.usefixtures("real_clock")
-def test_no_child_process_inherits_the_token_or_the_webhook_secret(store):
-    with (
-        exchange_with() as exchange,
-        receiving() as receiver,
-        serve(store, exchange, receiver) as service,
-    ):
-        service.wait(lambda signals: signals["status"] == "ok")
-        job = {"start": "2025-03-03T11:00", "end": "2025-03-03T11:50", "wait": False}
-        assert service.client.post(f"{service.url}/backtest", json=job).status_code == 202
-        process = psutil.Process(service.process.pid)
-        children = {*busy_job(process), *process.children(recursive=True)}
-        values = {value for child in children for value in child.environ().values()}
-        assert len(children) >= 2
-        assert os.environ["PATH"] in values
-        assert not values & {TOKEN, SECRET}
-        assert httpx.get(f"{service.url}/signals", trust_env=False).status_code == 401
