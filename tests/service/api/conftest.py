@@ -17,3 +17,18 @@ def without_a_token(monkeypatch):
 def served(store_root):
     with serving(store_root) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def standing(store_root):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PENNANT_TOKEN", raising=False)
+        with serving(store_root) as running:
+            yield running
+
+
+@pytest.fixture
+def shared(standing):
+    """The file's one server, for tests that start no job. Its publisher is as new."""
+    standing.publisher.__init__()
+    return standing

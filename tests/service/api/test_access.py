@@ -68,22 +68,22 @@ def test_with_the_token_any_host_name_will_do(locked):
     ],
     ids=str,
 )
-def test_without_a_token_another_site_can_neither_read_nor_start_a_job(served, headers):
+def test_without_a_token_another_site_can_neither_read_nor_start_a_job(shared, headers):
     replies = [
-        served.client.get("/signals", headers=headers),
-        served.client.get("/backtest", params=RANGE | {"wait": "false"}, headers=headers),
-        served.client.post("/backtest?wait=false", json=RANGE, headers=headers),
+        shared.client.get("/signals", headers=headers),
+        shared.client.get("/backtest", params=RANGE | {"wait": "false"}, headers=headers),
+        shared.client.post("/backtest?wait=false", json=RANGE, headers=headers),
     ]
     assert [reply.status_code for reply in replies] == [403] * 3
     assert not job_processes()
 
 
-def test_scripts_the_address_bar_and_the_page_itself_need_nothing(served):
-    url = served.server.url
+def test_scripts_the_address_bar_and_the_page_itself_need_nothing(shared):
+    url = shared.server.url
     for headers in [
         {"Host": "localhost:8000"},
         {"Host": "[::1]:8000"},
         {"Sec-Fetch-Site": "none"},
         {"Sec-Fetch-Site": "same-origin", "Origin": url, "Referer": f"{url}/docs"},
     ]:
-        assert served.client.get("/signals", headers=headers).status_code == 200
+        assert shared.client.get("/signals", headers=headers).status_code == 200

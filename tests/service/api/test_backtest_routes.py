@@ -191,24 +191,24 @@ def test_what_only_the_run_can_find_out_is_still_a_422(served):
     ],
     ids=ascii,
 )
-def test_a_bad_request_is_refused_before_any_job_starts(served, changes, words):
-    reply = served.client.post("/backtest?wait=false", content=json.dumps(RANGE | changes))
+def test_a_bad_request_is_refused_before_any_job_starts(shared, changes, words):
+    reply = shared.client.post("/backtest?wait=false", content=json.dumps(RANGE | changes))
     assert reply.status_code == 422
     assert words in reply.json()["detail"]
     assert not job_processes()
 
 
 @pytest.mark.parametrize("kind", ["application/json", "text/plain"])
-def test_a_body_that_is_not_a_json_object_shows_one_that_is(served, kind):
+def test_a_body_that_is_not_a_json_object_shows_one_that_is(shared, kind):
     for body in [b"", b"start=2025", b"[]", b"\xff", b"[" * 50_000]:
-        reply = served.client.post("/backtest", content=body, headers={"Content-Type": kind})
+        reply = shared.client.post("/backtest", content=body, headers={"Content-Type": kind})
         assert reply.status_code in (400, 422)
         assert 'like {"start"' in reply.json()["detail"]
 
 
-def test_a_large_body_is_413_whether_or_not_its_length_is_declared(served):
+def test_a_large_body_is_413_whether_or_not_its_length_is_declared(shared):
     for body in [b" " * 70_000, iter([b" " * 70_000])]:
-        reply = served.client.post("/backtest", content=body)
+        reply = shared.client.post("/backtest", content=body)
         assert reply.status_code == 413
         assert "limit of 64 KB" in reply.json()["detail"]
 

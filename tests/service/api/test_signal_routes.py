@@ -11,6 +11,11 @@ from tests.service.api import examples
 from tests.service.api.served import serving
 
 
+@pytest.fixture
+def served(shared):
+    return shared
+
+
 def events_of(lines):
     return (json.loads(line[5:]) for line in lines if line.startswith("data:"))
 
