@@ -18,7 +18,12 @@ from tests.strategy.slow import day, run, wicked
 
 PATIENCE_MS = 1000 * int(os.environ.get("PENNANT_TEST_SECONDS", 240))
 # A page lives for a second or two here, so optimising its scripts costs more than it saves.
-V8 = "--no-maglev --no-turbofan --no-flush-bytecode --min-semi-space-size=32 --single-threaded-gc"
+V8 = (
+    "--no-maglev --no-turbofan --no-flush-bytecode --single-threaded-gc "
+    "--min-semi-space-size=32 --initial-old-space-size=512 --no-memory-reducer"
+)
+# Nor need a navigation make a new frame, or a script's compiled form be written to the cache.
+THRIFT = "--enable-features=RenderDocument:level/crashed-frame", "--v8-cache-options=none"
 
 
 # Playwright keeps an event loop running in this thread, which other tests' `asyncio.run` must not
@@ -29,7 +34,7 @@ def browser():
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield launch(playwright, f"--js-flags={V8}")
+        yield launch(playwright, f"--js-flags={V8}", *THRIFT)
 
 
 @pytest.fixture
@@ -40,8 +45,19 @@ def complaints():
     assert not found
 
 
+@pytest.fixture(scope="package")
+def tabs():
+    return {}
+
+
 @pytest.fixture
-def page(browser, complaints, port):
+def site():
+    """What the test opens. Each has a tab, since one that goes elsewhere forgets its scripts."""
+    return "service"
+
+
+@pytest.fixture
+def page(browser, tabs, site, complaints, port):
     """The last test's tab, unless that closed it, as one that installs a clock must.
 
     A tab compiles Plotly for two seconds, and then not again while it comes from the same URL.
@@ -55,9 +71,10 @@ def page(browser, complaints, port):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
             complaints.append(request.url)
 
-    if not browser.contexts:
-        browser.new_context(permissions=["clipboard-read", "clipboard-write"]).new_page()
-    (context,) = browser.contexts
+    if site not in tabs:
+        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        tabs[site] = context.new_page()
+    context = tabs[site].context
     (tab,) = context.pages
     # `leave` misses what a page kept if its test had already gone elsewhere.
     kept = {"origin": f"http://127.0.0.1:{port}", "storageTypes": "local_storage"}
@@ -75,6 +92,7 @@ def page(browser, complaints, port):
         context.on(event, listener)
     yield tab
     if tab.is_closed():
+        del tabs[site]
         context.close()
     else:
         leave(tab)

@@ -11,9 +11,11 @@ from pennant.strategy.times import HOUR
 from tests.service.api import examples
 from tests.service.api.served import alive, busy_job
 from tests.service.page.account import Account, strategy
-from tests.service.page.tab import chart
+from tests.service.page.tab import chart, intercepting
 from tests.strategy.slow import day, wicked
 from tests.virtual_time import wait_for
+
+JOBS = "backtest", "backtest/*"
 
 
 def run(page):
@@ -107,15 +109,14 @@ def test_a_job_survives_a_reload_and_can_be_cancelled_or_fail(page, served, comp
 
 
 def test_a_cancel_that_meets_the_end_of_its_job_says_cancelled(page, served, complaints):
-    def answer(route):
-        forgotten = route.request.method == "DELETE"
-        route.fulfill(status=404 if forgotten else 200, json=examples.JOB)
+    def answer(method):
+        return 404 if method == "DELETE" else 200, examples.JOB
 
-    page.route(re.compile(r"\d/backtest"), answer)
-    page.goto(f"{served.server.url}/#backtest")
-    run(page)
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.locator("#stage")).to_have_text("Cancelled")
+    with intercepting(page, JOBS, answer):
+        page.goto(f"{served.server.url}/#backtest")
+        run(page)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#stage")).to_have_text("Cancelled")
     assert "status of 404" in complaints.pop()
 
 
@@ -216,8 +217,10 @@ def test_an_empty_store_says_how_to_fill_it(page, serve, tmp_path):
 
 
 def test_a_strategys_own_option_is_changed_with_the_portfolio_ticked(page, serve, store_root):
-    with serve(store_root, {"default_strategy": "portfolio"}) as served:
-        page.route(re.compile(r"\d/backtest"), lambda route: route.fulfill(json=examples.JOB))
+    with (
+        intercepting(page, JOBS, lambda _: (200, examples.JOB)),
+        serve(store_root, {"default_strategy": "portfolio"}) as served,
+    ):
         page.goto(f"{served.server.url}/#backtest")
         expect(page.get_by_text("Threshold’s options")).to_be_hidden()
         page.get_by_text("Trend’s options").click()
@@ -246,13 +249,13 @@ def test_settings_that_only_one_run_reads_are_counted_and_not_listed(page, serve
     settings = first["settings"] | {"model": {"recipe": "swing"} | dict.fromkeys("abcd", 1)}
     replies = iter([first | {"settings": settings}, first])
 
-    def answer(route):
-        done = {"status": "done", "result": next(replies)} if route.request.method == "GET" else {}
-        route.fulfill(json=examples.JOB | done)
+    def answer(method):
+        done = {"status": "done", "result": next(replies)} if method == "GET" else {}
+        return 200, examples.JOB | done
 
-    page.route(re.compile(r"\d/backtest"), answer)
-    page.goto(f"{served.server.url}/#backtest")
-    run(page)
-    run(page)
     said = r"run: Forecasts swing → volatility; \d+ settings that only one of the two runs reads\."
-    expect(page.locator("#changes")).to_contain_text(re.compile(said))
+    with intercepting(page, JOBS, answer):
+        page.goto(f"{served.server.url}/#backtest")
+        run(page)
+        run(page)
+        expect(page.locator("#changes")).to_contain_text(re.compile(said))

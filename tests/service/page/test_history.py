@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.service.page.account import held
-from tests.service.page.tab import enter, forgive, rows
+from tests.service.page.tab import enter, forgive, intercepting, rows
 
 MIDNIGHT = "2025-05-21T00:00:00Z"
 
@@ -101,11 +101,10 @@ def test_the_history_pages_through_every_trade_with_its_side_price_and_result(
 def test_a_part_whose_request_fails_says_so_until_it_is_answered(
     page, served, account, complaints, view, paths, parts
 ):
-    refusal = {"status": 503, "json": {"detail": "<b>the disk</b> failed"}}
-    page.route(re.compile(rf"\d/({paths})(\?|$)"), lambda route: route.fulfill(**refusal))
-    page.goto(f"{served.server.url}/#{view}")
+    refusal = 503, {"detail": "<b>the disk</b> failed"}
     said = [f"Could not load {part}: <b>the disk</b> failed. Trying again." for part in parts]
-    expect(page.locator(".failed:visible")).to_have_text(said)
-    page.unroute_all()
+    with intercepting(page, paths.split("|"), lambda _: refusal):
+        page.goto(f"{served.server.url}/#{view}")
+        expect(page.locator(".failed:visible")).to_have_text(said)
     expect(page.locator(".failed")).to_have_count(0)
     forgive(complaints, "status of 503")

@@ -14,6 +14,11 @@ from pennant.strategy.results.result import TradeReport
 from pennant.strategy.settings_model import nested
 
 
+@pytest.fixture
+def site():
+    return "report"
+
+
 def read_by(config, name):
     return nested(Strategy.of(config.settings_of(name)).values)
 

@@ -154,6 +154,7 @@ def test_the_openapi_page_draws_itself_with_no_outside_request(page, served):
 
 def test_an_image_on_another_origin_cannot_start_a_backtest(page, served, store_root, complaints):
     target = f"{served.server.url}/backtest?start=2025-05-03&end=2025-05-05&wait=false"
+    served.client.get("/health")  # Two apps that are built at once upset the filters of warnings.
     with serving(store_root) as other:
         page.goto(f"{other.server.url}/health")  # The main page's policy would forbid the image.
         statuses = []
