@@ -194,7 +194,7 @@ def test_an_edit_that_brings_in_such_a_plug_in_is_rejected(store, monkeypatch, h
 
 def test_a_real_ctrl_c_stops_a_service_whose_plug_in_is_looping(real_workers):
     Path("config.yaml").write_text("plugins.mine: own.py:Rule\nstrategies.own: {rule.entry: mine}")
-    break_at("indicators", LOOPS)
+    break_at("decide", LOOPS)
     with exchange_with() as exchange:
         options = as_options([*EAGER, *exchange.assignments(), f"symbols={COIN}"])
         with Command(Path("log"), "serve", *options) as service:
