@@ -13,14 +13,17 @@ from functools import cache
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import psutil
 import pytest
 
 from pennant.service.cli import main
 from pennant.service.config.secrets import environment_without_secrets
+from pennant.service.workers import worker as workers_module
 from pennant.service.workers.child import work
-from pennant.service.workers.fork import ONE_THREAD
+from pennant.service.workers.fork import ONE_THREAD, forking
+from pennant.service.workers.process import Process
 
 WITHOUT_SKLEARN = str(Path(__file__).parent / "service" / "without_sklearn")
 _IMPORTS = ["pandas", "xgboost", "pennant.service.cli.serve", "pennant.service.serve", __name__]
@@ -29,7 +32,7 @@ workers = defaultdict(list)
 
 
 @cache
-def _fork_server():
+def fork_server():
     forkserver.set_forkserver_preload(_IMPORTS)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", os.pathsep.join([WITHOUT_SKLEARN, *sys.path]))
@@ -46,7 +49,7 @@ class _Warm:
         with Connection(theirs) as stdin, Connection(os.dup(output)) as stdout:
             started, starting = multiprocessing.Pipe()
             words = function, arguments, environment, stdin, stdout, starting
-            self._process = _fork_server().Process(target=_enter, args=words, daemon=True)
+            self._process = fork_server().Process(target=_enter, args=words, daemon=True)
             with started:
                 with starting:
                     self._process.start()
@@ -83,9 +86,17 @@ def _work(niceness, line):
     work(niceness, line.fileno())
 
 
-def _command(words):
+def _command(words, warm_workers):
+    with forking():  # It is safe only now, before there is any thread.
+        spares = [Process("spare", niceness=5) for _ in range(warm_workers)]
+    workers_module.Process = lambda *terms: spares.pop() if spares else Process(*terms)
     sys.argv = ["pennant", *words]
     sys.exit(main())
+
+
+def _script(source, words):
+    sys.argv = ["-c", *words]
+    exec(source, {})
 
 
 def worker(name, niceness, line):
@@ -96,11 +107,21 @@ def worker(name, niceness, line):
     return child
 
 
-def call(function, argument, log):
-    """`function(argument)`, writing to the open file `log`."""
-    return _Warm(function, (argument,), dict(os.environ), log.fileno())
+def call(function, *arguments, log=sys.__stderr__, **variables):
+    """`function(*arguments)`, writing to the open file `log`, with more in its environment."""
+    return _Warm(function, arguments, os.environ | variables, log.fileno())
 
 
-def command(words, log):
-    """`pennant words...`"""
-    return call(_command, words, log)
+def command(words, log, warm_workers=0):
+    """`pennant words...`. So many of its workers are forked in advance, and the rest start cold."""
+    return call(_command, words, warm_workers, log=log)
+
+
+def run_script(source, *words, **variables):
+    """`python -c source words...`. Gives its exit code, and all that it printed."""
+    with TemporaryFile("w+") as log:
+        process = call(_script, source, list(map(str, words)), log=log, **variables)
+        with process.stdin:
+            code = process.wait()
+        log.seek(0)
+        return code, log.read()

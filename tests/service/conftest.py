@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pennant.service.feeds.outages import PAUSES
 from pennant.service.workers.worker import Worker
 from tests.virtual_time import virtual_clock
 
@@ -23,6 +24,12 @@ def certificates_are_read_once(monkeypatch):
         return (_kept_context if files.get("cafile") else _new_context)(*purpose, **files)
 
     monkeypatch.setattr(ssl, "create_default_context", context)
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_bans():
+    """The process remembers a ban by host and port, and a later stand-in may get that port."""
+    PAUSES.__init__()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -18,7 +18,7 @@ from pennant.service.drafts import draft
 from pennant.service.store import Store
 from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import parse_range
-from tests.warm_start import _Warm
+from tests.warm_start import run_script
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 QUICK = ["--set", "model.recipe=volatility", "--set", "compute.workers=1"]
@@ -80,17 +80,17 @@ def test_files_are_saved_though_the_reader_of_the_output_has_gone(data):
 
 
 KILLED_AT = """
-import os, pathlib, signal
+import os, pathlib, signal, sys
 from pennant.service.cli import main
 
 move = pathlib.Path.replace
 def die_or_move(draft, path):
-    if path.suffix == saving:
+    if path.suffix == sys.argv[1]:
         os.kill(os.getpid(), signal.SIGKILL)
     return move(draft, path)
 
 pathlib.Path.replace = die_or_move
-main(words)
+main(sys.argv[2:])
 """
 
 
@@ -100,10 +100,7 @@ def test_what_a_killed_backtest_leaves_goes_with_the_next_one(data, saving):
     Path("r.html").write_text("mine")
     words = ["backtest", *HOURS, *data, "--data", "store", "--json"]
     outputs = ["--forecasts", "f.csv", "--report", "r.html"]
-    given = {"saving": saving, "words": [*words, *outputs]}
-    killed = _Warm(exec, (KILLED_AT, given), dict(os.environ), 2)
-    with killed.stdin:
-        assert killed.wait() == -signal.SIGKILL
+    assert run_script(KILLED_AT, saving, *words, *outputs)[0] == -signal.SIGKILL
     assert Path("r.html").read_text() == "mine"
     assert len(list(Path().glob("*.partial"))) == (saving != ".forecasts")
     assert list(Path().rglob("*.partial"))

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pandas as pd
 
 from pennant.service.config.feed import FeedSettings
-from pennant.service.feeds.outages import PAUSES
 from pennant.service.feeds.sources import source_name
 from tests.standin.archive import Archive
 from tests.standin.clock import Clock
@@ -56,8 +55,6 @@ class StandIn:
     def __exit__(self, *error):
         self._offline = True
         self._open.close()
-        # The process remembers a ban by host and port, and a later stand-in may get this port.
-        PAUSES._by_host.pop(f"127.0.0.1:{self._ports[0]}", None)
 
     async def _serve(self):
         async with http_server(self._rest.respond) as rest, self._stream.listening() as stream:

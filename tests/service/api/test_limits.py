@@ -3,6 +3,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
+import psutil
 import pytest
 
 from pennant.service.api import limits
@@ -12,7 +13,8 @@ from pennant.service.config.schema import Config
 from pennant.service.store import IMPORTED, Store
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import HOUR, parse_range
-from tests.service.api.served import RANGE, alive, serving
+from tests import warm_start
+from tests.service.api.served import RANGE, alive, busy_job, serving
 from tests.service.workers.running import process_of
 from tests.virtual_time import wait_for
 
@@ -76,6 +78,23 @@ def test_workers_processor_time_counts_and_even_one_that_holds_the_gil_is_ended(
     assert "2s of processor time, with its workers (server.max_work)" in reply.json()["detail"]
     assert fitters()
     wait_for(lambda: not alive(filter(None, fitters())), 20)
+
+
+def serve_until_killed(store_root, settings):
+    with serving(store_root, settings) as served:
+        served.client.post("/backtest?wait=false", json=RANGE)
+        served.thread.join()
+
+
+def test_a_job_and_its_workers_die_with_a_service_that_is_killed(store_root):
+    """They have fallen silent, so no broken pipe can tell them."""
+    service = warm_start.call(serve_until_killed, store_root, greedy("sleep", {}))
+    try:
+        wait_for(lambda: len(fitters()) == 2)
+        processes = busy_job(psutil.Process(service.pid), workers=2)
+    finally:
+        service.kill()
+    wait_for(lambda: not alive(processes), 20)
 
 
 @pytest.fixture

@@ -1,18 +1,15 @@
 import asyncio
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
-import psutil
 import pytest
 
 from pennant.service.api.server import Server
 from pennant.service.config.schema import Config
 from pennant.service.config.server import ServerSettings
 from pennant.strategy.errors import PennantError
-from tests import warm_start
-from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job, serving
+from tests.service.api.served import SLOW_JOB, FakePublisher, alive, busy_job
 from tests.virtual_time import wait_for
 
 
@@ -53,18 +50,3 @@ def test_stop_ends_streams_and_waiting_backtests_cleanly(served, caplog):
     served.thread.join(60)
     wait_for(lambda: not alive(processes))
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
-
-
-def serve_until_killed(store_root):
-    with serving(store_root, {"compute.workers": 2}) as served:
-        served.client.post("/backtest?wait=false", json=SLOW_JOB)
-        served.thread.join()
-
-
-def test_a_job_and_its_workers_die_with_a_service_that_is_killed(store_root):
-    service = warm_start.call(serve_until_killed, store_root, sys.__stderr__)
-    try:
-        processes = busy_job(psutil.Process(service.pid), workers=2)
-    finally:
-        service.kill()
-    wait_for(lambda: not alive(processes))

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from pennant.strategy.times import DAY, HOUR, MINUTE, SECOND, parse_time
-from tests.service.store.doomed import run_script
+from tests.warm_start import run_script
 
 START = parse_time("2025-01-06") // SECOND
 OHLCV = ["open", "high", "low", "close", "volume"]

@@ -18,7 +18,6 @@ from pennant.service.serve import Service
 from pennant.strategy.times import SECOND, from_datetime
 from tests import warm_start
 from tests.service.backtests.markets import run_backtest
-from tests.service.live import spares
 from tests.virtual_time import PATIENCE, alongside, is_virtual, wait_for
 
 ALONE = ("strategies.trend.enabled=false", "strategies.dip.enabled=false")
@@ -159,10 +158,8 @@ class Command:
         program = Path(sys.executable).with_name("pennant")
         words = [*map(str, words), "--port", "0"]
         with log.open("w") as file:
-            if warm_workers:
-                self.process = spares.command(words, file, warm_workers)
-            elif warm:
-                self.process = warm_start.command(words, file)
+            if warm:
+                self.process = warm_start.command(words, file, warm_workers)
             else:
                 self.process = subprocess.Popen(
                     [program, *words], stdout=file, stderr=file, **options

@@ -12,7 +12,7 @@ from pennant.service.store import parts
 from pennant.strategy.data.bars import bars_from_ticks
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
-from tests.service.store.doomed import run_script
+from tests.warm_start import run_script
 
 EVER = 0, 2**62
 

@@ -7,7 +7,7 @@ from pennant.service.cli import main
 from pennant.service.store import Claim, claiming
 from pennant.strategy.data.bars import bars_from_ticks, timestamps
 from pennant.strategy.times import DAY, HOUR, MINUTE, parse_time
-from tests.service.store.doomed import run_script
+from tests.warm_start import run_script
 
 START = parse_time("2025-01-01")
 

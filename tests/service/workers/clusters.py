@@ -16,7 +16,7 @@ _CHEAP = {
 def local_cluster(workers):
     """Its workers start warm, and one that is killed is replaced."""
     dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
-    warm_start._fork_server()
+    warm_start.fork_server()
     with (
         dask.config.set(_CHEAP),
         distributed.LocalCluster(
