@@ -20,8 +20,6 @@ from pennant.strategy.data.bars import (
 )
 from pennant.strategy.deferred import pd
 
-_TICK_DEFAULTS = {"side": 0, "id": -1, "trades": 1}
-
 
 def no_ticks() -> pd.DataFrame:
     types = {"time": np.int64} | TICK_TYPES
@@ -43,13 +41,8 @@ def stored_ticks(ticks: pd.DataFrame | Rows) -> Rows:
     if not len(ticks):  # An empty frame may have no columns.
         return {"time": np.empty(0, np.int64)}
     real = real_ticks(ticks)
-    rows: Rows = {"time": real["time"]}
-    for name, kind in TICK_TYPES.items():
-        given = real[name] if name in real else np.full(len(real["time"]), _TICK_DEFAULTS[name])
-        if name in _TICK_DEFAULTS and given.dtype.kind == "f":  # No integer stands for a NaN.
-            given = np.nan_to_num(given, nan=_TICK_DEFAULTS[name])
-        rows[name] = np.asarray(given, kind)
-    rows = in_order(rows)
+    typed = {name: np.asarray(real[name], kind) for name, kind in TICK_TYPES.items()}
+    rows = in_order({"time": real["time"], **typed})
     ids = rows["id"]
     repeats = (ids[1:] == ids[:-1]) & (ids[1:] >= 0)
     if repeats.any():

@@ -25,6 +25,7 @@ PUBLIC_COLUMNS = ["open", "high", "low", "close", "volume", "vwap", "trades", "s
 VALUE_COLUMNS = [*PUBLIC_COLUMNS, "last_buy", "last_sell"]
 BAR_COLUMNS = ["time", *VALUE_COLUMNS, "from_ticks"]
 TICK_TYPES = {"price": float, "size": float, "side": np.int8, "id": np.int64, "trades": np.int64}
+_TICK_DEFAULTS = {"side": 0, "id": -1, "trades": 1}
 _COMBINED: dict[str, np.ufunc] = dict.fromkeys(("volume", "trades", "signed_volume"), np.add)
 _COMBINED |= {"high": np.maximum, "low": np.minimum, "from_ticks": np.logical_and}
 
@@ -79,11 +80,15 @@ def valid_ticks(ticks: pd.DataFrame | Rows) -> Bools:
 
 
 def real_ticks(ticks: pd.DataFrame | Rows) -> Rows:
-    """The ticks that are real trades."""
-    if not isinstance(ticks, dict):
-        columns = {name: ticks[name].to_numpy() for name in TICK_TYPES if name in ticks}
-        ticks = {"time": nanoseconds(ticks["time"]), **columns}
-    return ticks if (kept := valid_ticks(ticks)).all() else take(ticks, kept)
+    """The ticks that are real trades, with a default for any side, id or count that is missing."""
+    rows = {name: np.asarray(ticks[name]) for name in TICK_TYPES if name in ticks}
+    rows["time"] = ticks["time"] if isinstance(ticks, dict) else nanoseconds(ticks["time"])
+    for name, default in _TICK_DEFAULTS.items():
+        if name not in rows:
+            rows[name] = np.full(len(rows["time"]), default)
+        elif rows[name].dtype.kind == "f":
+            rows[name] = np.nan_to_num(rows[name], nan=default)
+    return rows if (kept := valid_ticks(rows)).all() else take(rows, kept)
 
 
 def valid_bars(bars: pd.DataFrame | Rows) -> Bools:
@@ -115,9 +120,9 @@ def tick_bars(ticks: pd.DataFrame | Rows, bar: int) -> Rows:
     """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
     rows = real_ticks(ticks)
     opens, first, last = _groups(rows["time"], bar)
-    price, size = np.asarray(rows["price"], float), np.asarray(rows["size"], float)
-    side = np.asarray(rows["side"], float) if "side" in rows else np.zeros(len(price))
-    count = np.asarray(rows["trades"], float) if "trades" in rows else np.ones(len(price))
+    price, size, side, count = (
+        np.asarray(rows[name], float) for name in ("price", "size", "side", "trades")
+    )
 
     lean, signed = side, side * size
     if not side.all():

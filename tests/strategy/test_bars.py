@@ -39,6 +39,12 @@ def test_a_missing_side_spoils_only_its_own_bars_signed_volume():
     np.testing.assert_array_equal(bars_from_ticks(frame, MINUTE)["signed_volume"], [np.nan, -2])
 
 
+def test_a_blank_side_or_count_is_read_as_the_store_reads_it():
+    frame = ticks((0, 10), (20, 11)).assign(side=[-1, np.nan], trades=[3, np.nan])
+    (bar,) = bars_from_ticks(frame, MINUTE).itertuples()
+    assert (bar.trades, bar.last_sell, bar.last_buy) == (4, 10, 11)
+
+
 def test_no_ticks_make_no_bars():
     assert fill_empty_bars(coarsen(bars_from_ticks(ticks(), MINUTE), 5 * MINUTE), MINUTE).empty
 
