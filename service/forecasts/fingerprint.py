@@ -13,6 +13,7 @@ from pennant.strategy.arrays import any_known
 from pennant.strategy.data.funding import FUNDING
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.side_series import SideSeries
+from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import forecaster_of, used_series
 from pennant.strategy.forecasting.walk_forward import forecast_settings, history_start, model_start
 from pennant.strategy.settings import Settings
@@ -34,6 +35,15 @@ def code_version(*paths: str) -> str:
 
 # Taken on import, so that it describes the code in memory even if the files change later.
 STRATEGY_CODE = code_version("strategy")
+
+
+def check_code(code: str) -> None:
+    """Refuse a job from a process whose `STRATEGY_CODE` differs, as its forecasts could too."""
+    if code != STRATEGY_CODE:
+        raise PennantError(
+            "a worker has another version of Pennant, XGBoost or NumPy; restart the service or the "
+            "command after an upgrade, and install the same versions on each machine of a cluster"
+        )
 
 
 def bars_digest(market: Market, start: int, end: int) -> bytes:

@@ -13,13 +13,12 @@ from pathlib import Path
 from pennant.service.config.compute import ComputeSettings
 from pennant.service.forecasts.blocks import Block, covering, into_batches, into_chunks, share_out
 from pennant.service.forecasts.cache import ForecastCache, WeightsOnDisk
-from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, side_inputs
+from pennant.service.forecasts.fingerprint import STRATEGY_CODE, BlockKeys, check_code, side_inputs
 from pennant.service.progress import Progress
 from pennant.service.workers.fork import may_fork
 from pennant.service.workers.pools import ClusterPool, Crew, InlinePool, Pool, ProcessPool
 from pennant.strategy.data.history import History
 from pennant.strategy.data.market import Market
-from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.labels import label_lookahead
 from pennant.strategy.forecasting.spo import spo_of
@@ -199,11 +198,7 @@ def fit_blocks(
     saved: WeightsOnDisk | None = None,
 ) -> Iterator[tuple[Block, Forecasts]]:
     """A worker's job: fit a run of blocks, to be cached under the caller's `STRATEGY_CODE`."""
-    if code != STRATEGY_CODE:
-        raise PennantError(
-            "a worker has another version of Pennant, XGBoost or NumPy than this process, so its "
-            "forecasts could differ; install the same versions everywhere and start again"
-        )
+    check_code(code)
     times = [fit_times(settings, *block) for block in blocks]
     models = WalkForward(market, settings, saved).fits(chain.from_iterable(times))
     held: list[Refit] = []

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pennant.service.forecasts.cache import WeightsOnDisk
-from pennant.service.forecasts.fingerprint import STRATEGY_CODE
+from pennant.service.forecasts.fingerprint import STRATEGY_CODE, check_code
 from pennant.service.history import load_market
 from pennant.service.store import Store
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.universe import Members
-from pennant.strategy.errors import PennantError
 from pennant.strategy.forecasting.models import used_series
 from pennant.strategy.forecasting.walk_forward import WalkForward, forecast_settings, history_start
 from pennant.strategy.results.leaks import LeakTest
@@ -51,10 +50,7 @@ _alive: dict[str, _Walk] = {}
 
 def fit_from_store(store: Store, course: Course, times: range, tell: Callable[[Any], None]) -> None:
     """Tells each `Refit`, and a `Leak` whenever it has read the side series."""
-    if course.code != STRATEGY_CODE:
-        raise PennantError(
-            "another version of Pennant, XGBoost or NumPy has been installed; restart the service"
-        )
+    check_code(course.code)
     settings, end = course.settings, times[-1] + 1
     bar, oldest = settings.data.bar, history_start(settings, times[0] + settings.model.delay)
     model, key = forecast_settings(settings), (store.root, course, store.side_revision())

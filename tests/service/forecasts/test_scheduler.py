@@ -162,6 +162,7 @@ def test_other_code_misses_the_cache(store, fitted, monkeypatch):
     forecasts(store, day(12.1), day(12.2))
     fitted.clear()
     monkeypatch.setattr(fingerprint, "STRATEGY_CODE", "another")
+    monkeypatch.setattr("pennant.service.forecasts.scheduler.STRATEGY_CODE", "another")
     forecasts(store, day(12.1), day(12.2))
     assert fitted
 

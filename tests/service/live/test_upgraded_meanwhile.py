@@ -12,6 +12,6 @@ from pennant.strategy.times import DAY
 
 def test_a_process_with_other_code_than_the_service_fits_nothing(store, monkeypatch):
     course = pickle.loads(pickle.dumps(fitting.Course(Settings(), ("BTCUSDT",), None)))
-    monkeypatch.setattr(fitting, "STRATEGY_CODE", "newer", raising=False)
+    monkeypatch.setattr("pennant.service.forecasts.fingerprint.STRATEGY_CODE", "newer")
     with pytest.raises(PennantError, match="restart the service"):
         fitting.fit_from_store(store, course, range(DAY, DAY + 1), print)
