@@ -3,8 +3,9 @@
 from xdist.scheduler import LoadScopeScheduling
 
 PAGE = "tests/service/page/"
-SLOW = (PAGE, "tests/service/live/", "tests/service/", "tests/doors/", "tests/following/", "")
-"""These go first, so that no core is idle at the end while one slow file finishes."""
+SLOW = (PAGE, "tests/service/live/", "tests/doors/", "tests/service/", "tests/following/", "")
+"""The order of the folders. Those whose tests often wait alternate with those that only compute,
+and the quick ones go last, so that no core is idle."""
 
 
 class ByFile(LoadScopeScheduling):
