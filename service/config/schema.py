@@ -217,9 +217,7 @@ class Config(SettingsModel):
     def _own(self, name: str) -> dict[str, Any]:
         """What was written under a strategy's name, without a brake that says `default`."""
         own = merged({}, self.strategies[name].model_extra or {})
-        if own.get("brake") == {"max_drawdown": "default"}:
-            del own["brake"]
-        return own
+        return {key: one for key, one in own.items() if flattened({key: one}) != {BRAKE: "default"}}
 
     def with_changes(self, name: str, changes: Mapping[str, Any]) -> Self:
         """This config, with some of one strategy's own settings changed."""

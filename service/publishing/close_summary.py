@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from pennant.service.schemas import CoinForecast, HorizonForecast, ModelView, PaperRecord, Spread
 from pennant.strategy.data.market import Market, silence
 from pennant.strategy.engine import Books, Decision, Engine
@@ -78,9 +76,8 @@ class CloseSummary:
 
 def last_prices(market: Market, within: int) -> dict[str, float]:
     """The last price of each coin that has traded within this long of the market's last close."""
-    if not len(closes := market["close"][::-1][: market.count(within)]):
-        return {}
-    prices = closes[np.isnan(closes).argmin(axis=0), np.arange(len(market.symbols))].tolist()
+    close = market.end - market.bar
+    prices = market.prices(close, close + 1, within)[0].tolist()
     return {
         symbol: price for symbol, price in zip(market.symbols, prices, strict=True) if price > 0
     }
