@@ -9,6 +9,7 @@ from pennant.service.cli import main
 from pennant.service.store import SIMULATED
 from pennant.strategy.data.simulation import simulate
 from pennant.strategy.times import DAY, HOUR, iso, parse_time
+from tests import warm_start
 from tests.service.live.harness import EAGER, Command, Running, as_options, wait_for
 from tests.service.live.kills import check_against, survive_kills
 from tests.service.workers.running import workers_named
@@ -66,6 +67,7 @@ def test_live_names_the_terms_records_its_ticks_and_stops_cleanly(store, tmp_pat
 @pytest.mark.usefixtures("real_clock")
 def test_the_demo_buys_and_sells_under_the_guard_and_leaves_nothing_behind(tmp_path, monkeypatch):
     (folder := tmp_path / "empty").mkdir()
+    warm_start.fork_server()  # First, since it has a temporary folder of its own.
     monkeypatch.chdir(folder)
     monkeypatch.setenv("TMPDIR", str(folder))
     with Command(tmp_path / "log", "demo", warm=True):
