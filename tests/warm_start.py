@@ -1,8 +1,9 @@
 """Processes that are forked from one that has done the imports, which take a second each time.
 
 They are real processes, with the folder, environment and output that a new one would have. They
-are children of the fork server, though, and have its command line. A test of how a process starts,
-what it inherits or what it imports asks for the `cold_start` fixture.
+are children of the fork server, though, and have its command line. A test of how a worker starts,
+what it inherits or what it imports asks for the `cold_start` fixture; one of how a command or a
+script does uses `subprocess`.
 """
 
 import multiprocessing
