@@ -1,11 +1,12 @@
 """As much of an HTTP/1.1 server as the stand-ins need. It runs on the caller's event loop."""
 
 import asyncio
+import io
 import json
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
-from http.client import HTTPMessage
+from http.client import parse_headers
 
 
 @dataclass
@@ -50,11 +51,8 @@ async def http_server(answer):
 
 
 async def _request(reader):
-    first, *lines = (await reader.readuntil(b"\r\n\r\n"))[:-4].split(b"\r\n")
-    target, headers = first.split()[1].decode(), HTTPMessage()
-    for line in lines:
-        name, _, value = line.decode("latin-1").partition(":")
-        headers[name] = value.strip()
+    head = io.BytesIO(await reader.readuntil(b"\r\n\r\n"))
+    target, headers = head.readline().split()[1].decode(), parse_headers(head)
     return target, headers, await reader.readexactly(int(headers.get("Content-Length", 0)))
 
 
