@@ -1,29 +1,12 @@
 import io
 import re
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from pennant.service.cli import _parser, main
-from pennant.service.config.loading import ConfigSource
+from pennant.service.cli import main
 from pennant.service.store import Store
-
-_kept_parser, _load = cache(_parser), ConfigSource.load
-_kept_config = cache(_load)
-
-
-@pytest.fixture(autouse=True)
-def the_command_is_set_up_once(monkeypatch):
-    """Building the parser and checking the shipped settings is a third of a small import."""
-
-    def load(source, *changes, **more):
-        is_shipped = not (changes or more or source.path.exists())
-        return _kept_config(source) if is_shipped else _load(source, *changes, **more)
-
-    monkeypatch.setattr("pennant.service.cli._parser", _kept_parser)
-    monkeypatch.setattr(ConfigSource, "load", load)
 
 
 class Pennant:
