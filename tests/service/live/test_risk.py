@@ -14,7 +14,7 @@ from pennant.service.config.loading import ConfigSource
 from pennant.strategy.plugins.checks import yes_no
 from pennant.strategy.times import MINUTE, SECOND, to_datetime
 from tests.following.follower import Follower
-from tests.service.live.midnight import CALM, MEMBERS, MIDNIGHT, SETTINGS, A, B, C, Night
+from tests.service.live.midnight import MEMBERS, MIDNIGHT, SETTINGS, A, B, C, Night
 from tests.service.live.trio import assert_same_fills
 
 RULES = f'''
@@ -73,7 +73,7 @@ async def resume(night, *names):
         done = thread.submit(main, ["resume", *names, "--data", str(night.store.root)])
         while not (done.done() or night.journal_path.with_suffix(".resume").exists()):
             time.sleep(0.01)
-        await night.until(night.now + night.pace.pulse + 1)
+        await night.until(night.now + 2)
         assert done.result() == 0
 
 
@@ -125,10 +125,7 @@ def test_the_loss_limit_holds_through_a_kill_as_in_a_backtest_until_it_is_resume
     store, capsys, caplog
 ):
     wants = {-2: {A: 0.6}, 0: {A: 0.6, B: 0.4}, 1: {A: 0.3, B: 0.4}, 3: {A: 0.3, B: 0.4}}
-    settings, night = (
-        scripted(wants, [-1, 0, 1, 2, 3]),
-        Night(store, -150, -110, until=280, pace=CALM),
-    )
+    settings, night = scripted(wants, [-1, 0, 1, 2, 3]), Night(store, -150, -110, until=280)
     edit(max_drawdown=0.05)
 
     async def script():
@@ -165,7 +162,7 @@ def test_the_loss_limit_holds_through_a_kill_as_in_a_backtest_until_it_is_resume
 
 
 def test_a_brake_is_released_by_the_same_command_and_its_strategy_catches_up(store, capsys):
-    night = Night(store, -500, -470, until=-250, pace=CALM)
+    night = Night(store, -500, -470, until=-250)
     Path("config.yaml").write_text("strategies.dip.brake.max_drawdown: 0.01\n")
 
     async def script():
