@@ -46,7 +46,7 @@ def complaints():
 
 
 @pytest.fixture(scope="package")
-def tabs():
+def contexts():
     return {}
 
 
@@ -57,7 +57,7 @@ def site():
 
 
 @pytest.fixture
-def page(browser, tabs, site, complaints, port):
+def page(browser, contexts, site, complaints, port):
     """The last test's tab, unless that closed it, as one that installs a clock must.
 
     A tab compiles Plotly for two seconds, and then not again while it comes from the same URL.
@@ -71,10 +71,10 @@ def page(browser, tabs, site, complaints, port):
         if not request.url.startswith(("http://127.0.0.1:", "file:", "data:", "blob:")):
             complaints.append(request.url)
 
-    if site not in tabs:
-        context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
-        tabs[site] = context.new_page()
-    context = tabs[site].context
+    if site not in contexts:
+        contexts[site] = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
+        contexts[site].new_page()
+    context = contexts[site]
     (tab,) = context.pages
     # `leave` misses what a page kept if its test had already gone elsewhere.
     kept = {"origin": f"http://127.0.0.1:{port}", "storageTypes": "local_storage"}
@@ -92,7 +92,7 @@ def page(browser, tabs, site, complaints, port):
         context.on(event, listener)
     yield tab
     if tab.is_closed():
-        del tabs[site]
+        del contexts[site]
         context.close()
     else:
         leave(tab)
