@@ -2,10 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from pennant.strategy import descriptions
+from pennant.strategy.descriptions import describe_fields
 
 
 class Schema(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, allow_inf_nan=False, use_attribute_docstrings=descriptions.wanted
-    )
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, json_schema_extra=describe_fields)

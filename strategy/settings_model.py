@@ -17,7 +17,7 @@ from pydantic import (
     field_validator,
 )
 
-from pennant.strategy import descriptions
+from pennant.strategy.descriptions import describe_fields
 from pennant.strategy.symbols import QUOTES, normalise_symbol
 from pennant.strategy.times import DAY, format_duration, parse_duration
 
@@ -32,10 +32,7 @@ class SettingsModel(BaseModel):
     """Frozen, checked settings. A field's docstring becomes its comment in `config.yaml`."""
 
     model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=descriptions.wanted,
+        frozen=True, extra="forbid", allow_inf_nan=False, json_schema_extra=describe_fields
     )
 
     @field_validator("*", mode="before")

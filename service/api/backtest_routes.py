@@ -25,24 +25,25 @@ from pennant.strategy.times import parse_range, to_datetime
 
 _JSON = "application/json"
 _JobId = Annotated[str, Path(description="The `id` of the job")]
+# FastAPI takes a query's descriptions from its fields, and not from its JSON schema.
+_START = "An ISO date or time. One with no zone is UTC."
+_END = "Decisions are made up to here, and not at it."
+_STRATEGY = """A strategy of the config, whether or not it runs live, or `portfolio`; by default
+`default_strategy`. Name several, in a list or with commas, and the reply is a comparison."""
+_SYMBOLS = "By default the service's own, or else all that are stored."
+_Wait = Annotated[bool, Field(description="If false, the reply is a job to poll.")]
 
 
 class BacktestQuery(Schema):
     model_config = ConfigDict(extra="forbid")
 
-    start: str = Field(max_length=40, examples=["2025-05-20"])
-    """An ISO date or time. One with no zone is UTC."""
-    end: str = Field(max_length=40, examples=["2025-06-03"])
-    """Decisions are made up to here, and not at it."""
+    start: str = Field(max_length=40, examples=["2025-05-20"], description=_START)
+    end: str = Field(max_length=40, examples=["2025-06-03"], description=_END)
     strategy: list[Annotated[str, Field(max_length=40)]] = Field(
-        default=[], max_length=MAX_STRATEGIES + 1
+        default=[], max_length=MAX_STRATEGIES + 1, description=_STRATEGY
     )
-    """A strategy of the config, whether or not it runs live, or `portfolio`; by default
-    `default_strategy`. Name several, in a list or with commas, and the reply is a comparison."""
-    symbols: Symbols = ()
-    """By default the service's own, or else all that are stored."""
-    wait: bool = True
-    """If false, the reply is a job to poll."""
+    symbols: Symbols = Field(default=(), description=_SYMBOLS)
+    wait: _Wait = True
 
     @field_validator("strategy", mode="before")
     @classmethod
@@ -65,8 +66,7 @@ class BacktestRequest(BacktestQuery):
 class WaitQuery(Schema):
     model_config = ConfigDict(extra="forbid")
 
-    wait: bool = True
-    """If false, the reply is a job to poll."""
+    wait: _Wait = True
 
 
 class JobView(Schema):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pennant.service.config.keys import FIELDS
+from pennant.service.config.keys import description
+from pennant.strategy.descriptions import descriptions
 from pennant.strategy.parts import Strategy
 from pennant.strategy.reading import option_key
 from pennant.strategy.schema import Schema
@@ -28,24 +29,24 @@ class Option(Schema):
 def options_of(strategy: Strategy) -> Iterator[Option]:
     """The options that its rule and its exit read, and then its risk checks."""
     described = {
-        option_key(type(part), section, name): (field.description, getattr(part, name))
+        option_key(type(part), section, name): (text, getattr(part, name))
         for section, part in (("rule", strategy.rule), ("exit", strategy.exit))
-        for name, field in type(part).model_fields.items()
+        for name, text in descriptions(type(part)).items()
         # A request may give a user's code nothing but numbers.
         if part.built_in or isinstance(getattr(part, name), int | float)
     }
     general = ["sizing.band", "brake.max_drawdown"]
     general += ["guard.enabled", "model.recipe"] * strategy.rule.guarded
-    described |= {key: (FIELDS[key].description, 0.0) for key in general}
+    described |= {key: (description(key), 0.0) for key in general}
     own = strategy.rule.built_in, strategy.exit.built_in
-    for key, (description, example) in described.items():
+    for key, (text, example) in described.items():
         is_public = key in general or own[key.startswith("exit.")] or ".options." not in key
         value = strategy.values.get(key) if is_public else None
         if key in strategy.reads:
             yield Option(
                 strategy=strategy.name,
                 key=key,
-                description=" ".join((description or "").split()),
+                description=" ".join(text.split()),
                 kind=_KINDS.get(type(example if value is None else value), "text"),
                 value=value,
             )

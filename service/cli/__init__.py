@@ -19,7 +19,6 @@ from pathlib import Path
 
 from pennant.service.config.secrets import secrets_withheld
 from pennant.service.systems import keep_freed_memory, require_openmp, require_unix
-from pennant.strategy import descriptions
 from pennant.strategy.errors import PennantError
 
 COMMANDS = {
@@ -41,7 +40,6 @@ COMMANDS = {
 }
 _SERVICES = ("serve", "demo", "check")
 _WRITERS = ("init", "tune")
-_DESCRIBERS = ("serve", "demo", "train", *_WRITERS)
 _RUNNERS = (*_SERVICES, *_WRITERS, "backtest", "train", "lookahead", "download")
 _READ_BY = {
     "strategies": _RUNNERS,
@@ -67,12 +65,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The libraries make many lasting objects, and sweeping them is a tenth of a cached run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if is_program := argv is None:
-        descriptions.wanted = words[0] in _DESCRIBERS
     try:
         require_unix()
         with secrets_withheld(), _giving_up() if words[0] == "check" else nullcontext():
-            _run(_parser(words[0]).parse_args(words), is_program)
+            _run(_parser(words[0]).parse_args(words), is_program=argv is None)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (PennantError, OSError) as error:

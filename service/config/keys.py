@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic.fields import FieldInfo
 
+from pennant.strategy.descriptions import descriptions
 from pennant.strategy.errors import PennantError
 from pennant.strategy.exits import Exit
 from pennant.strategy.reading import BUILT_IN, DEFAULTS, STRAIGHT, option_key
@@ -164,20 +165,28 @@ def _explain(kind: type[BaseModel], problem: Mapping[str, Any], prefix: str) -> 
     return f"{key} {message}" + (f", not {shown}" if len(shown) <= 24 else "") + advice
 
 
-def _keys(kind: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
-    """A group's fields by dotted key."""
-    found: dict[str, FieldInfo] = {}
+def _keys(kind: type[BaseModel], prefix: str = "") -> dict[str, tuple[type[BaseModel], str]]:
+    """A group's fields by dotted key: the model that has each, and its name there."""
+    found: dict[str, tuple[type[BaseModel], str]] = {}
     for name, field in kind.model_fields.items():
-        is_group = isinstance(field.default, BaseModel)
-        found |= (
-            _keys(type(field.default), f"{prefix}{name}.") if is_group else {prefix + name: field}
-        )
+        if isinstance(field.default, BaseModel):
+            found |= _keys(type(field.default), f"{prefix}{name}.")
+        else:
+            found[prefix + name] = kind, name
     return found
 
 
-FIELDS = _keys(Settings) | {
-    option_key(kind, "exit" if issubclass(kind, Exit) else "rule", name): field
+_PLACES = _keys(Settings) | {
+    option_key(kind, "exit" if issubclass(kind, Exit) else "rule", name): (kind, name)
     for kind in BUILT_IN
-    for name, field in kind.model_fields.items()
+    for name in kind.model_fields
 }
+FIELDS = {key: kind.model_fields[name] for key, (kind, name) in _PLACES.items()}
 """Every key that a strategy of built-in parts can have."""
+
+
+@cache
+def description(key: str) -> str:
+    """What one of the `FIELDS` is for."""
+    kind, name = _PLACES[key]
+    return descriptions(kind)[name]

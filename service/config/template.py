@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from pennant.service.config.keys import FIELDS
+from pennant.service.config.keys import FIELDS, description
 from pennant.service.config.schema import BRAKE, SHARED, Config, StrategyEntry
 from pennant.service.config.unread import differing, made, settings_or_defaults
+from pennant.strategy.descriptions import descriptions
 from pennant.strategy.forecasting.spo import Spo
 from pennant.strategy.reading import option_key, values_of, within
 from pennant.strategy.settings import Settings
@@ -31,10 +32,10 @@ def render_config(config: Config) -> str:
     """The whole file. With no `default_strategy` given, that line is left as a comment."""
     blocks, explained = [HEADER.rstrip()], set[str]()
     for name, value in config.model_dump(mode="json").items():
-        section, comments = getattr(config, name), {name: Config.model_fields[name].description}
+        section, comments = getattr(config, name), {name: descriptions(Config)[name]}
         if isinstance(section, BaseModel):
-            fields = type(section).model_fields.items()
-            comments = {name: section.__doc__} | {f"{name}.{n}": f.description for n, f in fields}
+            fields = descriptions(type(section)).items()
+            comments = {name: section.__doc__ or ""} | {f"{name}.{n}": text for n, text in fields}
         if name == "strategies":
             blocks.append("\n".join([*_comment(comments[name], 0), "strategies:"]))
             names = sorted(
@@ -57,14 +58,13 @@ def _strategy(config: Config, name: str, explained: set[str]) -> Iterator[str]:
     )
     own, typed = flattened(entry.model_extra or {}), values_of(settings)
     differs = differing(settings, settings_or_defaults(config.with_own(name, {}), name), own)
-    comments = _SECTIONS | {key: field.description for key, field in FIELDS.items()}
-    comments |= {key: field.description for key, field in StrategyEntry.model_fields.items()}
+    comments = _SECTIONS | {key: description(key) for key in FIELDS} | descriptions(StrategyEntry)
     comments["spo"], shown = Spo.__doc__, {}
     if strategy:
         typed |= strategy.values
         for section, part in (("rule", strategy.rule), ("exit", strategy.exit)):
-            for option, field in type(part).model_fields.items():
-                comments[option_key(type(part), section, option)] = field.description
+            for option, text in descriptions(type(part)).items():
+                comments[option_key(type(part), section, option)] = text
         differs -= {*config.inherited.get(name, ())} - strategy.reads
         own = {k: v for k, v in own.items() if k in differs or k in strategy.reads}
         if name in config.shipped and not entry.like:

@@ -12,7 +12,6 @@ from threading import Lock, Thread
 from typing import Any, NoReturn
 
 from pennant.service.systems import keep_freed_memory
-from pennant.strategy import descriptions
 
 
 def work(niceness: int, descriptor: int) -> NoReturn:
@@ -75,5 +74,4 @@ def _portable(error: Exception) -> Exception:
 
 
 if __name__ == "__main__":
-    descriptions.wanted = False
     work(*map(int, sys.argv[2:]))

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, computed_field, with_config
 
+from pennant.strategy.descriptions import describe_fields
 from pennant.strategy.wording import apart
 
 Needs = Literal["above", "below", "at least", "at most"]
@@ -13,7 +14,7 @@ YES_NO = "yes/no"
 SERVICE, DROPPED = "service", "dropped"
 
 
-@with_config(ConfigDict(use_attribute_docstrings=True))
+@with_config(ConfigDict(json_schema_extra=describe_fields))
 @dataclass(frozen=True)
 class Check:
     """One condition for a buy: `value` must be `needs` the `limit`."""

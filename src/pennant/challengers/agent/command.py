@@ -15,6 +15,7 @@ from pennant.data import open_store
 from pennant.service.config.keys import checked
 from pennant.service.config.schema import Config
 from pennant.service.progress import chatter_to_stderr, progress_bar
+from pennant.strategy.descriptions import descriptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
     for name, field in reversed(Options.model_fields.items()):
-        flag, story = f"--{name.replace('_', '-')}", field.description
+        flag, story = f"--{name.replace('_', '-')}", descriptions(Options)[name]
         if field.default is False:
             parser.add_argument(flag, action="store_true", help=story)
         elif field.default == ():
