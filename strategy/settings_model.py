@@ -53,7 +53,7 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by dotted key. The caps are one setting, since users choose their keys."""
     flat: dict[str, Any] = {}
     for name, value in values.items():
-        if isinstance(value, Mapping) and value and name not in (*WHOLE, "caps"):
+        if isinstance(value, dict) and value and name not in (*WHOLE, "caps"):
             flat |= flattened(value, f"{prefix}{name}.")
         else:
             flat[prefix + name] = value

@@ -160,12 +160,12 @@ class ConfigSource:
         for key, reason in service_unread(config).items():
             section, name = key.split(".")
             group = getattr(config, section)
-            usual = checked(type(group), {}), checked(Config, {section: written.get(section)})
-            value = getattr(group, name)
-            is_new = key in given and value != getattr(getattr(usual[1], section), name)
-            if is_new and key in ("feed.reorder_window", "store.keep_ticks"):
-                raise PennantError(f"{key} would change nothing: {reason}")
-            if value not in (getattr(usual[0], name), FORMER_DEFAULTS.get(key, ...)):
+            value, usual = getattr(group, name), getattr(checked(type(group), {}), name)
+            if key in given and key in ("feed.reorder_window", "store.keep_ticks"):
+                saved = getattr(checked(Config, {section: written.get(section)}), section)
+                if value != getattr(saved, name):
+                    raise PennantError(f"{key} would change nothing: {reason}")
+            if value not in (usual, FORMER_DEFAULTS.get(key, ...)):
                 yield f"{key} changes nothing: {reason}"
         for key in given:
             is_own = within(key, Settings.model_fields) and not within(key, ["data.bar", *SHARED])
@@ -182,7 +182,11 @@ class ConfigSource:
     ) -> Iterator[str]:
         """Warn of the file's keys that a strategy does not read, and refuse assigned ones."""
         run, concerned = config.members(asked) or config.enabled, []
+        chosen = upgraded(written, config.feed.perpetual).chosen
         for name in config.strategies:
+            entry = flattened((written.get("strategies") or {}).get(name) or {})
+            if not (entry or chosen or named.get(name)):
+                continue
             if name not in run and has_plugins(config.settings_of(name)):
                 continue
             if not (strategy := made(config, name, self.rule if name in run else None)):
@@ -193,7 +197,6 @@ class ConfigSource:
             )
             if refused := [unread[key] for key in sorted(new) if not switched_off(strategy, key)]:
                 raise PennantError("; ".join(refused))
-            entry = flattened((written.get("strategies") or {}).get(name) or {})
             unread |= own_unread(config, strategy, entry, config.with_own(name, {}))
             yield from unread.values()
             if name in (run if asked else config.capital or run):
@@ -202,7 +205,7 @@ class ConfigSource:
             is_own = (key in flattened(before.written(name)) for name in run)
             if value != DEFAULTS[key] and run and all(is_own):
                 yield f"{key} changes nothing: each strategy that is run has its own"
-        yield from top_level_warning(upgraded(written, config.feed.perpetual).chosen, concerned)
+        yield from top_level_warning(chosen, concerned)
 
     def _not_run(
         self,

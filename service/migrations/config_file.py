@@ -74,8 +74,7 @@ def upgraded(values: Mapping[str, Any], perpetual: bool = False) -> Upgraded:
     if isinstance(universe := top.get("universe"), Mapping) and "exclude" in universe:
         top["universe"] = dict(universe)
         rest["universe"] = {"exclude": top["universe"].pop("exclude")}
-    settings, written = checked_settings(top), flattened(top)
-    changed = departures(settings)
+    changed, written = departures(checked_settings(top)) if top else {}, flattened(top)
     typed = {key: DEFAULTS[key] for key in written if DEFAULTS.get(key, {}) != {}} | changed
     moved = changed | {key: typed[key] for key in _MEANT_WHEN_WRITTEN if key in typed}
     inherited: dict[str, set[str]] = {}
@@ -87,7 +86,7 @@ def upgraded(values: Mapping[str, Any], perpetual: bool = False) -> Upgraded:
                     continue  # No file of that layout had it.
                 if _has_a_generated_brake(name, own, rest):
                     own = merged(own, {BRAKE: "default"})
-                taken = _taken(moved, merged(_HAD_THEIR_OWN.get(name, {}), own))
+                taken = moved and _taken(moved, merged(_HAD_THEIR_OWN.get(name, {}), own))
                 strategies[name] = merged(merged({}, taken), own)
                 inherited[name] = set() if name == THRESHOLD else set(taken)
         rest = _with_own_ranges(rest | {"strategies": strategies})

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+import scipy
 
 from pennant.strategy.gates import gates_of
 from pennant.strategy.gates.cooldown import Cooldown
@@ -45,7 +45,7 @@ def failed(checks):
 
 def test_a_record_has_students_statistics_and_its_present_drawdown():
     returns = [0.5, -0.25, 0.2, 0.1]
-    record, test = Record.of(closed(returns)), stats.ttest_1samp(returns, 0)
+    record, test = Record.of(closed(returns)), scipy.stats.ttest_1samp(returns, 0)
     assert (record.trades, record.net_mean) == (4, pytest.approx(0.1375))
     assert record.t_statistic == pytest.approx(test.statistic)
     assert record.interval == pytest.approx(tuple(test.confidence_interval()))

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
+import scipy
 
 from pennant.strategy.results.model_tally import SkillTally
 from tests.strategy.markets import at, candles, market_of, settings_with, told
@@ -36,6 +36,8 @@ def test_scores_equal_the_textbooks_on_labels_that_end_within_the_range():
         for score, pair in [(skill.model, model), (skill.volatility_rule, rule)]:
             said = targets(pair)[name].astype(np.float32)
             assert score.r2 == pytest.approx(1 - np.mean((said - outcome) ** 2) / outcome.var())
-            assert score.rank_correlation == pytest.approx(spearmanr(said, outcome).statistic)
+            assert score.rank_correlation == pytest.approx(
+                scipy.stats.spearmanr(said, outcome).statistic
+            )
             top = np.argsort(said, kind="stable")[-20:]
             assert score.calibration[-1] == pytest.approx((said[top].mean(), outcome[top].mean()))
