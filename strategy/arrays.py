@@ -22,7 +22,7 @@ def grid(start: int, end: int, step: int) -> Ints:
     return start + np.arange(len(range(start, end, step)), dtype=np.int64) * step
 
 
-def trailing(values: Floats, width: int, combine: np.ufunc = np.add) -> Floats:
+def trailing(values: NDArray[Any], width: int, combine: np.ufunc = np.add) -> Floats:
     """Combine each full window of `width` rows. The result is `width - 1` rows shorter."""
     rows = len(values) - width + 1
     result, span, used = None, 1, 0
@@ -43,7 +43,8 @@ def trailing_mean(values: Floats, width: int) -> Floats:
     missing = np.isnan(values)
     if not missing.any():
         return trailing(values, width) / width
-    return ratio(trailing(np.where(missing, 0, values), width), trailing(1.0 - missing, width))
+    counts = trailing((~missing).astype(np.int32), width)
+    return ratio(trailing(np.where(missing, 0, values), width), counts)
 
 
 def mean_of_known(arrays: Sequence[Floats]) -> Floats:
@@ -54,6 +55,11 @@ def mean_of_known(arrays: Sequence[Floats]) -> Floats:
         total += np.where(known, values, 0)
         count += known
     return ratio(total, count)
+
+
+def at_cells(table: Floats, cells: Ints) -> Floats:
+    """What a table by bar and coin holds at these flat places. A mask is several times slower."""
+    return table.reshape(-1, *table.shape[2:]).take(cells, axis=0)
 
 
 def any_known(values: Floats) -> bool:
@@ -83,7 +89,8 @@ def carry_forward(values: Floats, limit: int) -> Floats:
     edges = np.flatnonzero(padded[:, 1:] != padded[:, :-1])
     columns, starts = np.divmod(edges[::2], len(values) + 1)
     lengths = np.minimum(edges[1::2] - edges[::2], limit) * (starts > 0)
-    rows = np.arange(lengths.sum()) + np.repeat(starts + lengths - lengths.cumsum(), lengths)
-    filled = values.copy()
-    filled[rows, np.repeat(columns, lengths)] = np.repeat(values[starts - 1, columns], lengths)
-    return filled
+    filled, width = values.flatten(), values.shape[1]
+    above = (starts - 1) * width + columns
+    firsts = (above + (1 + lengths - lengths.cumsum()) * width).repeat(lengths)
+    filled[firsts + np.arange(len(firsts)) * width] = filled[above].repeat(lengths)
+    return filled.reshape(values.shape)

@@ -7,7 +7,7 @@ from math import gcd
 
 import numpy as np
 
-from pennant.strategy.arrays import Bools, Floats, Ints
+from pennant.strategy.arrays import Bools, Floats, Ints, at_cells
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.forecasts import LEVELS, FitInfo, Forecasts
 from pennant.strategy.forecasting.labels import LABELS, label_lookahead, labels
@@ -118,7 +118,7 @@ class SkillTally:
             return
         cells = np.flatnonzero(scored)
         tables = outcome, forecasts.values, forecasts.baseline
-        pairs = np.stack([table.reshape(-1, 2).take(cells, axis=0) for table in tables])
+        pairs = np.stack([at_cells(table, cells) for table in tables])
         rows = np.stack([pairs[..., 0], pairs[..., 1], pairs[..., 0] - pairs[..., 1]], axis=-1)
         times = times[cells // len(market.symbols)]
         self._rows += rows.shape[1]
