@@ -45,7 +45,7 @@ class Ridge:
 
     def predict(self, values: Floats) -> Floats:
         """Predict along the last axis, keeping the others."""
-        scores = np.ascontiguousarray(_scores(values[..., self.columns], self.centre, self.spread))
+        scores = _scores(values.take(self.columns, axis=-1), self.centre, self.spread)
         # Not a matrix product, whose rounding would depend on how many rows are asked for at once.
         sums = [(scores * beta).sum(axis=-1) for beta in self.beta.T]
         return np.asarray(np.stack(sums, axis=-1) + self.intercept)
@@ -53,8 +53,10 @@ class Ridge:
 
 def _scores(values: Floats, centre: Floats, spread: Floats) -> Floats:
     """What is missing counts as average."""
-    scores = np.clip((values - centre) / spread, -_CLIP, _CLIP)
-    return np.where(np.isnan(scores), 0, scores)
+    scores = values - centre
+    scores /= spread
+    scores[np.isnan(scores)] = 0
+    return scores.clip(-_CLIP, _CLIP, out=scores)
 
 
 @dataclass(frozen=True)

@@ -129,12 +129,14 @@ def _order_flow(frame: _Frame) -> Table:
 def _season(market: Market, settings: Settings, frame: _Frame, start: int, end: int) -> Table:
     """How the coming horizon compared with the hours before it, at this time on earlier days."""
     ahead = market.count(min(settings.model.horizon, DAY))
-    span = start - _SEASON_DAYS * DAY, end - DAY + ahead * market.bar
+    # The days before the market began would add nothing.
+    held = min(max((end + ahead * market.bar - market.first) // DAY, 1), _SEASON_DAYS)
+    span = start - held * DAY, end - DAY + ahead * market.bar
     close = market.prices(*span, settings.data.stale_after, frame.before)
     ranges, rows = _ranges(market.between(*span, frame.before), close), len(frame.close) + ahead
-    days = [ranges[day * frame.before :][:rows] for day in reversed(range(_SEASON_DAYS))]
+    days = [ranges[day * frame.before :][:rows] for day in reversed(range(held))]
     table = {}
-    for name, alike in {"daily": days, "weekly": days[6::7]}.items():
+    for name, alike in {"daily": days, "weekly": days[6::7] or [days[0] * np.nan]}.items():
         typical = mean_of_known(alike)
         behind = [frame.mean(typical[:-ahead], span) for span in _SPANS[1:]]
         coming = frame.mean(typical, ahead * market.bar)

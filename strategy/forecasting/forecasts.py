@@ -66,8 +66,8 @@ class Forecasts:
         return {"max_up": self.values[..., 0], "max_drop": self.values[..., 1], **self.outputs}
 
     def between(self, start: int, end: int) -> Forecasts:
-        rows = slice(*np.searchsorted(self.times, [start, end]))
-        used = set(np.unique(self.fit_times[rows]).tolist())
+        due = self.fit_times[rows := slice(*self.times.searchsorted((start, end)))]
+        used = {*due[:1].tolist(), *due[1:][due[1:] != due[:-1]].tolist()}
         return Forecasts(
             symbols=self.symbols,
             fits=tuple(fit for fit in self.fits if fit.time in used),

@@ -37,18 +37,19 @@ def _labels(market: Market, settings: Settings, start: int, end: int) -> tuple[F
 
     highest = trailing(ahead["high"][1:], horizon, np.fmax)[:rows]
     lowest = trailing(ahead["low"][1:], horizon, np.fmin)[:rows]
-    values = np.stack([np.fmax(highest / price - 1, 0), np.fmax(1 - lowest / price, 0)], axis=-1)
+    moves = np.fmax(highest / price - 1, 0), np.fmax(1 - lowest / price, 0)
 
     wait = rows_since(ahead.traded[::-1])[::-1]
     # A silent bar is in an outage if its coin is stale by the last bar before the next trade.
     last_silent = np.minimum(np.arange(len(ahead))[:, None] + wait - 1, len(ahead) - 1)
     turns_stale = np.isnan(np.take_along_axis(prices, np.maximum(last_silent, 0), axis=0))
     outage = (wait > 0) & (turns_stale | (wait >= stale))
-    spoiled = trailing(outage.astype(float), horizon + 1, np.maximum)[:rows] > 0
+    spoiled = trailing(outage, horizon + 1, np.logical_or)[:rows] > 0
 
     final_wait = np.minimum(wait[horizon : horizon + rows], stale)
     known = ahead.times[:rows, None] + (horizon + final_wait) * market.bar
-    return np.where(spoiled[..., None], np.nan, values), np.where(spoiled, NEVER, known)
+    moves[0][spoiled], moves[1][spoiled], known[spoiled] = np.nan, np.nan, NEVER
+    return np.stack(moves, axis=-1), known
 
 
 def label_lookahead(settings: Settings) -> int:

@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from pennant.strategy.arrays import Bools, Floats, Ints
+from pennant.strategy.arrays import Bools, Floats, Ints, at_cells
 from pennant.strategy.forecasting.features import Features
 from pennant.strategy.forecasting.forecaster import FittedModel
 from pennant.strategy.forecasting.forecasts import LEVELS
@@ -45,7 +45,7 @@ class Scales:
         found[new] = self._found[old]
         missing = wanted & np.isnan(found[..., 0])
         asked = replace(features, sigma=np.where(missing, features.sigma, np.nan))
-        found[missing] = self.model.predict(asked)[..., :2][missing]
+        np.copyto(found, self.model.predict(asked)[..., :2], where=missing[..., None])
         self._times, self._found = times, found
         return found
 
@@ -53,14 +53,14 @@ class Scales:
 def learn_multiples(known: TrainingSet, scales_of: Scales) -> list[list[float]] | None:
     """For each label, a multiple at each of `LEVELS`. None with too few rows."""
     # Thinned by whole bars, with a step that visits every hour of the day.
-    step = next(n for n in count(int(known.usable.sum()) // _MOST_ROWS + 1) if n % 2 and n % 3)
-    features, usable = known.features[::step], known.usable[::step]
-    if usable.sum() < _FEWEST_ROWS:
+    step = next(n for n in count(int(known.counts.sum()) // _MOST_ROWS + 1) if n % 2 and n % 3)
+    if np.count_nonzero(usable := known.usable[::step]) < _FEWEST_ROWS:
         return None
-    scales = scales_of(known.times[::step], features, usable)
-    usable = usable & (scales > 0).all(axis=-1)
-    if usable.sum() < _FEWEST_ROWS:
+    scales = scales_of(known.times[::step], known.features[::step], usable)
+    cells = np.flatnonzero(usable & (scales[..., 0] > 0) & (scales[..., 1] > 0))
+    if len(cells) < _FEWEST_ROWS:
         return None
-    ratios = known.labels[::step][usable] / scales[usable]
+    ratios = at_cells(known.labels[::step], cells) / at_cells(scales, cells)
+    ratios.sort(axis=0)  # It is quicker than the partition that it spares.
     multiples: list[list[float]] = np.quantile(ratios, LEVELS, axis=0, method="weibull").T.tolist()
     return multiples

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from pennant.strategy.arrays import Floats, ratio, trailing, trailing_mean
+from pennant.strategy.arrays import Floats, at_cells, ratio, trailing, trailing_mean
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting import trees
 from pennant.strategy.forecasting.blend import Blend, BlendForecaster
@@ -26,12 +26,11 @@ class SwingModel:
     importance: Mapping[str, float]
 
     def predict(self, features: Features) -> Floats:
-        wanted = features.sigma > 0
-        found = np.full((*wanted.shape, 2), np.nan)
-        if len(rows := features.values[wanted]):
-            sigmas = np.maximum(self.blend.predict(rows), _LEAST)
-            found[wanted] = sigmas * features.sigma[wanted][:, None]
-        return found
+        found = np.full((features.sigma.size, 2), np.nan)
+        if len(wanted := np.flatnonzero(features.sigma > 0)):
+            sigmas = np.maximum(self.blend.predict(at_cells(features.values, wanted)), _LEAST)
+            found[wanted] = sigmas * at_cells(features.sigma, wanted)[:, None]
+        return found.reshape(*features.sigma.shape, 2)
 
 
 class SwingForecaster(BlendForecaster):

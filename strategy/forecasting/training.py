@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pennant.strategy.arrays import Bools, Floats, Ints, grid
+from pennant.strategy.arrays import Bools, Floats, Ints, at_cells, grid
 from pennant.strategy.data.market import Market
 from pennant.strategy.forecasting.features import Features
-from pennant.strategy.forecasting.labels import label_lookahead, labels
+from pennant.strategy.forecasting.labels import NEVER, label_lookahead, labels
 from pennant.strategy.settings import Settings
 from pennant.strategy.times import DAY, ceil, floor
 
@@ -42,7 +42,7 @@ class TrainingSet:
     @cached_property
     def counts(self) -> Floats:
         """How many usable rows each coin has."""
-        return np.array([np.count_nonzero(coin) for coin in self.usable.T], float)
+        return _counts(self.usable)
 
     @property
     def history(self) -> int:
@@ -51,18 +51,20 @@ class TrainingSet:
 
     def sample(self, settings: Settings) -> tuple[Ints, Ints]:
         """The bar and the coin of each row of `table`."""
-        bars, coins = np.nonzero(self.usable)
-        kept = np.linspace(0, len(bars) - 1, min(len(bars), settings.model.max_rows), dtype=int)
-        return bars[kept], coins[kept]
+        return np.divmod(self._cells(settings), self.usable.shape[1])
 
     def table(self, settings: Settings) -> tuple[Floats, Floats, Floats]:
         """Rows of all coins together: features, labels in units of sigma, and weights."""
-        rows = self.sample(settings)
-        sigma = self.features.sigma[rows]
-        targets = np.minimum(self.labels[rows] / sigma[:, None], settings.model.label_clip)
+        cells, clip = self._cells(settings), settings.model.label_clip
+        sigma = at_cells(self.features.sigma, cells)
+        targets = np.minimum(at_cells(self.labels, cells) / sigma[:, None], clip)
         # An error costs more when the market is moving, so those rows count for more.
         weights = np.sqrt(sigma)
-        return self.features.values[rows], targets, weights / weights.mean()
+        return at_cells(self.features.values, cells), targets, weights / weights.mean()
+
+    def _cells(self, settings: Settings) -> Ints:
+        cells, most = np.flatnonzero(self.usable), settings.model.max_rows
+        return cells[np.linspace(0, len(cells) - 1, min(len(cells), most), dtype=int)]
 
 
 class FeatureCache:
@@ -80,7 +82,7 @@ class FeatureCache:
         self.settings, self._saved = settings, saved
         self._market, self._make, self._keep, self._every = market, make, keep, every
         self._length = chunk_length(market.bar)
-        self._chunks: dict[int, tuple[Ints, Floats, Floats, Floats, Ints]] = {}
+        self._chunks: dict[int, Arrays] = {}
         self._names: tuple[str, ...] = ()
         self._outputs: dict[tuple[object, int], Floats] = {}
 
@@ -89,31 +91,22 @@ class FeatureCache:
 
         Only the coins that are in the universe at `time` count, and only their current series.
         """
-        start, length = time - (window or self.settings.model.window), self._length
-        oldest = floor(time - self._keep, length)
-        self._chunks = {first: rows for first, rows in self._chunks.items() if first >= oldest}
-        parts = []
-        earliest = min(max(start, self._market.first), time)
-        for first in range(floor(earliest, length), time + 1, length):
-            columns = self._chunk(first)
-            rows = slice(*np.searchsorted(columns[0], [start, time], side="right"))
-            parts.append([column[rows] for column in columns])
-        times, values, sigma, outcome, known = map(np.concatenate, zip(*parts, strict=True))
-        usable = (known <= time) & (sigma > 0) & self._market.in_universe(time)
-        for begins, coin in self._market.breaks:
-            if begins <= time:
-                usable[times < begins, coin] = False
-        for label in np.moveaxis(outcome, -1, 0):
-            label[~usable] = np.nan
-        features = Features(self._names, values, sigma)
+        times, usable, joined = self._window(time, window or self.settings.model.window)
+        outcome, unusable = joined("labels"), ~usable
+        outcome[..., 0][unusable] = outcome[..., 1][unusable] = np.nan
+        features = Features(self._names, joined("values"), joined("sigma"))
         return TrainingSet(times, features, outcome, usable, self._every * self._market.bar)
+
+    def counts_at(self, time: int, window: int) -> Floats:
+        """`known_at(time, window).counts`, without the copying."""
+        return _counts(self._window(time, window)[1])
 
     def outputs(self, model: Callable[[Floats], Floats], known: TrainingSet) -> Floats:
         """`model(known.features.values)`. Windows overlap, so a chunk's is kept for the next."""
         times, length, before = known.times, self._length, self._outputs
         self._outputs, parts = {}, []
         for first in range(floor(int(times[0]), length), int(times[-1]) + 1, length):
-            rows, values, *_ = self._chunk(first)
+            rows, values = self._chunk(first)["times"], self._chunk(first)["values"]
             found = before.get((model, first))
             self._outputs[model, first] = found = model(values) if found is None else found
             parts.append(found[(times[0] <= rows) & (rows <= times[-1])])
@@ -129,7 +122,29 @@ class FeatureCache:
         self._chunks = {first: rows for first, rows in self._chunks.items() if first <= settled}
         self._market, self._outputs = market, {}
 
-    def _chunk(self, first: int) -> tuple[Ints, Floats, Floats, Floats, Ints]:
+    def _window(self, time: int, window: int) -> tuple[Ints, Bools, Callable[[str], NDArray[Any]]]:
+        """Its times, its usable rows, and a function that copies out any of its columns."""
+        start, length, market = time - window, self._length, self._market
+        oldest = floor(time - self._keep, length)
+        self._chunks = {first: rows for first, rows in self._chunks.items() if first >= oldest}
+        earliest = min(max(start, market.first), time)
+        chunks = [self._chunk(first) for first in range(floor(earliest, length), time + 1, length)]
+        low = chunks[0]["times"].searchsorted(start, "right")
+        high = chunks[-1]["times"].searchsorted(time, "right")
+
+        def joined(column: str) -> NDArray[Any]:
+            parts = [*(chunk[column] for chunk in chunks[:-1]), chunks[-1][column][:high]]
+            return np.concatenate([parts[0][low:], *parts[1:]])
+
+        times, usable = joined("times"), joined("known") <= time
+        if market.members is not None:
+            usable &= market.in_universe(time)
+        for begins, coin in market.breaks:
+            if begins <= time:
+                usable[times < begins, coin] = False
+        return times, usable, joined
+
+    def _chunk(self, first: int) -> Arrays:
         if first not in self._chunks:
             market, end = self._market, first + self._length
             features = self._make(market, first, end)
@@ -138,6 +153,11 @@ class FeatureCache:
             # The sample moves along each day, so that every minute of the hour is seen.
             rows = (times % DAY // market.bar + times // DAY) % self._every == 0
             self._names = features.names
-            columns = times, features.values, features.sigma, outcome, known
-            self._chunks[first] = tuple(column[rows] for column in columns)
+            table: dict[str, Any] = {"times": times, "values": features.values, "labels": outcome}
+            table |= {"sigma": features.sigma, "known": np.where(features.sigma > 0, known, NEVER)}
+            self._chunks[first] = {name: column[rows] for name, column in table.items()}
         return self._chunks[first]
+
+
+def _counts(usable: Bools) -> Floats:
+    return np.array([np.count_nonzero(coin) for coin in usable.T], float)

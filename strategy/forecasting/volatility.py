@@ -29,10 +29,11 @@ class VolatilityRule:
 
     @classmethod
     def learn(cls, known: TrainingSet) -> "VolatilityRule":
-        # A label at a time, since NumPy is slow to broadcast along so short an axis.
-        labels, unit = np.moveaxis(known.labels, -1, 0), known.features.sigma
-        scaled = np.stack([np.where(known.usable, one / unit, 0) for one in labels], axis=-1)
-        return cls(ratio(scaled.sum(axis=0), known.counts[:, None]))
+        # A label at a time, since NumPy is slow to broadcast or `sum` with so short an axis.
+        labels, unit, scaled = known.labels, known.features.sigma, np.zeros(known.labels.shape)
+        for label in range(2):
+            np.divide(labels[..., label], unit, out=scaled[..., label], where=known.usable)
+        return cls(ratio(np.einsum("bcl->cl", scaled), known.counts[:, None]))
 
     def predict(self, features: Features) -> Floats:
         return features.sigma[..., None] * self.multiples
