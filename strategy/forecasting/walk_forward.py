@@ -164,11 +164,10 @@ class WalkForward:
 
     def _refit(self, time: int, shown: tuple[str, ...]) -> Refit | None:
         settings, model, bar = self._settings, self._settings.model, self._settings.data.bar
-        window = ratio_window(settings)
-        week = recent = self._plain.known_at(time, window)
-        if (counted := min(model.window, max(window, 2 * model.min_history))) != window:
-            recent = self._plain.known_at(time, counted)
-        ready = recent.counts >= max(1, model.min_history // bar)
+        week = self._plain.known_at(time, window := ratio_window(settings))
+        counted = min(model.window, max(window, 2 * model.min_history))
+        counts = week.counts if counted == window else self._plain.counts_at(time, counted)
+        ready = counts >= max(1, model.min_history // bar)
         if not ready.any() or (fitted := self._fit(time)) is None:
             return None
         spo = None
@@ -250,40 +249,49 @@ def _predict_into(
     times, forecaster = found.times, forecaster_of(settings)
     due = (times - settings.model.delay) // settings.model.refit * settings.model.refit
     make, fits, offset = FeatureSet(forecaster, settings), [], 0
-    chunk = plain = None
-    for refit in refits:
-        low, high = np.searchsorted(due, [refit.fit.time, refit.fit.time + 1])
-        if low == high:
-            continue
+    chunk, plain, length, needed = None, None, chunk_length(market.bar), set(due.tolist())
+
+    def call(refit: Refit) -> tuple[int, int]:
+        """Refits that share a model ask it at once, if it is known to forecast each row apart."""
+        since = refit.fit.time - int(due[0])
+        return since // length, id(refit.model) if forecaster.built_in else since
+
+    for _, group in groupby((refit for refit in refits if refit.fit.time in needed), call):
+        alike = list(group)
+        low, high = due.searchsorted((alike[0].fit.time, alike[-1].fit.time + 1))
         if chunk is None or high > offset + len(chunk.sigma):
             offset, first = low, int(times[low])
-            span = market, first, min(int(times[-1]) + 1, first + chunk_length(market.bar))
+            span = market, first, min(int(times[-1]) + 1, first + length)
             chunk = make(*span, members_only=True)
             if forecaster.has_own_sigma:
                 plain = FeatureSet(VolatilityForecaster(), settings)(*span, members_only=True)
-        rows, in_chunk = slice(low, high), slice(low - offset, high - offset)
-        features = chunk[in_chunk].select(refit.feature_names)
-        unknown = ~refit.ready | np.isnan(features.sigma)
-        for begins, coin in market.breaks:
-            if begins > refit.fit.time:
-                unknown[times[rows] >= begins, coin] = True
+        features = chunk[low - offset : high - offset].select(alike[0].feature_names)
+        unit = plain[low - offset : high - offset] if plain else features
+        unknown = np.ones(features.sigma.shape, bool)
+        for refit in alike:
+            begin, end = due.searchsorted((refit.fit.time, refit.fit.time + 1))
+            rows, own = slice(begin, end), slice(begin - low, end - low)
+            unknown[own] = ~refit.ready | np.isnan(sigma := features.sigma[own])
+            for begins, coin in market.breaks:
+                if begins > refit.fit.time:
+                    unknown[own][times[rows] >= begins, coin] = True
+            found.baseline[rows, coins] = refit.baseline.predict(unit[own])
+            found.sigma[rows, coins], found.fit_times[rows] = sigma, refit.fit.time
+            if market.members is not None:
+                # Whether any other coin has features here depends on the months to come.
+                members = market.between(int(times[begin]), int(times[end - 1]) + 1).universe_rows()
+                found.sigma[rows][~(members | market.in_universe(refit.fit.time))] = np.nan
+            if refit.spo:
+                found.spo_cost[rows, coins] = refit.spo.predict(features[own])
+            fits.append(refit.fit)
         with _blame(forecaster, settings):
             wanted = replace(features, sigma=np.where(unknown, np.nan, features.sigma))
-            said = refit.model.predict(wanted)
+            said = alike[0].model.predict(wanted)
             forecast = np.maximum(said[..., :2], 0)
             unknown |= ~np.isfinite(forecast).all(axis=-1)
-            found.values[rows, coins] = np.where(unknown[..., None], np.nan, forecast)
+            found.values[low:high, coins] = np.where(unknown[..., None], np.nan, forecast)
             for index, output in enumerate(found.outputs.values(), 2):
-                output[rows, coins] = np.where(unknown, np.nan, said[..., index])
-        found.baseline[rows, coins] = refit.baseline.predict(plain[in_chunk] if plain else features)
-        found.sigma[rows, coins], found.fit_times[rows] = features.sigma, refit.fit.time
-        if market.members is not None:
-            # Whether any other coin has features here depends on the months to come.
-            members = market.between(int(times[low]), int(times[high - 1]) + 1).universe_rows()
-            found.sigma[rows][~(members | market.in_universe(refit.fit.time))] = np.nan
-        if refit.spo:
-            found.spo_cost[rows, coins] = refit.spo.predict(features)
-        fits.append(refit.fit)
+                output[low:high, coins] = np.where(unknown, np.nan, said[..., index])
     return fits
 
 

@@ -1,6 +1,10 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
+from pennant.strategy.forecasting.features import pooled_features
+from pennant.strategy.forecasting.forecaster import Forecaster
 from pennant.strategy.forecasting.forecasts import Forecasts
 from pennant.strategy.forecasting.models import FORECASTERS
 from pennant.strategy.forecasting.walk_forward import (
@@ -17,6 +21,7 @@ from tests.strategy.markets import (
     T0,
     assert_same_forecasts,
     at,
+    code_of,
     instants,
     market_of,
     settings_with,
@@ -63,6 +68,44 @@ def test_forecasts_made_as_the_bars_arrive_equal_those_made_in_bulk(weeks, recip
         for t in range(start, end, MINUTE)
     ]
     assert_same_forecasts(Forecasts.join(rows), forecast(weeks, settings, start, end))
+
+
+def test_refits_that_share_a_model_forecast_together_what_they_do_apart():
+    frames, settings = walk(9), settings_with({"model.recipe": "swing"})
+    frames["B"] = without(frames["B"], T0, at(250))
+    market, start, end = market_of(frames), at(370), at(530)
+    refits = list(WalkForward(market, settings).fits(fit_times(settings, start, end)))
+    assert refits[0].model is refits[2].model
+    assert refits[0].ready.tolist() != refits[2].ready.tolist()
+    hours = pairwise([start, at(422), at(482), end])
+    apart = [predict(market, settings, refits, *hour) for hour in hours]
+    assert_same_forecasts(Forecasts.join(apart), predict(market, settings, refits, start, end))
+
+
+def test_a_users_model_is_asked_about_one_refit_at_a_time():
+    rows = []
+
+    class Counter(Forecaster):
+        importance: dict = {}  # noqa: RUF012
+
+        def build(self, history, time):
+            return self
+
+        def predict(self, features):
+            rows.append(len(features.sigma))
+            return np.ones((*features.sigma.shape, 2))
+
+    settings = settings_with({"model.recipe": "counter"}).with_code(code_of(counter=Counter))
+    forecast(market_of(walk(6)), settings, at(182), at(302))
+    assert rows == [60, 60]
+
+
+@pytest.mark.parametrize("days", [0.5, 1.02, 7.5])
+def test_silence_before_a_young_market_changes_no_feature(weeks, days):
+    first, span = T0 - int(days * DAY), (settings_with(), at(-60), T0)
+    young = weeks.between(first, T0)
+    padded = young.between(first - 20 * DAY, T0)
+    np.testing.assert_array_equal(*(pooled_features(one, *span).values for one in (young, padded)))
 
 
 def test_a_fit_takes_effect_after_the_delay():
