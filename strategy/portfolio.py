@@ -4,8 +4,8 @@ minimise  linear·w + wᵀ·risk·w    subject to  0 ≤ w ≤ upper,  Σw = tot
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +49,8 @@ class Limits:
     constraints: Sequence["cvxpy.Constraint"] = ()
     signs: Floats | float = 1.0
     """For the problem, whose weights are never negative: -1 for each coin that is short."""
+    _answers: dict[tuple[bytes, ...], Any] = field(default_factory=dict, repr=False, compare=False)
+    """What cvxpy has said of these constraints. At a close, several books often ask the same."""
 
     @property
     def room(self) -> Floats:
@@ -61,11 +63,19 @@ class Limits:
         whole[coins] = weights
         excess = np.maximum(self.groups @ np.abs(whole) - self.room, 0).sum()
         if self.held is not None:
-            excess += _distance(self.base + self.exposure * whole, self.held, self.constraints)
+            shares = self.base + self.exposure * whole
+            excess += self.once(partial(_distance, shares, self.held, self.constraints), shares)
         return 0.0 if excess <= TOLERANCE else float(np.nan_to_num(excess, nan=1))
 
     def caps_only(self) -> "Limits":
         return replace(self, held=None, constraints=())
+
+    def once(self, ask: Callable[[], Any], *terms: Any) -> Any:
+        """The answer, which must depend on these terms, the exposure and the constraints alone."""
+        terms = *terms, self.exposure, [one.id for one in self.constraints]
+        if (key := tuple(np.asarray(term).tobytes() for term in terms)) not in self._answers:
+            self._answers[key] = ask()
+        return self._answers[key]
 
 
 def semi_covariance(returns: Floats, benchmark: float) -> Floats:
@@ -245,7 +255,9 @@ def _minimise_within(
     """Drops dust by solving again without it, since rescaling the rest could break a limit."""
     capped = (limits.groups[:, coins], limits.room) if len(limits.caps) else ()
     if limits.constraints:
-        weights = _by_clarabel([linear, risk, upper, total, *capped], invested, limits, coins)
+        given = [linear, risk, upper, total, *capped]
+        ask = partial(_by_clarabel, given, invested, limits, coins)
+        weights = limits.once(ask, *given, invested, coins, limits.base, limits.signs).copy()
     else:
         weights = _minimise(linear, risk, upper, total, invested, *capped)
     kept = weights >= _DUST

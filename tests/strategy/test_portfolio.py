@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import cvxpy
@@ -135,3 +136,19 @@ def test_weights_within_limits_agree_with_an_independent_solver(norm):
         linear, risk = problem(seed, 6)
         expected = by_slsqp(linear, risk, 1, others)
         np.testing.assert_allclose(solve(linear, risk, 1, (limits, coins)), expected, atol=5e-4)
+
+
+def test_limits_that_are_asked_again_answer_as_new_ones_do():
+    held = cvxpy.Variable(2)
+    own = held, [held[0] <= 0.3, held[1] >= -0.1]
+    limits = Limits(np.zeros((0, 2)), np.zeros(0), 1, np.zeros(2), *own)
+    for wanted, change, expected in [
+        ([0.5, 0.2], {}, [0.3, 0.2]),
+        ([0.5, 0.25], {}, [0.3, 0.25]),
+        ([0.5, -0.2], {}, [0.3, -0.1]),
+        ([0.5, 0.2], {"base": np.array([0.1, 0])}, [0.2, 0.2]),
+        ([0.5, 0.2], {"exposure": 2}, [0.15, 0.2]),
+        ([0.5, 0.2], {"constraints": [held <= 0.1]}, [0.1, 0.1]),
+    ] * 2:
+        found = nearest(np.array(wanted), np.ones(2), replace(limits, **change))
+        assert found == pytest.approx(expected, abs=1e-4)
