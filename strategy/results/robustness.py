@@ -31,10 +31,10 @@ def robustness(
     draws, year = _blocks(len(daily)), periods_a_year(DAY)
     estimate = alpha = beta = None
     if (value := sharpe(daily, DAY)) is not None:
-        estimate = _estimate(value, sharpe_of_rows(daily[draws]) * year**0.5)
+        estimate = _estimate(value, sharpe_of_rows(drawn := daily.take(draws)) * year**0.5)
         if btc is not None and np.ptp(market := excess_returns(btc, track.times, DAY, cash)[0]):
             intercept, slope = _regress(daily[None], market[None])
-            alpha = _estimate(intercept[0] * year, _regress(daily[draws], market[draws])[0] * year)
+            alpha = _estimate(intercept[0] * year, _regress(drawn, market.take(draws))[0] * year)
             beta = slope[0]
     returns = np.sort(period_returns(track.equity, track.times, DAY)[0])
     return Robustness(
@@ -49,8 +49,9 @@ def robustness(
 def _blocks(days: int) -> Ints:
     """Resampled runs of days, so that calm and wild spells stay together."""
     length = round(1.5 * days ** (1 / 3))
-    starts = np.random.default_rng(0).integers(days, size=(_RESAMPLES, -(-days // length), 1))
-    return np.asarray((starts + np.arange(length)).reshape(_RESAMPLES, -1)[:, :days] % days)
+    starts = np.random.default_rng(0).integers(days, size=(_RESAMPLES, -(-days // length)))
+    runs = (np.arange(days)[:, None] + np.arange(length)) % days
+    return np.asarray(runs.take(starts, axis=0).reshape(_RESAMPLES, -1)[:, :days])
 
 
 def _regress(returns: Floats, market: Floats) -> tuple[Floats, Floats]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -160,17 +161,12 @@ class Track:
         return pd.DataFrame(columns)
 
     def fills_frame(self) -> pd.DataFrame:
-        types = dict.fromkeys(("time", "position_id"), "int64")
-        types |= dict.fromkeys(("price", "units", "fee"), "float64")
-        types |= dict.fromkeys(("strategy", "symbol", "side"), "str")
-        frame = pd.DataFrame(self.fills, columns=Fill._fields).astype(types).loc[:, :"fee"]
-        return frame.assign(time=timestamps(frame["time"].to_numpy()))
+        types = {"strategy": "str", "position_id": "int64", "symbol": "str", "side": "str"}
+        return _frame(self.fills, types | dict.fromkeys(("price", "units", "fee"), "float64"))
 
     def cash_flows_frame(self) -> pd.DataFrame:
-        types = {"time": "int64", "amount": "float64"}
-        types |= dict.fromkeys(("strategy", "symbol", "kind"), "str")
-        frame = pd.DataFrame(self.cash_flows, columns=CashFlow._fields).astype(types)
-        return frame.loc[:, :"amount"].assign(time=timestamps(frame["time"].to_numpy()))
+        types = dict.fromkeys(("strategy", "symbol", "kind"), "str")
+        return _frame(self.cash_flows, types | {"amount": "float64"})
 
     def _flowed_by(self, closes: Ints) -> Floats:
         """The sum of the cash flows up to each of these closes, which follow those of last time."""
@@ -204,3 +200,10 @@ class Track:
                 self.trades.append(event)
             elif isinstance(event, Signal) and event.effect == "close":
                 self._sells[event.position_id] = event
+
+
+def _frame(events: Sequence[Fill] | Sequence[CashFlow], types: dict[str, str]) -> pd.DataFrame:
+    columns: dict[str, Any] = {"time": timestamps(np.array([one.time for one in events], np.int64))}
+    for name, kind in types.items():
+        columns[name] = pd.Series(list(map(attrgetter(name), events)), dtype=kind)
+    return pd.DataFrame(columns)
