@@ -11,6 +11,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -29,6 +30,7 @@ from pennant.strategy.settings import Settings
 _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = sha256().digest_size
 _WEIGHTS_BYTES = 500_000_000
+_version = lru_cache(maxsize=1)(version)
 
 
 class Cache:
@@ -156,7 +158,7 @@ def _checksum(key: str, body: bytes) -> bytes:
 def kept_problems(data_folder: Path, megabytes: int) -> Iterator[None]:
     """Load what earlier runs compiled, and afterwards save what this one has added."""
     cache = Cache(data_folder / "cache", megabytes * 1_000_000, ".problems")
-    key = sha256((STRATEGY_CODE + version("cvxpy")).encode()).hexdigest()
+    key = sha256((STRATEGY_CODE + _version("cvxpy")).encode()).hexdigest()
     saved = io.BytesIO(body := cache.read(key) or b"")
     shapes = set()
     while saved.tell() < len(body):

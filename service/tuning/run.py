@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from pennant.service.backtests.run import Workbench
 from pennant.service.config.ranges import Changes, split_key
 from pennant.service.config.schema import Config
+from pennant.service.forecasts.cache import kept_problems
 from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
 from pennant.service.tuning.findings import Candidate, Searched, Trial, TuneResult
@@ -43,7 +44,8 @@ def run_tuning(
     quota = study.quota
     with open_records(store.root / "tuning.sqlite", study) as records:
         # These go first: they fill the cache on every core, for the trials to share.
-        searched = outcome_of(study, config.compute, study.scored({}), progress)
+        with kept_problems(store.root, config.compute.cache_megabytes):
+            searched = outcome_of(study, config.compute, study.scored({}), progress)
         current, before, usual = _hold_out(study, {}, searched, progress)
         with closing(open_pool(study, tune, config.compute)) as pool:
             refusals = search(study, tune, pool, records, progress)
