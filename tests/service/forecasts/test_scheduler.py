@@ -65,6 +65,16 @@ def test_a_range_may_overhang_both_ends_of_the_data(tmp_path, short_batches):
     assert_same(forecasts(store, day(-5), day(11)), in_one_go(store, day(-5), day(11)))
 
 
+def test_a_fit_that_is_made_while_an_earlier_block_has_none_is_kept_for_its_own(store):
+    market, run = (
+        load_market(store, SYMBOLS, BAR, 0, day(2)),
+        blocks.covering(QUICK, day(-1), day(1)),
+    )
+    fitted = [found.fits for _, found in fit_blocks(market, QUICK, run, fingerprint.STRATEGY_CODE)]
+    assert not fitted[0]
+    assert sum(fitted, ()) == forecast(market, QUICK, run[0].start, run[-1].end).fits != ()
+
+
 def test_worker_processes_give_the_same_forecasts_with_progress_at_every_block(
     store, short_batches, fitted
 ):
