@@ -40,8 +40,7 @@ def trailing(values: NDArray[Any], width: int, combine: np.ufunc = np.add) -> Fl
 
 def trailing_mean(values: Floats, width: int) -> Floats:
     """The mean of what is not NaN in each full window; NaN if nothing is."""
-    missing = np.isnan(values)
-    if not missing.any():
+    if not (missing := np.isnan(values)).any():
         return trailing(values, width) / width
     counts = trailing((~missing).astype(np.int32), width)
     return ratio(trailing(np.where(missing, 0, values), width), counts)

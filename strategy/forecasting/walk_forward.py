@@ -207,7 +207,8 @@ class WalkForward:
             if self._scales is None or self._scales.model is not model:
                 self._scales = Scales(model)
             known = (self._plain if closely else self._history).known_at(time, window)
-            return learn_multiples(known, self._scales)
+            with _blame(self._forecaster, settings):
+                return learn_multiples(known, self._scales)
 
         due = calibration_time(settings, time)
         if base and self._multiples[0] != (due := due if closely else max(due, rebuilt)):

@@ -16,6 +16,7 @@ from pennant.strategy.forecasting.walk_forward import (
     history_start,
     predict,
 )
+from pennant.strategy.plugins.plugin import PluginError
 from pennant.strategy.times import DAY, MINUTE
 from tests.strategy.markets import (
     T0,
@@ -98,6 +99,21 @@ def test_a_users_model_is_asked_about_one_refit_at_a_time():
     settings = settings_with({"model.recipe": "counter"}).with_code(code_of(counter=Counter))
     forecast(market_of(walk(6)), settings, at(182), at(302))
     assert rows == [60, 60]
+
+
+def test_a_users_model_is_blamed_if_it_fails_while_its_quantiles_are_learned():
+    class Faulty(Forecaster):
+        fits_closely = False
+
+        def build(self, history, time):
+            return self
+
+        def predict(self, features):
+            return 1 / 0
+
+    settings = settings_with({"model.recipe": "faulty"}).with_code(code_of(faulty=Faulty))
+    with pytest.raises(PluginError, match="the forecaster faulty"):
+        WalkForward(market_of(walk(4)), settings).fit(at(180))
 
 
 @pytest.mark.parametrize("days", [0.5, 1.02, 7.5])
