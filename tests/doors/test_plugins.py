@@ -72,9 +72,9 @@ def test_an_edit_to_the_source_or_to_what_it_imports_misses_the_cache(store):
     Path("own.py").write_text(Path("own.py").read_text().replace("mean()", "max()"))
     assert not forecasts().equals(first)
     Path("own_scale.py").write_text("SCALE = 2")
-    forecasts()
+    edited = forecasts()
     assert cached(store) == 3 * blocks
-    assert not forecasts(**{"model.options.alpha": 1e6}).equals(first)
+    assert not forecasts(**{"model.options.alpha": 1e6}).equals(edited)
 
 
 def test_workers_and_a_cluster_run_the_source_that_they_are_sent(store):
