@@ -20,7 +20,7 @@ _FEW_BARS, _BARS_AHEAD, _MOST_BARS = 6, 96, 2048
 _FEW_TICKS, _MOST_TICKS = 6, 4096
 
 
-@dataclass
+@dataclass(slots=True)
 class _Notes:
     """What following a position has shown so far."""
 
@@ -40,7 +40,7 @@ class _Notes:
         if not (finer := self.clean.inside(tape, close)):
             return False
         market = finer.market
-        stop = min(close, until - until % market.bar)
+        stop = close if close <= until else until - until % market.bar
         if stop <= clock or clock % market.bar:
             return False
         if position.lines.has_levels:
@@ -62,7 +62,8 @@ def _note_close(position: Position, close: int, bar: int) -> None:
     assert position.entry_time is not None
     watch, prices = position.watch, position.last_prices
     now = position.return_at(prices)
-    watch.peak = max(watch.peak, now)
+    if now > watch.peak:
+        watch.peak = now
     if on_path((close - position.entry_time) // bar):
         watch.path.append((close, position.gross_return_at(prices) if position.resized else now))
 
@@ -76,7 +77,7 @@ def follow(position: Position, tape: Tape, until: int, proceeds: Proceeds) -> li
         notes = tape.notes[id(position)] = _Notes(position, position.watch.clock, clean)
     if notes.run and notes.run.advance(until) and position.watch.clock >= until:
         return []
-    if notes.skip_clean(tape, until) and position.watch.clock >= until:
+    if tape.shorter and notes.skip_clean(tape, until) and position.watch.clock >= until:
         return []
     follower = _Follower(position, tape, proceeds, notes)
     follower.read(tape, until)
@@ -115,8 +116,8 @@ class _Follower:
     def _read_bar(self, tape: Tape, stop: int, close: int) -> bool | None:
         """Whether it was read from candles, and not ticks. None if that is as far as it can go."""
         position, watch, symbols = self._position, self._watch, self._symbols
-        clean = self._notes.clean.inside(tape, close) if tape is self._tape else None
-        if finer := clean or tape.finer(symbols, close):
+        clean = tape.shorter and tape is self._tape and self._notes.clean.inside(tape, close)
+        if finer := clean or (tape.shorter and tape.finer(symbols, close)):
             self.read(finer, stop)
             ended = watch.clock < stop or position.closed_at is not None
             return None if ended else bool(clean) or finer.is_candle(symbols, close)

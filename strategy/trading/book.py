@@ -23,7 +23,7 @@ _RUIN = 1e-9
 """What a liquidation leaves. It is not zero, so that returns and weights stay defined."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Book:
     """It is plain data. Several strategies may share one, each with its own positions."""
 
@@ -68,7 +68,7 @@ class Book:
         return replace(
             self,
             positions=[
-                p.copy() if p.strategy == strategy or p.selling else p for p in self.positions
+                p.for_trial() if p.strategy == strategy or p.selling else p for p in self.positions
             ],
             bids={name: one.copy() if name == strategy else one for name, one in self.bids.items()},
             proceeds=dict(self.proceeds),

@@ -74,36 +74,38 @@ class Execution:
         self.check_lines(time, [one.quote.printed for one in self._legs])
 
     def on_candle(self, start: int, close: int, candles: Sequence[Candle | None]) -> None:
-        position, latency = self.position, self._costs.latency
-
-        def inside(time: int) -> int:
-            return min(max(time, start + MILLISECOND), close - MILLISECOND)
-
-        traded = [(leg, bar) for leg, bar in zip(self._legs, candles, strict=True) if bar]
-        for leg, candle in traded:
+        position, latency, traded = self.position, self._costs.latency, []
+        for index, leg in enumerate(self._legs):
+            if not (candle := candles[index]):
+                continue
+            traded.append((leg, candle))
             if candle.step != 1 and leg.quote.restates(candle.step, 2 * start - close, leg.short):
                 leg.quote.last *= candle.step
                 self._restate(leg, candle.step, start + 1)
-            leg.quote.see(close, candle.open, bool(candle.suspect & OPEN), self._is_buying(leg))
+            suspect = candle.suspect & OPEN > 0
+            leg.quote.see(close, candle.open, suspect, suspect and self._is_buying(leg))
         # Sales come first, since they may pay for the buys.
         for opens in (False, True):
             for leg, _ in traded:
                 if not (order := leg.order) or order.opens != opens:
                     continue
-                if close > (ready := max(order.time + latency, order.funded_at + 1)):
-                    self._fill_order(leg, start, max(inside(ready), order.funded_at + 1))
+                ready, funded = order.time + latency, order.funded_at + 1
+                if close > ready and close > funded:
+                    self._fill_order(leg, start, max(_inside(ready, start, close), funded))
         if position.sell:
             if close > (ready := position.sell.time + self._costs.sell_latency):
                 time = max(start, position.sell.time)
-                self._fill_sells(self._believed(candles), time, close, inside(ready))
+                self._fill_sells(self._believed(candles), time, close, _inside(ready, start, close))
         elif position.lines.has_levels and position.entry_time is not None:
             if self.check_lines(start, [leg.quote.worst(leg.short) for leg in self._legs]):
                 if not self._costs.exit_delay:
-                    self._fill_sells(self._believed(candles), start, close, inside(start + latency))
+                    stamp = _inside(start + latency, start, close)
+                    self._fill_sells(self._believed(candles), start, close, stamp)
             elif not self._watch.overdue:
                 self._check_inside(start - position.entry_time, close, candles)
         for leg, candle in traded:
-            leg.quote.see(close, candle.close, bool(candle.suspect & CLOSE), self._is_buying(leg))
+            suspect = candle.suspect & CLOSE > 0
+            leg.quote.see(close, candle.close, suspect, suspect and self._is_buying(leg))
 
     def on_bid(self, close: int, price: float, cash: float, candle: Candle) -> None:
         """Buy at a resting bid. The candle's high came before the fill, and its low after it."""
@@ -244,10 +246,12 @@ class Execution:
         self._fill_sells([True] * len(self._legs), time, time, known - MILLISECOND)
 
     def _fill_sells(self, chosen: Sequence[bool], time: int, known: int, stamp: int) -> None:
-        for leg, sold in zip(self._legs, chosen, strict=True):
-            if sold and leg.units:
+        is_flat = True
+        for index, leg in enumerate(self._legs):
+            if chosen[index] and leg.units:
                 self._close(leg, abs(leg.units), leg.quote.last, stamp)
-        if self.position.closed_at is None and not any(leg.units for leg in self._legs):
+            is_flat = is_flat and not leg.units
+        if is_flat and self.position.closed_at is None:
             self.position.exit_time, self.position.closed_at = time, known
             self._pay(stamp)
 
@@ -256,7 +260,8 @@ class Execution:
         terms, basis = leg.terms(self._costs, price, opens=False, worth=units * price), leg.basis
         leg.close(units, price, terms)
         self._record(stamp, leg, False, terms, units, price, abs(leg.basis) - abs(basis))
-        self._pay(self.fills[-1].time, self.fills[-1].cash)
+        if self._watch.pays_for:
+            self._pay(self.fills[-1].time, self.fills[-1].cash)
 
     def _pay(self, time: int, cash: float = 0.0) -> None:
         """Tell the buys that wait for this position of a sale, or of the end of its selling."""
@@ -294,8 +299,7 @@ class Execution:
 
     def _believed(self, candles: Sequence[Candle | None]) -> list[bool]:
         """Which coins have a price to sell at."""
-        pairs = zip(self._legs, candles, strict=True)
-        return [candle is not None and not leg.quote.doubted for leg, candle in pairs]
+        return [bool(candles[i]) and not leg.quote.doubted for i, leg in enumerate(self._legs)]
 
     def _is_buying(self, leg: Leg) -> bool:
         return (leg.order.opens if leg.order else not leg.entry) != leg.short
@@ -304,3 +308,8 @@ class Execution:
         lines = self.position.lines
         trailing = lines.at(age, self._watch.peak)[1] > lines.at(age, -1e9)[1]
         return "trailing_stop" if trailing else "stop_loss"
+
+
+def _inside(time: int, start: int, close: int) -> int:
+    """The nearest time that is inside the bar, and not on its edge."""
+    return min(max(time, start + MILLISECOND), close - MILLISECOND)

@@ -24,7 +24,7 @@ _KEPT_WHILE_HELD, _KEPT_ONCE_CLOSED = 30 * DAY, DAY
 """A payment that is published later than this is not charged."""
 
 
-@dataclass
+@dataclass(slots=True)
 class HeldLeg:
     """One coin of one position, since the last payment that it was charged."""
 
@@ -87,13 +87,15 @@ def _charge(one: HeldLeg, position: Position | None, tape: Tape, until: int) -> 
             dict[int, float | None](),
         )
     times, rates, prices = noted
-    for row in range(bisect_right(times, one.held[0][0]), bisect_right(times, until)):
-        time = times[row]
+    leg = position.legs[coins.index(symbol)] if position else None
+    for row in range(bisect_right(times, one.held[0][0]), len(times)):
+        if (time := times[row]) > until:
+            break
         if row not in prices:  # Several accounts ask in turn.
             prices[row] = _price(tape, coins, symbol, time)
         if amount := -rates[row] * one.restart(time, prices[row]):
-            if position:
-                position.legs[coins.index(symbol)].funding += amount
+            if leg:
+                leg.funding += amount
             flows.append(CashFlow(time, one.strategy, symbol, "funding", amount, one.position_id))
     return flows
 

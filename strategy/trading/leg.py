@@ -8,7 +8,7 @@ from pennant.strategy.trading.costs import MOST_IMPACT, Terms, buying, selling
 from pennant.strategy.trading.quote import Quote
 
 
-@dataclass
+@dataclass(slots=True)
 class Order:
     """A market order to stake `cash`, or to close `units`. Even a short's are positive."""
 
@@ -38,7 +38,7 @@ class LostOrder(NamedTuple):
     cause: Literal["no_cash", "no_trade", "suspect_price"]
 
 
-@dataclass
+@dataclass(slots=True)
 class Leg:
     """A short's weight, units and basis are negative."""
 

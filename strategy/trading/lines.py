@@ -73,4 +73,4 @@ class Lines:
     def scaled(self, factor: float) -> "Lines":
         levels = {"take_profit": self.take_profit, "stop_loss": self.stop_loss}
         changes: dict[str, Any] = {name: x * factor for name, x in levels.items() if x is not None}
-        return replace(self, **changes)
+        return replace(self, **changes) if changes else self

@@ -40,8 +40,8 @@ def is_safe(
         spare = MAINTENANCE_MARGIN + _A_DAYS_COSTS + position.costs.write_off
         for leg in position.legs:
             low, high = ranges[position.strategy].get(leg.symbol, unknown)
-            last, printed = leg.quote.last, leg.quote.printed
-            low, high = min(low, last, printed), max(high, last, printed)
+            if not low <= (last := leg.quote.last) <= high or leg.quote.doubted:
+                low, high = min(low, last, leg.quote.printed), max(high, last, leg.quote.printed)
             most = abs(leg.units) + (leg.order.cash / low if leg.order else 0)
             needed += most * (high - low + high * spare)
     for name, one in bids.items():

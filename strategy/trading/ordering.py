@@ -1,12 +1,16 @@
 """How a book carries out a decision: which orders and bids it places, and with what cash."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from pennant.strategy.trading.bids import RestingBids
 from pennant.strategy.trading.book import Book
 from pennant.strategy.trading.events import BidsPlaced, BidsWithdrawn, Signal
+from pennant.strategy.trading.leg import Leg
 from pennant.strategy.trading.position import Position
 from pennant.strategy.trading.sizing import DUST, NEARLY_ALL, Instruction, fund, opening, resizing
+
+_ORDER = attrgetter("order")
 
 
 def submit(book: Book, instruction: Instruction, capital: float = 1.0) -> None:
@@ -53,11 +57,14 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
     for target in instruction.plan.targets:
         same = held.get(tuple(target), [])
         for position in same[:] if book.account.perpetual else ():
-            if _flips(position, target):
-                book.sell(position, time, "rule")
-                same.remove(position)
+            for leg in position.legs:
+                if leg.sign * target[leg.symbol] < 0:  # It changes sides.
+                    book.sell(position, time, "rule")
+                    same.remove(position)
+                    break
         if not same:
-            opened += filter(None, [opening(target, scale, equity, instruction)])
+            if new := opening(target, scale, equity, instruction):
+                opened.append(new)
             continue
         weights = [share * scale for share in target.values()]
         for position in same:
@@ -70,10 +77,10 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
                 book.sell(position, time, "rule")
             elif _resize(position, target, own, equity, instruction):
                 resized.append((position, own))
-    ordered = [*(one for one in before if one.sell), *(one for one, _ in resized), *opened]
-    instruction.update_impact([leg for position in ordered for leg in position.legs])
-    if opened or resized:
-        _fund(book, [*(position for position, _ in resized), *opened], instruction, equity)
+    legs = [leg for one, _ in resized for leg in one.legs] + [x for p in opened for x in p.legs]
+    instruction.update_impact([leg for one in before if one.sell for leg in one.legs] + legs)
+    if legs:
+        _fund(book, legs, instruction, equity)
     for position, weights in resized:
         _record_resize(book, position, weights, time, equity)
     for position in opened:
@@ -94,38 +101,36 @@ def _resize(
     if not any(orders := resizing(position, weights, equity, instruction)):
         return False
     # An order that was replaced at every close would never outlast a long latency.
-    busy = position.watch.overdue or any(leg.order for leg in position.legs)
-    if busy or position.entry_time is None:
+    if position.watch.overdue or position.entry_time is None or any(map(_ORDER, position.legs)):
         return False
-    adds = any(order and order.opens for order in orders)
-    if adds and instruction.may_open and not instruction.may_open(target):
+    may_open = instruction.may_open
+    if may_open and any(order and order.opens for order in orders) and not may_open(target):
         orders = [order if order and not order.opens else None for order in orders]
-    for leg, order in zip(position.legs, orders, strict=True):
-        leg.order = order
+    for index, leg in enumerate(position.legs):
+        leg.order = orders[index]
     return any(orders)
 
 
 def _record_resize(
     book: Book, position: Position, weights: list[float], time: int, equity: float
 ) -> None:
-    if not (ordered := [(x, w) for x, w in zip(position.legs, weights, strict=True) if x.order]):
+    if not any(map(_ORDER, legs := position.legs)):
         return
-    if not any(x.weight for x in position.legs if not x.order) and not any(w for _, w in ordered):
+    if not any(weights := [weights[i] if x.order else x.weight for i, x in enumerate(legs)]):
         book.sell(position, time, "rule")  # It may open nothing, and keeps nothing.
         return
-    for leg, weight in ordered:
-        leg.weight = weight
+    for index, leg in enumerate(legs):
+        leg.weight = weights[index]
     if bids := book.bids.get(position.strategy):
         bids.opened = {s: one for s, one in bids.opened.items() if one != position.id}
     if book.announces:
         book.events.append(Signal.to_resize(position, time, "rule", equity))
 
 
-def _fund(book: Book, positions: list[Position], instruction: Instruction, equity: float) -> None:
+def _fund(book: Book, legs: list[Leg], instruction: Instruction, equity: float) -> None:
     """Give this decision's buys the cash that is free. They wait for its sales if need be."""
-    legs = [leg for position in positions for leg in position.legs]
     orders, free = [x.order for x in legs if x.order and x.order.awaited], book.free_cash
-    time, wanted = instruction.time, sum(order.awaited for order in orders)
+    time, wanted = instruction.time, sum([order.awaited for order in orders])
     lacking = wanted * (1 - DUST) > free
     if lacking and instruction.dropped and free + _being_sold(book) < NEARLY_ALL * wanted:
         buys = (leg.symbol for leg in legs if leg.order and leg.order.awaited)
@@ -160,8 +165,3 @@ def _await_sales(book: Book, time: int) -> bool:
             p.watch.pays_for, found = time, True
             book.proceeds.setdefault(time, (0.0, time))
     return found
-
-
-def _flips(position: Position, target: Mapping[str, float]) -> bool:
-    """Whether the target has any of the position's coins on the other side."""
-    return any(leg.sign * target[leg.symbol] < 0 for leg in position.legs)

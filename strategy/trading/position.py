@@ -40,7 +40,7 @@ class SellSignal:
     """The same after costs, but before funding, which the book charges only afterwards."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Watch:
     """How far a position has been followed."""
 
@@ -57,7 +57,7 @@ class Watch:
     """While it is selling: the time of a decision whose buys wait for that cash."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Position:
     strategy: str
     id: int
@@ -85,11 +85,18 @@ class Position:
 
     def copy(self) -> "Position":
         """A copy that can be followed on without changing this one."""
-        copy = _shallow(self)
-        copy.legs, copy.watch = [_shallow(leg) for leg in self.legs], _shallow(self.watch)
+        copy = self.for_trial()
         for leg in copy.legs:
-            leg.quote, leg.order = _shallow(leg.quote), leg.order and _shallow(leg.order)
+            leg.quote = _shallow(leg.quote)
         copy.watch.path = self.watch.path[:]
+        return copy
+
+    def for_trial(self) -> "Position":
+        """A copy that can be given orders. It shares the quotes and the path."""
+        copy = _shallow(self)
+        copy.legs, copy.watch = [*map(_shallow, self.legs)], _shallow(self.watch)
+        for leg in copy.legs:
+            leg.order = leg.order and _shallow(leg.order)
         return copy
 
     @property
@@ -121,7 +128,7 @@ class Position:
     @property
     def committed(self) -> float:
         """The cash in what it holds, and on order."""
-        return sum(abs(leg.basis) + (leg.order.cash if leg.order else 0) for leg in self.legs)
+        return sum([abs(leg.basis) + (leg.order.cash if leg.order else 0) for leg in self.legs])
 
     @property
     def reason(self) -> Reason:
@@ -137,13 +144,13 @@ class Position:
     @property
     def net_return(self) -> float:
         """The same after funding and costs, those of closing what is still held included."""
-        gains = (leg.net_if_closed(self.costs) for leg in self.legs)
+        gains = [leg.net_if_closed(self.costs) for leg in self.legs]
         return sum(gains) / self.stake if self.stake else 0.0
 
     @property
     def funding_return(self) -> float:
         """The part of `net_return` that is funding."""
-        return sum(leg.funding for leg in self.legs) / self.stake if self.stake else 0.0
+        return sum([leg.funding for leg in self.legs]) / self.stake if self.stake else 0.0
 
     def gross_return_at(self, prices: Sequence[Any]) -> Any:
         """The whole trade's gross return, with what is held counted at these prices."""

@@ -11,7 +11,7 @@ SMALL_RATIO = math.exp(SMALL_MOVE)
 _WORST_GAP = 1.2
 
 
-@dataclass
+@dataclass(slots=True)
 class Quote:
     last: float
     """The latest price that is believed."""
@@ -31,8 +31,7 @@ class Quote:
         return (max if short else min)(self.printed, self.last)
 
     def see(self, close: int, price: float, suspect: bool, buying: bool) -> None:
-        worse_by = price / self.last if buying else self.last / price
-        if suspect and not 1 <= worse_by <= _WORST_GAP:
+        if suspect and not 1 <= (price / self.last if buying else self.last / price) <= _WORST_GAP:
             self.doubted = price
         else:
             self.last, self.doubted, self.believed_at = price, None, close
