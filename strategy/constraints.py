@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pennant.strategy.arrays import Bools, Floats, ratio
+from pennant.strategy.arrays import Bools, Floats
 from pennant.strategy.errors import PennantError
 from pennant.strategy.plugins.plan import Plan
 from pennant.strategy.plugins.plugin import Adviser, Caller, PluginError
@@ -94,13 +94,14 @@ class Limiter:
         self._symbols, self._limits, self._instruction = view.symbols, view.limits, instruction
         self._columns = [instruction.symbols.index(symbol) for symbol in view.symbols]
         self._held: Positions = {}
+        equity = book.equity
         for position in book.held(instruction.strategy):
-            shares = self._over_coins(Holding.of(position, book.equity).weights)
+            shares = self._over_coins(Holding.of(position, equity).weights)
             shares /= capital * self._limits.exposure
             self._held[position.symbols] = self._held.get(position.symbols, 0) + shares
         resting = book.bids.get(instruction.strategy)
         cash = dict(zip(resting.symbols, resting.cash, strict=True)) if resting else {}
-        self._resting = self._over_coins(cash) / (capital * book.equity)
+        self._resting = self._over_coins(cash) / (capital * equity)
 
     def fit(self) -> Plan:
         """The plan with its final targets, to which no band applies, and with its bids cut to fit.
@@ -115,7 +116,7 @@ class Limiter:
         try:
             final = self._trade(goals, limits, self._total(named) != 0)
             base = limits.exposure * self._total(self._held | final)
-            allowed = nearest(bids, bids, replace(limits, base=base))
+            allowed = self._nearest(bids, bids, replace(limits, base=base))
         except SolverError:
             added = np.abs(self._total(goals)) - np.abs(self._total(self._held)) + bids
             self._instruction.drop("weight", compress(self._symbols, added > DUST), "infeasible")
@@ -137,19 +138,28 @@ class Limiter:
         One that is within the band of its goal stays, unless it is in the way of a limit.
         """
         wanted, held, band = self._total(goals), self._held, self._instruction.settings.sizing.band
-        scale = ratio(nearest(wanted, np.where(may_grow, 1, np.abs(wanted)), limits), wanted)
-        goals = {key: goal * np.nan_to_num(scale, nan=1) for key, goal in goals.items()}
+        allowed = self._nearest(wanted, np.where(may_grow, 1, np.abs(wanted)), limits)
+        scale = np.divide(allowed, wanted, out=np.ones(len(wanted)), where=wanted != 0)
+        goals = {key: goal * scale for key, goal in goals.items()}
         staying = {
             key: now
             for key, now in held.items()
             if goals[key].any() and within_band(goals[key] - now, goals[key], band)
         }
-        excess = limits.excess(self._total(goals | staying))
+        excess = limits.excess(self._total(goals | staying)) if staying else 0.0
         for key in sorted(staying, key=lambda key: -np.abs(goals[key] - held[key]).sum()):
             rest = {other: now for other, now in staying.items() if other != key}
             if excess and (less := limits.excess(self._total(goals | rest))) < excess:
                 staying, excess = rest, less
         return {key: goal for key, goal in goals.items() if excess or key not in staying}
+
+    def _nearest(self, wanted: Floats, upper: Floats, limits: Limits) -> Floats:
+        """The accounts that follow one plan often have the same problem. It is solved once."""
+        figures = np.concatenate([wanted, upper, limits.base]).tobytes()
+        key, notes = (self._symbols, limits.held is None, figures), self._instruction.notes
+        if key not in notes:
+            notes[key] = nearest(wanted, upper, limits)
+        return notes[key]  # type: ignore[no-any-return]
 
     def _bids(self, plan: Plan) -> Floats:
         """The weights of the bids that can rest."""

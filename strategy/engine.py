@@ -22,7 +22,7 @@ from pennant.strategy.constraints import Limiter, limits_of
 from pennant.strategy.data.tape import Tape
 from pennant.strategy.dropped import Dropped, Kind, as_checks
 from pennant.strategy.errors import PennantError
-from pennant.strategy.gates.brake import AccountView, Brake
+from pennant.strategy.gates.brake import Brake
 from pennant.strategy.gates.gate import Gate, ask_gate
 from pennant.strategy.gates.record import Record, ShadowTrade, before_open, closed_within
 from pennant.strategy.illiquidity import illiquidity
@@ -47,6 +47,8 @@ T = TypeVar("T")
 ON_PAPER = -1
 """The order time of a decision that is only for the paper record."""
 _LIQUIDATED = yes_no("solvent", False, "Its account was liquidated", "liquidation", "margin")
+_FLAT = Book()
+"""An account that holds nothing. It is only ever looked at."""
 
 
 @dataclass
@@ -183,7 +185,7 @@ class Engine:
         order_time = order_time or time
         flat_plan, self._awaited, earlier = None, None, len(self.dropped)
         if self.strategy.record_window:
-            flat_plan = _once(lambda: self._ask_rule(market, row, [Book()]))
+            flat_plan = _once(lambda: self._ask_rule(market, row, [_FLAT]))
             self._decide_on_paper(market, row, flat_plan, max(order_time, time))
         if order_time < books.start:
             return None
@@ -220,7 +222,7 @@ class Engine:
 
     def explain(self, market: MarketView, row: int) -> Sequence[Check]:
         """The rule's checks at a row, had nothing been held."""
-        plan = self._ask_rule(market, row, [Book()])
+        plan = self._ask_rule(market, row, [_FLAT])
         return plan.checks if plan else ()
 
     def gate_checks(
@@ -270,8 +272,9 @@ class Engine:
             plan,
             market.symbols,
             market.prices[row],
-            _once(partial(market.half_spreads, row)),
+            partial(market.half_spreads, row),
             lines,
+            {},
             illiquidity=lambda: self._illiquidity(market)[row],
         )
         return self._adjust(instruction) if self._adjust else instruction
@@ -304,8 +307,8 @@ class Engine:
 
     def _following(self) -> list[Book]:
         """The books that trade on the rule's word, with the one that it sees first."""
-        shared = (one.allocator.book for one in self.followers)
-        return [book for book in (self.books.ungated, self.books.published, *shared) if book]
+        books = [self.books.published] + [one.allocator.book for one in self.followers]
+        return [self.books.ungated, *books] if self.books.ungated else books
 
     def _carry_out(
         self, market: MarketView, row: int, plan: Plan, vetoes: Sequence[Check], time: int
@@ -314,9 +317,8 @@ class Engine:
         books, instruction = self.books, self.instruction(market, row, plan, time)
         if self.brake:
             books.peak = max(books.peak, books.published.equity)
-            view = AccountView(market, row, 0, books.published, self.strategy.name)
-            view.drawdown = books.drawdown
-            vetoes = [*vetoes, *self.brake.check(view, {}, ())]
+            if not self.brake.allows(drawdown := books.drawdown):
+                vetoes = [*vetoes, self.brake.at(drawdown)]
         if books.published.liquidated_at:
             vetoes = [*vetoes, _LIQUIDATED]
 
@@ -417,8 +419,8 @@ class Engine:
         if self._unprepared:
             return None
         rule, name, view = self.strategy.rule, self.strategy.name, self.view(market, row, books[0])
-        self._awaited = market.selection(row).awaited or self._awaited
-        if not view.symbols or market.selection(row).awaited:
+        self._awaited = (awaited := market.selection(row).awaited) or self._awaited
+        if not view.symbols or awaited:
             return None
 
         def held() -> list[tuple[str, ...]]:
@@ -462,7 +464,7 @@ class Engine:
             return None
 
     def _context(self, market: MarketView, row: int, position: Position) -> dict[str, list[float]]:
-        view, found = self.view(market, row, Book(), position.weights), {}
+        view, found = self.view(market, row, _FLAT, position.weights), {}
         for name, gate in self.strategy.gates.items():
             try:
                 question = partial(gate.context, view, position.weights)

@@ -43,12 +43,13 @@ class MarketView:
         self.market, self.forecasts, self.settings = market, forecasts, settings
         self.symbols = market.symbols
         self.times: list[int] = forecasts.times.tolist()
+        outputs = forecaster_of(settings).outputs if self.times else ()
         self.columns: dict[str, Floats] = {
             "max_up": forecasts.values[..., 0].astype(float),
             "max_drop": forecasts.values[..., 1].astype(float),
             "sigma": forecasts.sigma,
             "spo_cost": forecasts.spo_cost,
-            **{name: forecasts.output(name) for name in forecaster_of(settings).outputs},
+            **{name: forecasts.output(name) for name in outputs},
         }
         """The forecasts, and any indicators that serve every selection of coins."""
         self.named: Collection[str] = ()
@@ -60,6 +61,7 @@ class MarketView:
         self.series_read: set[str] = set()
         """The side series that the rule, the exit or a gate has asked for."""
         self._risk: tuple[object, Floats] = (None, np.empty(0))
+        self._spreads: tuple[int | None, Floats] = (None, np.zeros(len(self.symbols)))
         self._selected = market
 
     @cached_property
@@ -112,17 +114,19 @@ class MarketView:
             returns = prices[1:] / prices[:-1] - 1
             risk = semi_covariance(returns, self.settings.portfolio.benchmark)
             # A coin that is back from a long silence is taken to be as risky as the worst.
-            unseen = np.flatnonzero(np.isnan(returns).mean(axis=0) > 0.9)
-            risk[unseen, unseen] = risk.diagonal().max(initial=0)
+            if (missing := np.isnan(returns)).any():
+                unseen = np.flatnonzero(missing.mean(axis=0) > 0.9)
+                risk[unseen, unseen] = risk.diagonal().max(initial=0)
             risk.flags.writeable = False
             self._risk = (key, risk)
         return self._risk[1]
 
     def half_spreads(self, row: int) -> Floats:
-        if not self._has_ticks:
-            return np.zeros(len(self.symbols))
-        time, bars = self.times[row], self.market.count(self.settings.costs.spread_window)
-        return half_spread(self.screened(time, bars).between(time, time + 1, bars - 1))
+        if self._has_ticks and self._spreads[0] != row:  # Several accounts ask in turn.
+            time, bars = self.times[row], self.market.count(self.settings.costs.spread_window)
+            window = self.screened(time, bars).between(time, time + 1, bars - 1)
+            self._spreads = row, half_spread(window)
+        return self._spreads[1]
 
     def _select(self, rows: range, coins: Ints) -> Selection:
         return Selection(rows, coins, tuple(self.symbols[coin] for coin in coins.tolist()))
@@ -157,12 +161,14 @@ def half_spread(bars: Market) -> Floats:
     ticked = bars.traded & ~bars.candle
     if not ticked.any():
         return np.zeros(len(bars.symbols))
-    close = bars["close"]
+    close, ask, bid = bars["close"], bars["last_buy"], bars["last_sell"]
     # A lone trade of unknown side is placed by the way it moved the price.
-    moved = np.diff(carry_forward(close, len(bars)), axis=0, prepend=np.nan)
-    unplaced = ticked & np.isnan(bars["last_buy"]) & np.isnan(bars["last_sell"])
-    ask = carry_forward(np.where(unplaced & (moved > 0), close, bars["last_buy"]), len(bars))
-    bid = carry_forward(np.where(unplaced & (moved < 0), close, bars["last_sell"]), len(bars))
+    if (unplaced := ticked & np.isnan(ask) & np.isnan(bid)).any():
+        moved = np.diff(carry_forward(close, len(bars)), axis=0, prepend=np.nan)
+        ask = np.where(unplaced & (moved > 0), close, ask)
+        bid = np.where(unplaced & (moved < 0), close, bid)
+    both = carry_forward(np.concatenate([ask, bid], axis=1), len(bars))
+    ask, bid = both[:, : len(bars.symbols)], both[:, len(bars.symbols) :]
     gaps = np.where(ticked, (ask - bid) / (ask + bid), np.nan)
     seen = np.maximum((~np.isnan(gaps)).sum(axis=0), 1)
     return np.asarray(np.maximum(np.nansum(gaps, axis=0) / seen, 0))

@@ -1,25 +1,15 @@
 """The brake: a gate that stops buys while an account is too far below its peak."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from pennant.strategy.gates.gate import Gate
-from pennant.strategy.gates.record import ShadowTrade
 from pennant.strategy.plugins.checks import Check, check
 from pennant.strategy.risk_settings import at_scale
 from pennant.strategy.settings import Settings
-from pennant.strategy.view import View
 from pennant.strategy.wording import buys
 
 
-class AccountView(View):
-    """The view given to a gate that judges the account itself, and not the paper record."""
-
-    drawdown: float
-    """How far the account's equity is below its peak, as a fraction."""
-
-
-class Brake(Gate):
+@dataclass(frozen=True)
+class Brake:
     """It is asked once at each decision to trade, and needs no ungated book beside it."""
 
     limit: float
@@ -41,13 +31,6 @@ class Brake(Gate):
 
     def allows(self, drawdown: float) -> bool:
         return at_scale(drawdown, self.scale) <= self.limit
-
-    def check(
-        self, view: View, weights: Mapping[str, float], record: Sequence[ShadowTrade]
-    ) -> list[Check]:
-        """Its check is listed only when it fails."""
-        assert isinstance(view, AccountView)
-        return [] if self.allows(view.drawdown) else [self.at(view.drawdown)]
 
     def at(self, drawdown: float) -> Check:
         detail = "How far the equity is below its peak; brake.max_drawdown is the limit"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, count
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from pennant.strategy.arrays import Bools, Floats
 from pennant.strategy.data.anomalies import LOW, OPEN
 from pennant.strategy.data.tape import Candle, Tape
 from pennant.strategy.dropped import Dropped
+from pennant.strategy.plugins.plan import Bids
 from pennant.strategy.settings import CostSettings
 from pennant.strategy.times import floor
 from pennant.strategy.trading.leg import Leg
@@ -46,7 +47,7 @@ class BidTerms(NamedTuple):
     """For the sale of what fills. A resting bid itself has no market impact."""
 
 
-@dataclass
+@dataclass(slots=True)
 class RestingBids:
     """One strategy's bids. Each array has an entry for every one of `symbols`."""
 
@@ -79,13 +80,10 @@ class RestingBids:
         """
         bids, symbols, settings = instruction.plan.bids, instruction.symbols, instruction.settings
         assert bids
-        placed = (np.minimum(bids.prices, bids.weights) > 0) & (instruction.prices > bids.prices)
-        weights, prices = bids.weights, bids.prices
-        if np.count_nonzero(placed) < len(placed):
-            if instruction.dropped:
-                _tell_unplaced(instruction, prices, weights, placed)
-            weights, prices = np.where(placed, weights, 0), np.where(placed, prices, np.nan)
-        if not (wanted := sum(weights.tolist()) * equity * scale):
+        placed, prices, weights, total = _sound(bids, instruction)
+        if instruction.dropped and prices is not bids.prices:
+            _tell_unplaced(instruction, bids.prices, bids.weights, placed)
+        if not (wanted := total * equity * scale):
             return None
         if room < NEARLY_ALL * wanted:
             instruction.drop("bid", compress(symbols, placed), "no_cash")
@@ -158,9 +156,9 @@ class RestingBids:
     def _in(self, tape: Tape, coin: int, through: float, start: int, stop: int) -> Iterator[Touch]:
         symbol, bar = self.symbols[coin], tape.market.bar
         tape = tape.finer((symbol,), floor(start, bar) + bar) or tape
-        bars, ready = tape.market.between(start + 1, stop + 1), self.ready
-        column = bars.symbols.index(symbol)
-        for row in np.flatnonzero(bars["low"][:, column] <= through).tolist():
+        bars, ready, column = tape.market, self.ready, tape.market.symbols.index(symbol)
+        first, end = [max((time - bars.first) // bars.bar + 1, 0) for time in (start, stop)]
+        for row in compress(count(first), (bars["low"][first:end, column] <= through).tolist()):
             close = bars.first + row * bars.bar
             candle = (tape.candles((symbol,), close) or [None])[0]
             if candle and candle.step != 1:
@@ -198,6 +196,19 @@ class RestingBids:
     def _miss(self, close: int, coin: int, cause: str) -> None:
         if self.cash[coin] > DUST * self.terms.equity:
             self.missed.append(Dropped(close, "bid", self.symbols[coin], cause))
+
+
+def _sound(bids: Bids, instruction: Instruction) -> tuple[Bools, Floats, Floats, float]:
+    """Which bids can rest, their prices and weights, and the sum of those."""
+    noted, market, found = instruction.notes.get(Bids, (None, None, None))
+    if noted is not bids or market is not instruction.prices:
+        prices, weights = bids.prices, bids.weights
+        placed = (np.minimum(prices, weights) > 0) & (instruction.prices > prices)
+        if np.count_nonzero(placed) < len(placed):
+            weights, prices = np.where(placed, weights, 0.0), np.where(placed, prices, np.nan)
+        found = placed, prices, weights, sum(weights.tolist())
+        instruction.notes[Bids] = bids, instruction.prices, found
+    return found  # type: ignore[no-any-return]
 
 
 def _tell_unplaced(

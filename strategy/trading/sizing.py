@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pennant.strategy.arrays import Floats
 from pennant.strategy.dropped import Kind
@@ -32,6 +32,8 @@ class Instruction(NamedTuple):
     half_spreads: Callable[[], Floats]
     lines: Callable[[Mapping[str, float]], Lines | None]
     """For a new position of these weights. None if its exit cannot be set, so it is not opened."""
+    notes: dict[object, Any]
+    """What one account has worked out, and the next may need. Its altered copies share them."""
     may_open: Callable[[Mapping[str, float]], bool] | None = None
     """The gates. They are asked only about what would add risk."""
     dropped: Callable[[Kind, str, str], None] | None = None
@@ -45,7 +47,9 @@ class Instruction(NamedTuple):
         """Each coin's market impact on an order worth the account's starting equity, if any."""
         if not (self.illiquidity and (multiple := self.settings.costs.impact)):
             return None
-        return self.illiquidity() * (multiple * math.sqrt(self.settings.account.size))
+        if (factor := multiple * math.sqrt(self.settings.account.size)) not in self.notes:
+            self.notes[factor] = self.illiquidity() * factor
+        return self.notes[factor]  # type: ignore[no-any-return]
 
     def update_impact(self, legs: Sequence[Leg]) -> None:
         """Give the legs today's estimate. A coin with no recent volume keeps its last."""
@@ -87,16 +91,15 @@ def resizing(
     position: Position, weights: Sequence[float], equity: float, instruction: Instruction
 ) -> list[Order | None]:
     """An order for each leg. None of them, while the position is within the band of its target."""
-    legs = position.legs
-    gaps = [
-        abs(w) * equity - abs(x.units) * x.quote.last for x, w in zip(legs, weights, strict=True)
-    ]
+    legs, gaps = position.legs, []
+    for index, leg in enumerate(legs):
+        gaps.append(abs(weights[index]) * equity - abs(leg.units) * leg.quote.last)
     if within_band(gaps, weights, instruction.settings.sizing.band * instruction.banded, equity):
         return []
     orders: list[Order | None] = []
-    for leg, weight, gap in zip(legs, weights, gaps, strict=True):
-        if gap < -DUST * equity:
-            units = min(-gap / leg.quote.last, abs(leg.units)) if weight else abs(leg.units)
+    for index, leg in enumerate(legs):
+        if (gap := gaps[index]) < -DUST * equity:
+            units = min(-gap / leg.quote.last, abs(leg.units)) if weights[index] else abs(leg.units)
             orders.append(Order(instruction.time, units=units))
         elif gap > DUST * equity and _is_fresh(leg.symbol, instruction):
             orders.append(Order(instruction.time, awaited=gap))
