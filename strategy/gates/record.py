@@ -97,12 +97,12 @@ def one_at_a_time(trades: Sequence[ShadowTrade]) -> list[ShadowTrade]:
     for time, group in groupby(sorted(trades, key=by_signal), by_signal):
         if kept and _overlaps(kept[-1].signal_time, kept[-1].closed_at, time):
             continue
-        trade, *others = together = list(group)
-        if others:
+        trade = (together := list(group))[0]
+        if len(together) > 1:
             mean, worst = fmean(t.net_return for t in together), fmean(t.worst for t in together)
             trade = ShadowTrade(max(together).closed_at, time, mean, worst=worst)
         kept.append(trade)
-    return sorted(kept)
+    return sorted(kept, key=attrgetter("closed_at"))
 
 
 def _overlaps(start: int, end: int, later_start: int) -> bool:

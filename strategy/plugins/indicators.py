@@ -177,7 +177,8 @@ def as_table(name: str, found: Any, bars: Bars, flat: bool = True) -> Floats:
     if not flat and np.ndim(found) == 3 and len(found) == len(bars.times):
         return np.where(np.isfinite(found), found, np.nan)
     is_labelled = hasattr(found, "index")
-    if is_labelled and isinstance(found, pd.DataFrame) and set(found.columns) == set(bars.symbols):
+    names = tuple(found.columns.tolist()) if is_labelled and isinstance(found, pd.DataFrame) else ()
+    if names and names != bars.symbols and set(names) == set(bars.symbols):
         found = found[list(bars.symbols)]
     stamped = is_labelled and isinstance(found.index, pd.DatetimeIndex)
     if stamped and len(found) == len(bars.times) and (nanoseconds(found.index) != bars.times).any():
@@ -188,5 +189,6 @@ def as_table(name: str, found: Any, bars: Bars, flat: bool = True) -> Floats:
             f"{name} has the shape {table.shape}; it needs a row for each bar and a column for "
             f"each coin, {shape}, like bars.close"
         )
-    table = np.broadcast_to(table.reshape(shape[0], -1), shape)
+    if table.ndim == 1:
+        table = np.broadcast_to(table[:, None], shape)
     return np.where(np.isfinite(table), table, np.nan)

@@ -130,22 +130,19 @@ def as_plan(
     if not answer.targets:
         return Plan((), bids, answer.checks)
     held, known = set(holdings()), set(symbols)
-    named = [(symbol, target[symbol]) for target in answer.targets for symbol in _coins(target)]
-    for symbol, _ in named:
+    # A target may be a Series, which iterates over its values and not its symbols.
+    keys = [tuple(sorted(target.keys())) for target in answer.targets]
+    named = [symbol for key in keys for symbol in key]
+    for symbol in named:
         if not (symbol in known or may_name(symbol) or any(symbol in key for key in held)):
             raise PennantError(f"{str(symbol)[:40]!r} is not among the coins: {', '.join(symbols)}")
-    shares = iter(checked_weights([_number(w) for _, w in named], [s for s, _ in named], shorts))
-    targets = [{symbol: next(shares) for symbol in _coins(target)} for target in answer.targets]
-    targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
+    weights = [_number(one[s]) for one, key in zip(answer.targets, keys, strict=True) for s in key]
+    shares = iter(checked_weights(weights, named, shorts))
+    targets = [{s: share for s in key if (share := next(shares)) or key in held} for key in keys]
     targets = list(filter(None, targets))
-    if len({tuple(target) for target in targets}) < len(targets):
+    if len(set(map(tuple, targets))) < len(targets):
         raise PennantError("two targets name the same coins")
     return Plan(targets, bids, answer.checks)
-
-
-def _coins(target: Mapping[str, float]) -> list[str]:
-    """A target may be a Series, which iterates over its values and not its symbols."""
-    return sorted(target.keys())
 
 
 def _number(weight: Any) -> float:

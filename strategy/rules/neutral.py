@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from statistics import median
 from typing import ClassVar
 
 import numpy as np
@@ -122,14 +123,16 @@ class Neutral(Rule):
             symbols = [view.symbols[coin] for coin in coins.tolist()]
             held = np.array([now.get(one, 0.0) for one in symbols]) / view.settings.sizing.exposure
             score = _rank(ranking.ranks(signals[:, coins]).sum(axis=0))
-            target = self._limited(score / view["volatility"][coins])
-            moved = held + self.speed * (target - held)
+            target = None
             if self.model:
                 try:
                     target = moved = self._solved(view, coins, score, held)
                 except portfolio.SolverError as error:
                     detail = f"No weights were found, so the plain form's stand in: {error}"
                     checks.append(yes_no("solver", False, detail, "weights"))
+            if target is None:
+                target = self._limited(score / view["volatility"][coins])
+                moved = held + self.speed * (target - held)
             wanted |= zip(symbols, self._traded(held, moved, target).tolist(), strict=True)
         return Plan([{symbol: weight} for symbol, weight in wanted.items()], checks=checks)
 
@@ -186,7 +189,7 @@ def _tilt(ratios: Floats) -> Floats:
     Rises are larger than falls, so without the comparison every short would be the smaller.
     """
     known = ratios > 0
-    return np.sqrt(np.where(known, ratios / np.median(ratios[known] if known.any() else 1), 1))
+    return np.sqrt(np.where(known, ratios / median(ratios[known].tolist() or [1]), 1))
 
 
 def _rank(values: Floats) -> Floats:
