@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -112,14 +113,15 @@ class Parts:
         if not sum(map(len, tables)):
             return {}
         table = _joined(tables)
-        return {name: _array(table[name]) for name in table.column_names}
+        return dict(zip(table.column_names, map(_array, table.columns), strict=True))
 
     def load(
         self, part: Part, start: int = EARLIEST, end: int = LATEST, names: list[str] | None = None
     ) -> pa.Table:
-        start, end = _clamped(start), _clamped(end)
+        source, start, end = self._source(part), _clamped(start), _clamped(end)
         try:
-            with pq.ParquetFile(self._source(part), page_checksum_verification=True) as file:
+            # Buffering ahead is for remote files: it hands each read to another thread.
+            with pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True) as file:
                 groups = map(file.metadata.row_group, range(file.num_row_groups))
                 times = [group.column(0).statistics for group in groups]
                 wanted = [n for n, time in enumerate(times) if time.max >= start and time.min < end]
@@ -129,7 +131,7 @@ class Parts:
                 f"{self.folder / (part.file or '')} is missing or damaged ({error}); "
                 "restore it, or import the data again into another --data folder"
             ) from error
-        first, last = _array(table["time"]).searchsorted([start, end])
+        first, last = _array(table["time"]).searchsorted([start, end]).tolist()
         return table.slice(first, max(0, last - first))
 
     def _source(self, part: Part) -> Path | pa.BufferReader:
@@ -232,10 +234,9 @@ class WritableParts(Parts):
 
     def _swap(self, symbol: str, layer: str, old: list[Part], table: pa.Table) -> None:
         self.drop(old)
-        for piece in _pieces(table):
+        for piece, first, last in _pieces(table):
             file = self._write(symbol, layer, piece) if piece.nbytes > _INLINE_BYTES else None
             content = None if file else _encoded(piece)
-            first, last = piece["time"][0].as_py(), piece["time"][-1].as_py()
             self.db.execute(
                 "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 (symbol, layer, first, last, len(piece), file, content),
@@ -289,23 +290,24 @@ def _column(values: NDArray[Any]) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
-def _pieces(table: pa.Table) -> Iterator[pa.Table]:
-    """Pieces of about equal size, none of which splits an instant."""
+def _pieces(table: pa.Table) -> Iterator[tuple[pa.Table, int, int]]:
+    """Pieces of about equal size that split no instant, each with its first and last time."""
     times = _array(table["time"])
     count = max(1, round(len(times) / _PART_ROWS))
-    starts = np.unique(np.searchsorted(times, times[np.arange(count) * len(times) // count]))
-    for start, end in zip(starts, [*starts[1:], len(times)], strict=True):
-        yield table.slice(start, end - start)
+    starts = {int(times.searchsorted(times[n * len(times) // count])) for n in range(count)}
+    for start, end in pairwise([*sorted(starts), len(times)]):
+        yield table.slice(start, end - start), times.item(start), times.item(end - 1)
 
 
 def _encoded(table: pa.Table) -> memoryview:
-    sink = pa.BufferOutputStream()
-    rising = [name for name in ("time", "id") if name in table.column_names]
+    sink, names = pa.BufferOutputStream(), table.column_names
+    rising = [name for name in ("time", "id") if name in names]
+    schema = pa.schema([field.with_nullable(False) for field in table.schema])
     pq.write_table(
-        table.cast(pa.schema(field.with_nullable(False) for field in table.schema)),
+        pa.Table.from_arrays(table.columns, schema=schema),
         sink,
         row_group_size=_GROUP_TICKS if "id" in rising else _GROUP_BARS,
-        compression={name: "none" if name in _LEFT_RAW else "lz4" for name in table.column_names},
+        compression={name: "none" if name in _LEFT_RAW else "lz4" for name in names},
         use_dictionary=["side", "trades"],
         column_encoding=dict.fromkeys(rising, "DELTA_BINARY_PACKED"),
         write_statistics=["time"],
