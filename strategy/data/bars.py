@@ -11,7 +11,7 @@ spread is estimated. `from_ticks` is false for a candle; what a candle lacks is 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,9 @@ def take(rows: Rows, chosen: Bools | Ints | slice) -> Rows:
 def joined(parts: Sequence[Rows]) -> Rows:
     """One run of rows after another."""
     return {
-        name: np.concatenate([one.get(name, np.full(len(one["time"]), np.nan)) for one in parts])
+        name: np.concatenate(
+            [one[name] if name in one else np.full(len(one["time"]), np.nan) for one in parts]
+        )
         for name in dict.fromkeys(name for one in parts for name in one)
     }
 
@@ -79,15 +81,15 @@ def valid_ticks(ticks: pd.DataFrame | Rows) -> Bools:
     return is_positive(price) & is_positive(size)
 
 
-def real_ticks(ticks: pd.DataFrame | Rows) -> Rows:
-    """The ticks that are real trades, with a default for any side, id or count that is missing."""
-    rows = {name: np.asarray(ticks[name]) for name in TICK_TYPES if name in ticks}
+def real_ticks(ticks: pd.DataFrame | Rows, optional: Collection[str] = _TICK_DEFAULTS) -> Rows:
+    """The ticks that are real trades. What they lack of the `optional` columns gets a default."""
+    rows = {name: np.asarray(ticks[name]) for name in ("price", "size", *optional) if name in ticks}
     rows["time"] = ticks["time"] if isinstance(ticks, dict) else nanoseconds(ticks["time"])
-    for name, default in _TICK_DEFAULTS.items():
+    for name in optional:
         if name not in rows:
-            rows[name] = np.full(len(rows["time"]), default)
+            rows[name] = np.full(len(rows["time"]), _TICK_DEFAULTS[name])
         elif rows[name].dtype.kind == "f":
-            rows[name] = np.nan_to_num(rows[name], nan=default)
+            rows[name] = np.nan_to_num(rows[name], nan=_TICK_DEFAULTS[name])
     return rows if (kept := valid_ticks(rows)).all() else take(rows, kept)
 
 
@@ -99,9 +101,11 @@ def valid_bars(bars: pd.DataFrame | Rows) -> Bools:
 
 def traded(bars: pd.DataFrame | Rows) -> Bools:
     """Which bars saw a trade. Some sources give no volume, so a price that moved is proof too."""
-    high, low, close = (np.asarray(bars[name], float) for name in ("high", "low", "close"))
-    moved = (high > low) | (np.diff(close, prepend=close[:1]) != 0)
-    return np.asarray(moved | (np.asarray(bars["volume"], float) != 0))
+    found: Bools = np.asarray(bars["volume"], float) != 0
+    if not found.all():
+        high, low, close = (np.asarray(bars[name], float) for name in ("high", "low", "close"))
+        found |= (high > low) | (np.diff(close, prepend=close[:1]) != 0)
+    return found
 
 
 def real_bars(rows: Rows) -> Rows:
@@ -118,7 +122,7 @@ def bars_from_ticks(ticks: pd.DataFrame, bar: int) -> pd.DataFrame:
 
 def tick_bars(ticks: pd.DataFrame | Rows, bar: int) -> Rows:
     """A bar for each interval that holds a usable tick. Each depends on its own ticks alone."""
-    rows = real_ticks(ticks)
+    rows = real_ticks(ticks, ("side", "trades"))
     opens, first, last = _groups(rows["time"], bar)
     price, size, side, count = (
         np.asarray(rows[name], float) for name in ("price", "size", "side", "trades")

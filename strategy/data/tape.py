@@ -24,7 +24,7 @@ class Ticks(NamedTuple):
 
     @classmethod
     def of(cls, ticks: pd.DataFrame) -> Ticks:
-        rows = real_ticks(ticks)
+        rows = real_ticks(ticks, optional=())
         return cls(rows["time"], *(np.asarray(rows[name], float) for name in ("price", "size")))
 
     def within(self, start: int, end: int) -> Ticks:
