@@ -66,22 +66,26 @@ class Market:
         Earlier bars serve only to judge those.
         """
         symbols, first, bar = tuple(sorted(coins)), closes.start, closes.step
-        columns = {"close": np.full((len(closes), len(symbols)), np.nan)}
-        candle, ends = np.zeros_like(columns["close"], bool), []
+        # While they are filled, each coin's rows lie together in memory.
+        columns = {"close": np.full((len(closes), len(symbols)), np.nan, order="F")}
+        candle, ends, listed = np.zeros_like(columns["close"], bool), [], {}
         for coin, symbol in enumerate(symbols):
-            times = (bars := bars_of(symbol))["time"] + bar
-            if not len(times := times[times >= first]):
+            opens = (bars := bars_of(symbol))["time"]
+            if not len(opens := opens[opens.searchsorted(first - bar) :]):
                 continue
-            ends += times[[0, -1]].tolist()
+            ends += opens.item(0) + bar, opens.item(-1) + bar
             opens = (bars := real_bars(bars))["time"]
             found = {name: bars[name] for name in VALUE_COLUMNS if name in bars}
             found |= mark(opens, np.stack([found[name] for name in PRICES]), found["volume"], bar)
-            kept = slice(np.searchsorted(opens, first - bar), None)
-            rows = (opens[kept] + bar - first) // bar
-            candle[rows, coin] = ~bars["from_ticks"][kept]
+            kept = slice(opens.searchsorted(first - bar), None)
+            if len(rows := (opens[kept] - (first - bar)) // bar):
+                listed[symbol] = first + rows.item(0) * bar
+            candle[:, coin][rows] = ~bars["from_ticks"][kept]
             _fill(columns, rows, coin, {name: values[kept] for name, values in found.items()})
-        market = cls(symbols, bar, first, columns, candle, tuple(side_series))
-        market = replace(market, listed=market.listings)
+        for name in columns:
+            columns[name] = columns[name].copy("C")
+        candle = candle.copy("C")
+        market = cls(symbols, bar, first, columns, candle, tuple(side_series), listed=listed)
         return market.between(min(ends, default=0), max(ends, default=-1) + 1)
 
     def __len__(self) -> int:
@@ -258,7 +262,7 @@ def _fill(columns: dict[str, Floats], rows: Ints, coin: int, found: Mapping[str,
         if any_known(values):
             if name not in columns:
                 columns[name] = np.full_like(columns["close"], np.nan)
-            columns[name][rows, coin] = values
+            columns[name][:, coin][rows] = values
 
 
 def silence(symbols: tuple[str, ...], bar: int, first: int = 0, rows: int = 0) -> Market:
