@@ -12,7 +12,7 @@ from tests.standin.archive import Archive
 from tests.standin.clock import Clock
 from tests.standin.futures import FuturesServer
 from tests.standin.http import http_server
-from tests.standin.market import MS, Market
+from tests.standin.market import FIGURES, MS, Market
 from tests.standin.rest import RestServer
 from tests.standin.stream import Link, StreamServer
 from tests.virtual_time import alongside, is_virtual, wait_for
@@ -101,11 +101,11 @@ class StandIn:
     def bars(self, symbol, start=0, end=2**62, bar=60 * 10**9):
         """The bars that have a trade in [start, end)."""
         market = self.markets[symbol]
-        bars = market.minutes(market.between(start // MS, end // MS), bar // MS)
+        opens, table = market.candles(market.between(start // MS, end // MS), bar // MS)
+        bars = pd.DataFrame(table, opens, FIGURES)
         bars = bars.assign(
             time=pd.to_datetime(bars.index * MS, utc=True),
             vwap=bars["quote"] / bars["volume"],
-            trades=bars["trades"].astype(float),
             signed_volume=2 * bars["bought"] - bars["volume"],
         )
         names = ["open", "high", "low", "close", "volume", "vwap", "trades", "signed_volume"]
@@ -113,7 +113,8 @@ class StandIn:
 
     def payments(self, symbol):
         """Each payment's stamp in milliseconds, and its rate. A settled contract's never end."""
-        rows = self.funding.get(symbol, pd.DataFrame({"time": [], "value": []}))
+        if (rows := self.funding.get(symbol)) is None:
+            rows = pd.DataFrame({"time": [], "value": []})
         end, step = self.settles.get(symbol, 2**62) // MS, 8 * 3_600_000
         times = (pd.DatetimeIndex(rows["time"]).as_unit("ns").asi8 // MS).tolist()
         real = [(t, rate) for t, rate in zip(times, rows["value"], strict=True) if t <= end]

@@ -9,6 +9,7 @@ import pandas as pd
 MS = 1_000_000
 MINUTE_MS = 60_000
 INTERVALS = {"1m": MINUTE_MS, "1h": 60 * MINUTE_MS, "1d": 1440 * MINUTE_MS}
+FIGURES = ["open", "high", "low", "close", "volume", "quote", "trades", "bought", "bought_quote"]
 
 
 def utc(nanoseconds):
@@ -66,11 +67,13 @@ class Market:
     def __init__(self, ticks, halts):
         self.halts = [(start // MS, end // MS) for start, end in halts]
         times = pd.DatetimeIndex(ticks["time"]).as_unit("ns").asi8 // MS
-        ticks = ticks.assign(time=times)[~self._halted(times)].sort_values("time", kind="stable")
-        ones = np.ones(len(ticks), dtype=np.int64)
-        self.time = ticks["time"].to_numpy()
-        self.price = ticks["price"].to_numpy(float).round(8)
-        self.size = ticks["size"].to_numpy(float).round(8)
+        order = times.argsort(kind="stable")
+        order = order[~self._halted(times[order])]
+        ticks = {name: values.to_numpy()[order] for name, values in ticks.items() if name != "time"}
+        ones = np.ones(len(order), dtype=np.int64)
+        self.time = times[order]
+        self.price = ticks["price"].astype(float).round(8)
+        self.size = ticks["size"].astype(float).round(8)
         self.sold = np.asarray(ticks.get("side", ones)) < 0
         self.count = np.asarray(ticks.get("trades", ones), dtype=np.int64)
         self.last_raw = self.count.cumsum()
@@ -124,38 +127,37 @@ class Market:
         )
         return frame[(frame["price"] > 0) & (frame["size"] > 0)].reset_index(drop=True)
 
-    def minutes(self, index=slice(None), length=MINUTE_MS):
-        """A row for each minute, or other `length`, that has a trade, indexed by its open."""
+    def candles(self, index, length):
+        """The opens of the bars that have a trade, and a row of `FIGURES` for each."""
         real = (self.price[index] > 0) & (self.size[index] > 0)
         time, price, size, sold, count = (
             column[index][real]
             for column in (self.time, self.price, self.size, self.sold, self.count)
         )
         opens, first = np.unique(time // length * length, return_index=True)
-        sums = {"volume": size, "quote": price * size, "trades": count}
-        sums |= {"bought": size * ~sold, "bought_quote": price * size * ~sold}
-        prices = {
-            "open": price[first],
-            "high": np.maximum.reduceat(price, first),
-            "low": np.minimum.reduceat(price, first),
-            "close": price[np.append(first, len(price))[1:] - 1],
-        }
-        return pd.DataFrame(prices | {n: np.add.reduceat(v, first) for n, v in sums.items()}, opens)
+        summed = size, price * size, count, size * ~sold, price * size * ~sold
+        prices = (
+            price[first],
+            np.maximum.reduceat(price, first),
+            np.minimum.reduceat(price, first),
+            price[np.append(first, len(price))[1:] - 1],
+        )
+        return opens, np.column_stack([*prices, *(np.add.reduceat(v, first) for v in summed)])
 
     def _all(self, length):
         if length not in self._candles:
-            self._candles[length] = self.minutes(length=length)
+            self._candles[length] = self.candles(slice(None), length)
         return self._candles[length]
 
     def opens(self, start, end, length=MINUTE_MS):
         """The times in [start, end] that open a kline: from the listing on, halts apart."""
-        known = self._all(length).index
-        if known.empty:
+        known, _ = self._all(length)
+        if not len(known):
             return np.array([], dtype=np.int64)
         end = min(end, known[-1]) if self.stopped else end
         opens = np.arange(max(-(-start // length) * length, known[0]), end + 1, length)
         halted = self._halted(opens)
-        if length > MINUTE_MS:
+        if length > MINUTE_MS and halted.any():
             halted[halted] = ~np.isin(opens[halted], known)
         return opens[~halted]
 
@@ -164,13 +166,12 @@ class Market:
 
         With a `scale` of 1000, its times are in microseconds.
         """
-        known = self._all(length)
-        times, table = known.index.to_numpy(), known.to_numpy(float)
+        times, table = self._all(length)
         latest = np.maximum(np.searchsorted(times, opens, "right") - 1, 0)
         values = np.where((times[latest] == opens)[:, None], table[latest], np.nan)
         if len(opens) and opens[-1] + length > now:
-            forming = self.minutes(self.between(opens[-1], now + 1), length)
-            values[-1] = forming.to_numpy(float)[0] if len(forming) else np.nan
+            _, forming = self.candles(self.between(opens[-1], now + 1), length)
+            values[-1] = forming[0] if len(forming) else np.nan
         empty = np.isnan(values[:, 0])
         before = np.maximum(np.searchsorted(times, opens[empty]) - 1, 0)
         values[empty] = 0

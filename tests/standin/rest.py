@@ -176,7 +176,7 @@ class RestServer:
         opens = _page(market.opens(int(query.get("startTime", 0)), end, length), query)
         if self.exchange.kline_depth:
             opens = market.opens(now - self.exchange.kline_depth * length + 1, now, length)
-        return "[" + ",".join(f"[{each}]" for each in market.klines(opens, now, length)) + "]"
+        return f"[[{'],['.join(market.klines(opens, now, length))}]]" if len(opens) else "[]"
 
     def _trades(self, query):
         market, now = self._market(query), self._database_time()

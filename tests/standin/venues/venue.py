@@ -262,7 +262,7 @@ class Venue:
         return socket
 
     async def _pump(self, link):
-        began = time.monotonic()
+        loop, began = asyncio.get_running_loop(), time.monotonic()
         due = began + 1
         while not link.silent:
             link.stirred.clear()
@@ -276,9 +276,9 @@ class Venue:
                 due += 1
                 await self.every_second(link)
             if (idle := min(due - time.monotonic(), self._to_next_fill(link))) > self.step:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(idle - self.step / 2):
-                        await link.stirred.wait()
+                timer = loop.call_later(idle - self.step / 2, link.stirred.set)
+                await link.stirred.wait()
+                timer.cancel()
             await asyncio.sleep(self.step - (time.monotonic() - began) % self.step)
 
     def _to_next_fill(self, link):
