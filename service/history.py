@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -26,7 +26,7 @@ from pennant.strategy.wording import did_you_mean, some_of
 _TICKS_AT_ONCE, _BARS_AT_ONCE, _BARS_FOR_DAYS = 130_000, 17_280, 100_000
 _SPANS_KEPT = 20
 """At least. Random entries go over a stretch again after the strategy."""
-RowReader = Callable[[str, int, int, int], Rows]
+RowReader = Callable[[Store, str, int, int, int], Rows]
 """As `Store.rows`."""
 
 
@@ -37,34 +37,36 @@ def load_market(
     start: int,
     end: int,
     side_series: Sequence[SideSeries] | None = None,
-    read: RowReader | None = None,
+    read: RowReader = Store.rows,
 ) -> Market:
     """The bars that close in [start, end), with every side series unless they are given."""
-    held = {one.symbol: one for one in store.series() if one.symbol in symbols}
-    first = ceil(max(start, min((one.first + 1 for one in held.values()), default=start)), bar)
-    stop = ceil(min(end, max((ceil(one.last, bar) + 1 for one in held.values()), default=0)), bar)
+    with store.connected() as store:
+        held = {one.symbol: one for one in store.series(symbols)}
+        first = ceil(max(start, min((s.first + 1 for s in held.values()), default=start)), bar)
+        stop = ceil(min(end, max((ceil(s.last, bar) + 1 for s in held.values()), default=0)), bar)
 
-    def bars_of(symbol: str) -> Rows:
-        oldest = held[symbol].first if symbol in held else end
-        return _with_lookback(read or store.rows, symbol, bar, first - bar, stop - bar, oldest)
+        def bars_of(symbol: str) -> Rows:
+            oldest = held[symbol].first if symbol in held else end
+            between = partial(read, store, symbol, bar)
+            return _with_lookback(between, bar, first - bar, stop - bar, oldest)
 
-    sides = store.side_series() if side_series is None else side_series
-    market = Market.read(bars_of, set(symbols), range(first, stop, bar), sides)
+        sides = store.side_series() if side_series is None else side_series
+        market = Market.read(bars_of, set(symbols), range(first, stop, bar), sides)
     listed = {symbol: ceil(one.first + one.bar, bar) for symbol, one in held.items()}
     listed |= {s: min(time, listed[s]) for s, time in market.listed.items() if s in listed}
     return replace(market, listed=listed)
 
 
 def _with_lookback(
-    read: RowReader, symbol: str, bar: int, start: int, end: int, oldest: int
+    read: Callable[[int, int], Rows], bar: int, start: int, end: int, oldest: int
 ) -> Rows:
     """With the earlier bars that these are judged by, however long ago the coin last traded."""
     reach = 2 * LOOKBACK * bar
-    parts = [read(symbol, bar, start - reach, end)]
+    parts = [read(start - reach, end)]
     earlier = take(parts[0], slice(np.searchsorted(parts[0]["time"], start)))
     while len(parts[-1]["time"]) and start - reach > oldest and traded(earlier).sum() <= LOOKBACK:
         try:
-            parts.insert(0, read(symbol, bar, start - 8 * reach, start - reach))
+            parts.insert(0, read(start - 8 * reach, start - reach))
         except PennantError:  # What came before is too coarse to make such bars.
             break
         earlier, reach = joined([parts[0], earlier]), 8 * reach
@@ -139,14 +141,14 @@ class StoredHistory:
             market, ticks if ticked else None, shorter if any(s.bar < bar for s in series) else None
         )
 
-    def _rows(self, symbol: str, bar: int, start: int, end: int) -> Rows:
+    def _rows(self, store: Store, symbol: str, bar: int, start: int, end: int) -> Rows:
         """A coin's days are all kept if they are quick to read, as a ranking reads them too."""
         series = self._series.get(symbol)
         is_small = series and not series.ticks and series.candles <= _BARS_FOR_DAYS
         if not (bar == DAY and series and is_small) or any(DAY % one for one in series.lengths):
-            return self.store.rows(symbol, bar, start, end)
+            return store.rows(symbol, bar, start, end)
         if symbol not in self._days:
-            self._days[symbol] = self.store.rows(symbol, DAY, floor(series.first, DAY), series.last)
+            self._days[symbol] = store.rows(symbol, DAY, floor(series.first, DAY), series.last)
         days = self._days[symbol]
         return take(days, slice(*days["time"].searchsorted([start, end])))
 
@@ -214,8 +216,7 @@ def choose_symbols(
                 "add more with `pennant import` or `pennant download`"
             )
     if strategies and isinstance(history, StoredHistory):
-        named = (one for one in history.store.series() if one.symbol in (wanted or stored))
-        check_market(named, strategies[0].settings.perpetual)
+        check_market(history.store.series(wanted or stored), strategies[0].settings.perpetual)
     pairs = pairs_in(history, sorted(set(wanted)) or stored)
     chosen = tuple(s for s, pair in pairs.items() if wanted or pair.kind != STABLECOIN)
     if not chosen:

@@ -81,13 +81,14 @@ async def fill_ticks(
 def to_fetch(store: Store, wanted: Wanted, bar: int, now: int, ticks: bool = False) -> Wanted:
     """What is missing and may be had, in whole candles that have closed by `now`."""
     length, found = candle_length(bar), {}
-    for symbol, spans in wanted.items():
-        missing = [gap for span in spans for gap in store.missing(symbol, *span, ticks, bar)]
-        whole = joined(
-            (floor(a, length), min(ceil(b, length), floor(now, length))) for a, b in missing
-        )
-        if whole and (whole := without(whole, store.forgotten(symbol, length))):
-            found[symbol] = whole
+    with store.connected() as store:
+        for symbol, spans in wanted.items():
+            missing = [gap for span in spans for gap in store.missing(symbol, *span, ticks, bar)]
+            whole = joined(
+                (floor(a, length), min(ceil(b, length), floor(now, length))) for a, b in missing
+            )
+            if whole and (whole := without(whole, store.forgotten(symbol, length))):
+                found[symbol] = whole
     return found
 
 
@@ -146,8 +147,8 @@ class _Fill:
 
     async def _check_imported(self, symbols: Sequence[str]) -> None:
         """The store lets an exchange add to imported files only once they agree on some bars."""
-        for series in await asyncio.to_thread(self.store.series):
-            if series.symbol in symbols and series.source == IMPORTED:
+        for series in await asyncio.to_thread(self.store.series, symbols):
+            if series.source == IMPORTED:
                 start = max(series.first, series.last - max(DAY // 2, 3 * series.bar))
                 length = candle_length(series.bar)
                 pages = self.feed.candles(series.symbol, start, series.last, length)

@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,15 +14,18 @@ _THREADS = min(4, os.cpu_count() or 1)
 
 
 def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """In order, and only a few items ahead, so that memory stays level."""
+    """In order, and only a few items ahead, so that memory stays level.
+
+    The caller does the first item itself, so a small table starts no thread.
+    """
     with ThreadPoolExecutor(_THREADS) as pool:
-        waiting: deque[Future[Result]] = deque()
+        waiting: deque[Callable[[], Result]] = deque()
         for item in items:
-            waiting.append(pool.submit(work, item))
+            waiting.append(pool.submit(work, item).result if waiting else partial(work, item))
             if len(waiting) > _THREADS:
-                yield waiting.popleft().result()
+                yield waiting.popleft()()
         while waiting:
-            yield waiting.popleft().result()
+            yield waiting.popleft()()
 
 
 def iterate_ahead(items: Iterator[Item]) -> Iterator[Item]:

@@ -8,11 +8,11 @@ import pandas as pd
 from pennant.service.importing.options import Options
 from pennant.service.importing.reading import Load
 from pennant.service.importing.report import SeriesReport
-from pennant.service.importing.scratch import Columns, take
+from pennant.service.importing.scratch import Columns
 from pennant.service.importing.shapes import is_few_steps
 from pennant.service.store.agreement import is_start_of
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import traded
+from pennant.strategy.data.bars import take, traded
 from pennant.strategy.data.funding import FUNDING, LONGEST_INTERVAL, check_payments, payment_times
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import DAY, HOUR, MILLISECOND, MINUTE, SECOND, format_duration, iso
@@ -30,7 +30,7 @@ _AGAINST_PRICE = 3.5
 _WILDEST_USUAL_STEP = 0.2
 
 
-def clean(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+def clean(load: Load, options: Options) -> Iterator[Columns]:
     """Give a load's sound rows a piece at a time, and note in its report what became of others."""
     if options.series == FUNDING:
         return _payments(load)
@@ -40,15 +40,15 @@ def clean(load: Load, options: Options) -> Iterator[pd.DataFrame]:
     return (_candles if load.layout.kind == "candles" else _ticks)(load, options)
 
 
-def _payments(load: Load) -> Iterator[pd.DataFrame]:
+def _payments(load: Load) -> Iterator[Columns]:
     load.report.kind, load.report.quiet = "payments", LONGEST_INTERVAL
     for piece in load.scratch.pieces():
         rows = _each_time_once(piece | {"time": payment_times(piece["time"])}, load.report)
-        check_payments(rows["time"].to_numpy(), rows["value"].to_numpy())
+        check_payments(rows["time"], rows["value"])
         yield rows
 
 
-def _candles(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+def _candles(load: Load, options: Options) -> Iterator[Columns]:
     report, by_close = load.report, load.layout.by_close
     for piece in load.scratch.pieces():
         if not report.step:
@@ -92,8 +92,9 @@ def _length(times: Ints, named: int | None) -> int:
     steps, counts = np.unique(np.diff(times)[np.diff(times) > 0], return_counts=True)
     if not len(steps) and named:
         return named
-    total = counts.sum()
-    length = next((n for n in _LENGTHS if counts[steps % n == 0].sum() >= 0.95 * total > 0), 0)
+    total, longest = counts.sum(), int(steps.max(initial=0))
+    possible = (n for n in _LENGTHS if n <= longest)
+    length = next((n for n in possible if counts[steps % n == 0].sum() >= 0.95 * total), 0)
     usual = int(steps[counts.argmax()]) if total else 0
     # A stretch of candles that slipped off the clock makes an odd step at each of its ends.
     has_slipped = usual in _LENGTHS and counts[steps % usual != 0].sum() <= min(4, 0.4 * total)
@@ -170,13 +171,13 @@ def _finished(piece: Columns, report: SeriesReport) -> Columns:
     twins = np.flatnonzero(np.diff(piece["time"]) == 0)
     if not len(twins):
         return piece
-    first, second = (pd.DataFrame(take(piece, rows)) for rows in (twins, twins + 1))
+    first, second = take(piece, twins), take(piece, twins + 1)
     forming = np.union1d(twins[is_start_of(first, second)], twins[is_start_of(second, first)] + 1)
     report.set_aside["of a candle that was still forming"] += len(forming)
     return take(piece, np.delete(np.arange(len(piece["time"])), forming))
 
 
-def _each_time_once(piece: Columns, report: SeriesReport) -> pd.DataFrame:
+def _each_time_once(piece: Columns, report: SeriesReport) -> Columns:
     """Keep the first row for each time, and refuse a file in which many others differ from it."""
     if not (is_first := np.diff(piece["time"], prepend=-1) != 0).all():
         first = np.flatnonzero(is_first)[np.cumsum(is_first) - 1]
@@ -194,10 +195,10 @@ def _each_time_once(piece: Columns, report: SeriesReport) -> pd.DataFrame:
         report.repeats += int((same & ~is_first).sum())
         piece = take(piece, is_first)
     report.count(piece["time"])
-    return pd.DataFrame(piece, copy=False)
+    return piece
 
 
-def _ticks(load: Load, options: Options) -> Iterator[pd.DataFrame]:
+def _ticks(load: Load, options: Options) -> Iterator[Columns]:
     scratch, report = load.scratch, load.report
     moves = lean = twins = 0
     for piece in scratch.pieces():
@@ -214,7 +215,7 @@ def _ticks(load: Load, options: Options) -> Iterator[pd.DataFrame]:
             votes = ((steps > 0).view(np.int8) - (steps < 0).view(np.int8)) * piece["side"][1:]
             moves, lean = moves + int(np.count_nonzero(votes)), lean + int(votes.sum())
         report.count(piece["time"])
-        yield pd.DataFrame(piece, copy=False)
+        yield piece
 
     if twins:
         report.notes.append(f"with no ids, a row like the one before is a trade too: {twins:,} are")

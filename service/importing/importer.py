@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.importing.ahead import iterate_ahead
 from pennant.service.importing.cleaning import OFF_THE_CLOCK, clean
@@ -22,7 +21,7 @@ from pennant.service.progress import Progress, silent
 from pennant.service.store import IMPORTED, Added, Change, Series, Store
 from pennant.service.store.series import MIDPOINTS, PERPETUAL, SPOT
 from pennant.strategy.data.anomalies import LOOKBACK, Anomaly, find_anomalies
-from pennant.strategy.data.bars import as_bars, bars_from_ticks, nanoseconds
+from pennant.strategy.data.bars import Rows, joined, take, tick_bars
 from pennant.strategy.data.funding import FUNDING
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, floor, format_duration
@@ -60,7 +59,8 @@ def import_paths(
         with nullcontext() if dry_run else store.change(IMPORTED) as change:
             _store(loads, change, options, progress)
     if not dry_run and not options.series:
-        _name_suspects(store, (load.report for load in loads))
+        with store.connected() as store:
+            _name_suspects(store, (load.report for load in loads))
     return reports
 
 
@@ -107,15 +107,16 @@ def _store(loads: list[Load], change: Change | None, options: Options, progress:
                 order = "newest first" if load.scratch.is_newest_first else "out of order"
                 report.note(f"its rows were {order}")
             with _blamed_on(load.label):
-                for rows in iterate_ahead(clean(load, options)):
+                pieces = clean(load, options)
+                for rows in iterate_ahead(pieces) if load.scratch.is_long else pieces:
                     if change:
                         added = _add(change, load, rows, options)
                         report.added = (report.added or 0) + added.rows
                         report.differing += added.differing
                     elif not options.series:
-                        bars = as_bars(rows) if report.step else bars_from_ticks(rows, MINUTE)
+                        bars = rows if report.step else tick_bars(rows, MINUTE)
                         report.suspects += find_anomalies(bars, report.step or MINUTE)
-                    done += len(rows)
+                    done += len(rows["time"])
                     progress("Storing" if change else "Checking", done / total)
                 if report.rows and not options.series:
                     if load.market in _MARKET_NOTES:
@@ -140,10 +141,10 @@ def _as_side_series(loads: list[Load], change: Change | None, options: Options) 
         load.report.note(f"a value is used from {format_duration(options.delay)} after {since}")
 
 
-def _add(change: Change, load: Load, rows: pd.DataFrame, options: Options) -> Added:
+def _add(change: Change, load: Load, rows: Rows, options: Options) -> Added:
     if options.series:
         return change.add_side_rows(options.series, load.symbol, rows, options.delay)
-    report, last = load.report, int(rows["time"].iat[-1])
+    report, last = load.report, int(rows["time"][-1])
     if not report.step:
         return change.add_ticks(report.name, rows, (report.first, last + 1))
     added = change.add_candles(report.name, rows, report.step)
@@ -205,25 +206,25 @@ def _name_suspects(store: Store, reports: Iterable[SeriesReport]) -> None:
 
 
 def _anomalies(store: Store, series: Series, bar: int, start: int, end: int) -> Iterator[Anomaly]:
-    def read(first: int, last: int) -> pd.DataFrame:
+    def read(first: int, last: int) -> Rows:
         try:
-            return store.bars(series.symbol, bar, first, last)
+            return store.rows(series.symbol, bar, first, last)
         except PennantError:  # Only longer candles lie there.
-            return store.bars(series.symbol, series.lengths[-1], first, last)
+            return store.rows(series.symbol, series.lengths[-1], first, last)
 
-    def beside(time: int, reach: int) -> list[pd.DataFrame]:
+    def beside(time: int, reach: int) -> list[Rows]:
         """The bars before or after a time, however long the halt between."""
         while series.first < time < series.last:
             bars = read(*sorted((time, time + reach)))
-            if len(bars) >= LOOKBACK or not series.first < time + reach < series.last:
-                return [bars.head(2) if reach > 0 else bars.tail(2 * LOOKBACK)]
+            if len(bars["time"]) >= LOOKBACK or not series.first < time + reach < series.last:
+                return [take(bars, slice(2) if reach > 0 else slice(-2 * LOOKBACK, None))]
             reach *= 4
         return []
 
     for at in range(start, end, bar * _BARS_AT_A_TIME):
         stop = min(at + bar * _BARS_AT_A_TIME, end)
         after = beside(stop, 2 * LOOKBACK * bar)
-        bars = pd.concat([*beside(at, -2 * LOOKBACK * bar), read(at, stop), *after])
-        if stop == end and after and len(after[0]):  # A break shows on the bar after it.
-            stop = int(nanoseconds(after[0]["time"])[0]) + 1
+        bars = joined([*beside(at, -2 * LOOKBACK * bar), read(at, stop), *after])
+        if stop == end and after and len(after[0]["time"]):  # A break shows on the bar after it.
+            stop = int(after[0]["time"][0]) + 1
         yield from (one for one in find_anomalies(bars, bar) if at <= one.time < stop)

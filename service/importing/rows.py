@@ -16,10 +16,10 @@ from pennant.service.importing.instants import NO_TIME
 from pennant.service.importing.layouts import MARKET_ROLES, PRICES, UNMIXED, Layout
 from pennant.service.importing.numbers import as_text, flags, joined
 from pennant.service.importing.options import Options
-from pennant.service.importing.scratch import Columns, take
+from pennant.service.importing.scratch import Columns
 from pennant.service.importing.table import Batch, Table
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import is_positive
+from pennant.strategy.data.bars import is_positive, take
 from pennant.strategy.errors import PennantError
 
 NO_PRICE = "with a missing, zero or negative price"

@@ -9,6 +9,7 @@ import numpy as np
 
 from pennant.service.importing import limits
 from pennant.strategy.arrays import Ints
+from pennant.strategy.data.bars import joined, take
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE
 
@@ -41,6 +42,10 @@ class WaitingRows:
     def is_newest_first(self) -> bool:
         return self.falls > 3 * self.rises
 
+    @property
+    def is_long(self) -> bool:
+        return self.length > _PIECE_ROWS
+
     def add(self, columns: Columns) -> None:
         times = columns["time"]
         falls = int(np.count_nonzero(times[1:] < times[:-1]))
@@ -55,7 +60,7 @@ class WaitingRows:
 
     def pieces(self) -> Iterator[Columns]:
         """In time order, ties in the table's order. No minute is split between two pieces."""
-        piece, self._parts = _joined(self._parts), []
+        piece, self._parts = joined(self._parts), []
         yield _in_order(piece) if self.falls else piece
 
     def _keep(self, columns: Columns) -> None:
@@ -96,7 +101,7 @@ class Scratch(WaitingRows):
         cuts = np.unique(marks[:: _PIECE_ROWS // _STRIDE] // MINUTE * MINUTE).tolist()
         for start, end in zip(cuts, [*cuts[1:], 2**62], strict=True):
             runs = [run for run in self._runs if run.marks[0] < end and run.last >= start]
-            piece = _joined([self._read(run, start, end) for run in runs])
+            piece = joined([self._read(run, start, end) for run in runs])
             yield _in_order(piece) if self.falls else piece
 
     def _read(self, run: _Run, start: int, end: int) -> Columns:
@@ -110,13 +115,5 @@ class Scratch(WaitingRows):
         return take(columns, slice(*np.searchsorted(columns["time"], [start, end])))
 
 
-def _joined(parts: list[Columns]) -> Columns:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def _in_order(columns: Columns) -> Columns:
     return take(columns, np.argsort(columns["time"], kind="stable"))
-
-
-def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
-    return {name: column[rows] for name, column in columns.items()}

@@ -73,14 +73,13 @@ def text_table(source: Source) -> Table:
 def _delimiter(lines: list[str]) -> str:
     """Choose the mark that leaves most figures. Titles and decimal commas mislead csv.Sniffer."""
 
-    def merit(mark: str) -> tuple[int, int]:
-        counts = (_figures(_cells(line, mark)) for line in lines)
-        return sum(count for count in counts if count >= 2), text.count(mark)
+    def figures(mark: str) -> Iterator[int]:
+        return (count for line in lines if (count := _figures(_cells(line, mark))) >= 2)
 
-    text = "".join(lines)
-    merits = {mark: merit(mark) for mark in ",;\t|" if mark in text + ","}
-    best = max(merits, key=merits.__getitem__)
-    return " " if not merits[best][0] and merit(" ")[0] else best
+    text, best = "".join(lines), ","
+    if others := [mark for mark in ";\t|" if mark in text]:
+        best = max([best, *others], key=lambda mark: (sum(figures(mark)), text.count(mark)))
+    return " " if not any(figures(best)) and any(figures(" ")) else best
 
 
 def _blocks(source: Source, size: int) -> Iterator[bytes]:
@@ -114,7 +113,7 @@ def _decoded(content: bytes) -> str:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+        return list(map(str.strip, next(csv.reader([line], delimiter=delimiter), ())))
     except csv.Error:  # A cell too long to be a figure.
         return []
 

@@ -82,12 +82,9 @@ def compare(
     return Overlap(times[agreeing], int(differs.sum()), times[unfinished & ~differs])
 
 
-def is_start_of(part: Rows | pd.DataFrame, whole: Rows | pd.DataFrame) -> Bools:
+def is_start_of(part: Rows, whole: Rows) -> Bools:
     """Row by row, whether a candle could be what the other was before it had closed."""
-    opens, high, low, volume = (
-        (np.asarray(part[name]), np.asarray(whole[name]))
-        for name in ("open", "high", "low", "volume")
-    )
+    opens, high, low, volume = ((part[n], whole[n]) for n in ("open", "high", "low", "volume"))
     is_inside = (high[0] <= high[1] * (1 + 1e-9)) & (low[0] >= low[1] * (1 - 1e-9))
     return np.asarray(
         np.isclose(*opens, 1e-9, 0) & is_inside & (volume[0] * (1 + 1e-6) < volume[1])

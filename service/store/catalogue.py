@@ -47,6 +47,15 @@ def reading(root: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
+def reading_again(root: Path, db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
+    """A later view, on a connection of `reading` whose last view has been ended."""
+    with _explained(root), db:
+        db.execute("BEGIN")
+        _is_laid_out(db, root)
+        yield db
+
+
+@contextmanager
 def writing(root: Path) -> Iterator[sqlite3.Connection]:
     """Wait for the turn to write. Whatever is not committed in the block is undone."""
     with _explained(root):

@@ -42,7 +42,7 @@ from pennant.service.store.series import (
 )
 from pennant.service.store.side_tables import SideTable
 from pennant.strategy.arrays import Bools, Ints
-from pennant.strategy.data.bars import Rows, joined, nanoseconds, real_ticks, take, tick_bars
+from pennant.strategy.data.bars import Rows, joined, real_ticks, take, tick_bars, times_of
 from pennant.strategy.data.funding import FUNDING, payment_times
 from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
@@ -118,7 +118,7 @@ class Change:
         for span in without(without(spans(True), spans(RECORDED)), foreign):
             add_span(self._db, symbol, *span, RECORDED)
 
-    def add_candles(self, symbol: str, candles: pd.DataFrame, bar: int) -> Added:
+    def add_candles(self, symbol: str, candles: pd.DataFrame | Rows, bar: int) -> Added:
         offered = frames.stored_candles(candles)
         if not len(opens := offered["time"]):
             return Added()
@@ -146,16 +146,18 @@ class Change:
         self.mark_covered(symbol, first, last - 1 + bar, bar=bar)
         return Added(count, differing)
 
-    def add_side_rows(self, name: str, symbol: str | None, rows: pd.DataFrame, delay: int) -> Added:
+    def add_side_rows(
+        self, name: str, symbol: str | None, rows: pd.DataFrame | Rows, delay: int
+    ) -> Added:
         """`rows` has `time` and `value`, in order, each time once. No symbol means all coins."""
-        offered: Rows = {"time": nanoseconds(rows["time"]), "value": rows["value"].to_numpy(float)}
+        offered: Rows = {"time": times_of(rows), "value": np.asarray(rows["value"], float)}
         return Added(self.side_table(name, symbol).add(offered, delay))
 
     def add_funding(self, symbol: str, rows: pd.DataFrame) -> Added:
         """Add a contract's funding payments. `rows` has `time`, and the rate as `value`."""
         if rows.empty:
             return Added()
-        times = payment_times(nanoseconds(rows["time"]))
+        times = payment_times(times_of(rows))
         payments = frames.each_time_once({"time": times, "value": rows["value"].to_numpy(float)})
         table = self.side_table(FUNDING, symbol)
         table.begin("known", replace=False)

@@ -12,18 +12,17 @@ from pennant.strategy.data.bars import (
     VALUE_COLUMNS,
     Rows,
     coarsen_rows,
-    nanoseconds,
     real_ticks,
     take,
+    times_of,
     timestamps,
     valid_bars,
 )
 from pennant.strategy.deferred import pd
 
 
-def no_ticks() -> pd.DataFrame:
-    types = {"time": np.int64} | TICK_TYPES
-    return pd.DataFrame({name: np.empty(0, kind) for name, kind in types.items()})
+def no_ticks() -> Rows:
+    return {name: np.empty(0, kind) for name, kind in ({"time": np.int64} | TICK_TYPES).items()}
 
 
 def no_bars() -> pd.DataFrame:
@@ -60,13 +59,12 @@ def in_order(ticks: Rows) -> Rows:
     return take(ticks, np.lexsort((ids, times)))
 
 
-def stored_candles(candles: pd.DataFrame) -> Rows:
+def stored_candles(candles: pd.DataFrame | Rows) -> Rows:
     """The candles with real prices, in order, each time once."""
-    if candles.empty:
+    if not len(candles):
         return {"time": np.empty(0, np.int64)}
-    absent = np.full(len(candles), np.nan)
-    values = {name: np.asarray(candles.get(name, absent), float) for name in VALUE_COLUMNS}
-    times = nanoseconds(candles["time"])
+    absent = np.full(len(times := times_of(candles)), np.nan)
+    values = {n: np.asarray(candles[n], float) if n in candles else absent for n in VALUE_COLUMNS}
     bars: Rows = {"time": times, **values, "from_ticks": np.zeros(len(times), bool)}
     if not (is_sound := valid_bars(bars)).all() or (np.diff(times) <= 0).any():
         bars = each_time_once(take(bars, is_sound))
@@ -83,5 +81,7 @@ def coarser(bars: Rows, length: int, bar: int) -> Rows:
     return bars if length == bar else coarsen_rows(bars, bar)
 
 
-def published(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.reset_index(drop=True).assign(time=timestamps(rows["time"].to_numpy()))
+def published(rows: Rows) -> pd.DataFrame:
+    """The frame takes the arrays over, and copies only those that are read-only."""
+    columns = {name: np.require(values, requirements="W") for name, values in rows.items()}
+    return pd.DataFrame(columns | {"time": timestamps(rows["time"])}, copy=False)

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -51,10 +51,12 @@ class Series:
     """Of all the stored bars, shortest first. Ticks are kept as one-minute bars too."""
 
 
-def list_series(db: sqlite3.Connection) -> list[Series]:
+def list_series(db: sqlite3.Connection, symbols: Sequence[str] | None = None) -> list[Series]:
+    among = "" if symbols is None else f"WHERE symbol IN ({','.join('?' * len(symbols))})"
     layers = db.execute(
         "SELECT symbol, source, layer, min(first), max(last), sum(size) "
-        "FROM parts JOIN series USING (symbol) GROUP BY symbol, layer ORDER BY symbol"
+        f"FROM parts JOIN series USING (symbol) {among} GROUP BY symbol, layer ORDER BY symbol",
+        tuple(symbols or ()),
     )
     found = []
     for (symbol, source), group in groupby(layers, key=lambda row: row[:2]):

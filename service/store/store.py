@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pennant.service.store import catalogue, removal
@@ -32,10 +33,19 @@ class Store:
     """
 
     root: Path
+    _db: sqlite3.Connection | None = field(default=None, repr=False, compare=False)
 
-    def series(self) -> list[Series]:
+    @contextmanager
+    def connected(self) -> Iterator[Store]:
+        """A copy whose reads share one connection, on this thread. Writes can land between them."""
+        with catalogue.reading(self.root) as db:
+            db.rollback()
+            yield Store(self.root, db)
+
+    def series(self, symbols: Sequence[str] | None = None) -> list[Series]:
+        """All that are stored, or those among `symbols`."""
         with self._reading() as parts:
-            return list_series(parts.db)
+            return list_series(parts.db, symbols)
 
     def listed_pairs(self) -> dict[str, Pair]:
         """The base, quote and kind of each symbol whose exchange has given them."""
@@ -60,8 +70,7 @@ class Store:
     def ticks(self, symbol: str, start: int, end: int) -> pd.DataFrame:
         """The ticks in [start, end), ordered by (time, id)."""
         with self._reading() as parts:
-            ticks = parts.read(symbol, TICKS, start, end)
-        return published(no_ticks() if ticks is None else ticks)
+            return published(parts.columns(symbol, TICKS, start, end) or no_ticks())
 
     def trades(self, symbol: str, start: int, end: int) -> Ticks:
         """The same as the tape reads them, with no more columns than it needs."""
@@ -169,5 +178,6 @@ class Store:
 
     @contextmanager
     def _reading(self) -> Iterator[Parts]:
-        with catalogue.reading(self.root) as db:
-            yield Parts(self.root, db)
+        root, held = self.root, self._db
+        with catalogue.reading_again(root, held) if held else catalogue.reading(root) as db:
+            yield Parts(root, db)

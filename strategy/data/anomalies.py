@@ -14,7 +14,7 @@ from typing import Literal
 import numpy as np
 
 from pennant.strategy.arrays import Bools, Floats, Ints
-from pennant.strategy.data.bars import as_rows, real_bars
+from pennant.strategy.data.bars import Rows, as_rows, real_bars
 from pennant.strategy.deferred import pd
 from pennant.strategy.times import DAY, HOUR, iso
 
@@ -102,9 +102,9 @@ def mark(opens: Ints, prices: Floats, volume: Floats, bar: int) -> dict[str, Flo
     return {"suspect": suspect, "step": step} if bits.any() else {}
 
 
-def find_anomalies(bars: pd.DataFrame, bar: int) -> list[Anomaly]:
-    """What is odd in one coin's bars frame, oldest first."""
-    rows = real_bars(as_rows(bars))
+def find_anomalies(bars: pd.DataFrame | Rows, bar: int) -> list[Anomaly]:
+    """What is odd in one coin's bars, oldest first."""
+    rows = real_bars(bars if isinstance(bars, dict) else as_rows(bars))
     opens, prices = rows["time"], np.stack([rows[name] for name in PRICES])
     marks = mark(opens, prices, rows["volume"], bar)
     return describe(opens, prices, marks["suspect"], marks["step"]) if marks else []

@@ -39,6 +39,10 @@ def nanoseconds(times: pd.Series) -> Ints:
     return np.asarray(pd.DatetimeIndex(times).as_unit("ns").asi8)
 
 
+def times_of(rows: pd.DataFrame | Rows) -> Ints:
+    return rows["time"] if isinstance(rows, dict) else nanoseconds(rows["time"])
+
+
 def timestamps(times: Ints) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(
         np.array(times, np.int64), dtype=pd.DatetimeTZDtype("ns", "UTC"), copy=False
@@ -84,7 +88,7 @@ def valid_ticks(ticks: pd.DataFrame | Rows) -> Bools:
 def real_ticks(ticks: pd.DataFrame | Rows, optional: Collection[str] = _TICK_DEFAULTS) -> Rows:
     """The ticks that are real trades. What they lack of the `optional` columns gets a default."""
     rows = {name: np.asarray(ticks[name]) for name in ("price", "size", *optional) if name in ticks}
-    rows["time"] = ticks["time"] if isinstance(ticks, dict) else nanoseconds(ticks["time"])
+    rows["time"] = times_of(ticks)
     for name in optional:
         if name not in rows:
             rows[name] = np.full(len(rows["time"]), _TICK_DEFAULTS[name])

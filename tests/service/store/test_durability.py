@@ -115,3 +115,13 @@ def test_readers_never_see_half_a_write(store, make_ticks):
             assert len(store.ticks("A", *EVER)) % 10_000 == 0
     assert [writer.result() for writer in writers] == [None, None]
     assert [series.ticks for series in store.series()] == [100_000] * 3
+
+
+def test_a_shared_connection_holds_no_writer_up_and_sees_each_write(store, make_ticks, monkeypatch):
+    monkeypatch.setattr("pennant.service.store.catalogue._LONGEST_WAIT_SECONDS", 0)
+    ticks = make_ticks(300)
+    store.add_ticks({"A": ticks[:100]}, "import")
+    with store.connected() as reader:
+        for count in (200, 300):
+            store.add_ticks({"A": ticks[:count], "B": ticks[:count]}, "import")
+            assert [(one.symbol, one.ticks) for one in reader.series(["A"])] == [("A", count)]
