@@ -12,7 +12,6 @@ import time
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
 
 from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.protocol import Batch, FeedError, Tick
@@ -70,9 +69,7 @@ class Lane:
     async def change(self, seconds: float | None = None) -> None:
         """Wait for news of the lane, but no longer than `seconds`."""
         self.changed.clear()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.changed.wait()
+        await (self.changed.wait() if seconds is None else _set_within(seconds, self.changed))
 
 
 class Merge:
@@ -213,10 +210,9 @@ class Merge:
                     break
                 # Always a pause, so that the sockets are read however slow the consumer is.
                 await asyncio.sleep(_STEP_SECONDS)
-                if (wait := min(self._mark.seconds_to_next_step(), _IDLE_SECONDS)) > 0:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(wait):
-                            await self._news.wait()
+                wait = min(self._mark.seconds_to_next_step(), _IDLE_SECONDS)
+                if wait > 0 and not self._news.is_set():
+                    await _set_within(wait, self._news)
             if not source.cancelled():
                 source.result()
         finally:
@@ -336,6 +332,15 @@ class Merge:
         self._lost, self._early, self._set_aside, self._rejected = {}, [], 0, 0
         self._glimpses.clear()
         return batch
+
+
+async def _set_within(seconds: float, event: asyncio.Event) -> None:
+    """Wait for an event that has no other waiter. A time-out would cost a cancellation."""
+    timer = asyncio.get_running_loop().call_later(seconds, event.set)
+    try:
+        await event.wait()
+    finally:
+        timer.cancel()
 
 
 def _priced(tick: Tick) -> bool:

@@ -14,7 +14,7 @@ from pennant.service.concurrency import run_all
 from pennant.service.config.feed import FeedSettings
 from pennant.service.feeds.binance.archive import Archive, File, Period, file_holding, files_between
 from pennant.service.feeds.binance.rest import PAGE, Rest, UnknownSymbol
-from pennant.service.feeds.binance.rows import candles_from, frame_of, payments_from
+from pennant.service.feeds.binance.rows import candles_from, frame_of, payments_from, times_from
 from pennant.service.feeds.listing import Listing
 from pennant.service.feeds.outages import retry
 from pennant.service.feeds.protocol import Tick, Unlisted, Unreachable
@@ -144,7 +144,7 @@ class BinanceHistory:
     ) -> AsyncIterator[pd.DataFrame]:
         # Years may lie between `start` and the listing.
         first = await self._ask(partial(self._rest.klines, symbol, start, end, 1))
-        for start in nanoseconds(candles_from(first)["time"]).tolist():
+        for start in times_from(first[:, 0]).tolist():
             async for page in self._candles(symbol, start, end, now, _PERIODS):
                 yield page
 

@@ -37,7 +37,7 @@ def archived_ticks(rows: pd.DataFrame) -> pd.DataFrame:
     """`rows` has the archive's columns, by number."""
     return pd.DataFrame(
         {
-            "time": timestamps(_times(rows[5].to_numpy(float))),
+            "time": timestamps(times_from(rows[5].to_numpy(float))),
             "id": rows[0].to_numpy(np.int64),
             "price": rows[1].to_numpy(float),
             "size": rows[2].to_numpy(float),
@@ -57,7 +57,7 @@ def candles_from(rows: Floats) -> pd.DataFrame:
     prices = dict(zip(("open", "high", "low", "close"), rows[:, 1:5].T, strict=True))
     return as_frame(
         {
-            "time": _times(rows[:, 0]),
+            "time": times_from(rows[:, 0]),
             **prices,
             "volume": volume,
             "vwap": ratio(quote_volume, volume),
@@ -69,7 +69,7 @@ def candles_from(rows: Floats) -> pd.DataFrame:
 
 
 def payments_from(stamps: Floats, rates: Floats) -> pd.DataFrame:
-    return pd.DataFrame({"time": timestamps(_times(stamps)), "value": rates})
+    return pd.DataFrame({"time": timestamps(times_from(stamps)), "value": rates})
 
 
 def is_usdt_perpetual(market: Any) -> bool:
@@ -118,7 +118,7 @@ def listing_from(market: Any) -> Listing:
     )
 
 
-def _times(stamps: Floats) -> Ints:
+def times_from(stamps: Floats) -> Ints:
     """Files from 2025 count microseconds. They are cut to the milliseconds that live ticks have."""
     if not np.isfinite(stamps).all():
         raise ValueError("a row has no time")

@@ -24,7 +24,7 @@ from pennant.service.feeds.through_ccxt.lane import TimeLane
 from pennant.service.feeds.through_ccxt.past import candles_between
 from pennant.service.feeds.through_ccxt.sockets import Sockets
 from pennant.service.feeds.through_ccxt.trades import summed
-from pennant.strategy.data.bars import as_bars, timestamps
+from pennant.strategy.data.bars import Rows, as_frame, timestamps
 from pennant.strategy.times import MILLISECOND, MINUTE, SECOND, ceil, floor
 
 log = logging.getLogger(__name__)
@@ -155,6 +155,6 @@ class CcxtFeed:
 
 
 def _bars(rows: list[Any]) -> pd.DataFrame:
-    frame = pd.DataFrame([row[:6] for row in rows], columns=_COLUMNS)
-    opens = frame["time"].to_numpy(np.int64) * MILLISECOND
-    return as_bars(frame.assign(time=timestamps(opens)))
+    found: Rows = dict(zip(_COLUMNS, np.array([row[:6] for row in rows], float).T, strict=True))
+    opens = found["time"].astype(np.int64) * MILLISECOND
+    return as_frame(found | {"time": opens, "from_ticks": np.zeros(len(rows), bool)})

@@ -2,10 +2,11 @@
 
 import heapq
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from pennant.service.feeds.protocol import Tick
@@ -38,7 +39,8 @@ class Trade(NamedTuple):
 
 def read_trades(rows: Iterable[Any], id_field: str, count_field: str) -> list[Trade]:
     """Oldest first. A row with no time cannot be placed, and is left out."""
-    trades, twins = [], Counter[Hashable]()
+    trades = []
+    twins: dict[Hashable, int] = {}
     for row in rows:
         if not row["timestamp"]:
             continue
@@ -48,14 +50,15 @@ def read_trades(rows: Iterable[Any], id_field: str, count_field: str) -> list[Tr
         name = str((row["info"].get(id_field) if id_field else row["id"]) or "")
         key: Hashable = name, price, size
         if not name:
-            twins[alike := (time, price, size, side)] += 1
+            alike = time, price, size, side
+            twins[alike] = twins.get(alike, 0) + 1
             key = alike, twins[alike]
         fills = int(row["info"].get(count_field) or 1) if count_field else 1
         trades.append(
             Trade(time, int(name) if name.isdecimal() else 0, key, price, size, side, fills)
         )
     # ccxt orders ids as text, which puts 100 before 99.
-    return sorted(trades, key=lambda trade: trade[:2])
+    return sorted(trades, key=itemgetter(0, 1))
 
 
 def summed(trades: Iterable[Trade]) -> list[Trade]:
@@ -113,7 +116,7 @@ class Tally:
         view = instant.streamed if streamed else instant.fetched
         view = view if trade.priced else instant.unpriced
         if trade.key not in view:
-            view[trade.key] = trade._replace(time=time)
+            view[trade.key] = trade if time == trade.time else trade._replace(time=time)
             if not instant.waiting:
                 instant.waiting = True
                 heapq.heappush(self._waiting, time)
@@ -154,7 +157,7 @@ class Tally:
     def _remainder(self, instant: _Instant) -> Iterator[Trade]:
         streamed, fetched = instant.streamed.values(), instant.fetched.values()
         trades = list(streamed)
-        if _volume(fetched) > _volume(streamed) * (1 + _ROUNDING):
+        if fetched and _volume(fetched) > _volume(streamed) * (1 + _ROUNDING):
             trades = sorted(fetched, key=lambda trade: trade.number)
             trades = summed(trades) if self._sums_fills else trades
         given, reached = instant.volume, 0.0
