@@ -32,8 +32,8 @@ def add_span(db: sqlite3.Connection, symbol: str, start: int, end: int, kind: in
 
 
 def uncover(db: sqlite3.Connection, symbol: str, start: int, end: int, kind: int) -> None:
-    spans = covered(db, symbol, start, end, kind)
-    _rewrite(db, symbol, kind, spans, without(spans, [(int(start), int(end))]))
+    if spans := covered(db, symbol, start, end, kind):
+        _rewrite(db, symbol, kind, spans, without(spans, [(int(start), int(end))]))
 
 
 def covered(db: sqlite3.Connection, symbol: str, start: int, end: int, ticks: int) -> list[Span]:

@@ -234,8 +234,9 @@ class WritableParts(Parts):
 
     def _swap(self, symbol: str, layer: str, old: list[Part], table: pa.Table) -> None:
         self.drop(old)
+        inline_rows = 8 * _INLINE_BYTES // sum(kind.bit_width for kind in table.schema.types)
         for piece, first, last in _pieces(table):
-            file = self._write(symbol, layer, piece) if piece.nbytes > _INLINE_BYTES else None
+            file = self._write(symbol, layer, piece) if len(piece) > inline_rows else None
             content = None if file else _encoded(piece)
             self.db.execute(
                 "INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
