@@ -68,7 +68,7 @@ class Market:
         symbols, first, bar = tuple(sorted(coins)), closes.start, closes.step
         # While they are filled, each coin's rows lie together in memory.
         columns = {"close": np.full((len(closes), len(symbols)), np.nan, order="F")}
-        candle, ends, listed = np.zeros_like(columns["close"], bool), [], {}
+        candle, ends, listed = np.zeros_like(columns["close"], bool), list[int](), {}
         for coin, symbol in enumerate(symbols):
             opens = (bars := bars_of(symbol))["time"]
             if not len(opens := opens[opens.searchsorted(first - bar) :]):
@@ -93,7 +93,7 @@ class Market:
 
     def __getitem__(self, name: str) -> Floats:
         found = self.columns.get(name)
-        return np.broadcast_to(np.nan, self.candle.shape) if found is None else found
+        return _unknown(self.candle.shape) if found is None else found
 
     @property
     def end(self) -> int:
@@ -113,10 +113,8 @@ class Market:
         """The first close of each new series, with its coin, oldest first."""
         if "step" not in self.columns:
             return []
-        return [
-            (self.first + row * self.bar, coin)
-            for row, coin in np.argwhere(self["step"] > 0).tolist()
-        ]
+        cells = (divmod(n, len(self.symbols)) for n in np.flatnonzero(self["step"] > 0).tolist())
+        return [(self.first + row * self.bar, coin) for row, coin in cells]
 
     def in_universe(self, time: int) -> Bools:
         """Which coins may be bought at that time, and learned from."""
@@ -246,6 +244,11 @@ def _among(symbols: tuple[str, ...], chosen: tuple[str, ...]) -> Bools:
     among = np.isin(symbols, chosen)
     among.flags.writeable = False
     return among
+
+
+@lru_cache(maxsize=256)
+def _unknown(shape: tuple[int, ...]) -> Floats:
+    return np.broadcast_to(np.nan, shape)
 
 
 def _cut(values: NDArray[Any], low: int, high: int, silence: float) -> NDArray[Any]:

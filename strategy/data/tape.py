@@ -28,7 +28,7 @@ class Ticks(NamedTuple):
         return cls(rows["time"], *(np.asarray(rows[name], float) for name in ("price", "size")))
 
     def within(self, start: int, end: int) -> Ticks:
-        low, high = self.times.searchsorted((start, end))
+        low, high = self.times.searchsorted((start, end)).tolist()
         return Ticks(self.times[low:high], self.prices[low:high], self.sizes[low:high])
 
 
