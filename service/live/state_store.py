@@ -197,7 +197,7 @@ class StateStore:
         """Withdraw the bids if one is for any of these coins. The others are placed again."""
         for own in self.state.strategies.values() if coins else ():
             for strategy, bids in own.standing_bids(now).items():
-                if any(one.symbol in coins for one in orders_of(strategy, bids, bids.terms.equity)):
+                if any(one.symbol in coins for one in orders_of(strategy, bids)):
                     self.withdraw(now, reason)
 
     def note_halts(self, halted: set[str], now: int) -> None:

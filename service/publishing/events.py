@@ -113,8 +113,7 @@ class Announcer:
         self.say(name, word.upper(), signal.time, describe(signal.weights) + detail)
 
     def bids(self, name: str, change: BidsPlaced | BidsWithdrawn) -> None:
-        bids = replace(change.bids, cash=change.cash)
-        orders = orders_of(change.strategy, bids, bids.terms.equity)
+        orders = orders_of(change.strategy, replace(change.bids, cash=change.cash))
         lapses = change.time + self._config().signals.valid_for
         event = Event(
             id=self.last_id(name) + 1,

@@ -10,8 +10,8 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.sizing import DUST
 
 
-def orders_of(strategy: str, bids: RestingBids, equity: float) -> list[Order]:
-    orders, terms = [], bids.terms
+def orders_of(strategy: str, bids: RestingBids) -> list[Order]:
+    orders, terms, equity = [], bids.terms, bids.terms.equity
     due = terms.lines.due(bids.valid_until)
     ends, sell_by = to_datetime(bids.valid_until), to_datetime(due) if due else None
     has_lines = terms.lines.at(0) != (math.inf, -math.inf)

@@ -11,13 +11,10 @@ from pennant.strategy.trading.position import Position
 _PATH_POINTS = 500
 
 
-def position_view(position: Position, now: int) -> PositionView:
-    return _view(position, now, position.watch.clock, position.gross_return)
-
-
-def held_view(position: Position, now: int, equity: float) -> PositionView:
-    shares = dict(Exposure.of([position], (), equity).coins)
-    return position_view(position, now).model_copy(update={"weights_now": shares})
+def position_view(position: Position, now: int, equity: float | None = None) -> PositionView:
+    """Given its account's equity, it also has the weights at the last prices."""
+    shares = {} if equity is None else Exposure.of([position], (), equity).coins
+    return _view(position, now, position.watch.clock, position.gross_return, shares)
 
 
 def sale_view(position: Position | None) -> Sale | None:
@@ -29,7 +26,7 @@ def sale_view(position: Position | None) -> Sale | None:
         reason=sell.reason,
         late=sell.late,
         net_return=position.net_return,
-        position=_view(position, sell.time, sell.time, gain),
+        position=_view(position, sell.time, sell.time, gain, {}),
     )
 
 
@@ -53,7 +50,9 @@ def trade_view(position: Position, real: bool = True) -> ClosedTrade:
     )
 
 
-def _view(position: Position, now: int, priced_at: int, gain: float) -> PositionView:
+def _view(
+    position: Position, now: int, priced_at: int, gain: float, shares: dict[str, float]
+) -> PositionView:
     lines, entry, watch = position.lines, position.entry_time, position.watch
     age, path = max(0, now - entry) if entry else 0, []
     profit, loss = (_whole_trade_at(position, line) for line in lines.at(age, watch.peak))
@@ -85,6 +84,7 @@ def _view(position: Position, now: int, priced_at: int, gain: float) -> Position
         from_bid=position.from_bid,
         units={leg.symbol: leg.units for leg in position.legs},
         resized=position.resized,
+        weights_now=shares,
     )
 
 

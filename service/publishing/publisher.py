@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Protocol
 
 from pennant.service.config.schema import Config
@@ -20,13 +19,11 @@ from pennant.service.publishing.health import (
     watched,
     worst_of,
 )
-from pennant.service.publishing.orders import orders_of
-from pennant.service.publishing.position_view import held_view, position_view, sale_view, trade_view
-from pennant.service.publishing.replies import Holdings, Paper, Snapshot
+from pennant.service.publishing.replies import Holdings, Positions, Snapshot
 from pennant.service.publishing.risk import risk_view, stop_check
 from pennant.service.publishing.snapshot import SnapshotReader
-from pennant.service.records import expected, record_of
-from pennant.service.schemas import LiveRecord, MarketKind, mode_of
+from pennant.service.records import record_of
+from pennant.service.schemas import LiveRecord, MarketKind
 from pennant.service.state import halts
 from pennant.service.state.live_state import LiveState, StrategyState, last_sold
 from pennant.service.state.strategy_group import StrategyGroup
@@ -138,8 +135,8 @@ class Publisher:
         strategies.sort(key=lambda one: one.settings.data.bar)
         bar = strategies[0].settings.data.bar if strategies else MINUTE
         if (ungated := source.ungated.get(name)) is not None:
-            held = [position_view(one, now) for one in ungated if not one.sell]
-            paper = Paper(held, sale_view(last_sold([*ungated, own.sold_on_paper])))
+            held = [one.copy() for one in ungated if not one.sell]
+            paper = Positions(held, last_sold([*ungated, own.sold_on_paper]), now)
         if name != PORTFOLIO and (gate := group.brake(name, source.risk)):
             brake = gate.at(own.books.drawdown)
         stop = stop_check(source.risk, own.loss.engaged(source.risk))
@@ -149,15 +146,10 @@ class Publisher:
             bar=bar,
             health=health,
             decided=decided,
-            positions=[held_view(one, now, equity) for one in own.held],
-            last_sale=sale_view(own.sold),
-            closing=[trade_view(one) for one in _closing(own)],
+            published=Positions([one.copy() for one in own.held], own.sold, now, equity),
+            closing=[one.copy() for one in _closing(own)],
             paper=paper,
-            orders=[
-                order
-                for strategy, bids in own.standing_bids(now).items()
-                for order in orders_of(strategy, bids, bids.terms.equity)
-            ],
+            bids={strategy: bids.copy() for strategy, bids in own.standing_bids(now).items()},
             trades=[
                 one
                 for one in source.announcer.orders(name, now, max(bar, valid_for))
@@ -170,17 +162,9 @@ class Publisher:
             brake=brake,
             stop=stop,
             members=own.members,
-            live=self._judged(name, _live_record(own, halted), now),
+            live=_live_record(own, halted),
             backtest=self._records[name],
         )
-
-    def _judged(self, name: str, live: LiveRecord | None, now: int) -> LiveRecord | None:
-        """Add the range that the shipped backtest gives for a record of this length."""
-        if not (live and (record := self._records[name])) or mode_of(self._market) == "simulated":
-            return live
-        days = (to_datetime(now) - live.since) / timedelta(days=1)
-        found = expected(self._context.config(), name, record, live.net_return, days)
-        return live.model_copy(update={"expected": found})
 
     def _log(self, name: str, health: StrategyHealth, now: int) -> None:
         topic = (health.cause or health.status).partition(":")[0]

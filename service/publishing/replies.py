@@ -6,11 +6,10 @@ The loop only copies its state into the snapshot. A reply is built by whoever as
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from math import inf
 from operator import attrgetter, itemgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,17 +18,18 @@ from pennant.service.feeds.listing import Listing
 from pennant.service.publishing.close_summary import CloseSummary, last_prices
 from pennant.service.publishing.health import TOO_LITTLE_HISTORY, StrategyHealth
 from pennant.service.publishing.messages import Situation, is_short, lasting_obstacle, message
+from pennant.service.publishing.orders import orders_of
+from pennant.service.publishing.position_view import position_view, sale_view
 from pennant.service.publishing.risk import TRADING, not_reached_by
+from pennant.service.records import expected
 from pennant.service.schemas import (
     Action,
     BacktestRecord,
     BareSignal,
     Brake,
-    ClosedTrade,
     Coin,
     CoinForecast,
     Event,
-    HorizonForecast,
     LatestForecasts,
     LiveRecord,
     MarketKind,
@@ -63,16 +63,30 @@ from pennant.strategy.times import (
     month_start,
     to_datetime,
 )
+from pennant.strategy.trading.bids import RestingBids
+from pennant.strategy.trading.position import Position
 from pennant.strategy.wording import some_of
 
 _NO_RECORD = PaperRecord(window_days=0, trades=0, net_mean=None, interval=None, drawdown=0)
 
 
-class Paper(NamedTuple):
-    """What the ungated rule holds on paper, and what it sold last."""
+@dataclass(frozen=True)
+class Positions:
+    """Copies of what a book holds, and what it sold last. They become views when asked for."""
 
-    positions: list[PositionView]
-    last_sale: Sale | None
+    held: list[Position]
+    sold: Position | None
+    now: int
+    equity: float | None = None
+    """None on paper, where no weights are shown."""
+
+    @cached_property
+    def views(self) -> list[PositionView]:
+        return [position_view(one, self.now, self.equity) for one in self.held]
+
+    @cached_property
+    def last_sale(self) -> Sale | None:
+        return sale_view(self.sold)
 
 
 @dataclass(frozen=True)
@@ -84,13 +98,12 @@ class Holdings:
     bar: int
     health: StrategyHealth
     decided: bool
-    positions: list[PositionView]
-    last_sale: Sale | None
-    closing: list[ClosedTrade]
-    """The trades whose close has been signalled, and has yet to fill."""
-    paper: Paper | None
-    """None where nothing can stop a buy, so that the rule holds what is published."""
-    orders: list[Order]
+    published: Positions
+    closing: list[Position]
+    """Those whose close has been signalled, and has yet to fill."""
+    paper: Positions | None
+    """The ungated rule's. None where nothing can stop a buy, so that it holds what is published."""
+    bids: dict[str, RestingBids]
     trades: list[Event]
     """The orders at market that are valid or have lately expired, oldest first."""
     last_event_id: int
@@ -104,6 +117,14 @@ class Holdings:
     members: Members
     live: LiveRecord | None
     backtest: BacktestRecord | None
+
+    @property
+    def positions(self) -> list[PositionView]:
+        return self.published.views
+
+    @cached_property
+    def orders(self) -> list[Order]:
+        return [one for name, bids in self.bids.items() for one in orders_of(name, bids)]
 
 
 @dataclass(frozen=True)
@@ -194,7 +215,7 @@ def signals(snapshot: Snapshot, name: str) -> Signals:
         cash=_cash(said.weights),
         orders=list(said.orders),
         to_trade=list(said.to_trade),
-        last_sale=account.last_sale,
+        last_sale=account.published.last_sale,
         checked_at={one.name: to_datetime(time) for one, time in checks},
         decided=account.decided,
         halted=account.halted,
@@ -218,7 +239,7 @@ def _portfolio(snapshot: Snapshot) -> Portfolio:
         last_event_id=account.last_event_id,
         message=message(said),
         positions=account.positions,
-        live=account.live,
+        live=_judged(snapshot, PORTFOLIO),
         backtest=account.backtest,
         decided=account.decided,
         halted=account.halted,
@@ -231,8 +252,13 @@ def _portfolio(snapshot: Snapshot) -> Portfolio:
 
 def forecasts(snapshot: Snapshot) -> LatestForecasts:
     summaries = snapshot.summaries.values()
-    markets = [*snapshot.markets, *(one.market for one in summaries)]
-    found = [_with_extremes(one, markets) for summary in summaries for one in summary.horizons]
+    markets, found = [*snapshot.markets, *(one.market for one in summaries)], []
+    for horizons in (one.horizons for one in summaries if one.horizons):
+        prices = _extremes(markets, *map(from_datetime, (horizons[0].start, horizons[0].end)))
+        for one in horizons:
+            own = prices[one.symbol]
+            extremes = {"low": min(own, default=None), "high": max(own, default=None)}
+            found.append(one.model_copy(update=extremes))
     return LatestForecasts(
         as_of=to_datetime(snapshot.as_of),
         market=snapshot.market,
@@ -241,17 +267,15 @@ def forecasts(snapshot: Snapshot) -> LatestForecasts:
     )
 
 
-def _with_extremes(forecast: HorizonForecast, markets: Sequence[Market]) -> HorizonForecast:
-    """Add the lowest and the highest price of the bars that lie within the forecast's period."""
-    start, end = from_datetime(forecast.start), from_datetime(forecast.end)
-    prices: list[float] = []
-    for market in markets:
-        if forecast.symbol in market.symbols:
-            rows = (market.times - market.bar >= start) & (market.times <= end)
-            coin = market.symbols.index(forecast.symbol)
-            prices += [p for n in ("low", "high") for p in market[n][rows, coin].tolist() if p > 0]
-    extremes = {"low": min(prices, default=None), "high": max(prices, default=None)}
-    return forecast.model_copy(update=extremes)
+def _extremes(markets: Sequence[Market], start: int, end: int) -> Mapping[str, list[float]]:
+    """By coin, each market's lowest and highest price in the bars that lie within a period."""
+    found: dict[str, list[float]] = defaultdict(list)
+    for market in filter(len, (one.within(start + one.bar, end + 1) for one in markets)):
+        prices = np.concatenate([market["low"], market["high"]])
+        for pick in (np.fmin, np.fmax):
+            for symbol, price in zip(market.symbols, pick.reduce(prices).tolist(), strict=True):
+                found[symbol] += [price] * (price > 0)
+    return found
 
 
 def _missing(snapshot: Snapshot) -> Iterator[MissingForecast]:
@@ -308,7 +332,7 @@ def _strategy(snapshot: Snapshot, name: str) -> StrategyView:
         summary=strategy.rule.summary,
         needs_bot=strategy.rule.needs_bot or strategy.settings.data.bar < DAY,
         brake=brake,
-        live=account.live,
+        live=_judged(snapshot, name),
         backtest=account.backtest,
         target_weights=_weights(snapshot, account.positions),
         last_event_id=account.last_event_id,
@@ -319,6 +343,16 @@ def _strategy(snapshot: Snapshot, name: str) -> StrategyView:
         },
         decided=account.decided,
     )
+
+
+def _judged(snapshot: Snapshot, name: str) -> LiveRecord | None:
+    """Add the range that the shipped backtest gives for a live record of this length."""
+    live, record = snapshot.accounts[name].live, snapshot.accounts[name].backtest
+    if not (live and record) or mode_of(snapshot.market) == "simulated":
+        return live
+    days = (to_datetime(snapshot.as_of) - live.since) / timedelta(days=1)
+    found = expected(snapshot.config, name, record, live.net_return, days)
+    return live.model_copy(update={"expected": found})
 
 
 def _unknown_funding(snapshot: Snapshot, positions: Sequence[PositionView]) -> Iterator[str]:
@@ -384,7 +418,7 @@ def _reasons(snapshot: Snapshot, name: str) -> list[tuple[Check, int]]:
         ]
     else:
         summary, brake = snapshot.summaries[name], account.brake
-        on_paper = (account.paper or account).positions
+        on_paper = (account.paper or account.published).held
         # A pause or a brake may have been released since that decision.
         past = (one for one in account.reasons if one.source != "brake" and one.name != TRADING)
         checks = [(one, account.reasons_at) for one in past]
@@ -483,7 +517,8 @@ def _to_trade(account: Holdings, now: datetime) -> list[Event]:
 
 def _bare(snapshot: Snapshot, account: Holdings, action: Action) -> BareSignal:
     """Build the rule's own signal. With no gate to stop a buy, that is the published `action`."""
-    held, sale = account.paper or (account.positions, account.last_sale)
+    book = account.paper or account.published
+    held, sale = book.views, book.last_sale
     if account.paper:
         since = to_datetime(snapshot.now - snapshot.config.signals.valid_for)
         orders = [(one.signal_time, (one.weights, False)) for one in held]

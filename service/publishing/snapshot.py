@@ -16,6 +16,7 @@ from pennant.service.journal.journal import JournalReader
 from pennant.service.publishing import replies
 from pennant.service.publishing.health import Finding
 from pennant.service.publishing.metrics import Metrics
+from pennant.service.publishing.position_view import trade_view
 from pennant.service.publishing.replies import Snapshot
 from pennant.service.schemas import (
     Chart,
@@ -136,7 +137,7 @@ class SnapshotReader:
         with self._parsing():
             kept = self._journal.performance(snapshot.market, strategy)
         trades = {one.position_id: one for one in kept.trades}
-        for one in snapshot.accounts[strategy].closing:
+        for one in map(trade_view, snapshot.accounts[strategy].closing):
             if not (one.position_id in trades and trades[one.position_id].real):
                 trades[one.position_id] = one
         return kept.model_copy(update={"trades": [trades[key] for key in sorted(trades)]})
@@ -178,7 +179,7 @@ class SnapshotReader:
         now = snapshot.as_of + (int(age * SECOND) if mode == "live" else 0)
         if age > _SILENT_SECONDS[mode]:
             accounts = {
-                name: replace(one, health=one.health.under(_SILENT), orders=[])
+                name: replace(one, health=one.health.under(_SILENT), bids={})
                 for name, one in snapshot.accounts.items()
             }
             return replace(
