@@ -60,11 +60,14 @@ class AlertDetector:
 
     def look(self, now: float) -> Iterator[str]:
         portfolio = self._publisher.portfolio()
-        yield from self._halts(portfolio)
+        # The portfolio's signals would only repeat it, and cost the most to build.
+        signals = self._publisher.signals
+        shown = {n: portfolio if n == PORTFOLIO else signals(n) for n in self._publisher.names()}
+        yield from self._halts(portfolio, sorted({c for one in shown.values() for c in one.halted}))
         yield from self._stops(portfolio)
         yield from self._changes(portfolio, now)
         yield from self._newcomers(portfolio)
-        yield from self._trades(portfolio)
+        yield from self._trades(portfolio, {n: one.last_event_id for n, one in shown.items()})
         yield from self._departures(portfolio)
         yield from self._summary(portfolio, now)
 
@@ -82,11 +85,10 @@ class AlertDetector:
         if found:
             yield messages.newcomers(portfolio.as_of, found)
 
-    def _trades(self, portfolio: Portfolio) -> Iterator[str]:
+    def _trades(self, portfolio: Portfolio, last_ids: dict[str, int]) -> Iterator[str]:
         """A strategy with capital is told of once, in the portfolio's shares."""
         members = {one.name for one in portfolio.strategies if one.capital}
-        for name in self._publisher.names():
-            last = self._publisher.signals(name).last_event_id
+        for name, last in last_ids.items():
             seen, events = self.reported.events.get(name, last), list[Event]()
             if last > seen and name not in members:
                 events = self._publisher.events(seen, last - seen, name)
@@ -98,10 +100,8 @@ class AlertDetector:
             ):
                 yield messages.trades(list(together), name == PORTFOLIO)
 
-    def _halts(self, portfolio: Portfolio) -> Iterator[str]:
+    def _halts(self, portfolio: Portfolio, halted: list[str]) -> Iterator[str]:
         """These are told at once, without waiting to see whether they last."""
-        every = map(self._publisher.signals, self._publisher.names())
-        halted = sorted({coin for signals in every for coin in signals.halted})
         before, self.reported.halted = self.reported.halted, halted
         lines = [messages.halt(coin, portfolio.market) for coin in halted if coin not in before]
         for coin in before:

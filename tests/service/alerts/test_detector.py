@@ -63,6 +63,7 @@ class Shown:
             for name, own in self.views.items()
         ]
         held = {"target_weights": {"BTCUSDT": 0.25}, "cash": 0.75, "orders": []}
+        held["last_event_id"] = len(self.history["portfolio"])
         return Portfolio.model_construct(
             as_of=self.as_of, market="live", strategies=views, live=self.record, **held
         )
