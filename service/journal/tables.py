@@ -4,6 +4,7 @@ import sqlite3
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from pennant.service.schemas import ClosedTrade, Event, SpanCause
@@ -14,6 +15,10 @@ _CURVE_POINTS = 1500
 _SPAN_JOIN = 5 * MINUTE
 _MOST_ROWS = 10_000
 """Of each kind but events, while they wait for a journal that cannot be written."""
+_FILL_COLUMNS = attrgetter(
+    "time", "strategy", "position_id", "symbol", "side", "price", "units", "fee"
+)
+_FLOW_COLUMNS = attrgetter("time", "strategy", "symbol", "kind", "amount", "position_id")
 _PHRASES = (
     b'{"id":,"time":"20:00:00Z","action":"bids","effect":null,"weights":{"BTCUSDT":0.0},"prices":'
     b'{"ETHUSDT":},"reason":"rule","position_id":0,"market":"live","valid_until":"20:00:00Z",'
@@ -129,32 +134,13 @@ class Entry:
             verb = "REPLACE" if trade.real else "INSERT OR IGNORE"
             row = trade.position_id, trade.model_dump_json(), name
             db.execute(f"{verb} INTO trades VALUES (?,?,?)", row)
-        for name, x in self.fills:
-            db.execute(
-                "INSERT OR IGNORE INTO fills VALUES (?,?,?,?,?,?,?,?,?)",
-                (
-                    x.time,
-                    x.strategy,
-                    x.position_id,
-                    x.symbol,
-                    x.side,
-                    x.price,
-                    x.units,
-                    x.fee,
-                    name,
-                ),
-            )
-        db.executemany(
-            "INSERT OR IGNORE INTO cash_flows VALUES (?,?,?,?,?,?,?)",
-            (
-                (x.time, x.strategy, x.symbol, x.kind, x.amount, x.position_id, name)
-                for name, x in self.cash_flows
-            ),
-        )
+        fills = ((*_FILL_COLUMNS(fill), name) for name, fill in self.fills)
+        db.executemany("INSERT OR IGNORE INTO fills VALUES (?,?,?,?,?,?,?,?,?)", fills)
+        flows = ((*_FLOW_COLUMNS(flow), name) for name, flow in self.cash_flows)
+        db.executemany("INSERT OR IGNORE INTO cash_flows VALUES (?,?,?,?,?,?,?)", flows)
         for span in self.spans:
             _add_span(db, span)
-        for point in self.points:
-            _add_point(db, point)
+        _add_points(db, self.points)
 
 
 def create_tables(db: sqlite3.Connection) -> None:
@@ -201,8 +187,17 @@ def _add_span(db: sqlite3.Connection, span: SpanRow) -> None:
         db.execute("INSERT INTO spans VALUES (?,?,?,?)", span)
 
 
-def _add_point(db: sqlite3.Connection, point: Point) -> None:
-    db.execute("REPLACE INTO curve VALUES (NULL,?,?,?,?,?,?)", point)
+def _add_points(db: sqlite3.Connection, points: list[Point]) -> None:
+    """A curve is counted again only when the room that it was found to have is used up."""
+    room: dict[str, int] = {}
+    for point in points:
+        db.execute("REPLACE INTO curve VALUES (NULL,?,?,?,?,?,?)", point)
+        left = room.get(point.strategy, 0)
+        room[point.strategy] = left - 1 if left > 0 else _thin_curve(db, point)
+
+
+def _thin_curve(db: sqlite3.Connection, point: Point) -> int:
+    """If its newest point has made it too long. Returns the room that it had."""
     own = "FROM curve WHERE strategy = :name"
     values: dict[str, object] = {"name": point.strategy, "now": point.time}
     count, first = db.execute(f"SELECT count(*), min(time) {own}", values).fetchone()
@@ -212,3 +207,4 @@ def _add_point(db: sqlite3.Connection, point: Point) -> None:
             f"AND n NOT IN (SELECT min(n) {own} GROUP BY (time - :first) / :step)",
             values | {"first": first, "step": 2 * (point.time - first) // _CURVE_POINTS + 1},
         )
+    return _CURVE_POINTS - int(count)

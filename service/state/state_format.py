@@ -7,6 +7,7 @@ to `upgrade`.
 import json
 import math
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -51,14 +52,14 @@ _ATTRIBUTES: dict[object, dict[str, str]] = {
 """By class, the attribute for each stored name that differs from it."""
 _PLAIN: Form = (lambda value: value, lambda value: value)
 
+as_json = json.JSONEncoder(
+    separators=(",", ":"), check_circular=False, default=lambda number: number.item()
+).encode
+"""A plug-in's figures may be NumPy's."""
+
 
 def dump(state: LiveState) -> str:
     return as_json(_STATE[0](state))
-
-
-def as_json(value: object) -> str:
-    """A plug-in's figures may be NumPy's."""
-    return json.dumps(value, separators=(",", ":"), default=lambda number: number.item())
 
 
 def load(text: str) -> LiveState:
@@ -78,11 +79,16 @@ def _record(kind: Callable[..., Any], plain: str, added: str = "", **others: For
     later = added.split()
     forms = dict.fromkeys([*plain.split(), *later], _PLAIN) | others
     own = {name: name for name in forms} | _ATTRIBUTES.get(kind, {})
-    return (
-        lambda value: {name: form[0](getattr(value, own[name])) for name, form in forms.items()},
-        lambda kept: kind(
-            **{own[n]: form[1](kept[n]) for n, form in forms.items() if n in kept or n not in later}
-        ),
+    attributes = attrgetter(*map(own.__getitem__, forms))
+
+    def write(value: object) -> dict[str, Any]:
+        kept = dict(zip(forms, attributes(value), strict=True))
+        for name, form in others.items():
+            kept[name] = form[0](kept[name])
+        return kept
+
+    return write, lambda kept: kind(
+        **{own[n]: form[1](kept[n]) for n, form in forms.items() if n in kept or n not in later}
     )
 
 

@@ -202,3 +202,15 @@ def test_a_long_hold_stays_small_and_keeps_its_lowest_point():
     (position,) = state_format.load(text).strategies["dip"].books.published.positions
     assert len(text) < 16_000
     assert {path[0], path[777], path[-1]} <= set(position.watch.path)
+
+
+def test_a_curve_is_thinned_alike_however_its_points_are_batched(tmp_path, monkeypatch):
+    monkeypatch.setattr("pennant.service.journal.tables._CURVE_POINTS", 20)
+    points = [Point(T + n * HOUR, n, 1, 1, name) for n in range(70) for name in ("dip", "trend")]
+    curves = []
+    for size in (1, len(points)):
+        with closing(Journal(tmp_path / f"{size}.sqlite")) as journal:
+            for first in range(0, len(points), size):
+                journal.write(LiveState(), Entry(points=points[first : first + size]))
+            curves.append(journal.performance("live", "dip").worth)
+    assert curves[0] == curves[1] and len(curves[0]) <= 20
