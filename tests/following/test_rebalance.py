@@ -7,6 +7,8 @@ from decimal import Decimal
 import pytest
 
 from pennant.following import Market, Report
+from pennant.following.ledger import Setback
+from pennant.strategy.schema import Schema
 from tests.following.follower import START, A, B, Follower, account_of, carry_out
 from tests.following.replies import HOUR, MINUTE, bid, filled, position
 
@@ -491,3 +493,22 @@ def test_a_sale_that_is_seen_after_a_fall_is_not_turned_into_a_buy():
     follower.service.positions = [position(A, 0.25, START, weights_now={A: 175 / 925})]
     follower.settle()
     assert follower.held(A) == pytest.approx(175 / 925 * 910 / 70, rel=0.01)
+
+
+def test_a_draft_of_the_ledger_shares_nothing_that_can_be_changed():
+    def changeable(value):
+        if isinstance(value, Schema) or not (
+            type(value) in (list, dict) or hasattr(value, "__dict__")
+        ):
+            return set()
+        parts = value if isinstance(value, list) else getattr(value, "__dict__", value).values()
+        return {id(value)}.union(*map(changeable, parts))
+
+    follower = holding()
+    follower.service.orders = [BID]
+    follower.settle()
+    ledger = follower.ledger
+    ledger.setbacks["open buy"] = Setback(reason="no", count=1, retry_at=END, is_certain=True)
+    assert ledger.holdings and ledger.bids and ledger.coins and ledger.tickets
+    assert (draft := ledger.draft()) == ledger
+    assert not changeable(draft) & changeable(ledger)

@@ -267,7 +267,7 @@ async def _look_for_past_orders(
     bought: dict[str, Decimal] = defaultdict(Decimal)
     for order in await account.past_orders(held, from_seconds(0)):
         bought[order.symbol] = max(bought[order.symbol] + order.units, ZERO)
-    ledger = client.ledger.model_copy(deep=True)
+    ledger = client.ledger.draft()
     for symbol, market in markets.items():
         estimate, booked = min(bought[symbol], totals[symbol]), ZERO
         if symbol in ledger.coins:

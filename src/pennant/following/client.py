@@ -126,7 +126,7 @@ class Client:
 
     def record(self, reports: Iterable[Report]) -> None:
         """Book reports and ask for nothing, as to keep a new order's `exchange_id`."""
-        ledger = self.ledger.model_copy(deep=True)
+        ledger = self.ledger.draft()
         ledger.book(reports, self._now(None))
         self.keep(ledger)
 

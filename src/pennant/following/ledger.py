@@ -6,11 +6,13 @@ and the account's position in a coin is the sum of its lots and its spare units.
 """
 
 from collections.abc import Iterable
+from copy import copy
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
+from pydantic.dataclasses import dataclass
 
 from pennant.following.account import SIGNS, ZERO, Fill, Order, Payment, Report, round_down
 from pennant.service.schemas import MarketKind, Side, is_perpetual
@@ -25,7 +27,8 @@ _PAYMENTS_OVERLAP = timedelta(hours=3)
 """How much later than a newer payment one may still be listed."""
 
 
-class Lot(BaseModel):
+@dataclass(kw_only=True)
+class Lot:
     """Coins that one strategy wants."""
 
     strategy: str
@@ -38,11 +41,12 @@ class Lot(BaseModel):
     target_price: Decimal | None = None
 
 
+@dataclass(kw_only=True)
 class Holding(Lot):
     """Traded at market, after the service's positions in a coin."""
 
-    positions: list[int] = []
-    sizing: list[float] = []
+    positions: list[int] = Field(default_factory=list)
+    sizing: list[float] = Field(default_factory=list)
     """The budget, and the service's weight and units. Only a change in these sets off a trade."""
     weight_now: float = 0.0
     """The service's share of its equity at the last prices, which is the size to trade to."""
@@ -61,6 +65,7 @@ class Holding(Lot):
         return Decimal(str(self.weight_now or self.sizing[1])) if wanted else ZERO
 
 
+@dataclass(kw_only=True)
 class Bid(Lot):
     """One of the service's bids, and what it has bought here."""
 
@@ -70,10 +75,11 @@ class Bid(Lot):
     """What is left to spend. None until it has been worked out from the present budget."""
     counted: float = 0.0
     """The units that the service was last seen to hold from it."""
-    positions: list[int] = []
+    positions: list[int] = Field(default_factory=list)
 
 
-class Coin(BaseModel):
+@dataclass(kw_only=True)
+class Coin:
     base: str
     price: Decimal
     """The last price that was believed."""
@@ -83,7 +89,7 @@ class Coin(BaseModel):
     """The strategy that last gave some up."""
     others: Decimal | None = None
     """The rest of the account's balance, which is the user's. None until it has been read."""
-    doubts: dict[Literal["balance", "price"], datetime] = {}
+    doubts: dict[Literal["balance", "price"], datetime] = Field(default_factory=dict)
     """When each of those changed in a way that is not yet explained."""
     amount_step: Decimal = ZERO
     estimate: Decimal | None = None
@@ -92,7 +98,8 @@ class Coin(BaseModel):
     """When a position in the perpetual was last found closed by the exchange, or by the user."""
 
 
-class Setback(BaseModel):
+@dataclass(kw_only=True)
+class Setback:
     """Orders of one kind for one pair that have failed in a row."""
 
     reason: str
@@ -102,7 +109,8 @@ class Setback(BaseModel):
     """The exchange itself gave the reason."""
 
 
-class Ticket(BaseModel):
+@dataclass(kw_only=True)
+class Ticket:
     """An order that has been given out, and is not known to have ended."""
 
     order: Order
@@ -196,9 +204,22 @@ class Ledger(BaseModel):
     def lots(self) -> dict[str, Lot]:
         return {**self.holdings, **self.bids}
 
+    def draft(self) -> Self:
+        """A copy to work on. It shares only what is frozen, such as the orders and reports."""
+
+        def apart(record: Any) -> Any:
+            fields = vars(new := copy(record))
+            fields |= {n: one.copy() for n, one in fields.items() if type(one) in (list, dict)}
+            return new
+
+        draft: Self = apart(self)
+        for name in ("holdings", "bids", "coins", "tickets", "setbacks"):
+            setattr(draft, name, {key: apart(one) for key, one in getattr(self, name).items()})
+        return draft
+
     def units(self, symbol: str) -> Decimal:
-        held = (lot.units for lot in self.lots.values() if lot.symbol == symbol)
-        return sum(held, self.coins[symbol].spare)
+        lots = *self.holdings.values(), *self.bids.values()
+        return sum([lot.units for lot in lots if lot.symbol == symbol], self.coins[symbol].spare)
 
     def order_for(self, lot: str) -> Order | None:
         return next((one.order for one in self.tickets.values() if one.lot == lot), None)

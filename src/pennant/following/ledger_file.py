@@ -72,10 +72,10 @@ class LedgerFile:
         with self._errors(), self._file:
             self._file.execute("REPLACE INTO ledger VALUES (1, ?)", (ledger.model_dump_json(),))
             for table, booked in (("fills", ledger.fills), ("payments", ledger.payments)):
-                rows = [(one.model_dump_json(),) for one in booked]
-                self._file.executemany(f"INSERT INTO {table} (json) VALUES (?)", rows)
-            used = [(symbol,) for symbol in self.answers() if symbol not in asking]
-            self._file.executemany("DELETE FROM answers WHERE symbol = ?", used)
+                for text in (one.model_dump_json() for one in booked):
+                    self._file.execute(f"INSERT INTO {table} (json) VALUES (?)", (text,))
+            marks = ",".join("?" * len(asking))
+            self._file.execute(f"DELETE FROM answers WHERE symbol NOT IN ({marks})", asking)
         ledger.fills, ledger.payments = [], []
 
     def fills(self, after: int = 0) -> list[Fill]:

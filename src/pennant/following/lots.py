@@ -41,7 +41,8 @@ def follow_positions(
     wanted = at_market(portfolio)
     for key, positions in wanted.items():
         strategy, symbol = key.rsplit(" ", 1)
-        lot = ledger.holdings.setdefault(key, Holding(strategy=strategy, symbol=symbol))
+        if not (lot := ledger.holdings.get(key)):
+            lot = ledger.holdings[key] = Holding(strategy=strategy, symbol=symbol)
         ids = [one.id for one in positions]
         sizing = [
             float(budget),
@@ -66,8 +67,9 @@ def follow_positions(
 def follow_bids(ledger: Ledger, portfolio: Portfolio, equity: Decimal) -> None:
     for key, order in resting(portfolio).items():
         price = decimal(order.price)
-        names = order.model_dump(include={"strategy", "symbol", "valid_until"})
-        bid = ledger.bids.setdefault(key, Bid(**names, price=price, allowance=None))
+        if not (bid := ledger.bids.get(key)):
+            names = order.model_dump(include={"strategy", "symbol", "valid_until"})
+            bid = ledger.bids[key] = Bid(**names, price=price, allowance=None)
         if bid.allowance is None:
             bid.allowance = max(decimal(order.weight) * equity - bid.units * price, ZERO)
         if not bid.counted:

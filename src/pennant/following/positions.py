@@ -46,16 +46,16 @@ def reconcile(
         actual = statement.positions.get(symbol, ZERO)
         if actual and symbol not in markets:
             notes.add(f"Cannot close {symbol}: it is halted, or is being delisted", urgent=True)
-        if actual != ledger.units(symbol):
+        if differs := actual != ledger.units(symbol):
             has_lasted = now - coin.doubts.setdefault("balance", now) >= _LAG
             # An order whose outcome is not known may be the cause. A bid is withdrawn to find out.
             is_sure = has_lasted and not any(ledger.unfilled(symbol, side) for side in SIGNS)
             _book_closed(ledger, symbol, actual, statement.outside_fills, is_sure, now, notes)
-            if is_sure and actual != ledger.units(symbol):
+            if (differs := actual != ledger.units(symbol)) and is_sure:
                 foreign.append(symbol)
             elif has_lasted:
                 barred[symbol] = f"The position in {symbol} is not what the ledger says"
-        if actual == ledger.units(symbol):
+        if not differs:
             coin.doubts = {}
         if coin.closed_at and now < coin.closed_at + PAUSE:
             barred[symbol] = (

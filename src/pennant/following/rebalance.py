@@ -77,7 +77,7 @@ def rebalance(
 
     `answers` say how many of a coin are Pennant's, by symbol, where the user has been asked.
     """
-    trust, ledger = trust_in(portfolio, ledger, now), ledger.model_copy(deep=True)
+    trust, ledger = trust_in(portfolio, ledger, now), ledger.draft()
     notes = Notes(trust.notes)
     strangers = any(
         one.id.startswith(ID_PREFIX) or ledger.perpetual
@@ -417,8 +417,8 @@ class _Round:
 
         An order against the account's position stops at flat, and has no smallest cost.
         """
-        market = self._markets[symbol]
-        if self._ledger.perpetual and units * (position := self._ledger.units(symbol)) < 0:
+        market, ledger = self._markets[symbol], self._ledger
+        if units and ledger.perpetual and units * (position := ledger.units(symbol)) < 0:
             small = market.model_copy(update={"min_cost": ZERO})
             if amount := small.tradable(min(abs(units), abs(position)), price):
                 return amount, True
