@@ -43,6 +43,7 @@ class Follower:
     ) -> None:
         self._exchange, self._account, self._client = exchange, account, client
         self._alerts, self._tracker, self._heartbeat = alerts, tracker, heartbeat
+        self._margin = account if isinstance(account, HoldsPerpetuals) else None
         self._placing: Requests[Report | None] = Requests()
         self._cancelling: Requests[bool] = Requests()
         self._last_steps: Steps | None = None
@@ -60,7 +61,8 @@ class Follower:
             while not stop.is_set():
                 wait = await self._try_round()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stop.wait(), max(wait, 0.001))
+                    async with asyncio.timeout(max(wait, 0.001)):
+                        await stop.wait()
         except PennantError:  # The ledger cannot be written, so nothing would sell a bid's fill.
             await self._withdraw_bids()
             raise
@@ -148,15 +150,12 @@ class Follower:
         return symbols
 
     async def _statement(self) -> Statement | None:
-        account = self._account
-        return (
-            await account.statement(self._client.ledger)
-            if isinstance(account, HoldsPerpetuals)
-            else None
-        )
+        return await self._margin.statement(self._client.ledger) if self._margin else None
 
     async def _collect(self) -> bool:
         """Book what has been heard of the orders sent. Gives whether the exchange took any."""
+        if not (self._placing or self._cancelling):
+            return False
         placed, cancelled = await asyncio.gather(
             self._placing.collect(), self._cancelling.collect()
         )
