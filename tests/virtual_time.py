@@ -32,9 +32,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
         class Selector(selectors.DefaultSelector):
             def select(self, timeout=None):
-                if timeout == 0 and len(self.get_map()) == 1 and not loop._signal_handlers:
-                    ready = []  # There is work to do, and no socket but the loop's own.
-                elif not (ready := super().select(0)):
+                # The loop's own socket only wakes it, unless it brings signals.
+                listens = len(self._fd_to_key) > 1 or loop._signal_handlers or timeout is None
+                if not (ready := super().select(0) if listens else []) and timeout != 0:
                     assert timeout is not None, "everything waits for something that cannot happen"
                     loop.elapsed += math.ceil(timeout * 1e9)
                 loop.elapsed += _TURN

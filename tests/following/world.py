@@ -128,21 +128,22 @@ class World:
 
     async def fetch(self, api, url, method="GET", headers=None, body=None):
         assert url.startswith(self.venue.url), url
-        parts, reply = urlsplit(url), asyncio.Future()
+        parts, answers = urlsplit(url), []
         request = method, parts.path, parts.query + (body or ""), headers
 
         def arrive():
             answer = self.venue.answer(*request)
             # A time-out inside the exchange is answered only once its own ten seconds are up.
-            if self.venue.pair_in(*request[1:3]) not in self.venue.failing and not reply.done():
-                reply.set_result(answer)
+            if self.venue.pair_in(*request[1:3]) not in self.venue.failing:
+                answers.append(answer)
 
-        asyncio.get_running_loop().call_later(LATENCY + self.lag + next(self._turns) * 1e-7, arrive)
-        try:
-            status, text, replied = await asyncio.wait_for(reply, TIMEOUT)
-        except TimeoutError:
-            raise ccxt.RequestTimeout(url) from None
-        await asyncio.sleep(LATENCY)
+        there = LATENCY + self.lag + next(self._turns) * 1e-7
+        asyncio.get_running_loop().call_later(there, arrive)
+        await asyncio.sleep(waited := there + LATENCY if there < TIMEOUT else TIMEOUT)
+        if not answers or there >= TIMEOUT:
+            await asyncio.sleep(TIMEOUT - waited)
+            raise ccxt.RequestTimeout(url)
+        ((status, text, replied),) = answers
         parsed = json.loads(text) if text[0] in "[{" else None
         replied = {name: str(value) for name, value in replied.items()}
         api.handle_errors(status, "", url, method, replied, text, parsed, headers, body)
