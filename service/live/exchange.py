@@ -1,5 +1,7 @@
 """An exchange as the loop's source: its history, its ticks, and the recording of them."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import math
@@ -7,8 +9,6 @@ from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
-
-import pandas as pd
 
 from pennant.service.concurrency import Work, run_all, supervise
 from pennant.service.config.schema import Config
@@ -34,7 +34,7 @@ from pennant.service.live.recorder import Recorder
 from pennant.service.live.refills import Refills, candles_of, outlast
 from pennant.service.live.state_store import StateStore
 from pennant.service.live.ticks import Delivery, from_feed
-from pennant.service.migrations import misdated, set_back
+from pennant.service.migrations import set_back
 from pennant.service.progress import Progress
 from pennant.service.schemas import market_kind
 from pennant.service.state.strategy_group import enabled, live_symbols
@@ -42,6 +42,7 @@ from pennant.service.store import Store
 from pennant.service.store.frames import no_bars
 from pennant.service.store.series import check_market
 from pennant.strategy.data.universe import Members
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.parts import Strategy
 from pennant.strategy.times import HOUR, MINUTE, SECOND, floor, iso, to_datetime
@@ -371,6 +372,8 @@ class Exchange:
         return {series.symbol for series in await asyncio.to_thread(self._store.series)}
 
     def _repair_store(self, source: str) -> None:
+        from pennant.service.migrations import misdated  # It loads pandas, and a replay need not.
+
         now = self._clock.now() + MINUTE
         suspects = [end for _, end in self._leaps]
         for symbol, stamps in misdated.repair(self._store.root, source, now, suspects).items():

@@ -1,11 +1,11 @@
 """Funding payments as they fall due, by the times that the exchange announces."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import count
-
-import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.feeds.clock import Clock
@@ -14,6 +14,7 @@ from pennant.service.feeds.protocol import Feed
 from pennant.service.store import Store
 from pennant.strategy.data.bars import nanoseconds
 from pennant.strategy.data.funding import LONGEST_INTERVAL, payment_times
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, SECOND, iso
 

@@ -1,5 +1,7 @@
 """Spans of an open position whose trades cannot be had, and the candles that stand in for them."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import time
@@ -7,18 +9,18 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from pennant.service.concurrency import run_all
 from pennant.service.store.frames import no_bars
 from pennant.strategy.data.market import Market
 from pennant.strategy.data.tape import Tape
+from pennant.strategy.deferred import pd
 from pennant.strategy.times import MINUTE, SECOND, ceil, floor, iso
 from pennant.strategy.trading.position import Position
 
 log = logging.getLogger(__name__)
 
-Candles = Callable[[Sequence[str], int, int], Awaitable[Mapping[str, pd.DataFrame]]]
+Candles = Callable[[Sequence[str], int, int], Awaitable[Mapping[str, "pd.DataFrame"]]]
 """Fetches these coins' minutes. It leaves out a coin whose request failed."""
 
 _PATIENCE_SECONDS = 3

@@ -3,6 +3,8 @@
 A coin whose candles cannot be had holds up no other. It is tried again in the background.
 """
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import time
@@ -10,8 +12,6 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
-
-import pandas as pd
 
 from pennant.service.concurrency import supervise
 from pennant.service.feeds.history import Span, Wanted, candle_length, fill_spans
@@ -22,6 +22,7 @@ from pennant.service.progress import Progress, silent
 from pennant.service.store import Store
 from pennant.service.store.coverage import joined, without
 from pennant.service.store.frames import no_bars
+from pennant.strategy.deferred import pd
 from pennant.strategy.errors import PennantError
 from pennant.strategy.times import MINUTE, ceil, floor
 

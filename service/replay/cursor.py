@@ -38,7 +38,7 @@ class Range:
         check_range(history, symbols, strategy, *span)
         members = find_members(history, symbols, [strategy], *span)
         for symbol in coins_to_load(symbols, [strategy], members, *span):
-            store.bars(symbol, bar, self.start, self.start + 6 * HOUR)  # They may be too coarse.
+            store.rows(symbol, bar, self.start, self.start + 6 * HOUR)  # They may be too coarse.
 
 
 class _Stopped(Exception):
