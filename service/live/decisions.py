@@ -304,10 +304,10 @@ class DecisionPath:
     def _unavailable(self, recent: Recent, name: str) -> set[str]:
         """A coin that is back stays among these until it has traded, as its last price is old."""
         left_out, base = self._parts.state_store.state.strategies[name].left_out, recent.base
-        silent = set(left_out) & set(base.symbols)
-        if silent:
+        gone = self._parts.checks.unavailable.keys()
+        if silent := set(left_out).intersection(base.symbols) - gone:
             silent -= last_prices(base, base.bar).keys()
-        return silent | self._parts.checks.unavailable.keys()
+        return silent | gone
 
     def _patience(self, runner: Runner) -> float | None:
         """Seconds to wait for a late fit: few, if a sell or another strategy is waiting too."""

@@ -5,7 +5,6 @@ The ordered ticks wait for every coin and at every gap. An exit does not, so it 
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from operator import itemgetter
 
 import numpy as np
 
@@ -55,11 +54,11 @@ class EarlyTrades:
 
     def added_to(self, ordered: Ticks, symbol: str, since: int) -> Ticks:
         """A coin's ordered ticks with its early trades from `since` on, sorted by time."""
-        others = [*self._early.get(symbol, ()), *self._glimpsed.get(symbol, ())]
-        others = sorted((trade for trade in others if trade[0] >= since), key=itemgetter(0))
-        times = np.append(ordered.times, np.array([trade[0] for trade in others], np.int64))
-        prices = np.append(ordered.prices, [trade[1] for trade in others])
-        order = np.argsort(times, kind="stable")
+        early = *self._early.get(symbol, ()), *self._glimpsed.get(symbol, ())
+        others = [trade for trade in early if trade[0] >= since]
+        times = np.concatenate([ordered.times, np.array([time for time, _ in others], np.int64)])
+        prices = np.concatenate([ordered.prices, [price for _, price in others]])
+        order = times.argsort(kind="stable")
         return Ticks(times[order], prices[order], np.ones(len(order)))
 
 
@@ -76,7 +75,7 @@ def bring_forward(known: dict[str, Ticks], whole: Mapping[str, int]) -> None:
     """
     firsts = {}
     for symbol, (times, *_) in known.items():
-        if (first := int(np.searchsorted(times, whole[symbol], "right"))) < len(times):
+        if (first := int(times.searchsorted(whole[symbol], "right"))) < len(times):
             firsts[symbol] = first
     earliest = min((known[symbol][0][first] for symbol, first in firsts.items()), default=0)
     for symbol, first in firsts.items():

@@ -7,7 +7,7 @@ book's position to the newest trade, and publishes the sell. The book then recor
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from pennant.service.live.early_trades import bring_forward
 from pennant.service.live.gaps import Candles, Gap, trades_only
@@ -25,6 +25,7 @@ from pennant.strategy.trading.lines import Lines
 from pennant.strategy.trading.position import Position, Reason
 
 _NO_LINES = Lines()
+_no_bars = cache(partial(silence, ()))
 _NEVER = 2**62
 _PATIENCE_SECONDS = 1
 """How long an exit that missing trades could change waits for them, while none come."""
@@ -242,7 +243,7 @@ class ExitWatcher:
 
     def _tape(self, position: Position, ticks: TickSource) -> Tape:
         bar = self._state_store.group.strategies[position.strategy].settings.data.bar
-        return Tape(silence((), bar), ticks)
+        return Tape(_no_bars(bar), ticks)
 
 
 def _watch(booked: Position, halted: set[str], now: int) -> Watched:

@@ -3,8 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from pennant.service.feeds.clock import Clock
 from pennant.service.feeds.protocol import Batch
 from pennant.service.live.early_trades import EarlyTrades
@@ -49,7 +47,7 @@ class MarketData:
         self.ticks.add(ticks)
         self.early.take(batch, keep_glimpses)
         self._newest = max([self._newest, *ticks["time"][-1:].tolist()])
-        stragglers = ticks[: np.searchsorted(ticks["time"], self.delivered)]
+        stragglers = ticks[: ticks["time"].searchsorted(self.delivered)]
         if len(stragglers):
             self._mark(int(stragglers["time"][0]), self.delivered, "straggler")
         measures.ticks.inc(len(ticks))

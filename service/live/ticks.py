@@ -43,7 +43,7 @@ def to_rows(ticks: Ticks) -> Rows:
 
 
 def within(ticks: Ticks, start: int, end: int) -> Ticks:
-    low, high = np.searchsorted(ticks["time"], (start, end))
+    low, high = ticks["time"].searchsorted((start, end))
     return ticks[low:high]
 
 
@@ -78,8 +78,8 @@ class TickBuffer:
     def of_coin(self, symbol: str, start: int, end: int) -> tape.Ticks:
         """A `TickSource`."""
         ticks = within(self._held, start, end)
-        ticks = ticks[ticks["coin"] == self._coins[symbol]]
-        return tape.Ticks(ticks["time"], ticks["price"], ticks["size"])
+        (own,) = (ticks["coin"] == self._coins[symbol]).nonzero()
+        return tape.Ticks(ticks["time"][own], ticks["price"][own], ticks["size"][own])
 
     def forget_before(self, time: int, spare: Collection[str] = (), since: int = 0) -> int:
         """Spare some coins' ticks from `since` on, as far as there is room. Returns from when."""

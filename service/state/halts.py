@@ -17,7 +17,7 @@ _UNTIL_IT_TRADES = 2**62
 
 def is_stuck(position: Position, halted: Collection[str]) -> bool:
     """Whether none of it can be sold. One with other coins too is sold as usual, for their sake."""
-    return position.filled and all(symbol in halted for symbol in position.symbols)
+    return all(leg.symbol in halted for leg in position.legs) and position.filled
 
 
 def mind_halts(position: Position, halted: Collection[str], now: int) -> None:
