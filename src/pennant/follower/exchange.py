@@ -179,16 +179,12 @@ class Exchange:
         self.resume_at = max(self.resume_at, time.monotonic() + seconds)
 
     async def _tickers(self, pairs: dict[str, Any]) -> dict[str, Ticker]:
-        found = await self.request(self._fetch_tickers, pairs)
+        found = await self.request(self.api.fetch_tickers)
         return {
             symbol: Ticker(*(number(row[name]) for name in Ticker._fields))
             for symbol, pair in pairs.items()
             if (row := found.get(pair["symbol"]))
         }
-
-    async def _fetch_tickers(self, pairs: dict[str, Any]) -> Any:
-        """Those of at least these pairs, in ccxt's form and by its symbols."""
-        return await self.api.fetch_tickers()
 
     def _check_reply(self, status: int, *reply: Any) -> None:
         """Stands in for ccxt's hook, whose errors do not tell a refusal from an unknown outcome."""

@@ -196,11 +196,6 @@ class Kraken(Exchange):
             if len(page["closed"]) < _PAGE:
                 return rows
 
-    async def _fetch_tickers(self, pairs: dict[str, Any]) -> Any:
-        """ccxt would parse each of Kraken's thousand pairs, in every round."""
-        rows, parse = (await self.api.publicGetTicker())["result"], self.api.parse_ticker
-        return {p["symbol"]: parse(rows[p["id"]], p) for p in pairs.values() if p["id"] in rows}
-
     async def _signed(self, cost: int, route: str, **terms: Any) -> Any:
         """Kraken refuses a request that overtakes another, so each waits for the one before it.
 
