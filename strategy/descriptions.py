@@ -31,15 +31,16 @@ def _docstrings(kind: type) -> dict[str, str]:
     found: dict[str, str] = {}
     for base in reversed(kind.__mro__[:-1]):
         if base is not BaseModel:
-            found |= _by_class(inspect.getmodule(base)).get(base.__name__, {})
+            found |= _by_class(inspect.getmodule(base)).get(base.__qualname__, {})
     return found
 
 
 @cache
 def _by_class(module: Any) -> dict[str, dict[str, str]]:
+    """Those of the classes at a module's top level."""
     found: dict[str, dict[str, str]] = {}
     with suppress(OSError, TypeError, SyntaxError):  # A user's file may be gone, or half edited.
-        for node in ast.walk(ast.parse(inspect.getsource(module))):
+        for node in ast.parse(inspect.getsource(module)).body:
             if isinstance(node, ast.ClassDef):
                 for pair in pairwise(node.body):
                     match pair:

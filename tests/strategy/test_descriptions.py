@@ -20,6 +20,11 @@ class Own(Base):
     """Buy below this."""
     bare: int = 1
     given: int = Field(default=2, description="By its field.")
+
+def elsewhere():
+    class Own:
+        bare: int = 1
+        """Another class's."""
 '''
 
 
