@@ -135,8 +135,8 @@ class Publisher:
         strategies.sort(key=lambda one: one.settings.data.bar)
         bar = strategies[0].settings.data.bar if strategies else MINUTE
         if (ungated := source.ungated.get(name)) is not None:
-            held = [one.copy() for one in ungated if not one.sell]
-            paper = Positions(held, last_sold([*ungated, own.sold_on_paper]), now)
+            held = [one for one in ungated if not one.sell]
+            paper = Positions.of(held, last_sold([*ungated, own.sold_on_paper]), now)
         if name != PORTFOLIO and (gate := group.brake(name, source.risk)):
             brake = gate.at(own.books.drawdown)
         stop = stop_check(source.risk, own.loss.engaged(source.risk))
@@ -146,7 +146,7 @@ class Publisher:
             bar=bar,
             health=health,
             decided=decided,
-            published=Positions([one.copy() for one in own.held], own.sold, now, equity),
+            published=Positions.of(own.held, own.sold, now, equity),
             closing=[one.copy() for one in _closing(own)],
             paper=paper,
             bids={strategy: bids.copy() for strategy, bids in own.standing_bids(now).items()},

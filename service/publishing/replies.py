@@ -77,8 +77,14 @@ class Positions:
     held: list[Position]
     sold: Position | None
     now: int
-    equity: float | None = None
+    equity: float | None
     """None on paper, where no weights are shown."""
+
+    @classmethod
+    def of(
+        cls, held: Iterable[Position], sold: Position | None, now: int, equity: float | None = None
+    ) -> "Positions":
+        return cls([one.copy() for one in held], sold and sold.copy(), now, equity)
 
     @cached_property
     def views(self) -> list[PositionView]:
