@@ -135,8 +135,8 @@ def _season(market: Market, settings: Settings, frame: _Frame, start: int, end: 
     close = market.prices(*span, settings.data.stale_after, frame.before)
     ranges, rows = _ranges(market.between(*span, frame.before), close), len(frame.close) + ahead
     days = [ranges[day * frame.before :][:rows] for day in reversed(range(held))]
-    table = {}
-    for name, alike in {"daily": days, "weekly": days[6::7] or [days[0] * np.nan]}.items():
+    table, weeks = {}, days[6::7] or [days[0] * np.nan]  # It is unknown in the first week.
+    for name, alike in {"daily": days, "weekly": weeks}.items():
         typical = mean_of_known(alike)
         behind = [frame.mean(typical[:-ahead], span) for span in _SPANS[1:]]
         coming = frame.mean(typical, ahead * market.bar)

@@ -138,7 +138,8 @@ def as_plan(
             raise PennantError(f"{str(symbol)[:40]!r} is not among the coins: {', '.join(symbols)}")
     weights = [_number(one[s]) for one, key in zip(answer.targets, keys, strict=True) for s in key]
     shares = iter(checked_weights(weights, named, shorts))
-    targets = [{s: share for s in key if (share := next(shares)) or key in held} for key in keys]
+    targets = [{symbol: next(shares) for symbol in key} for key in keys]
+    targets = [t if tuple(t) in held else {s: w for s, w in t.items() if w} for t in targets]
     targets = list(filter(None, targets))
     if len(set(map(tuple, targets))) < len(targets):
         raise PennantError("two targets name the same coins")

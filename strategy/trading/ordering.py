@@ -116,11 +116,12 @@ def _record_resize(
 ) -> None:
     if not any(map(_ORDER, legs := position.legs)):
         return
-    if not any(weights := [weights[i] if x.order else x.weight for i, x in enumerate(legs)]):
+    after = [weights[index] if leg.order else leg.weight for index, leg in enumerate(legs)]
+    if not any(after):
         book.sell(position, time, "rule")  # It may open nothing, and keeps nothing.
         return
     for index, leg in enumerate(legs):
-        leg.weight = weights[index]
+        leg.weight = after[index]
     if bids := book.bids.get(position.strategy):
         bids.opened = {s: one for s, one in bids.opened.items() if one != position.id}
     if book.announces:
