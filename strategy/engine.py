@@ -144,6 +144,7 @@ class Engine:
 
     def prepare(self, market: MarketView) -> Mapping[str, Floats]:
         """Add the rule's indicators to `market`, and give its screen of the rows."""
+        self._illiquidity.cache_clear()  # It would keep the last chunk's bars in memory.
         try:
             misses = prepare(self.strategy, market, self._caller)
         except PluginError as error:

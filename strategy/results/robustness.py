@@ -1,6 +1,6 @@
 """How much of a result would be left with less luck, or on worse terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -28,14 +28,15 @@ def robustness(
     daily = excess_returns(track.equity, track.times, DAY, cash)[0]
     if len(daily) < FEWEST_DAYS:
         return None
-    draws, year = _blocks(len(daily)), periods_a_year(DAY)
+    year = periods_a_year(DAY)
     estimate = alpha = beta = None
     if (value := sharpe(daily, DAY)) is not None:
-        estimate = _estimate(value, sharpe_of_rows(drawn := daily.take(draws)) * year**0.5)
+        drawn = [sharpe_of_rows(daily.take(days)) for days in _resamples(len(daily))]
+        estimate = _estimate(value, np.concatenate(drawn) * year**0.5)
         if btc is not None and np.ptp(market := excess_returns(btc, track.times, DAY, cash)[0]):
             intercept, slope = _regress(daily[None], market[None])
-            alpha = _estimate(intercept[0] * year, _regress(drawn, market.take(draws))[0] * year)
-            beta = slope[0]
+            drawn = [_regress(daily.take(x), market.take(x))[0] for x in _resamples(len(daily))]
+            alpha, beta = _estimate(intercept[0] * year, np.concatenate(drawn) * year), slope[0]
     returns = np.sort(period_returns(track.equity, track.times, DAY)[0])
     return Robustness(
         without_best_days=np.prod(1 + returns[:-_BEST_DAYS]) - 1,
@@ -46,12 +47,13 @@ def robustness(
     )
 
 
-def _blocks(days: int) -> Ints:
-    """Resampled runs of days, so that calm and wild spells stay together."""
+def _resamples(days: int) -> Iterator[Ints]:
+    """Draw runs of days, a tenth at a time. Runs keep calm and wild spells together."""
     length = round(1.5 * days ** (1 / 3))
     starts = np.random.default_rng(0).integers(days, size=(_RESAMPLES, -(-days // length)))
     runs = (np.arange(days)[:, None] + np.arange(length)) % days
-    return np.asarray(runs.take(starts, axis=0).reshape(_RESAMPLES, -1)[:, :days])
+    for some in np.split(starts, 10):
+        yield runs.take(some, axis=0).reshape(len(some), -1)[:, :days]
 
 
 def _regress(returns: Floats, market: Floats) -> tuple[Floats, Floats]:
