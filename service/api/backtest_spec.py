@@ -63,7 +63,7 @@ class BacktestSpec:
         choice = requested_choice(config, names, overrides)
         strategies = choice.strategies
         symbols = choose_symbols(history, symbols or config.symbols, strategies, span)
-        sources = {one.source for one in store.series() if one.symbol in symbols}
+        sources = {one.source for one in store.series(symbols)}
         for strategy in strategies:
             strategy.check_runnable(len(symbols))
             if sources <= {IMPORTED, SIMULATED}:  # An exchange may yet supply what is lacking.

@@ -28,7 +28,7 @@ def with_stored_bar(
     if isinstance(history, Frames):
         lengths = [history.lengths[symbol] or MINUTE for symbol in chosen]
     elif isinstance(history, StoredHistory):
-        stored = [one for one in history.store.series() if one.symbol in chosen]
+        stored = history.store.series(chosen)
         lengths = [one.bar for one in stored if one.source in (IMPORTED, SIMULATED)]
         # Pairs that were fetched only for slower strategies are passed over.
         fetched = [one.bar for one in stored if one.source not in (IMPORTED, SIMULATED)]

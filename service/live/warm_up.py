@@ -158,7 +158,7 @@ def paper_books(
     """The paper trades that the gates read, as of the time `last`. Tells its progress."""
     engine = Engine(Strategy.of(settings, name), Books(last + 1), PatientCaller())
     strategy, driver = engine.strategy, Driver([engine])
-    if not any(one.symbol in symbols and one.first < last for one in store.series()):
+    if not any(one.first < last for one in store.series(symbols)):
         return engine.books
     span, known = (last + 1, last + 1), {strategy.name: members} if members else {}
     bench = Workbench.of(store, compute)
