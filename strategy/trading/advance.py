@@ -116,8 +116,8 @@ class _Follower:
     def _read_bar(self, tape: Tape, stop: int, close: int) -> bool | None:
         """Whether it was read from candles, and not ticks. None if that is as far as it can go."""
         position, watch, symbols = self._position, self._watch, self._symbols
-        clean = tape.shorter and tape is self._tape and self._notes.clean.inside(tape, close)
-        if finer := clean or (tape.shorter and tape.finer(symbols, close)):
+        clean = self._notes.clean.inside(tape, close) if tape is self._tape else None
+        if finer := clean or tape.finer(symbols, close):
             self.read(finer, stop)
             ended = watch.clock < stop or position.closed_at is not None
             return None if ended else bool(clean) or finer.is_candle(symbols, close)

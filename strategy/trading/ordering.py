@@ -57,11 +57,9 @@ def _trade(book: Book, instruction: Instruction, equity: float, scale: float) ->
     for target in instruction.plan.targets:
         same = held.get(tuple(target), [])
         for position in same[:] if book.account.perpetual else ():
-            for leg in position.legs:
-                if leg.sign * target[leg.symbol] < 0:  # It changes sides.
-                    book.sell(position, time, "rule")
-                    same.remove(position)
-                    break
+            if _flips(position, target):
+                book.sell(position, time, "rule")
+                same.remove(position)
         if not same:
             if new := opening(target, scale, equity, instruction):
                 opened.append(new)
@@ -166,3 +164,8 @@ def _await_sales(book: Book, time: int) -> bool:
             p.watch.pays_for, found = time, True
             book.proceeds.setdefault(time, (0.0, time))
     return found
+
+
+def _flips(position: Position, target: Mapping[str, float]) -> bool:
+    """Whether the target has any of the position's coins on the other side."""
+    return any(leg.sign * target[leg.symbol] < 0 for leg in position.legs)

@@ -218,8 +218,8 @@ class Ledger(BaseModel):
         return draft
 
     def units(self, symbol: str) -> Decimal:
-        lots = *self.holdings.values(), *self.bids.values()
-        return sum([lot.units for lot in lots if lot.symbol == symbol], self.coins[symbol].spare)
+        held = (lot.units for lot in self.lots.values() if lot.symbol == symbol)
+        return sum(held, self.coins[symbol].spare)
 
     def order_for(self, lot: str) -> Order | None:
         return next((one.order for one in self.tickets.values() if one.lot == lot), None)
